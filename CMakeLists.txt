@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.25)
+
+# Debian 12's GCC miscompiles co_await, so prefer Clang 19 unless a compiler was named.
+if(NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+  find_program(BATON_CLANG clang++-19)
+  if(BATON_CLANG)
+    set(CMAKE_CXX_COMPILER ${BATON_CLANG})
+  endif()
+endif()
+
+project(baton VERSION 0.1.0 LANGUAGES CXX)
+
+option(BATON_TESTS "Define the test targets, when GoogleTest is installed" ON)
+
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Modules.cmake)
+
+set(BATON_MODULES
+    base
+)
+
+foreach(module IN LISTS BATON_MODULES)
+  add_subdirectory(src/${module})
+endforeach()
+
+if(BATON_TESTS AND GTest_FOUND)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

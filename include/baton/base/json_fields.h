@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "baton/base/ids.h"
+#include "baton/base/json.h"
+
+namespace baton {
+
+// Reads the fields of a request's JSON object. Null counts as absent. A wrong type or range throws
+// a Failure that names the field, in its message and as its `param`.
+class JsonFields {
+ public:
+  static constexpr std::int64_t kMaxInt = std::numeric_limits<std::int32_t>::max();
+
+  // `path` is the object's own place in the request, such as "messages[2]"; empty for the top.
+  explicit JsonFields(Json object, std::string path = {});
+
+  Json operator[](std::string_view key) const { return object_[key]; }
+
+  std::optional<bool> boolean(std::string_view key) const;
+  std::optional<std::string_view> string(std::string_view key) const;
+  std::string_view required_string(std::string_view key) const;
+  std::optional<double> number(std::string_view key, double min, double max) const;
+  std::optional<std::int64_t> integer(std::string_view key, std::int64_t min,
+                                      std::int64_t max = kMaxInt) const;
+  std::optional<JsonFields> object(std::string_view key) const;
+  std::vector<Json> array(std::string_view key) const;
+  // A list of ids below `vocab_size`. Engines do not check them, and crash on a wrong one.
+  std::vector<TokenId> token_ids(std::string_view key, std::size_t vocab_size) const;
+
+  std::string path_of(std::string_view key) const;
+  // Throws "'KEY' PROBLEM".
+  [[noreturn]] void reject(std::string_view key, std::string_view problem) const;
+
+ private:
+  // Whether the field is set. Throws if it is set to another type.
+  bool holds(std::string_view key, Json::Type type) const;
+
+  Json object_;
+  std::string path_;
+};
+
+}  // namespace baton

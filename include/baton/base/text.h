@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace baton {
+
+// The bytes [begin, end) of a text.
+struct ByteRange {
+  std::size_t begin = 0;
+  std::size_t end = 0;
+
+  bool operator==(const ByteRange&) const = default;
+};
+
+// The start of `text`, cut between characters, for quoting a peer's input in a message.
+std::string excerpt(std::string_view text, std::size_t max_bytes = 120);
+
+// "a, b, c", for messages that list what is allowed.
+std::string comma_list(std::span<const std::string_view> words);
+
+}  // namespace baton

@@ -1,0 +1,177 @@
+#include "baton/base/json.h"
+
+#include <bit>
+#include <charconv>
+
+#include <simdjson.h>
+
+#include "baton/base/file.h"
+
+namespace baton {
+
+using simdjson::dom::element;
+using simdjson::dom::element_type;
+
+struct JsonAccess {
+  static Json wrap(element value) {
+    Json json;
+    json.type_ = type_of(value);
+    json.element_ = std::bit_cast<decltype(json.element_)>(value);
+    return json;
+  }
+
+  static element unwrap(const Json& json) { return std::bit_cast<element>(json.element_); }
+
+  template <class T>
+  static std::optional<T> get(const Json& json) {
+    T value{};
+    if (!json.is_set() || unwrap(json).get(value) != simdjson::SUCCESS) return std::nullopt;
+    return value;
+  }
+
+  static Json::Type type_of(element value) {
+    switch (value.type()) {
+      case element_type::ARRAY:
+        return Json::Type::array;
+      case element_type::OBJECT:
+        return Json::Type::object;
+      case element_type::INT64:
+      case element_type::UINT64:
+        return Json::Type::integer;
+      case element_type::DOUBLE:
+        return Json::Type::real;
+      case element_type::STRING:
+        return Json::Type::string;
+      case element_type::BOOL:
+        return Json::Type::boolean;
+      default:
+        return Json::Type::null;
+    }
+  }
+};
+
+std::optional<bool> Json::boolean() const {
+  return JsonAccess::get<bool>(*this);
+}
+
+std::optional<std::int64_t> Json::integer() const {
+  return JsonAccess::get<std::int64_t>(*this);
+}
+
+std::optional<std::uint64_t> Json::unsigned_integer() const {
+  return JsonAccess::get<std::uint64_t>(*this);
+}
+
+std::optional<double> Json::number() const {
+  return JsonAccess::get<double>(*this);
+}
+
+std::optional<std::string_view> Json::string() const {
+  return JsonAccess::get<std::string_view>(*this);
+}
+
+Json Json::operator[](std::string_view key) const {
+  element value;
+  if (!is_object() || JsonAccess::unwrap(*this).at_key(key).get(value) != simdjson::SUCCESS) {
+    return {};
+  }
+  return JsonAccess::wrap(value);
+}
+
+std::vector<Json> Json::items() const {
+  std::vector<Json> items;
+  if (const auto array = JsonAccess::get<simdjson::dom::array>(*this)) {
+    items.reserve(array->size());
+    for (const element item : *array) items.push_back(JsonAccess::wrap(item));
+  }
+  return items;
+}
+
+std::vector<Json::Member> Json::members() const {
+  std::vector<Member> members;
+  if (const auto object = JsonAccess::get<simdjson::dom::object>(*this)) {
+    members.reserve(object->size());
+    for (const auto [key, value] : *object) members.emplace_back(key, JsonAccess::wrap(value));
+  }
+  return members;
+}
+
+std::string_view describe(Json::Type type) {
+  constexpr std::array<std::string_view, 8> kNames{
+      "nothing", "null", "a boolean", "an integer", "a number", "a string", "a list", "an object"};
+  return kNames.at(std::to_underlying(type));
+}
+
+namespace {
+
+// The UTF-16 unit of the escape \uXXXX at `at`, or 0.
+unsigned escaped_unit(std::string_view text, std::size_t at) {
+  unsigned unit = 0;
+  if (at + 6 <= text.size() && text.substr(at, 2) == "\\u") {
+    std::from_chars(&text[at + 2], &text[at + 2] + 4, unit, 16);
+  }
+  return unit;
+}
+
+// JavaScript leaves half a surrogate pair when it cuts a string. simdjson 3.0 has no option to
+// accept that.
+std::string replace_lone_surrogates(std::string_view text) {
+  const auto is_high = [](unsigned unit) { return (unit & 0xfc00) == 0xd800; };
+  const auto is_low = [](unsigned unit) { return (unit & 0xfc00) == 0xdc00; };
+  std::string repaired(text);
+  for (std::size_t at = text.find('\\'); at != std::string_view::npos;
+       at = text.find('\\', at + 2)) {
+    const unsigned unit = escaped_unit(text, at);
+    if (is_high(unit) && is_low(escaped_unit(text, at + 6))) {
+      at += 6;
+    } else if (is_high(unit) || is_low(unit)) {
+      repaired.replace(at + 2, 4, "fffd");
+    }
+  }
+  return repaired;
+}
+
+}  // namespace
+
+struct JsonParser::State {
+  simdjson::dom::parser parser;
+
+  simdjson::error_code parse(std::string_view text, element& root) {
+    return parser.parse(text.data(), text.size()).get(root);
+  }
+};
+
+JsonParser::JsonParser() : state_(std::make_unique<State>()) {
+  if (state_->parser.allocate(0, kMaxDepth) != simdjson::SUCCESS) throw std::bad_alloc();
+}
+
+JsonParser::JsonParser(JsonParser&&) noexcept = default;
+JsonParser& JsonParser::operator=(JsonParser&&) noexcept = default;
+JsonParser::~JsonParser() = default;
+
+Result<Json> JsonParser::parse(std::string_view text) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  if (text.empty()) return fail(ErrorKind::invalid, "invalid JSON: the text is empty");
+
+  element root;
+  simdjson::error_code error = state_->parse(text, root);
+  if (error == simdjson::STRING_ERROR) error = state_->parse(replace_lone_surrogates(text), root);
+  if (error == simdjson::DEPTH_ERROR) {
+    return fail(ErrorKind::invalid, "invalid JSON: nested deeper than {} levels", kMaxDepth);
+  }
+  if (error != simdjson::SUCCESS) {
+    return fail(ErrorKind::invalid, "invalid JSON: {}", simdjson::error_message(error));
+  }
+  return JsonAccess::wrap(root);
+}
+
+Result<Json> JsonParser::parse_file(const std::string& path) {
+  const auto text = read_file(path);
+  if (!text) return std::unexpected(text.error());
+  auto root = parse(*text);
+  if (!root) return fail(ErrorKind::invalid, "{}: {}", path, root.error().message);
+  return root;
+}
+
+}  // namespace baton

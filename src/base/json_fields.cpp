@@ -1,0 +1,96 @@
+#include "baton/base/json_fields.h"
+
+#include <cmath>
+
+namespace baton {
+
+JsonFields::JsonFields(Json object, std::string path) : object_(object), path_(std::move(path)) {
+  if (object_.is_object()) return;
+  const std::string subject = path_.empty() ? "the request body" : fmt::format("'{}'", path_);
+  throw Failure({ErrorKind::invalid,
+                 fmt::format("{} must be an object, not {}", subject, describe(object_.type())),
+                 path_});
+}
+
+std::optional<bool> JsonFields::boolean(std::string_view key) const {
+  return holds(key, Json::Type::boolean) ? object_[key].boolean() : std::nullopt;
+}
+
+std::optional<std::string_view> JsonFields::string(std::string_view key) const {
+  return holds(key, Json::Type::string) ? object_[key].string() : std::nullopt;
+}
+
+std::string_view JsonFields::required_string(std::string_view key) const {
+  const auto text = string(key);
+  if (!text) reject(key, "is required");
+  return *text;
+}
+
+std::optional<double> JsonFields::number(std::string_view key, double min, double max) const {
+  const Json field = object_[key];
+  if (!field.is_set()) return std::nullopt;
+  const auto value = field.number();
+  if (!value || *value < min || *value > max) {
+    reject(key, fmt::format("must be a number from {} to {}", min, max));
+  }
+  return value;
+}
+
+std::optional<std::int64_t> JsonFields::integer(std::string_view key, std::int64_t min,
+                                                std::int64_t max) const {
+  const Json field = object_[key];
+  if (!field.is_set()) return std::nullopt;
+  auto value = field.integer();
+  // Some clients write every number as a float: 64.0.
+  const auto real = field.number();
+  if (!value && real && std::trunc(*real) == *real && std::abs(*real) < 0x1p53) {
+    value = static_cast<std::int64_t>(*real);
+  }
+  if (!value || *value < min || *value > max) {
+    reject(key, fmt::format("must be an integer from {} to {}", min, max));
+  }
+  return value;
+}
+
+std::optional<JsonFields> JsonFields::object(std::string_view key) const {
+  if (!object_[key].is_set()) return std::nullopt;
+  return JsonFields(object_[key], path_of(key));
+}
+
+std::vector<Json> JsonFields::array(std::string_view key) const {
+  return holds(key, Json::Type::array) ? object_[key].items() : std::vector<Json>{};
+}
+
+std::vector<TokenId> JsonFields::token_ids(std::string_view key, std::size_t vocab_size) const {
+  const std::vector<Json> items = array(key);
+  std::vector<TokenId> ids;
+  ids.reserve(items.size());
+  for (const Json& item : items) {
+    const auto id = item.unsigned_integer();
+    if (!id || *id >= vocab_size) {
+      reject(key, fmt::format("must hold token ids from 0 to {}, and entry {} is not one",
+                              vocab_size - 1, ids.size()));
+    }
+    ids.push_back(static_cast<TokenId>(*id));
+  }
+  return ids;
+}
+
+std::string JsonFields::path_of(std::string_view key) const {
+  return path_.empty() ? std::string(key) : fmt::format("{}.{}", path_, key);
+}
+
+void JsonFields::reject(std::string_view key, std::string_view problem) const {
+  const std::string path = path_of(key);
+  throw Failure({ErrorKind::invalid, fmt::format("'{}' {}", path, problem), path});
+}
+
+bool JsonFields::holds(std::string_view key, Json::Type type) const {
+  const Json field = object_[key];
+  if (field.is_set() && field.type() != type) {
+    reject(key, fmt::format("must be {}, not {}", describe(type), describe(field.type())));
+  }
+  return field.is_set();
+}
+
+}  // namespace baton

@@ -1,0 +1,170 @@
+#include "baton/base/yaml.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <set>
+
+#include <yaml-cpp/yaml.h>
+
+#include "baton/base/file.h"
+#include "baton/base/text.h"
+
+namespace baton {
+
+struct Yaml::Node {
+  YAML::Node value;
+  std::string file;
+  std::string path;  // such as "models[0].workers[1].role"
+  int line = 1;
+
+  // `place` is the key, for a mapping's value: yaml-cpp puts an empty value on the next line.
+  Yaml child(const YAML::Node& content, const YAML::Node& place, std::string child_path) const {
+    return Yaml(
+        std::make_shared<Node>(content, file, std::move(child_path), place.Mark().line + 1));
+  }
+};
+
+namespace {
+
+struct Unit {
+  std::string_view suffix;
+  double scale;
+};
+
+// The positive quantity that `text` writes as a number and one of `units`.
+std::optional<double> parse_quantity(std::string_view text, std::span<const Unit> units) {
+  double number = 0;
+  const auto [rest, error] = std::from_chars(text.begin(), text.end(), number);
+  std::string_view suffix(rest, text.end());
+  if (suffix.starts_with(' ')) suffix.remove_prefix(1);
+  const auto unit = std::ranges::find(units, suffix, &Unit::suffix);
+  if (error != std::errc{} || unit == units.end() || !(number > 0)) return std::nullopt;
+  return number * unit->scale;
+}
+
+}  // namespace
+
+Yaml Yaml::load(const std::string& path) {
+  return parse(value_or_throw(read_file(path)), path);
+}
+
+Yaml Yaml::parse(const std::string& text, const std::string& file_name) {
+  std::vector<YAML::Node> documents;
+  try {
+    documents = YAML::LoadAll(text);
+  } catch (const YAML::Exception& error) {
+    throw_invalid("{}:{}: invalid YAML: {}", file_name, error.mark.line + 1, error.msg);
+  }
+  std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
+  if (documents.empty()) throw_invalid("{}:1: the file holds no settings", file_name);
+  if (documents.size() > 1) {
+    throw_invalid("{}:{}: a second YAML document starts here, and only one is allowed", file_name,
+                  documents[1].Mark().line + 1);
+  }
+  return Yaml(std::make_shared<Node>(documents[0], file_name, "", documents[0].Mark().line + 1));
+}
+
+void Yaml::allow_keys(std::initializer_list<std::string_view> keys) const {
+  if (!node_->value.IsMap()) expected(fmt::format("a mapping with the keys {}", comma_list(keys)));
+  std::set<std::string> seen;
+  for (const auto& entry : node_->value) {
+    const std::string& key = entry.first.Scalar();
+    const Yaml place = node_->child(entry.first, entry.first, node_->path);
+    if (std::ranges::find(keys, key) == keys.end()) {
+      place.reject(fmt::format("unknown key '{}'; allowed: {}", excerpt(key), comma_list(keys)));
+    }
+    if (!seen.insert(key).second) place.reject(fmt::format("the key '{}' is given twice", key));
+  }
+}
+
+std::optional<Yaml> Yaml::find(std::string_view key) const {
+  if (!node_->value.IsMap()) expected("a mapping");
+  for (const auto& entry : node_->value) {
+    if (entry.first.Scalar() != key) continue;
+    const std::string_view dot = node_->path.empty() ? "" : ".";
+    return node_->child(entry.second, entry.first, fmt::format("{}{}{}", node_->path, dot, key));
+  }
+  return std::nullopt;
+}
+
+Yaml Yaml::require(std::string_view key) const {
+  const auto value = find(key);
+  if (!value) reject(fmt::format("the key '{}' is required", key));
+  return *value;
+}
+
+std::vector<Yaml> Yaml::items() const {
+  if (!node_->value.IsSequence() || node_->value.size() == 0) {
+    expected("a list with at least one entry");
+  }
+  std::vector<Yaml> items;
+  for (const YAML::Node& item : node_->value) {
+    items.push_back(node_->child(item, item, fmt::format("{}[{}]", node_->path, items.size())));
+  }
+  return items;
+}
+
+std::string Yaml::string() const {
+  if (node_->value.Scalar().empty()) expected("text");
+  return node_->value.Scalar();
+}
+
+bool Yaml::boolean() const {
+  bool value = false;
+  if (!YAML::convert<bool>::decode(node_->value, value)) expected("true or false");
+  return value;
+}
+
+std::int64_t Yaml::integer(std::int64_t min, std::int64_t max) const {
+  const std::string_view text = node_->value.Scalar();
+  std::int64_t value = 0;
+  const auto [rest, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error != std::errc{} || rest != text.end() || value < min || value > max) {
+    expected(fmt::format("an integer from {} to {}", min, max));
+  }
+  return value;
+}
+
+Duration Yaml::duration() const {
+  constexpr std::array<Unit, 4> kUnits{{{"ms", 1e-3}, {"s", 1}, {"m", 60}, {"h", 3600}}};
+  const auto seconds = parse_quantity(node_->value.Scalar(), kUnits);
+  if (!seconds || *seconds > 24 * 3600) expected("a duration such as 500ms, 30s or 5m, up to 24h");
+  return from_seconds(*seconds);
+}
+
+std::size_t Yaml::byte_size() const {
+  constexpr std::array<Unit, 8> kUnits{{{"", 1},
+                                        {"B", 1},
+                                        {"KB", 1e3},
+                                        {"MB", 1e6},
+                                        {"GB", 1e9},
+                                        {"KiB", 0x1p10},
+                                        {"MiB", 0x1p20},
+                                        {"GiB", 0x1p30}}};
+  const auto bytes = parse_quantity(node_->value.Scalar(), kUnits);
+  if (!bytes || *bytes < 1 || *bytes > 0x1p40) expected("a size such as 4096, 512KiB or 64MiB");
+  return static_cast<std::size_t>(*bytes);
+}
+
+std::size_t Yaml::index_in(std::span<const std::string_view> names) const {
+  const auto name = std::ranges::find(names, node_->value.Scalar());
+  if (name == names.end()) expected(fmt::format("one of {}", comma_list(names)));
+  return name - names.begin();
+}
+
+void Yaml::reject(std::string_view problem) const {
+  throw_invalid("{}:{}: {}{}{}", node_->file, node_->line, node_->path,
+                node_->path.empty() ? "" : ": ", problem);
+}
+
+void Yaml::expected(std::string_view what) const {
+  const YAML::Node& value = node_->value;
+  std::string found = "nothing";
+  if (value.IsScalar()) found = fmt::format("'{}'", excerpt(value.Scalar()));
+  if (value.IsMap()) found = "a mapping";
+  if (value.IsSequence()) found = value.size() == 0 ? "an empty list" : "a list";
+  reject(fmt::format("expected {}, found {}", what, found));
+}
+
+}  // namespace baton

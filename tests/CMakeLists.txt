@@ -1,0 +1,8 @@
+include(GoogleTest)
+add_custom_target(tests)
+
+foreach(module IN LISTS BATON_MODULES)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${module}/CMakeLists.txt)
+    add_subdirectory(${module})
+  endif()
+endforeach()

@@ -1,0 +1,1 @@
+baton_test(base json_test.cpp yaml_test.cpp)
