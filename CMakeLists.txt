@@ -24,7 +24,7 @@ foreach(module IN LISTS BATON_MODULES)
   add_subdirectory(src/${module})
 endforeach()
 
-if(BATON_TESTS AND GTest_FOUND)
+if(BATON_TESTS AND GTest_FOUND AND ZLIB_FOUND)
   enable_testing()
   add_subdirectory(tests)
 endif()

@@ -33,7 +33,7 @@ function(baton_test name)
   target_compile_definitions(${name}_test PRIVATE BATON_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   # Optimizing test bodies costs more time than it saves.
   target_compile_options(${name}_test PRIVATE -O0)
-  target_link_libraries(${name}_test PRIVATE baton_${name} GTest::gtest_main)
+  target_link_libraries(${name}_test PRIVATE baton_${name} GTest::gtest_main ZLIB::ZLIB)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
   add_dependencies(tests ${name}_test)
 endfunction()
