@@ -18,6 +18,7 @@ include(cmake/Modules.cmake)
 
 set(BATON_MODULES
     base
+    net
 )
 
 foreach(module IN LISTS BATON_MODULES)

@@ -2,8 +2,9 @@
 
 #include <cerrno>
 #include <cstring>
-#include <fstream>
 #include <sstream>
+
+#include "baton/base/ids.h"
 
 namespace baton {
 
@@ -16,6 +17,37 @@ Result<std::string> read_file(const std::filesystem::path& path) {
   std::ostringstream content;
   content << file.rdbuf();
   return std::move(content).str();
+}
+
+AtomicFile::AtomicFile(std::filesystem::path path)
+    : path_(std::move(path)), draft_(fmt::format("{}.{:x}.part", path_.string(), random_u64())) {
+  std::filesystem::create_directories(path_.parent_path(), error_);
+  stream_.open(draft_, std::ios::binary);
+  note_failure();
+}
+
+AtomicFile::~AtomicFile() {
+  std::filesystem::remove(draft_, error_);
+}
+
+bool AtomicFile::write(std::string_view bytes) {
+  stream_.write(bytes.data(), std::ssize(bytes));
+  note_failure();
+  return !failed();
+}
+
+Result<> AtomicFile::commit() {
+  stream_.close();
+  note_failure();
+  if (!error_) std::filesystem::rename(draft_, path_, error_);
+  if (error_) {
+    return fail(ErrorKind::internal, "cannot write {}: {}", path_.string(), error_.message());
+  }
+  return {};
+}
+
+void AtomicFile::note_failure() {
+  if (stream_.fail() && !error_) error_.assign(errno != 0 ? errno : EIO, std::generic_category());
 }
 
 }  // namespace baton

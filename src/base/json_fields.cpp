@@ -6,7 +6,7 @@ namespace baton {
 
 JsonFields::JsonFields(Json object, std::string path) : object_(object), path_(std::move(path)) {
   if (object_.is_object()) return;
-  const std::string subject = path_.empty() ? "the request body" : fmt::format("'{}'", path_);
+  const std::string subject = path_.empty() ? "the JSON value" : fmt::format("'{}'", path_);
   throw Failure({ErrorKind::invalid,
                  fmt::format("{} must be an object, not {}", subject, describe(object_.type())),
                  path_});
@@ -91,6 +91,17 @@ bool JsonFields::holds(std::string_view key, Json::Type type) const {
     reject(key, fmt::format("must be {}, not {}", describe(type), describe(field.type())));
   }
   return field.is_set();
+}
+
+void read_json_file(const std::filesystem::path& path, const JsonFileReader& read) {
+  JsonParser parser;
+  const Json root = value_or_throw(parser.parse_file(path));
+  const auto outcome = catching([&] { read(JsonFields(root)); });
+  if (!outcome) throw_invalid("{}: {}", path.string(), outcome.error().message);
+}
+
+void read_json_file_if_present(const std::filesystem::path& path, const JsonFileReader& read) {
+  if (std::filesystem::exists(path)) read_json_file(path, read);
 }
 
 }  // namespace baton

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <ctime>
 
 namespace baton {
 
@@ -18,6 +19,13 @@ inline Duration from_seconds(double seconds) {
 
 inline double unix_seconds() {
   return to_seconds(std::chrono::system_clock::now().time_since_epoch());
+}
+
+inline std::tm local_time() {
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  localtime_r(&now, &local);
+  return local;
 }
 
 }  // namespace baton

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <fstream>
 #include <string>
+#include <string_view>
 
 #include "baton/base/error.h"
 
@@ -9,5 +11,25 @@ namespace baton {
 
 // The whole file, or an error that names it.
 Result<std::string> read_file(const std::filesystem::path& path);
+
+// A file that appears under its name whole or not at all. Missing folders are created.
+class AtomicFile {
+ public:
+  explicit AtomicFile(std::filesystem::path path);
+  ~AtomicFile();
+
+  // False once anything has failed; `commit` then gives the cause.
+  bool write(std::string_view bytes);
+  bool failed() const { return static_cast<bool>(error_); }
+  Result<> commit();
+
+ private:
+  void note_failure();
+
+  std::filesystem::path path_;
+  std::filesystem::path draft_;
+  std::ofstream stream_;
+  std::error_code error_;
+};
 
 }  // namespace baton

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <functional>
 #include <limits>
 #include <optional>
 #include <string>
@@ -12,7 +14,7 @@
 
 namespace baton {
 
-// Reads the fields of a request's JSON object. Null counts as absent. A wrong type or range throws
+// Reads the fields of a JSON object. Null counts as absent. A wrong type or range throws
 // a Failure that names the field, in its message and as its `param`.
 class JsonFields {
  public:
@@ -45,5 +47,10 @@ class JsonFields {
   Json object_;
   std::string path_;
 };
+
+// Passes a file's top-level object to `read`. Any Failure gains the file's name.
+using JsonFileReader = std::function<void(const JsonFields&)>;
+void read_json_file(const std::filesystem::path& path, const JsonFileReader& read);
+void read_json_file_if_present(const std::filesystem::path& path, const JsonFileReader& read);
 
 }  // namespace baton

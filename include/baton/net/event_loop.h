@@ -1,0 +1,48 @@
+#pragma once
+
+#include <coroutine>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "baton/base/clock.h"
+#include "baton/net/task.h"
+
+namespace baton::net {
+
+using Job = std::move_only_function<void()>;
+
+// One thread that runs sockets, timers and tasks. What is created on a loop is used only there.
+class EventLoop {
+ public:
+  struct State;
+
+  explicit EventLoop(const std::string& thread_name);
+  ~EventLoop();
+
+  // The loop that is running the caller.
+  static EventLoop& current();
+
+  // These two may be called from any thread. Jobs run in the order they were posted.
+  void post(Job job);
+  void spawn(Task<> task);
+
+  // Runs a job on the loop and waits for it. For start-up and shutdown, from another thread.
+  void call(Job job);
+
+  // Gives the spawned tasks a few seconds to end, and then stops the thread. Close whatever they
+  // wait on first. Jobs posted later are dropped.
+  void stop();
+
+  // Resumes a task as soon as the running handler returns, so that wake-ups never nest.
+  void resume_soon(std::coroutine_handle<> task);
+
+  State& state() { return *state_; }
+
+ private:
+  void run();
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace baton::net

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "baton/base/clock.h"
+#include "baton/net/address.h"
+#include "baton/net/http_message.h"
+#include "baton/net/task.h"
+
+namespace baton::net {
+
+class HttpParser;
+class Stream;
+
+// One request to another server. Connections are kept alive in a pool of the calling loop.
+class HttpCall {
+ public:
+  HttpCall(Address server, Duration connect_timeout);
+  // Pools the connection if the response was read to its end, and closes it if not.
+  ~HttpCall();
+
+  // Sends a JSON body, given in parts so that a large one can be shared, and returns the status.
+  Task<Result<int>> send(std::string_view method, std::string_view path,
+                         std::span<const std::string_view> body, TimePoint deadline);
+
+  // The next bytes of the response's body, valid until the next call. Empty at its end.
+  Task<Result<std::string_view>> read_some(TimePoint deadline);
+  // The rest of the body, up to 16 MiB.
+  Task<Result<std::string>> read_all(TimePoint deadline);
+
+  // Sends a small request and reads the whole response's status and body.
+  Task<Result<HttpMessage>> fetch(std::string_view method, std::string_view path, std::string body,
+                                  Duration timeout);
+
+  // Makes the running operation and all later ones fail.
+  void cancel();
+
+ private:
+  Task<Result<int>> exchange_heads(std::span<const std::string_view> request, TimePoint deadline);
+
+  Address server_;
+  Duration connect_timeout_;
+  std::shared_ptr<Stream> stream_;
+  std::unique_ptr<HttpParser> response_;
+  std::string delivered_;
+  bool cancelled_ = false;
+};
+
+}  // namespace baton::net

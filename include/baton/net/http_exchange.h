@@ -1,0 +1,70 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "baton/base/clock.h"
+#include "baton/base/error.h"
+#include "baton/net/http_message.h"
+#include "baton/net/task.h"
+
+namespace baton::net {
+
+class Stream;
+
+struct HttpLimits {
+  std::size_t max_body_bytes = 64 << 20;
+  // Longer than clients keep their pooled connections, so that they are the ones to close.
+  Duration idle_timeout = std::chrono::minutes(10);
+  // For the whole head of a request, for each part of its body, and for each write.
+  Duration stall_timeout = std::chrono::seconds(60);
+};
+
+// One request to our server and the response to it, whole or streamed.
+class HttpExchange {
+ public:
+  HttpExchange(Stream& stream, const HttpLimits& limits) : stream_(stream), limits_(limits) {}
+
+  // Calls back if the client leaves while the guard lives, or at once if it has left already.
+  class DisconnectGuard {
+   public:
+    DisconnectGuard(HttpExchange& exchange, std::function<void()> on_disconnect);
+    DisconnectGuard(const DisconnectGuard&) = delete;
+    DisconnectGuard& operator=(const DisconnectGuard&) = delete;
+    ~DisconnectGuard();
+
+   private:
+    Stream& stream_;
+  };
+
+  Task<Result<>> receive();
+  HttpMessage& request() { return request_; }
+
+  // `value` must hold no control characters.
+  void add_header(std::string_view name, std::string_view value);
+
+  Task<Result<>> respond(int status, std::string_view content_type, std::string body);
+
+  // The first call begins a 200 response of server-sent events, and `last` ends it.
+  Task<Result<>> send_events(std::string_view events, bool last);
+
+  bool response_begun() const { return progress_ != Progress::none; }
+  // Whether the connection can carry another request.
+  bool reusable() const { return keep_alive_ && progress_ == Progress::complete; }
+
+ private:
+  enum class Progress { none, begun, complete };
+
+  std::string head(int status, std::string_view content_type, std::string_view framing) const;
+
+  Stream& stream_;
+  const HttpLimits& limits_;
+  HttpMessage request_;
+  std::string extra_headers_;
+  bool keep_alive_ = false;
+  Progress progress_ = Progress::none;
+};
+
+}  // namespace baton::net

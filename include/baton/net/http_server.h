@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "baton/net/address.h"
+#include "baton/net/event_loop.h"
+#include "baton/net/http_exchange.h"
+
+namespace baton::net {
+
+struct HttpRoute {
+  std::string method;  // GET also answers HEAD
+  std::string path;
+  std::function<Task<>(HttpExchange&)> handler;
+};
+
+struct HttpService {
+  std::vector<HttpRoute> routes;
+  // The JSON body for a request that reached no handler, or whose handler threw.
+  std::function<std::string(const Error&)> error_body;
+  HttpLimits limits;
+};
+
+// Accepts on the first loop, and gives each connection for good to the loop that has the fewest.
+class HttpServer {
+ public:
+  // Binds at once, and throws a Failure if it cannot. Port 0 takes a free port.
+  HttpServer(const Address& address, const std::vector<EventLoop*>& loops, HttpService service);
+  // Closes every connection, which running handlers see as their client leaving. The loops must
+  // still be running.
+  ~HttpServer();
+
+  const Address& address() const { return address_; }
+
+ private:
+  struct Shared;
+
+  std::shared_ptr<Shared> shared_;
+  Address address_;
+};
+
+}  // namespace baton::net

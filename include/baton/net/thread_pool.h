@@ -1,0 +1,50 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "baton/net/event_loop.h"
+
+namespace baton::net {
+
+// Threads for work that must stay off the event loops. A pool of one thread is a strand: its jobs
+// run one at a time, in order. The destructor finishes the jobs that are queued.
+class ThreadPool {
+ public:
+  ThreadPool(const std::string& thread_name, std::size_t threads);
+
+  void post(Job job);
+
+  // Runs `work` in the pool, and gives its result or exception to the awaiting task.
+  template <class Work>
+  Task<std::invoke_result_t<Work>> run(Work work) {
+    std::optional<std::invoke_result_t<Work>> result;
+    Visit visit{*this, [&] { result.emplace(work()); }};
+    co_await visit;
+    co_return std::move(*result);
+  }
+
+ private:
+  struct Visit : std::suspend_always {
+    Visit(ThreadPool& target, Job job) : pool(target), work(std::move(job)) {}
+    void await_suspend(std::coroutine_handle<> task);
+    void await_resume() const;
+
+    ThreadPool& pool;
+    Job work;
+    std::exception_ptr exception;
+  };
+
+  void work_until(const std::stop_token& stop);
+
+  std::mutex mutex_;
+  std::condition_variable_any job_posted_;
+  std::deque<Job> jobs_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace baton::net

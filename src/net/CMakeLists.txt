@@ -1,0 +1,6 @@
+baton_module(net
+  SOURCES address.cpp download.cpp event_loop.cpp http_call.cpp http_exchange.cpp http_parser.cpp
+          http_server.cpp listener.cpp sse.cpp stream.cpp thread_pool.cpp wakeup.cpp zmq_socket.cpp
+  USES base
+  LINKS Boost::headers CURL::libcurl PkgConfig::zmq)
+target_compile_definitions(baton_net PRIVATE BOOST_ASIO_NO_DEPRECATED BOOST_ASIO_NO_TS_EXECUTORS)

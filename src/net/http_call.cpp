@@ -1,0 +1,144 @@
+#include "baton/net/http_call.h"
+
+#include <array>
+#include <deque>
+#include <map>
+
+#include "http_parser.h"
+
+namespace baton::net {
+namespace {
+
+constexpr std::size_t kMaxWholeBodyBytes = 16 << 20;
+
+// The idle connections of one loop.
+class ConnectionPool {
+ public:
+  static ConnectionPool& current() {
+    thread_local ConnectionPool pool;
+    return pool;
+  }
+
+  // The connection used last, so that the surplus ages out. Null if there is none.
+  std::shared_ptr<Stream> take(const Address& server) {
+    std::deque<Idle>& idle = idle_[server];
+    while (!idle.empty() && Clock::now() - idle.front().since > kMaxIdle) {
+      idle.front().stream->close();
+      idle.pop_front();
+    }
+    while (!idle.empty()) {
+      std::shared_ptr<Stream> stream = std::move(idle.back().stream);
+      idle.pop_back();
+      stream->watch({});
+      if (stream->is_open() && stream->input().empty()) return stream;
+      stream->close();
+    }
+    return nullptr;
+  }
+
+  void put(const Address& server, std::shared_ptr<Stream> stream) {
+    stream->watch([] {});  // Frees the descriptor as soon as the server closes.
+    idle_[server].push_back({std::move(stream), Clock::now()});
+  }
+
+ private:
+  // Engines close an idle connection after 5 s, so ours is retired first.
+  static constexpr auto kMaxIdle = std::chrono::seconds(4);
+
+  struct Idle {
+    std::shared_ptr<Stream> stream;
+    TimePoint since;
+  };
+
+  std::map<Address, std::deque<Idle>> idle_;
+};
+
+}  // namespace
+
+HttpCall::HttpCall(Address server, Duration connect_timeout)
+    : server_(std::move(server)), connect_timeout_(connect_timeout) {}
+
+HttpCall::~HttpCall() {
+  if (!stream_) return;
+  if (response_ && response_->done() && response_->keep_alive() && stream_->is_open()) {
+    ConnectionPool::current().put(server_, std::move(stream_));
+  } else {
+    stream_->close();
+  }
+}
+
+Task<Result<int>> HttpCall::send(std::string_view method, std::string_view path,
+                                 std::span<const std::string_view> body, TimePoint deadline) {
+  std::size_t length = 0;
+  for (const std::string_view part : body) length += part.size();
+  const std::string head =
+      fmt::format("{} {} HTTP/1.1\r\nHost: {}\r\nContent-Type: {}\r\nContent-Length: {}\r\n\r\n",
+                  method, path, server_.to_string(), kJsonType, length);
+  std::vector<std::string_view> request{head};
+  request.insert(request.end(), body.begin(), body.end());
+
+  if (!cancelled_) stream_ = ConnectionPool::current().take(server_);
+  if (stream_) {
+    auto status = co_await exchange_heads(request, deadline);
+    // The server may have closed this connection just as we reused it. Then a new one is safe.
+    const bool stale =
+        !status && status.error().kind == ErrorKind::unreachable && !response_->started();
+    if (!stale) co_return status;
+  }
+
+  if (cancelled_) co_return fail(ErrorKind::cancelled, "cancelled");
+  stream_ = std::make_shared<Stream>();
+  const auto connected =
+      co_await stream_->connect(server_, std::min(deadline, Clock::now() + connect_timeout_));
+  if (!connected) co_return std::unexpected(connected.error());
+  co_return co_await exchange_heads(request, deadline);
+}
+
+Task<Result<int>> HttpCall::exchange_heads(std::span<const std::string_view> request,
+                                           TimePoint deadline) {
+  response_ = HttpParser::for_response();
+  Result<> status = co_await stream_->write(request, deadline - Clock::now());
+  if (status) status = co_await response_->read_head(*stream_, deadline);
+  if (!status) co_return std::unexpected(status.error());
+  co_return response_->message.status;
+}
+
+Task<Result<std::string_view>> HttpCall::read_some(TimePoint deadline) {
+  std::string& body = response_->message.body;
+  if (body.empty()) {
+    const auto status = co_await response_->read_body_part(*stream_, deadline);
+    if (!status) co_return std::unexpected(status.error());
+  }
+  delivered_.clear();
+  delivered_.swap(body);
+  co_return delivered_;
+}
+
+Task<Result<std::string>> HttpCall::read_all(TimePoint deadline) {
+  std::string body;
+  while (body.size() <= kMaxWholeBodyBytes) {
+    const auto part = co_await read_some(deadline);
+    if (!part) co_return std::unexpected(part.error());
+    if (part->empty()) co_return body;
+    body += *part;
+  }
+  co_return fail(ErrorKind::upstream, "the response is over {} bytes", kMaxWholeBodyBytes);
+}
+
+Task<Result<HttpMessage>> HttpCall::fetch(std::string_view method, std::string_view path,
+                                          std::string body, Duration timeout) {
+  const TimePoint deadline = Clock::now() + timeout;
+  const std::array<std::string_view, 1> parts{body};
+  const auto status = co_await send(method, path, parts, deadline);
+  if (!status) co_return std::unexpected(status.error());
+  auto content = co_await read_all(deadline);
+  if (!content) co_return std::unexpected(content.error());
+  co_return HttpMessage{.status = *status, .body = std::move(*content)};
+}
+
+void HttpCall::cancel() {
+  cancelled_ = true;
+  if (stream_) stream_->close();
+}
+
+}  // namespace baton::net

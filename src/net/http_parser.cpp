@@ -1,0 +1,164 @@
+#include "http_parser.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include <boost/beast/http/basic_parser.hpp>
+#include <boost/beast/http/status.hpp>
+
+namespace baton::net {
+namespace {
+
+namespace http = boost::beast::http;
+using boost::beast::error_code;
+using BeastText = boost::beast::string_view;
+
+constexpr std::uint32_t kMaxHeadBytes = 65536;
+
+// Beast's parser with callbacks that fill an HttpMessage.
+template <bool is_request>
+class MessageBuilder final : public http::basic_parser<is_request> {
+ public:
+  explicit MessageBuilder(HttpMessage& message) : message_(message) {}
+
+ private:
+  void on_request_impl(http::verb, BeastText method, BeastText target, int version,
+                       error_code&) override {
+    message_.method = method;
+    message_.path = target.substr(0, target.find('?'));
+    message_.version = version;
+  }
+
+  void on_response_impl(int status, BeastText, int version, error_code&) override {
+    message_.status = status;
+    message_.version = version;
+  }
+
+  void on_field_impl(http::field, BeastText name, BeastText value, error_code&) override {
+    std::string lower_name(name);
+    for (char& c : lower_name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    message_.headers.emplace_back(std::move(lower_name), value);
+  }
+
+  void on_header_impl(error_code& error) override {
+    // Beast before 1.92 would read the body of such a request as the next request.
+    if (is_request && message_.header("transfer-encoding") && !this->chunked()) {
+      error = http::error::bad_transfer_encoding;
+    }
+  }
+
+  std::size_t on_body_impl(BeastText bytes, error_code&) override {
+    message_.body.append(bytes.data(), bytes.size());
+    return bytes.size();
+  }
+
+  std::size_t on_chunk_body_impl(std::uint64_t, BeastText bytes, error_code& error) override {
+    return on_body_impl(bytes, error);
+  }
+
+  void on_body_init_impl(const boost::optional<std::uint64_t>&, error_code&) override {}
+  void on_chunk_header_impl(std::uint64_t, BeastText, error_code&) override {}
+  void on_finish_impl(error_code&) override {}
+
+  HttpMessage& message_;
+};
+
+template <bool is_request>
+class BeastParser final : public HttpParser {
+ public:
+  explicit BeastParser(std::uint64_t max_body_bytes) : max_body_bytes_(max_body_bytes) {
+    builder_.header_limit(kMaxHeadBytes);
+    builder_.body_limit(max_body_bytes);
+  }
+
+  bool started() const override { return builder_.got_some(); }
+  bool done() const override { return builder_.is_done(); }
+  bool keep_alive() const override { return builder_.keep_alive(); }
+
+ private:
+  bool head_done() const override { return builder_.is_header_done(); }
+
+  Result<> parse(Stream& stream) override {
+    while (!done() && !stream.input().empty()) {
+      const std::string_view input = stream.input();
+      error_code error;
+      stream.consume(builder_.put(boost::asio::const_buffer(input.data(), input.size()), error));
+      if (error == http::error::need_more) {
+        // Beast bounds the head, but not a chunk's header or the trailer.
+        if (stream.input().size() <= kMaxHeadBytes) break;
+        error = http::error::header_limit;
+      }
+      if (error) return describe(error);
+    }
+    return {};
+  }
+
+  bool accept_end_of_stream() override {
+    if (!head_done() || !builder_.need_eof()) return false;
+    error_code error;
+    builder_.put_eof(error);
+    return !error;
+  }
+
+  std::unexpected<Error> describe(const error_code& error) const {
+    if (!is_request) return fail(ErrorKind::upstream, "malformed HTTP: {}", error.message());
+    if (error == http::error::body_limit) {
+      return fail(ErrorKind::too_large, "the request body is over the limit of {} bytes",
+                  max_body_bytes_);
+    }
+    if (error == http::error::header_limit) {
+      return fail(ErrorKind::too_large, "the request headers are over the limit of {} bytes",
+                  kMaxHeadBytes);
+    }
+    return fail(ErrorKind::invalid, "malformed HTTP: {}", error.message());
+  }
+
+  MessageBuilder<is_request> builder_{message};
+  std::uint64_t max_body_bytes_;
+};
+
+}  // namespace
+
+std::optional<std::string_view> HttpMessage::header(std::string_view lower_case_name) const {
+  for (const auto& [name, value] : headers) {
+    if (name == lower_case_name) return value;
+  }
+  return std::nullopt;
+}
+
+std::unique_ptr<HttpParser> HttpParser::for_request(std::size_t max_body_bytes) {
+  return std::make_unique<BeastParser<true>>(max_body_bytes);
+}
+
+std::unique_ptr<HttpParser> HttpParser::for_response() {
+  return std::make_unique<BeastParser<false>>(std::numeric_limits<std::uint64_t>::max());
+}
+
+Task<Result<>> HttpParser::read_head(Stream& stream, TimePoint deadline) {
+  Result<> status = parse(stream);
+  while (status && !head_done()) {
+    status = co_await stream.read_more(deadline);
+    if (status) status = parse(stream);
+  }
+  co_return status;
+}
+
+Task<Result<>> HttpParser::read_body_part(Stream& stream, TimePoint deadline) {
+  const std::size_t had = message.body.size();
+  Result<> status = parse(stream);
+  while (status && !done() && message.body.size() == had) {
+    status = co_await stream.read_more(deadline);
+    if (status) {
+      status = parse(stream);
+    } else if (stream.ended_by_peer() && accept_end_of_stream()) {
+      status = {};
+    }
+  }
+  co_return status;
+}
+
+std::string_view reason_phrase(int status) {
+  return http::obsolete_reason(static_cast<http::status>(status));
+}
+
+}  // namespace baton::net

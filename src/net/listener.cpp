@@ -1,0 +1,69 @@
+#include "listener.h"
+
+#include <boost/asio/ip/tcp.hpp>
+
+#include "baton/base/log.h"
+#include "baton/net/wakeup.h"
+
+#include "loop_state.h"
+
+namespace baton::net {
+
+using asio::ip::tcp;
+using boost::system::error_code;
+
+struct Listener::State {
+  asio::basic_socket_acceptor<tcp, Executor> acceptor;
+  tcp::endpoint endpoint;
+};
+
+Listener::Listener(EventLoop& loop, const Address& address) {
+  const Executor executor = loop.state().io.get_executor();
+  try {
+    asio::ip::basic_resolver<tcp, Executor> resolver(executor);
+    const auto found =
+        resolver.resolve(address.host, std::to_string(address.port), tcp::resolver::passive);
+    state_ =
+        std::make_unique<State>(decltype(State::acceptor)(executor, found.begin()->endpoint()));
+    state_->acceptor.non_blocking(true);
+    state_->endpoint = state_->acceptor.local_endpoint();
+  } catch (const boost::system::system_error& error) {
+    throw_invalid("cannot listen on {}: {}", address.to_string(), error.code().message());
+  }
+}
+
+Listener::~Listener() = default;
+
+std::uint16_t Listener::port() const {
+  return state_->endpoint.port();
+}
+
+Task<> Listener::accept_until_closed(OnAccept on_accept) {
+  auto& acceptor = state_->acceptor;
+  Wakeup wakeup;
+  TimePoint last_warning;
+  while (acceptor.is_open()) {
+    error_code error;
+    auto socket = acceptor.accept(error);
+    if (!error) {
+      on_accept(socket.release(), state_->endpoint.address().is_v6());
+    } else if (error == asio::error::would_block) {
+      acceptor.async_wait(asio::socket_base::wait_read,
+                          [&](const error_code&) { wakeup.notify(); });
+      co_await wakeup.wait();
+    } else if (error != asio::error::connection_aborted) {
+      // Usually out of descriptors. Connections wait in the backlog until some are free.
+      if (Clock::now() - last_warning > std::chrono::seconds(10)) {
+        last_warning = Clock::now();
+        log::warning("cannot accept connections: {}", error.message());
+      }
+      co_await wakeup.wait_for(std::chrono::milliseconds(100));
+    }
+  }
+}
+
+void Listener::close() {
+  state_->acceptor.close();
+}
+
+}  // namespace baton::net

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include <boost/asio/io_context.hpp>
+
+#include "baton/net/event_loop.h"
+
+namespace baton::net {
+
+namespace asio = boost::asio;
+
+// Naming the executor spares every operation a type-erased one.
+using Executor = asio::io_context::executor_type;
+
+struct EventLoop::State {
+  asio::io_context io{1};
+  std::deque<std::coroutine_handle<>> ready;
+
+  std::mutex mutex;
+  std::condition_variable task_ended;
+  std::size_t tasks = 0;
+
+  std::thread thread;
+};
+
+inline Executor current_executor() {
+  return EventLoop::current().state().io.get_executor();
+}
+
+}  // namespace baton::net

@@ -1,0 +1,170 @@
+#include "stream.h"
+
+#include <algorithm>
+
+#include <boost/asio/connect.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/container/small_vector.hpp>
+
+#include "loop_state.h"
+
+namespace baton::net {
+namespace {
+
+using asio::ip::tcp;
+using boost::system::error_code;
+
+// The buffer starts small, for the sake of many idle streams, and grows when reads fill it.
+constexpr std::size_t kInitialBufferBytes = 2048;
+constexpr std::size_t kBulkBufferBytes = 65536;
+
+Error connection_error(const error_code& error) {
+  return {ErrorKind::unreachable,
+          error == asio::error::eof ? "the connection was closed" : error.message()};
+}
+
+}  // namespace
+
+struct Stream::Socket : asio::basic_stream_socket<tcp, Executor> {
+  using basic_stream_socket::basic_stream_socket;
+};
+
+Stream::Stream()
+    : socket_(std::make_unique<Socket>(current_executor())), buffer_(kInitialBufferBytes) {}
+
+Stream::~Stream() = default;
+
+Task<Result<>> Stream::connect(Address address, TimePoint deadline) {
+  const auto connect_to = [self = shared_from_this()](const auto& endpoints) {
+    asio::async_connect(*self->socket_, endpoints, [self](const error_code& error, const auto&) {
+      if (error) self->close_with(connection_error(error));
+      self->progress_.notify();
+    });
+  };
+
+  // A lookup cannot be cancelled, so it is left to finish by itself if the deadline comes first.
+  asio::ip::basic_resolver<tcp, Executor> resolver(current_executor());
+  error_code not_numeric;
+  const auto ip = asio::ip::make_address(address.host, not_numeric);
+  if (!not_numeric) {
+    connect_to(std::vector{tcp::endpoint(ip, address.port)});
+  } else {
+    resolver.async_resolve(
+        address.host, std::to_string(address.port),
+        [self = shared_from_this(), connect_to](const error_code& error, const auto& endpoints) {
+          if (error) self->close_with(connection_error(error));
+          if (self->is_open()) connect_to(endpoints);
+        });
+  }
+
+  if (!co_await progress_.wait_until(deadline)) {
+    close_with({ErrorKind::unreachable, "connecting timed out"});
+  }
+  if (failure_) co_return std::unexpected(*failure_);
+  configure();
+  co_return {};
+}
+
+void Stream::adopt(int descriptor, bool ipv6) {
+  socket_->assign(ipv6 ? tcp::v6() : tcp::v4(), descriptor);
+  configure();
+}
+
+void Stream::configure() {
+  error_code ignored;  // A socket that is already broken says so on its first read.
+  socket_->set_option(tcp::no_delay(true), ignored);
+  socket_->non_blocking(true, ignored);
+}
+
+Task<Result<>> Stream::read_more(TimePoint deadline) {
+  const std::size_t had = input().size();
+  while (input().size() == had) {
+    if (failure_) co_return std::unexpected(*failure_);
+    start_read();
+    if (!co_await progress_.wait_until(deadline)) close_with({ErrorKind::timeout, "timed out"});
+  }
+  co_return {};
+}
+
+void Stream::start_read() {
+  if (reading_ || failure_) return;
+  const bool was_filled = end_ == buffer_.size();
+  std::shift_left(buffer_.data(), buffer_.data() + end_, static_cast<std::ptrdiff_t>(begin_));
+  end_ -= std::exchange(begin_, 0);
+  if (end_ == buffer_.size() || (was_filled && buffer_.size() < kBulkBufferBytes)) {
+    buffer_.resize(buffer_.size() * 2);
+  }
+
+  reading_ = true;
+  socket_->async_read_some(asio::buffer(buffer_.data() + end_, buffer_.size() - end_),
+                           [self = shared_from_this()](const error_code& error, std::size_t bytes) {
+                             self->reading_ = false;
+                             self->ended_by_peer_ = error == asio::error::eof;
+                             if (error) self->close_with(connection_error(error));
+                             self->on_read(bytes);
+                           });
+}
+
+void Stream::on_read(std::size_t bytes) {
+  end_ += bytes;
+  progress_.notify();
+  // Bytes that come during a watch are a pipelined request. They are kept, up to a bound.
+  if (on_close_ && input().size() < kBulkBufferBytes) start_read();
+}
+
+Task<Result<>> Stream::write(std::span<const std::string_view> parts, Duration stall_timeout) {
+  boost::container::small_vector<asio::const_buffer, 4> unsent;
+  for (const std::string_view part : parts) {
+    if (!part.empty()) unsent.push_back(asio::buffer(part));
+  }
+
+  while (!unsent.empty()) {
+    if (failure_) co_return std::unexpected(*failure_);
+    error_code error;
+    std::size_t sent = socket_->write_some(unsent, error);
+    while (!unsent.empty() && sent >= unsent.front().size()) {
+      sent -= unsent.front().size();
+      unsent.erase(unsent.begin());
+    }
+    if (!unsent.empty()) unsent.front() += sent;
+
+    if (error == asio::error::would_block) {
+      socket_->async_wait(Socket::wait_write, [self = shared_from_this()](const error_code&) {
+        self->progress_.notify();
+      });
+      if (!co_await progress_.wait_for(stall_timeout)) {
+        close_with({ErrorKind::timeout, "the peer stopped reading"});
+      }
+    } else if (error) {
+      close_with(connection_error(error));
+    }
+  }
+  co_return {};
+}
+
+void Stream::watch(std::function<void()> on_close) {
+  if (on_close && failure_) return on_close();
+  on_close_ = std::move(on_close);
+  if (on_close_) start_read();
+}
+
+void Stream::stop_sending() {
+  error_code ignored;
+  socket_->shutdown(Socket::shutdown_send, ignored);
+}
+
+void Stream::close() {
+  close_with({ErrorKind::cancelled, "cancelled"});
+}
+
+// Only the first cause is kept.
+void Stream::close_with(Error error) {
+  if (failure_) return;
+  failure_ = std::move(error);
+  error_code ignored;
+  socket_->close(ignored);
+  progress_.notify();
+  if (on_close_) std::exchange(on_close_, {})();
+}
+
+}  // namespace baton::net

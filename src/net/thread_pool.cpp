@@ -1,0 +1,48 @@
+#include "baton/net/thread_pool.h"
+
+#include <pthread.h>
+
+namespace baton::net {
+
+ThreadPool::ThreadPool(const std::string& thread_name, std::size_t threads) {
+  for (std::size_t i = 0; i < threads; ++i) {
+    threads_.emplace_back([this](const std::stop_token& stop) { work_until(stop); });
+    pthread_setname_np(threads_.back().native_handle(), thread_name.c_str());
+  }
+}
+
+void ThreadPool::post(Job job) {
+  {
+    const std::scoped_lock lock(mutex_);
+    jobs_.push_back(std::move(job));
+  }
+  job_posted_.notify_one();
+}
+
+void ThreadPool::work_until(const std::stop_token& stop) {
+  while (true) {
+    std::unique_lock lock(mutex_);
+    if (!job_posted_.wait(lock, stop, [this] { return !jobs_.empty(); })) return;
+    Job job = std::move(jobs_.front());
+    jobs_.pop_front();
+    lock.unlock();
+    job();
+  }
+}
+
+void ThreadPool::Visit::await_suspend(std::coroutine_handle<> task) {
+  pool.post([this, task, &home = EventLoop::current()] {
+    try {
+      work();
+    } catch (...) {
+      exception = std::current_exception();
+    }
+    home.post([task] { task.resume(); });
+  });
+}
+
+void ThreadPool::Visit::await_resume() const {
+  if (exception) std::rethrow_exception(exception);
+}
+
+}  // namespace baton::net

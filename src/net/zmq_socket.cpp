@@ -1,0 +1,141 @@
+#include "baton/net/zmq_socket.h"
+
+#include <array>
+#include <cstring>
+
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/posix/basic_stream_descriptor.hpp>
+#include <zmq.hpp>
+
+#include "baton/base/ids.h"
+
+#include "loop_state.h"
+
+namespace baton::net {
+namespace {
+
+// Never destroyed: ending a context blocks for as long as any socket is open.
+zmq::context_t& context() {
+  // Each rank of a fleet takes up to four sockets.
+  constexpr int kMaxSockets = 32768;
+  static auto* const instance = new zmq::context_t(1, kMaxSockets);
+  return *instance;
+}
+
+// Turns cppzmq's exceptions into ours.
+template <class Work>
+auto checked(std::string_view action, Work work) {
+  try {
+    return work();
+  } catch (const std::exception& error) {
+    throw Failure({ErrorKind::internal, fmt::format("cannot {}: {}", action, error.what())});
+  }
+}
+
+}  // namespace
+
+// Shared with a pending wait, which may end after the socket is gone.
+struct ZmqSocket::State {
+  explicit State(zmq::socket_type type)
+      : socket(context(), type), signal(current_executor(), socket.get(zmq::sockopt::fd)) {}
+
+  zmq::socket_t socket;
+  asio::posix::basic_stream_descriptor<Executor> signal;  // ZeroMQ owns the descriptor
+  Wakeup* wakeup = nullptr;                               // set while a wait is pending
+};
+
+ZmqSocket::ZmqSocket(Type type) {
+  constexpr std::array kTypes{zmq::socket_type::pub, zmq::socket_type::sub,
+                              zmq::socket_type::router, zmq::socket_type::dealer,
+                              zmq::socket_type::pair};
+  checked("open a ZeroMQ socket", [&] {
+    state_ = std::make_shared<State>(kTypes.at(std::to_underlying(type)));
+    zmq::socket_t& socket = state_->socket;
+    socket.set(zmq::sockopt::linger, 0);
+    socket.set(zmq::sockopt::sndhwm, 100'000);
+    socket.set(zmq::sockopt::tcp_keepalive, 1);
+    socket.set(zmq::sockopt::tcp_keepalive_idle, 30);
+    if (type == Type::subscriber) socket.set(zmq::sockopt::subscribe, "");
+  });
+}
+
+ZmqSocket::~ZmqSocket() {
+  if (!state_) return;
+  // ZeroMQ's thread would block for ever on telling a closed monitor about the link.
+  if (monitor_) zmq_socket_monitor(state_->socket.handle(), nullptr, 0);
+  state_->wakeup = nullptr;
+  state_->signal.release();
+  state_->socket.close();
+}
+
+Result<std::uint16_t> ZmqSocket::bind(const Address& address) {
+  return catching([&] {
+    return checked(fmt::format("listen on {}", address.to_string()), [&] {
+      // ZeroMQ binds to addresses, and not to names.
+      asio::ip::basic_resolver<asio::ip::tcp, Executor> resolver(current_executor());
+      const auto ip = resolver.resolve(address.host, "0", asio::ip::tcp::resolver::passive)
+                          .begin()
+                          ->endpoint()
+                          .address();
+      state_->socket.set(zmq::sockopt::ipv6, ip.is_v6());
+      state_->socket.bind(Address{ip.to_string(), address.port}.to_url("tcp"));
+      const std::string bound = state_->socket.get(zmq::sockopt::last_endpoint);
+      return value_or_throw(Address::parse_url(bound, "tcp")).port;
+    });
+  });
+}
+
+void ZmqSocket::connect(const Address& address) {
+  checked(fmt::format("connect to {}", address.to_string()), [&] {
+    state_->socket.set(zmq::sockopt::ipv6, address.host.contains(':'));
+    state_->socket.connect(address.to_url("tcp"));
+  });
+}
+
+void ZmqSocket::send(std::initializer_list<std::string_view> frames) {
+  std::size_t left = frames.size();
+  for (const std::string_view frame : frames) {
+    const auto more = --left > 0 ? zmq::send_flags::sndmore : zmq::send_flags::none;
+    if (!state_->socket.send(zmq::buffer(frame), more | zmq::send_flags::dontwait)) return;
+  }
+}
+
+std::optional<ZmqSocket::Message> ZmqSocket::receive(Wakeup& wakeup) {
+  Message message;
+  zmq::message_t frame;
+  while (state_->socket.recv(frame, zmq::recv_flags::dontwait)) {
+    message.push_back(frame.to_string());
+    if (!frame.more()) return message;
+  }
+
+  // The descriptor signals only after a receive has found nothing, which is the case here.
+  if (std::exchange(state_->wakeup, &wakeup) == nullptr) {
+    state_->signal.async_wait(asio::posix::descriptor_base::wait_read,
+                              [state = state_](const boost::system::error_code&) {
+                                if (state->wakeup) std::exchange(state->wakeup, nullptr)->notify();
+                              });
+  }
+  return std::nullopt;
+}
+
+void ZmqSocket::watch_link() {
+  const std::string endpoint = "inproc://" + random_id();
+  monitor_ = std::make_unique<ZmqSocket>(Type::pair);
+  checked("watch a ZeroMQ socket", [&] {
+    constexpr int kEvents = ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED;
+    if (zmq_socket_monitor(state_->socket.handle(), endpoint.c_str(), kEvents) != 0) {
+      throw zmq::error_t();
+    }
+    monitor_->state_->socket.connect(endpoint);
+  });
+}
+
+std::optional<ZmqSocket::LinkEvent> ZmqSocket::link_event(Wakeup& wakeup) {
+  const auto message = monitor_->receive(wakeup);
+  if (!message) return std::nullopt;
+  std::uint16_t event = 0;
+  std::memcpy(&event, message->front().data(), sizeof event);
+  return event == ZMQ_EVENT_DISCONNECTED ? LinkEvent::disconnected : LinkEvent::connected;
+}
+
+}  // namespace baton::net

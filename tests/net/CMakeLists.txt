@@ -1,0 +1,1 @@
+baton_test(net http_test.cpp parsing_test.cpp)
