@@ -18,6 +18,8 @@ include(cmake/Modules.cmake)
 
 set(BATON_MODULES
     base
+    generation
+    routing
     net
 )
 

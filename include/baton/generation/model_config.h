@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <vector>
+
+#include "baton/generation/sampling.h"
+
+namespace baton::generation {
+
+// What a model's config.json and generation_config.json say about generating. Both may be absent.
+struct ModelConfig {
+  std::optional<std::size_t> vocab_size;
+  std::optional<std::size_t> context_tokens;
+  std::vector<TokenId> eos_ids;
+  Sampling defaults;
+
+  static Result<ModelConfig> load(const std::filesystem::path& model_dir);
+};
+
+}  // namespace baton::generation

@@ -1,0 +1,57 @@
+#include "baton/generation/model_config.h"
+
+#include <algorithm>
+
+namespace baton::generation {
+namespace {
+
+void add_eos_ids(const JsonFields& fields, std::vector<TokenId>& ids) {
+  constexpr std::string_view kKey = "eos_token_id";
+  if (fields[kKey].is_array()) {
+    std::ranges::copy(fields.token_ids(kKey, JsonFields::kMaxInt), std::back_inserter(ids));
+  } else if (const auto id = fields.integer(kKey, 0)) {
+    ids.push_back(static_cast<TokenId>(*id));
+  }
+}
+
+// A scaled rope stretches the context, unless the config has counted that in already.
+std::optional<std::size_t> read_context_tokens(const JsonFields& fields) {
+  const auto positions = fields.integer("max_position_embeddings", 1);
+  if (!positions) return std::nullopt;
+  const Json scaling = fields["rope_scaling"];
+  const bool counted = scaling["original_max_position_embeddings"].is_set();
+  const double factor = counted ? 1 : scaling["factor"].number().value_or(1);
+  return static_cast<std::size_t>(static_cast<double>(*positions) *
+                                  std::clamp(factor, 1.0, 1024.0));
+}
+
+void read_architecture(const JsonFields& root, ModelConfig& config) {
+  // A multimodal model nests its language model's settings.
+  const JsonFields text = root.object("text_config").value_or(root);
+  config.vocab_size = text.integer("vocab_size", 1);
+  config.context_tokens = read_context_tokens(text);
+  add_eos_ids(root, config.eos_ids);
+  add_eos_ids(text, config.eos_ids);
+}
+
+void read_generation(const JsonFields& root, ModelConfig& config) {
+  read_sampling(root, JsonFields::kMaxInt, config.defaults);
+  add_eos_ids(root, config.eos_ids);
+}
+
+}  // namespace
+
+Result<ModelConfig> ModelConfig::load(const std::filesystem::path& model_dir) {
+  return catching([&] {
+    ModelConfig config;
+    read_json_file_if_present(model_dir / "config.json",
+                              [&](const JsonFields& root) { read_architecture(root, config); });
+    read_json_file_if_present(model_dir / "generation_config.json",
+                              [&](const JsonFields& root) { read_generation(root, config); });
+    std::ranges::sort(config.eos_ids);
+    config.eos_ids.erase(std::ranges::unique(config.eos_ids).begin(), config.eos_ids.end());
+    return config;
+  });
+}
+
+}  // namespace baton::generation
