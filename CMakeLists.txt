@@ -20,7 +20,9 @@ set(BATON_MODULES
     base
     generation
     routing
+    engines
     net
+    fleet
 )
 
 foreach(module IN LISTS BATON_MODULES)

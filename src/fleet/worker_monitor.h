@@ -1,0 +1,44 @@
+#pragma once
+
+#include "baton/net/http_call.h"
+
+#include "event_feed.h"
+#include "routing_strand.h"
+
+namespace baton::fleet {
+
+// Keeps the router told whether one worker is up, what it is, and what its ranks have cached.
+// Used only on the fleet's loop.
+class WorkerMonitor {
+ public:
+  WorkerMonitor(routing::WorkerId id, WorkerConfig config, RoutingStrand& routing)
+      : id_(id), config_(std::move(config)), routing_(routing) {}
+
+  net::Task<> run();
+  // Reads the worker's facts again at once, which shows a death or a restart.
+  void suspect();
+  void stop();
+
+ private:
+  net::Task<Result<std::string>> get(std::string_view path);
+  net::Task<Result<engines::WorkerFacts>> read_facts();
+  // These return why the worker is out of service.
+  net::Task<std::string> serve_while_healthy();
+  net::Task<std::string> watch(const engines::WorkerFacts& facts);
+
+  // Whether there are events to follow.
+  bool start_feeds(const engines::WorkerFacts& facts);
+  void stop_feeds();
+
+  routing::WorkerId id_;
+  WorkerConfig config_;
+  RoutingStrand& routing_;
+  std::vector<std::shared_ptr<EventFeed>> feeds_;
+  std::optional<net::HttpCall> call_;
+  net::Wakeup wakeup_;
+  std::string logged_reason_;
+  bool suspected_ = false;
+  bool stopped_ = false;
+};
+
+}  // namespace baton::fleet

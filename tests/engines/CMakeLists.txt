@@ -1,0 +1,1 @@
+baton_test(engines handoff_test.cpp sglang_test.cpp)
