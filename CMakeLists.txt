@@ -23,6 +23,7 @@ set(BATON_MODULES
     engines
     net
     fleet
+    transfer
 )
 
 foreach(module IN LISTS BATON_MODULES)

@@ -1,0 +1,95 @@
+#include "socket.h"
+
+#include <cerrno>
+#include <system_error>
+
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+namespace baton::kv {
+namespace {
+
+void set_option(const Descriptor& socket, int level, int option, int value) {
+  if (setsockopt(socket.get(), level, option, &value, sizeof value) != 0)
+    throw_system_error("setsockopt");
+}
+
+// Accepted sockets inherit these options from the listener.
+Descriptor open_socket(const addrinfo& address) {
+  Descriptor opened(socket(address.ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
+                    "socket");
+  set_option(opened, IPPROTO_TCP, TCP_NODELAY, 1);
+  // A peer whose host has vanished is noticed in about 25 s, even while it has nothing to send.
+  set_option(opened, SOL_SOCKET, SO_KEEPALIVE, 1);
+  set_option(opened, IPPROTO_TCP, TCP_KEEPIDLE, 10);
+  set_option(opened, IPPROTO_TCP, TCP_KEEPINTVL, 5);
+  set_option(opened, IPPROTO_TCP, TCP_KEEPCNT, 3);
+  return opened;
+}
+
+}  // namespace
+
+void throw_system_error(const std::string& action) {
+  throw TransferError(action + ": " + std::generic_category().message(errno));
+}
+
+Descriptor::Descriptor(int number, const char* action) : number_(number) {
+  if (number < 0) throw_system_error(action);
+}
+
+Descriptor::~Descriptor() {
+  if (number_ >= 0) close(number_);
+}
+
+Signal::Signal() : event_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "eventfd") {}
+
+void Signal::raise() const {
+  eventfd_write(event_.get(), 1);
+}
+
+void Signal::clear() const {
+  eventfd_t count = 0;
+  eventfd_read(event_.get(), &count);
+}
+
+Addresses resolve(const Peer& peer) {
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  const int error =
+      getaddrinfo(peer.host.c_str(), std::to_string(peer.port).c_str(), &hints, &found);
+  if (error != 0) throw TransferError("cannot resolve " + peer.host + ": " + gai_strerror(error));
+  return {found, freeaddrinfo};
+}
+
+Descriptor listen_on(const Peer& address) {
+  const Addresses found = resolve(address);
+  Descriptor listener = open_socket(*found);
+  set_option(listener, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (bind(listener.get(), found->ai_addr, found->ai_addrlen) != 0 ||
+      listen(listener.get(), SOMAXCONN) != 0) {
+    throw_system_error("cannot listen on " + address.host + ":" + std::to_string(address.port));
+  }
+  return listener;
+}
+
+Descriptor begin_connect(const addrinfo& address) {
+  Descriptor opened = open_socket(address);
+  if (connect(opened.get(), address.ai_addr, address.ai_addrlen) != 0 && errno != EINPROGRESS) {
+    throw_system_error("connect");
+  }
+  return opened;
+}
+
+std::uint16_t local_port(const Descriptor& socket) {
+  sockaddr_in6 address{};  // The port is at the same offset for both IP versions.
+  socklen_t size = sizeof address;
+  if (getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size) != 0) {
+    throw_system_error("getsockname");
+  }
+  return ntohs(address.sin6_port);
+}
+
+}  // namespace baton::kv

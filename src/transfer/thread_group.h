@@ -1,0 +1,27 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+
+#include "socket.h"
+
+namespace baton::kv {
+
+// The threads that drive links, one each. The destructor tells them to stop and waits for them.
+class ThreadGroup {
+ public:
+  ~ThreadGroup();
+
+  // Throws a TransferError when too many are running. `work` must not throw.
+  void start(std::move_only_function<void()> work);
+  const Signal& stop_signal() const { return stop_; }
+
+ private:
+  Signal stop_;
+  std::mutex mutex_;
+  std::condition_variable thread_ended_;
+  std::size_t running_ = 0;
+};
+
+}  // namespace baton::kv

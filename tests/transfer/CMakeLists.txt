@@ -1,0 +1,1 @@
+baton_test(transfer transfer_test.cpp)
