@@ -22,6 +22,7 @@ set(BATON_MODULES
     routing
     engines
     net
+    hub
     fleet
     transfer
 )

@@ -1,0 +1,122 @@
+#include "baton/hub/hub.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "baton/base/file.h"
+#include "baton/base/log.h"
+#include "baton/hub/weight_files.h"
+#include "baton/net/download.h"
+
+#include "progress_bar.h"
+
+namespace baton::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string environment(const char* name, std::string_view fallback = "") {
+  const char* value = std::getenv(name);
+  return std::string(value != nullptr && *value != '\0' ? value : fallback);
+}
+
+// These become parts of a URL and of a path.
+bool is_plain_name(std::string_view name) {
+  const auto allowed = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.';
+  };
+  return !name.empty() && !name.starts_with('.') && std::ranges::all_of(name, allowed);
+}
+
+// One revision of one model, and our copy of it.
+class Snapshot {
+ public:
+  explicit Snapshot(const ModelSource& source)
+      : source_(source), dir_(cache_dir() / "models" / source.path / source.revision) {}
+
+  const fs::path& dir() const { return dir_; }
+
+  void fetch_text() const {
+    once("tokenizer", [this] {
+      require("tokenizer_config.json");
+      if (!fetch("tokenizer.json")) require("tiktoken.model");
+      for (const char* name : {"config.json", "generation_config.json", "chat_template.jinja"})
+        fetch(name);
+    });
+  }
+
+  void fetch_weights() const {
+    once("weights", [this] {
+      fetch(kShardIndexFile);
+      for (const std::string& name : weight_files(dir_)) require(name);
+    });
+  }
+
+ private:
+  // The marker records that files which are not here do not exist, so that we can start offline.
+  template <class Fetch>
+  void once(std::string_view part, Fetch fetch_part) const {
+    const fs::path marker = dir_ / fmt::format(".{}-complete", part);
+    if (fs::exists(marker)) return;
+    log::info("downloading the {} of {} to {}", part, source_.path, dir_.string());
+    fetch_part();
+    value_or_throw(AtomicFile(marker).commit());
+  }
+
+  // False if the model has no such file.
+  bool fetch(const std::string& name) const {
+    if (fs::exists(dir_ / name)) return true;
+    const std::string url =
+        fmt::format("{}/{}/resolve/{}/{}", environment("HF_ENDPOINT", "https://huggingface.co"),
+                    source_.path, source_.revision, name);
+    ProgressBar bar(name);
+    const auto outcome =
+        net::download(url, environment("HF_TOKEN"), dir_ / name,
+                      [&bar](auto received, auto total) { bar.update(received, total); });
+    if (outcome || outcome.error().kind == ErrorKind::not_found) return outcome.has_value();
+    throw_invalid("{} (there is no such folder either; a gated or private model needs HF_TOKEN)",
+                  outcome.error().message);
+  }
+
+  void require(const std::string& name) const {
+    if (fetch(name)) return;
+    throw_invalid("{} is no folder here, and on the Hub has no {} at the revision {}", source_.path,
+                  name, source_.revision);
+  }
+
+  const ModelSource& source_;
+  fs::path dir_;
+};
+
+}  // namespace
+
+fs::path cache_dir() {
+  const fs::path user_cache = environment("XDG_CACHE_HOME", environment("HOME") + "/.cache");
+  return environment("BATON_CACHE_DIR", (user_cache / "baton").string());
+}
+
+bool is_model_id(std::string_view text) {
+  const std::size_t slash = text.find('/');
+  return slash != std::string_view::npos && is_plain_name(text.substr(0, slash)) &&
+         is_plain_name(text.substr(slash + 1));
+}
+
+bool is_revision(std::string_view text) {
+  return is_plain_name(text);
+}
+
+Result<fs::path> locate(const ModelSource& source, Files files) {
+  if (fs::exists(source.path)) return source.path;
+  if (!is_model_id(source.path)) {
+    return fail(ErrorKind::invalid, "{} does not exist, and is not a model id like Qwen/Qwen3-8B",
+                source.path);
+  }
+  return catching([&] {
+    const Snapshot snapshot(source);
+    snapshot.fetch_text();
+    if (files == Files::text_and_weights) snapshot.fetch_weights();
+    return snapshot.dir();
+  });
+}
+
+}  // namespace baton::hub
