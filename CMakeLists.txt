@@ -25,6 +25,7 @@ set(BATON_MODULES
     hub
     fleet
     transfer
+    tokenizer
 )
 
 foreach(module IN LISTS BATON_MODULES)

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "baton/base/error.h"
+#include "baton/base/ids.h"
+#include "baton/base/text.h"
+
+namespace baton::tokenizer {
+
+class EncoderPool;
+
+// A BPE tokenizer that gives the ids of Hugging Face's `tokenizers`. Const methods are safe from
+// many threads at once. What refers to a tokenizer stays valid when the tokenizer is moved.
+class Tokenizer {
+ public:
+  // Reads tokenizer.json, or else a tiktoken rank file. Errors name the file and the component.
+  static Result<Tokenizer> load(const std::filesystem::path& model_dir);
+
+  Tokenizer(Tokenizer&&) noexcept;
+  Tokenizer& operator=(Tokenizer&&) noexcept;
+  ~Tokenizer();
+
+  // The ids of `text`, which is valid UTF-8, with nothing added. A special token that overlaps one
+  // of the sorted, disjoint ranges `plain` is encoded as ordinary text; added tokens that are not
+  // special still match there. Fails only if a regex hits its limits.
+  Result<std::vector<TokenId>> encode(std::string_view text,
+                                      std::span<const ByteRange> plain = {}) const;
+  // Adds what the post-processor puts around a single sequence, such as BOS.
+  void add_special_tokens(std::vector<TokenId>& ids) const;
+  // An id with no token gives no text.
+  std::string decode(std::span<const TokenId> ids, bool skip_special) const;
+
+  // By its spelling in the file, added tokens included.
+  std::optional<TokenId> find(std::string_view token) const;
+  bool is_special(TokenId id) const;
+  // The highest id plus one.
+  std::size_t size() const;
+
+ private:
+  friend class PrefixCache;
+  friend class StreamDecoder;
+
+  explicit Tokenizer(std::unique_ptr<EncoderPool> encoders);
+
+  std::unique_ptr<EncoderPool> encoders_;
+};
+
+}  // namespace baton::tokenizer

@@ -1,0 +1,25 @@
+#include "pipeline.h"
+
+namespace baton::tokenizer {
+
+void Pipeline::set_tokens(TokenStrings model_tokens, std::vector<AddedToken> added) {
+  for (const AddedToken& token : added) model_tokens.set(token.id, token.content);
+  vocabulary = Vocabulary(std::move(model_tokens));
+  special.resize(vocabulary.tokens().size());
+
+  std::vector<AddedToken> raw;
+  std::vector<AddedToken> normalized;
+  for (AddedToken& token : added) {
+    if (token.special) special[token.id] = true;
+    if (token.normalized) {
+      Rewriter rewriter(token.content);
+      normalizer.apply(rewriter);
+      token.content = std::string(rewriter.text());
+    }
+    (token.normalized ? normalized : raw).push_back(std::move(token));
+  }
+  raw_tokens = AddedTokenMatcher(std::move(raw));
+  normalized_tokens = AddedTokenMatcher(std::move(normalized));
+}
+
+}  // namespace baton::tokenizer

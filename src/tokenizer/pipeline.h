@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "added_tokens.h"
+#include "bpe.h"
+#include "decoder.h"
+#include "normalizer.h"
+#include "pre_tokenizer.h"
+#include "vocabulary.h"
+
+namespace baton::tokenizer {
+
+// Everything that a tokenizer's files say, in the order that a text meets it. Never changes once
+// it is loaded.
+struct Pipeline {
+  // Lays the added tokens over the model's. The normalizer must be set by now.
+  void set_tokens(TokenStrings model_tokens, std::vector<AddedToken> added);
+
+  AddedTokenMatcher raw_tokens;
+  Normalizer normalizer;
+  AddedTokenMatcher normalized_tokens;
+  PreTokenizer pre_tokenizer;
+  Bpe model;
+  std::vector<TokenId> ids_before;  // what the post-processor adds
+  std::vector<TokenId> ids_after;
+
+  Vocabulary vocabulary;      // as the file spells it, added tokens included
+  std::vector<bool> special;  // by id
+  Decoder decoder;
+};
+
+// Throws a Failure that names the file.
+Pipeline read_tokenizer_json(const std::filesystem::path& path);
+
+}  // namespace baton::tokenizer

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "baton/base/json_fields.h"
+
+#include "piece_sink.h"
+
+namespace baton::tokenizer {
+
+// Splits `text`, which is not empty. `starts_prompt` says that nothing came before it.
+using SplitStep = std::function<void(std::string_view text, bool starts_prompt, PieceSink& out)>;
+
+// The `pre_tokenizer` of a tokenizer.json. Each step splits the pieces of the one before.
+struct PreTokenizer {
+  std::vector<SplitStep> steps;
+  // The last step would spell its pieces in the byte alphabet. That is left undone, and the model
+  // works on the bytes themselves.
+  bool byte_level = false;
+};
+
+PreTokenizer read_pre_tokenizer(const JsonFields& file);
+
+// Makes a piece of each match, and of the text between matches.
+SplitStep isolate_matches(std::string_view regex);
+
+// Whether a Metaspace component puts its marker in front of a text.
+enum class PrependScheme { never, first, always };
+PrependScheme read_prepend_scheme(const JsonFields& metaspace);
+
+}  // namespace baton::tokenizer

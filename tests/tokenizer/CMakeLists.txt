@@ -1,0 +1,1 @@
+baton_test(tokenizer families_test.cpp)
