@@ -29,10 +29,37 @@ Bpe::Bpe(const Vocabulary& spellings, std::span<const Merge> merges, const BpeOp
     byte_ids_[byte] = vocabulary_.find(std::string(1, static_cast<char>(byte))).value_or(kNoToken);
     fallback_ids_[byte] = spellings.find(fmt::format("<0x{:02X}>", byte)).value_or(kNoToken);
   }
+  const TokenStrings& tokens = vocabulary_.tokens();
+  if (merges_follow_text(merges)) junctions_ = Junctions(tokens, merges);
+  std::vector<TokenId> ids;
+  for (TokenId id = 0; id < tokens.size(); ++id) {
+    ids.clear();
+    merge(tokens[id], ids);
+    reachable_.push_back(ids.size() == 1 && ids[0] == id);
+  }
+}
+
+// Whether a merge can only join symbols where the text has their tokens side by side. It is not so
+// if characters can be dropped or unknown, or if fallback bytes merge.
+bool Bpe::merges_follow_text(std::span<const Merge> merges) const {
+  for (int byte = 0; byte < 256; ++byte) {
+    const bool has_token = byte_ids_[byte] != kNoToken;
+    const bool falls_back = options_.byte_fallback && fallback_ids_[byte] != kNoToken;
+    if (!has_token && (options_.byte_level || !falls_back)) return false;
+  }
+  const auto is_fallback = [&](TokenId id) { return fallback_byte(vocabulary_.tokens()[id]); };
+  return !options_.byte_fallback || std::ranges::none_of(merges, [&](const Merge& merge) {
+    return is_fallback(merge.left) || is_fallback(merge.right);
+  });
 }
 
 std::optional<TokenId> Bpe::find_whole(std::string_view piece) const {
-  return options_.ignore_merges ? vocabulary_.find(piece) : std::nullopt;
+  return options_.ignore_merges ? vocabulary_.find(piece) : find_merged(piece);
+}
+
+std::optional<TokenId> Bpe::find_merged(std::string_view text) const {
+  const auto id = vocabulary_.find(text);
+  return id && reachable_[*id] ? id : std::nullopt;
 }
 
 void Bpe::merge(std::string_view text, std::vector<TokenId>& ids) const {

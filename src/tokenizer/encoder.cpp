@@ -58,7 +58,7 @@ void Encoder::encode_normalized(std::string_view text, bool starts_prompt,
                                 std::vector<TokenId>& ids) {
   if (text.empty()) return;
   prompt_start_ = starts_prompt ? text.data() : nullptr;
-  piece_encoder_.begin(ids);
+  piece_encoder_.begin(text, ids);
   first_sink_->push(text);
   first_sink_->flush();
 }

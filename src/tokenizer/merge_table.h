@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "huge_pages.h"
 #include "vocabulary.h"
 
 namespace baton::tokenizer {
@@ -31,8 +32,8 @@ class MergeTable {
   std::size_t slot_of(std::uint64_t pair) const;
   std::uint32_t rank_of(TokenId left, TokenId right) const;
 
-  std::vector<std::uint64_t> slots_;  // left, right and rank, from the top bit down
-  std::vector<TokenId> results_;      // by rank
+  Table<std::uint64_t> slots_;    // left, right and rank, from the top bit down
+  std::vector<TokenId> results_;  // by rank
 };
 
 }  // namespace baton::tokenizer

@@ -1,17 +1,17 @@
 #include "pre_tokenizer.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "byte_alphabet.h"
 #include "component.h"
 #include "pattern.h"
+#include "scanner.h"
 
 namespace baton::tokenizer {
 namespace {
 
 constexpr std::size_t kAnyCount = std::numeric_limits<std::size_t>::max();
-constexpr std::string_view kGpt2Regex =
-    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
 // What becomes of a delimiter.
 enum class Behavior { removed, isolated, merged_with_previous, merged_with_next, contiguous };
@@ -79,6 +79,14 @@ SplitStep split_on(CharacterSet set, Behavior behavior, std::size_t max_count = 
   return split(Pattern::run_of(ranges_of(set), max_count), behavior);
 }
 
+std::optional<SplitStep> find_scanner(std::string_view regex) {
+  const auto known = std::ranges::find(known_patterns(), regex, &KnownPattern::regex);
+  if (known == known_patterns().end()) return std::nullopt;
+  return [scanner = Scanner(known->rules)](std::string_view text, bool, PieceSink& out) {
+    scanner.split(text, out);
+  };
+}
+
 // Hands on a piece that does not outlive the caller.
 void push_temporary(const std::string& piece, PieceSink& out) {
   out.push(piece);
@@ -122,12 +130,17 @@ void add_metaspace(const JsonFields& fields, std::vector<SplitStep>& steps) {
 
 void add_byte_level(const JsonFields& fields, std::vector<SplitStep>& steps) {
   if (fields.boolean("add_prefix_space").value_or(true)) steps.emplace_back(add_prefix_space);
-  if (fields.boolean("use_regex").value_or(true)) steps.push_back(isolate_matches(kGpt2Regex));
+  if (fields.boolean("use_regex").value_or(true)) steps.push_back(isolate_matches(gpt2_regex()));
 }
 
 SplitStep read_split(const JsonFields& fields) {
-  return split(Pattern::read(fields), read_behavior(fields),
-               fields.boolean("invert").value_or(false));
+  const Behavior behavior = read_behavior(fields);
+  const bool invert = fields.boolean("invert").value_or(false);
+  if (behavior == Behavior::isolated) {
+    auto scanner = find_scanner(fields["pattern"]["Regex"].string().value_or(""));
+    if (scanner) return std::move(*scanner);
+  }
+  return split(Pattern::read(fields), behavior, invert);
 }
 
 void add_steps(std::string_view type, const JsonFields& fields, std::vector<SplitStep>& steps) {
@@ -170,6 +183,7 @@ PreTokenizer read_pre_tokenizer(const JsonFields& file) {
 }
 
 SplitStep isolate_matches(std::string_view regex) {
+  if (auto scanner = find_scanner(regex)) return std::move(*scanner);
   return split(Pattern::regex(regex), Behavior::isolated);
 }
 
