@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "byte_alphabet.h"
+#include "merging.h"
 #include "utf8.h"
 
 namespace baton::tokenizer {
@@ -24,19 +25,56 @@ Vocabulary as_bytes(const TokenStrings& spellings) {
 Bpe::Bpe(const Vocabulary& spellings, std::span<const Merge> merges, const BpeOptions& options)
     : options_(options),
       vocabulary_(options.byte_level ? as_bytes(spellings.tokens()) : spellings),
+      short_tokens_(vocabulary_.tokens()),
       merges_(merges) {
   for (int byte = 0; byte < 256; ++byte) {
     byte_ids_[byte] = vocabulary_.find(std::string(1, static_cast<char>(byte))).value_or(kNoToken);
     fallback_ids_[byte] = spellings.find(fmt::format("<0x{:02X}>", byte)).value_or(kNoToken);
   }
+  reachable_ = find_reachable();
+  if (!merges_follow_text(merges)) return;
+  junctions_ = Junctions(vocabulary_.tokens(), merges);
+  if (options.byte_level) character_ids_ = find_character_ids(merges);
+}
+
+// A character's token can be made in advance if every merge that uses it ranks after all that
+// build it, since the order of the other merges is then the same. Only characters of two and three
+// bytes are common enough to bother.
+std::vector<TokenId> Bpe::find_character_ids(std::span<const Merge> merges) const {
   const TokenStrings& tokens = vocabulary_.tokens();
-  if (merges_follow_text(merges)) junctions_ = Junctions(tokens, merges);
-  std::vector<TokenId> ids;
-  for (TokenId id = 0; id < tokens.size(); ++id) {
-    ids.clear();
-    merge(tokens[id], ids);
-    reachable_.push_back(ids.size() == 1 && ids[0] == id);
+  std::vector<std::uint32_t> built(tokens.size());
+  std::vector<std::uint32_t> used(tokens.size(), MergeTable::kNoRank);
+  for (const std::size_t size : {2, 3}) {
+    for (const auto& [left, right, result, rank] : merges) {
+      used[left] = std::min(used[left], rank);
+      used[right] = std::min(used[right], rank);
+      if (tokens[result].size() != size) continue;
+      built[result] = std::max({built[result], built[left], built[right], rank});
+    }
   }
+  std::vector<TokenId> ids(0x10000, kNoToken);
+  for (char32_t code = 0x80; code < ids.size(); ++code) {
+    std::string text;
+    append_utf8(code, text);
+    const auto id = vocabulary_.find(text);
+    if (id && reachable_[*id] && built[*id] < used[*id]) ids[code] = *id;
+  }
+  return ids;
+}
+
+std::vector<bool> Bpe::find_reachable() const {
+  const TokenStrings& tokens = vocabulary_.tokens();
+  WordBatch words;
+  for (TokenId id = 0; id < tokens.size(); ++id) {
+    append_symbols(tokens[id], words.symbols());
+    words.end_word();
+  }
+  words.merge(merges_);
+  std::vector<bool> reachable(tokens.size());
+  for (TokenId id = 0; id < tokens.size(); ++id) {
+    reachable[id] = words[id].size() == 1 && words[id][0] == id;
+  }
+  return reachable;
 }
 
 // Whether a merge can only join symbols where the text has their tokens side by side. It is not so
@@ -53,22 +91,15 @@ bool Bpe::merges_follow_text(std::span<const Merge> merges) const {
   });
 }
 
-std::optional<TokenId> Bpe::find_whole(std::string_view piece) const {
-  return options_.ignore_merges ? vocabulary_.find(piece) : find_merged(piece);
-}
-
-std::optional<TokenId> Bpe::find_merged(std::string_view text) const {
-  const auto id = vocabulary_.find(text);
+std::optional<TokenId> Bpe::find_token(std::string_view text, const ShortKey& key,
+                                       Unit unit) const {
+  const auto id = ShortKey::fits(text) ? short_tokens_.find(key) : vocabulary_.find(text);
+  if (options_.ignore_merges && unit == Unit::piece) return id;
   return id && reachable_[*id] ? id : std::nullopt;
 }
 
-void Bpe::merge(std::string_view text, std::vector<TokenId>& ids) const {
-  const std::size_t start = ids.size();
-  append_symbols(text, ids);
-  ids.resize(start + merges_.apply(std::span(ids).subspan(start)));
-}
-
 void Bpe::append_symbols(std::string_view text, std::vector<TokenId>& ids) const {
+  if (!character_ids_.empty()) return append_bytes(text, ids);
   // As in `tokenizers`, an unknown token waits for the next known one, even past fallback bytes.
   bool unknown_waits = false;
   for (std::size_t at = 0; at < text.size();) {
@@ -86,6 +117,19 @@ void Bpe::append_symbols(std::string_view text, std::vector<TokenId>& ids) const
     }
   }
   if (unknown_waits) ids.push_back(*options_.unknown);
+}
+
+void Bpe::append_bytes(std::string_view text, std::vector<TokenId>& ids) const {
+  for (std::size_t at = 0; at < text.size();) {
+    const auto [code, size] = character_at(text, at);
+    const std::size_t end = at + size;
+    if (size > 1 && code < character_ids_.size() && character_ids_[code] != kNoToken &&
+        !junctions_.may_split_character(text, at) && !junctions_.may_split_character(text, end)) {
+      ids.push_back(character_ids_[code]);
+      at = end;
+    }
+    for (; at < end; ++at) ids.push_back(byte_ids_[byte_at(text, at)]);
+  }
 }
 
 bool Bpe::append_fallback(std::string_view unit, std::vector<TokenId>& ids) const {

@@ -8,6 +8,7 @@
 
 #include "junctions.h"
 #include "merge_table.h"
+#include "short_tokens.h"
 #include "vocabulary.h"
 
 namespace baton::tokenizer {
@@ -20,7 +21,10 @@ struct BpeOptions {
   std::optional<TokenId> unknown;  // without it, what has no token is dropped
 };
 
-// The BPE model: turns one piece into ids.
+// `ignore_merges` holds for a whole piece, and not for the fragments that it is cut into.
+enum class Unit : std::uint8_t { piece, fragment };
+
+// The tables of a BPE model.
 class Bpe {
  public:
   Bpe() = default;
@@ -29,23 +33,31 @@ class Bpe {
 
   bool ignores_merges() const { return options_.ignore_merges; }
   const Junctions& junctions() const { return junctions_; }
+  const MergeTable& merges() const { return merges_; }
 
-  // The token of a piece that is emitted as just that one.
-  std::optional<TokenId> find_whole(std::string_view piece) const;
-  // The same by merging alone, whatever `ignore_merges` says.
-  std::optional<TokenId> find_merged(std::string_view text) const;
-  void merge(std::string_view text, std::vector<TokenId>& ids) const;
+  // Makes `find_token` faster, if it comes a little later.
+  void prefetch(const ShortKey& key) const { short_tokens_.prefetch(key); }
+  // The token that `text` is encoded as, if it is just one. `key` is the text's.
+  std::optional<TokenId> find_token(std::string_view text, const ShortKey& key, Unit unit) const;
+  // What merging starts from.
+  void append_symbols(std::string_view text, std::vector<TokenId>& ids) const;
 
  private:
   bool merges_follow_text(std::span<const Merge> merges) const;
-  void append_symbols(std::string_view text, std::vector<TokenId>& ids) const;
+  std::vector<bool> find_reachable() const;
+  std::vector<TokenId> find_character_ids(std::span<const Merge> merges) const;
+  void append_bytes(std::string_view text, std::vector<TokenId>& ids) const;
   bool append_fallback(std::string_view unit, std::vector<TokenId>& ids) const;
 
   BpeOptions options_;
   Vocabulary vocabulary_;  // tokens as they appear in pieces
+  ShortTokens short_tokens_;
   MergeTable merges_;
   Junctions junctions_;
   std::vector<bool> reachable_;  // by id: merging the token's own text gives the token
+  // By code point, in a byte-level model that has a token for every byte: the tokens that can
+  // stand in for a character's bytes from the start.
+  std::vector<TokenId> character_ids_;
   std::array<TokenId, 256> byte_ids_{};
   std::array<TokenId, 256> fallback_ids_{};
 };

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <bitset>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -10,22 +9,29 @@
 
 namespace baton::tokenizer {
 
-// Which neighbouring characters some merge might join. Where none does, a piece can be cut and its
-// fragments merged apart. Fragments are short and recur, where a Chinese clause does neither.
+// What merges can do at the boundary between two characters. That allows two shortcuts, which
+// matter for scripts without spaces and never change the ids.
 class Junctions {
  public:
-  // Allows no cuts.
+  // Allows neither.
   Junctions() = default;
   Junctions(const TokenStrings& tokens, std::span<const Merge> merges);
 
-  // Writes the ends of the first fragments of `text`, at least one, and returns their count.
+  // Where no merge joins two characters, a piece can be cut and its fragments merged apart.
+  // Fragments are short and recur, where a Chinese clause does neither. Writes the ends of the
+  // first fragments of `text`, at least one, and returns their count.
   std::size_t find_cuts(std::string_view text, std::span<std::size_t> ends) const;
 
+  // Whether some merge might join a part of a character across the boundary at `at`. Where none
+  // does on either side, a character's bytes merge with each other before anything else.
+  bool may_split_character(std::string_view text, std::size_t at) const;
+
  private:
-  // Pairs of whole characters, hashed. A collision only forgoes a cut.
-  std::vector<bool> character_pairs_;
-  // The bytes on either side, for merges that see only a part of one of the characters.
-  std::bitset<1 << 16> byte_pairs_;
+  bool contains(std::uint64_t key) const;
+  void insert(std::uint64_t key);
+
+  // One bit for each hashed key. A collision only forgoes a shortcut.
+  std::vector<std::uint64_t> bits_;
 };
 
 }  // namespace baton::tokenizer

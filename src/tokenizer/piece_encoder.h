@@ -7,61 +7,58 @@
 #include <vector>
 
 #include "bpe.h"
-#include "huge_pages.h"
+#include "merging.h"
+#include "piece_cache.h"
 #include "piece_sink.h"
 
 namespace baton::tokenizer {
 
-// Turns pieces into ids, through a cache of short pieces. Long ones are cut into fragments first.
+// Turns pieces into ids. Most of that time would go to waiting for memory, so pieces pass three
+// stages in batches, each of which fetches for the next: enqueue, probe the cache, settle misses.
 class PieceEncoder final : public PieceSink {
  public:
-  explicit PieceEncoder(const Bpe& model);
+  explicit PieceEncoder(const Bpe& model) : model_(model) {}
 
   // The ids of the pieces that follow are appended to `ids`. Those that lie in `text` are faster,
   // since the bytes after them can be read.
   void begin(std::string_view text, std::vector<TokenId>& ids);
 
  private:
-  static constexpr std::size_t kMaxCachedIds = 4;
+  static constexpr std::size_t kQueueSize = 128;
 
-  // Up to 15 bytes, padded with zeros. The last byte holds their count and kMergesOnly.
-  struct Key {
-    std::uint64_t low = 0;
-    std::uint64_t high = 0;
-
-    // Without a branch, since which entry of a bucket matches is a toss-up.
-    bool operator==(const Key& other) const {
-      return ((low ^ other.low) | (high ^ other.high)) == 0;
-    }
-  };
-  struct Entry {
-    Key key;
-    std::array<TokenId, kMaxCachedIds> ids{};  // padded with kNoToken
-  };
-  // One cache line, with the newer entry first.
-  struct alignas(64) Bucket {
-    std::array<Entry, 2> entries;
-  };
-  // A piece or fragment whose bucket is being fetched.
   struct Lookup {
-    Key key;
-    Bucket* bucket = nullptr;
+    ShortKey key;  // tagged for a fragment
+    PieceCache::Bucket* bucket = nullptr;
     std::string_view text;
+  };
+  struct Miss {
+    Lookup lookup;
+    std::size_t hits_before;
+    std::size_t word = 0;  // its place in words_
+    bool is_repeat = false;
   };
 
   void consume(std::span<const std::string_view> pieces) override;
-  void enqueue_fragments(std::string_view piece);
-  void enqueue(std::string_view text, std::uint64_t flags);
-  Key key_of(std::string_view text, std::uint64_t flags) const;
-  void drain();
-  void encode_missing(const Lookup& lookup);
+  void enqueue_long(std::string_view piece);
+  Lookup start_lookup(std::string_view text, Unit unit);
+  void enqueue(std::string_view text, Unit unit);
+  void probe();
+  void encode_misses();
+  void settle();
 
   const Bpe& model_;
-  Table<Bucket> buckets_;
-  std::array<Lookup, kBatchSize> queue_;
-  std::size_t queued_ = 0;
-  std::string_view text_;
+  // The addresses from which a whole key's worth of bytes can be read.
+  std::uintptr_t padded_begin_ = 0;
+  std::size_t padded_size_ = 0;
   std::vector<TokenId>* ids_ = nullptr;
+  PieceCache cache_;
+
+  std::array<Lookup, kQueueSize> queue_;
+  std::size_t queued_ = 0;
+  std::array<TokenId, kBatchSize * PieceCache::kMaxIds> hits_{};
+  std::size_t hit_count_ = 0;
+  std::vector<Miss> misses_;
+  WordBatch words_;
 };
 
 }  // namespace baton::tokenizer

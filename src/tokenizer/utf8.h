@@ -30,14 +30,15 @@ inline std::size_t character_size(std::uint8_t lead) {
 
 // The character that starts at `at`. Broken UTF-8 gives some code point, and never a read past
 // the end.
-inline Character character_at(std::string_view text, std::size_t at) {
+[[gnu::always_inline]] inline Character character_at(std::string_view text, std::size_t at) {
   const char32_t lead = byte_at(text, at);
   if (lead < 0x80) return {lead, 1};
-  const std::size_t size = character_size(lead);
-  if (size == 1 || size > text.size() - at) return {0xfffd, 1};
+  // Each size has a branch of its own, so that a loop can run ahead on the predicted one.
+  const auto has_size = [&](std::size_t size) { return size <= text.size() - at; };
   const auto bits = [&](std::size_t index) { return byte_at(text, at + index) & 0x3fU; };
-  if (size == 2) return {(lead & 0x1f) << 6 | bits(1), 2};
-  if (size == 3) return {(lead & 0x0f) << 12 | bits(1) << 6 | bits(2), 3};
+  if (lead >> 4 == 0xe && has_size(3)) return {(lead & 0x0f) << 12 | bits(1) << 6 | bits(2), 3};
+  if (lead >> 5 == 0x6 && has_size(2)) return {(lead & 0x1f) << 6 | bits(1), 2};
+  if (lead < 0xf0 || !has_size(4)) return {0xfffd, 1};
   const char32_t code = (lead & 0x07) << 18 | bits(1) << 12 | bits(2) << 6 | bits(3);
   return {code > kMaxCodePoint ? 0xfffd : code, 4};
 }
