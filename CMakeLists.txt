@@ -26,6 +26,7 @@ set(BATON_MODULES
     fleet
     transfer
     tokenizer
+    jinja
 )
 
 foreach(module IN LISTS BATON_MODULES)

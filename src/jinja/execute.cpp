@@ -1,0 +1,121 @@
+#include "access.h"
+#include "instance.h"
+#include "interpreter.h"
+#include "loop.h"
+#include "printing.h"
+#include "template_error.h"
+
+namespace baton::jinja {
+
+Rendered Interpreter::render(const Program& program, const Variables& variables,
+                             const std::tm& now) {
+  Interpreter interpreter(program, variables, now);
+  interpreter.execute(program.body);
+  return std::move(interpreter.output_).finish();
+}
+
+Interpreter::Interpreter(const Program& program, const Variables& variables, const std::tm& now)
+    : program_(program), globals_(now), scopes_(initial_values(variables)) {}
+
+std::vector<Value> Interpreter::initial_values(const Variables& variables) {
+  std::vector<Value> values;
+  values.reserve(program_.names.size());
+  for (const Value& name : program_.names) values.push_back(globals_.find(name.borrowed()));
+  for (const auto& [name, value] : variables) {
+    const auto entry = program_.symbols.find(name);
+    if (entry != program_.symbols.end()) values[entry->second] = value.borrowed();
+  }
+  return values;
+}
+
+void Interpreter::execute(const Body& body) {
+  for (const Statement* statement : body) {
+    try {
+      const DepthGuard guard;
+      std::visit([this](const auto& node) { execute(node); }, statement->node);
+    } catch (const Failure& failure) {
+      throw TemplateError(statement->line, failure.what());
+    }
+    if (jump_ != Jump::none) return;
+  }
+}
+
+void Interpreter::execute(const Print& node) {
+  const Value value = evaluate(node.value);
+  if (jump_ == Jump::none) print(*out_, value);
+}
+
+void Interpreter::execute(const Set& node) {
+  Value value = evaluate(node.value);
+  if (jump_ == Jump::none) assign(*node.target, std::move(value));
+}
+
+void Interpreter::execute(const If& node) {
+  for (const auto& [condition, body] : node.branches) {
+    if (is_true(evaluate(condition))) return execute(body);
+  }
+  execute(node.otherwise);
+}
+
+void Interpreter::execute(const For& node) {
+  run_loop(node, evaluate(node.iterable), scopes_.current(), 0);
+}
+
+void Interpreter::execute(const With& node) {
+  // The values do not see each other.
+  std::vector<Value> values;
+  values.reserve(node.assignments.size());
+  for (const Set& assignment : node.assignments) values.push_back(evaluate(assignment.value));
+  const Scopes::Guard scope(scopes_);
+  for (std::size_t index = 0; index < values.size(); ++index) {
+    assign(*node.assignments[index].target, std::move(values[index]));
+  }
+  execute(node.body);
+}
+
+void Interpreter::run_loop(const For& node, const Value& iterable, Scopes::Id outer,
+                           std::int64_t depth) {
+  const auto accepts = [&](const Value& item) {
+    const Scopes::Guard scope(scopes_, outer);
+    assign(*node.target, item);
+    return is_true(evaluate(node.condition));
+  };
+  const auto recurse = [&](const Value& inner) {
+    return capture([&] { run_loop(node, inner, outer, depth + 1); });
+  };
+  Loop loop(iterable, depth, node.condition != nullptr ? Loop::Condition(accepts) : nullptr,
+            node.is_recursive ? Loop::Recursion(recurse) : nullptr);
+
+  // In Jinja, `else` runs unless some pass reached the end of the body.
+  bool completed_a_pass = false;
+  while (const Value* item = loop.advance()) {
+    spend_steps(1);
+    const Scopes::Guard scope(scopes_, outer);
+    assign(*node.target, *item);
+    if (node.loop) scopes_.set(*node.loop, loop.variable());
+    execute(node.body);
+    completed_a_pass = completed_a_pass || jump_ == Jump::none;
+    if (std::exchange(jump_, Jump::none) == Jump::break_loop) break;
+  }
+  if (completed_a_pass) return;
+  const Scopes::Guard scope(scopes_, outer);
+  execute(node.otherwise);
+}
+
+void Interpreter::assign(const Expression& target, Value value) {
+  if (const auto* variable = target.as<Variable>()) {
+    scopes_.set(variable->symbol, std::move(value));
+  } else if (const auto* attribute = target.as<Attribute>()) {
+    const Value object = evaluate(attribute->object);
+    if (!object.is(Kind::instance)) Instance::refuse_assignment();
+    object.as_instance().assign(attribute->name.borrowed(), value);
+  } else {
+    const std::vector<const Expression*>& targets = target.as<SequenceLiteral>()->items;
+    const Items items(value, targets.size());
+    for (std::size_t index = 0; index < targets.size(); ++index) {
+      assign(*targets[index], items.span()[index]);
+    }
+  }
+}
+
+}  // namespace baton::jinja

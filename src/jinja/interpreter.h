@@ -1,0 +1,79 @@
+#pragma once
+
+#include <ctime>
+#include <vector>
+
+#include "baton/jinja/template.h"
+
+#include "arguments.h"
+#include "globals.h"
+#include "scopes.h"
+#include "syntax.h"
+#include "text.h"
+
+namespace baton::jinja {
+
+// One rendering of a program. Statements are in execute.cpp, expressions in evaluate.cpp, and
+// macros in macro.cpp.
+class Interpreter {
+ public:
+  // Throws TemplateError.
+  static Rendered render(const Program& program, const Variables& variables, const std::tm& now);
+
+ private:
+  Interpreter(const Program& program, const Variables& variables, const std::tm& now);
+  std::vector<Value> initial_values(const Variables& variables);
+
+  void execute(const Body& body);
+  void execute(const Print& node);
+  void execute(const Set& node);
+  void execute(const If& node);
+  void execute(const For& node);
+  void execute(const With& node);
+  void execute(Jump jump) { jump_ = jump; }
+  void run_loop(const For& node, const Value& iterable, Scopes::Id outer, std::int64_t depth);
+  void assign(const Expression& target, Value value);
+
+  // What `work` prints, as a string.
+  template <class Work>
+  Value capture(Work work) {
+    Text text;
+    Text* outer = std::exchange(out_, &text);
+    work();
+    out_ = outer;
+    return Value(std::move(text));
+  }
+
+  Value evaluate(const Expression* expression);
+  Value evaluate(const Literal& node) { return node.value.borrowed(); }
+  Value evaluate(const Variable& node) { return scopes_.get(node.symbol); }
+  Value evaluate(const SequenceLiteral& node);
+  Value evaluate(const DictLiteral& node);
+  Value evaluate(const Attribute& node);
+  Value evaluate(const Subscript& node);
+  Value evaluate(const Slice& node);
+  Value evaluate(const Unary& node);
+  Value evaluate(const Binary& node);
+  Value evaluate(const ShortCircuit& node);
+  Value evaluate(const Comparison& node);
+  Value evaluate(const Conditional& node);
+  Value evaluate(const Call& node);
+  Value evaluate(const Filter& node);
+  Value evaluate(const Unknown& node);
+  Value evaluate(const Capture& node);
+  Value evaluate(const MacroLiteral& node);
+  Arguments evaluate(const std::vector<CallArgument>& nodes);
+
+  Value call_macro(const MacroLiteral& macro, Scopes::Id definition, const Arguments& arguments);
+  void bind_parameters(const MacroLiteral& macro, const Arguments& arguments);
+  void bind_extra_arguments(const MacroLiteral& macro, const Arguments& arguments);
+
+  const Program& program_;
+  Globals globals_;
+  Scopes scopes_;
+  Text output_;
+  Text* out_ = &output_;
+  Jump jump_ = Jump::none;  // bodies stop while one is on its way to its loop
+};
+
+}  // namespace baton::jinja

@@ -1,0 +1,43 @@
+#include "scopes.h"
+
+namespace baton::jinja {
+
+Scopes::Guard::Guard(Scopes& scopes, Id parent) : scopes_(scopes) {
+  std::vector<Scope>& open = scopes.scopes_;
+  if (parent.index >= open.size() || open[parent.index].serial != parent.serial) {
+    throw_invalid("a macro is called after the end of the block that defined it");
+  }
+  open.push_back({open.back().end, open.back().end, parent.index, ++scopes.opened_});
+}
+
+Scopes::Guard::~Guard() {
+  while (scopes_.bindings_.size() > scopes_.scopes_.back().begin) scopes_.bindings_.pop_back();
+  scopes_.scopes_.pop_back();
+}
+
+const Value& Scopes::get(Symbol symbol) const {
+  for (std::size_t index = scopes_.size() - 1; index > 0; index = scopes_[index].parent) {
+    for (std::size_t at = scopes_[index].begin; at < scopes_[index].end; ++at) {
+      if (bindings_[at].symbol == symbol) return bindings_[at].value;
+    }
+  }
+  return outermost_[symbol];
+}
+
+void Scopes::set(Symbol symbol, Value value) {
+  if (scopes_.size() == 1) {
+    outermost_[symbol] = std::move(value);
+    return;
+  }
+  Scope& scope = scopes_.back();
+  std::size_t at = scope.begin;
+  while (at < scope.end && bindings_[at].symbol != symbol) ++at;
+  if (at < scope.end) {
+    bindings_[at].value = std::move(value);
+  } else {
+    bindings_.emplace_back(symbol, std::move(value));
+    ++scope.end;
+  }
+}
+
+}  // namespace baton::jinja

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "baton/jinja/value.h"
+
+#include "syntax.h"
+
+namespace baton::jinja {
+
+// The variables of one rendering. Scopes open and close like a stack, and a lookup goes from the
+// newest through its parents, which for a macro are those of the place that defined it.
+class Scopes {
+ public:
+  struct Id {
+    std::size_t index = 0;
+    std::uint64_t serial = 0;  // tells a scope from a later one with the same index
+  };
+
+  // Keeps a scope open while it lives.
+  class Guard {
+   public:
+    explicit Guard(Scopes& scopes) : Guard(scopes, scopes.current()) {}
+    // Throws if the parent has been closed.
+    Guard(Scopes& scopes, Id parent);
+    Guard(const Guard&) = delete;
+    ~Guard();
+
+   private:
+    Scopes& scopes_;
+  };
+
+  // The outermost scope has a value for every symbol.
+  explicit Scopes(std::vector<Value> outermost) : outermost_(std::move(outermost)), scopes_(1) {}
+
+  Id current() const { return {scopes_.size() - 1, scopes_.back().serial}; }
+  const Value& get(Symbol symbol) const;
+  // Sets the variable in the current scope.
+  void set(Symbol symbol, Value value);
+
+ private:
+  struct Binding {
+    Symbol symbol = 0;
+    Value value;
+  };
+
+  // Its bindings are [begin, end).
+  struct Scope {
+    std::size_t begin = 0;
+    std::size_t end = 0;
+    std::size_t parent = 0;
+    std::uint64_t serial = 0;
+  };
+
+  std::vector<Value> outermost_;
+  std::vector<Scope> scopes_;
+  std::vector<Binding> bindings_;
+  std::uint64_t opened_ = 0;
+};
+
+}  // namespace baton::jinja

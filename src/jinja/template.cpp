@@ -1,0 +1,43 @@
+#include "baton/jinja/template.h"
+
+#include "budget.h"
+#include "content_loops.h"
+#include "interpreter.h"
+#include "parser.h"
+#include "template_error.h"
+
+namespace baton::jinja {
+namespace {
+
+template <class Work>
+auto catching_template_errors(Work work) {
+  return catching([&] {
+    try {
+      return work();
+    } catch (const TemplateError& error) {
+      throw_invalid("{}", error.what());
+    }
+  });
+}
+
+}  // namespace
+
+Result<Template> Template::parse(std::string_view source) {
+  return catching_template_errors([&] {
+    auto program = std::make_shared<Program>();
+    Parser::parse(source, *program);
+    return Template(std::move(program));
+  });
+}
+
+Result<Rendered> Template::render(const Variables& variables, const std::tm& now,
+                                  const Limits& limits) const {
+  const BudgetScope scope(limits);
+  return catching_template_errors([&] { return Interpreter::render(*program_, variables, now); });
+}
+
+bool Template::loops_over_message_content() const {
+  return has_content_loop(*program_);
+}
+
+}  // namespace baton::jinja

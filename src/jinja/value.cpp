@@ -1,0 +1,172 @@
+#include "baton/jinja/value.h"
+
+#include <array>
+
+#include "containers.h"
+#include "instance.h"
+#include "text.h"
+
+namespace baton::jinja {
+
+Value::Value(Text text) : kind_(Kind::string) {
+  auto stored = std::make_shared<Text>(std::move(text));
+  bytes_ = stored->bytes().data();
+  size_ = stored->bytes().size();
+  owner_ = std::move(stored);
+}
+
+Value::Value(List items, Kind kind) : kind_(kind) {
+  auto stored = std::make_shared<List>(std::move(items));
+  items_ = stored->items().data();
+  size_ = stored->size();
+  for (const Value& item : stored->items()) nest_around(item.nesting_);
+  owner_ = std::move(stored);
+}
+
+Value::Value(Dict dict) : kind_(Kind::dict), owner_(std::make_shared<Dict>(std::move(dict))) {
+  for (const auto& [key, value] : as_dict().entries()) {
+    nest_around(std::max(key.nesting_, value.nesting_));
+  }
+}
+
+Value::Value(std::shared_ptr<Instance> instance, int held_nesting)
+    : kind_(Kind::instance), owner_(std::move(instance)) {
+  nest_around(held_nesting);
+}
+
+// Destroying, comparing and printing all recurse through a value.
+void Value::nest_around(int inner_nesting) {
+  if (inner_nesting >= kMaxNesting) {
+    throw_invalid("a value is nested deeper than {} levels", kMaxNesting);
+  }
+  nesting_ = std::max(nesting_, inner_nesting + 1);
+}
+
+Value Value::real(double number) {
+  Value value(Kind::real, 0);
+  value.real_ = number;
+  return value;
+}
+
+Value Value::string(std::string_view text, Origin origin) {
+  Text stored;
+  stored.append(text, origin);
+  return Value(std::move(stored));
+}
+
+Value Value::list(std::vector<Value> items) {
+  List list;
+  for (Value& item : items) list.add(std::move(item));
+  return Value(std::move(list));
+}
+
+Value Value::object(std::vector<std::pair<std::string, Value>> members) {
+  Dict dict;
+  for (auto& [key, value] : members) dict.set(string(key), std::move(value));
+  return Value(std::move(dict));
+}
+
+Value Value::from_json(Json json, Origin origin) {
+  switch (json.type()) {
+    case Json::Type::missing:
+      return {};
+    case Json::Type::null:
+      return none();
+    case Json::Type::boolean:
+      return boolean(*json.boolean());
+    case Json::Type::integer:
+      if (const auto number = json.integer()) return integer(*number);
+      return {Kind::large_integer, static_cast<std::int64_t>(*json.unsigned_integer())};
+    case Json::Type::real:
+      return real(*json.number());
+    case Json::Type::string:
+      return string(*json.string(), origin);
+    case Json::Type::array: {
+      List list;
+      for (const Json item : json.items()) list.add(from_json(item, origin));
+      return Value(std::move(list));
+    }
+    case Json::Type::object: {
+      Dict dict;
+      for (const auto& [key, value] : json.members()) {
+        dict.set(string(key, origin), from_json(value, origin));
+      }
+      return Value(std::move(dict));
+    }
+  }
+  std::unreachable();
+}
+
+Value Value::missing(const Value& name) {
+  Value value = name.is_string() ? name.with_markup(false) : Value();
+  value.kind_ = Kind::undefined;
+  return value;
+}
+
+std::string_view Value::type_name() const {
+  constexpr std::array<std::string_view, 14> kNames{
+      "undefined", "None",  "bool",      "int",         "int",        "float",     "str",
+      "list",      "tuple", "dict_keys", "dict_values", "dict_items", "generator", "dict"};
+  return is(Kind::instance) ? as_instance().type_name() : kNames.at(std::to_underlying(kind_));
+}
+
+double Value::as_real() const {
+  if (is(Kind::real)) return real_;
+  if (is(Kind::large_integer)) return static_cast<double>(static_cast<std::uint64_t>(integer_));
+  return static_cast<double>(integer_);
+}
+
+Value Value::substring(std::string_view part) const {
+  Value value = *this;
+  value.bytes_ = part.data();
+  value.size_ = part.size();
+  return value;
+}
+
+Value Value::sublist(std::span<const Value> part, Kind kind) const {
+  Value value = *this;
+  value.kind_ = kind;
+  value.items_ = part.data();
+  value.size_ = part.size();
+  return value;
+}
+
+Value Value::followed_by(const Value& tail) const {
+  auto& whole = *static_cast<Text*>(owner_.get());
+  const bool ends_its_text = size_ > 0 && bytes_ + size_ == std::to_address(whole.bytes().end());
+  if (is_extensible_ && ends_its_text && tail.size_ <= whole.room()) {
+    // Other values that share the text do not see past their own ends, and no byte moves.
+    whole.append(tail);
+    return substring({bytes_, size_ + tail.size_});
+  }
+  constexpr std::size_t kSpareBytes = 128;
+  Text joined;
+  joined.reserve(size_ + size_ / 2 + tail.size_ + kSpareBytes);
+  joined.append(*this);
+  joined.append(tail);
+  Value value(std::move(joined));
+  value.is_markup_ = is_markup_;
+  value.is_extensible_ = true;
+  return value;
+}
+
+Value Value::with_markup(bool is_markup) const {
+  Value value = *this;
+  value.is_markup_ = is_markup;
+  return value;
+}
+
+Value Value::consume(std::size_t max_items) const {
+  return sublist(static_cast<List*>(owner_.get())->consume(max_items), Kind::list);
+}
+
+Value Value::borrowed() const {
+  Value value(kind_, integer_);
+  value.is_markup_ = is_markup_;
+  value.nesting_ = nesting_;
+  value.size_ = size_;
+  value.owner_ = std::shared_ptr<void>(std::shared_ptr<void>(), owner_.get());
+  return value;
+}
+
+}  // namespace baton::jinja

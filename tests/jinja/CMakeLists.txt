@@ -1,0 +1,1 @@
+baton_test(jinja real_templates_test.cpp)
