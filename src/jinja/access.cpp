@@ -70,9 +70,10 @@ Value character_at(const Value& string, std::int64_t index) {
   return {};
 }
 
-Value item_at(std::span<const Value> items, std::int64_t index) {
+Value item_at(const Value& list, std::int64_t index) {
+  const std::span<const Value> items = list.items();
   if (index < 0) index += std::ssize(items);
-  return index >= 0 && index < std::ssize(items) ? items[index] : Value();
+  return index >= 0 && index < std::ssize(items) ? list.copy_of_part(items[index]) : Value();
 }
 
 }  // namespace
@@ -80,7 +81,7 @@ Value item_at(std::span<const Value> items, std::int64_t index) {
 Value get_attribute(const Value& object, const Value& name) {
   if (object.is(Kind::dict) && find_method(object, name.text()) == nullptr) {
     const Value* value = object.as_dict().find(name);
-    return value != nullptr ? *value : Value::missing(name);
+    return value != nullptr ? object.copy_of_part(*value) : Value::missing(name);
   }
   return get_own_attribute(object, name);
 }
@@ -104,13 +105,13 @@ Value get_own_attribute(const Value& object, const Value& name) {
 
 Value get_item(const Value& object, const Value& key) {
   if (object.is(Kind::dict)) {
-    if (const Value* value = object.as_dict().find(key)) return *value;
+    if (const Value* value = object.as_dict().find(key)) return object.copy_of_part(*value);
   }
   if (key.is_string()) return get_own_attribute(object, key);
   require_defined(object);
   if (!key.is_integer()) return {};
   if (object.is_string()) return character_at(object, key.as_integer());
-  return object.is_list_or_tuple() ? item_at(object.items(), key.as_integer()) : Value();
+  return object.is_list_or_tuple() ? item_at(object, key.as_integer()) : Value();
 }
 
 Value get_slice(const Value& object, const Value& start, const Value& stop, const Value& step) {

@@ -26,13 +26,11 @@ void add_keywords(Arguments& arguments, const Dict& dict) {
 
 }  // namespace
 
-Value Interpreter::evaluate(const Expression* expression) {
-  try {
+Value Interpreter::evaluate_node(const Expression& expression) {
+  return at_line(expression.line, [&] {
     const DepthGuard guard;
-    return std::visit([this](const auto& node) { return evaluate(node); }, expression->node);
-  } catch (const Failure& failure) {
-    throw TemplateError(expression->line, failure.what());
-  }
+    return std::visit([this](const auto& node) { return evaluate(node); }, expression.node);
+  });
 }
 
 Value Interpreter::evaluate(const SequenceLiteral& node) {
@@ -51,10 +49,16 @@ Value Interpreter::evaluate(const DictLiteral& node) {
 }
 
 Value Interpreter::evaluate(const Attribute& node) {
-  return get_attribute(evaluate(node.object), node.name.borrowed());
+  return with_value(node.object, [&](const Value& object) {
+    return get_attribute(object, node.name.borrowed());
+  });
 }
 
 Value Interpreter::evaluate(const Subscript& node) {
+  if (const auto* key = node.key->as<Literal>()) {
+    return with_value(node.object,
+                      [&](const Value& object) { return get_item(object, evaluate(*key)); });
+  }
   const Value object = evaluate(node.object);
   return get_item(object, evaluate(node.key));
 }
@@ -83,12 +87,13 @@ Value Interpreter::evaluate(const ShortCircuit& node) {
 
 Value Interpreter::evaluate(const Comparison& node) {
   Value left = evaluate(node.first);
-  for (const auto& [holds, operand] : node.rest) {
+  for (const auto* link = node.rest.data();; ++link) {
+    const auto& [relation, operand] = *link;
     Value right = evaluate(operand);
-    if (!holds(left, right)) return Value::boolean(false);
+    const bool holds = relation(left, right);
+    if (!holds || link == &node.rest.back()) return Value::boolean(holds);
     left = std::move(right);
   }
-  return Value::boolean(true);
 }
 
 Value Interpreter::evaluate(const Conditional& node) {

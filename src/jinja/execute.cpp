@@ -6,6 +6,13 @@
 #include "template_error.h"
 
 namespace baton::jinja {
+namespace {
+
+bool is_plain_string(const Value& value) {
+  return value.is_string() && !value.is_markup();
+}
+
+}  // namespace
 
 Rendered Interpreter::render(const Program& program, const Variables& variables,
                              const std::tm& now) {
@@ -30,19 +37,38 @@ std::vector<Value> Interpreter::initial_values(const Variables& variables) {
 
 void Interpreter::execute(const Body& body) {
   for (const Statement* statement : body) {
-    try {
+    at_line(statement->line, [&] {
       const DepthGuard guard;
       std::visit([this](const auto& node) { execute(node); }, statement->node);
-    } catch (const Failure& failure) {
-      throw TemplateError(statement->line, failure.what());
-    }
+    });
     if (jump_ != Jump::none) return;
   }
 }
 
 void Interpreter::execute(const Print& node) {
-  const Value value = evaluate(node.value);
-  if (jump_ == Jump::none) print(*out_, value);
+  const std::size_t first = pieces_.size();
+  evaluate_in_pieces(node.value, first);
+  if (jump_ == Jump::none) {
+    for (const Value& piece : std::span(pieces_).subspan(first)) print(*out_, piece);
+  }
+  pieces_.resize(first);
+}
+
+// Leaves the value in `pieces_`, from `first` on. A sum of plain strings is left as its terms:
+// most templates print `header + content + footer`, and this saves building that string.
+void Interpreter::evaluate_in_pieces(const Expression* expression, std::size_t first) {
+  const auto* sum = expression->as<Binary>();
+  if (sum == nullptr || sum->apply != add) return pieces_.push_back(evaluate(expression));
+  const DepthGuard guard;
+  evaluate_in_pieces(sum->left, first);
+  Value term = evaluate(sum->right);
+  if (!is_plain_string(pieces_.back()) || !is_plain_string(term)) {
+    Value total = pieces_[first];
+    for (const Value& piece : std::span(pieces_).subspan(first + 1)) total = add(total, piece);
+    pieces_.resize(first);
+    term = at_line(expression->line, [&] { return add(total, term); });
+  }
+  pieces_.push_back(std::move(term));
 }
 
 void Interpreter::execute(const Set& node) {
@@ -88,10 +114,10 @@ void Interpreter::run_loop(const For& node, const Value& iterable, Scopes::Id ou
 
   // In Jinja, `else` runs unless some pass reached the end of the body.
   bool completed_a_pass = false;
-  while (const Value* item = loop.advance()) {
+  while (std::optional<Value> item = loop.advance()) {
     spend_steps(1);
     const Scopes::Guard scope(scopes_, outer);
-    assign(*node.target, *item);
+    assign(*node.target, std::move(*item));
     if (node.loop) scopes_.set(*node.loop, loop.variable());
     execute(node.body);
     completed_a_pass = completed_a_pass || jump_ == Jump::none;

@@ -52,7 +52,7 @@ FieldFormat take_percent_format(std::string_view& text) {
     if (flag == '-') format.align = '<';
     if (flag == '0' && format.align != '<') format.align = '=';
     if (flag == '+' || (flag == ' ' && format.sign == 0)) format.sign = flag;
-    if (flag == '#') format.shows_base = true;
+    if (flag == '#') format.is_alternate = true;
   }
   format.width = take_number(text);
   take_precision(text, format);
@@ -79,16 +79,17 @@ FieldFormat parse_brace_format(const Value& pattern, std::string_view text) {
   std::string_view after_fill = text;
   const std::string_view fill = text.empty() ? text : take_character(after_fill).bytes;
   format.align = take_one_of(after_fill, kAlignments);
-  if (format.align != 0) {
+  const bool has_fill = format.align != 0;
+  if (has_fill) {
     format.fill = pattern.substring(fill);
     text = after_fill;
   } else {
     format.align = take_one_of(text, kAlignments);
   }
   format.sign = take_one_of(text, "+- ");
-  format.shows_base = take_one_of(text, "#") != 0;
+  format.is_alternate = take_one_of(text, "#") != 0;
   if (take_one_of(text, "0") != 0) {
-    format.fill = Value::string("0");
+    if (!has_fill) format.fill = Value::string("0");
     if (format.align == 0) format.align = '=';
   }
   format.width = take_number(text);

@@ -10,25 +10,38 @@
 namespace baton::jinja {
 namespace {
 
-// Enough to write any double exactly.
-constexpr std::int64_t kMaxPrecision = 1100;
+// Far past the digits that a double holds.
+constexpr std::int64_t kMaxPrecision = 400;
 constexpr std::string_view kIntegerTypes = "dboxX";
 
-std::string integer_digits(std::int64_t number, char type) {
+std::string integer_digits(std::int64_t number, const FieldFormat& format) {
   const auto bits = static_cast<std::uint64_t>(number);
-  return fmt::format(fmt::runtime(fmt::format("{{:{}}}", type)), number < 0 ? 0 - bits : bits);
+  const std::string pattern = fmt::format(
+      "{{:0{}{}}}", std::max<std::int64_t>(format.precision.value_or(1), 1), format.type);
+  return fmt::format(fmt::runtime(pattern), number < 0 ? 0 - bits : bits);
+}
+
+// Like the type g, but always with a digit after the point, which makes the exponent come sooner.
+std::string general_digits(double magnitude, std::int64_t precision) {
+  precision = std::max<std::int64_t>(precision, 1);
+  const std::string digits = fmt::format("{:.{}g}", magnitude, precision);
+  const bool fits = digits.contains('.') || digits.contains('e') || std::ssize(digits) < precision;
+  if (fits || !std::isfinite(magnitude)) return with_fraction(digits);
+  const std::size_t significant = digits.find_last_not_of('0') + 1;
+  return fmt::format("{:.{}e}", magnitude, std::max<std::size_t>(significant, 1) - 1);
 }
 
 std::string real_digits(double magnitude, const FieldFormat& format) {
   if (format.type == 0 && !format.precision) return real_to_string(magnitude);
   const std::int64_t precision = format.precision.value_or(6);
-  if (precision > kMaxPrecision) throw_invalid("a precision is above {}", kMaxPrecision);
   if (format.type == '%') return fmt::format("{:.{}f}%", magnitude * 100, precision);
-  if (format.type == 0) return with_fraction(fmt::format("{:.{}g}", magnitude, precision));
+  if (format.type == 0) return general_digits(magnitude, precision);
   if (!std::string_view("eEfFgG").contains(format.type)) {
     throw_invalid("the format '{}' does not suit this number", format.type);
   }
-  return fmt::format(fmt::runtime(fmt::format("{{:.{}{}}}", precision, format.type)), magnitude);
+  const std::string pattern =
+      fmt::format("{{:{}.{}{}}}", format.is_alternate ? "#" : "", precision, format.type);
+  return fmt::format(fmt::runtime(pattern), magnitude);
 }
 
 void group_thousands(std::string& digits, char separator) {
@@ -47,9 +60,10 @@ Value align(const Value& text, const FieldFormat& format, char fallback) {
 }
 
 Value format_number(const Value& number, FieldFormat format) {
+  if (format.precision > kMaxPrecision) throw_invalid("a precision is above {}", kMaxPrecision);
   if (format.type == 0 && number.is_integer()) format.type = 'd';
   const bool as_integer = number.is_integer() && kIntegerTypes.contains(format.type);
-  std::string digits = as_integer ? integer_digits(number.as_integer(), format.type)
+  std::string digits = as_integer ? integer_digits(number.as_integer(), format)
                                   : real_digits(std::abs(number.as_real()), format);
   if (format.grouping != 0) group_thousands(digits, format.grouping);
 
@@ -59,7 +73,7 @@ Value format_number(const Value& number, FieldFormat format) {
   } else if (format.sign == '+' || format.sign == ' ') {
     prefix = format.sign;
   }
-  if (as_integer && format.shows_base && format.type != 'd') prefix += {'0', format.type};
+  if (as_integer && format.is_alternate && format.type != 'd') prefix += {'0', format.type};
 
   if (format.align != '=') return align(Value::string(prefix + digits), format, '>');
   format.width -= std::ssize(prefix);

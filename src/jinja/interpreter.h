@@ -31,6 +31,7 @@ class Interpreter {
   void execute(const For& node);
   void execute(const With& node);
   void execute(Jump jump) { jump_ = jump; }
+  void evaluate_in_pieces(const Expression* expression, std::size_t first);
   void run_loop(const For& node, const Value& iterable, Scopes::Id outer, std::int64_t depth);
   void assign(const Expression& target, Value value);
 
@@ -44,7 +45,22 @@ class Interpreter {
     return Value(std::move(text));
   }
 
-  Value evaluate(const Expression* expression);
+  Value evaluate(const Expression* expression) {
+    // Half of all expressions are these two, which can neither fail nor recurse.
+    if (const auto* literal = expression->as<Literal>()) return evaluate(*literal);
+    if (const auto* variable = expression->as<Variable>()) return evaluate(*variable);
+    return evaluate_node(*expression);
+  }
+
+  // Spares a variable the copy that `evaluate` makes. `use` gets a reference that lasts only until
+  // the next variable is set.
+  template <class Use>
+  Value with_value(const Expression* expression, Use use) {
+    const auto* variable = expression->as<Variable>();
+    return variable != nullptr ? use(scopes_.get(variable->symbol)) : use(evaluate(expression));
+  }
+
+  Value evaluate_node(const Expression& expression);
   Value evaluate(const Literal& node) { return node.value.borrowed(); }
   Value evaluate(const Variable& node) { return scopes_.get(node.symbol); }
   Value evaluate(const SequenceLiteral& node);
@@ -73,7 +89,8 @@ class Interpreter {
   Scopes scopes_;
   Text output_;
   Text* out_ = &output_;
-  Jump jump_ = Jump::none;  // bodies stop while one is on its way to its loop
+  std::vector<Value> pieces_;  // a stack of what is about to be printed
+  Jump jump_ = Jump::none;     // bodies stop while one is on its way to its loop
 };
 
 }  // namespace baton::jinja

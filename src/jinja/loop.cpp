@@ -41,8 +41,10 @@ Loop::~Loop() {
   if (handle_) handle_->detach();
 }
 
-const Value* Loop::advance() {
-  return item_at(visited_++);
+std::optional<Value> Loop::advance() {
+  const Value* item = item_at(visited_++);
+  if (item == nullptr) return std::nullopt;
+  return candidates_.copy_of_part(*item);
 }
 
 Value Loop::variable() {

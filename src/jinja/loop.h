@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "baton/jinja/value.h"
 
@@ -23,8 +24,8 @@ class Loop {
   Loop(const Loop&) = delete;
   ~Loop();
 
-  // Moves to the next item and returns it. Null at the end.
-  const Value* advance();
+  // Moves to the next item and returns it. Nothing at the end.
+  std::optional<Value> advance();
   // The variable `loop`. Using it after the loop has ended is an error.
   Value variable();
 

@@ -15,15 +15,6 @@ Scopes::Guard::~Guard() {
   scopes_.scopes_.pop_back();
 }
 
-const Value& Scopes::get(Symbol symbol) const {
-  for (std::size_t index = scopes_.size() - 1; index > 0; index = scopes_[index].parent) {
-    for (std::size_t at = scopes_[index].begin; at < scopes_[index].end; ++at) {
-      if (bindings_[at].symbol == symbol) return bindings_[at].value;
-    }
-  }
-  return outermost_[symbol];
-}
-
 void Scopes::set(Symbol symbol, Value value) {
   if (scopes_.size() == 1) {
     outermost_[symbol] = std::move(value);

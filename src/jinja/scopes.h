@@ -35,7 +35,17 @@ class Scopes {
   explicit Scopes(std::vector<Value> outermost) : outermost_(std::move(outermost)), scopes_(1) {}
 
   Id current() const { return {scopes_.size() - 1, scopes_.back().serial}; }
-  const Value& get(Symbol symbol) const;
+
+  const Value& get(Symbol symbol) const {
+    for (const Scope* scope = &scopes_.back(); scope != scopes_.data();
+         scope = &scopes_[scope->parent]) {
+      for (std::size_t at = scope->begin; at < scope->end; ++at) {
+        if (bindings_[at].symbol == symbol) return bindings_[at].value;
+      }
+    }
+    return outermost_[symbol];
+  }
+
   // Sets the variable in the current scope.
   void set(Symbol symbol, Value value);
 

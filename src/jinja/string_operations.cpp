@@ -1,5 +1,6 @@
 #include "string_operations.h"
 
+#include <algorithm>
 #include <cstring>
 #include <optional>
 
@@ -182,6 +183,12 @@ Value indentation(const Value& width) {
 }
 
 Value to_lower(const Value& string) {
+  // Templates lower the case of every role, and sorting that of every key.
+  spend_on_bytes(string.text().size());
+  const auto may_change = [](unsigned char byte) {
+    return byte >= 0x80 || (byte >= 'A' && byte <= 'Z');
+  };
+  if (std::ranges::none_of(string.text(), may_change)) return string;
   return change_case(string, [](std::string_view, char32_t) { return Case::lower; });
 }
 

@@ -1,9 +1,10 @@
 #pragma once
 
 #include <stdexcept>
+#include <string>
 #include <string_view>
 
-#include <fmt/core.h>
+#include "baton/base/error.h"
 
 namespace baton::jinja {
 
@@ -15,5 +16,14 @@ class TemplateError : public std::runtime_error {
   TemplateError(int line, std::string_view message)
       : std::runtime_error(fmt::format("line {}: {}", line, message)) {}
 };
+
+template <class Work>
+auto at_line(int line, Work work) {
+  try {
+    return work();
+  } catch (const Failure& failure) {
+    throw TemplateError(line, failure.what());
+  }
+}
 
 }  // namespace baton::jinja

@@ -15,7 +15,7 @@ void Text::append(std::string_view bytes, Origin origin) {
   if (bytes.empty()) return;
   spend_on_bytes(bytes.size());
   const ByteRange range{bytes_.size(), bytes_.size() + bytes.size()};
-  reserve(range.end);
+  if (bytes.size() > room()) reserve(range.end);
   bytes_ += bytes;
   if (origin == Origin::user) mark_as_user_text(range);
 }
@@ -48,9 +48,7 @@ void Text::mark_as_user_text(ByteRange range) {
     user_text_.back().end = range.end;
     return;
   }
-  constexpr std::size_t kFirstCapacity = 2;  // a role and its content
   charge_.add(sizeof(ByteRange));
-  user_text_.reserve(kFirstCapacity);
   user_text_.push_back(range);
 }
 

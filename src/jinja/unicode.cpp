@@ -31,6 +31,14 @@ bool is_cased(char32_t code) {
   return is_lower(code) || is_upper(code) || category(code) == UTF8PROC_CATEGORY_LT;
 }
 
+char to_ascii_case(Case wanted, char byte) {
+  constexpr char kCaseBit = 'a' - 'A';
+  const auto lower = static_cast<char>(byte | kCaseBit);
+  if (lower < 'a' || lower > 'z') return byte;
+  return wanted == Case::lower || wanted == Case::folded ? lower
+                                                         : static_cast<char>(lower - kCaseBit);
+}
+
 std::string to_simple_case(Case wanted, utf8proc_int32_t code) {
   if (wanted == Case::lower) code = utf8proc_tolower(code);
   if (wanted == Case::upper) code = utf8proc_toupper(code);
@@ -163,6 +171,7 @@ std::string_view without_trailing_space(std::string_view text) {
 std::string to_case(Case wanted, std::string_view before, Character character,
                     std::string_view after) {
   const auto code = static_cast<utf8proc_int32_t>(character.code);
+  if (character.code < 0x80) return {to_ascii_case(wanted, character.bytes[0])};
   if (character.code == kReplacement) return std::string(character.bytes);
   if (wanted == Case::lower && character.code == kCapitalSigma) {
     const bool word_goes_on = !after.empty() && is_cased(first_character(after).code);

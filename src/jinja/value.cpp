@@ -160,13 +160,4 @@ Value Value::consume(std::size_t max_items) const {
   return sublist(static_cast<List*>(owner_.get())->consume(max_items), Kind::list);
 }
 
-Value Value::borrowed() const {
-  Value value(kind_, integer_);
-  value.is_markup_ = is_markup_;
-  value.nesting_ = nesting_;
-  value.size_ = size_;
-  value.owner_ = std::shared_ptr<void>(std::shared_ptr<void>(), owner_.get());
-  return value;
-}
-
 }  // namespace baton::jinja

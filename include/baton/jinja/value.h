@@ -81,7 +81,7 @@ class Value {
   // Each of these needs a value of the matching kind.
   std::int64_t as_integer() const { return integer_; }
   double as_real() const;  // any number
-  std::string_view text() const { return {size_ == 0 ? "" : bytes_, size_}; }
+  std::string_view text() const { return {bytes_, size_}; }
   const Text& whole_text() const { return *static_cast<const Text*>(owner_.get()); }
   std::span<const Value> items() const { return {items_, size_}; }
   const Dict& as_dict() const { return *static_cast<const Dict*>(owner_.get()); }
@@ -97,11 +97,24 @@ class Value {
   // Uses up the next items of a generator, and returns them as a list.
   Value consume(std::size_t max_items) const;
   // A copy that counts no references, so that threads do not contend. It must not outlive this.
-  Value borrowed() const;
+  Value borrowed() const {
+    return {*this, std::shared_ptr<void>(std::shared_ptr<void>(), owner_.get())};
+  }
+  // A copy of something in this container. It is borrowed if the container is.
+  Value copy_of_part(const Value& part) const {
+    return owner_.use_count() == 0 ? part.borrowed() : part;
+  }
   bool is_same_object(const Value& other) const { return owner_ == other.owner_; }
 
  private:
   Value(Kind kind, std::int64_t number) : kind_(kind), integer_(number) {}
+  Value(const Value& other, std::shared_ptr<void> owner)
+      : kind_(other.kind_),
+        is_markup_(other.is_markup_),
+        nesting_(other.nesting_),
+        integer_(other.integer_),
+        size_(other.size_),
+        owner_(std::move(owner)) {}
   void nest_around(int inner_nesting);
 
   Kind kind_ = Kind::undefined;
