@@ -19,14 +19,16 @@ include(cmake/Modules.cmake)
 set(BATON_MODULES
     base
     generation
+    tokenizer
+    jinja
+    chat
+    api
     routing
     engines
     net
     hub
     fleet
     transfer
-    tokenizer
-    jinja
 )
 
 foreach(module IN LISTS BATON_MODULES)

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "baton/generation/sampling.h"
+#include "baton/tokenizer/stream_decoder.h"
+
+namespace baton::chat {
+
+struct TextOptions {
+  std::vector<std::string> stop_strings;
+  bool skip_special_tokens = true;
+  bool continues_prompt = false;  // as a completion does, and a chat reply does not
+};
+
+// Turns output ids into the text that the client may see: whole characters, and nothing of a stop
+// string or stop token. Only what could still become a stop string is held back.
+class ReplyText {
+ public:
+  // `options` and `sampling` must outlive this.
+  ReplyText(const tokenizer::Tokenizer& tokenizer, const TextOptions& options,
+            const generation::Sampling& sampling);
+
+  // Tokens after a stop are ignored.
+  void push(std::span<const TokenId> tokens, std::string& out);
+  // Releases what was held back, at the end of the output.
+  void finish(std::string& out);
+
+  bool stopped() const { return stopped_; }
+  // Up to and including the token that stopped it.
+  std::size_t token_count() const { return token_count_; }
+
+ private:
+  void release_safe_text(std::string& out);
+
+  tokenizer::StreamDecoder decoder_;
+  const TextOptions& options_;
+  const generation::Sampling& sampling_;
+  std::string held_;
+  std::size_t token_count_ = 0;
+  bool stopped_ = false;
+};
+
+}  // namespace baton::chat

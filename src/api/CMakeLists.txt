@@ -1,0 +1,3 @@
+baton_module(api
+  SOURCES openai_options.cpp openai_prompt.cpp openai_reply.cpp
+  USES chat)

@@ -1,0 +1,94 @@
+#include <algorithm>
+#include <array>
+
+#include "baton/api/openai_request.h"
+#include "baton/base/text.h"
+
+namespace baton::api {
+namespace {
+
+// Templates build control tokens from the role, so it cannot be free text.
+constexpr std::array<std::string_view, 5> kRoles{"system", "developer", "user", "assistant",
+                                                 "tool"};
+
+// Calls `read` with each entry of the list `key`, which must all be objects.
+template <class Read>
+auto read_each(const JsonFields& parent, std::string_view key, Read read) {
+  std::vector<std::invoke_result_t<Read, JsonFields>> results;
+  for (const Json& item : parent.array(key)) {
+    results.push_back(
+        read(JsonFields(item, fmt::format("{}[{}]", parent.path_of(key), results.size()))));
+  }
+  return results;
+}
+
+std::string_view read_text_part(const JsonFields& part) {
+  const std::string_view type = part.string("type").value_or("text");
+  if (type == "refusal") return part.required_string("refusal");
+  if (type != "text" && type != "input_text" && type != "output_text") {
+    part.reject("type", fmt::format("is '{}', and this server takes only text", excerpt(type)));
+  }
+  return part.required_string("text");
+}
+
+chat::ToolCall read_tool_call(const JsonFields& call) {
+  const JsonFields function(call["function"], call.path_of("function"));
+  return {.id = call.string("id"),
+          .name = function.required_string("name"),
+          .arguments = function["arguments"]};
+}
+
+chat::Message read_message(const JsonFields& fields) {
+  chat::Message message{.role = fields.required_string("role"), .name = fields.string("name")};
+  if (std::ranges::count(kRoles, message.role) == 0) {
+    fields.reject("role", fmt::format("must be one of {}", comma_list(kRoles)));
+  }
+
+  if (fields["content"].is_array()) {
+    message.text_parts = read_each(fields, "content", read_text_part);
+  } else if (const auto text = fields.string("content")) {
+    message.text_parts = {*text};
+  }
+
+  if (message.role == "tool") message.tool_call_id = fields.string("tool_call_id");
+  if (message.role == "assistant") {
+    message.tool_calls = read_each(fields, "tool_calls", read_tool_call);
+    message.reasoning = fields.string("reasoning");
+    if (!message.reasoning) message.reasoning = fields.string("reasoning_content");
+  }
+  return message;
+}
+
+Prompt read_completion_prompt(const JsonFields& body, const chat::Model& model) {
+  if (!body["prompt"].is_array()) return body.required_string("prompt");
+  const std::vector<Json> items = body.array("prompt");
+  if (items.empty() || items[0].number()) return body.token_ids("prompt", model.vocab_size());
+  // Some clients wrap a single prompt in a list.
+  if (items.size() == 1 && items[0].string()) return *items[0].string();
+  body.reject("prompt", "must be one text or one list of token ids; batches are not supported");
+}
+
+}  // namespace
+
+chat::Conversation read_conversation(const JsonFields& body) {
+  chat::Conversation conversation{.messages = read_each(body, "messages", read_message),
+                                  .tools = body.array("tools")};
+  if (conversation.messages.empty()) body.reject("messages", "must hold at least one message");
+
+  for (const char* key : {"reasoning_effort", "documents"}) {
+    if (body[key].is_set()) conversation.template_arguments.emplace_back(key, body[key]);
+  }
+  if (body.object("chat_template_kwargs")) {
+    std::ranges::copy(body["chat_template_kwargs"].members(),
+                      std::back_inserter(conversation.template_arguments));
+  }
+  conversation.add_generation_prompt = body.boolean("add_generation_prompt").value_or(true);
+  return conversation;
+}
+
+Prompt read_prompt(Endpoint endpoint, const JsonFields& body, const chat::Model& model) {
+  if (endpoint == Endpoint::chat) return read_conversation(body);
+  return read_completion_prompt(body, model);
+}
+
+}  // namespace baton::api

@@ -1,0 +1,1 @@
+baton_test(chat reply_text_test.cpp)

@@ -1,0 +1,97 @@
+#include "baton/chat/reply_text.h"
+
+#include <random>
+
+#include <gtest/gtest.h>
+
+#include "support/temp_dir.h"
+
+namespace baton::chat {
+namespace {
+
+using Pieces = std::vector<std::string>;
+
+enum Token : TokenId { e, nd, bang_more, a, b, ab, lead_byte, tail_byte, end };
+
+class Reply : public testing::Test {
+ protected:
+  static tokenizer::Tokenizer load() {
+    const test::TempDir folder;
+    // In a byte-level vocabulary, Ã and © are the two bytes of é.
+    folder.write("tokenizer.json", R"({
+      "added_tokens": [{"id": 8, "content": "<end>", "special": true}],
+      "decoder": {"type": "ByteLevel"},
+      "model": {"type": "BPE", "merges": [], "vocab":
+        {"E": 0, "ND": 1, "!more": 2, "a": 3, "b": 4, "ab": 5, "Ã": 6, "©": 7}}})");
+    return value_or_throw(tokenizer::Tokenizer::load(folder.path()));
+  }
+
+  // What each token releases, and then what the end does.
+  Pieces pieces(const std::vector<TokenId>& tokens) {
+    ReplyText text(tokenizer, options, sampling);
+    Pieces out;
+    for (const TokenId token : tokens) text.push(std::vector{token}, out.emplace_back());
+    text.finish(out.emplace_back());
+    counted = text.token_count();
+    return out;
+  }
+
+  tokenizer::Tokenizer tokenizer = load();
+  TextOptions options;
+  generation::Sampling sampling;
+  std::size_t counted = 0;
+};
+
+TEST_F(Reply, ShowsNothingOfAStopStringOrOfWhatFollows) {
+  options.stop_strings = {"END!"};
+  EXPECT_EQ(pieces({a, e, nd, bang_more, b}), (Pieces{"a", "", "", "", "", ""}));
+  EXPECT_EQ(counted, 4U);
+}
+
+TEST_F(Reply, HoldsOnlyWhatCouldBecomeAStopString) {
+  options.stop_strings = {"END!"};
+  EXPECT_EQ(pieces({e, nd, a, e, e, nd}), (Pieces{"", "", "ENDa", "", "E", "", "END"}));
+}
+
+TEST_F(Reply, NeverSplitsACharacter) {
+  options.stop_strings = {"éb"};
+  EXPECT_EQ(pieces({lead_byte, tail_byte, a, lead_byte}), (Pieces{"", "", "éa", "", "\ufffd"}));
+}
+
+TEST_F(Reply, AStopTokenHasNoTextButCounts) {
+  options.stop_strings = {"END!"};
+  sampling.stop_token_ids = {b};
+  EXPECT_EQ(pieces({e, b, a}), (Pieces{"", "E", "", ""}));
+  EXPECT_EQ(counted, 2U);
+}
+
+TEST_F(Reply, NothingStopsItBeforeMinTokens) {
+  options.stop_strings = {"a"};
+  sampling.min_tokens = 2;
+  EXPECT_EQ(pieces({a, a, b, a, b}), (Pieces{"a", "a", "b", "", "", ""}));
+}
+
+TEST_F(Reply, SpecialTokensAreShownOnlyOnRequest) {
+  EXPECT_EQ(pieces({end}), (Pieces{"", ""}));
+  options.skip_special_tokens = false;
+  EXPECT_EQ(pieces({end}), (Pieces{"<end>", ""}));
+}
+
+TEST_F(Reply, EqualsCuttingTheWholeTextAtItsFirstStop) {
+  std::mt19937 random(1);
+  for (int round = 0; round < 2000; ++round) {
+    std::vector<TokenId> tokens(random() % 12);
+    for (TokenId& token : tokens) token = static_cast<TokenId>(a + random() % 3);
+    std::string stop(1 + random() % 5, 'a');
+    for (char& c : stop) c = "ab"[random() % 2];
+    options.stop_strings = {stop};
+
+    std::string joined;
+    for (const std::string& piece : pieces(tokens)) joined += piece;
+    const std::string whole = tokenizer.decode(tokens, true);
+    ASSERT_EQ(joined, whole.substr(0, whole.find(stop))) << whole << " until " << stop;
+  }
+}
+
+}  // namespace
+}  // namespace baton::chat
