@@ -28,6 +28,7 @@ set(BATON_MODULES
     net
     hub
     fleet
+    server
     transfer
 )
 

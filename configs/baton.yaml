@@ -1,0 +1,25 @@
+# Every setting, with its default. Only `models` is required. See docs/configuration.md.
+
+listen: 127.0.0.1:8000        # for clients
+admin_listen: 127.0.0.1:8001  # /metrics and /workers
+log_requests: false
+
+# threads: {io: 2, prepare: 8}  # by default, from the number of cores
+
+limits:
+  body: 64MiB
+
+timeouts:
+  connect: 5s
+  first_token: 10m
+  between_tokens: 5m
+  client_idle: 10m
+  client_stall: 60s
+
+models:
+  - name: smollm2                               # what clients put in `model`
+    path: HuggingFaceTB/SmolLM2-135M-Instruct   # a folder, or a Hugging Face id
+    routing: {policy: predictive}
+    workers:
+      - {url: "http://127.0.0.1:30000", engine: sglang, role: prefill}
+      - {url: "http://127.0.0.1:30100", engine: sglang, role: decode}

@@ -1,0 +1,143 @@
+#include "baton/server/config.h"
+
+#include <algorithm>
+
+#include "baton/base/yaml.h"
+
+namespace baton::server {
+namespace {
+
+constexpr std::int64_t kMaxThreads = 1024;
+
+net::Address checked(const Yaml& node, const Result<net::Address>& address) {
+  if (!address) node.reject(address.error().message);
+  return *address;
+}
+
+net::Address read_url(const Yaml& node, std::string_view scheme) {
+  return checked(node, net::Address::parse_url(node.string(), scheme));
+}
+
+net::Address read_listen(const Yaml& node) {
+  return checked(node, net::Address::parse(node.string()));
+}
+
+fleet::WorkerConfig read_worker(const Yaml& node) {
+  node.allow_keys({"url", "engine", "role", "kv_events", "kv_replay"});
+  fleet::WorkerConfig worker{
+      .address = read_url(node.require("url"), "http"),
+      .engine = node.require("engine").choice<engines::Engine>(engines::kEngineNames),
+      .role = node.require("role").choice<Role>(kRoleNames)};
+  if (const auto events = node.find("kv_events")) worker.kv_events = read_url(*events, "tcp");
+  if (const auto replay = node.find("kv_replay")) worker.kv_replay = read_url(*replay, "tcp");
+  return worker;
+}
+
+std::vector<fleet::WorkerConfig> read_workers(const Yaml& list) {
+  std::vector<fleet::WorkerConfig> workers;
+  for (const Yaml& node : list.items()) {
+    const fleet::WorkerConfig worker = read_worker(node);
+    if (std::ranges::count(workers, worker.address, &fleet::WorkerConfig::address) > 0) {
+      node.reject(fmt::format("{} is listed twice", worker.url()));
+    }
+    workers.push_back(worker);
+  }
+  const auto has = [&](Role role) {
+    return std::ranges::count(workers, role, &fleet::WorkerConfig::role) > 0;
+  };
+  if (has(Role::prefill) != has(Role::decode)) {
+    list.reject("prefill and decode workers work only together: add the other, or use role: both");
+  }
+  return workers;
+}
+
+// A relative folder is relative to the config file, wherever the daemon is started from.
+hub::ModelSource read_source(const Yaml& model, const std::filesystem::path& config_dir) {
+  const Yaml path = model.require("path");
+  const std::filesystem::path folder = config_dir / path.string();
+  std::error_code unreadable;
+  const bool is_folder = std::filesystem::is_directory(folder, unreadable);
+  if (!is_folder && !hub::is_model_id(path.string())) {
+    path.reject(
+        fmt::format("expected a folder or a Hugging Face id like Qwen/Qwen3-8B, and {} is neither",
+                    folder.string()));
+  }
+
+  hub::ModelSource source{.path = is_folder ? folder.string() : path.string()};
+  if (const auto revision = model.find("revision")) {
+    source.revision = revision->string();
+    if (is_folder) revision->reject("applies only to a Hugging Face id, and path is a folder");
+    if (!hub::is_revision(source.revision))
+      revision->reject("expected a commit, or a branch or tag with no slash");
+  }
+  return source;
+}
+
+ModelEntry read_model(const Yaml& node, const std::filesystem::path& config_dir) {
+  node.allow_keys({"name", "path", "revision", "routing", "workers"});
+  ModelEntry model{.name = node.require("name").string(), .source = read_source(node, config_dir)};
+  if (const auto routing = node.find("routing")) {
+    routing->allow_keys({"policy"});
+    if (const auto policy = routing->find("policy")) {
+      model.fleet.policy = policy->choice<routing::Policy>(routing::kPolicyNames);
+    }
+  }
+  model.fleet.workers = read_workers(node.require("workers"));
+  return model;
+}
+
+void read_threads(const Yaml& node, Config& config) {
+  node.allow_keys({"io", "prepare"});
+  if (const auto io = node.find("io")) config.io_threads = io->integer(1, kMaxThreads);
+  if (const auto prepare = node.find("prepare"))
+    config.prepare_threads = prepare->integer(1, kMaxThreads);
+}
+
+void read_timeouts(const Yaml& node, Config& config) {
+  node.allow_keys({"connect", "first_token", "between_tokens", "client_idle", "client_stall"});
+  const auto read = [&](std::string_view key, Duration& setting) {
+    if (const auto value = node.find(key)) setting = value->duration();
+  };
+  read("connect", config.timeouts.connect);
+  read("first_token", config.timeouts.first_token);
+  read("between_tokens", config.timeouts.between_tokens);
+  read("client_idle", config.http.idle_timeout);
+  read("client_stall", config.http.stall_timeout);
+}
+
+void read_limits(const Yaml& node, Config& config) {
+  node.allow_keys({"body"});
+  if (const auto body = node.find("body")) config.http.max_body_bytes = body->byte_size();
+}
+
+Config read_config(const Yaml& root, const std::filesystem::path& config_dir) {
+  root.allow_keys(
+      {"listen", "admin_listen", "log_requests", "threads", "timeouts", "limits", "models"});
+  Config config;
+  if (const auto node = root.find("listen")) config.listen = read_listen(*node);
+  if (const auto node = root.find("admin_listen")) config.admin_listen = read_listen(*node);
+  if (const auto node = root.find("log_requests")) config.log_requests = node->boolean();
+  if (const auto node = root.find("threads")) read_threads(*node, config);
+  if (const auto node = root.find("timeouts")) read_timeouts(*node, config);
+  if (const auto node = root.find("limits")) read_limits(*node, config);
+
+  for (const Yaml& node : root.require("models").items()) {
+    ModelEntry model = read_model(node, config_dir);
+    if (std::ranges::count(config.models, model.name, &ModelEntry::name) > 0) {
+      node.reject(fmt::format("another model is named '{}' already", model.name));
+    }
+    config.models.push_back(std::move(model));
+  }
+  return config;
+}
+
+}  // namespace
+
+Result<Config> Config::load(const std::string& path) {
+  return catching([&] {
+    const Yaml root = Yaml::load(path);
+    return read_config(root, std::filesystem::absolute(path).parent_path());
+  });
+}
+
+}  // namespace baton::server

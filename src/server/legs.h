@@ -1,0 +1,30 @@
+#pragma once
+
+#include "baton/engines/handoff.h"
+
+#include "prepare.h"
+
+namespace baton::server {
+
+// Runs a routed request on its workers, and tells an engines::Handoff what they do. When that is
+// over, or this object goes, the legs that still run are aborted in the background. Each leg holds
+// its booked load until its worker has let go.
+class Legs {
+ public:
+  Legs(const Timeouts& timeouts, std::shared_ptr<const PreparedRequest> request,
+       fleet::Assignment assignment);
+  Legs(const Legs&) = delete;
+  Legs& operator=(const Legs&) = delete;
+  ~Legs();
+
+  // Waits until the hand-off has new tokens or an ending.
+  net::Task<> next();
+  engines::Handoff& handoff();
+  void cancel();
+
+ private:
+  class Driver;
+  std::shared_ptr<Driver> driver_;
+};
+
+}  // namespace baton::server

@@ -1,0 +1,109 @@
+#include "metrics.h"
+
+#include <prometheus/counter.h>
+#include <prometheus/gauge.h>
+#include <prometheus/histogram.h>
+#include <prometheus/registry.h>
+#include <prometheus/text_serializer.h>
+
+namespace baton::server {
+namespace {
+
+using prometheus::Labels;
+using prometheus::Registry;
+using Counters = prometheus::Family<prometheus::Counter>;
+
+Counters& counters(Registry& registry, const char* name, const char* help) {
+  return prometheus::BuildCounter().Name(name).Help(help).Register(registry);
+}
+
+void set_gauge(Registry& registry, const char* name, const char* help, const Labels& labels,
+               std::size_t value) {
+  prometheus::BuildGauge().Name(name).Help(help).Register(registry).Add(labels).Set(
+      static_cast<double>(value));
+}
+
+void add_rank(Registry& registry, const Labels& labels, const routing::RankStatus& rank) {
+  set_gauge(registry, "baton_booked_requests", "Unfinished requests on a rank.", labels,
+            rank.load.requests);
+  set_gauge(registry, "baton_booked_prefill_tokens",
+            "Prompt tokens that a rank has still to compute.", labels, rank.load.prefill_tokens);
+  set_gauge(registry, "baton_booked_decode_tokens", "Prompt tokens that a rank holds for decoding.",
+            labels, rank.load.decode_tokens);
+  set_gauge(registry, "baton_indexed_blocks", "Blocks known to be in a rank's cache.", labels,
+            rank.indexed_blocks);
+  counters(registry, "baton_routed_requests_total", "Requests routed to a rank.")
+      .Add(labels)
+      .Increment(static_cast<double>(rank.routed));
+}
+
+void add_worker(Registry& registry, std::string_view model, const fleet::WorkerStatus& worker) {
+  Labels labels{{"model", std::string(model)},
+                {"worker", worker.config.url()},
+                {"role", std::string(to_string(worker.config.role))}};
+  set_gauge(registry, "baton_worker_up", "1 if a worker takes requests.", labels,
+            worker.down_because ? 0 : 1);
+  for (std::size_t rank = 0; rank < worker.ranks.size(); ++rank) {
+    labels["rank"] = std::to_string(rank);
+    add_rank(registry, labels, worker.ranks[rank]);
+  }
+}
+
+}  // namespace
+
+struct Metrics::Families {
+  Registry registry;
+  Counters& requests =
+      counters(registry, "baton_requests_total", "Requests that have ended, by outcome.");
+  Counters& prompt_tokens = counters(registry, "baton_prompt_tokens_total",
+                                     "Prompt tokens of requests that gave output.");
+  Counters& cached_tokens = counters(registry, "baton_cached_tokens_total",
+                                     "Prompt tokens that workers found in their cache.");
+  Counters& predicted_tokens = counters(registry, "baton_predicted_cached_tokens_total",
+                                        "Prompt tokens that routing expected in the cache.");
+  Counters& completion_tokens =
+      counters(registry, "baton_completion_tokens_total", "Output tokens.");
+  prometheus::Family<prometheus::Histogram>& first_token =
+      prometheus::BuildHistogram()
+          .Name("baton_time_to_first_token_seconds")
+          .Help("From the end of the upload to the first token.")
+          .Register(registry);
+};
+
+Metrics::Metrics() : families_(std::make_unique<Families>()) {}
+
+Metrics::~Metrics() = default;
+
+void Metrics::count(const RequestRecord& record) {
+  const std::string model(record.model);
+  const std::string outcome(record.outcome ? "ok" : to_string(record.outcome.error().kind));
+  families_->requests.Add({{"model", model}, {"outcome", outcome}}).Increment();
+  if (!record.time_to_first_token) return;
+
+  const Labels labels{{"model", model}};
+  const auto add = [&](Counters& family, std::size_t tokens) {
+    family.Add(labels).Increment(static_cast<double>(tokens));
+  };
+  add(families_->prompt_tokens, record.usage.prompt_tokens);
+  add(families_->cached_tokens, record.usage.cached_tokens);
+  add(families_->predicted_tokens, record.predicted_hit);
+  add(families_->completion_tokens, record.usage.completion_tokens);
+
+  static const prometheus::Histogram::BucketBoundaries buckets{0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1,
+                                                               2.5,  5,     10,   30,  60,   300};
+  families_->first_token.Add(labels, buckets).Observe(to_seconds(*record.time_to_first_token));
+}
+
+std::string Metrics::render(std::span<const FleetStatus> fleets) const {
+  // State is read afresh for each scrape, so a rank that is gone leaves no stale series.
+  Registry state;
+  set_gauge(state, "baton_requests_in_flight", "Requests being served.", {}, in_flight_);
+  for (const FleetStatus& fleet : fleets) {
+    for (const fleet::WorkerStatus& worker : fleet.workers) add_worker(state, fleet.model, worker);
+  }
+  const prometheus::TextSerializer serializer;
+  return serializer.Serialize(state.Collect()) +
+         serializer.Serialize(families_->registry.Collect());
+}
+
+}  // namespace baton::server

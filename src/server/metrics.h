@@ -1,0 +1,45 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "request_record.h"
+
+namespace baton::server {
+
+struct FleetStatus {
+  std::string_view model;
+  std::vector<fleet::WorkerStatus> workers;
+};
+
+// The daemon's Prometheus metrics. Labels come from the config, never from a client.
+class Metrics {
+ public:
+  // Counts a request as in flight for as long as it lives.
+  class InFlight {
+   public:
+    explicit InFlight(Metrics& metrics) : count_(metrics.in_flight_) { ++count_; }
+    InFlight(const InFlight&) = delete;
+    InFlight& operator=(const InFlight&) = delete;
+    ~InFlight() { --count_; }
+
+   private:
+    std::atomic<std::size_t>& count_;
+  };
+
+  Metrics();
+  ~Metrics();
+
+  void count(const RequestRecord& record);
+  std::string render(std::span<const FleetStatus> fleets) const;
+
+ private:
+  struct Families;
+
+  std::unique_ptr<Families> families_;
+  std::atomic<std::size_t> in_flight_ = 0;
+};
+
+}  // namespace baton::server

@@ -1,0 +1,1 @@
+baton_test(server config_test.cpp)

@@ -1,0 +1,109 @@
+#include "baton/server/config.h"
+
+#include <gtest/gtest.h>
+
+#include "support/temp_dir.h"
+
+namespace baton::server {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::string_view kMinimal = R"(models:
+  - name: m
+    path: org/model
+    workers:
+      - {url: "http://a:1", engine: sglang, role: prefill}
+      - {url: "http://b:2", engine: sglang, role: decode}
+)";
+
+class ConfigFile : public testing::Test {
+ protected:
+  Result<Config> load(std::string_view text) {
+    return Config::load(folder.write("baton.yaml", text));
+  }
+
+  // The error for the minimal file with one change, from the file's own name on.
+  std::string error_with(std::string_view old_text, std::string_view new_text) {
+    std::string text(kMinimal);
+    const auto config = load(text.replace(text.find(old_text), old_text.size(), new_text));
+    return config ? "no error" : config.error().message.substr(folder.path().string().size() + 1);
+  }
+
+  test::TempDir folder;
+};
+
+TEST_F(ConfigFile, TheMinimalFileGetsTheDefaults) {
+  const Config config = *load(kMinimal);
+  EXPECT_EQ(config.listen.to_string(), "127.0.0.1:8000");
+  EXPECT_EQ(config.admin_listen.to_string(), "127.0.0.1:8001");
+  EXPECT_EQ(config.models.at(0).fleet.policy, routing::Policy::predictive);
+  EXPECT_EQ(config.models.at(0).fleet.workers.at(1).url(), "http://b:2");
+}
+
+TEST_F(ConfigFile, TheExampleSpellsOutTheDefaults) {
+  const Config example = *Config::load(BATON_SOURCE_DIR "/configs/baton.yaml");
+  const Config defaults;
+  EXPECT_EQ(example.listen, defaults.listen);
+  EXPECT_EQ(example.http.max_body_bytes, defaults.http.max_body_bytes);
+  EXPECT_EQ(example.http.idle_timeout, defaults.http.idle_timeout);
+  EXPECT_EQ(example.http.stall_timeout, defaults.http.stall_timeout);
+  EXPECT_EQ(example.timeouts.connect, defaults.timeouts.connect);
+  EXPECT_EQ(example.timeouts.first_token, defaults.timeouts.first_token);
+  EXPECT_EQ(example.timeouts.between_tokens, defaults.timeouts.between_tokens);
+}
+
+TEST_F(ConfigFile, SettingsAreRead) {
+  const Config config = *load(std::string(kMinimal) + R"(
+    revision: v1
+    routing: {policy: least_load}
+listen: "[::]:80"
+limits: {body: 1MiB}
+timeouts: {between_tokens: 2s}
+)");
+  EXPECT_EQ(config.listen, (net::Address{"::", 80}));
+  EXPECT_EQ(config.http.max_body_bytes, 1U << 20);
+  EXPECT_EQ(config.timeouts.between_tokens, 2s);
+  EXPECT_EQ(config.models.at(0).source.revision, "v1");
+  EXPECT_EQ(config.models.at(0).fleet.policy, routing::Policy::least_load);
+}
+
+TEST_F(ConfigFile, AFolderIsRelativeToTheFile) {
+  std::filesystem::create_directories(folder.path() / "org/model");
+  EXPECT_EQ(load(kMinimal)->models.at(0).source.path, folder.path() / "org/model");
+}
+
+TEST_F(ConfigFile, AnErrorNamesFileLineAndWhatIsAllowed) {
+  EXPECT_EQ(error_with("path:", "pth:"),
+            "baton.yaml:3: models[0]: unknown key 'pth'; allowed: name, path, revision, routing, "
+            "workers");
+  EXPECT_EQ(error_with("role: decode", "role: decoder"),
+            "baton.yaml:6: models[0].workers[1].role: expected one of prefill, decode, both, found "
+            "'decoder'");
+  EXPECT_EQ(error_with("http://a:1", "http://a:1/v1"),
+            "baton.yaml:5: models[0].workers[0].url: expected http://HOST:PORT with no path, found "
+            "'http://a:1/v1'");
+  EXPECT_EQ(error_with("engine: sglang, ", ""),
+            "baton.yaml:5: models[0].workers[0]: the key 'engine' is required");
+  EXPECT_EQ(error_with("models:", "listen: 8000\nmodels:"),
+            "baton.yaml:1: listen: expected HOST:PORT with a port up to 65535, found '8000'");
+  EXPECT_TRUE(error_with("name: m", "name: [m").starts_with("baton.yaml:3: invalid YAML: "));
+}
+
+TEST_F(ConfigFile, AFleetThatCouldNeverServeIsRefused) {
+  EXPECT_TRUE(error_with("role: decode", "role: prefill")
+                  .starts_with("baton.yaml:4: models[0].workers: prefill and decode"));
+  EXPECT_EQ(error_with("b:2", "a:1/"),
+            "baton.yaml:6: models[0].workers[1]: http://a:1 is listed twice");
+  EXPECT_TRUE(error_with("org/model", "../nowhere")
+                  .starts_with("baton.yaml:3: models[0].path: expected a folder"));
+}
+
+TEST_F(ConfigFile, AMissingFileIsNamed) {
+  EXPECT_TRUE(Config::load(folder.path() / "no.yaml")
+                  .error()
+                  .message.ends_with("no.yaml: No such file or directory"));
+}
+
+}  // namespace
+}  // namespace baton::server
