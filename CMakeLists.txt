@@ -30,6 +30,8 @@ set(BATON_MODULES
     fleet
     server
     transfer
+    timing
+    worker
 )
 
 foreach(module IN LISTS BATON_MODULES)

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+
+#include "baton/base/role.h"
+#include "baton/net/address.h"
+#include "baton/timing/timing_model.h"
+
+// baton-worker: our own inference server. It speaks SGLang's HTTP and KV-event protocol.
+namespace baton::worker {
+
+enum class EngineKind { llama, sim };
+
+struct SimOptions {
+  timing::TimingModel timing;
+  std::optional<std::size_t> reply_tokens;  // without it, a reply runs to its limit
+};
+
+// What is optional here has a default that depends on the engine and the model.
+struct Options {
+  EngineKind engine = EngineKind::llama;
+  Role role = Role::both;
+  std::filesystem::path model;      // a folder or a GGUF file; the sim engine can do without
+  std::filesystem::path cache_dir;  // for converted models
+
+  net::Address listen{"127.0.0.1", 30000};
+  std::uint16_t bootstrap_port = 0;  // 0 takes a free one, here and below
+  std::uint16_t events_port = 0;
+  bool incremental_output = false;
+  Duration transfer_timeout = std::chrono::minutes(5);
+
+  std::size_t ranks = 1;
+  std::size_t page_tokens = 16;
+  bool prefix_cache = true;
+  // For llama.cpp. conda-forge builds it without F16C, which makes 16-bit floats the slower choice.
+  bool half_precision_cache = false;
+  std::optional<std::size_t> context_tokens;
+  // For each rank.
+  std::optional<std::size_t> capacity_tokens;
+  std::optional<std::size_t> chunk_tokens;
+  std::optional<std::size_t> max_running;
+  std::optional<std::size_t> threads;
+
+  SimOptions sim;
+};
+
+// Why `--engine llama` cannot run here, if it cannot.
+std::optional<std::string> why_no_llama();
+
+// Serves from construction to destruction, on threads of its own.
+class Worker {
+ public:
+  // Loads the model and binds its ports, or throws a Failure.
+  explicit Worker(const Options& options);
+  ~Worker();
+
+  const net::Address& address() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace baton::worker

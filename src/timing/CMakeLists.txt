@@ -1,0 +1,1 @@
+baton_module(timing SOURCES timing_model.cpp USES base)

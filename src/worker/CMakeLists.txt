@@ -1,0 +1,25 @@
+baton_module(worker
+  SOURCES page_budget.cpp page_memory.cpp page_pool.cpp rank.cpp sampler.cpp scheduler.cpp
+          sequence.cpp settings.cpp sha256.cpp sim_engine.cpp worker.cpp
+          http/event_publisher.cpp http/frames.cpp http/generate_request.cpp http/introspection.cpp
+          http/service.cpp
+  USES generation hub net timing tokenizer transfer
+  LINKS nlohmann_json::nlohmann_json OpenSSL::Crypto)
+target_include_directories(baton_worker PRIVATE .)
+
+# Only llama.cpp's headers are needed to build. The library is opened when it is first used, so the
+# sim engine still runs on a machine that has lost it.
+find_library(BATON_LLAMA_LIBRARY llama HINTS ${BATON_LLAMA_ROOT}/lib)
+find_path(BATON_LLAMA_HEADERS llama.h HINTS ${BATON_LLAMA_ROOT}/include)
+if(BATON_LLAMA_LIBRARY AND BATON_LLAMA_HEADERS)
+  set(llama_sources llama/api.cpp llama/llama_engine.cpp llama/llama_model.cpp)
+  target_sources(baton_worker PRIVATE
+    ${llama_sources} llama/convert.cpp llama/gguf_writer.cpp llama/safetensors.cpp)
+  # Searched last: a conda environment has its own copies of other libraries' headers.
+  set_source_files_properties(${llama_sources} PROPERTIES
+    COMPILE_OPTIONS "-idirafter${BATON_LLAMA_HEADERS}"
+    COMPILE_DEFINITIONS BATON_LLAMA_LIBRARY="${BATON_LLAMA_LIBRARY}")
+else()
+  message(STATUS "llama.cpp was not found: baton-worker will have only --engine sim")
+  target_sources(baton_worker PRIVATE llama/absent.cpp)
+endif()

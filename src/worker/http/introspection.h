@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+
+#include "scheduler.h"
+
+// The bodies of the routes that describe a worker, with SGLang's key names.
+namespace baton::worker {
+
+struct Ports {
+  std::optional<std::uint16_t> bootstrap;
+  std::optional<std::uint16_t> events;
+};
+
+std::string write_server_info(const Options& options, const Settings& settings, const Ports& ports);
+std::string write_model_info(const Options& options);
+std::string write_loads(const Settings& settings, std::span<const RankStats> ranks);
+
+}  // namespace baton::worker

@@ -1,0 +1,74 @@
+#include <fstream>
+
+#include "llama/convert.h"
+#include "llama/llama_engine.h"
+#include "sha256.h"
+
+namespace baton::worker {
+namespace llama {
+namespace {
+
+// Tells weights apart by samples from all over the file, since hashing all of it takes too long.
+std::string identify(const std::filesystem::path& gguf) {
+  constexpr std::size_t kSamples = 256;
+  constexpr std::size_t kSampleBytes = 4096;
+  const std::size_t size = std::filesystem::file_size(gguf);
+  std::ifstream file(gguf, std::ios::binary);
+  std::string samples(kSamples * kSampleBytes, '\0');
+  for (std::size_t i = 0; i < kSamples; ++i) {
+    file.seekg(static_cast<std::streamoff>(size / kSamples * i));
+    file.read(&samples[i * kSampleBytes], kSampleBytes);
+  }
+  return fmt::format("GGUF {:016x} of {} bytes", shorten(sha256(samples)), size);
+}
+
+ModelHandle load_weights(const std::filesystem::path& gguf) {
+  ModelHandle model(api().model_load_from_file(gguf.c_str(), api().model_default_params()),
+                    api().model_free);
+  if (!model) throw_invalid("llama.cpp cannot load {}: {}", gguf.string(), take_errors());
+  if (api().model_is_recurrent(model.get()) || api().model_is_hybrid(model.get()) ||
+      api().model_n_swa(model.get()) > 0) {
+    throw_invalid("{} has recurrent or sliding-window layers, whose state cannot be paged",
+                  gguf.string());
+  }
+  return model;
+}
+
+class LlamaModel final : public Model {
+ public:
+  LlamaModel(const std::filesystem::path& gguf, std::vector<TokenId> eos_ids)
+      : weights_(load_weights(gguf)), identity_(identify(gguf)) {
+    const llama_vocab* vocab = api().model_get_vocab(weights_.get());
+    for (const llama_token token : {api().vocab_eos(vocab), api().vocab_eot(vocab)}) {
+      if (token != LLAMA_TOKEN_NULL) eos_ids.push_back(token);
+    }
+    facts_ = {.vocab_size = static_cast<std::size_t>(api().vocab_n_tokens(vocab)),
+              .context_tokens = static_cast<std::size_t>(api().model_n_ctx_train(weights_.get())),
+              .eos_ids = std::move(eos_ids)};
+  }
+
+  const ModelFacts& facts() const override { return facts_; }
+
+  std::unique_ptr<Engine> make_engine(const Settings& settings) const override {
+    return llama::make_engine(*weights_, identity_, settings);
+  }
+
+ private:
+  ModelHandle weights_;
+  std::string identity_;
+  ModelFacts facts_;
+};
+
+}  // namespace
+}  // namespace llama
+
+std::unique_ptr<Model> load_llama_model(const Options& options, const ModelText& text) {
+  if (options.model.empty()) throw_invalid("--engine llama needs --model");
+  llama::api();  // A missing library is reported before the time for converting is spent.
+  const bool is_folder = std::filesystem::is_directory(options.model);
+  return std::make_unique<llama::LlamaModel>(
+      is_folder ? llama::converted_model(options.model, options.cache_dir) : options.model,
+      text.config.eos_ids);
+}
+
+}  // namespace baton::worker

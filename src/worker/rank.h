@@ -1,0 +1,45 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "scheduler.h"
+
+namespace baton::worker {
+
+// One data-parallel rank: an engine and its scheduler, on a thread of their own.
+class Rank {
+ public:
+  // Called on the rank's thread, at most twice a step.
+  using Report = std::function<void(std::vector<Update>, std::vector<CacheEvent>)>;
+
+  Rank(const Settings& settings, std::unique_ptr<Engine> engine, TransferEnds& transfers,
+       Report report);
+
+  void submit(Request request);
+  void abort(RequestKey key);
+  RankStats stats() const;
+
+ private:
+  using Command = std::variant<Request, RequestKey>;  // to submit, or to abort
+
+  void enqueue(Command command);
+  void wake();
+  void run(const std::stop_token& stop);
+  void obey_commands();
+  void report();
+
+  mutable std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::vector<Command> commands_;
+  bool woken_ = false;
+  RankStats stats_;
+
+  Report report_;
+  std::unique_ptr<Engine> engine_;
+  Scheduler scheduler_;
+  std::jthread thread_;
+};
+
+}  // namespace baton::worker

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "baton/generation/outcome.h"
+#include "baton/generation/sampling.h"
+#include "baton/transfer/transfer.h"
+
+namespace baton::worker {
+
+// Names a request between the HTTP side and its rank. Unlike a client's id, it is never reused.
+using RequestKey = std::uint64_t;
+
+struct Bootstrap {
+  kv::Peer prefill;
+  std::uint64_t room = 0;
+};
+
+// A request that has been checked and fits the rank.
+struct Request {
+  RequestKey key = 0;
+  std::vector<TokenId> prompt;
+  generation::Sampling sampling;  // with a token limit, a seed, and every stop token
+  std::string cache_salt;
+  Bootstrap bootstrap;  // unused on a `both` worker
+};
+
+// What a rank has to say about a request.
+struct Update {
+  RequestKey key = 0;
+  std::optional<TokenId> token;
+  std::size_t cached_tokens = 0;
+  std::optional<Result<generation::FinishReason>> ending;
+};
+
+// The worker's ends of libbaton_kv. Its role decides which one it has, if any.
+struct TransferEnds {
+  std::optional<kv::Sender> sender;
+  std::optional<kv::Receiver> receiver;
+
+  // Keeps the other leg's worker from waiting for a request that was refused here.
+  void refuse(const Bootstrap& bootstrap, const std::string& reason) {
+    if (sender) sender->refuse(bootstrap.room, reason);
+    if (receiver) receiver->refuse(bootstrap.prefill, bootstrap.room, reason);
+  }
+};
+
+}  // namespace baton::worker

@@ -1,0 +1,236 @@
+#include "scheduler.h"
+
+#include <algorithm>
+
+#include "sampler.h"
+
+namespace baton::worker {
+
+using generation::FinishReason;
+using Stage = Sequence::Stage;
+
+Scheduler::Scheduler(const Settings& settings, Engine& engine, TransferEnds& transfers,
+                     kv::OnChange on_transfer_change)
+    : settings_(settings),
+      engine_(engine),
+      transfers_(transfers),
+      on_transfer_change_(std::move(on_transfer_change)),
+      pool_(settings.page_count, settings.page_tokens),
+      budget_(settings.page_count) {}
+
+void Scheduler::submit(Request request) {
+  Sequence& sequence = sequences_.emplace_back(std::move(request));
+  if (settings_.role == Role::prefill) {
+    sequence.transfer.emplace(
+        transfers_.sender->offer(engine_.pool(), sequence.manifest(), on_transfer_change_));
+  }
+}
+
+void Scheduler::abort(RequestKey key) {
+  const auto found =
+      std::ranges::find(sequences_, key, [](const Sequence& s) { return s.request.key; });
+  if (found == sequences_.end()) return;
+  if (!found->transfer && found->stage == Stage::queued) {
+    transfers_.refuse(found->request.bootstrap, "the request was cancelled");
+  }
+  end(*found, std::nullopt, fail(ErrorKind::cancelled, "Aborted"));
+  sequences_.erase(found);
+}
+
+void Scheduler::poll() {
+  for (Sequence& sequence : sequences_) {
+    if (sequence.transfer) check_transfer(sequence);
+  }
+  drop_ended();
+  admit_waiting();
+  drop_ended();
+}
+
+void Scheduler::check_transfer(Sequence& sequence) {
+  const bool sends = settings_.role == Role::prefill;
+  const kv::Phase phase = sequence.transfer->phase();
+  if (phase == kv::Phase::failed) {
+    end(sequence, std::nullopt,
+        fail(ErrorKind::upstream, "{} transfer failed: {}", sends ? "Prefill" : "Decode",
+             sequence.transfer->error()));
+  } else if (phase == kv::Phase::succeeded && sends) {
+    end(sequence, sequence.tokens.back(), FinishReason::length);
+  } else if (phase == kv::Phase::succeeded) {
+    begin_decoding(sequence);
+  }
+}
+
+void Scheduler::admit_waiting() {
+  auto running =
+      std::ranges::count_if(sequences_, [](const Sequence& s) { return s.stage != Stage::queued; });
+  for (Sequence& sequence : sequences_) {
+    if (sequence.stage != Stage::queued) continue;
+    // Prefill spends nothing on a prompt that decode has no room for yet.
+    if (sequence.transfer && sequence.transfer->phase() != kv::Phase::matched) continue;
+    // Nothing overtakes a request that does not fit, or a long one could wait for ever.
+    if (std::cmp_greater_equal(running++, settings_.max_running) || !admit(sequence)) return;
+  }
+}
+
+bool Scheduler::admit(Sequence& sequence) {
+  const kv::Pool& pool = engine_.pool();
+  // The last token of the output is never computed, and on a prefill worker that is the first.
+  const std::size_t output =
+      settings_.role == Role::prefill ? 0 : *sequence.request.sampling.max_tokens - 1;
+  if (!sequence.claim)
+    sequence.claim.emplace(budget_, pool.pages_for(sequence.prompt_tokens + output));
+  if (!sequence.claim->grow_to(pool.pages_for(sequence.prompt_tokens))) return false;
+
+  PageTable& table = sequence.table.emplace(pool_, sequence.request.cache_salt);
+  if (settings_.prefix_cache) {
+    // The prompt's last token is always computed, since its logits are needed.
+    sequence.computed = sequence.cached_tokens =
+        table.reuse_prefix(std::span(sequence.tokens).first(sequence.prompt_tokens - 1));
+    sequence.saved_pages = table.pages().size();
+  }
+  table.grow_to(pool.pages_for(sequence.prompt_tokens));
+
+  std::vector<PageId> pages(table.pages().begin(), table.pages().end());
+  if (settings_.role == Role::decode) {
+    sequence.stage = Stage::receiving;
+    sequence.transfer.emplace(transfers_.receiver->expect(sequence.request.bootstrap.prefill, pool,
+                                                          sequence.manifest(), std::move(pages),
+                                                          on_transfer_change_));
+  } else if (open_session(sequence) && sequence.transfer) {
+    sequence.transfer->set_pages(std::move(pages));
+    sequence.transfer->mark_ready(sequence.computed);
+  }
+  return true;
+}
+
+bool Scheduler::open_session(Sequence& sequence) {
+  auto session = engine_.open(sequence.table->pages(), sequence.computed);
+  if (!session) {
+    end(sequence, std::nullopt, std::unexpected(session.error()));
+    return false;
+  }
+  sequence.session = std::move(*session);
+  sequence.stage = Stage::computing;
+  return true;
+}
+
+// The whole prompt counts as computed: a decode worker has no way to compute one.
+void Scheduler::begin_decoding(Sequence& sequence) {
+  const auto first = FirstToken::decode(sequence.transfer->metadata(), settings_.model.vocab_size);
+  sequence.transfer.reset();
+  if (!first) return end(sequence, std::nullopt, std::unexpected(first.error()));
+  sequence.computed = sequence.prompt_tokens;
+  sequence.cached_tokens = first->cached_tokens;
+  totals_.prompt_tokens_received += sequence.prompt_tokens;
+  if (open_session(sequence)) emit(sequence, first->token);
+}
+
+bool Scheduler::reserve(Sequence& sequence, std::size_t tokens) {
+  const std::size_t pages = engine_.pool().pages_for(tokens);
+  if (!sequence.claim->grow_to(pages)) return false;
+  sequence.table->grow_to(pages);
+  return true;
+}
+
+std::optional<Duration> Scheduler::compute() {
+  batch_.clear();
+  batch_owners_.clear();
+  std::size_t chunk_left = settings_.chunk_tokens;
+  for (Sequence& sequence : sequences_) {
+    if (sequence.stage != Stage::computing) continue;
+    const std::size_t pending = sequence.tokens.size() - sequence.computed;
+    const std::size_t count = sequence.is_prefilling() ? std::min(pending, chunk_left) : pending;
+    if (count == 0 || !reserve(sequence, sequence.computed + count)) continue;
+    if (sequence.is_prefilling()) chunk_left -= count;
+    batch_owners_.push_back(&sequence);
+    batch_.push_back({.session = *sequence.session,
+                      .tokens = std::span(sequence.tokens).subspan(sequence.computed, count),
+                      .position = sequence.computed,
+                      .pages = sequence.table->pages(),
+                      .output_tokens = sequence.output_tokens(),
+                      .wants_candidates = count == pending});
+  }
+  if (batch_.empty()) return std::nullopt;
+
+  const Result<Duration> duration = engine_.step(batch_);
+  if (duration) return *duration;
+  for (Sequence* sequence : batch_owners_)
+    end(*sequence, std::nullopt, std::unexpected(duration.error()));
+  batch_.clear();
+  return Duration::zero();
+}
+
+void Scheduler::commit() {
+  for (std::size_t entry = 0; entry < batch_.size(); ++entry)
+    commit_entry(*batch_owners_[entry], entry);
+  drop_ended();
+}
+
+void Scheduler::commit_entry(Sequence& sequence, std::size_t entry) {
+  const Work& work = batch_[entry];
+  if (sequence.is_prefilling()) totals_.prompt_tokens_computed += work.tokens.size();
+  sequence.computed += work.tokens.size();
+  if (const auto saved = save_pages(sequence); !saved) {
+    return end(sequence, std::nullopt, std::unexpected(saved.error()));
+  }
+  // Each chunk travels while the next one is computed.
+  if (sequence.transfer) sequence.transfer->mark_ready(sequence.computed);
+  if (!work.wants_candidates) return;
+
+  engine_.candidates(entry, candidates_);
+  const TokenId token =
+      sample(candidates_, sequence.request.sampling, sequence.tokens, sequence.prompt_tokens);
+  ++totals_.tokens_generated;
+  if (!sequence.transfer) return emit(sequence, token);
+
+  sequence.tokens.push_back(token);
+  sequence.transfer->seal(FirstToken{token, sequence.cached_tokens}.encode());
+  sequence.session.reset();
+  sequence.stage = Stage::sending;
+}
+
+// Saves the pages that the cache or a transfer will read: the full ones, and a prompt's last.
+Result<> Scheduler::save_pages(Sequence& sequence) {
+  if (!settings_.prefix_cache && !sequence.transfer) return {};
+  const std::size_t page_tokens = settings_.page_tokens;
+  const bool with_partial = sequence.transfer && !sequence.is_prefilling();
+  const std::size_t pages =
+      with_partial ? engine_.pool().pages_for(sequence.computed) : sequence.computed / page_tokens;
+  for (; sequence.saved_pages < pages; ++sequence.saved_pages) {
+    const std::size_t begin = sequence.saved_pages * page_tokens;
+    auto saved = sequence.session->save_page(sequence.table->pages()[sequence.saved_pages], begin,
+                                             std::min(begin + page_tokens, sequence.computed));
+    if (!saved) return saved;
+  }
+  if (settings_.prefix_cache)
+    sequence.table->publish(std::span(sequence.tokens).first(sequence.computed));
+  return {};
+}
+
+void Scheduler::emit(Sequence& sequence, TokenId token) {
+  sequence.tokens.push_back(token);
+  if (const auto reason = sequence.finish_reason()) return end(sequence, token, *reason);
+  updates_.push_back({sequence.request.key, token, sequence.cached_tokens});
+}
+
+void Scheduler::end(Sequence& sequence, std::optional<TokenId> token, Result<FinishReason> ending) {
+  sequence.stage = Stage::ended;
+  updates_.push_back({sequence.request.key, token, sequence.cached_tokens, std::move(ending)});
+}
+
+void Scheduler::drop_ended() {
+  sequences_.remove_if([](const Sequence& sequence) { return sequence.stage == Stage::ended; });
+}
+
+RankStats Scheduler::stats() const {
+  RankStats stats = totals_;
+  stats.pages = pool_.counts();
+  for (const Sequence& sequence : sequences_) {
+    const bool waits = sequence.stage == Stage::queued;
+    ++(waits ? stats.waiting : stats.running);
+    if (waits) stats.waiting_tokens += sequence.prompt_tokens;
+  }
+  return stats;
+}
+
+}  // namespace baton::worker

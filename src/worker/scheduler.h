@@ -1,0 +1,74 @@
+#pragma once
+
+#include <list>
+
+#include "sequence.h"
+
+namespace baton::worker {
+
+struct RankStats {
+  std::size_t running = 0;
+  std::size_t waiting = 0;
+  std::size_t waiting_tokens = 0;
+  PageCounts pages;
+  // Since the start.
+  std::size_t prompt_tokens_computed = 0;
+  std::size_t prompt_tokens_received = 0;
+  std::size_t tokens_generated = 0;
+};
+
+// Runs one rank's requests, first come first served. Each step advances every running reply by a
+// token and spends one chunk on prompts. It never waits; its owner calls, over and over:
+//
+//   poll(), then compute(), and once the step's time has passed, commit().
+class Scheduler {
+ public:
+  // `on_transfer_change` is called from other threads when `poll` has something to do.
+  Scheduler(const Settings& settings, Engine& engine, TransferEnds& transfers,
+            kv::OnChange on_transfer_change);
+
+  // These three must not be called between `compute` and `commit`.
+  void submit(Request request);
+  void abort(RequestKey key);
+  // Takes in what transfers have done, and starts the requests that there is room for.
+  void poll();
+
+  // Runs a step and returns its simulated time, or nothing if no request can advance.
+  std::optional<Duration> compute();
+  void commit();
+
+  std::vector<Update> take_updates() { return std::exchange(updates_, {}); }
+  std::vector<CacheEvent> take_events() { return pool_.take_events(); }
+  RankStats stats() const;
+
+ private:
+  void check_transfer(Sequence& sequence);
+  void admit_waiting();
+  bool admit(Sequence& sequence);
+  bool reserve(Sequence& sequence, std::size_t tokens);
+  bool open_session(Sequence& sequence);
+  void begin_decoding(Sequence& sequence);
+
+  void commit_entry(Sequence& sequence, std::size_t entry);
+  Result<> save_pages(Sequence& sequence);
+  void emit(Sequence& sequence, TokenId token);
+  void end(Sequence& sequence, std::optional<TokenId> token,
+           Result<generation::FinishReason> ending);
+  void drop_ended();
+
+  const Settings& settings_;
+  Engine& engine_;
+  TransferEnds& transfers_;
+  kv::OnChange on_transfer_change_;
+  PagePool pool_;
+  PageBudget budget_;
+  std::list<Sequence> sequences_;  // in order of arrival
+
+  std::vector<Work> batch_;
+  std::vector<Sequence*> batch_owners_;
+  std::vector<Candidate> candidates_;
+  std::vector<Update> updates_;
+  RankStats totals_;
+};
+
+}  // namespace baton::worker

@@ -1,0 +1,109 @@
+#include "baton/worker/worker.h"
+
+#include "baton/net/http_server.h"
+
+#include "http/event_publisher.h"
+#include "http/introspection.h"
+#include "http/service.h"
+
+namespace baton::worker {
+namespace {
+
+net::Task<> serve_json(std::string body, net::HttpExchange& http) {
+  co_await http.respond(200, net::kJsonType, std::move(body));
+}
+
+}  // namespace
+
+struct Worker::State {
+  explicit State(Options worker_options)
+      : options(std::move(worker_options)),
+        text(ModelText::load(options.model)),
+        model(options.engine == EngineKind::llama ? load_llama_model(options, text)
+                                                  : load_sim_model(options, text)),
+        settings(options, model->facts()) {}
+
+  // Closing the connections aborts their requests, and the ranks must still be there to answer.
+  ~State() {
+    http.reset();
+    loop.call([this] {
+      for (const auto& publisher : publishers) publisher->stop();
+    });
+    loop.stop();
+  }
+
+  void open_transfer_end() {
+    const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(options.transfer_timeout);
+    if (options.role == Role::decode) transfers.receiver.emplace(timeout);
+    if (options.role != Role::prefill) return;
+    transfers.sender.emplace(kv::Peer{options.listen.host, options.bootstrap_port}, timeout);
+    ports.bootstrap = transfers.sender->port();
+  }
+
+  void start_publishers() {
+    if (!settings.prefix_cache) return;
+    loop.call([this] {
+      publishers = EventPublisher::bind_all({options.listen.host, options.events_port},
+                                            options.ranks, options.page_tokens);
+    });
+    for (const auto& publisher : publishers) loop.spawn(publisher->serve_replays());
+    ports.events = publishers.front()->port();
+  }
+
+  void start_rank(std::size_t rank) {
+    const auto report = [this, rank](std::vector<Update> updates, std::vector<CacheEvent> events) {
+      loop.post([this, rank, updates = std::move(updates), events = std::move(events)] {
+        if (!events.empty()) publishers[rank]->publish(events);
+        service.deliver(updates);
+      });
+    };
+    ranks.emplace_back(settings, model->make_engine(settings), transfers, report);
+  }
+
+  net::Task<> serve_loads(net::HttpExchange& exchange) const {
+    std::vector<RankStats> stats;
+    stats.reserve(ranks.size());
+    for (const Rank& rank : ranks) stats.push_back(rank.stats());
+    return serve_json(write_loads(settings, stats), exchange);
+  }
+
+  std::vector<net::HttpRoute> routes() {
+    using std::bind_front;
+    return {{"POST", "/generate", bind_front(&GenerateService::generate, &service)},
+            {"POST", "/abort_request", bind_front(&GenerateService::abort, &service)},
+            {"GET", "/health", bind_front(serve_json, "")},
+            {"GET", "/server_info",
+             bind_front(serve_json, write_server_info(options, settings, ports))},
+            {"GET", "/model_info", bind_front(serve_json, write_model_info(options))},
+            {"GET", "/v1/loads", bind_front(&State::serve_loads, this)}};
+  }
+
+  const Options options;
+  const ModelText text;
+  const std::unique_ptr<Model> model;
+  const Settings settings;
+  Ports ports;
+
+  net::EventLoop loop{"http"};
+  EventPublisher::List publishers;
+  TransferEnds transfers;
+  std::deque<Rank> ranks;
+  GenerateService service{options, settings, text, ranks, transfers};
+  std::optional<net::HttpServer> http;
+};
+
+Worker::Worker(const Options& options) : state_(std::make_unique<State>(options)) {
+  state_->open_transfer_end();
+  state_->start_publishers();
+  for (std::size_t rank = 0; rank < options.ranks; ++rank) state_->start_rank(rank);
+  state_->http.emplace(options.listen, std::vector{&state_->loop},
+                       net::HttpService{state_->routes(), write_error});
+}
+
+Worker::~Worker() = default;
+
+const net::Address& Worker::address() const {
+  return state_->http->address();
+}
+
+}  // namespace baton::worker
