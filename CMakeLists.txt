@@ -32,6 +32,7 @@ set(BATON_MODULES
     transfer
     timing
     worker
+    cli
 )
 
 foreach(module IN LISTS BATON_MODULES)

@@ -1,5 +1,6 @@
 include(GoogleTest)
 add_custom_target(tests)
+add_custom_target(benchmarks)
 
 foreach(module IN LISTS BATON_MODULES)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${module}/CMakeLists.txt)

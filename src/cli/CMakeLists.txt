@@ -1,0 +1,11 @@
+add_library(baton_cli STATIC process.cpp)
+target_link_libraries(baton_cli PUBLIC baton_base CLI11::CLI11)
+
+add_executable(baton baton_main.cpp child_process.cpp demo.cpp)
+target_link_libraries(baton PRIVATE baton_cli baton_server)
+
+add_executable(baton-worker worker_main.cpp)
+target_link_libraries(baton-worker PRIVATE baton_cli baton_worker)
+
+# CLI11 is slow to optimize, and parsing a command line needs no speed.
+set_source_files_properties(baton_main.cpp worker_main.cpp PROPERTIES COMPILE_OPTIONS -O0)

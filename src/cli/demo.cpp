@@ -1,0 +1,131 @@
+#include "demo.h"
+
+#include <thread>
+
+#include "baton/base/json_writer.h"
+#include "baton/base/log.h"
+#include "baton/net/http_server.h"
+#include "baton/server/server.h"
+
+#include "child_process.h"
+#include "process.h"
+
+namespace baton::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kHost = "127.0.0.1";
+
+std::string worker_program() {
+  return fs::canonical("/proc/self/exe").replace_filename("baton-worker");
+}
+
+// The daemon does not link llama.cpp, so the worker is asked.
+std::string choose_engine(const DemoOptions& options) {
+  if (options.engine) return *options.engine;
+  const auto answer = ChildProcess({worker_program(), "--check-llama"}).read_line();
+  if (answer == "ok") return "llama";
+  log::warning("{}", answer.value_or("llama.cpp crashed while loading"));
+  return "sim";
+}
+
+// The port that binding would give, or an error. This is asked before the slow steps.
+Result<std::uint16_t> try_port(std::uint16_t port) {
+  return catching([port] {
+    net::EventLoop loop("probe");
+    return net::HttpServer({kHost, port}, {&loop}, {}).address().port;
+  });
+}
+
+class WorkerProcess {
+ public:
+  WorkerProcess(const std::string& engine, const fs::path& model, Role role, int ranks)
+      : process_(arguments(engine, model, role, ranks)) {
+    const auto url = process_.read_line();
+    if (!url) throw_invalid("the {} worker could not start", to_string(role));
+    config = {.address = value_or_throw(net::Address::parse_url(*url, "http")), .role = role};
+  }
+
+  fleet::WorkerConfig config;
+
+ private:
+  static std::vector<std::string> arguments(const std::string& engine, const fs::path& model,
+                                            Role role, int ranks) {
+    std::vector<std::string> list{worker_program(),
+                                  "--port=0",
+                                  "--incremental-streaming-output",
+                                  "--engine=" + engine,
+                                  "--model=" + model.string(),
+                                  fmt::format("--role={}", to_string(role)),
+                                  fmt::format("--ranks={}", ranks)};
+    // Left alone, a simulated reply would run to the end of the context.
+    if (engine == "sim") list.emplace_back("--sim-reply-tokens=512");
+    return list;
+  }
+
+  ChildProcess process_;
+};
+
+std::string shell_quoted(std::string_view text) {
+  std::string quoted = "'";
+  for (const char c : text) quoted += c == '\'' ? R"('\'')" : std::string(1, c);
+  return quoted + "'";
+}
+
+void print_welcome(const server::Server& server, const std::string& model, bool simulated) {
+  std::string request;
+  JsonWriter json(request);
+  json.begin_object().field("model", model).field("max_tokens", 64).key("messages").begin_array();
+  json.begin_object()
+      .field("role", "user")
+      .field("content", "What is the capital of France?")
+      .end_object();
+  json.end_array().end_object();
+
+  const std::string url = server.address().to_url("http");
+  fmt::print("\nbaton is serving {} through a prefill worker (2 ranks) and a decode worker.\n",
+             model);
+  if (simulated)
+    fmt::print("They run the timing model, which has no weights: replies are random tokens.\n");
+  fmt::print("\n  curl {}/v1/chat/completions -H 'Content-Type: application/json' -d {}\n\n", url,
+             shell_quoted(request));
+  fmt::print("OpenAI base URL: {}/v1\nMetrics: {}/metrics\nCtrl-C stops everything.\n\n", url,
+             server.admin_address().to_url("http"));
+  std::fflush(stdout);
+}
+
+}  // namespace
+
+void run_demo(const DemoOptions& options) {
+  server::Config config{.log_requests = true};
+  const auto port = try_port(options.port);
+  if (!port) throw_invalid("{}; choose another with --port", port.error().message);
+  config.listen = {kHost, *port};
+  config.admin_listen = {kHost, options.admin_port.value_or(try_port(*port + 1).value_or(0))};
+
+  const std::string engine = choose_engine(options);
+  const bool simulated = engine == "sim";
+  const fs::path model_dir = value_or_throw(
+      hub::locate({options.model}, simulated ? hub::Files::text : hub::Files::text_and_weights));
+  if (!fs::is_directory(model_dir))
+    throw_invalid("--model must be a folder or a model id, since the router needs tokenizer.json");
+
+  // One after the other, so that the weights are converted once.
+  const WorkerProcess prefill(engine, model_dir, Role::prefill, 2);
+  const WorkerProcess decode(engine, model_dir, Role::decode, 1);
+  config.models.push_back({.name = options.model,
+                           .source = {model_dir},
+                           .fleet = {.workers = {prefill.config, decode.config}}});
+
+  const server::Server server(config);
+  const TimePoint deadline = Clock::now() + std::chrono::seconds(60);
+  while (!server.ready()) {
+    if (Clock::now() > deadline)
+      throw Failure({ErrorKind::unavailable, "the workers did not come up"});
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  wait_for_stop_signal([&] { print_welcome(server, options.model, simulated); });
+}
+
+}  // namespace baton::cli

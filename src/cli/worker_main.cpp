@@ -1,0 +1,128 @@
+#include "baton/base/log.h"
+#include "baton/hub/hub.h"
+#include "baton/worker/worker.h"
+
+#include "command_line.h"
+
+namespace baton::cli {
+namespace {
+
+using worker::EngineKind;
+
+// The flags that are not simply members of worker::Options.
+struct Flags {
+  worker::Options options;
+  std::string engine = "llama";
+  std::string role = "both";
+  std::string model;
+  double transfer_timeout_seconds = 300;
+  bool no_prefix_cache = false;
+  bool instant = false;
+  bool check_llama = false;
+};
+
+void add_serving_flags(CLI::App& app, Flags& flags) {
+  worker::Options& options = flags.options;
+  app.add_option("--engine", flags.engine, "llama runs real weights, sim only takes their time")
+      ->check(CLI::IsMember({"llama", "sim"}));
+  app.add_option("--role", flags.role, "Which part of a request to serve")
+      ->check(CLI::IsMember({"prefill", "decode", "both"}));
+  app.add_option("--model", flags.model, "A Hugging Face id, a folder or a GGUF file");
+  app.add_option("--host", options.listen.host, "Where all ports listen");
+  app.add_option("--port", options.listen.port, "For HTTP; 0 takes a free one");
+  app.add_option("--bootstrap-port", options.bootstrap_port,
+                 "Where decode workers fetch caches; 0 takes a free one");
+  app.add_option("--kv-events-port", options.events_port,
+                 "The first of two ports a rank; 0 takes free ones");
+  app.add_option("--transfer-timeout", flags.transfer_timeout_seconds,
+                 "Seconds to wait for the other leg")
+      ->check(CLI::Range(0.001, 86400.0));
+  app.add_flag("--incremental-streaming-output", options.incremental_output,
+               "Frames hold only new tokens, not all so far");
+  app.add_flag("--check-llama", flags.check_llama,
+               "Print ok if --engine llama can run, or else why not");
+}
+
+void add_size_flags(CLI::App& app, Flags& flags) {
+  worker::Options& options = flags.options;
+  const CLI::Range few(1, 4096);
+  const CLI::Range many(1, 1 << 30);
+  app.add_option("--ranks", options.ranks, "Data-parallel ranks, each with its own cache")
+      ->check(few);
+  app.add_option("--page-size", options.page_tokens, "Tokens in a page")->check(few);
+  app.add_option("--capacity-tokens", options.capacity_tokens,
+                 "A rank's cache [llama 8192, sim 1048576; twice that if it decodes]")
+      ->check(many);
+  app.add_option("--context-length", options.context_tokens,
+                 "Prompt and output together [the model's, if it fits]")
+      ->check(many);
+  app.add_option("--chunk-tokens", options.chunk_tokens,
+                 "Prompt tokens in a step [llama 256, sim 4096]")
+      ->check(many);
+  app.add_option("--max-running", options.max_running,
+                 "Requests on a rank at once [llama 32, sim 2048]")
+      ->check(many);
+  app.add_option("--threads", options.threads,
+                 "llama.cpp's, for a rank [its share of the cores, up to 8]")
+      ->check(few);
+  app.add_flag("--kv-f16", options.half_precision_cache, "Halve the memory of llama.cpp's cache");
+  app.add_flag("--no-prefix-cache", flags.no_prefix_cache, "Keep no pages after a request");
+}
+
+void add_sim_flags(CLI::App& app, Flags& flags) {
+  worker::SimOptions& sim = flags.options.sim;
+  app.add_option("--sim-prefill-rate", sim.timing.prefill_tokens_per_second,
+                 "Prompt tokens a second")
+      ->check(CLI::Range(1.0, 1e12));
+  app.add_option("--sim-decode-step", sim.timing.decode_step_seconds,
+                 "Seconds between output tokens")
+      ->check(CLI::Range(0.0, 3600.0));
+  app.add_flag("--sim-instant", flags.instant, "Take no time at all");
+  app.add_option("--sim-reply-tokens", sim.reply_tokens,
+                 "End a reply after this many [run to its limit]")
+      ->check(CLI::Range(1, 1 << 30));
+}
+
+worker::Options to_options(const Flags& flags) {
+  worker::Options options = flags.options;
+  options.engine = flags.engine == "llama" ? EngineKind::llama : EngineKind::sim;
+  options.role = static_cast<Role>(std::ranges::find(kRoleNames, flags.role) - kRoleNames.begin());
+  options.transfer_timeout = from_seconds(flags.transfer_timeout_seconds);
+  options.prefix_cache = !flags.no_prefix_cache;
+  options.cache_dir = hub::cache_dir();
+  if (flags.instant) options.sim.timing = timing::TimingModel::instant();
+  if (!flags.model.empty()) {
+    const auto files =
+        options.engine == EngineKind::llama ? hub::Files::text_and_weights : hub::Files::text;
+    options.model = value_or_throw(hub::locate({flags.model}, files));
+  }
+  return options;
+}
+
+void run(const Flags& flags) {
+  if (flags.check_llama) return fmt::print("{}\n", worker::why_no_llama().value_or("ok"));
+  log::set_name(flags.role + "-worker");
+  const worker::Worker worker(to_options(flags));
+  // The one line on stdout, for whoever started us with --port 0.
+  wait_for_stop_signal([&] {
+    fmt::print("{}\n", worker.address().to_url("http"));
+    std::fflush(stdout);
+  });
+}
+
+}  // namespace
+}  // namespace baton::cli
+
+int main(int argc, char** argv) {
+  using namespace baton::cli;
+  return run_main([&] {
+    Flags flags;
+    CLI::App app("An inference worker that speaks SGLang's protocol", "baton-worker");
+    app.option_defaults()->always_capture_default();
+    add_serving_flags(app, flags);
+    add_size_flags(app, flags);
+    add_sim_flags(app, flags);
+    app.callback([&flags] { run(flags); });
+    return parse_and_run(app, argc, argv);
+  });
+}
