@@ -1,0 +1,57 @@
+"""Shorthands for the requests that tests make."""
+
+import random
+import string
+
+import openai
+
+from harness.http import Call, fetch_ok
+
+
+def sdk(url):
+    return openai.OpenAI(base_url=url + "/v1", api_key="none", max_retries=0, timeout=120)
+
+
+def words(seed, length):
+    """Text of that many bytes, and so tokens, that shares no block with another seed's."""
+    return "".join(random.Random(seed).choices(string.ascii_lowercase + " ", k=length))
+
+
+def user(text):
+    return {"role": "user", "content": text}
+
+
+def chat_body(messages="Hello", **fields):
+    messages = [user(messages)] if isinstance(messages, str) else messages
+    return {"model": "m", "messages": messages, "temperature": 0, "max_tokens": 20, **fields}
+
+
+def chat_url(router):
+    return router.url + "/v1/chat/completions"
+
+
+def chat(router, messages="Hello", **fields):
+    return fetch_ok(chat_url(router), chat_body(messages, **fields))
+
+
+def start_chat(router, messages="Hello", **fields):
+    return Call(chat_url(router), chat_body(messages, **fields))
+
+
+def text_of(reply):
+    return reply["choices"][0]["message"]["content"]
+
+
+def cached_tokens(reply):
+    return reply["usage"]["prompt_tokens_details"]["cached_tokens"]
+
+
+def deltas(events):
+    choices = [choice for event in events if "choices" in event for choice in event["choices"]]
+    return [choice["delta"]["content"] for choice in choices if choice["delta"].get("content")]
+
+
+def generate(worker, ids, **sampling):
+    """Straight to a worker, in SGLang's protocol."""
+    body = {"input_ids": ids, "sampling_params": {"temperature": 0, **sampling}}
+    return fetch_ok(worker.url + "/generate", body)

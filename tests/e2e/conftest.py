@@ -1,0 +1,65 @@
+import contextlib
+import subprocess
+
+import pytest
+
+import tiny_model
+from harness.fleet import BUILD, DEMO_MODEL, Fleet, Process
+from mock_worker import MockWorker
+
+
+@pytest.fixture(scope="session")
+def text_model(tmp_path_factory):
+    return tiny_model.write_text_files(tmp_path_factory.mktemp("model"))
+
+
+@contextlib.contextmanager
+def audited_fleet(directory, model):
+    """Whatever a test did, no load stays booked, no page leaks and no process crashes."""
+    with contextlib.closing(Fleet(directory, model)) as fleet:
+        yield fleet
+        fleet.wait_until_idle()
+
+
+@pytest.fixture
+def fleet(tmp_path, text_model):
+    with audited_fleet(tmp_path, text_model) as fleet:
+        yield fleet
+
+
+@pytest.fixture(scope="module")
+def router(tmp_path_factory, text_model):
+    """In front of instant workers, for tests that leave them as they were."""
+    with audited_fleet(tmp_path_factory.mktemp("fleet"), text_model) as fleet:
+        prefill = fleet.worker("prefill", "--sim-instant", "--ranks", 2)
+        yield fleet.router(prefill, fleet.worker("decode", "--sim-instant"))
+
+
+@pytest.fixture
+def mock():
+    with contextlib.ExitStack() as stack:
+        yield lambda *args, **kwargs: stack.enter_context(MockWorker(*args, **kwargs))
+
+
+@pytest.fixture(scope="session")
+def llama():
+    check = [BUILD / "baton-worker", "--check-llama"]
+    answer = subprocess.run(check, capture_output=True, text=True, check=True).stdout.strip()
+    if answer != "ok":
+        pytest.skip(answer)
+
+
+@pytest.fixture(scope="session")
+def demo_model(llama, tmp_path_factory):
+    """The id of the real model, once it is in the user's cache."""
+    command = [BUILD / "baton-worker", "--model", DEMO_MODEL, "--port", 0]
+    worker = Process(command, tmp_path_factory.mktemp("download") / "log")
+    try:
+        worker.wait_for_line(r"^http://", seconds=1800)
+    except RuntimeError as error:
+        if "cannot download" not in str(error):
+            raise
+        pytest.skip(f"{DEMO_MODEL} cannot be had: {error}")
+    finally:
+        worker.stop()
+    return DEMO_MODEL

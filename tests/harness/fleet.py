@@ -1,0 +1,182 @@
+"""Workers and routers as child processes."""
+
+import json
+import os
+import re
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from harness.http import fetch, fetch_ok, fetch_text
+
+BUILD = Path(os.environ.get("BATON_BUILD_DIR", Path(__file__).resolve().parents[2] / "build"))
+DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+T = TypeVar("T")
+
+
+def wait_for(condition: Callable[[], T | None], what: str, seconds: float = 20) -> T:
+    """The first value of `condition` that is true."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {seconds} s for {what}")
+        time.sleep(0.01)
+    return value
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+class Process:
+    """A program whose output goes to a log file."""
+
+    def __init__(self, command: Sequence[object], log_path: Path) -> None:
+        self._log_path = log_path
+        self._killed = False
+        with log_path.open("wb") as log:
+            self.popen = subprocess.Popen(
+                [str(part) for part in command], stdout=log, stderr=log, process_group=0
+            )
+
+    def log(self) -> str:
+        return self._log_path.read_text()
+
+    def wait_for_line(self, pattern: str, seconds: float = 600) -> re.Match[str]:
+        def search() -> re.Match[str] | None:
+            ended = self.popen.poll() is not None
+            match = re.search(pattern, self.log(), re.MULTILINE)
+            if ended and not match:
+                raise RuntimeError(f"it ended with {self.popen.returncode}:\n{self.log()}")
+            return match
+
+        return wait_for(search, f"a line like {pattern}", seconds)
+
+    @property
+    def alive(self) -> bool:
+        return self.popen.poll() is None
+
+    def kill(self) -> None:
+        self._killed = True
+        self.popen.kill()
+        self.popen.wait()
+
+    def stop(self) -> str | None:
+        """Asks it to end. Returns its log if it had crashed, or did not end cleanly."""
+        self.popen.terminate()
+        try:
+            self.popen.wait(20)
+        except subprocess.TimeoutExpired:
+            self.popen.kill()
+        clean = self.popen.wait() == 0 or self._killed
+        return None if clean else f"{self.popen.args!r} gave {self.popen.returncode}:\n{self.log()}"
+
+
+class Backend(Protocol):
+    url: str
+    role: str
+
+
+class Worker(Process):
+    def __init__(self, role: str, flags: Sequence[object], log_path: Path) -> None:
+        super().__init__([BUILD / "baton-worker", "--role", role, *flags], log_path)
+        self.role = role
+        self.url = ""
+
+    def loads(self) -> list[Any]:
+        """One entry a rank."""
+        return list(fetch_ok(self.url + "/v1/loads")["loads"])
+
+    def total(self, counter: str) -> int:
+        return sum(rank["baton"][counter] for rank in self.loads())
+
+    def is_idle(self) -> bool:
+        """No request is left, and every page is free or cached."""
+        return all(
+            rank["num_running_reqs"] == rank["num_waiting_reqs"] == 0
+            and rank["baton"]["pages_free"] + rank["baton"]["pages_cached"]
+            == rank["baton"]["pages_total"]
+            for rank in self.loads()
+        )
+
+
+class Router(Process):
+    def __init__(self, config_path: Path) -> None:
+        command = [BUILD / "baton", "serve", "--config", config_path]
+        super().__init__(command, config_path.with_suffix(".log"))
+        self.url = self.admin_url = ""
+
+    def workers(self) -> list[Any]:
+        return list(fetch_ok(self.admin_url + "/workers")["workers"])
+
+    def ranks(self, role: str) -> list[Any]:
+        return [rank for w in self.workers() if w["role"] == role for rank in w["ranks"]]
+
+    def is_ready(self) -> bool:
+        return fetch(self.url + "/ready")[0] == 200
+
+    def metric(self, name: str, label: str = "") -> float:
+        """The sum of the series of that name whose labels contain `label`."""
+        lines = fetch_text(self.admin_url + "/metrics")[1].splitlines()
+        series = [line for line in lines if re.match(rf"{name}[{{ ]", line)]
+        if not series:
+            raise KeyError(name)
+        return sum(float(line.split()[-1]) for line in series if label in line)
+
+    def is_idle(self) -> bool:
+        """No request is in flight, and no load is booked."""
+        return self.metric("baton_requests_in_flight") == 0 and all(
+            rank["requests"] == rank["prefill_tokens"] == rank["decode_tokens"] == 0
+            for worker in self.workers()
+            for rank in worker["ranks"]
+        )
+
+
+class Fleet:
+    """Owns the processes that it starts. Its routers serve `model` under the name "m"."""
+
+    def __init__(self, directory: Path, model: Path | str) -> None:
+        self.directory = directory
+        self.model = model
+        self.processes: list[Process] = []
+
+    def next_path(self, name: str) -> Path:
+        return self.directory / f"{len(self.processes)}-{name}"
+
+    def worker(self, role: str, *flags: object, engine: str = "sim", port: int = 0) -> Worker:
+        basics = ["--engine", engine, "--model", self.model, "--port", port]
+        worker = Worker(role, [*basics, *flags], self.next_path(f"{role}.log"))
+        self.processes.append(worker)
+        worker.url = worker.wait_for_line(r"^(http://\S+)\n")[1]
+        return worker
+
+    def router(self, *workers: Backend, wait: bool = True, **settings: Any) -> Router:
+        entries = [{"url": w.url, "engine": "sglang", "role": w.role} for w in workers]
+        model = {"name": "m", "path": str(self.model), "workers": entries}
+        config = {"listen": "127.0.0.1:0", "admin_listen": "127.0.0.1:0", "models": [model]}
+        path = self.next_path("baton.yaml")
+        path.write_text(json.dumps(config | settings))
+
+        router = Router(path)
+        self.processes.append(router)
+        line = router.wait_for_line(r"listening on (\S+), admin on (\S+)\n")
+        router.url, router.admin_url = line.groups()
+        if wait:
+            wait_for(lambda: all(w["up"] for w in router.workers()), "the workers to be up")
+        return router
+
+    def wait_until_idle(self) -> None:
+        for process in self.processes:
+            if isinstance(process, Worker | Router) and process.alive:
+                wait_for(process.is_idle, f"{process.url} to hold no load and no pages")
+
+    def close(self) -> None:
+        crashes = [crash for process in reversed(self.processes) if (crash := process.stop())]
+        self.processes.clear()
+        if crashes:
+            raise RuntimeError("\n".join(crashes))

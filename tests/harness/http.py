@@ -1,0 +1,61 @@
+"""A plain HTTP client that shows exactly what was on the wire."""
+
+import http.client
+import json
+from collections.abc import Iterator
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+TIMEOUT_S = 120
+
+
+class Call:
+    """One request on a connection of its own. It is sent at once, and read when asked."""
+
+    def __init__(self, url: str, body: Any = None, headers: dict[str, str] | None = None) -> None:
+        parts = urlsplit(url)
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        self._connection = http.client.HTTPConnection(parts.netloc, timeout=TIMEOUT_S)
+        self._connection.request("GET" if data is None else "POST", parts.path, data, headers or {})
+        self._response: http.client.HTTPResponse | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._response:
+            self._response.close()
+        self._connection.close()
+
+    @property
+    def response(self) -> http.client.HTTPResponse:
+        if self._response is None:
+            self._response = self._connection.getresponse()
+        return self._response
+
+    def events(self) -> Iterator[Any]:
+        """Each event's JSON, or the text [DONE]. Bytes that are not UTF-8 raise."""
+        for raw in self.response:
+            if raw.startswith(b"data: "):
+                data = raw[6:].decode().rstrip("\n")
+                yield data if data == "[DONE]" else json.loads(data)
+
+
+def fetch_text(url: str, body: Any = None) -> tuple[int, str]:
+    with Call(url, body) as call:
+        return call.response.status, call.response.read().decode()
+
+
+def fetch(url: str, body: Any = None) -> tuple[int, Any]:
+    status, text = fetch_text(url, body)
+    return status, json.loads(text) if text else None
+
+
+def fetch_ok(url: str, body: Any = None) -> Any:
+    status, reply = fetch(url, body)
+    if status != 200:
+        raise RuntimeError(f"{url} answered {status}: {reply}")
+    return reply
