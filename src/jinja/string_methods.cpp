@@ -49,7 +49,7 @@ Value find(const Value& subject, const Arguments& arguments) {
   const std::string_view text = window(subject, start, end);
   const std::size_t at = find_from(From, text, needle.string().text());
   if (at == kNotFound) return Value::integer(-1);
-  const std::string_view before(subject.text().data(), text.data() + at);
+  const std::string_view before(subject.text().begin(), text.begin() + at);
   return Value::integer(static_cast<std::int64_t>(count_characters(before)));
 }
 

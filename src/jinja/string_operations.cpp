@@ -18,7 +18,7 @@ using ChooseCase = Case (*)(std::string_view before, char32_t code);
 Value change_case(const Value& string, ChooseCase choose) {
   const std::string_view text = string.text();
   const auto rewrite = [&](Character character) {
-    const std::string_view before(text.data(), character.bytes.data());
+    const std::string_view before(text.begin(), character.bytes.begin());
     const std::string_view after = text.substr(before.size() + character.bytes.size());
     return to_case(choose(before, character.code), before, character, after);
   };
@@ -138,13 +138,14 @@ List split(const Value& string, const Value& separator, std::int64_t max_cuts, S
 
 List split_lines(const Value& string) {
   List lines;
-  const char* begin = string.text().data();
-  for (std::string_view rest = string.text(); !rest.empty();) {
+  std::string_view line = string.text();
+  for (std::string_view rest = line; !rest.empty();) {
     const char32_t code = take_character(rest).code;
-    const bool ends_line = is_line_break(code) && !(code == '\r' && rest.starts_with('\n'));
-    if (!ends_line && !rest.empty()) continue;
-    lines.add(string.substring({begin, rest.data()}));
-    begin = rest.data();
+    const bool starts_crlf = code == '\r' && rest.starts_with('\n');
+    if (rest.empty() || (is_line_break(code) && !starts_crlf)) {
+      lines.add(string.substring(line.substr(0, line.size() - rest.size())));
+      line = rest;
+    }
   }
   return lines;
 }

@@ -105,9 +105,9 @@ std::string_view first_characters(std::string_view text, std::size_t count) {
 }
 
 std::string encode_utf8(char32_t code) {
-  const auto wanted = static_cast<utf8proc_int32_t>(code);
+  if (!utf8proc_codepoint_valid(static_cast<utf8proc_int32_t>(code))) code = kReplacement;
   std::array<char, kMaxCharacterBytes> bytes{};
-  const auto length = utf8proc_encode_char(utf8proc_codepoint_valid(wanted) ? wanted : kReplacement,
+  const auto length = utf8proc_encode_char(static_cast<utf8proc_int32_t>(code),
                                            reinterpret_cast<utf8proc_uint8_t*>(bytes.data()));
   return {bytes.data(), static_cast<std::size_t>(length)};
 }

@@ -7,7 +7,7 @@ namespace baton::jinja {
 // What one rendering may use.
 struct Limits {
   // A step is one expression, one item or character visited, or a few dozen bytes copied.
-  std::int64_t max_steps = 2'000'000'000;
+  std::int64_t max_steps = 4'000'000'000;
   // The memory held at one time by the output and by the strings, lists and dicts built on the way.
   std::int64_t max_bytes = std::int64_t{1} << 30;
   // Blocks, expressions and calls open at one time. This is what bounds the stack.
