@@ -1,8 +1,10 @@
 baton_module(tokenizer
   SOURCES added_tokens.cpp bpe.cpp byte_alphabet.cpp component.cpp decoder.cpp encoder.cpp
-          merge_table.cpp normal_form.cpp normalizer.cpp pattern.cpp pipeline.cpp pre_tokenizer.cpp
-          regex_syntax.cpp rewriter.cpp stream_decoder.cpp tokenizer.cpp tokenizer_json.cpp
-          unicode.cpp merging.cpp short_tokens.cpp junctions.cpp piece_encoder.cpp scan_rules.cpp scanner.cpp window_scan.cpp vocabulary.cpp
+          junctions.cpp merge_table.cpp merging.cpp normal_form.cpp normalizer.cpp pattern.cpp
+          piece_encoder.cpp pipeline.cpp pre_tokenizer.cpp prefix_cache.cpp regex_syntax.cpp
+          rewriter.cpp scan_rules.cpp scanner.cpp short_tokens.cpp stream_decoder.cpp
+          tiktoken_file.cpp tokenizer.cpp tokenizer_json.cpp unicode.cpp vocabulary.cpp
+          window_scan.cpp
   USES base
-  LINKS PkgConfig::pcre2 PkgConfig::utf8proc PkgConfig::xxhash)
+  LINKS OpenSSL::Crypto PkgConfig::pcre2 PkgConfig::utf8proc PkgConfig::xxhash)
 target_compile_definitions(baton_tokenizer PRIVATE PCRE2_CODE_UNIT_WIDTH=8)

@@ -81,15 +81,18 @@ std::size_t AddedTokenMatcher::find_candidate(std::string_view text, std::size_t
 const AddedToken* AddedTokenMatcher::longest_prefix(std::string_view text,
                                                     std::size_t max_special_size) const {
   const AddedToken* longest = nullptr;
-  for (const Node* node = &root_; text.starts_with(node->label);) {
+  // Labels and lists of children are short: plain loops beat calls to memcmp and memchr.
+  for (const Node* node = &root_;
+       std::ranges::mismatch(node->label, text).in1 == node->label.end();) {
     text.remove_prefix(node->label.size());
     if (node->token >= 0) {
       const AddedToken& token = tokens_[node->token];
       if (!token.special || token.content.size() <= max_special_size) longest = &token;
     }
-    const std::size_t child = text.empty() ? std::string::npos : node->child_bytes.find(text[0]);
-    if (child == std::string::npos) break;
-    node = &node->children[child];
+    if (text.empty()) break;
+    const auto child = std::ranges::find(node->child_bytes, text[0]);
+    if (child == node->child_bytes.end()) break;
+    node = &node->children[child - node->child_bytes.begin()];
   }
   return longest;
 }

@@ -1,14 +1,12 @@
 #include "encoder.h"
 
+#include "utf8.h"
+
 namespace baton::tokenizer {
 namespace {
 
 // Fewer than most text has, so that the ids seldom outgrow their first allocation.
 constexpr std::size_t kBytesPerToken = 3;
-
-std::string_view slice(std::string_view text, ByteRange range) {
-  return text.substr(range.begin, range.end - range.begin);
-}
 
 }  // namespace
 
@@ -42,41 +40,44 @@ Encoder::Encoder(const Pipeline& pipeline)
 
 Encoder::~Encoder() = default;
 
-void Encoder::encode(const Passage& passage, std::vector<TokenId>& ids) {
-  Rewriter rewriter(passage.text, passage.plain);
+void Encoder::encode(const Prompt& prompt, std::span<const Segment> segments,
+                     std::vector<TokenId>& ids) {
+  piece_encoder_.write_to(ids);
+  for (const auto& [range, token] : segments) {
+    if (range.end > range.begin) encode_raw(prompt, range);
+    if (token != kNoToken) piece_encoder_.append(token);
+  }
+  piece_encoder_.settle();
+}
+
+void Encoder::encode_raw(const Prompt& prompt, ByteRange range) {
+  Rewriter rewriter(slice(prompt.text, range), clip(prompt.plain, range));
   pipeline_.normalizer.apply(rewriter);
   const std::string_view text = rewriter.text();
-  const bool starts_prompt = passage.starts_prompt && rewriter.keeps_start();
-  if (pipeline_.normalized_tokens.empty()) return encode_normalized(text, starts_prompt, ids);
+  const bool starts_prompt = range.begin == 0 && rewriter.keeps_start();
+  if (pipeline_.normalized_tokens.empty()) return encode_normalized(text, starts_prompt);
   for (const Segment& segment : pipeline_.normalized_tokens.split(text, rewriter.marks())) {
-    encode_normalized(slice(text, segment.text), starts_prompt && segment.text.begin == 0, ids);
-    if (segment.token != kNoToken) ids.push_back(segment.token);
+    encode_normalized(slice(text, segment.text), starts_prompt && segment.text.begin == 0);
+    if (segment.token != kNoToken) piece_encoder_.append(segment.token);
   }
 }
 
-void Encoder::encode_normalized(std::string_view text, bool starts_prompt,
-                                std::vector<TokenId>& ids) {
+void Encoder::encode_normalized(std::string_view text, bool starts_prompt) {
   if (text.empty()) return;
   prompt_start_ = starts_prompt ? text.data() : nullptr;
-  piece_encoder_.begin(text, ids);
+  piece_encoder_.read_from(text);
   first_sink_->push(text);
   first_sink_->flush();
 }
 
-Result<std::vector<TokenId>> EncoderPool::encode(std::string_view text,
-                                                 std::span<const ByteRange> plain,
-                                                 const EncodePassage& encode_passage) {
+Result<std::vector<TokenId>> EncoderPool::encode(const Prompt& prompt,
+                                                 const EncodeSegments& encode_segments) {
   return catching([&] {
     // An encoder that throws may still hold pieces, so it does not go back.
     std::unique_ptr<Encoder> encoder = take_encoder();
     std::vector<TokenId> ids;
-    ids.reserve(text.size() / kBytesPerToken);
-    for (const auto& [range, token] : pipeline_.raw_tokens.split(text, plain)) {
-      if (range.end > range.begin) {
-        encode_passage(*encoder, {slice(text, range), clip(plain, range), range.begin == 0}, ids);
-      }
-      if (token != kNoToken) ids.push_back(token);
-    }
+    ids.reserve(prompt.text.size() / kBytesPerToken);
+    encode_segments(*encoder, prompt, pipeline_.raw_tokens.split(prompt.text, prompt.plain), ids);
     const std::scoped_lock lock(mutex_);
     idle_.push_back(std::move(encoder));
     return ids;

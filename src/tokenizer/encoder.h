@@ -14,26 +14,27 @@
 
 namespace baton::tokenizer {
 
-// The text between two added tokens that match before normalizing. Its ids depend on these fields
-// and on nothing else.
-struct Passage {
+// The arguments of Tokenizer::encode.
+struct Prompt {
   std::string_view text;
-  std::vector<ByteRange> plain;
-  bool starts_prompt = false;
+  std::span<const ByteRange> plain;
 };
 
-// Takes passages through a pipeline. Serves one thread at a time.
+// Takes text through a pipeline. Serves one thread at a time.
 class Encoder {
  public:
   explicit Encoder(const Pipeline& pipeline);
   ~Encoder();
 
-  void encode(const Passage& passage, std::vector<TokenId>& ids);
+  // `segments` come from the added tokens that match before normalizing. The ids of one depend on
+  // its text, the plain ranges in it, whether it starts the prompt, and nothing else.
+  void encode(const Prompt& prompt, std::span<const Segment> segments, std::vector<TokenId>& ids);
 
  private:
   class StepRunner;
 
-  void encode_normalized(std::string_view text, bool starts_prompt, std::vector<TokenId>& ids);
+  void encode_raw(const Prompt& prompt, ByteRange range);
+  void encode_normalized(std::string_view text, bool starts_prompt);
 
   const Pipeline& pipeline_;
   PieceEncoder piece_encoder_;
@@ -45,15 +46,15 @@ class Encoder {
 // A pipeline with its encoders: as many as have been busy at once.
 class EncoderPool {
  public:
-  using EncodePassage = std::function<void(Encoder&, const Passage&, std::vector<TokenId>&)>;
+  using EncodeSegments =
+      std::function<void(Encoder&, const Prompt&, std::span<const Segment>, std::vector<TokenId>&)>;
 
   explicit EncoderPool(Pipeline pipeline) : pipeline_(std::move(pipeline)) {}
 
   const Pipeline& pipeline() const { return pipeline_; }
 
-  // Cuts out the added tokens, and has `encode_passage` append the ids of what lies between.
-  Result<std::vector<TokenId>> encode(std::string_view text, std::span<const ByteRange> plain,
-                                      const EncodePassage& encode_passage);
+  // Cuts the prompt into segments, and lends `encode_segments` an encoder to append their ids.
+  Result<std::vector<TokenId>> encode(const Prompt& prompt, const EncodeSegments& encode_segments);
 
  private:
   std::unique_ptr<Encoder> take_encoder();

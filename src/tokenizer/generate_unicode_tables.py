@@ -1,7 +1,7 @@
 """Writes unicode_tables.inc by asking the `tokenizers` package about every code point.
 
 Its components use different versions of Unicode, so no one copy of the standard's data files
-gives its ids. Run this with the release of `tokenizers` that baton should agree with.
+gives its ids. Run this with tokenizers 0.23: version 1.0 lacks the calls that it makes.
 """
 
 import textwrap
@@ -12,7 +12,9 @@ from pathlib import Path
 import tokenizers
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers
 
-CATEGORIES = "Lu Ll Lt Lm Lo Mn Mc Me Nd Nl No Pc Pd Ps Pe Pi Pf Po Sm Sc Sk So Zs Zl Zp Cc Cf Co Cn"
+CATEGORIES = (
+    "Lu Ll Lt Lm Lo Mn Mc Me Nd Nl No Pc Pd Ps Pe Pi Pf Po Sm Sc Sk So Zs Zl Zp Cc Cf Co Cn"
+)
 SCRIPTS = (
     "Arabic Bengali Bopomofo Cyrillic Devanagari Greek Gujarati Han Hangul Hebrew Hiragana "
     "Kannada Katakana Khmer Lao Latin Malayalam Myanmar Tamil Telugu Thai Tibetan"

@@ -29,13 +29,16 @@ class ShortWord {
     for (std::size_t at = 1; at < *size; ++at) table.prefetch_rank(symbols[at - 1], symbols[at]);
   }
 
-  // Returns false, with the word finished, if no pair merges.
-  bool choose_pair(const MergeTable& table) {
+  void rank_pairs(const MergeTable& table) {
     for (; stale_ != 0; stale_ &= stale_ - 1) {
       const int at = std::countr_zero(stale_);
       const std::uint32_t rank = table.rank_of(symbols_[at], symbols_[next(at)]);
       pairs_[at] = static_cast<std::int32_t>(rank * kMaxSize + at);
     }
+  }
+
+  // Returns false, with the word finished, if no pair merges.
+  bool choose_pair(const MergeTable& table) {
     best_ = lowest_pair();
     if (best_ >= kNoPair) {
       finish();
@@ -92,18 +95,37 @@ class ShortWord {
   std::array<std::int32_t, kMaxSize> pairs_;  // a rank above a position
 };
 
-void merge_in_turns(const MergeTable& table, std::span<ShortWord> words) {
-  std::array<ShortWord*, kWordsAtOnce> active{};
-  std::ranges::transform(words, active.begin(), [](ShortWord& word) { return &word; });
-  for (std::size_t count = words.size(); count > 0;) {
-    std::size_t unfinished = 0;
-    for (ShortWord* word : std::span(active).first(count)) {
-      if (word->choose_pair(table)) active[unfinished++] = word;
-    }
-    count = unfinished;
-    for (ShortWord* word : std::span(active).first(count)) word->merge_pair(table);
+// Keeps many short words under way, and gives a finished word's place to the next.
+class Turns {
+ public:
+  explicit Turns(const MergeTable& table) : table_(table) {
+    std::ranges::transform(words_, order_.begin(), [](ShortWord& word) { return &word; });
   }
-}
+
+  void add(TokenId* symbols, std::size_t* size) {
+    while (active_ == kWordsAtOnce) step();
+    order_[active_++]->start(table_, symbols, size);
+  }
+
+  void finish() {
+    while (active_ > 0) step();
+  }
+
+ private:
+  void step() {
+    const auto words = std::span(order_).first(std::exchange(active_, 0));
+    for (ShortWord* word : words) word->rank_pairs(table_);
+    for (ShortWord*& word : words) {
+      if (word->choose_pair(table_)) std::swap(word, order_[active_++]);
+    }
+    for (ShortWord* word : words.first(active_)) word->merge_pair(table_);
+  }
+
+  const MergeTable& table_;
+  std::array<ShortWord, kWordsAtOnce> words_;
+  std::array<ShortWord*, kWordsAtOnce> order_;  // the active ones first
+  std::size_t active_ = 0;
+};
 
 // Takes n log n steps, and returns how many symbols are left.
 std::size_t merge_long_word(const MergeTable& table, std::span<TokenId> symbols) {
@@ -153,18 +175,15 @@ void WordBatch::end_word() {
 }
 
 void WordBatch::merge(const MergeTable& table) {
-  std::array<ShortWord, kWordsAtOnce> started;
-  std::size_t count = 0;
+  Turns turns(table);
   for (auto& [begin, size] : words_) {
     if (size > ShortWord::kMaxSize) {
       size = merge_long_word(table, {&symbols_[begin], size});
     } else if (size > 1) {
-      started[count++].start(table, &symbols_[begin], &size);
-      if (count == started.size())
-        merge_in_turns(table, std::span(started).first(std::exchange(count, 0)));
+      turns.add(&symbols_[begin], &size);
     }
   }
-  merge_in_turns(table, std::span(started).first(count));
+  turns.finish();
 }
 
 void WordBatch::clear() {

@@ -65,7 +65,7 @@ void NormalForm::operator()(Rewriter& rewriter) const {
       const std::size_t base = previous_start(text, at);
       if (normalizable_.contains(character_at(text, base).code)) run.begin = base;
     }
-    const std::string_view original = text.substr(run.begin, run.end - run.begin);
+    const std::string_view original = slice(text, run);
     const std::string normalized = normalize(original);
     if (normalized != original) rewriter.replace(run, normalized);
     at = find_unstable(text, run.end);

@@ -14,8 +14,12 @@ using Step = Normalizer::Step;
 
 Step replace(Pattern pattern, std::string_view content) {
   return [pattern = std::move(pattern), content = std::string(content)](Rewriter& rewriter) {
-    pattern.for_each_match(rewriter.text(),
-                           [&](ByteRange match) { rewriter.replace(match, content); });
+    const std::string_view text = rewriter.text();
+    pattern.for_each_match(text, [&](ByteRange match) {
+      // In `tokenizers` a replacement stands for the last character of its match.
+      if (match.begin == 0 && match.end > character_at(text, 0).size) rewriter.lose_start();
+      rewriter.replace(match, content);
+    });
   };
 }
 

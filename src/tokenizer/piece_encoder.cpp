@@ -3,17 +3,24 @@
 #include <cstring>
 #include <utility>
 
+#include "utf8.h"
+
 namespace baton::tokenizer {
 namespace {
 
-constexpr std::size_t kMaxMisses = 128;
+constexpr std::size_t kMaxMisses = 192;
+constexpr std::size_t kMaxKeptTextBytes = 1 << 16;
 
 }  // namespace
 
-void PieceEncoder::begin(std::string_view text, std::vector<TokenId>& ids) {
+void PieceEncoder::read_from(std::string_view text) {
   padded_begin_ = reinterpret_cast<std::uintptr_t>(text.data());
   padded_size_ = text.size() - std::min(text.size(), ShortKey::kSize);
-  ids_ = &ids;
+}
+
+void PieceEncoder::append(TokenId id) {
+  if (hit_count_ == hits_.size()) settle();
+  hits_[hit_count_++] = id;
 }
 
 inline PieceEncoder::Lookup PieceEncoder::start_lookup(std::string_view text, Unit unit) {
@@ -40,13 +47,16 @@ void PieceEncoder::consume(std::span<const std::string_view> pieces) {
     }
   }
   probe();
-  settle();
 }
 
 void PieceEncoder::enqueue_long(std::string_view piece) {
   // Indentation is the usual long piece that is one token.
-  const bool may_be_token = model_.ignores_merges() || piece.ends_with(' ');
-  if (may_be_token && model_.find_token(piece, {}, Unit::piece)) return enqueue(piece, Unit::piece);
+  if (model_.ignores_merges() || piece.ends_with(' ')) {
+    if (const auto id = model_.find_token(piece, ShortKey(piece), Unit::piece)) {
+      probe();
+      return append(*id);
+    }
+  }
   // Without `ignore_merges` a fragment encodes like a piece, and they can share cache entries.
   const Unit unit = model_.ignores_merges() ? Unit::fragment : Unit::piece;
   while (!piece.empty()) {
@@ -72,22 +82,28 @@ void PieceEncoder::probe() {
       std::memcpy(&hits_[count], entry.ids.data(), sizeof entry.ids);
       count += id_count;
     } else {
-      model_.prefetch(lookup.key.tagged(false));
-      misses_.push_back({lookup, count});
+      add_miss(lookup, count);
     }
   }
   hit_count_ = count;
   queued_ = 0;
 }
 
+void PieceEncoder::add_miss(const Lookup& lookup, std::size_t hits_before) {
+  model_.prefetch(lookup.key.tagged(false));
+  const std::size_t begin = missed_text_.size();
+  missed_text_ += lookup.text;
+  misses_.push_back({lookup.key, hits_before, {begin, missed_text_.size()}});
+}
+
 void PieceEncoder::encode_misses() {
   // A new word tends to come several times in a row, before the cache can learn it.
-  std::array<const Miss*, 64> recent{};
+  std::array<const Miss*, 256> recent{};
   for (Miss& miss : misses_) {
-    const ShortKey& key = miss.lookup.key;
-    const std::string_view text = miss.lookup.text;
-    const Miss*& twin = recent[key.hash() >> 58];
-    miss.is_repeat = twin != nullptr && twin->lookup.key == key && twin->lookup.text == text;
+    const ShortKey& key = miss.key;
+    const std::string_view text = slice(missed_text_, miss.text);
+    const Miss*& twin = recent[key.hash() >> 56];
+    miss.is_repeat = twin != nullptr && twin->key == key && slice(missed_text_, twin->text) == text;
     miss.word = miss.is_repeat ? twin->word : words_.size();
     twin = &miss;
     if (miss.is_repeat) continue;
@@ -113,12 +129,13 @@ void PieceEncoder::settle() {
     const std::span<const TokenId> ids = words_[miss.word];
     append_hits(miss.hits_before);
     for (const TokenId id : ids) ids_->push_back(id);
-    const auto& [key, bucket, text] = miss.lookup;
-    if (!miss.is_repeat && ShortKey::fits(text)) bucket->insert(key, ids);
+    if (!miss.is_repeat && !miss.key.is_long()) cache_.bucket_of(miss.key).insert(miss.key, ids);
   }
   append_hits(hit_count_);
   hit_count_ = 0;
   misses_.clear();
+  missed_text_.clear();
+  if (missed_text_.capacity() > kMaxKeptTextBytes) missed_text_.shrink_to_fit();
   words_.clear();
 }
 

@@ -10,7 +10,7 @@ namespace baton::tokenizer {
 // and lets the lookups of many pieces overlap. A piece must stay valid until the next flush.
 class PieceSink {
  public:
-  static constexpr std::size_t kBatchSize = 1024;
+  static constexpr std::size_t kBatchSize = 256;
 
   virtual ~PieceSink() = default;
 

@@ -2,9 +2,9 @@
 
 namespace baton::tokenizer {
 
-void Pipeline::set_tokens(TokenStrings model_tokens, std::vector<AddedToken> added) {
-  for (const AddedToken& token : added) model_tokens.set(token.id, token.content);
-  vocabulary = Vocabulary(std::move(model_tokens));
+TokenStrings Pipeline::set_tokens(TokenStrings tokens, std::vector<AddedToken> added) {
+  for (const AddedToken& token : added) tokens.set(token.id, token.content);
+  vocabulary = Vocabulary(tokens);
   special.resize(vocabulary.tokens().size());
 
   std::vector<AddedToken> raw;
@@ -15,11 +15,13 @@ void Pipeline::set_tokens(TokenStrings model_tokens, std::vector<AddedToken> add
       Rewriter rewriter(token.content);
       normalizer.apply(rewriter);
       token.content = std::string(rewriter.text());
+      tokens.set(token.id, token.content);
     }
     (token.normalized ? normalized : raw).push_back(std::move(token));
   }
   raw_tokens = AddedTokenMatcher(std::move(raw));
   normalized_tokens = AddedTokenMatcher(std::move(normalized));
+  return tokens;
 }
 
 }  // namespace baton::tokenizer

@@ -15,8 +15,9 @@ namespace baton::tokenizer {
 // Everything that a tokenizer's files say, in the order that a text meets it. Never changes once
 // it is loaded.
 struct Pipeline {
-  // Lays the added tokens over the model's. The normalizer must be set by now.
-  void set_tokens(TokenStrings model_tokens, std::vector<AddedToken> added);
+  // Lays the added tokens over the model's `tokens`. The normalizer must be set by now. Returns
+  // what the decoder starts from, where added tokens are spelled as they are matched.
+  TokenStrings set_tokens(TokenStrings tokens, std::vector<AddedToken> added);
 
   AddedTokenMatcher raw_tokens;
   Normalizer normalizer;
@@ -31,7 +32,10 @@ struct Pipeline {
   Decoder decoder;
 };
 
-// Throws a Failure that names the file.
+// These throw a Failure that names the file.
 Pipeline read_tokenizer_json(const std::filesystem::path& path);
+// A rank file as Kimi publishes it. The config lists the added tokens.
+Pipeline read_tiktoken(const std::filesystem::path& ranks_path,
+                       const std::filesystem::path& config_path);
 
 }  // namespace baton::tokenizer

@@ -79,12 +79,9 @@ SplitStep split_on(CharacterSet set, Behavior behavior, std::size_t max_count = 
   return split(Pattern::run_of(ranges_of(set), max_count), behavior);
 }
 
-std::optional<SplitStep> find_scanner(std::string_view regex) {
+const ScanRules* find_scan_rules(std::string_view regex) {
   const auto known = std::ranges::find(known_patterns(), regex, &KnownPattern::regex);
-  if (known == known_patterns().end()) return std::nullopt;
-  return [scanner = Scanner(known->rules)](std::string_view text, bool, PieceSink& out) {
-    scanner.split(text, out);
-  };
+  return known == known_patterns().end() ? nullptr : &known->rules;
 }
 
 // Hands on a piece that does not outlive the caller.
@@ -130,15 +127,18 @@ void add_metaspace(const JsonFields& fields, std::vector<SplitStep>& steps) {
 
 void add_byte_level(const JsonFields& fields, std::vector<SplitStep>& steps) {
   if (fields.boolean("add_prefix_space").value_or(true)) steps.emplace_back(add_prefix_space);
-  if (fields.boolean("use_regex").value_or(true)) steps.push_back(isolate_matches(gpt2_regex()));
+  if (fields.boolean("use_regex").value_or(true)) steps.push_back(scan(kGpt2Rules));
 }
 
 SplitStep read_split(const JsonFields& fields) {
   const Behavior behavior = read_behavior(fields);
   const bool invert = fields.boolean("invert").value_or(false);
-  if (behavior == Behavior::isolated) {
-    auto scanner = find_scanner(fields["pattern"]["Regex"].string().value_or(""));
-    if (scanner) return std::move(*scanner);
+  if (const auto* rules = find_scan_rules(fields["pattern"]["Regex"].string().value_or(""))) {
+    // Keeping only the matches is the same as isolating them, if they cover every text.
+    const bool covers_all = rules->style != ScanRules::Style::deepseek;
+    if (behavior == Behavior::isolated || (behavior == Behavior::removed && invert && covers_all)) {
+      return scan(*rules);
+    }
   }
   return split(Pattern::read(fields), behavior, invert);
 }
@@ -182,9 +182,10 @@ PreTokenizer read_pre_tokenizer(const JsonFields& file) {
   return result;
 }
 
-SplitStep isolate_matches(std::string_view regex) {
-  if (auto scanner = find_scanner(regex)) return std::move(*scanner);
-  return split(Pattern::regex(regex), Behavior::isolated);
+SplitStep scan(const ScanRules& rules) {
+  return [scanner = Scanner(rules)](std::string_view text, bool, PieceSink& out) {
+    scanner.split(text, out);
+  };
 }
 
 PrependScheme read_prepend_scheme(const JsonFields& metaspace) {

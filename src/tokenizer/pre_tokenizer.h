@@ -7,6 +7,7 @@
 #include "baton/base/json_fields.h"
 
 #include "piece_sink.h"
+#include "scan_rules.h"
 
 namespace baton::tokenizer {
 
@@ -23,8 +24,7 @@ struct PreTokenizer {
 
 PreTokenizer read_pre_tokenizer(const JsonFields& file);
 
-// Makes a piece of each match, and of the text between matches.
-SplitStep isolate_matches(std::string_view regex);
+SplitStep scan(const ScanRules& rules);
 
 // Whether a Metaspace component puts its marker in front of a text.
 enum class PrependScheme { never, first, always };

@@ -5,7 +5,7 @@ namespace baton::tokenizer {
 void Rewriter::replace(ByteRange range, std::string_view replacement) {
   if (!edited_) output_.reserve(text_.size() + replacement.size());
   edited_ = true;
-  if (range.begin == 0 && range.end > 0 && replacement.empty()) keeps_start_ = false;
+  if (range.begin == 0 && range.end > 0 && replacement.empty()) lose_start();
   output_ += text_.substr(copied_, range.begin - copied_);
   move_marks(range, replacement.size());
   output_ += replacement;

@@ -13,8 +13,8 @@ namespace baton::tokenizer {
 // cover. A text that no pass changes is never copied.
 class Rewriter {
  public:
-  explicit Rewriter(std::string_view text, std::span<const ByteRange> marks = {})
-      : text_(text), marks_(marks.begin(), marks.end()) {}
+  explicit Rewriter(std::string_view text, std::vector<ByteRange> marks = {})
+      : text_(text), marks_(std::move(marks)) {}
   Rewriter(const Rewriter&) = delete;
   Rewriter& operator=(const Rewriter&) = delete;
 
@@ -23,6 +23,7 @@ class Rewriter {
   std::span<const ByteRange> marks() const { return marks_; }
   // Whether the text still starts with its first character, or with what replaced it.
   bool keeps_start() const { return keeps_start_; }
+  void lose_start() { keeps_start_ = false; }
 
   void replace(ByteRange range, std::string_view replacement);
   void finish_pass();

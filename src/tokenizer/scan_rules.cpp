@@ -48,26 +48,18 @@ constexpr std::string_view kDeepSeek =
     R"(|\s+(?!\S)|\s+)";
 
 constexpr std::array<KnownPattern, 8> kKnownPatterns{{
-    {kGpt2, {.style = Style::gpt2}},
+    {kGpt2, kGpt2Rules},
     {kLlama3, {.max_digits = 3}},
     {kQwen3, {.max_digits = 1}},
     {kQwen35, {.max_digits = 1, .marks_are_letters = true}},
     {kGptOss, {.style = Style::cased, .max_digits = 3, .slash_trails = true}},
     {kTekken,
      {.style = Style::cased, .contractions = false, .max_digits = 1, .slash_trails = true}},
-    {kKimi, {.style = Style::cased, .max_digits = 3, .han_apart = true}},
+    {kKimi, kKimiRules},
     {kDeepSeek, {.style = Style::deepseek, .contractions = false, .marks_are_letters = true}},
 }};
 
 }  // namespace
-
-std::string_view gpt2_regex() {
-  return kGpt2;
-}
-
-std::string_view kimi_regex() {
-  return kKimi;
-}
 
 std::span<const KnownPattern> known_patterns() {
   return kKnownPatterns;

@@ -29,10 +29,11 @@ struct KnownPattern {
   ScanRules rules;
 };
 
-// The regex built into the ByteLevel pre-tokenizer.
-std::string_view gpt2_regex();
-// Kimi publishes this in Python code, and not in its tokenizer files.
-std::string_view kimi_regex();
+// The pattern that is built into the ByteLevel pre-tokenizer.
+constexpr ScanRules kGpt2Rules{.style = ScanRules::Style::gpt2};
+// Kimi publishes its pattern in Python code, and not in its tokenizer files.
+constexpr ScanRules kKimiRules{
+    .style = ScanRules::Style::cased, .max_digits = 3, .han_apart = true};
 
 std::span<const KnownPattern> known_patterns();
 

@@ -9,8 +9,8 @@
 
 namespace baton::tokenizer {
 
-// A text of up to 15 bytes in two words: the bytes, zeros, and last their count. All longer texts
-// share one key, which must not be stored.
+// A text of up to 15 bytes in two words: the bytes, zeros, and last their count. The key of a
+// longer text has only its start, and does not identify it.
 class ShortKey {
  public:
   static constexpr std::size_t kSize = 16;
@@ -33,6 +33,8 @@ class ShortKey {
   }
 
   static bool fits(std::string_view text) { return text.size() < kSize; }
+
+  bool is_long() const { return (words_[1] >> 56 & kSize) != 0; }
 
   // Each text has two keys, for callers that keep two answers for it.
   bool is_tagged() const { return (words_[1] & kTag) != 0; }
@@ -58,8 +60,9 @@ class ShortKey {
   static_assert(std::endian::native == std::endian::little);
   static constexpr std::array<Words, kSize + 1> kTextBits = [] {
     std::array<Words, kSize + 1> bits{};
-    for (std::size_t size = 0; size < kSize; ++size) {
-      for (std::size_t at = 0; at < size; ++at) bits[size][at / 8] |= 0xffULL << (at % 8 * 8);
+    for (std::size_t size = 0; size <= kSize; ++size) {
+      for (std::size_t at = 0; at < std::min(size, kSize - 1); ++at)
+        bits[size][at / 8] |= 0xffULL << (at % 8 * 8);
     }
     return bits;
   }();

@@ -5,12 +5,22 @@
 #include "encoder.h"
 
 namespace baton::tokenizer {
+namespace {
+
+Pipeline read_model(const std::filesystem::path& model_dir) {
+  const std::filesystem::path json = model_dir / "tokenizer.json";
+  const std::filesystem::path ranks = model_dir / "tiktoken.model";
+  std::error_code ignored;  // Reading the file reports it.
+  if (!exists(json, ignored) && exists(ranks, ignored)) {
+    return read_tiktoken(ranks, model_dir / "tokenizer_config.json");
+  }
+  return read_tokenizer_json(json);
+}
+
+}  // namespace
 
 Result<Tokenizer> Tokenizer::load(const std::filesystem::path& model_dir) {
-  return catching([&] {
-    return Tokenizer(
-        std::make_unique<EncoderPool>(read_tokenizer_json(model_dir / "tokenizer.json")));
-  });
+  return catching([&] { return Tokenizer(std::make_unique<EncoderPool>(read_model(model_dir))); });
 }
 
 Tokenizer::Tokenizer(std::unique_ptr<EncoderPool> encoders) : encoders_(std::move(encoders)) {}
@@ -20,7 +30,7 @@ Tokenizer::~Tokenizer() = default;
 
 Result<std::vector<TokenId>> Tokenizer::encode(std::string_view text,
                                                std::span<const ByteRange> plain) const {
-  return encoders_->encode(text, plain, &Encoder::encode);
+  return encoders_->encode({text, plain}, &Encoder::encode);
 }
 
 void Tokenizer::add_special_tokens(std::vector<TokenId>& ids) const {

@@ -145,12 +145,12 @@ Pipeline read_pipeline(const Json& root) {
   const Vocabulary vocabulary = read_vocabulary(model);
   pipeline.model = Bpe(vocabulary, read_merges(model, vocabulary),
                        read_options(model, vocabulary, pipeline.pre_tokenizer.byte_level));
-  pipeline.set_tokens(vocabulary.tokens(), read_added_tokens(file, vocabulary));
+  pipeline.decoder = read_decoder(
+      file, pipeline.set_tokens(vocabulary.tokens(), read_added_tokens(file, vocabulary)));
   for_each_component(file, "post_processor", "processors",
                      [&](std::string_view type, const JsonFields& fields) {
                        read_post_processor(type, fields, pipeline);
                      });
-  pipeline.decoder = read_decoder(file, pipeline.vocabulary.tokens());
   return pipeline;
 }
 

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "baton/base/text.h"
+
 namespace baton::tokenizer {
 
 constexpr char32_t kMaxCodePoint = 0x10ffff;
@@ -13,6 +15,10 @@ struct Character {
   char32_t code = 0;
   std::uint32_t size = 0;  // in bytes
 };
+
+inline std::string_view slice(std::string_view text, ByteRange range) {
+  return text.substr(range.begin, range.end - range.begin);
+}
 
 inline std::uint8_t byte_at(std::string_view text, std::size_t at) {
   return static_cast<std::uint8_t>(text[at]);

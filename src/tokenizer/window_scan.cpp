@@ -138,24 +138,32 @@ Mask settled_bytes(const ScanRules& rules, const Classes& bytes) {
   return solid == 0 ? 0 : ~Mask{0} >> std::countl_zero(solid);
 }
 
+// Writes in groups of a fixed size, past the last piece, since their count cannot be predicted.
+void push_pieces(const char* window, Mask ends, PieceSink& out) {
+  constexpr std::size_t kGroupSize = 8;
+  std::string_view* pieces = out.room_for(kWindowSize);
+  out.commit(std::popcount(ends));
+  for (std::size_t begin = 0; ends != 0; pieces += kGroupSize) {
+#pragma GCC unroll kGroupSize
+    for (std::size_t i = 0; i < kGroupSize; ++i) {
+      const std::size_t end = std::countr_zero(ends);
+      pieces[i] = {window + begin, end - begin};
+      begin = end;
+      ends &= ends - 1;
+    }
+  }
+}
+
 [[gnu::target("avx2,bmi,bmi2,lzcnt,popcnt"), gnu::flatten]] std::size_t scan_with_avx2(
     const ScanRules& rules, std::string_view text, PieceSink& out) {
   std::string_view rest = text;
   while (rest.size() >= kWindowSize) {
     const Classes bytes = classify(rest.data());
     const Mask starts = with_contractions(rules, rest, bytes, piece_starts(rules, bytes));
-    Mask ends = starts & settled_bytes(rules, bytes) & ~Mask{1};
+    const Mask ends = starts & settled_bytes(rules, bytes) & ~Mask{1};
     if (ends == 0) break;
-    const int count = std::popcount(ends);
-    std::string_view* piece = out.room_for(count);
-    std::size_t begin = 0;
-    for (; ends != 0; ends &= ends - 1) {
-      const std::size_t end = std::countr_zero(ends);
-      *piece++ = {rest.data() + begin, end - begin};
-      begin = end;
-    }
-    out.commit(count);
-    rest.remove_prefix(begin);
+    push_pieces(rest.data(), ends, out);
+    rest.remove_prefix(std::bit_width(ends) - 1);
   }
   return text.size() - rest.size();
 }

@@ -1,0 +1,177 @@
+#include "baton/tokenizer/prefix_cache.h"
+
+#include <algorithm>
+#include <atomic>
+#include <list>
+#include <mutex>
+#include <unordered_map>
+
+#include <xxhash.h>
+
+#include "encoder.h"
+#include "utf8.h"
+
+namespace baton::tokenizer {
+namespace {
+
+// Turns are cached in chunks of at least this size, since a lookup for each short turn would cost
+// a good part of what it saves.
+constexpr std::size_t kMinChunkBytes = 8192;
+// For the nodes and headers around an entry.
+constexpr std::size_t kEntryOverhead = 256;
+
+// The segments of the next chunk. Chunks are counted off from the start of the prompt, so a longer
+// prompt has those of its prefix. Each ends with an added token; the rest is in no chunk.
+std::span<const Segment> next_chunk(std::span<const Segment> segments) {
+  const auto last = std::ranges::find_if(segments, [&](const Segment& segment) {
+    return segment.token != kNoToken && segment.text.end >= segments[0].text.begin + kMinChunkBytes;
+  });
+  return segments.first(last == segments.end() ? 0 : last - segments.begin() + 1);
+}
+
+// All that a chunk's ids depend on. Entries are compared in full, so no collision of hashes can
+// give one client another's ids.
+struct Key {
+  std::string_view salt;
+  std::string_view text;
+  std::vector<std::size_t> layout;  // where the segments and the plain ranges lie
+};
+
+Key key_of(const Prompt& prompt, std::span<const Segment> chunk, std::string_view salt) {
+  ByteRange window = chunk[0].text;
+  for (const Segment& segment : chunk) {
+    window = {std::min(window.begin, segment.text.begin), std::max(window.end, segment.text.end)};
+  }
+  const std::vector<ByteRange> plain = clip(prompt.plain, window);
+  std::vector<std::size_t> layout;
+  layout.reserve(2 + 3 * chunk.size() + 2 * plain.size());
+  layout.push_back(window.begin == 0 ? 1 : 0);
+  layout.push_back(chunk.size());
+  for (const auto& [range, token] : chunk) {
+    layout.push_back(range.begin - window.begin);
+    layout.push_back(range.end - window.begin);
+    layout.push_back(token);
+  }
+  for (const ByteRange range : plain) {
+    layout.push_back(range.begin);
+    layout.push_back(range.end);
+  }
+  return {salt, slice(prompt.text, window), std::move(layout)};
+}
+
+struct Entry {
+  bool has(const Key& key) const {
+    return salt == key.salt && layout == key.layout && text == key.text;
+  }
+
+  std::uint64_t hash = 0;
+  std::string salt;
+  std::string text;
+  std::vector<std::size_t> layout;
+  std::vector<TokenId> ids;
+};
+
+std::size_t bytes_for(const Key& key, std::span<const TokenId> ids) {
+  return kEntryOverhead + key.salt.size() + key.text.size() + std::span(key.layout).size_bytes() +
+         ids.size_bytes();
+}
+
+template <class Range>
+std::uint64_t hash_onto(std::uint64_t seed, const Range& values) {
+  return XXH3_64bits_withSeed(values.data(), std::span(values).size_bytes(), seed);
+}
+
+}  // namespace
+
+// Drops the least recently used entry first. Nothing is compared or copied under the lock.
+class PrefixCache::Store {
+ public:
+  explicit Store(std::size_t max_bytes) : max_bytes_(max_bytes) {}
+
+  // The seed keeps clients from aiming at each other's slots.
+  std::uint64_t hash_of(const Key& key) const {
+    return hash_onto(hash_onto(hash_onto(seed_, key.salt), key.layout), key.text);
+  }
+
+  // Appends the ids of `key`, if they are held.
+  bool read(const Key& key, std::uint64_t hash, std::vector<TokenId>& ids) {
+    const std::shared_ptr<const Entry> entry = touch(hash);
+    if (!entry || !entry->has(key)) return false;
+    ids.insert(ids.end(), entry->ids.begin(), entry->ids.end());
+    reused_bytes_ += key.text.size();
+    return true;
+  }
+
+  void write(const Key& key, std::uint64_t hash, std::span<const TokenId> ids) {
+    const std::size_t bytes = bytes_for(key, ids);
+    if (bytes > max_bytes_) return;
+    auto entry = std::make_shared<const Entry>(Entry{
+        hash, std::string(key.salt), std::string(key.text), key.layout, {ids.begin(), ids.end()}});
+    const std::scoped_lock lock(mutex_);
+    if (index_.contains(hash)) return;
+    while (held_bytes_ + bytes > max_bytes_) {
+      held_bytes_ -= by_age_.back().bytes;
+      index_.erase(by_age_.back().entry->hash);
+      by_age_.pop_back();
+    }
+    by_age_.push_front({std::move(entry), bytes});
+    index_.emplace(hash, by_age_.begin());
+    held_bytes_ += bytes;
+  }
+
+  Stats stats() const { return {held_bytes_, reused_bytes_}; }
+
+ private:
+  struct Slot {
+    std::shared_ptr<const Entry> entry;
+    std::size_t bytes = 0;
+  };
+
+  std::shared_ptr<const Entry> touch(std::uint64_t hash) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = index_.find(hash);
+    if (found == index_.end()) return nullptr;
+    by_age_.splice(by_age_.begin(), by_age_, found->second);
+    return found->second->entry;
+  }
+
+  const std::size_t max_bytes_;
+  const std::uint64_t seed_ = random_u64();
+  std::mutex mutex_;
+  std::list<Slot> by_age_;
+  std::unordered_map<std::uint64_t, std::list<Slot>::iterator> index_;
+  std::atomic<std::size_t> held_bytes_ = 0;
+  std::atomic<std::size_t> reused_bytes_ = 0;
+};
+
+PrefixCache::PrefixCache(const Tokenizer& tokenizer, std::size_t max_bytes)
+    : encoders_(tokenizer.encoders_.get()), store_(std::make_unique<Store>(max_bytes)) {}
+
+PrefixCache::PrefixCache(PrefixCache&&) noexcept = default;
+PrefixCache& PrefixCache::operator=(PrefixCache&&) noexcept = default;
+PrefixCache::~PrefixCache() = default;
+
+Result<std::vector<TokenId>> PrefixCache::encode(std::string_view text,
+                                                 std::span<const ByteRange> plain,
+                                                 std::string_view salt) {
+  const auto encode_in_chunks = [&](Encoder& encoder, const Prompt& prompt,
+                                    std::span<const Segment> rest, std::vector<TokenId>& ids) {
+    for (auto chunk = next_chunk(rest); !chunk.empty(); chunk = next_chunk(rest)) {
+      rest = rest.subspan(chunk.size());
+      const Key key = key_of(prompt, chunk, salt);
+      const std::uint64_t hash = store_->hash_of(key);
+      if (store_->read(key, hash, ids)) continue;
+      const std::size_t start = ids.size();
+      encoder.encode(prompt, chunk, ids);
+      store_->write(key, hash, std::span(ids).subspan(start));
+    }
+    encoder.encode(prompt, rest, ids);
+  };
+  return encoders_->encode({text, plain}, encode_in_chunks);
+}
+
+PrefixCache::Stats PrefixCache::stats() const {
+  return store_->stats();
+}
+
+}  // namespace baton::tokenizer
