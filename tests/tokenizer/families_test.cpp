@@ -1,12 +1,28 @@
 #include <gtest/gtest.h>
 
 #include "baton/base/json_fields.h"
+#include "baton/tokenizer/stream_decoder.h"
 
 #include "model_folder.h"
 #include "support/shared_data.h"
+#include "utf8.h"
 
 namespace baton::tokenizer {
 namespace {
+
+std::string decode_as_stream(const Tokenizer& tokenizer, std::span<const TokenId> ids) {
+  StreamDecoder decoder(tokenizer, false);
+  std::string text;
+  for (const TokenId id : ids) {
+    std::string piece;
+    decoder.push(id, piece);
+    const std::size_t last = piece.empty() ? 0 : previous_start(piece, piece.size());
+    EXPECT_TRUE(piece.empty() || last + character_size(piece[last]) == piece.size());
+    text += piece;
+  }
+  decoder.finish(text);
+  return text;
+}
 
 class Family : public testing::TestWithParam<std::string> {};
 
@@ -24,7 +40,9 @@ TEST_P(Family, MatchesTheReferenceOnEveryCase) {
     const std::string_view text = fields.required_string("text");
     const std::vector<TokenId> ids = fields.token_ids("ids", tokenizer.size());
     EXPECT_EQ(value_or_throw(tokenizer.encode(text)), ids) << text;
-    EXPECT_EQ(tokenizer.decode(ids, false), fields.string("decoded").value_or(text));
+    const std::string_view decoded = fields.string("decoded").value_or(text);
+    EXPECT_EQ(tokenizer.decode(ids, false), decoded);
+    EXPECT_EQ(decode_as_stream(tokenizer, ids), decoded);
   }
 }
 
