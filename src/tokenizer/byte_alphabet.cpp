@@ -1,8 +1,8 @@
 #include "byte_alphabet.h"
 
 #include <array>
-#include <charconv>
 
+#include "parse_number.h"
 #include "utf8.h"
 
 namespace baton::tokenizer {
@@ -46,9 +46,7 @@ std::optional<std::string> spelled_bytes(std::string_view spelling) {
 
 std::optional<char> fallback_byte(std::string_view token) {
   if (token.size() != 6 || !token.starts_with("<0x") || !token.ends_with('>')) return std::nullopt;
-  std::uint8_t byte = 0;
-  if (std::from_chars(&token[3], &token[5], byte, 16).ptr != &token[5]) return std::nullopt;
-  return static_cast<char>(byte);
+  return parse_number<std::uint8_t>(token.substr(3, 2), 16);
 }
 
 }  // namespace baton::tokenizer

@@ -32,8 +32,8 @@ class Encoder::StepRunner final : public PieceSink {
 Encoder::Encoder(const Pipeline& pipeline)
     : pipeline_(pipeline), piece_encoder_(pipeline.model), first_sink_(&piece_encoder_) {
   const std::vector<SplitStep>& steps = pipeline.pre_tokenizer.steps;
-  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
-    runners_.push_back(std::make_unique<StepRunner>(*this, *step, *first_sink_));
+  for (std::size_t i = steps.size(); i-- > 0;) {
+    runners_.push_back(std::make_unique<StepRunner>(*this, steps[i], *first_sink_));
     first_sink_ = runners_.back().get();
   }
 }

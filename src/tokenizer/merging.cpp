@@ -55,7 +55,7 @@ class ShortWord {
     alive_ ^= 1ULL << absorbed;
     pairs_[at] = pairs_[absorbed] = kNoPair;
     if (const std::uint64_t earlier = alive_ & ((1ULL << at) - 1)) {
-      mark_stale(table, std::bit_width(earlier) - 1);
+      mark_stale(table, 63 - std::countl_zero(earlier));
     }
     if (alive_ >> at > 1) mark_stale(table, at);
   }

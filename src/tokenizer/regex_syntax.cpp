@@ -1,12 +1,12 @@
 #include "regex_syntax.h"
 
 #include <cctype>
-#include <charconv>
 #include <optional>
 
 #include "baton/base/error.h"
 #include "baton/base/text.h"
 
+#include "parse_number.h"
 #include "unicode.h"
 #include "utf8.h"
 
@@ -148,11 +148,9 @@ class Translator {
   }
 
   char32_t hex(std::string_view digits) const {
-    std::uint32_t code = 0;
-    const char* const end = digits.data() + digits.size();
-    const auto [stop, error] = std::from_chars(digits.data(), end, code, 16);
-    if (error != std::errc() || stop != end || code > kMaxCodePoint) refuse("this hex escape");
-    return code;
+    const auto code = parse_number<std::uint32_t>(digits, 16);
+    if (!code || *code > kMaxCodePoint) refuse("this hex escape");
+    return *code;
   }
 
   std::string_view braced() {

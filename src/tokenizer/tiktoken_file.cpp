@@ -1,4 +1,3 @@
-#include <charconv>
 #include <map>
 
 #include <openssl/evp.h>
@@ -8,6 +7,7 @@
 
 #include "byte_alphabet.h"
 #include "component.h"
+#include "parse_number.h"
 #include "pipeline.h"
 #include "scan_rules.h"
 
@@ -16,14 +16,6 @@ namespace {
 
 // Kimi's code names this many ids after the ranks, whether or not the config lists them.
 constexpr TokenId kReservedTokens = 256;
-
-std::optional<TokenId> parse_id(std::string_view digits) {
-  TokenId id = 0;
-  const char* const end = digits.data() + digits.size();
-  const auto [stop, error] = std::from_chars(digits.data(), end, id);
-  if (error != std::errc() || stop != end) return std::nullopt;
-  return id;
-}
 
 // Empty if `text` is not base64.
 std::string decode_base64(std::string_view text) {
@@ -46,7 +38,7 @@ Vocabulary read_ranks(std::string_view content) {
     if (line.empty()) continue;
     const std::size_t space = line.find(' ');
     const std::string token = decode_base64(line.substr(0, space));
-    const auto rank = parse_id(line.substr(space + 1));
+    const auto rank = parse_number<TokenId>(line.substr(space + 1));
     if (space == std::string_view::npos || token.empty() || !rank || !tokens[*rank].empty()) {
       throw_invalid("line {} must be a token in base64 and a rank of its own", number);
     }
@@ -86,7 +78,7 @@ std::vector<AddedToken> read_added_tokens(const Json& config, TokenId first_id) 
   if (!listed.is_object()) throw_invalid("'added_tokens_decoder' must be an object");
   for (const auto& [key, value] : listed.members()) {
     const JsonFields fields(value, fmt::format("added_tokens_decoder.{}", key));
-    const auto id = parse_id(key);
+    const auto id = parse_number<TokenId>(key);
     if (!id || *id < first_id || *id > kMaxTokenId) {
       throw_invalid("'added_tokens_decoder' has '{}', which is no id after the ranks",
                     excerpt(key));

@@ -38,8 +38,8 @@ struct Classes {
                   in_range(_mm256_loadu_si256(window + 1), first, last));
 }
 
-[[gnu::target("avx2")]] Classes classify(const char* text) {
-  const auto* const window = reinterpret_cast<const __m256i*>(text);
+[[gnu::target("avx2")]] Classes classify(std::string_view text) {
+  const auto* const window = reinterpret_cast<const __m256i*>(text.data());
   const Mask space = between(window, ' ', ' ');
   return {.upper = between(window, 'A', 'Z'),
           .lower = between(window, 'a', 'z'),
@@ -139,7 +139,7 @@ Mask settled_bytes(const ScanRules& rules, const Classes& bytes) {
 }
 
 // Writes in groups of a fixed size, past the last piece, since their count cannot be predicted.
-void push_pieces(const char* window, Mask ends, PieceSink& out) {
+void push_pieces(std::string_view text, Mask ends, PieceSink& out) {
   constexpr std::size_t kGroupSize = 8;
   std::string_view* pieces = out.room_for(kWindowSize);
   out.commit(std::popcount(ends));
@@ -147,7 +147,7 @@ void push_pieces(const char* window, Mask ends, PieceSink& out) {
 #pragma GCC unroll kGroupSize
     for (std::size_t i = 0; i < kGroupSize; ++i) {
       const std::size_t end = std::countr_zero(ends);
-      pieces[i] = {window + begin, end - begin};
+      pieces[i] = {text.data() + begin, end - begin};
       begin = end;
       ends &= ends - 1;
     }
@@ -158,11 +158,11 @@ void push_pieces(const char* window, Mask ends, PieceSink& out) {
     const ScanRules& rules, std::string_view text, PieceSink& out) {
   std::string_view rest = text;
   while (rest.size() >= kWindowSize) {
-    const Classes bytes = classify(rest.data());
+    const Classes bytes = classify(rest);
     const Mask starts = with_contractions(rules, rest, bytes, piece_starts(rules, bytes));
     const Mask ends = starts & settled_bytes(rules, bytes) & ~Mask{1};
     if (ends == 0) break;
-    push_pieces(rest.data(), ends, out);
+    push_pieces(rest, ends, out);
     rest.remove_prefix(std::bit_width(ends) - 1);
   }
   return text.size() - rest.size();

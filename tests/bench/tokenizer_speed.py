@@ -5,9 +5,9 @@
     python tests/bench/tokenizer_speed.py MODEL_DIR
 
 The text comes from Debian packages, fetched with `apt-get download`, and no paragraph of it
-repeats. Each tokenizer gets a new process for each kind of text and round, and sees each prompt once. The
-clock is CPU time around the one call: Python's strings are already UTF-8, and the ids are
-converted to a list afterwards. tiktoken needs a byte-level model with one Split, such as Qwen3.
+repeats. Each tokenizer gets a new process for each kind of text and round, and sees each prompt
+once. The clock is CPU time around the one call: Python's strings are already UTF-8, and the ids
+are converted to a list afterwards. tiktoken needs a byte-level model with one Split, such as Qwen3.
 """
 
 import argparse
