@@ -31,7 +31,7 @@ AtomicFile::~AtomicFile() {
 }
 
 bool AtomicFile::write(std::string_view bytes) {
-  stream_.write(bytes.data(), std::ssize(bytes));
+  stream_ << bytes;
   note_failure();
   return !failed();
 }

@@ -47,6 +47,7 @@ EventLoop::EventLoop(const std::string& thread_name) : state_(std::make_unique<S
   pthread_setname_np(state_->thread.native_handle(), thread_name.c_str());
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): it throws only if memory has run out.
 EventLoop::~EventLoop() {
   stop();
 }
@@ -84,20 +85,22 @@ void EventLoop::stop() {
   state_->thread.join();
 }
 
+// One posted handler resumes all the tasks that a round of socket events has woken.
 void EventLoop::resume_soon(std::coroutine_handle<> task) {
-  state_->ready.push_back(task);
+  std::vector<std::coroutine_handle<>>& ready = state_->ready;
+  ready.push_back(task);
+  if (ready.size() > 1) return;
+  asio::post(state_->io, [&ready] {
+    // The list grows while it is walked.
+    for (std::size_t next = 0; next < ready.size();) ready[next++].resume();
+    ready.clear();
+  });
 }
 
 void EventLoop::run() {
   current_loop = this;
   const auto keep_running = asio::make_work_guard(state_->io);
-  while (state_->io.run_one() > 0) {
-    while (!state_->ready.empty()) {
-      const std::coroutine_handle<> task = state_->ready.front();
-      state_->ready.pop_front();
-      task.resume();
-    }
-  }
+  state_->io.run();
 }
 
 }  // namespace baton::net

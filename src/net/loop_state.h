@@ -1,9 +1,9 @@
 #pragma once
 
 #include <condition_variable>
-#include <deque>
 #include <mutex>
 #include <thread>
+#include <vector>
 
 #include <boost/asio/io_context.hpp>
 
@@ -18,7 +18,7 @@ using Executor = asio::io_context::executor_type;
 
 struct EventLoop::State {
   asio::io_context io{1};
-  std::deque<std::coroutine_handle<>> ready;
+  std::vector<std::coroutine_handle<>> ready;
 
   std::mutex mutex;
   std::condition_variable task_ended;

@@ -4,9 +4,9 @@
 #include <stdexcept>
 #include <utility>
 
-#include "baton/transfer/transfer.h"
+#include <netdb.h>
 
-struct addrinfo;
+#include "baton/transfer/transfer.h"
 
 namespace baton::kv {
 

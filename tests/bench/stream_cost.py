@@ -17,7 +17,7 @@ from harness.http import Call, fetch_ok
 
 STREAMS = 200
 TOKENS = 400  # 8 s of output, at the sim engine's 20 ms a token
-ROUNDS = 5
+ROUNDS = 9
 # Measured between these shares of the output, when all streams are running.
 WINDOW = (0.2, 0.8)
 

@@ -34,7 +34,7 @@ class EventLoop {
   // wait on first. Jobs posted later are dropped.
   void stop();
 
-  // Resumes a task as soon as the running handler returns, so that wake-ups never nest.
+  // Resumes a task after the running handler has returned, so that wake-ups never nest.
   void resume_soon(std::coroutine_handle<> task);
 
   State& state() { return *state_; }
