@@ -1,12 +1,30 @@
 #include "baton/base/file.h"
 
 #include <cerrno>
+#include <charconv>
+#include <csignal>
 #include <cstring>
 #include <sstream>
 
-#include "baton/base/ids.h"
+#include <unistd.h>
 
 namespace baton {
+namespace {
+
+// A draft is named NAME.part.PID, and stays behind if that process is killed.
+void remove_abandoned_drafts(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
+    if (entry.path().stem().extension() != ".part") continue;
+    const std::string suffix = entry.path().extension();
+    pid_t writer = 0;
+    std::from_chars(suffix.data() + 1, suffix.data() + suffix.size(), writer);
+    if (writer > 0 && kill(writer, 0) != 0 && errno == ESRCH)
+      std::filesystem::remove(entry, ignored);
+  }
+}
+
+}  // namespace
 
 Result<std::string> read_file(const std::filesystem::path& path) {
   std::ifstream file(path, std::ios::binary);
@@ -20,8 +38,9 @@ Result<std::string> read_file(const std::filesystem::path& path) {
 }
 
 AtomicFile::AtomicFile(std::filesystem::path path)
-    : path_(std::move(path)), draft_(fmt::format("{}.{:x}.part", path_.string(), random_u64())) {
+    : path_(std::move(path)), draft_(fmt::format("{}.part.{}", path_.string(), getpid())) {
   std::filesystem::create_directories(path_.parent_path(), error_);
+  remove_abandoned_drafts(path_.parent_path());
   stream_.open(draft_, std::ios::binary);
   note_failure();
 }

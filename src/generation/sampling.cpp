@@ -7,10 +7,14 @@
 namespace baton::generation {
 namespace {
 
+constexpr std::size_t kMaxBiases = 1024;
+
 std::vector<LogitBias> read_logit_bias(const JsonFields& fields, std::size_t vocab_size) {
   std::vector<LogitBias> biases;
   if (!fields.object("logit_bias")) return biases;
   for (const auto& [key, value] : fields["logit_bias"].members()) {
+    if (biases.size() == kMaxBiases)
+      fields.reject("logit_bias", fmt::format("must have at most {} entries", kMaxBiases));
     std::size_t token = 0;
     const auto [rest, error] = std::from_chars(key.begin(), key.end(), token);
     if (error != std::errc{} || rest != key.end() || token >= vocab_size) {

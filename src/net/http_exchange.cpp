@@ -31,6 +31,8 @@ Task<Result<>> HttpExchange::receive() {
     status = co_await parser->read_body_part(stream_, Clock::now() + limits_.stall_timeout);
   }
 
+  // A client that has gone silent is owed no answer.
+  if (!status && status.error().kind == ErrorKind::timeout) stream_.close();
   // HTTP/1.0 has no chunks, so there a stream can end only by closing.
   keep_alive_ = status && parser->keep_alive() && parser->message.version == 11;
   request_ = std::move(parser->message);

@@ -81,7 +81,7 @@ Task<Result<>> Stream::read_more(TimePoint deadline) {
   while (input().size() == had) {
     if (failure_) co_return std::unexpected(*failure_);
     start_read();
-    if (!co_await progress_.wait_until(deadline)) close_with({ErrorKind::timeout, "timed out"});
+    if (!co_await progress_.wait_until(deadline)) co_return fail(ErrorKind::timeout, "timed out");
   }
   co_return {};
 }

@@ -13,7 +13,8 @@
 
 namespace baton::net {
 
-// A TCP connection with buffered input, for use on the loop that made it. Any failure closes it.
+// A TCP connection with buffered input, for use on the loop that made it. Any failure but a
+// read's deadline closes it.
 // Pending operations keep it alive, so its user closes it when done.
 class Stream : public std::enable_shared_from_this<Stream> {
  public:

@@ -5,8 +5,9 @@ namespace {
 
 constexpr std::size_t kMaxTracked = 16384;
 
-// Each copy must have earned its keep before the next is made, and a long one costs more.
-constexpr std::size_t kLongPrefixTokens = 1024;
+// Each copy must have earned its keep before the next is made, and a few regenerated or edited
+// turns must not be enough. A head as short as a template's default system prompt is worth little.
+constexpr std::size_t kLongPrefixTokens = 32;
 constexpr std::size_t kBranchesPerShortCopy = 2;
 constexpr std::size_t kBranchesPerLongCopy = 8;
 

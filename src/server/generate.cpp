@@ -27,9 +27,13 @@ net::Task<Result<>> relay(Legs& legs, chat::ReplyText& text, ReplySender& sender
     record.usage.cached_tokens = handoff.cached_tokens();
 
     const auto& ending = handoff.ending();
-    if (ending && !*ending) co_return std::unexpected(ending->error());
-    if (ending || (text.stopped() && !handoff.waits_for_prefill_only())) break;
-    if (auto sent = co_await sender.send_text(); !sent) co_return sent;
+    const bool failed = ending && !*ending;
+    if (!failed && (ending || (text.stopped() && !handoff.waits_for_prefill_only()))) break;
+    // Text that came along with a failure is sent before it.
+    Result<> sent;
+    if (handoff.output_begun()) sent = co_await sender.send_text();
+    if (failed) co_return std::unexpected(ending->error());
+    if (!sent) co_return sent;
   }
   text.finish(sender.text());
   co_return co_await sender.send_end(text.stopped() ? FinishReason::stop : **handoff.ending(),

@@ -46,11 +46,6 @@ engines::Rendezvous arrange_rendezvous(const fleet::Target& prefill) {
           .room = sglang::choose_room(random_u64(), prefill.rank.value_or(0), facts.ranks)};
 }
 
-// Reading a response to its end is what lets its connection be used again.
-net::Task<> read_to_end(net::HttpCall& call) {
-  co_await call.read_all(Clock::now() + kTrailerTimeout);
-}
-
 }  // namespace
 
 // Shared with the tasks of the legs, which can outlive the client's request.
@@ -91,9 +86,13 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
  private:
   static net::Task<> run(std::shared_ptr<Driver> self, Leg& leg) {
     const Result<> outcome = co_await self->exchange(leg);
+    if (!outcome) self->report(leg, outcome.error());
+    // Reading on keeps the stream open for an abort, and lets its connection be used again.
+    const bool connected = outcome || (outcome.error().kind != ErrorKind::unreachable &&
+                                       outcome.error().kind != ErrorKind::cancelled);
+    if (connected) co_await leg.call->read_all(Clock::now() + kTrailerTimeout);
     leg.call.reset();
     leg.closed.notify();
-    if (!outcome) self->report(leg, outcome.error());
     (leg.kind == Handoff::Leg::prefill ? self->assignment_.prefill_load
                                        : self->assignment_.decode_load)
         .release();
@@ -139,7 +138,6 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
         co_return fail(ErrorKind::upstream, "the reply ended without a finish reason");
       events.feed(*bytes);
     }
-    co_await read_to_end(*leg.call);
     co_return {};
   }
 
@@ -154,6 +152,7 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
     error.message = fmt::format("the {} worker {}: {}", role,
                                 at_fault ? "failed" : "refused the request", error.message);
     handoff.on_failure(leg.kind, std::move(error));
+    advance();
   }
 
   // SGLang stops only on an abort that arrives while the stream is open, and drops one that

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import select
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -18,8 +19,9 @@ class Leg(BaseHTTPRequestHandler):
     def do_POST(self):
         self.body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.path == "/abort_request":
-            # Like SGLang, it drops an abort for a request that it does not know yet.
-            if leg := self.server.running.get(self.body["rid"]):
+            # Like SGLang, it drops an abort that comes before its request or after a disconnect.
+            leg = self.server.running.get(self.body["rid"])
+            if leg and not select.select([leg.connection], [], [], 0)[0]:
                 self.server.aborted.append(self.body["rid"])
                 leg.abort.set()
             return self.reply(200, {})

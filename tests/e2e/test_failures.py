@@ -1,6 +1,7 @@
 """Clients leave and workers die. The `fleet` fixture then checks that nothing has leaked."""
 
 import signal
+import socket
 from urllib.parse import urlsplit
 
 import openai
@@ -128,3 +129,10 @@ def test_stopping_the_router_ends_its_requests_on_the_workers(fleet):
         next(call.events())
         assert router.stop() is None
     fleet.wait_until_idle()
+
+
+def test_a_client_that_goes_silent_is_disconnected(fleet):
+    router = fleet.router(fleet.worker("both"), timeouts={"client_stall": "200ms"})
+    with socket.create_connection(("127.0.0.1", urlsplit(router.url).port), 20) as connection:
+        connection.sendall(b"POST /v1/completions HTTP/1.1\r\n")
+        assert connection.recv(100) == b""

@@ -83,7 +83,7 @@ def test_a_model_that_cannot_be_used_is_refused_with_the_cause(
     result = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert result.returncode == 2
     assert cause in result.stderr
-    assert not list(own_cache.glob("gguf/*.part"))
+    assert not list(own_cache.glob("gguf/*.part.*"))
 
 
 def test_the_real_model_answers_like_transformers_split_or_not(fleet, demo_model):

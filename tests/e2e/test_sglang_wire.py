@@ -128,3 +128,29 @@ def test_a_stream_that_ends_without_a_finish_reason_is_an_error_after_its_text(f
     assert deltas(events) == ["half"]
     assert "without a finish reason" in events[-1]["error"]["message"]
     assert router.metric("baton_requests_total", 'outcome="upstream"') == 1
+
+
+@pytest.mark.parametrize(("data", "status"), [(b": silence\n\n", 504), (b"data: {\n\n", 502)])
+def test_a_leg_that_times_out_or_talks_nonsense_is_aborted_while_it_is_open(
+    fleet, mock, data, status
+):
+    def script(leg):
+        leg.begin()
+        leg.write(data)
+        leg.run_until_aborted()
+
+    worker = mock("both", script)
+    router = fleet.router(worker, timeouts={"first_token": "1s"})
+    assert fetch(chat_url(router), chat_body())[0] == status
+    wait_for(lambda: worker.aborted, "the abort")
+
+
+def test_text_that_comes_in_one_read_with_a_failure_is_not_lost(fleet, mock):
+    def script(leg):
+        leg.begin()
+        leg.write(leg.frame(b"abc") + leg.frame([], {"type": "abort", "status_code": 500}))
+        leg.write(b"")
+
+    with start_chat(fleet.router(mock("both", script)), stream=True) as call:
+        events = list(call.events())
+    assert (deltas(events), list(events[-1])) == (["abc"], ["error"])

@@ -64,6 +64,13 @@ TEST_F(Routing, EveryTurnFollowsItsConversation) {
   }
 }
 
+TEST_F(Routing, AnEditedTurnStaysWithItsConversation) {
+  const std::size_t home = serve(count_from(0, 37));
+  for (TokenId edit = 1; edit <= 7; ++edit) {
+    EXPECT_EQ(serve(count_from(0, 37) + count_from(edit * 100, 40)), home);
+  }
+}
+
 TEST_F(Routing, AnotherSaltPredictsNoHit) {
   serve(count_from(0, 100));
   EXPECT_EQ(route(count_from(0, 100), "other")->predicted_hit, 0U);

@@ -26,7 +26,8 @@ class HttpCall {
   Task<Result<int>> send(std::string_view method, std::string_view path,
                          std::span<const std::string_view> body, TimePoint deadline);
 
-  // The next bytes of the response's body, valid until the next call. Empty at its end.
+  // The next bytes of the response's body, valid until the next call. Empty at its end. A deadline
+  // that passes, here or while `send` waits for the status, leaves the connection open.
   Task<Result<std::string_view>> read_some(TimePoint deadline);
   // The rest of the body, up to 16 MiB.
   Task<Result<std::string>> read_all(TimePoint deadline);
