@@ -1,3 +1,3 @@
 baton_module(api
-  SOURCES openai_options.cpp openai_prompt.cpp openai_reply.cpp
+  SOURCES openai_options.cpp openai_prompt.cpp openai_reply.cpp tokenize.cpp
   USES chat)

@@ -24,8 +24,7 @@ void refuse_unsupported(Endpoint endpoint, const JsonFields& body) {
   const auto refuse_if = [&](bool asked, std::string_view key) {
     if (asked) body.reject(key, "is not supported by this server");
   };
-  constexpr std::array kUnsupported{"tools",
-                                    "functions",
+  constexpr std::array kUnsupported{"functions",
                                     "logprobs",
                                     "top_logprobs",
                                     "prompt_logprobs",
@@ -48,11 +47,11 @@ void refuse_unsupported(Endpoint endpoint, const JsonFields& body) {
                                     "include_stop_str_in_output",
                                     "no_stop_trim",
                                     "stop_regex",
-                                    "lora_path",
-                                    "chat_template",
-                                    "continue_final_message"};
+                                    "lora_path"};
   for (const char* key : kUnsupported) refuse_if(asks_for_something(body[key]), key);
 
+  // Tools can be shown to the model, but calls in its reply are not parsed.
+  refuse_if(asks_for_something(body["tools"]) && body["tool_choice"].string() != "none", "tools");
   // On /v1/completions, 0 asks for the chosen token's logprob.
   refuse_if(endpoint == Endpoint::completions && body["logprobs"].number() == 0.0, "logprobs");
   refuse_if(body["tool_choice"].is_object() || body["tool_choice"].string() == "required",
@@ -106,6 +105,14 @@ generation::Sampling read_sampling(Endpoint endpoint, const JsonFields& body,
 
 }  // namespace
 
+std::string_view read_cache_salt(const JsonFields& body) {
+  const std::string_view salt = body.string("cache_salt").value_or("");
+  if (salt.size() > kMaxSaltBytes) {
+    body.reject("cache_salt", fmt::format("must be at most {} bytes", kMaxSaltBytes));
+  }
+  return salt;
+}
+
 RequestOptions read_options(Endpoint endpoint, const JsonFields& body, const chat::Model& model) {
   refuse_unsupported(endpoint, body);
 
@@ -113,11 +120,9 @@ RequestOptions read_options(Endpoint endpoint, const JsonFields& body, const cha
   options.sampling = read_sampling(endpoint, body, model);
   options.text = {.stop_strings = read_stop_strings(body),
                   .skip_special_tokens = body.boolean("skip_special_tokens").value_or(true),
-                  .continues_prompt = endpoint == Endpoint::completions};
-  options.cache_salt = body.string("cache_salt").value_or("");
-  if (options.cache_salt.size() > kMaxSaltBytes) {
-    body.reject("cache_salt", fmt::format("must be at most {} bytes", kMaxSaltBytes));
-  }
+                  .continues_prompt = endpoint == Endpoint::completions ||
+                                      body.boolean("continue_final_message").value_or(false)};
+  options.cache_salt = read_cache_salt(body);
   options.stream = body.boolean("stream").value_or(false);
   if (const auto stream_options = body.object("stream_options")) {
     options.include_usage = stream_options->boolean("include_usage").value_or(false);

@@ -44,6 +44,8 @@ chat::Message read_message(const JsonFields& fields) {
     fields.reject("role", fmt::format("must be one of {}", comma_list(kRoles)));
   }
 
+  if (message.role == "user" && fields["content"].type() == Json::Type::missing)
+    fields.reject("content", "is required");
   if (fields["content"].is_array()) {
     message.text_parts = read_each(fields, "content", read_text_part);
   } else if (const auto text = fields.string("content")) {
@@ -59,6 +61,16 @@ chat::Message read_message(const JsonFields& fields) {
   return message;
 }
 
+Json read_tool(const JsonFields& tool) {
+  if (tool.string("type").value_or("function") != "function")
+    tool.reject("type", "must be function");
+  const JsonFields function(tool["function"], tool.path_of("function"));
+  function.required_string("name");
+  function.string("description");
+  function.object("parameters");
+  return tool.json();
+}
+
 Prompt read_completion_prompt(const JsonFields& body, const chat::Model& model) {
   if (!body["prompt"].is_array()) return body.required_string("prompt");
   const std::vector<Json> items = body.array("prompt");
@@ -72,7 +84,7 @@ Prompt read_completion_prompt(const JsonFields& body, const chat::Model& model) 
 
 chat::Conversation read_conversation(const JsonFields& body) {
   chat::Conversation conversation{.messages = read_each(body, "messages", read_message),
-                                  .tools = body.array("tools")};
+                                  .tools = read_each(body, "tools", read_tool)};
   if (conversation.messages.empty()) body.reject("messages", "must hold at least one message");
 
   for (const char* key : {"reasoning_effort", "documents"}) {
@@ -82,7 +94,14 @@ chat::Conversation read_conversation(const JsonFields& body) {
     std::ranges::copy(body["chat_template_kwargs"].members(),
                       std::back_inserter(conversation.template_arguments));
   }
-  conversation.add_generation_prompt = body.boolean("add_generation_prompt").value_or(true);
+  const bool continues = body.boolean("continue_final_message").value_or(false);
+  conversation.continue_final_message = continues;
+  conversation.add_generation_prompt = body.boolean("add_generation_prompt").value_or(!continues);
+  if (continues && conversation.add_generation_prompt) {
+    body.reject("continue_final_message", "cannot be combined with add_generation_prompt");
+  }
+  if (body["chat_template"].is_set())
+    body.reject("chat_template", "is not supported by this server");
   return conversation;
 }
 

@@ -1,11 +1,13 @@
 #include "baton/base/json.h"
 
 #include <bit>
-#include <charconv>
 
 #include <simdjson.h>
 
 #include "baton/base/file.h"
+#include "baton/base/text.h"
+
+#include "json_repair.h"
 
 namespace baton {
 
@@ -102,37 +104,6 @@ std::string_view describe(Json::Type type) {
   return kNames.at(std::to_underlying(type));
 }
 
-namespace {
-
-// The UTF-16 unit of the escape \uXXXX at `at`, or 0.
-unsigned escaped_unit(std::string_view text, std::size_t at) {
-  unsigned unit = 0;
-  if (at + 6 <= text.size() && text.substr(at, 2) == "\\u") {
-    std::from_chars(&text[at + 2], &text[at + 2] + 4, unit, 16);
-  }
-  return unit;
-}
-
-// JavaScript leaves half a surrogate pair when it cuts a string. simdjson 3.0 has no option to
-// accept that.
-std::string replace_lone_surrogates(std::string_view text) {
-  const auto is_high = [](unsigned unit) { return (unit & 0xfc00) == 0xd800; };
-  const auto is_low = [](unsigned unit) { return (unit & 0xfc00) == 0xdc00; };
-  std::string repaired(text);
-  for (std::size_t at = text.find('\\'); at != std::string_view::npos;
-       at = text.find('\\', at + 2)) {
-    const unsigned unit = escaped_unit(text, at);
-    if (is_high(unit) && is_low(escaped_unit(text, at + 6))) {
-      at += 6;
-    } else if (is_high(unit) || is_low(unit)) {
-      repaired.replace(at + 2, 4, "fffd");
-    }
-  }
-  return repaired;
-}
-
-}  // namespace
-
 struct JsonParser::State {
   simdjson::dom::parser parser;
 
@@ -150,13 +121,14 @@ JsonParser& JsonParser::operator=(JsonParser&&) noexcept = default;
 JsonParser::~JsonParser() = default;
 
 Result<Json> JsonParser::parse(std::string_view text) {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  text = without_byte_order_mark(text);
   if (text.empty()) return fail(ErrorKind::invalid, "invalid JSON: the text is empty");
 
   element root;
   simdjson::error_code error = state_->parse(text, root);
-  if (error == simdjson::STRING_ERROR) error = state_->parse(replace_lone_surrogates(text), root);
+  if (error == simdjson::STRING_ERROR || error == simdjson::NUMBER_ERROR) {
+    error = state_->parse(repair_json(text), root);
+  }
   if (error == simdjson::DEPTH_ERROR) {
     return fail(ErrorKind::invalid, "invalid JSON: nested deeper than {} levels", kMaxDepth);
   }
@@ -170,6 +142,7 @@ Result<Json> JsonParser::parse_file(const std::string& path) {
   const auto text = read_file(path);
   if (!text) return std::unexpected(text.error());
   auto root = parse(*text);
+  if (!root) root = parse(without_infinity_and_nan(*text));
   if (!root) return fail(ErrorKind::invalid, "{}: {}", path, root.error().message);
   return root;
 }

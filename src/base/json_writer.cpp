@@ -1,7 +1,10 @@
 #include "baton/base/json_writer.h"
 
+#include <array>
+#include <bit>
 #include <charconv>
 #include <cmath>
+#include <cstring>
 
 #include <fmt/core.h>
 #include <utf8proc.h>
@@ -36,6 +39,29 @@ std::size_t append_special(std::string& out, std::string_view text) {
   return length;
 }
 
+constexpr std::size_t kMaxIdBytes = 12;
+
+// The digits of 0 to 999 as three bytes of value 0 to 9, with the first in the lowest byte.
+constexpr auto kDigitTriples = [] {
+  std::array<std::uint32_t, 1000> table{};
+  for (std::uint32_t n = 0; n < table.size(); ++n)
+    table[n] = n / 100 | n / 10 % 10 << 8 | n % 10 << 16;
+  return table;
+}();
+
+// Ids vary in length at random, so to_chars spends its time on mispredicted branches.
+char* write_id(char* out, TokenId id) {
+  static_assert(std::endian::native == std::endian::little);
+  if (id <= 0 || id > 999'999) return std::to_chars(out, out + kMaxIdBytes, id).ptr;
+  const auto number = static_cast<std::uint32_t>(id);
+  const std::uint64_t digits =
+      kDigitTriples[number / 1000] | std::uint64_t{kDigitTriples[number % 1000]} << 24;
+  const int leading_zeros = std::countr_zero(digits) / 8;
+  const std::uint64_t text = (digits | 0x303030303030) >> (8 * leading_zeros);
+  std::memcpy(out, &text, sizeof text);
+  return out + 6 - leading_zeros;
+}
+
 }  // namespace
 
 void append_json_string(std::string& out, std::string_view text) {
@@ -68,18 +94,20 @@ JsonWriter& JsonWriter::value(double number) {
 }
 
 JsonWriter& JsonWriter::value(std::span<const TokenId> ids) {
-  // Prompts pass through here, so the digits go straight into the string.
-  constexpr std::size_t kMaxIdBytes = 12;
+  // Whole prompts pass through here, in batches that stay in the CPU's cache.
+  constexpr std::size_t kBatch = 512;
+  std::array<char, kBatch * kMaxIdBytes> buffer;
   begin_array();
-  const std::size_t start = out_.size();
-  out_.resize_and_overwrite(start + ids.size() * kMaxIdBytes, [&](char* data, std::size_t) {
-    char* next = data + start;
-    for (const TokenId id : ids) {
-      if (next != data + start) *next++ = ',';
-      next = std::to_chars(next, next + kMaxIdBytes - 1, id).ptr;
+  out_.reserve(out_.size() + ids.size() * 7);
+  for (std::size_t first = 0; first < ids.size(); first += kBatch) {
+    char* next = buffer.data();
+    for (const TokenId id : ids.subspan(first, std::min(kBatch, ids.size() - first))) {
+      next = write_id(next, id);
+      *next++ = ',';
     }
-    return next - data;
-  });
+    out_.append(buffer.data(), next);
+  }
+  if (!ids.empty()) out_.pop_back();
   return end_array();
 }
 

@@ -9,6 +9,11 @@ std::string excerpt(std::string_view text, std::size_t max_bytes) {
   return std::string(text.substr(0, max_bytes)) + "...";
 }
 
+std::string_view without_byte_order_mark(std::string_view text) {
+  constexpr std::string_view kMark = "\ufeff";
+  return text.starts_with(kMark) ? text.substr(kMark.size()) : text;
+}
+
 std::string comma_list(std::span<const std::string_view> words) {
   std::string list;
   for (const std::string_view word : words) {

@@ -32,14 +32,14 @@ struct Unit {
   double scale;
 };
 
-// The positive quantity that `text` writes as a number and one of `units`.
+// The quantity that `text` writes as a number and one of `units`.
 std::optional<double> parse_quantity(std::string_view text, std::span<const Unit> units) {
   double number = 0;
   const auto [rest, error] = std::from_chars(text.begin(), text.end(), number);
   std::string_view suffix(rest, text.end());
   if (suffix.starts_with(' ')) suffix.remove_prefix(1);
   const auto unit = std::ranges::find(units, suffix, &Unit::suffix);
-  if (error != std::errc{} || unit == units.end() || !(number > 0)) return std::nullopt;
+  if (error != std::errc{} || unit == units.end() || !(number >= 0)) return std::nullopt;
   return number * unit->scale;
 }
 
@@ -129,11 +129,12 @@ std::int64_t Yaml::integer(std::int64_t min, std::int64_t max) const {
 Duration Yaml::duration() const {
   constexpr std::array<Unit, 4> kUnits{{{"ms", 1e-3}, {"s", 1}, {"m", 60}, {"h", 3600}}};
   const auto seconds = parse_quantity(node_->value.Scalar(), kUnits);
-  if (!seconds || *seconds > 24 * 3600) expected("a duration such as 500ms, 30s or 5m, up to 24h");
+  if (!seconds || *seconds == 0 || *seconds > 24 * 3600)
+    expected("a duration such as 500ms, 30s or 5m, up to 24h");
   return from_seconds(*seconds);
 }
 
-std::size_t Yaml::byte_size() const {
+std::size_t Yaml::byte_size(std::size_t min) const {
   constexpr std::array<Unit, 8> kUnits{{{"", 1},
                                         {"B", 1},
                                         {"KB", 1e3},
@@ -143,7 +144,8 @@ std::size_t Yaml::byte_size() const {
                                         {"MiB", 0x1p20},
                                         {"GiB", 0x1p30}}};
   const auto bytes = parse_quantity(node_->value.Scalar(), kUnits);
-  if (!bytes || *bytes < 1 || *bytes > 0x1p40) expected("a size such as 4096, 512KiB or 64MiB");
+  if (!bytes || *bytes < static_cast<double>(min) || *bytes > 0x1p40)
+    expected("a size such as 4096, 512KiB or 64MiB");
   return static_cast<std::size_t>(*bytes);
 }
 

@@ -1,3 +1,4 @@
 baton_module(chat
-  SOURCES chat_template.cpp model.cpp reply_text.cpp
+  SOURCES deepseek_format.cpp harmony_format.cpp harmony_tools.cpp jinja_format.cpp
+          json_text.cpp model.cpp reply_text.cpp tokenizer_config.cpp
   USES generation jinja tokenizer)

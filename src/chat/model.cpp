@@ -4,71 +4,101 @@
 
 #include "baton/base/file.h"
 
+#include "tokenizer_config.h"
+
 namespace baton::chat {
 namespace {
 
-// Written as a string, or as an object with `content`.
-std::optional<std::string_view> token_text(Json token) {
-  return token.is_object() ? token["content"].string() : token.string();
+namespace fs = std::filesystem;
+
+FormatKind choose_format(const PromptOptions& options, std::string_view model_type) {
+  if (options.template_file && options.format.value_or(FormatKind::jinja) != FormatKind::jinja) {
+    throw_invalid("a chat template applies only to the prompt format jinja");
+  }
+  if (options.format || options.template_file) return options.format.value_or(FormatKind::jinja);
+  if (model_type == "gpt_oss") return FormatKind::harmony;
+  return model_type == "deepseek_v32" ? FormatKind::deepseek_v32 : FormatKind::jinja;
 }
 
-jinja::Variables named_tokens(const JsonFields& config) {
-  jinja::Variables tokens;
-  for (const char* name : {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token",
-                           "cls_token", "mask_token"}) {
-    if (const auto text = token_text(config[name]))
-      tokens.emplace_back(name, jinja::Value::string(*text));
+std::unique_ptr<PromptFormat> load_jinja_format(const fs::path& model_dir,
+                                                const PromptOptions& options,
+                                                TokenizerConfig config) {
+  fs::path file = options.template_file.value_or(model_dir / "chat_template.jinja");
+  if (options.template_file || fs::exists(file)) {
+    config.templates = {.standard = read_template_file(file)};
+  } else {
+    file = model_dir / "tokenizer_config.json";
   }
-  return tokens;
-}
-
-// Written as a string, or as a list of named templates.
-std::optional<std::string_view> embedded_template(const JsonFields& config) {
-  for (const Json& entry : config["chat_template"].items()) {
-    if (entry["name"].string() == "default") return entry["template"].string();
-  }
-  return config["chat_template"].string();
+  if (!config.templates) return nullptr;
+  auto format = catching([&] {
+    return make_jinja_format(*config.templates, config.special_tokens,
+                             !options.allow_control_tokens);
+  });
+  if (!format) throw_invalid("{}: chat template: {}", file.string(), format.error().message);
+  return std::move(*format);
 }
 
 }  // namespace
 
-Model::Model(const std::filesystem::path& model_dir)
+std::string read_template_file(const fs::path& path) {
+  return std::string(without_byte_order_mark(value_or_throw(read_file(path))));
+}
+
+Model::Model(const fs::path& model_dir, const PromptOptions& options)
     : tokenizer_(value_or_throw(tokenizer::Tokenizer::load(model_dir))),
+      cache_(tokenizer_, options.cache_bytes),
       config_(value_or_throw(generation::ModelConfig::load(model_dir))) {
-  std::filesystem::path template_file = model_dir / "tokenizer_config.json";
-  std::optional<std::string> source;
-  jinja::Variables tokens;
-  read_json_file(template_file, [&](const JsonFields& config) {
-    source = embedded_template(config);
-    tokens = named_tokens(config);
-    const auto eos = tokenizer_.find(token_text(config["eos_token"]).value_or(""));
-    if (eos && std::ranges::count(config_.eos_ids, *eos) == 0) config_.eos_ids.push_back(*eos);
-  });
+  const TokenizerConfig tokenizer_config =
+      TokenizerConfig::load(model_dir / "tokenizer_config.json");
+  add_end_token(tokenizer_config.eos_token);
 
-  if (const auto own_file = model_dir / "chat_template.jinja"; std::filesystem::exists(own_file)) {
-    template_file = own_file;
-    source = value_or_throw(read_file(own_file));
+  const FormatKind kind = choose_format(options, config_.model_type);
+  if (kind == FormatKind::jinja) format_ = load_jinja_format(model_dir, options, tokenizer_config);
+  if (kind == FormatKind::harmony) format_ = make_harmony_format();
+  if (kind == FormatKind::deepseek_v32)
+    format_ = make_deepseek_format(!options.allow_control_tokens);
+  if (!format_) return;
+
+  for (const std::string_view token : format_->required_tokens()) {
+    if (tokenizer_.find(token)) continue;
+    throw_invalid("the prompt format {} needs the token {}, which the tokenizer in {} lacks",
+                  kFormatNames.at(std::to_underlying(kind)), token, model_dir.string());
   }
-  if (!source) return;
-  auto parsed = ChatTemplate::parse(*source, std::move(tokens));
-  if (!parsed)
-    throw_invalid("{}: chat template: {}", template_file.string(), parsed.error().message);
-  template_.emplace(std::move(*parsed));
+  for (const std::string_view token : format_->end_tokens()) add_end_token(token);
 }
 
-Result<std::vector<TokenId>> Model::encode_chat(const Conversation& conversation,
-                                                const std::tm& now) const {
-  if (!template_)
-    return fail(ErrorKind::invalid, "this model has no chat template; use /v1/completions");
-  const auto rendered = template_->render(conversation, now);
-  if (!rendered) return std::unexpected(rendered.error());
-  return tokenizer_.encode(rendered->text, rendered->user_text);
+Model::~Model() = default;
+
+void Model::add_end_token(std::string_view spelling) {
+  const auto id = tokenizer_.find(spelling);
+  if (id && std::ranges::count(config_.eos_ids, *id) == 0) config_.eos_ids.push_back(*id);
 }
 
-Result<std::vector<TokenId>> Model::encode_text(std::string_view text) const {
-  auto ids = tokenizer_.encode(text);
-  if (ids) tokenizer_.add_special_tokens(*ids);
+PromptText Model::render(const Conversation& conversation, const std::tm& now) const {
+  if (!format_) refuse("messages", "this model has no chat template, so it takes only raw prompts");
+  return format_->render(conversation, now);
+}
+
+std::vector<TokenId> Model::encode(const PromptText& prompt, std::string_view salt) const {
+  if (prompt.cuts.empty()) return value_or_throw(cache_.encode(prompt.text, prompt.plain, salt));
+
+  std::vector<TokenId> ids;
+  auto range = prompt.plain.begin();
+  for (std::size_t piece = 0; piece <= prompt.cuts.size(); ++piece) {
+    const std::size_t begin = piece == 0 ? 0 : prompt.cuts[piece - 1];
+    const std::size_t end = piece == prompt.cuts.size() ? prompt.text.size() : prompt.cuts[piece];
+    std::vector<ByteRange> plain;
+    for (; range != prompt.plain.end() && range->begin < end; ++range) {
+      plain.push_back({range->begin - begin, range->end - begin});
+    }
+    const std::string_view text = std::string_view(prompt.text).substr(begin, end - begin);
+    std::ranges::copy(value_or_throw(cache_.encode(text, plain, salt)), std::back_inserter(ids));
+  }
   return ids;
+}
+
+std::vector<TokenId> Model::encode_raw(std::string_view text, std::string_view salt) const {
+  return value_or_throw(cache_.encode(text, {}, salt));
 }
 
 }  // namespace baton::chat

@@ -4,6 +4,7 @@
 #include "command_line.h"
 #include "demo.h"
 #include "process.h"
+#include "text_commands.h"
 
 namespace baton::cli {
 namespace {
@@ -36,6 +37,30 @@ void add_demo(CLI::App& app) {
   command->callback([options] { run_demo(*options); });
 }
 
+void add_tokenize(CLI::App& app) {
+  const auto options = std::make_shared<TokenizeOptions>();
+  CLI::App* command =
+      app.add_subcommand("tokenize", "JSON Lines of {\"text\"} or chat requests to ids");
+  command->add_option("--model", options->model, "A folder or a Hugging Face id")->required();
+  command->add_option("--date", options->date, "Today, for the template")->type_name("YYYY-MM-DD");
+  command->add_option("--prompt-format", options->format, "By default, the model's")
+      ->check(one_of(chat::kFormatNames));
+  command
+      ->add_option("--chat-template", options->template_file,
+                   "A Jinja file, in place of the model's")
+      ->type_name("FILE");
+  command->add_flag("--allow-control-tokens", options->allow_control_tokens,
+                    "Let users' text hold special tokens");
+  command->callback([options] { run_tokenize(*options); });
+}
+
+void add_render(CLI::App& app) {
+  const auto path = std::make_shared<std::string>();
+  CLI::App* command = app.add_subcommand("render", "JSON Lines of {\"context\", \"now\"} to text");
+  command->add_option("--template", *path, "A Jinja file")->required()->type_name("FILE");
+  command->callback([path] { run_render(*path); });
+}
+
 }  // namespace
 }  // namespace baton::cli
 
@@ -46,6 +71,8 @@ int main(int argc, char** argv) {
     app.require_subcommand(1);
     add_serve(app);
     add_demo(app);
+    add_tokenize(app);
+    add_render(app);
     return parse_and_run(app, argc, argv);
   });
 }

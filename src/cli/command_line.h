@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include <CLI/CLI.hpp>
 
 #include "baton/base/version.h"
@@ -7,6 +9,10 @@
 #include "process.h"
 
 namespace baton::cli {
+
+inline CLI::IsMember one_of(std::span<const std::string_view> names) {
+  return CLI::IsMember(std::vector<std::string>(names.begin(), names.end()));
+}
 
 // Parsing runs the callback of the command that was chosen.
 inline int parse_and_run(CLI::App& app, int argc, char** argv) {

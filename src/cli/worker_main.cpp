@@ -1,4 +1,5 @@
 #include "baton/base/log.h"
+#include "baton/base/text.h"
 #include "baton/hub/hub.h"
 #include "baton/worker/worker.h"
 
@@ -26,7 +27,7 @@ void add_serving_flags(CLI::App& app, Flags& flags) {
   app.add_option("--engine", flags.engine, "llama runs real weights, sim only takes their time")
       ->check(CLI::IsMember({"llama", "sim"}));
   app.add_option("--role", flags.role, "Which part of a request to serve")
-      ->check(CLI::IsMember({"prefill", "decode", "both"}));
+      ->check(one_of(kRoleNames));
   app.add_option("--model", flags.model, "A Hugging Face id, a folder or a GGUF file");
   app.add_option("--host", options.listen.host, "Where all ports listen");
   app.add_option("--port", options.listen.port, "For HTTP; 0 takes a free one");
@@ -86,7 +87,7 @@ void add_sim_flags(CLI::App& app, Flags& flags) {
 worker::Options to_options(const Flags& flags) {
   worker::Options options = flags.options;
   options.engine = flags.engine == "llama" ? EngineKind::llama : EngineKind::sim;
-  options.role = static_cast<Role>(std::ranges::find(kRoleNames, flags.role) - kRoleNames.begin());
+  options.role = from_name<Role>(kRoleNames, flags.role);
   options.transfer_timeout = from_seconds(flags.transfer_timeout_seconds);
   options.prefix_cache = !flags.no_prefix_cache;
   options.cache_dir = hub::cache_dir();

@@ -28,6 +28,7 @@ std::optional<std::size_t> read_context_tokens(const JsonFields& fields) {
 void read_architecture(const JsonFields& root, ModelConfig& config) {
   // A multimodal model nests its language model's settings.
   const JsonFields text = root.object("text_config").value_or(root);
+  config.model_type = root.string("model_type").value_or("");
   config.vocab_size = text.integer("vocab_size", 1);
   config.context_tokens = read_context_tokens(text);
   add_eos_ids(root, config.eos_ids);

@@ -32,7 +32,9 @@ bool is_plain_name(std::string_view name) {
 class Snapshot {
  public:
   explicit Snapshot(const ModelSource& source)
-      : source_(source), dir_(cache_dir() / "models" / source.path / source.revision) {}
+      : id_(source.path),
+        revision_(source.revision.value_or("main")),
+        dir_(cache_dir() / "models" / id_ / revision_) {}
 
   const fs::path& dir() const { return dir_; }
 
@@ -58,7 +60,7 @@ class Snapshot {
   void once(std::string_view part, Fetch fetch_part) const {
     const fs::path marker = dir_ / fmt::format(".{}-complete", part);
     if (fs::exists(marker)) return;
-    log::info("downloading the {} of {} to {}", part, source_.path, dir_.string());
+    log::info("downloading the {} of {} to {}", part, id_, dir_.string());
     fetch_part();
     value_or_throw(AtomicFile(marker).commit());
   }
@@ -68,7 +70,7 @@ class Snapshot {
     if (fs::exists(dir_ / name)) return true;
     const std::string url =
         fmt::format("{}/{}/resolve/{}/{}", environment("HF_ENDPOINT", "https://huggingface.co"),
-                    source_.path, source_.revision, name);
+                    id_, revision_, name);
     ProgressBar bar(name);
     const auto outcome =
         net::download(url, environment("HF_TOKEN"), dir_ / name,
@@ -80,11 +82,12 @@ class Snapshot {
 
   void require(const std::string& name) const {
     if (fetch(name)) return;
-    throw_invalid("{} is no folder here, and on the Hub has no {} at the revision {}", source_.path,
-                  name, source_.revision);
+    throw_invalid("{} is no folder here, and on the Hub has no {} at the revision {}", id_, name,
+                  revision_);
   }
 
-  const ModelSource& source_;
+  std::string id_;
+  std::string revision_;
   fs::path dir_;
 };
 
@@ -106,7 +109,7 @@ bool is_revision(std::string_view text) {
 }
 
 Result<fs::path> locate(const ModelSource& source, Files files) {
-  if (fs::exists(source.path)) return source.path;
+  if (!source.revision && fs::exists(source.path)) return source.path;
   if (!is_model_id(source.path)) {
     return fail(ErrorKind::invalid, "{} does not exist, and is not a model id like Qwen/Qwen3-8B",
                 source.path);

@@ -5,13 +5,13 @@
 namespace baton::server {
 namespace {
 
-net::Task<std::vector<FleetStatus>> fleet_statuses(Context& context) {
-  std::vector<FleetStatus> fleets;
+net::Task<std::vector<ModelStatus>> model_statuses(Context& context) {
+  std::vector<ModelStatus> statuses;
   for (ServedModel& model : context.models) {
     auto workers = co_await model.fleet.status();
-    fleets.push_back({model.name, std::move(workers)});
+    statuses.push_back({model.name, model.text.cache_stats(), std::move(workers)});
   }
-  co_return fleets;
+  co_return statuses;
 }
 
 void write_worker(JsonWriter& json, std::string_view model, const fleet::WorkerStatus& worker) {
@@ -35,20 +35,21 @@ void write_worker(JsonWriter& json, std::string_view model, const fleet::WorkerS
 }
 
 net::Task<> serve_workers(Context& context, net::HttpExchange& http) {
-  const std::vector<FleetStatus> fleets = co_await fleet_statuses(context);
+  const std::vector<ModelStatus> statuses = co_await model_statuses(context);
   std::string body;
   JsonWriter json(body);
   json.begin_object().key("workers").begin_array();
-  for (const FleetStatus& fleet : fleets) {
-    for (const fleet::WorkerStatus& worker : fleet.workers) write_worker(json, fleet.model, worker);
+  for (const ModelStatus& status : statuses) {
+    for (const fleet::WorkerStatus& worker : status.workers)
+      write_worker(json, status.model, worker);
   }
   json.end_array().end_object();
   co_await http.respond(200, net::kJsonType, std::move(body));
 }
 
 net::Task<> serve_metrics(Context& context, net::HttpExchange& http) {
-  const std::vector<FleetStatus> fleets = co_await fleet_statuses(context);
-  co_await http.respond(200, "text/plain; version=0.0.4", context.metrics.render(fleets));
+  const std::vector<ModelStatus> statuses = co_await model_statuses(context);
+  co_await http.respond(200, "text/plain; version=0.0.4", context.metrics.render(statuses));
 }
 
 }  // namespace

@@ -1,4 +1,7 @@
+#include "baton/api/tokenize.h"
+
 #include "generate.h"
+#include "prepare.h"
 #include "reply_sender.h"
 #include "routes.h"
 
@@ -14,6 +17,23 @@ net::Task<> serve_ready(const Context& context, net::HttpExchange& http) {
   return send_error(http, {ErrorKind::unavailable, "no model has the workers that it needs"});
 }
 
+using TextHandler = std::string (*)(const JsonFields&, const chat::Model&);
+
+// For the routes that need a model's files and no worker.
+net::Task<> serve_in_pool(Context& context, TextHandler handler, net::HttpExchange& http) {
+  auto reply = co_await context.preparation.run([&] {
+    return catching([&] {
+      const JsonFields body = parse_body(std::exchange(http.request().body, {}));
+      // As in vLLM, a server with one model needs no name.
+      const bool unnamed = context.models.size() == 1 && !body["model"].is_set();
+      return handler(
+          body,
+          (unnamed ? context.models[0] : find_model(context, body.required_string("model"))).text);
+    });
+  });
+  co_await (reply ? serve_json(std::move(*reply), http) : send_error(http, reply.error()));
+}
+
 }  // namespace
 
 std::vector<net::HttpRoute> client_routes(Context& context) {
@@ -24,6 +44,8 @@ std::vector<net::HttpRoute> client_routes(Context& context) {
        bind_front(serve_generation, std::ref(context), api::Endpoint::chat)},
       {"POST", "/v1/completions",
        bind_front(serve_generation, std::ref(context), api::Endpoint::completions)},
+      {"POST", "/tokenize", bind_front(serve_in_pool, std::ref(context), api::tokenize)},
+      {"POST", "/detokenize", bind_front(serve_in_pool, std::ref(context), api::detokenize)},
       {"GET", "/v1/models", bind_front(serve_json, models)},
       {"GET", "/health", bind_front(serve_json, R"({"status":"alive"})")},
       {"GET", "/ready", bind_front(serve_ready, std::cref(context))},

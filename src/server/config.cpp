@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "baton/base/file.h"
+#include "baton/base/text.h"
 #include "baton/base/yaml.h"
 
 namespace baton::server {
@@ -63,19 +65,43 @@ hub::ModelSource read_source(const Yaml& model, const std::filesystem::path& con
                     folder.string()));
   }
 
-  hub::ModelSource source{.path = is_folder ? folder.string() : path.string()};
-  if (const auto revision = model.find("revision")) {
-    source.revision = revision->string();
-    if (is_folder) revision->reject("applies only to a Hugging Face id, and path is a folder");
-    if (!hub::is_revision(source.revision))
-      revision->reject("expected a commit, or a branch or tag with no slash");
+  const auto revision = model.find("revision");
+  if (is_folder && revision)
+    revision->reject("applies only to a Hugging Face id, and path is a folder");
+  if (is_folder) return {.path = folder};
+  if (revision && !hub::is_revision(revision->string()))
+    revision->reject("expected a commit, or a branch or tag with no slash");
+  return {.path = path.string(), .revision = revision ? revision->string() : "main"};
+}
+
+chat::PromptOptions read_prompt_options(const Yaml& model,
+                                        const std::filesystem::path& config_dir) {
+  chat::PromptOptions options;
+  if (const auto format = model.find("prompt_format")) {
+    options.format = format->choice<chat::FormatKind>(chat::kFormatNames);
   }
-  return source;
+  if (const auto file = model.find("chat_template")) {
+    options.template_file = config_dir / file->string();
+    if (const auto content = read_file(*options.template_file); !content) {
+      file->reject(fmt::format("expected the path of a Jinja file: {}",
+                               excerpt(content.error().message, 300)));
+    }
+    if (options.format.value_or(chat::FormatKind::jinja) != chat::FormatKind::jinja) {
+      file->reject("applies only to prompt_format: jinja");
+    }
+  }
+  if (const auto allow = model.find("allow_control_tokens"))
+    options.allow_control_tokens = allow->boolean();
+  if (const auto size = model.find("tokenizer_cache")) options.cache_bytes = size->byte_size(0);
+  return options;
 }
 
 ModelEntry read_model(const Yaml& node, const std::filesystem::path& config_dir) {
-  node.allow_keys({"name", "path", "revision", "routing", "workers"});
-  ModelEntry model{.name = node.require("name").string(), .source = read_source(node, config_dir)};
+  node.allow_keys({"name", "path", "revision", "prompt_format", "chat_template",
+                   "allow_control_tokens", "tokenizer_cache", "routing", "workers"});
+  ModelEntry model{.name = node.require("name").string(),
+                   .source = read_source(node, config_dir),
+                   .prompts = read_prompt_options(node, config_dir)};
   if (const auto routing = node.find("routing")) {
     routing->allow_keys({"policy"});
     if (const auto policy = routing->find("policy")) {
@@ -107,7 +133,7 @@ void read_timeouts(const Yaml& node, Config& config) {
 
 void read_limits(const Yaml& node, Config& config) {
   node.allow_keys({"body"});
-  if (const auto body = node.find("body")) config.http.max_body_bytes = body->byte_size();
+  if (const auto body = node.find("body")) config.http.max_body_bytes = body->byte_size(1);
 }
 
 Config read_config(const Yaml& root, const std::filesystem::path& config_dir) {

@@ -12,7 +12,9 @@ namespace baton::server {
 
 struct ServedModel {
   ServedModel(const ModelEntry& entry, const std::filesystem::path& model_dir)
-      : name(entry.name), text(model_dir), fleet(entry.fleet, text.config().context_tokens) {}
+      : name(entry.name),
+        text(model_dir, entry.prompts),
+        fleet(entry.fleet, text.config().context_tokens) {}
 
   std::string name;
   chat::Model text;

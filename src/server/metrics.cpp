@@ -94,12 +94,20 @@ void Metrics::count(const RequestRecord& record) {
   families_->first_token.Add(labels, buckets).Observe(to_seconds(*record.time_to_first_token));
 }
 
-std::string Metrics::render(std::span<const FleetStatus> fleets) const {
+std::string Metrics::render(std::span<const ModelStatus> statuses) const {
   // State is read afresh for each scrape, so a rank that is gone leaves no stale series.
   Registry state;
   set_gauge(state, "baton_requests_in_flight", "Requests being served.", {}, in_flight_);
-  for (const FleetStatus& fleet : fleets) {
-    for (const fleet::WorkerStatus& worker : fleet.workers) add_worker(state, fleet.model, worker);
+  for (const ModelStatus& status : statuses) {
+    const Labels labels{{"model", std::string(status.model)}};
+    set_gauge(state, "baton_tokenizer_cache_bytes", "The size of the tokenizer's cache.", labels,
+              status.tokenizer_cache.held_bytes);
+    counters(state, "baton_tokenizer_cache_reused_bytes_total",
+             "Prompt text that was not tokenized again.")
+        .Add(labels)
+        .Increment(static_cast<double>(status.tokenizer_cache.reused_bytes));
+    for (const fleet::WorkerStatus& worker : status.workers)
+      add_worker(state, status.model, worker);
   }
   const prometheus::TextSerializer serializer;
   return serializer.Serialize(state.Collect()) +

@@ -5,12 +5,15 @@
 #include <span>
 #include <string>
 
+#include "baton/tokenizer/prefix_cache.h"
+
 #include "request_record.h"
 
 namespace baton::server {
 
-struct FleetStatus {
+struct ModelStatus {
   std::string_view model;
+  tokenizer::PrefixCache::Stats tokenizer_cache;
   std::vector<fleet::WorkerStatus> workers;
 };
 
@@ -33,7 +36,7 @@ class Metrics {
   ~Metrics();
 
   void count(const RequestRecord& record);
-  std::string render(std::span<const FleetStatus> fleets) const;
+  std::string render(std::span<const ModelStatus> statuses) const;
 
  private:
   struct Families;

@@ -6,8 +6,31 @@
 namespace baton::server {
 namespace {
 
-ServedModel& find_model(Context& context, const JsonFields& body) {
-  const std::string_view name = body.required_string("model");
+std::vector<TokenId> encode(const chat::Model& model, api::Prompt prompt, std::string_view salt) {
+  if (const auto* conversation = std::get_if<chat::Conversation>(&prompt)) {
+    return model.encode(model.render(*conversation, local_time()), salt);
+  }
+  if (const auto* text = std::get_if<std::string_view>(&prompt)) {
+    std::vector<TokenId> ids = model.encode_raw(*text, salt);
+    model.tokenizer().add_special_tokens(ids);
+    return ids;
+  }
+  return std::get<std::vector<TokenId>>(std::move(prompt));
+}
+
+}  // namespace
+
+JsonFields parse_body(std::string_view body) {
+  // A parser's memory is several times its input's. Keeping it saves page faults on every request,
+  // but not at the size of the largest body ever seen.
+  constexpr std::size_t kMaxKeptBodyBytes = 4 << 20;
+  thread_local JsonParser parser;
+  thread_local std::size_t last_body_bytes = 0;
+  if (std::exchange(last_body_bytes, body.size()) > kMaxKeptBodyBytes) parser = JsonParser();
+  return JsonFields(value_or_throw(parser.parse(body)));
+}
+
+ServedModel& find_model(Context& context, std::string_view name) {
   const auto model = std::ranges::find(context.models, name, &ServedModel::name);
   if (model != context.models.end()) return *model;
   throw Failure({.kind = ErrorKind::not_found,
@@ -17,29 +40,16 @@ ServedModel& find_model(Context& context, const JsonFields& body) {
                  .code = "model_not_found"});
 }
 
-std::vector<TokenId> encode(const chat::Model& model, api::Prompt prompt) {
-  if (const auto* conversation = std::get_if<chat::Conversation>(&prompt)) {
-    return value_or_throw(model.encode_chat(*conversation, local_time()));
-  }
-  if (const auto* text = std::get_if<std::string_view>(&prompt)) {
-    return value_or_throw(model.encode_text(*text));
-  }
-  return std::get<std::vector<TokenId>>(std::move(prompt));
-}
-
-}  // namespace
-
 Result<std::shared_ptr<const PreparedRequest>> prepare(Context& context, api::Endpoint endpoint,
                                                        std::string_view body) {
   return catching([&]() -> std::shared_ptr<const PreparedRequest> {
-    JsonParser parser;
-    const JsonFields fields(value_or_throw(parser.parse(body)));
-    ServedModel& model = find_model(context, fields);
+    const JsonFields fields = parse_body(body);
+    ServedModel& model = find_model(context, fields.required_string("model"));
     auto request =
         std::make_shared<PreparedRequest>(model, api::read_options(endpoint, fields, model.text));
 
-    const std::vector<TokenId> ids =
-        encode(model.text, api::read_prompt(endpoint, fields, model.text));
+    const std::vector<TokenId> ids = encode(
+        model.text, api::read_prompt(endpoint, fields, model.text), request->options.cache_salt);
     if (ids.empty())
       fields.reject(endpoint == api::Endpoint::chat ? "messages" : "prompt", "gives no tokens");
     request->blocks = std::make_shared<routing::PromptBlocks>(ids, request->options.cache_salt,

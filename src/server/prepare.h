@@ -14,6 +14,10 @@ struct PreparedRequest {
   std::string ids_json;  // written once, for both legs
 };
 
+// These two throw a Failure. The fields last until this thread parses another body.
+JsonFields parse_body(std::string_view body);
+ServedModel& find_model(Context& context, std::string_view name);
+
 // Parses, renders, tokenizes and hashes. It runs in the preparation pool, never on an I/O thread.
 Result<std::shared_ptr<const PreparedRequest>> prepare(Context& context, api::Endpoint endpoint,
                                                        std::string_view body);

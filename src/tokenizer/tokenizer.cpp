@@ -51,6 +51,10 @@ std::optional<TokenId> Tokenizer::find(std::string_view token) const {
   return encoders_->pipeline().vocabulary.find(token);
 }
 
+std::string_view Tokenizer::spelling(TokenId id) const {
+  return encoders_->pipeline().vocabulary.tokens()[id];
+}
+
 bool Tokenizer::is_special(TokenId id) const {
   return id >= 0 && std::cmp_less(id, size()) && encoders_->pipeline().special[id];
 }

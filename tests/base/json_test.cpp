@@ -5,6 +5,8 @@
 #include "baton/base/json_fields.h"
 #include "baton/base/json_writer.h"
 
+#include "support/temp_dir.h"
+
 namespace baton {
 namespace {
 
@@ -32,6 +34,26 @@ TEST(Json, HalfASurrogatePairBecomesTheReplacementCharacter) {
   EXPECT_EQ(parser.parse(R"("\ude42")")->string(), "\ufffd");
 }
 
+TEST(Json, AnIntegerPast64BitsIsAReal) {
+  JsonParser parser;
+  const auto items = parser
+                         .parse(R"([1000000000000000019884624838656, -9223372036854775809,
+      18446744073709551615, "\" 1000000000000000019884624838656"])")
+                         ->items();
+  EXPECT_EQ(items.at(0).number(), 1e30);
+  EXPECT_EQ(items.at(1).number(), -0x1p63);
+  EXPECT_EQ(items.at(2).unsigned_integer(), ~0ULL);
+  EXPECT_EQ(items.at(3).string(), "\" 1000000000000000019884624838656");
+}
+
+TEST(Json, PythonsInfinityIsTakenInAFileButNotInARequest) {
+  const test::TempDir folder;
+  const std::string text = R"({"limit": [0.0, Infinity], "name": "NaN"})";
+  JsonParser parser;
+  EXPECT_FALSE(parser.parse(text));
+  EXPECT_EQ((*parser.parse_file(folder.write("config.json", text)))["name"].string(), "NaN");
+}
+
 TEST(Json, RefusesDeepNestingByName) {
   JsonParser parser;
   const auto result = parser.parse(std::string(200, '[') + std::string(200, ']'));
@@ -47,6 +69,18 @@ TEST(JsonWriter, PlacesCommasAndEscapes) {
   json.key("list").begin_array().value(0.5).begin_object().end_object().end_array().end_object();
   EXPECT_EQ(out, R"({"text":"a\"\\\n\u0001é�","ids":[1,2147483647,-2147483647],"yes":true,)"
                  R"("none":null,"list":[0.5,{}]})");
+}
+
+TEST(JsonWriter, WritesIdsOfEveryLength) {
+  std::vector<TokenId> ids;
+  std::string wanted;
+  for (TokenId id = 0; id < 1'100'000; id += 1 + id / 5000) {
+    ids.push_back(id);
+    wanted += "," + std::to_string(id);
+  }
+  std::string out;
+  JsonWriter(out).value(ids);
+  EXPECT_TRUE(out == "[" + wanted.substr(1) + "]");
 }
 
 TEST(JsonFields, NamesTheFieldAtFault) {

@@ -20,8 +20,8 @@ std::string error_of(Work work) {
 TEST(Yaml, ReadsQuantitiesWithUnits) {
   EXPECT_EQ(value_of("1.5s").duration(), 1500ms);
   EXPECT_EQ(value_of("5 m").duration(), 5min);
-  EXPECT_EQ(value_of("64MiB").byte_size(), 64U << 20);
-  EXPECT_EQ(value_of("4096").byte_size(), 4096U);
+  EXPECT_EQ(value_of("64MiB").byte_size(1), 64U << 20);
+  EXPECT_EQ(value_of("4096").byte_size(1), 4096U);
 }
 
 TEST(Yaml, ADurationNeedsItsUnit) {

@@ -1,10 +1,13 @@
 """Shorthands for the requests that tests make."""
 
+import json
 import random
 import string
+import subprocess
 
 import openai
 
+from harness.fleet import BUILD
 from harness.http import Call, fetch_ok
 
 
@@ -55,3 +58,18 @@ def generate(worker, ids, **sampling):
     """Straight to a worker, in SGLang's protocol."""
     body = {"input_ids": ids, "sampling_params": {"temperature": 0, **sampling}}
     return fetch_ok(worker.url + "/generate", body)
+
+
+def run_lines(arguments, lines):
+    """Pipes JSON Lines through a baton command, and returns its answers."""
+    text = "".join(f"{line if isinstance(line, str) else json.dumps(line)}\n" for line in lines)
+    command = [BUILD / "baton", *arguments]
+    result = subprocess.run(command, input=text.encode(), capture_output=True, timeout=300)
+    assert result.returncode == 0, result.stderr.decode()
+    answers = [json.loads(line) for line in result.stdout.splitlines()]
+    assert len(answers) == len(lines)
+    return answers
+
+
+def tokenize(model, lines, *flags):
+    return run_lines(["tokenize", "--model", model, "--date", "2026-12-25", *flags], lines)

@@ -1,6 +1,7 @@
 """Finding a model's files, with a local server in place of the Hub."""
 
 import functools
+import os
 import shutil
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -48,6 +49,23 @@ def test_the_router_fetches_no_weights_and_then_starts_offline(fleet, hub, mock)
     hub.asked.clear()
     assert chat(fleet.router(worker))["usage"]["completion_tokens"] == 2
     assert hub.asked == []
+
+
+def test_an_id_is_not_shadowed_by_a_folder_where_baton_was_started(fleet, hub, mock, monkeypatch):
+    (fleet.directory / "cwd/org/tiny").mkdir(parents=True)
+    monkeypatch.chdir(fleet.directory / "cwd")
+    fleet.model = "org/tiny"
+    assert fleet.router(mock("both", says([1]))).is_ready()
+
+
+def test_what_a_killed_download_left_is_removed(fleet, hub, mock):
+    folder = fleet.directory / "cache/models/org/tiny/main"
+    folder.mkdir(parents=True)
+    for process_id in (os.getpid(), 2**22 + 1):  # Linux has no ids that high.
+        (folder / f"tokenizer.json.part.{process_id}").touch()
+    fleet.model = "org/tiny"
+    fleet.router(mock("both", says([1])))
+    assert [path.suffix for path in folder.glob("*.part.*")] == [f".{os.getpid()}"]
 
 
 def test_a_worker_fetches_every_shard(fleet, hub, llama):

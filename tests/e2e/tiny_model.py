@@ -25,7 +25,7 @@ def byte_spellings():
     return [chr(byte if byte in visible else 256 + hidden.index(byte)) for byte in range(256)]
 
 
-def write_text_files(folder):
+def write_text_files(folder, special_tokens=SPECIAL_TOKENS, template=CHAT_TEMPLATE, **config):
     """A ChatML model in which a token is a byte, and its id the byte's value."""
     byte_level = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": True}
     flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
@@ -33,7 +33,7 @@ def write_text_files(folder):
         "tokenizer.json": {
             "added_tokens": [
                 {"id": 256 + i, "content": text, "special": True, **flags}
-                for i, text in enumerate(SPECIAL_TOKENS)
+                for i, text in enumerate(special_tokens)
             ],
             "pre_tokenizer": byte_level,
             "decoder": byte_level,
@@ -43,17 +43,35 @@ def write_text_files(folder):
                 "merges": [],
             },
         },
-        "tokenizer_config.json": {"chat_template": CHAT_TEMPLATE, "eos_token": "<|im_end|>"},
+        "tokenizer_config.json": {"chat_template": template, "eos_token": "<|im_end|>"},
         "config.json": {
-            "vocab_size": VOCAB_SIZE,
+            "vocab_size": 256 + len(special_tokens),
             "max_position_embeddings": CONTEXT,
             "eos_token_id": IM_END,
+            **config,
         },
     }
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         (folder / name).write_text(json.dumps(content))
     return folder
+
+
+HARMONY_TOKENS = ["<|start|>", "<|return|>", "<|channel|>", "<|message|>", "<|end|>", "<|call|>"]
+DEEPSEEK_TOKENS = [
+    "<｜begin▁of▁sentence｜>",
+    "<｜end▁of▁sentence｜>",
+    "<｜User｜>",
+    "<｜Assistant｜>",
+]
+
+
+def write_harmony_model(folder):
+    return write_text_files(folder, HARMONY_TOKENS, model_type="gpt_oss")
+
+
+def write_deepseek_model(folder):
+    return write_text_files(folder, DEEPSEEK_TOKENS, model_type="deepseek_v32")
 
 
 LLAMA3_ROPE = {

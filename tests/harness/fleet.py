@@ -155,9 +155,16 @@ class Fleet:
         worker.url = worker.wait_for_line(r"^(http://\S+)\n")[1]
         return worker
 
-    def router(self, *workers: Backend, wait: bool = True, **settings: Any) -> Router:
+    def router(
+        self,
+        *workers: Backend,
+        wait: bool = True,
+        model: dict[str, Any] | None = None,
+        **settings: Any,
+    ) -> Router:
+        """`model` and `settings` are further keys for the model and for the top level."""
         entries = [{"url": w.url, "engine": "sglang", "role": w.role} for w in workers]
-        model = {"name": "m", "path": str(self.model), "workers": entries}
+        model = {"name": "m", "path": str(self.model), "workers": entries} | (model or {})
         config = {"listen": "127.0.0.1:0", "admin_listen": "127.0.0.1:0", "models": [model]}
         path = self.next_path("baton.yaml")
         path.write_text(json.dumps(config | settings))

@@ -29,5 +29,6 @@ RequestOptions read_options(Endpoint endpoint, const JsonFields& body, const cha
 Prompt read_prompt(Endpoint endpoint, const JsonFields& body, const chat::Model& model);
 
 chat::Conversation read_conversation(const JsonFields& body);
+std::string_view read_cache_salt(const JsonFields& body);
 
 }  // namespace baton::api

@@ -23,6 +23,7 @@ class JsonFields {
   // `path` is the object's own place in the request, such as "messages[2]"; empty for the top.
   explicit JsonFields(Json object, std::string path = {});
 
+  Json json() const { return object_; }
   Json operator[](std::string_view key) const { return object_[key]; }
 
   std::optional<bool> boolean(std::string_view key) const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <span>
 #include <string>
@@ -17,6 +18,15 @@ struct ByteRange {
 
 // The start of `text`, cut between characters, for quoting a peer's input in a message.
 std::string excerpt(std::string_view text, std::size_t max_bytes = 120);
+
+// Editors on Windows begin a UTF-8 file with one.
+std::string_view without_byte_order_mark(std::string_view text);
+
+// The enumerator called `name`, which is one of `names`. Those are in the enum's order.
+template <class Enum>
+Enum from_name(std::span<const std::string_view> names, std::string_view name) {
+  return static_cast<Enum>(std::ranges::find(names, name) - names.begin());
+}
 
 // "a, b, c", for messages that list what is allowed.
 std::string comma_list(std::span<const std::string_view> words);

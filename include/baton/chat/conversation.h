@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -22,13 +23,32 @@ struct Message {
   std::optional<std::string_view> reasoning;
   std::optional<std::string_view> tool_call_id;
   std::vector<ToolCall> tool_calls;
+
+  std::string joined_text(std::string_view separator) const {
+    std::string text;
+    for (std::size_t i = 0; i < text_parts.size(); ++i) {
+      if (i > 0) text += separator;
+      text += text_parts[i];
+    }
+    return text;
+  }
 };
 
 struct Conversation {
   std::vector<Message> messages;
-  std::vector<Json> tools;
+  std::vector<Json> tools;  // each with a `function` that has a `name`
   std::vector<Json::Member> template_arguments;
   bool add_generation_prompt = true;
+  bool continue_final_message = false;  // never together with add_generation_prompt
+
+  // The last template argument of that name.
+  Json argument(std::string_view name) const {
+    Json found;
+    for (const auto& [key, value] : template_arguments) {
+      if (key == name) found = value;
+    }
+    return found;
+  }
 };
 
 }  // namespace baton::chat

@@ -10,6 +10,7 @@ namespace baton::generation {
 
 // What a model's config.json and generation_config.json say about generating. Both may be absent.
 struct ModelConfig {
+  std::string model_type;
   std::optional<std::size_t> vocab_size;
   std::optional<std::size_t> context_tokens;
   std::vector<TokenId> eos_ids;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -17,8 +18,8 @@ bool is_model_id(std::string_view text);
 bool is_revision(std::string_view text);
 
 struct ModelSource {
-  std::string path;  // what exists on disk, or else a model id
-  std::string revision = "main";
+  std::string path;                     // what exists on disk, or else a model id
+  std::optional<std::string> revision;  // with one, `path` is always an id; without, it means main
 };
 
 enum class Files { text, text_and_weights };

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "baton/chat/prompt_options.h"
 #include "baton/fleet/fleet.h"
 #include "baton/hub/hub.h"
 #include "baton/net/http_exchange.h"
@@ -12,6 +13,7 @@ namespace baton::server {
 struct ModelEntry {
   std::string name;
   hub::ModelSource source;
+  chat::PromptOptions prompts;
   fleet::FleetConfig fleet;
 };
 

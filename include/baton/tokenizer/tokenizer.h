@@ -39,6 +39,8 @@ class Tokenizer {
 
   // By its spelling in the file, added tokens included.
   std::optional<TokenId> find(std::string_view token) const;
+  // The reverse of `find`. Empty for an id with no token.
+  std::string_view spelling(TokenId id) const;
   bool is_special(TokenId id) const;
   // The highest id plus one.
   std::size_t size() const;

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "baton/base/json_fields.h"
+#include "baton/chat/model.h"
+
+// vLLM's routes /tokenize and /detokenize. Each returns its reply's body, or throws a Failure.
+namespace baton::api {
+
+std::string tokenize(const JsonFields& body, const chat::Model& model);
+std::string detokenize(const JsonFields& body, const chat::Model& model);
+
+}  // namespace baton::api

@@ -1,0 +1,45 @@
+#include "baton/api/tokenize.h"
+
+#include "baton/api/openai_request.h"
+#include "baton/base/clock.h"
+#include "baton/base/json_writer.h"
+
+namespace baton::api {
+
+std::string tokenize(const JsonFields& body, const chat::Model& model) {
+  const bool is_chat = body["messages"].is_set();
+  const std::string_view salt = read_cache_salt(body);
+  std::vector<TokenId> ids =
+      is_chat ? model.encode(model.render(read_conversation(body), local_time()), salt)
+              : model.encode_raw(body.required_string("prompt"), salt);
+  // A chat template writes its own BOS.
+  if (body.boolean("add_special_tokens").value_or(!is_chat))
+    model.tokenizer().add_special_tokens(ids);
+
+  std::string reply;
+  JsonWriter json(reply);
+  json.begin_object()
+      .field("count", ids.size())
+      .field("max_model_len", model.config().context_tokens);
+  json.field("tokens", ids).key("token_strs");
+  if (body.boolean("return_token_strs").value_or(false)) {
+    json.begin_array();
+    for (const TokenId id : ids) json.value(model.tokenizer().spelling(id));
+    json.end_array();
+  } else {
+    json.null();
+  }
+  json.end_object();
+  return reply;
+}
+
+std::string detokenize(const JsonFields& body, const chat::Model& model) {
+  if (!body["tokens"].is_set()) body.reject("tokens", "is required");
+  const std::string text = model.tokenizer().decode(body.token_ids("tokens", model.vocab_size()),
+                                                    /*skip_special=*/false);
+  std::string reply;
+  JsonWriter(reply).begin_object().field("prompt", text).end_object();
+  return reply;
+}
+
+}  // namespace baton::api

@@ -1,0 +1,167 @@
+// Harmony, the format of GPT-OSS, with vLLM's mapping from Chat Completions.
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "harmony_tools.h"
+#include "json_text.h"
+#include "prompt_format.h"
+
+namespace baton::chat {
+namespace {
+
+struct Header {
+  std::string_view author;
+  std::string_view recipient;
+  std::string_view channel;
+  bool is_call = false;
+};
+
+bool is_instructions(const Message& message) {
+  return message.role == "system" || message.role == "developer";
+}
+
+bool is_final_answer(const Message& message) {
+  return message.role == "assistant" && message.tool_calls.empty() && !message.text_parts.empty() &&
+         !message.text_parts[0].empty();
+}
+
+std::string system_text(const Conversation& conversation, const std::tm& now) {
+  const Json effort_field = conversation.argument("reasoning_effort");
+  const std::string_view effort =
+      effort_field.is_set() ? effort_field.string().value_or("") : "medium";
+  if (effort != "low" && effort != "medium" && effort != "high") {
+    refuse("reasoning_effort", "'reasoning_effort' must be low, medium or high for this model");
+  }
+  return fmt::format(
+      "You are ChatGPT, a large language model trained by OpenAI.\n"
+      "Knowledge cutoff: 2024-06\n"
+      "Current date: {:04}-{:02}-{:02}\n\n"
+      "Reasoning: {}\n\n"
+      "# Valid channels: analysis, commentary, final. Channel must be included for every "
+      "message.{}",
+      now.tm_year + 1900, now.tm_mon + 1, now.tm_mday, effort,
+      conversation.tools.empty()
+          ? ""
+          : "\nCalls to these tools must go to the commentary channel: 'functions'.");
+}
+
+std::string instructions_text(const Message& message) {
+  return "# Instructions\n\n" + message.joined_text("");
+}
+
+class Writer {
+ public:
+  // The library tokenizes the pieces of a header and the parts of a text each on their own.
+  void write(const Header& header, std::span<const std::string_view> parts) {
+    prompt.text += "<|start|>";
+    prompt.append_plain(header.author);
+    if (!header.recipient.empty()) {
+      // After anything but white space, the tokenizer starts afresh at this space anyway.
+      if (std::isgraph(static_cast<unsigned char>(header.author.back())) == 0) cut();
+      prompt.append_plain(fmt::format(" to={}", header.recipient));
+    }
+    if (!header.channel.empty()) prompt.text.append("<|channel|>").append(header.channel);
+    prompt.text += header.is_call ? " json<|message|>" : "<|message|>";
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      if (i > 0) cut();
+      prompt.append_plain(parts[i]);
+    }
+    prompt.text += header.is_call ? "<|call|>" : "<|end|>";
+  }
+
+  void write(const Header& header, std::string_view text) { write(header, std::span(&text, 1)); }
+
+  // Reasoning counts only until the next final answer.
+  void write_assistant(const Message& message, bool keep_reasoning) {
+    const std::string preamble = message.tool_calls.empty() ? "" : message.joined_text("");
+    if (!preamble.empty()) write({"assistant", "", "commentary"}, preamble);
+    if (keep_reasoning && !message.reasoning.value_or("").empty()) {
+      write({"assistant", "", "analysis"}, *message.reasoning);
+    }
+    if (is_final_answer(message)) write({"assistant", "", "final"}, message.text_parts);
+    for (const ToolCall& call : message.tool_calls) {
+      const Json arguments = call.arguments;
+      write({"assistant", fmt::format("functions.{}", call.name), "commentary", true},
+            arguments.is_object() ? python_json(arguments)
+                                  : std::string(arguments.string().value_or("")));
+    }
+  }
+
+  PromptText prompt;
+
+ private:
+  void cut() { prompt.cuts.push_back(prompt.text.size()); }
+};
+
+// Returns the messages that follow the opening instructions.
+std::span<const Message> write_opening(Writer& writer, const Conversation& conversation,
+                                       const std::tm& now) {
+  writer.write({"system"}, system_text(conversation, now));
+
+  std::span<const Message> messages = conversation.messages;
+  std::string developer;
+  if (is_instructions(messages.front())) {
+    if (!messages.front().joined_text("").empty() || !conversation.tools.empty()) {
+      developer = instructions_text(messages.front());
+    }
+    messages = messages.subspan(1);
+  }
+  if (!conversation.tools.empty()) {
+    developer += (developer.empty() ? "" : "\n\n") + harmony_tools_section(conversation.tools);
+  }
+  if (!developer.empty()) writer.write({"developer"}, developer);
+  return messages;
+}
+
+class HarmonyFormat final : public PromptFormat {
+ public:
+  PromptText render(const Conversation& conversation, const std::tm& now) const override {
+    if (conversation.continue_final_message) {
+      refuse("continue_final_message",
+             "'continue_final_message' is not supported in the Harmony format");
+    }
+    Writer writer;
+    const std::span<const Message> messages = write_opening(writer, conversation, now);
+
+    std::size_t after_last_answer = 0;
+    std::unordered_map<std::string_view, std::string_view> tool_names;  // by call id
+    for (std::size_t i = 0; i < messages.size(); ++i) {
+      if (is_final_answer(messages[i])) after_last_answer = i + 1;
+      for (const ToolCall& call : messages[i].tool_calls)
+        tool_names[call.id.value_or("")] = call.name;
+    }
+
+    for (std::size_t i = 0; i < messages.size(); ++i) {
+      const Message& message = messages[i];
+      if (is_instructions(message)) {
+        writer.write({"developer"}, instructions_text(message));
+      } else if (message.role == "user") {
+        writer.write({"user"}, message.text_parts);
+      } else if (message.role == "tool") {
+        const std::string author =
+            fmt::format("functions.{}", tool_names[message.tool_call_id.value_or("")]);
+        writer.write({author, "assistant", "commentary"}, message.joined_text(""));
+      } else {
+        writer.write_assistant(message, i >= after_last_answer);
+      }
+    }
+    if (conversation.add_generation_prompt) writer.prompt.text += "<|start|>assistant";
+    return std::move(writer.prompt);
+  }
+
+  std::vector<std::string_view> required_tokens() const override {
+    return {"<|start|>", "<|channel|>", "<|message|>", "<|end|>", "<|call|>", "<|return|>"};
+  }
+
+  // Not <|end|>, which closes a message while the turn goes on.
+  std::vector<std::string_view> end_tokens() const override { return {"<|return|>", "<|call|>"}; }
+};
+
+}  // namespace
+
+std::unique_ptr<PromptFormat> make_harmony_format() {
+  return std::make_unique<HarmonyFormat>();
+}
+
+}  // namespace baton::chat

@@ -1,0 +1,194 @@
+// A model's own chat template, with the clean-up that vLLM gives messages before it.
+
+#include <algorithm>
+
+#include "json_text.h"
+#include "prompt_format.h"
+
+namespace baton::chat {
+namespace {
+
+using jinja::Origin;
+using jinja::Value;
+
+// `transformers` continues a message by appending this, rendering, and cutting the result there.
+constexpr std::string_view kContinueMarker = "CONTINUE_FINAL_MESSAGE_TAG ";
+
+struct ParsedTemplate {
+  explicit ParsedTemplate(std::string_view source)
+      : program(value_or_throw(jinja::Template::parse(source))),
+        takes_content_parts(program.loops_over_message_content()),
+        knows_developer_role(source.contains("'developer'") || source.contains("\"developer\"")) {}
+
+  jinja::Template program;
+  bool takes_content_parts;
+  bool knows_developer_role;
+};
+
+Value text_content(const Message& message, Origin origin) {
+  if (message.text_parts.size() == 1) return Value::string(message.text_parts[0], origin);
+  return Value::string(message.joined_text("\n"), origin);
+}
+
+Value content_parts(const Message& message, Origin origin) {
+  std::vector<Value> parts;
+  parts.reserve(message.text_parts.size());
+  for (const std::string_view text : message.text_parts) {
+    parts.push_back(
+        Value::object({{"type", Value::string("text")}, {"text", Value::string(text, origin)}}));
+  }
+  return Value::list(std::move(parts));
+}
+
+Value tool_calls(const Message& message) {
+  JsonParser parser;
+  std::vector<Value> calls;
+  for (const ToolCall& call : message.tool_calls) {
+    const Json arguments = arguments_object(call.arguments, parser);
+    jinja::Variables fields;
+    if (call.id) fields.emplace_back("id", Value::string(*call.id));
+    fields.emplace_back("type", Value::string("function"));
+    fields.emplace_back(
+        "function", Value::object({{"name", Value::string(call.name)},
+                                   {"arguments", arguments.is_set() ? Value::from_json(arguments)
+                                                                    : Value::object({})}}));
+    calls.push_back(Value::object(std::move(fields)));
+  }
+  return Value::list(std::move(calls));
+}
+
+// An empty list is no tools: some templates print their tool instructions for any list.
+Value tools(const Conversation& conversation) {
+  if (conversation.tools.empty()) return Value::none();
+  std::vector<Value> list;
+  list.reserve(conversation.tools.size());
+  for (const Json& tool : conversation.tools) list.push_back(Value::from_json(tool));
+  return Value::list(std::move(list));
+}
+
+// For a template that knows no developer role. Many also take a system turn only at the start, so
+// where one stands later, all are merged there. `merged` holds the text of the new turn.
+void turn_developers_into_system(std::vector<Message>& messages, std::string& merged) {
+  for (Message& message : messages) {
+    if (message.role == "developer") message.role = "system";
+  }
+  const auto is_system = [](const Message& message) { return message.role == "system"; };
+  if (std::none_of(messages.begin() + 1, messages.end(), is_system)) return;
+
+  for (const Message& message : messages) {
+    const std::string text = is_system(message) ? message.joined_text("\n") : "";
+    if (!text.empty()) merged += (merged.empty() ? "" : "\n\n") + text;
+  }
+  std::erase_if(messages, is_system);
+  messages.insert(messages.begin(), {.role = "system", .text_parts = {merged}});
+}
+
+// `marked` holds the new text.
+void mark_end(Message& message, std::string& marked) {
+  if (message.text_parts.empty()) message.text_parts.emplace_back();
+  marked = std::string(message.text_parts.back()).append(kContinueMarker);
+  message.text_parts.back() = marked;
+}
+
+void cut_at_marker(PromptText& prompt) {
+  const std::size_t at = prompt.text.rfind(kContinueMarker.substr(0, kContinueMarker.size() - 1));
+  if (at == std::string::npos) {
+    refuse("continue_final_message",
+           "the chat template leaves out the final message, so it cannot be continued");
+  }
+  // If the marker has lost its space, the template trims the message, and so must we.
+  const bool trims = prompt.text.compare(at, kContinueMarker.size(), kContinueMarker) != 0;
+  prompt.text.resize(at);
+  if (trims) {
+    static const jinja::Template trim =
+        value_or_throw(jinja::Template::parse("{{ text.rstrip() }}"));
+    prompt.text = value_or_throw(trim.render({{"text", Value::string(prompt.text)}}, {})).text;
+  }
+  const std::size_t end = prompt.text.size();
+  std::erase_if(prompt.plain, [end](const ByteRange& range) { return range.begin >= end; });
+  if (!prompt.plain.empty()) prompt.plain.back().end = std::min(prompt.plain.back().end, end);
+}
+
+class JinjaFormat final : public PromptFormat {
+ public:
+  JinjaFormat(const TemplateSources& sources, jinja::Variables special_tokens, bool protect)
+      : standard_(sources.standard),
+        with_tools_(sources.with_tools),
+        special_tokens_(std::move(special_tokens)),
+        protect_(protect) {}
+
+  PromptText render(const Conversation& conversation, const std::tm& now) const override {
+    const ParsedTemplate& chosen =
+        with_tools_ && !conversation.tools.empty() ? *with_tools_ : standard_;
+    jinja::Variables variables = special_tokens_;
+    variables.emplace_back("documents", Value::none());
+    for (const auto& [name, value] : conversation.template_arguments) {
+      // Documents are retrieved text, and no more to be trusted than a tool's result.
+      variables.emplace_back(name, Value::from_json(value, origin_if(name == "documents")));
+    }
+    variables.emplace_back("messages", messages(conversation, chosen));
+    variables.emplace_back("tools", tools(conversation));
+    variables.emplace_back("add_generation_prompt",
+                           Value::boolean(conversation.add_generation_prompt));
+
+    auto rendered = chosen.program.render(variables, now);
+    if (!rendered)
+      refuse("messages", "the model's chat template failed: " + rendered.error().message);
+    PromptText prompt{.text = std::move(rendered->text), .plain = std::move(rendered->user_text)};
+    if (conversation.continue_final_message) cut_at_marker(prompt);
+    return prompt;
+  }
+
+ private:
+  Origin origin_if(bool is_anyones) const {
+    return protect_ && is_anyones ? Origin::user : Origin::trusted;
+  }
+
+  Value messages(const Conversation& conversation, const ParsedTemplate& chosen) const {
+    std::vector<Message> cleaned = conversation.messages;
+    std::string merged;
+    std::string marked;
+    if (!chosen.knows_developer_role &&
+        std::ranges::count(cleaned, "developer", &Message::role) > 0) {
+      turn_developers_into_system(cleaned, merged);
+    }
+    if (conversation.continue_final_message) mark_end(cleaned.back(), marked);
+
+    std::vector<Value> values;
+    values.reserve(cleaned.size());
+    for (const Message& message : cleaned) values.push_back(to_value(message, chosen));
+    return Value::list(std::move(values));
+  }
+
+  Value to_value(const Message& message, const ParsedTemplate& chosen) const {
+    const Origin origin = origin_if(message.role == "user" || message.role == "tool");
+    jinja::Variables fields;
+    fields.reserve(2);
+    fields.emplace_back("role", Value::string(message.role));
+    fields.emplace_back("content", chosen.takes_content_parts ? content_parts(message, origin)
+                                                              : text_content(message, origin));
+    if (!message.tool_calls.empty()) fields.emplace_back("tool_calls", tool_calls(message));
+    const auto add = [&](const char* key, std::optional<std::string_view> text) {
+      if (text) fields.emplace_back(key, Value::string(*text, origin));
+    };
+    add("reasoning", message.reasoning);
+    add("reasoning_content", message.reasoning);
+    add("tool_call_id", message.tool_call_id);
+    add("name", message.name);
+    return Value::object(std::move(fields));
+  }
+
+  ParsedTemplate standard_;
+  std::optional<ParsedTemplate> with_tools_;
+  jinja::Variables special_tokens_;
+  bool protect_;
+};
+
+}  // namespace
+
+std::unique_ptr<PromptFormat> make_jinja_format(const TemplateSources& sources,
+                                                jinja::Variables special_tokens, bool protect) {
+  return std::make_unique<JinjaFormat>(sources, std::move(special_tokens), protect);
+}
+
+}  // namespace baton::chat

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <ctime>
+#include <memory>
+#include <span>
+
+#include "baton/chat/conversation.h"
+#include "baton/chat/prompt_text.h"
+#include "baton/jinja/template.h"
+
+namespace baton::chat {
+
+// One way of writing a conversation for a model.
+class PromptFormat {
+ public:
+  virtual ~PromptFormat() = default;
+
+  // Throws a Failure if the conversation cannot be written this way.
+  virtual PromptText render(const Conversation& conversation, const std::tm& now) const = 0;
+
+  // Tokens that the model's tokenizer must have, and those that end a reply besides its EOS.
+  virtual std::vector<std::string_view> required_tokens() const { return {}; }
+  virtual std::vector<std::string_view> end_tokens() const { return {}; }
+};
+
+struct TemplateSources {
+  std::string standard;
+  std::optional<std::string> with_tools;  // some models have a second one
+};
+
+// `protect` keeps special tokens out of user and tool messages. The application writes system turns
+// and the model wrote assistant turns, so those are trusted.
+std::unique_ptr<PromptFormat> make_jinja_format(const TemplateSources& sources,
+                                                jinja::Variables special_tokens, bool protect);
+std::unique_ptr<PromptFormat> make_deepseek_format(bool protect);
+// In Harmony no message can hold a special token.
+std::unique_ptr<PromptFormat> make_harmony_format();
+
+[[noreturn]] inline void refuse(std::string param, std::string message) {
+  throw Failure({ErrorKind::invalid, std::move(message), std::move(param)});
+}
+
+}  // namespace baton::chat
