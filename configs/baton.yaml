@@ -19,6 +19,11 @@ timeouts:
 models:
   - name: smollm2                               # what clients put in `model`
     path: HuggingFaceTB/SmolLM2-135M-Instruct   # a folder, or a Hugging Face id
+    allow_control_tokens: false
+    tokenizer_cache: 128MiB
+    # revision: main
+    # prompt_format: jinja                      # by default, from the model's config.json
+    # chat_template: my-template.jinja
     routing: {policy: predictive}
     workers:
       - {url: "http://127.0.0.1:30000", engine: sglang, role: prefill}

@@ -1,6 +1,6 @@
 include(GoogleTest)
 add_custom_target(tests)
-add_custom_target(benchmarks)
+add_subdirectory(bench)
 
 foreach(module IN LISTS BATON_MODULES)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${module}/CMakeLists.txt)

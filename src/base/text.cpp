@@ -1,5 +1,7 @@
 #include "baton/base/text.h"
 
+#include <utf8proc.h>
+
 namespace baton {
 
 std::string excerpt(std::string_view text, std::size_t max_bytes) {
@@ -7,6 +9,11 @@ std::string excerpt(std::string_view text, std::size_t max_bytes) {
   const auto continues_character = [](char byte) { return (byte & 0xc0) == 0x80; };
   while (max_bytes > 0 && continues_character(text[max_bytes])) --max_bytes;
   return std::string(text.substr(0, max_bytes)) + "...";
+}
+
+bool is_utf8(std::string_view text) {
+  const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data());
+  return utf8proc_decompose(bytes, std::ssize(text), nullptr, 0, utf8proc_option_t{}) >= 0;
 }
 
 std::string_view without_byte_order_mark(std::string_view text) {

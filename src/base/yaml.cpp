@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 #include <set>
+#include <sstream>
 
 #include <yaml-cpp/yaml.h>
 
@@ -43,6 +44,13 @@ std::optional<double> parse_quantity(std::string_view text, std::span<const Unit
   return number * unit->scale;
 }
 
+std::string line_of(const std::string& text, int index) {
+  std::istringstream lines(text);
+  std::string line;
+  for (int i = 0; i <= index; ++i) std::getline(lines, line);
+  return line;
+}
+
 }  // namespace
 
 Yaml Yaml::load(const std::string& path) {
@@ -54,7 +62,9 @@ Yaml Yaml::parse(const std::string& text, const std::string& file_name) {
   try {
     documents = YAML::LoadAll(text);
   } catch (const YAML::Exception& error) {
-    throw_invalid("{}:{}: invalid YAML: {}", file_name, error.mark.line + 1, error.msg);
+    // The line is quoted because yaml-cpp's words do not point to a tab or a missing space.
+    throw_invalid("{}:{}: invalid YAML: {}, at '{}'", file_name, error.mark.line + 1, error.msg,
+                  excerpt(line_of(text, error.mark.line)));
   }
   std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
   if (documents.empty()) throw_invalid("{}:1: the file holds no settings", file_name);

@@ -41,7 +41,9 @@ std::unique_ptr<PromptFormat> load_jinja_format(const fs::path& model_dir,
 }  // namespace
 
 std::string read_template_file(const fs::path& path) {
-  return std::string(without_byte_order_mark(value_or_throw(read_file(path))));
+  const std::string source = value_or_throw(read_file(path));
+  if (!is_utf8(source)) throw_invalid("{} must be saved as UTF-8", path.string());
+  return std::string(without_byte_order_mark(source));
 }
 
 Model::Model(const fs::path& model_dir, const PromptOptions& options)

@@ -33,6 +33,7 @@ struct Context {
 
   std::vector<std::string_view> model_names() const {
     std::vector<std::string_view> names;
+    names.reserve(models.size());
     for (const ServedModel& model : models) names.emplace_back(model.name);
     return names;
   }

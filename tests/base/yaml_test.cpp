@@ -42,6 +42,11 @@ TEST(Yaml, NothingInTheFileIsSilentlyIgnored) {
             "f.yaml:3: a second YAML document starts here, and only one is allowed");
 }
 
+TEST(Yaml, ASyntaxErrorQuotesItsLine) {
+  EXPECT_EQ(error_of([] { Yaml::parse("a:\n\tb: 1\n", "f.yaml"); }),
+            "f.yaml:2: invalid YAML: illegal map value, at '\tb: 1'");
+}
+
 TEST(Yaml, ReadsAFileSavedOnWindows) {
   const Yaml root = Yaml::parse("\xef\xbb\xbfname: x\r\ncount: 3\r\n", "f.yaml");
   EXPECT_EQ(root.require("name").string(), "x");

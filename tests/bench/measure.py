@@ -1,9 +1,14 @@
-"""A process's CPU time, and how figures are printed."""
+"""What the benchmarks share: text, CPU clocks, and how figures are printed."""
 
 import ctypes
+import pydoc_data.topics
 import statistics
 import time
 from collections.abc import Sequence
+from pathlib import Path
+
+# Python's own manual, as a stock of English words at their natural frequencies.
+WORDS = [word for topic in pydoc_data.topics.topics.values() for word in topic.split()]
 
 
 def cpu_seconds(pid: int) -> float:
@@ -12,6 +17,14 @@ def cpu_seconds(pid: int) -> float:
     if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) != 0:
         raise ProcessLookupError(pid)
     return time.clock_gettime(clock.value)
+
+
+def thread_cpu_seconds(pid: int, name: str) -> float:
+    """Of its threads with that name, which must be asleep."""
+    threads = [
+        t for t in Path(f"/proc/{pid}/task").iterdir() if (t / "comm").read_text() == name + "\n"
+    ]
+    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
 
 
 def spread(values: Sequence[float], digits: int = 1) -> str:

@@ -1,19 +1,15 @@
 """The router's CPU for one request with a cold prompt, the KV events that follow it included."""
 
-import pydoc_data.topics
 import random
 import statistics
 import time
 
-from bench.measure import cpu_seconds, spread
+from bench.measure import WORDS, cpu_seconds, spread
 from harness.fleet import Fleet, Router
 from harness.http import fetch_ok
 
 REQUESTS_BY_TOKENS = {1_000: 200, 10_000: 40, 100_000: 8}
 ROUNDS = 5
-
-# Python's own manual, as a stock of English words at their natural frequencies.
-WORDS = [word for topic in pydoc_data.topics.topics.values() for word in topic.split()]
 
 
 def ask(router: Router, text: str) -> int:

@@ -1,7 +1,6 @@
 // The baton side of tokenizer_speed.py. For each line {"text"} on stdin, prints the CPU seconds
 // that encoding it took, and then the ids.
 
-#include <ctime>
 #include <iostream>
 #include <string>
 
@@ -10,14 +9,12 @@
 #include "baton/base/json_fields.h"
 #include "baton/tokenizer/tokenizer.h"
 
+#include "cpu_clock.h"
+
 namespace baton::tokenizer {
 namespace {
 
-double cpu_seconds() {
-  timespec now{};
-  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
-  return static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec) * 1e-9;
-}
+using bench::cpu_seconds;
 
 void serve(const char* model_dir) {
   const Tokenizer tokenizer = value_or_throw(Tokenizer::load(model_dir));

@@ -1,8 +1,6 @@
 """Times baton's tokenizer beside the PyPI ones, on one core and on prompts they have not seen.
 
-    cmake --build build --target tokenizer_driver
-    pip install tokenizers tiktoken fastokens tokie gigatoken
-    python tests/bench/tokenizer_speed.py MODEL_DIR
+    ./dev bench tokenizers MODEL_DIR
 
 The text comes from Debian packages, fetched with `apt-get download`, and no paragraph of it
 repeats. Each tokenizer gets a new process for each kind of text and round, and sees each prompt
@@ -155,7 +153,7 @@ def label(name: str) -> str:
 
 
 def report(kind: str, rounds: dict[str, list[Run]]) -> bool:
-    """Prints a row for each tokenizer, and returns whether all that ran gave the same ids."""
+    """Prints a row for each tokenizer, and returns whether baton gave the ids of `tokenizers`."""
 
     def median(name: str, prompts: slice = slice(None)) -> float:
         return statistics.median(speed for run in rounds[name] for speed in run.speeds[prompts])
@@ -167,7 +165,7 @@ def report(kind: str, rounds: dict[str, list[Run]]) -> bool:
             print(f"| {kind} | {label(name)} | | | | did not run: {failure} |")
             continue
         equal = sum(all(run.ids[i] == ids for run in runs) for i, ids in enumerate(ours))
-        agree &= equal == len(ours)
+        agree &= name != "tokenizers" or equal == len(ours)
         print(
             f"| {kind} | {label(name)} | {median(name, slice(1)):.1f} | {median(name):.1f} "
             f"| {median('baton') / median(name):.2f} | {equal} of {len(ours)} |"

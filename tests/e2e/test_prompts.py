@@ -194,6 +194,13 @@ def test_the_format_and_the_template_can_be_overridden(tmp_path):
     assert own[0]["text"] == "a\nFri 25 Dec"
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "latin-1"])
+def test_a_template_in_another_encoding_is_refused(tmp_path, encoding):
+    (tmp_path / "t.jinja").write_text("café", encoding)
+    with pytest.raises(AssertionError, match="t.jinja must be saved as UTF-8"):
+        run_lines(["render", "--template", tmp_path / "t.jinja"], [])
+
+
 def test_a_line_that_fails_gives_an_error_and_the_next_is_read(text_model):
     answers = tokenize(text_model, ["{", "", {}, {"text": 1}, '{"text": "a"}\r'])
     assert [list(answer) for answer in answers[:-1]] == [["error"]] * 4

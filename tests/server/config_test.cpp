@@ -48,6 +48,7 @@ TEST_F(ConfigFile, TheExampleSpellsOutTheDefaults) {
   EXPECT_EQ(example.http.max_body_bytes, defaults.http.max_body_bytes);
   EXPECT_EQ(example.http.idle_timeout, defaults.http.idle_timeout);
   EXPECT_EQ(example.http.stall_timeout, defaults.http.stall_timeout);
+  EXPECT_EQ(example.models.at(0).prompts.cache_bytes, chat::PromptOptions().cache_bytes);
   EXPECT_EQ(example.timeouts.connect, defaults.timeouts.connect);
   EXPECT_EQ(example.timeouts.first_token, defaults.timeouts.first_token);
   EXPECT_EQ(example.timeouts.between_tokens, defaults.timeouts.between_tokens);

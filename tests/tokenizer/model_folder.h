@@ -1,34 +1,26 @@
 #pragma once
 
-#include <filesystem>
-#include <fstream>
 #include <string>
 #include <string_view>
 
 #include "baton/tokenizer/tokenizer.h"
+
+#include "support/temp_dir.h"
 
 namespace baton::tokenizer {
 
 // A temporary folder to load a tokenizer from.
 class ModelFolder {
  public:
-  ModelFolder() { std::filesystem::create_directory(path_); }
-  ModelFolder(const ModelFolder&) = delete;
-  ModelFolder& operator=(const ModelFolder&) = delete;
-  ~ModelFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-
   const ModelFolder& write(std::string_view name, std::string_view content) const {
-    std::ofstream(path_ / name, std::ios::binary) << content;
+    folder_.write(std::string(name), content);
     return *this;
   }
 
-  Result<Tokenizer> load() const { return Tokenizer::load(path_); }
+  Result<Tokenizer> load() const { return Tokenizer::load(folder_.path()); }
 
  private:
-  std::filesystem::path path_ = std::filesystem::temp_directory_path() / ("baton-" + random_id());
+  test::TempDir folder_;
 };
 
 inline Result<Tokenizer> load_json(std::string_view json) {

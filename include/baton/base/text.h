@@ -19,6 +19,8 @@ struct ByteRange {
 // The start of `text`, cut between characters, for quoting a peer's input in a message.
 std::string excerpt(std::string_view text, std::size_t max_bytes = 120);
 
+bool is_utf8(std::string_view text);
+
 // Editors on Windows begin a UTF-8 file with one.
 std::string_view without_byte_order_mark(std::string_view text);
 

@@ -42,7 +42,7 @@ class Model {
   std::unique_ptr<const PromptFormat> format_;  // null for a base model, which has no template
 };
 
-// A Jinja file's source, whatever editor saved it.
+// A Jinja file's source. It must be UTF-8.
 std::string read_template_file(const std::filesystem::path& path);
 
 }  // namespace baton::chat

@@ -61,7 +61,7 @@ std::vector<float> llama3_rope_divisors(const JsonFields& rope, double theta,
   const double high = rope.number("high_freq_factor", 0, 1e6).value_or(4);
   const double trained = required_integer(rope, "original_max_position_embeddings");
   std::vector<float> divisors;
-  for (std::size_t i = 0; i < head_size; i += 2) {
+  for (std::size_t i = 0; i + 1 < head_size; i += 2) {
     const double wavelength =
         2 * std::numbers::pi *
         std::pow(theta, static_cast<double>(i) / static_cast<double>(head_size));
@@ -83,8 +83,9 @@ void write_rope(const JsonFields& config, const Architecture& model, GgufWriter&
   const std::string_view type =
       rope.string("rope_type").value_or(rope.string("type").value_or("default"));
   if (type == "llama3" && model.name == "llama") {
-    const std::vector<float> divisors = llama3_rope_divisors(rope, theta, model.head_size);
-    gguf.add_tensor("rope_freqs.weight", {divisors.size()}, [divisors] { return divisors; });
+    gguf.add_tensor(
+        "rope_freqs.weight", {model.head_size / 2},
+        [divisors = llama3_rope_divisors(rope, theta, model.head_size)] { return divisors; });
   } else if (type != "default") {
     throw_invalid("the rope scaling '{}' is not converted; give baton-worker a GGUF file", type);
   }

@@ -1,0 +1,7 @@
+add_executable(tokenizer_driver EXCLUDE_FROM_ALL tokenizer_driver.cpp)
+target_link_libraries(tokenizer_driver PRIVATE baton_tokenizer)
+
+add_executable(render_driver EXCLUDE_FROM_ALL render_driver.cpp)
+target_link_libraries(render_driver PRIVATE baton_jinja)
+
+add_custom_target(benchmarks DEPENDS tokenizer_driver render_driver)
