@@ -24,7 +24,8 @@ std::string measure(const JsonFields& request) {
 
   const std::int64_t repeats = request.integer("repeats", 1).value_or(1);
   const std::tm now = local_time();
-  std::string text;
+  // Untimed, as Jinja2's first rendering is.
+  std::string text = value_or_throw(parsed.render(variables, now)).text;
   const double start = bench::cpu_seconds();
   for (std::int64_t i = 0; i < repeats; ++i)
     text = value_or_throw(parsed.render(variables, now)).text;

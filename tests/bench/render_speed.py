@@ -18,8 +18,8 @@ from typing import Any, NoReturn
 from bench.measure import WORDS
 from harness.fleet import BUILD
 
-ROUNDS = 7
-REPEATS = 20
+ROUNDS = 5
+REPEATS = 50
 
 
 def raise_exception(message: str) -> NoReturn:
