@@ -2,6 +2,7 @@
 #include <array>
 
 #include "baton/api/openai_request.h"
+#include "baton/base/clock.h"
 #include "baton/base/text.h"
 
 namespace baton::api {
@@ -54,6 +55,10 @@ chat::Message read_message(const JsonFields& fields) {
 
   if (message.role == "tool") message.tool_call_id = fields.string("tool_call_id");
   if (message.role == "assistant") {
+    if (fields["function_call"].is_set())
+      fields.reject("function_call", "is not supported; use tool_calls");
+    if (const auto refusal = fields.string("refusal"); refusal && message.text_parts.empty())
+      message.text_parts = {*refusal};
     message.tool_calls = read_each(fields, "tool_calls", read_tool_call);
     message.reasoning = fields.string("reasoning");
     if (!message.reasoning) message.reasoning = fields.string("reasoning_content");
@@ -71,12 +76,13 @@ Json read_tool(const JsonFields& tool) {
   return tool.json();
 }
 
-Prompt read_completion_prompt(const JsonFields& body, const chat::Model& model) {
+// Nothing if the prompt is token ids.
+std::optional<std::string_view> read_completion_text(const JsonFields& body) {
   if (!body["prompt"].is_array()) return body.required_string("prompt");
   const std::vector<Json> items = body.array("prompt");
-  if (items.empty() || items[0].number()) return body.token_ids("prompt", model.vocab_size());
+  if (items.empty() || items[0].number()) return std::nullopt;
   // Some clients wrap a single prompt in a list.
-  if (items.size() == 1 && items[0].string()) return *items[0].string();
+  if (items.size() == 1 && items[0].string()) return items[0].string();
   body.reject("prompt", "must be one text or one list of token ids; batches are not supported");
 }
 
@@ -87,13 +93,16 @@ chat::Conversation read_conversation(const JsonFields& body) {
                                   .tools = read_each(body, "tools", read_tool)};
   if (conversation.messages.empty()) body.reject("messages", "must hold at least one message");
 
-  for (const char* key : {"reasoning_effort", "documents"}) {
-    if (body[key].is_set()) conversation.template_arguments.emplace_back(key, body[key]);
-  }
   if (body.object("chat_template_kwargs")) {
     std::ranges::copy(body["chat_template_kwargs"].members(),
                       std::back_inserter(conversation.template_arguments));
   }
+  for (const char* key : {"reasoning_effort", "documents"}) {
+    if (body[key].is_set()) conversation.template_arguments.emplace_back(key, body[key]);
+  }
+  if (const auto effort = body.string("reasoning_effort"))
+    conversation.enable_thinking = *effort != "none";
+
   const bool continues = body.boolean("continue_final_message").value_or(false);
   conversation.continue_final_message = continues;
   conversation.add_generation_prompt = body.boolean("add_generation_prompt").value_or(!continues);
@@ -105,9 +114,21 @@ chat::Conversation read_conversation(const JsonFields& body) {
   return conversation;
 }
 
-Prompt read_prompt(Endpoint endpoint, const JsonFields& body, const chat::Model& model) {
-  if (endpoint == Endpoint::chat) return read_conversation(body);
-  return read_completion_prompt(body, model);
+std::vector<TokenId> read_prompt_ids(Endpoint endpoint, const JsonFields& body,
+                                     const chat::Model& model) {
+  const std::string_view salt = read_cache_salt(body);
+  std::vector<TokenId> ids;
+  if (endpoint == Endpoint::chat) {
+    ids = model.encode(model.render(read_conversation(body), local_time()), salt);
+  } else if (const auto text = read_completion_text(body)) {
+    ids = model.encode_raw(*text, salt);
+  } else {
+    return body.token_ids("prompt", model.vocab_size());
+  }
+  // A chat template writes its own BOS.
+  if (body.boolean("add_special_tokens").value_or(endpoint != Endpoint::chat))
+    model.tokenizer().add_special_tokens(ids);
+  return ids;
 }
 
 }  // namespace baton::api

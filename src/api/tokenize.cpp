@@ -1,20 +1,13 @@
 #include "baton/api/tokenize.h"
 
 #include "baton/api/openai_request.h"
-#include "baton/base/clock.h"
 #include "baton/base/json_writer.h"
 
 namespace baton::api {
 
 std::string tokenize(const JsonFields& body, const chat::Model& model) {
-  const bool is_chat = body["messages"].is_set();
-  const std::string_view salt = read_cache_salt(body);
-  std::vector<TokenId> ids =
-      is_chat ? model.encode(model.render(read_conversation(body), local_time()), salt)
-              : model.encode_raw(body.required_string("prompt"), salt);
-  // A chat template writes its own BOS.
-  if (body.boolean("add_special_tokens").value_or(!is_chat))
-    model.tokenizer().add_special_tokens(ids);
+  const Endpoint endpoint = body["messages"].is_set() ? Endpoint::chat : Endpoint::completions;
+  const std::vector<TokenId> ids = read_prompt_ids(endpoint, body, model);
 
   std::string reply;
   JsonWriter json(reply);

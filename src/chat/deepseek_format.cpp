@@ -64,7 +64,9 @@ class Writer {
       : conversation_(conversation),
         protect_(protect),
         thinking_(conversation.argument("thinking").boolean() == true ||
-                  conversation.argument("enable_thinking").boolean() == true) {
+                  conversation.argument("enable_thinking")
+                      .boolean()
+                      .value_or(conversation.enable_thinking == true)) {
     for (std::size_t i = 0; i < conversation.messages.size(); ++i) {
       const std::string_view role = conversation.messages[i].role;
       if (role == "user" || role == "developer") current_turn_ = i;

@@ -122,6 +122,8 @@ class JinjaFormat final : public PromptFormat {
         with_tools_ && !conversation.tools.empty() ? *with_tools_ : standard_;
     jinja::Variables variables = special_tokens_;
     variables.emplace_back("documents", Value::none());
+    if (const auto thinking = conversation.enable_thinking)
+      variables.emplace_back("enable_thinking", Value::boolean(*thinking));
     for (const auto& [name, value] : conversation.template_arguments) {
       // Documents are retrieved text, and no more to be trusted than a tool's result.
       variables.emplace_back(name, Value::from_json(value, origin_if(name == "documents")));
@@ -165,8 +167,10 @@ class JinjaFormat final : public PromptFormat {
     jinja::Variables fields;
     fields.reserve(2);
     fields.emplace_back("role", Value::string(message.role));
-    fields.emplace_back("content", chosen.takes_content_parts ? content_parts(message, origin)
-                                                              : text_content(message, origin));
+    // Even templates that take parts print a tool's result as it is.
+    const bool as_parts = chosen.takes_content_parts && message.role != "tool";
+    fields.emplace_back("content",
+                        as_parts ? content_parts(message, origin) : text_content(message, origin));
     if (!message.tool_calls.empty()) fields.emplace_back("tool_calls", tool_calls(message));
     const auto add = [&](const char* key, std::optional<std::string_view> text) {
       if (text) fields.emplace_back(key, Value::string(*text, origin));

@@ -26,6 +26,9 @@ std::unique_ptr<PromptFormat> load_jinja_format(const fs::path& model_dir,
   fs::path file = options.template_file.value_or(model_dir / "chat_template.jinja");
   if (options.template_file || fs::exists(file)) {
     config.templates = {.standard = read_template_file(file)};
+    const fs::path for_tools = model_dir / "additional_chat_templates" / "tool_use.jinja";
+    if (!options.template_file && fs::exists(for_tools))
+      config.templates->with_tools = read_template_file(for_tools);
   } else {
     file = model_dir / "tokenizer_config.json";
   }
@@ -50,8 +53,7 @@ Model::Model(const fs::path& model_dir, const PromptOptions& options)
     : tokenizer_(value_or_throw(tokenizer::Tokenizer::load(model_dir))),
       cache_(tokenizer_, options.cache_bytes),
       config_(value_or_throw(generation::ModelConfig::load(model_dir))) {
-  const TokenizerConfig tokenizer_config =
-      TokenizerConfig::load(model_dir / "tokenizer_config.json");
+  const TokenizerConfig tokenizer_config = TokenizerConfig::load(model_dir);
   add_end_token(tokenizer_config.eos_token);
 
   const FormatKind kind = choose_format(options, config_.model_type);

@@ -31,13 +31,18 @@ std::optional<TemplateSources> read_templates(Json field) {
 
 }  // namespace
 
-TokenizerConfig TokenizerConfig::load(const std::filesystem::path& path) {
+TokenizerConfig TokenizerConfig::load(const std::filesystem::path& model_dir) {
   TokenizerConfig config;
-  read_json_file(path, [&](const JsonFields& root) {
-    config.templates = read_templates(root["chat_template"]);
-    config.eos_token = token_text(root["eos_token"]).value_or("");
+  const auto read_tokens = [&](const JsonFields& root) {
+    if (const auto eos = token_text(root["eos_token"])) config.eos_token = *eos;
     add_special_tokens(root.json(), config.special_tokens);
     add_special_tokens(root["extra_special_tokens"], config.special_tokens);
+  };
+  // The older file comes first, so that the newer one overrides it.
+  read_json_file_if_present(model_dir / "special_tokens_map.json", read_tokens);
+  read_json_file(model_dir / "tokenizer_config.json", [&](const JsonFields& root) {
+    read_tokens(root);
+    config.templates = read_templates(root["chat_template"]);
   });
   return config;
 }

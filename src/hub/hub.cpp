@@ -42,7 +42,8 @@ class Snapshot {
     once("tokenizer", [this] {
       require("tokenizer_config.json");
       if (!fetch("tokenizer.json")) require("tiktoken.model");
-      for (const char* name : {"config.json", "generation_config.json", "chat_template.jinja"})
+      for (const char* name : {"config.json", "generation_config.json", "special_tokens_map.json",
+                               "chat_template.jinja", "additional_chat_templates/tool_use.jinja"})
         fetch(name);
     });
   }

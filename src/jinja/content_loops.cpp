@@ -5,7 +5,7 @@
 namespace baton::jinja {
 namespace {
 
-using Names = std::set<std::string_view>;
+using Names = std::set<std::string, std::less<>>;
 
 // Strips filters, tests and slices: `messages[1:]|reverse` still stands for `messages`.
 const Expression& source_of(const Expression& expression) {
@@ -54,10 +54,26 @@ class ContentLoopFinder {
   }
 
  private:
-  // Empty for anything but a variable.
-  std::string_view name_of(const Expression& expression) const {
-    const auto* variable = expression.as<Variable>();
-    return variable != nullptr ? program_.names[variable->symbol].text() : "";
+  // "name" or "name.field". Empty for anything else.
+  std::string name_of(const Expression& expression) const {
+    const auto* attribute = expression.as<Attribute>();
+    const auto* variable = (attribute != nullptr ? *attribute->object : expression).as<Variable>();
+    if (variable == nullptr) return "";
+    const std::string_view name = program_.names[variable->symbol].text();
+    return attribute != nullptr ? fmt::format("{}.{}", name, attribute->name.text())
+                                : std::string(name);
+  }
+
+  // The fields of `set ns = namespace(field=list)` that hold one of `lists`.
+  void add_namespace_fields(Names& lists, const Set& set) const {
+    const auto* call = set.value->as<Call>();
+    if (call == nullptr || name_of(*call->callee) != "namespace") return;
+    for (const CallArgument& argument : call->arguments) {
+      if (argument.form == CallArgument::Form::keyword &&
+          lists.contains(name_of(source_of(*argument.value)))) {
+        lists.insert(fmt::format("{}.{}", name_of(*set.target), argument.name.text()));
+      }
+    }
   }
 
   void add_name(Names& names, const Expression& target) const {
@@ -71,9 +87,9 @@ class ContentLoopFinder {
       known = lists.size();
       for (const Statement& statement : program_.statements) {
         const auto* set = std::get_if<Set>(&statement.node);
-        if (set != nullptr && lists.contains(name_of(source_of(*set->value)))) {
-          add_name(lists, *set->target);
-        }
+        if (set == nullptr) continue;
+        if (lists.contains(name_of(source_of(*set->value)))) add_name(lists, *set->target);
+        add_namespace_fields(lists, *set);
       }
     }
     return lists;
@@ -102,9 +118,9 @@ class ContentLoopFinder {
         const CallArgument& argument = call->arguments[index];
         if (!is_content(*argument.value)) continue;
         if (argument.form == CallArgument::Form::keyword) {
-          names.insert(argument.name.text());
+          names.emplace(argument.name.text());
         } else if (index < macro.parameters.size()) {
-          names.insert(program_.names[macro.parameters[index].symbol].text());
+          names.emplace(program_.names[macro.parameters[index].symbol].text());
         }
       }
     }

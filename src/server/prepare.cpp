@@ -4,21 +4,6 @@
 #include "baton/base/text.h"
 
 namespace baton::server {
-namespace {
-
-std::vector<TokenId> encode(const chat::Model& model, api::Prompt prompt, std::string_view salt) {
-  if (const auto* conversation = std::get_if<chat::Conversation>(&prompt)) {
-    return model.encode(model.render(*conversation, local_time()), salt);
-  }
-  if (const auto* text = std::get_if<std::string_view>(&prompt)) {
-    std::vector<TokenId> ids = model.encode_raw(*text, salt);
-    model.tokenizer().add_special_tokens(ids);
-    return ids;
-  }
-  return std::get<std::vector<TokenId>>(std::move(prompt));
-}
-
-}  // namespace
 
 JsonFields parse_body(std::string_view body) {
   // A parser's memory is several times its input's. Keeping it saves page faults on every request,
@@ -48,8 +33,7 @@ Result<std::shared_ptr<const PreparedRequest>> prepare(Context& context, api::En
     auto request =
         std::make_shared<PreparedRequest>(model, api::read_options(endpoint, fields, model.text));
 
-    const std::vector<TokenId> ids = encode(
-        model.text, api::read_prompt(endpoint, fields, model.text), request->options.cache_salt);
+    const std::vector<TokenId> ids = api::read_prompt_ids(endpoint, fields, model.text);
     if (ids.empty())
       fields.reject(endpoint == api::Endpoint::chat ? "messages" : "prompt", "gives no tokens");
     request->blocks = std::make_shared<routing::PromptBlocks>(ids, request->options.cache_salt,

@@ -134,9 +134,9 @@ def test_half_a_surrogate_pair_becomes_the_replacement_character(render):
 def test_messages_are_cleaned_up_as_vllm_does(render):
     cut_short = CALL | {"function": {"name": "f", "arguments": '{"z": '}}
     messages = [
-        user(text_parts("a", "b")) | {"name": "ada", "unknown": 1},
+        user(text_parts("", "a", "", "b")) | {"name": "ada", "unknown": 1},
         message("assistant", None, tool_calls=[CALL, cut_short], reasoning="r"),
-        message("assistant", "c", tool_calls=[]),
+        message("assistant", None, refusal="c", tool_calls=[]),
     ]
     calls = [CALL | {"function": {"name": "f", "arguments": value}} for value in ({"z": 1.0}, {})]
     assert json.loads(render(DUMP, messages)["text"]) == [
@@ -148,8 +148,39 @@ def test_messages_are_cleaned_up_as_vllm_does(render):
 
 def test_a_template_that_loops_over_content_gets_parts(render):
     loop = "{% for m in messages %}{% for part in m.content %}{% endfor %}{% endfor %}"
-    answer = render(loop + DUMP, [user("a"), message("assistant", None)])
-    assert json.loads(answer["text"]) == [user(text_parts("a")), message("assistant", [])]
+    messages = [user("a"), message("assistant", None), message("tool", text_parts("b", "c"))]
+    wanted = [user(text_parts("a")), message("assistant", []), message("tool", "b\nc")]
+    assert json.loads(render(loop + DUMP, messages)["text"]) == wanted
+
+
+@pytest.mark.parametrize(
+    ("fields", "wanted"),
+    [
+        ({}, " "),
+        ({"reasoning_effort": "none"}, "none False"),
+        (
+            {"reasoning_effort": "low", "chat_template_kwargs": {"reasoning_effort": "x"}},
+            "low True",
+        ),
+        ({"reasoning_effort": "low", "chat_template_kwargs": {"enable_thinking": 0}}, "low 0"),
+    ],
+)
+def test_reasoning_effort_turns_thinking_on_or_off(render, fields, wanted):
+    template = "{{ reasoning_effort }} {{ enable_thinking }}"
+    assert render(template, [user("a")], **fields)["text"] == wanted
+
+
+def test_templates_and_tokens_in_files_of_their_own_are_read(tmp_path):
+    model = tiny_model.write_text_files(tmp_path)
+    (model / "special_tokens_map.json").write_text(
+        '{"bos_token": {"content": "B"}, "eos_token": "E"}'
+    )
+    (model / "chat_template.jinja").write_text("{{ bos_token }}{{ eos_token }}")
+    (model / "additional_chat_templates").mkdir()
+    (model / "additional_chat_templates/tool_use.jinja").write_text("tools")
+    request = {"messages": [user("a")]}
+    answers = tokenize(model, [request, request | {"tools": [{"function": {"name": "f"}}]}])
+    assert [answer["text"] for answer in answers] == ["B<|im_end|>", "tools"]
 
 
 def test_developer_turns_become_one_system_turn_unless_the_template_knows_them(render):

@@ -1,12 +1,14 @@
 """Prompts in the daemon: its settings for them, /tokenize and /detokenize."""
 
+import json
+
 import pytest
 
 import tiny_model
 from client import cached_tokens, chat, chat_body, text_of, user, words
 from harness.http import fetch, fetch_ok
 from mock_worker import says
-from tiny_model import CONTEXT, IM_END
+from tiny_model import CONTEXT, IM_END, IM_START
 
 
 def test_tokenize_and_detokenize_have_vllms_shape(router):
@@ -44,6 +46,24 @@ def test_the_model_settings_shape_the_ids_that_the_worker_is_sent(fleet, mock):
     chat(router, "<|im_end|>")
     tokens = fetch_ok(router.url + "/tokenize", chat_body("<|im_end|>"))["tokens"]
     assert worker.requests[0]["input_ids"] == tokens == [IM_END, ord("!")]
+
+
+def test_bos_is_added_to_a_raw_prompt_unless_the_client_says_otherwise(fleet, mock):
+    fleet.model = tiny_model.write_text_files(fleet.directory / "model")
+    file = fleet.model / "tokenizer.json"
+    processor = {
+        "type": "TemplateProcessing",
+        "single": [{"SpecialToken": {"id": "<|im_start|>"}}, {"Sequence": {"id": "A"}}],
+        "special_tokens": {"<|im_start|>": {"ids": [IM_START]}},
+    }
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"post_processor": processor}))
+    worker = mock("both", says([1]))
+    router = fleet.router(worker)
+    for fields in ({}, {"add_special_tokens": False}):
+        fetch_ok(router.url + "/v1/completions", {"model": "m", "prompt": "a", **fields})
+    chat(router)
+    starts = [request["input_ids"][:2] for request in worker.requests]
+    assert starts == [[IM_START, ord("a")], [ord("a")], [IM_START, ord("u")]]
 
 
 def test_a_harmony_conversation_is_routed_on_the_ids_that_are_sent(fleet):

@@ -63,6 +63,14 @@ bool takes_parts_in_loop(std::string_view body) {
   return takes_parts(fmt::format("{{% for m in messages %}}{}{{% endfor %}}", body));
 }
 
+TEST(ContentLoops, AreFoundThroughANamespace) {
+  const std::string loop =
+      "{% for m in ns.rest %}{% for part in m.content %}{% endfor %}{% endfor %}";
+  EXPECT_TRUE(takes_parts("{% set ns = namespace(rest=messages) %}" + loop));
+  EXPECT_TRUE(takes_parts("{% set ns = namespace() %}{% set ns.rest = messages[1:] %}" + loop));
+  EXPECT_FALSE(takes_parts("{% set ns = namespace(other=messages) %}" + loop));
+}
+
 TEST(ContentLoops, AreFoundThroughFiltersSlicesAndOtherNames) {
   EXPECT_TRUE(takes_parts_in_loop("{% for part in m.content %}{% endfor %}"));
   EXPECT_TRUE(takes_parts_in_loop("{% for part in m['content'][1:]|select %}{% endfor %}"));

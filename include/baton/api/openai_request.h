@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <variant>
 
 #include "baton/base/json_fields.h"
 #include "baton/chat/model.h"
@@ -21,12 +20,12 @@ struct RequestOptions {
   bool include_usage = false;
 };
 
-using Prompt = std::variant<chat::Conversation, std::string_view, std::vector<TokenId>>;
-
 // A field that would change the result and that we cannot honour is refused. Unknown ones are
 // ignored.
 RequestOptions read_options(Endpoint endpoint, const JsonFields& body, const chat::Model& model);
-Prompt read_prompt(Endpoint endpoint, const JsonFields& body, const chat::Model& model);
+// Renders and tokenizes.
+std::vector<TokenId> read_prompt_ids(Endpoint endpoint, const JsonFields& body,
+                                     const chat::Model& model);
 
 chat::Conversation read_conversation(const JsonFields& body);
 std::string_view read_cache_salt(const JsonFields& body);

@@ -24,11 +24,12 @@ struct Message {
   std::optional<std::string_view> tool_call_id;
   std::vector<ToolCall> tool_calls;
 
+  // Empty parts are left out.
   std::string joined_text(std::string_view separator) const {
     std::string text;
-    for (std::size_t i = 0; i < text_parts.size(); ++i) {
-      if (i > 0) text += separator;
-      text += text_parts[i];
+    for (const std::string_view part : text_parts) {
+      if (!text.empty() && !part.empty()) text += separator;
+      text += part;
     }
     return text;
   }
@@ -38,6 +39,8 @@ struct Conversation {
   std::vector<Message> messages;
   std::vector<Json> tools;  // each with a `function` that has a `name`
   std::vector<Json::Member> template_arguments;
+  // Implied by the request's reasoning effort. A template argument of that name overrides it.
+  std::optional<bool> enable_thinking;
   bool add_generation_prompt = true;
   bool continue_final_message = false;  // never together with add_generation_prompt
 
