@@ -87,8 +87,9 @@ net::Task<std::string> WorkerMonitor::serve_while_healthy() {
   if (!followed) co_return followed.error().message;
   routing_.set_up(std::make_shared<Worker>(id_, config_, *facts), *followed);
   logged_reason_.clear();
-  log::info("{} worker {} is up: {} rank(s), {}, prompts up to {} tokens", to_string(config_.role),
-            config_.url(), facts->ranks, facts->layout, facts->max_prompt_tokens);
+  log::info("{} worker {} is up: version {}, {} rank(s), {}, prompts up to {} tokens",
+            to_string(config_.role), config_.url(), facts->version, facts->ranks, facts->layout,
+            facts->max_prompt_tokens);
   if (!*followed && config_.role != Role::decode) {
     log::warning("{} has no prefix cache or publishes no KV events, so it is routed by load alone",
                  config_.url());

@@ -74,6 +74,10 @@ Task<> serve_requests(const HttpService& service, Stream& stream) {
 
 }  // namespace
 
+Task<> serve_json(std::string body, HttpExchange& exchange) {
+  co_await exchange.respond(200, kJsonType, std::move(body));
+}
+
 struct HttpServer::Shared {
   Shared(const Address& address, const std::vector<EventLoop*>& loops, HttpService routes)
       : service(std::move(routes)),

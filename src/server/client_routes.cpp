@@ -8,9 +8,7 @@
 namespace baton::server {
 namespace {
 
-net::Task<> serve_json(std::string body, net::HttpExchange& http) {
-  co_await http.respond(200, net::kJsonType, std::move(body));
-}
+using net::serve_json;
 
 net::Task<> serve_ready(const Context& context, net::HttpExchange& http) {
   if (context.ready()) return serve_json(R"({"status":"ready"})", http);

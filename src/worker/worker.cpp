@@ -7,13 +7,8 @@
 #include "http/service.h"
 
 namespace baton::worker {
-namespace {
 
-net::Task<> serve_json(std::string body, net::HttpExchange& http) {
-  co_await http.respond(200, net::kJsonType, std::move(body));
-}
-
-}  // namespace
+using net::serve_json;
 
 struct Worker::State {
   explicit State(Options worker_options)

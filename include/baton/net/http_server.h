@@ -17,6 +17,9 @@ struct HttpRoute {
   std::function<Task<>(HttpExchange&)> handler;
 };
 
+// Answers 200. With `body` bound, it is the handler of a route whose answer never changes.
+Task<> serve_json(std::string body, HttpExchange& exchange);
+
 struct HttpService {
   std::vector<HttpRoute> routes;
   // The JSON body for a request that reached no handler, or whose handler threw.
