@@ -1,6 +1,7 @@
 """SGLang's own server as a child process, running a small model in plain torch on the CPU.
 
 sglang_stub/install.sh makes the environment. Only the compiled kernels are replaced.
+Everything listens on 127.0.0.1, except Mooncake's two ports for each prefill or decode rank.
 """
 
 import contextlib

@@ -1,11 +1,21 @@
-"""`python -m sglang.launch_server`, but with child processes that are forked.
-
-Importing SGLang is most of the time that a start takes, and each spawned child would repeat it.
-"""
+"""`python -m sglang.launch_server`, with what it takes to start quickly and without a GPU."""
 
 import multiprocessing
 import os
 import runpy
+
+import torch
+
+
+def unpinned(factory):
+    return lambda *args, pin_memory=False, **kwargs: factory(*args, **kwargs)
+
+
+def stop_pinning_memory():
+    """The LoRA code asks for pinned memory on any device, and only a GPU's driver has it."""
+    torch.Tensor.pin_memory = lambda tensor: tensor
+    for name in "tensor", "zeros":
+        setattr(torch, name, unpinned(getattr(torch, name)))
 
 
 def use_own_rendezvous_file():
@@ -13,7 +23,10 @@ def use_own_rendezvous_file():
     os.environ["SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE"] += f"-{os.getpid()}"
 
 
+os.register_at_fork(after_in_child=stop_pinning_memory)
 os.register_at_fork(after_in_child=use_own_rendezvous_file)
+
+# Importing SGLang is most of the time that a start takes, and a spawned child would repeat it.
 multiprocessing.set_start_method("fork")
 multiprocessing.set_start_method = lambda *args, **kwargs: None
 runpy.run_module("sglang.launch_server", run_name="__main__")
