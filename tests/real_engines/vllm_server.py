@@ -1,0 +1,197 @@
+"""vLLM's own server as a child process, with a stub in place of the model.
+
+The environment is a venv with `vllm` from PyPI, and `nixl` for the prefill and decode roles. No
+GPU is needed. The stub in vllm_stub/ follows the worker interface of vLLM 0.35.0.
+"""
+
+import contextlib
+import json
+import os
+import random
+import shutil
+import signal
+import socket
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from harness.fleet import Process, wait_for
+from harness.http import fetch_text
+
+STUB = Path(__file__).resolve().parent / "vllm_stub"
+KV_ROLES = {"prefill": "kv_producer", "decode": "kv_consumer"}
+
+# What vLLM needs to know about a model whose folder has only a tokenizer.
+SMALL_LLAMA = {
+    "architectures": ["LlamaForCausalLM"],
+    "model_type": "llama",
+    "hidden_size": 64,
+    "intermediate_size": 64,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 1,
+    "num_key_value_heads": 1,
+}
+
+ENVIRONMENT = {
+    "PYTHONPATH": STUB,
+    # Nothing is sent anywhere, and every socket is on the loopback interface.
+    "VLLM_NO_USAGE_STATS": 1,
+    "HF_HUB_OFFLINE": 1,
+    "VLLM_HOST_IP": "127.0.0.1",
+    "VLLM_NIXL_SIDE_CHANNEL_HOST": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "UCX_NET_DEVICES": "lo",
+    "UCX_TLS": "tcp,self",
+    # Imports are most of the time that a start takes: fork, and keep the bytecode.
+    "VLLM_WORKER_MULTIPROC_METHOD": "fork",
+    "PYTHONDONTWRITEBYTECODE": "",
+    "OMP_NUM_THREADS": 1,
+}
+
+_given_ports: set[int] = set()
+
+
+def free_ports(count: int) -> int:
+    """The first of `count` free ports in a row.
+
+    vLLM binds them many seconds later, so they lie below the range that the kernel hands out.
+    """
+    while True:
+        first = random.SystemRandom().randrange(20000, 32000)
+        ports = range(first, first + count)
+        if _given_ports.isdisjoint(ports):
+            with contextlib.suppress(OSError):
+                for port in ports:
+                    socket.create_server(("127.0.0.1", port)).close()
+                _given_ports.update(ports)
+                return first
+
+
+def complete_model(folder: Path) -> None:
+    """Adds what `transformers` needs to a test model that is only a tokenizer."""
+    names = ["config.json", "tokenizer_config.json", "tokenizer.json"]
+    files = {name: json.loads((folder / name).read_text()) for name in names}
+    files["config.json"] |= SMALL_LLAMA
+    files["tokenizer_config.json"].setdefault("tokenizer_class", "PreTrainedTokenizerFast")
+    for step in ("pre_tokenizer", "decoder"):
+        files["tokenizer.json"][step].setdefault("trim_offsets", True)
+    for name, content in files.items():
+        (folder / name).write_text(json.dumps(content))
+
+
+def copy_model(source: Path, target: Path) -> None:
+    """A copy without the weights."""
+    target.mkdir(exist_ok=True)
+    for path in source.iterdir():
+        if path.suffix in (".json", ".jinja", ".txt", ".model"):
+            shutil.copyfile(path, target / path.name)
+    if "architectures" not in json.loads((target / "config.json").read_text()):
+        complete_model(target)
+
+
+class VllmServer(Process):
+    """Serves the model as "m". The constructor returns at once: call `wait_until_up`.
+
+    `flags` come last, so they override the launcher's. `loras` are names of adapters to serve.
+    `connector` has further keys for NixlConnector's `kv_connector_extra_config`.
+    """
+
+    engine = "vllm"
+
+    def __init__(
+        self,
+        env_dir: Path,
+        model_dir: Path,
+        role: str,
+        log_path: Path,
+        *,
+        ranks: int = 1,
+        flags: Sequence[object] = (),
+        loras: Sequence[str] = (),
+        connector: Mapping[str, Any] | None = None,
+        environment: Mapping[str, object] | None = None,
+    ) -> None:
+        port = free_ports(1)
+        # Each rank adds its number to these.
+        events, replay, side_channel = (free_ports(ranks) for _ in range(3))
+        self.role = role
+        self.url = f"http://127.0.0.1:{port}"
+        self.settings = {
+            "kv_events": f"tcp://127.0.0.1:{events}",
+            "kv_replay": f"tcp://127.0.0.1:{replay}",
+        }
+
+        folder = log_path.resolve().with_suffix(".files")
+        folder.mkdir(exist_ok=True)
+        copy_model(model_dir, folder / "model")
+        self._delay_file = folder / "step_delay"
+        self.set_step_delay(0)
+
+        events_config = {
+            "enable_kv_cache_events": True,
+            # vLLM binds only an endpoint with "*" or "::" in it. This is 127.0.0.1.
+            "endpoint": f"tcp://[::ffff:127.0.0.1]:{events}",
+            "replay_endpoint": self.settings["kv_replay"],
+        }
+        command: list[object] = [
+            # NixlConnector refuses a peer whose model path differs, so the path is relative.
+            *(env_dir.resolve() / "bin" / "vllm", "serve", "model"),
+            *("--served-model-name", "m", "--host", "127.0.0.1", "--port", port),
+            *("--data-parallel-size", ranks, "--api-server-count", 1),
+            *("--distributed-executor-backend", "uni"),
+            *("--block-size", 16, "--dtype", "float32", "--enforce-eager"),
+            *("--enable-scale-out", "--enable-prompt-tokens-details"),
+            *("--kv-events-config", json.dumps(events_config)),
+        ]
+        if role != "both":
+            transfer_config = {
+                "kv_connector": "NixlConnector",
+                "kv_role": KV_ROLES[role],
+                "kv_buffer_device": "cpu",
+                "kv_connector_extra_config": dict(connector or {}),
+            }
+            command += ["--kv-transfer-config", json.dumps(transfer_config)]
+        if loras:
+            command += ["--enable-lora", "--max-loras", len(loras), "--lora-modules"]
+            command += [f"{name}={folder / name}" for name in loras]
+
+        variables = {
+            **ENVIRONMENT,
+            "PYTHONPYCACHEPREFIX": env_dir.resolve() / "pycache",
+            "VLLM_NIXL_SIDE_CHANNEL_PORT": side_channel,
+            "STUB_STEP_DELAY_FILE": self._delay_file,
+            **(environment or {}),
+        }
+        assignments = [f"{name}={value}" for name, value in variables.items()]
+        super().__init__(["env", "-C", folder, *assignments, *command, *flags], log_path)
+
+    def wait_until_up(self, seconds: float = 600) -> None:
+        def healthy() -> bool:
+            with contextlib.suppress(ConnectionError):
+                return fetch_text(self.url + "/health")[0] == 200
+            return False
+
+        self.wait_for_line("Application startup complete", seconds)
+        wait_for(healthy, f"{self.url} to be healthy")
+
+    def set_step_delay(self, seconds: float) -> None:
+        """From now on each step of each rank takes this long. A step makes one token a request."""
+        draft = self._delay_file.with_suffix(".new")
+        draft.write_text(str(seconds))
+        draft.replace(self._delay_file)
+
+    def kill(self) -> None:
+        self._kill_group()
+        super().kill()
+
+    def stop(self) -> str | None:
+        if self._killed:
+            return None
+        crash = super().stop()
+        self._kill_group()
+        return crash
+
+    def _kill_group(self) -> None:
+        """The engines are processes of their own, in the server's group."""
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.popen.pid, signal.SIGKILL)
