@@ -1,3 +1,3 @@
 baton_module(api
-  SOURCES openai_options.cpp openai_prompt.cpp openai_reply.cpp tokenize.cpp
+  SOURCES constraints.cpp logprob_writer.cpp openai_options.cpp openai_prompt.cpp openai_reply.cpp tokenize.cpp
   USES chat)

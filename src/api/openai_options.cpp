@@ -1,7 +1,8 @@
 #include <algorithm>
-#include <array>
 
 #include "baton/api/openai_request.h"
+
+#include "constraints.h"
 
 namespace baton::api {
 namespace {
@@ -10,58 +11,20 @@ constexpr std::size_t kMaxStopStrings = 64;
 constexpr std::size_t kMaxStopBytes = 1024;
 constexpr std::size_t kMaxStopTokens = 1024;
 constexpr std::size_t kMaxSaltBytes = 1024;
+constexpr std::int64_t kMaxAlternatives = 20;
+constexpr std::int64_t kMaxChoices = 128;
 constexpr std::size_t kDefaultCompletionTokens = 16;  // OpenAI's, on /v1/completions
 
-// False, 0, "", [] and {} ask for nothing.
-bool asks_for_something(Json value) {
-  if (value.is_array()) return !value.items().empty();
-  if (value.is_object()) return !value.members().empty();
-  return value.is_set() && value.boolean() != false && value.number() != 0.0 &&
-         value.string() != "";
-}
-
-void refuse_unsupported(Endpoint endpoint, const JsonFields& body) {
-  const auto refuse_if = [&](bool asked, std::string_view key) {
-    if (asked) body.reject(key, "is not supported by this server");
-  };
-  constexpr std::array kUnsupported{"functions",
-                                    "logprobs",
-                                    "top_logprobs",
-                                    "prompt_logprobs",
-                                    "echo",
-                                    "suffix",
-                                    "audio",
-                                    "web_search_options",
-                                    "structured_outputs",
-                                    "guided_json",
-                                    "guided_regex",
-                                    "guided_choice",
-                                    "guided_grammar",
-                                    "regex",
-                                    "ebnf",
-                                    "json_schema",
-                                    "use_beam_search",
-                                    "bad_words",
-                                    "allowed_token_ids",
-                                    "truncate_prompt_tokens",
-                                    "include_stop_str_in_output",
-                                    "no_stop_trim",
-                                    "stop_regex",
-                                    "lora_path"};
-  for (const char* key : kUnsupported) refuse_if(asks_for_something(body[key]), key);
-
-  // Tools can be shown to the model, but calls in its reply are not parsed.
-  refuse_if(asks_for_something(body["tools"]) && body["tool_choice"].string() != "none", "tools");
-  // On /v1/completions, 0 asks for the chosen token's logprob.
-  refuse_if(endpoint == Endpoint::completions && body["logprobs"].number() == 0.0, "logprobs");
-  refuse_if(body["tool_choice"].is_object() || body["tool_choice"].string() == "required",
-            "tool_choice");
-  if (const auto format = body.object("response_format")) {
-    refuse_if(format->required_string("type") != "text", "response_format");
+std::optional<std::size_t> read_logprobs(Endpoint endpoint, const JsonFields& body) {
+  if (endpoint == Endpoint::completions) {
+    // Some clients write "off" as they would for a chat.
+    if (body["logprobs"].boolean() == false) return std::nullopt;
+    return body.integer("logprobs", 0, kMaxAlternatives);
   }
-  for (const char* key : {"n", "best_of"}) {
-    if (body.integer(key, 1) > 1) body.reject(key, "above 1 is not supported by this server");
-  }
+  const std::size_t alternatives = body.integer("top_logprobs", 0, kMaxAlternatives).value_or(0);
+  if (body.boolean("logprobs").value_or(false)) return alternatives;
+  if (alternatives > 0) body.reject("top_logprobs", "needs 'logprobs' to be true");
+  return std::nullopt;
 }
 
 std::vector<std::string> read_stop_strings(const JsonFields& body) {
@@ -86,6 +49,8 @@ generation::Sampling read_sampling(Endpoint endpoint, const JsonFields& body,
   generation::Sampling sampling = model.config().defaults;
   generation::read_sampling(body, model.vocab_size(), sampling);
   sampling.seed = body.integer("seed", INT64_MIN, INT64_MAX);
+  sampling.logprobs = read_logprobs(endpoint, body);
+  sampling.constraint = read_constraint(body);
 
   sampling.max_tokens = body.integer("max_completion_tokens", 1);
   if (!sampling.max_tokens) sampling.max_tokens = body.integer("max_tokens", 1);
@@ -114,8 +79,6 @@ std::string_view read_cache_salt(const JsonFields& body) {
 }
 
 RequestOptions read_options(Endpoint endpoint, const JsonFields& body, const chat::Model& model) {
-  refuse_unsupported(endpoint, body);
-
   RequestOptions options;
   options.sampling = read_sampling(endpoint, body, model);
   options.text = {.stop_strings = read_stop_strings(body),
@@ -123,6 +86,8 @@ RequestOptions read_options(Endpoint endpoint, const JsonFields& body, const cha
                   .continues_prompt = endpoint == Endpoint::completions ||
                                       body.boolean("continue_final_message").value_or(false)};
   options.cache_salt = read_cache_salt(body);
+  options.priority = body.integer("priority", -JsonFields::kMaxInt).value_or(0);
+  options.choices = body.integer("n", 1, kMaxChoices).value_or(1);
   options.stream = body.boolean("stream").value_or(false);
   if (const auto stream_options = body.object("stream_options")) {
     options.include_usage = stream_options->boolean("include_usage").value_or(false);

@@ -23,11 +23,13 @@ auto read_each(const JsonFields& parent, std::string_view key, Read read) {
   return results;
 }
 
-std::string_view read_text_part(const JsonFields& part) {
+// Notes the first part that is not text in `media_field`.
+std::string_view read_text_part(const JsonFields& part, std::string& media_field) {
   const std::string_view type = part.string("type").value_or("text");
   if (type == "refusal") return part.required_string("refusal");
   if (type != "text" && type != "input_text" && type != "output_text") {
-    part.reject("type", fmt::format("is '{}', and this server takes only text", excerpt(type)));
+    if (media_field.empty()) media_field = part.path_of("type");
+    return "";
   }
   return part.required_string("text");
 }
@@ -39,7 +41,7 @@ chat::ToolCall read_tool_call(const JsonFields& call) {
           .arguments = function["arguments"]};
 }
 
-chat::Message read_message(const JsonFields& fields) {
+chat::Message read_message(const JsonFields& fields, std::string& media_field) {
   chat::Message message{.role = fields.required_string("role"), .name = fields.string("name")};
   if (std::ranges::count(kRoles, message.role) == 0) {
     fields.reject("role", fmt::format("must be one of {}", comma_list(kRoles)));
@@ -48,7 +50,9 @@ chat::Message read_message(const JsonFields& fields) {
   if (message.role == "user" && fields["content"].type() == Json::Type::missing)
     fields.reject("content", "is required");
   if (fields["content"].is_array()) {
-    message.text_parts = read_each(fields, "content", read_text_part);
+    message.text_parts = read_each(fields, "content", [&](const JsonFields& part) {
+      return read_text_part(part, media_field);
+    });
   } else if (const auto text = fields.string("content")) {
     message.text_parts = {*text};
   }
@@ -86,10 +90,9 @@ std::optional<std::string_view> read_completion_text(const JsonFields& body) {
   body.reject("prompt", "must be one text or one list of token ids; batches are not supported");
 }
 
-}  // namespace
-
-chat::Conversation read_conversation(const JsonFields& body) {
-  chat::Conversation conversation{.messages = read_each(body, "messages", read_message),
+chat::Conversation read_any_conversation(const JsonFields& body, std::string& media_field) {
+  const auto read = [&](const JsonFields& message) { return read_message(message, media_field); };
+  chat::Conversation conversation{.messages = read_each(body, "messages", read),
                                   .tools = read_each(body, "tools", read_tool)};
   if (conversation.messages.empty()) body.reject("messages", "must hold at least one message");
 
@@ -114,21 +117,43 @@ chat::Conversation read_conversation(const JsonFields& body) {
   return conversation;
 }
 
-std::vector<TokenId> read_prompt_ids(Endpoint endpoint, const JsonFields& body,
-                                     const chat::Model& model) {
+void require_text(const JsonFields& body, const std::string& media_field) {
+  if (!media_field.empty()) body.reject(media_field, "is not text, and only text can be tokenized");
+}
+
+}  // namespace
+
+chat::Conversation read_conversation(const JsonFields& body) {
+  std::string media_field;
+  chat::Conversation conversation = read_any_conversation(body, media_field);
+  require_text(body, media_field);
+  return conversation;
+}
+
+Prompt read_prompt(Endpoint endpoint, const JsonFields& body, const chat::Model& model) {
   const std::string_view salt = read_cache_salt(body);
-  std::vector<TokenId> ids;
+  Prompt prompt;
   if (endpoint == Endpoint::chat) {
-    ids = model.encode(model.render(read_conversation(body), local_time()), salt);
+    const chat::PromptText text =
+        model.render(read_any_conversation(body, prompt.media_field), local_time());
+    prompt.ids = model.encode(text, salt);
+    prompt.opens_reasoning = text.opens_reasoning();
   } else if (const auto text = read_completion_text(body)) {
-    ids = model.encode_raw(*text, salt);
+    prompt.ids = model.encode_raw(*text, salt);
   } else {
-    return body.token_ids("prompt", model.vocab_size());
+    return {body.token_ids("prompt", model.vocab_size())};
   }
   // A chat template writes its own BOS.
   if (body.boolean("add_special_tokens").value_or(endpoint != Endpoint::chat))
-    model.tokenizer().add_special_tokens(ids);
-  return ids;
+    model.tokenizer().add_special_tokens(prompt.ids);
+  return prompt;
+}
+
+std::vector<TokenId> read_prompt_ids(Endpoint endpoint, const JsonFields& body,
+                                     const chat::Model& model) {
+  Prompt prompt = read_prompt(endpoint, body, model);
+  require_text(body, prompt.media_field);
+  return std::move(prompt.ids);
 }
 
 }  // namespace baton::api

@@ -12,7 +12,7 @@ using generation::Usage;
 void write_heading(JsonWriter& json, const ReplyHeading& heading, std::string_view chat_object) {
   const bool chat = heading.endpoint == Endpoint::chat;
   json.begin_object()
-      .field("id", fmt::format("{}-{}", chat ? "chatcmpl" : "cmpl", heading.request_id))
+      .field("id", heading.reply_id())
       .field("object", chat ? chat_object : "text_completion")
       .field("created", heading.created)
       .field("model", heading.model)
@@ -37,7 +37,11 @@ std::optional<std::string_view> null_if_empty(std::string_view text) {
 
 }  // namespace
 
-std::string write_reply(const ReplyHeading& heading, std::string_view text, FinishReason finish,
+std::string ReplyHeading::reply_id() const {
+  return fmt::format("{}-{}", endpoint == Endpoint::chat ? "chatcmpl" : "cmpl", request_id);
+}
+
+std::string write_reply(const ReplyHeading& heading, ReplyPiece piece, FinishReason finish,
                         const Usage& usage) {
   std::string body;
   JsonWriter json(body);
@@ -47,12 +51,13 @@ std::string write_reply(const ReplyHeading& heading, std::string_view text, Fini
     json.key("message")
         .begin_object()
         .field("role", "assistant")
-        .field("content", text)
+        .field("content", piece.text)
         .end_object();
   } else {
-    json.field("text", text);
+    json.field("text", piece.text);
   }
-  json.key("logprobs").null().field("finish_reason", to_string(finish)).end_object().end_array();
+  json.key("logprobs").raw(null_if_empty(piece.logprobs_json).value_or("null"));
+  json.field("finish_reason", to_string(finish)).end_object().end_array();
   write_usage(json.key("usage"), usage);
   json.end_object();
   return body;
@@ -64,23 +69,23 @@ EventWriter::EventWriter(const ReplyHeading& heading, bool include_usage)
   write_heading(json, heading, "chat.completion.chunk");
 }
 
-void EventWriter::write_text(std::string& out, std::string_view text) {
+void EventWriter::write_piece(std::string& out, ReplyPiece piece) {
   const bool chat = endpoint_ == Endpoint::chat;
   if (chat && !std::exchange(begun_, true)) {
     begin_choice(out);
     out += R"("delta":{"role":"assistant","content":""})";
     end_choice(out, "null");
   }
-  if (text.empty()) return;
+  if (piece.text.empty() && piece.logprobs_json.empty()) return;
   begin_choice(out);
   out += chat ? R"("delta":{"content":)" : R"("text":)";
-  append_json_string(out, text);
+  append_json_string(out, piece.text);
   if (chat) out += '}';
-  end_choice(out, "null");
+  end_choice(out, "null", piece.logprobs_json);
 }
 
 void EventWriter::write_end(std::string& out, FinishReason finish, const Usage& usage) {
-  write_text(out, "");
+  write_piece(out, {});
   begin_choice(out);
   out += endpoint_ == Endpoint::chat ? R"("delta":{})" : R"("text":"")";
   end_choice(out, fmt::format("\"{}\"", to_string(finish)));
@@ -99,8 +104,11 @@ void EventWriter::begin_choice(std::string& out) const {
   out += R"([{"index":0,)";
 }
 
-void EventWriter::end_choice(std::string& out, std::string_view finish_json) const {
-  out += R"(,"logprobs":null,"finish_reason":)";
+void EventWriter::end_choice(std::string& out, std::string_view finish_json,
+                             std::string_view logprobs_json) const {
+  out += R"(,"logprobs":)";
+  out += logprobs_json.empty() ? "null" : logprobs_json;
+  out += R"(,"finish_reason":)";
   out += finish_json;
   out += include_usage_ ? "}],\"usage\":null}\n\n" : "}]}\n\n";
 }
@@ -121,12 +129,15 @@ std::string write_error_event(const Error& error) {
   return fmt::format("data: {}\n\n", write_error(error));
 }
 
-std::string write_model_list(std::span<const std::string_view> names, std::int64_t created) {
+std::string write_model_list(std::span<const ModelCard> cards, std::int64_t created) {
   std::string body;
   JsonWriter json(body);
   json.begin_object().field("object", "list").key("data").begin_array();
-  for (const std::string_view name : names) {
-    json.begin_object().field("id", name).field("object", "model");
+  for (const ModelCard& card : cards) {
+    json.begin_object()
+        .field("id", card.name)
+        .field("object", "model")
+        .field_if_set("parent", card.parent);
     json.field("created", created).field("owned_by", "baton").end_object();
   }
   json.end_array().end_object();

@@ -98,6 +98,10 @@ std::vector<Json::Member> Json::members() const {
   return members;
 }
 
+std::string Json::text() const {
+  return is_set() ? simdjson::to_string(JsonAccess::unwrap(*this)) : "null";
+}
+
 std::string_view describe(Json::Type type) {
   constexpr std::array<std::string_view, 8> kNames{
       "nothing", "null", "a boolean", "an integer", "a number", "a string", "a list", "an object"};

@@ -29,7 +29,7 @@ void ReplyText::push(std::span<const TokenId> tokens, std::string& out) {
     if (token_count_ > sampling_.min_tokens &&
         std::ranges::count(sampling_.stop_token_ids, token) > 0) {
       finish(out);
-      stopped_ = true;
+      stopped_ = met_stop_token_ = true;
     } else {
       decoder_.push(token, held_);
       release_safe_text(out);

@@ -1,41 +1,65 @@
 #include "baton/engines/handoff.h"
 
-namespace baton::engines {
+#include <algorithm>
 
-void Handoff::on_frame(Leg leg, const Frame& frame) {
+namespace baton::engines {
+namespace {
+
+template <class T>
+void move_to_end(std::vector<T>& from, std::vector<T>& to) {
+  std::ranges::move(from, std::back_inserter(to));
+}
+
+}  // namespace
+
+void Handoff::on_frame(Role leg, Frame frame) {
   if (ending_) return;
-  if (leg == Leg::prefill) {
-    // Its one token is dropped: decode sends that again.
-    prefill_hit_ = frame.cached_tokens;
-    prefill_running_ = !frame.finish;
-  } else {
-    new_tokens_.insert(new_tokens_.end(), frame.new_tokens.begin(), frame.new_tokens.end());
-    output_begun_ = output_begun_ || !frame.new_tokens.empty();
-    decode_hit_ = frame.cached_tokens;
-    decode_finish_ = frame.finish;
+  if (leg == Role::prefill) {
+    if (frame.cached_tokens) prefill_hit_ = frame.cached_tokens;
+    prefill_running_ = !frame.last;
   }
+  // Otherwise prefill's one token is dropped: decode sends that again.
+  if (leg != Role::prefill || frame.ends_on_prefill) take_output(frame);
   end_if_complete();
 }
 
-void Handoff::on_failure(Leg leg, Error error) {
+void Handoff::take_output(Frame& frame) {
+  output_begun_ = output_begun_ || !frame.output.empty();
+  move_to_end(frame.output.tokens, output_.tokens);
+  move_to_end(frame.output.logprobs, output_.logprobs);
+  move_to_end(frame.output.relayed, output_.relayed);
+  decode_hit_ = frame.cached_tokens.value_or(decode_hit_);
+  if (frame.usage) usage_ = frame.usage;
+  if (frame.finish) finish_ = frame.finish;
+  decode_running_ = !frame.last;
+}
+
+void Handoff::on_failure(Role leg, Error error) {
   if (ending_) return;
   // Output proves that the cache arrived, so losing touch with prefill no longer matters. An error
   // that prefill itself reports still does: decode may be working from a bad cache.
   const bool lost_touch = error.kind == ErrorKind::unreachable || error.kind == ErrorKind::timeout;
-  if (leg == Leg::prefill && lost_touch && output_begun_) {
+  if (lost_touch && leg == Role::prefill && output_begun_) {
     prefill_running_ = false;
-    end_if_complete();
+  } else if (lost_touch && leg != Role::prefill && finish_) {
+    decode_running_ = false;
   } else {
     ending_ = std::unexpected(std::move(error));
+    return;
   }
+  end_if_complete();
 }
 
 void Handoff::cancel() {
   if (!ending_) ending_ = fail(ErrorKind::cancelled, "the client closed the connection");
 }
 
+void Handoff::give_up_on_reports() {
+  if (waits_for_reports()) ending_ = *finish_;
+}
+
 void Handoff::end_if_complete() {
-  if (decode_finish_ && !prefill_running_) ending_ = *decode_finish_;
+  if (finish_ && !prefill_running_ && !decode_running_) ending_ = *finish_;
 }
 
 }  // namespace baton::engines

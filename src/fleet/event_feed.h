@@ -1,57 +1,39 @@
 #pragma once
 
 #include <functional>
-#include <memory>
+#include <string>
 
-#include "baton/net/task.h"
-#include "baton/net/zmq_socket.h"
-#include "baton/routing/kv_event.h"
+#include "baton/engines/events.h"
+#include "baton/net/wakeup.h"
 
 namespace baton::fleet {
 
-// Follows one rank's KV events and passes them on decoded, in order and with none missing. Where
-// some are lost for good, it passes on a CacheCleared, since the index can no longer be trusted.
+// Follows KV events and passes them on decoded, in order and with none missing. Where some are lost
+// for good, it passes on a CacheCleared, since the index can no longer be trusted.
 class EventFeed {
  public:
-  struct Options {
-    std::string name;  // for the log
-    net::Address events;
-    std::optional<net::Address> replay;
-    std::size_t block_size = 1;
-    std::function<void(std::vector<routing::KvEvent>)> deliver;
-    std::function<void()> on_disconnect;
-  };
+  using Sink = std::function<void(std::size_t rank, std::vector<routing::KvEvent>)>;
 
-  // Throws a Failure if it cannot open its socket.
-  explicit EventFeed(Options options);
+  virtual ~EventFeed() = default;
 
-  static net::Task<> run(std::shared_ptr<EventFeed> self);
   // Nothing is delivered after this.
-  void stop();
+  virtual void stop();
+
+ protected:
+  // `name` is for the log.
+  EventFeed(std::string name, std::size_t page_size, Sink sink)
+      : name_(std::move(name)), page_size_(page_size), sink_(std::move(sink)) {}
+
+  void deliver(engines::EventBatch batch);
+
+  const std::string name_;
+  const std::size_t page_size_;
+  net::Wakeup wakeup_;
+  bool stopped_ = false;
 
  private:
-  // The last two frames of a message, in a live stream and in a replay alike.
-  struct Batch {
-    std::uint64_t sequence;
-    std::string_view payload;
-
-    static std::optional<Batch> from(const net::ZmqSocket::Message& message);
-  };
-
-  net::Task<> on_link_event(net::ZmqSocket::LinkEvent event);
-  net::Task<> on_live_batch(Batch batch);
-  net::Task<> replay_missed();
-  void accept(Batch batch);
-  void start_over();
-  void deliver(std::vector<routing::KvEvent> events) const;
-
-  Options options_;
-  net::Wakeup wakeup_;
-  net::ZmqSocket subscriber_{net::ZmqSocket::Type::subscriber};
-  std::uint64_t next_sequence_ = 0;
-  std::optional<std::uint64_t> last_live_sequence_;
+  Sink sink_;
   bool warned_of_format_ = false;
-  bool stopped_ = false;
 };
 
 }  // namespace baton::fleet

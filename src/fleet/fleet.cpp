@@ -11,10 +11,11 @@ void Lease::release() {
   std::exchange(strand_, nullptr)->post([booking = std::move(booking_)] {});
 }
 
-Fleet::Fleet(const FleetConfig& config, std::optional<std::size_t> model_context_tokens)
-    : routing_(std::make_unique<RoutingStrand>(config, model_context_tokens)) {
+Fleet::Fleet(const FleetConfig& config, const ModelTraits& model)
+    : routing_(std::make_unique<RoutingStrand>(config)) {
   for (const WorkerConfig& worker : config.workers) {
-    monitors_.push_back(std::make_unique<WorkerMonitor>(monitors_.size(), worker, *routing_));
+    monitors_.push_back(
+        std::make_unique<WorkerMonitor>(monitors_.size(), worker, model, *routing_));
     loop_.spawn(monitors_.back()->run());
   }
 }
@@ -26,21 +27,16 @@ Fleet::~Fleet() {
   loop_.stop();
 }
 
-net::Task<Result<Assignment>> Fleet::route(std::shared_ptr<const routing::PromptBlocks> prompt,
-                                           std::optional<std::size_t> output_tokens) {
-  return routing_->route(std::move(prompt), output_tokens);
+net::Task<Result<Assignment>> Fleet::route(routing::Request request) {
+  return routing_->route(std::move(request));
 }
 
 net::Task<std::vector<WorkerStatus>> Fleet::status() {
   return routing_->status();
 }
 
-bool Fleet::ready() const {
-  return routing_->summary().ready;
-}
-
-std::vector<std::size_t> Fleet::block_sizes() const {
-  return routing_->summary().block_sizes;
+std::shared_ptr<const Roster> Fleet::roster() const {
+  return routing_->roster();
 }
 
 void Fleet::suspect(routing::WorkerId worker) {

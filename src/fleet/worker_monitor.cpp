@@ -1,13 +1,15 @@
 #include "worker_monitor.h"
 
 #include "baton/base/log.h"
-#include "baton/engines/sglang.h"
+
+#include "polled_feed.h"
+#include "published_feed.h"
 
 namespace baton::fleet {
 namespace {
 
 using namespace std::chrono_literals;
-namespace sglang = engines::sglang;
+using engines::WorkerFacts;
 
 constexpr auto kRetryInterval = 250ms;
 constexpr auto kProbeInterval = 1s;
@@ -15,16 +17,18 @@ constexpr auto kConnectTimeout = 5s;
 // SGLang answers a probe by generating a token, which can take 20 s behind a long prefill.
 constexpr auto kProbeTimeout = 30s;
 constexpr int kMissesToLeave = 3;
+// Adapters come and go while a worker runs.
+constexpr auto kAdapterInterval = 5s;
 
-// Where rank `rank` listens, from what is known of rank 0.
-std::optional<net::Address> rank_address(const std::optional<net::Address>& configured,
+constexpr engines::Probe kHealth{engines::kHealthPath, true};
+
+// The config names rank 0's address, and each further rank takes the next port.
+std::optional<net::Address> rank_address(std::optional<net::Address> configured, std::size_t rank,
                                          const std::string& host,
-                                         std::optional<std::uint16_t> advertised_port,
-                                         std::size_t rank) {
-  if (!configured && !advertised_port) return std::nullopt;
-  net::Address address = configured ? *configured : net::Address{host, *advertised_port};
-  address.port += rank;
-  return address;
+                                         std::optional<std::uint16_t> advertised_port) {
+  if (configured)
+    return net::Address{configured->host, static_cast<std::uint16_t>(configured->port + rank)};
+  return advertised_port ? std::optional(net::Address{host, *advertised_port}) : std::nullopt;
 }
 
 }  // namespace
@@ -54,79 +58,136 @@ void WorkerMonitor::stop() {
   wakeup_.notify();
 }
 
-net::Task<Result<std::string>> WorkerMonitor::get(std::string_view path) {
+net::Task<Result<engines::Answer>> WorkerMonitor::ask(engines::Probe probe) {
   if (stopped_) co_return fail(ErrorKind::cancelled, "stopping");
-  call_.emplace(config_.address, kConnectTimeout);
-  auto response = co_await call_->fetch("GET", path, "", kProbeTimeout);
+  authorize(call_.emplace(config_.address, kConnectTimeout), config_.keys.api);
+  auto response =
+      co_await call_->fetch(probe.method, probe.path, std::string(probe.body), kProbeTimeout);
   call_.reset();
   if (!response) co_return std::unexpected(response.error());
-  if (response->status != 200) {
-    co_return fail(ErrorKind::upstream, "{} answered with status {}", path, response->status);
+  if (probe.required && response->status != 200) {
+    co_return fail(ErrorKind::upstream, "{} answered with status {}{}", probe.path,
+                   response->status,
+                   response->status == 401 ? "; check the worker's api_key_file" : "");
   }
-  co_return std::move(response->body);
+  co_return engines::Answer{response->status, std::move(response->body)};
 }
 
-net::Task<Result<engines::WorkerFacts>> WorkerMonitor::read_facts() {
+net::Task<Result<WorkerFacts>> WorkerMonitor::read_facts() {
   suspected_ = false;
-  const auto body = co_await get(sglang::kFactsPath);
-  if (!body) co_return std::unexpected(body.error());
-  co_return sglang::read_facts(*body);
+  engines::Answers answers;
+  for (const engines::Probe& probe : config_.adapter().probes()) {
+    auto answer = co_await ask(probe);
+    if (!answer) co_return std::unexpected(answer.error());
+    answers.emplace(probe.path, std::move(*answer));
+  }
+  co_return catching([&] {
+    WorkerFacts facts = config_.adapter().read_facts(answers, config_.claims, model_.model_type);
+    if (facts.role.value_or(config_.role) != config_.role) {
+      throw_invalid("it runs in the role {}, but the config says {}", to_string(*facts.role),
+                    to_string(config_.role));
+    }
+    if (facts.model_name.empty()) facts.model_name = model_.name;
+    if (!facts.context_tokens) facts.context_tokens = model_.context_tokens;
+    if (!facts.context_tokens)
+      throw_invalid(
+          "neither it nor the model's config.json names a context length; set context_length");
+    return facts;
+  });
+}
+
+net::Task<> WorkerMonitor::refresh_adapters(WorkerFacts& facts) {
+  if (config_.engine == engines::Engine::trtllm) co_return;  // It lists none.
+  const auto answer = co_await ask({engines::kModelsPath, true});
+  if (!answer) co_return;
+  auto adapters = engines::read_listed_adapters(answer->body);
+  if (adapters == facts.adapters) co_return;
+  facts.adapters = std::move(adapters);
+  routing_.update(std::make_shared<Worker>(id_, config_, facts));
 }
 
 net::Task<std::string> WorkerMonitor::serve_while_healthy() {
-  if (const auto health = co_await get(sglang::kHealthPath); !health)
-    co_return health.error().message;
+  if (const auto health = co_await ask(kHealth); !health) co_return health.error().message;
   const auto facts = co_await read_facts();
   if (!facts) co_return facts.error().message;
-  if (facts->role != config_.role) {
-    co_return fmt::format("it runs in the role {}, but the config says {}", to_string(facts->role),
-                          to_string(config_.role));
-  }
 
   const auto followed = catching([&] { return start_feeds(*facts); });
   if (!followed) co_return followed.error().message;
+  announce(*facts, *followed);
   routing_.set_up(std::make_shared<Worker>(id_, config_, *facts), *followed);
   logged_reason_.clear();
-  log::info("{} worker {} is up: version {}, {} rank(s), {}, prompts up to {} tokens",
-            to_string(config_.role), config_.url(), facts->version, facts->ranks, facts->layout,
-            facts->max_prompt_tokens);
-  if (!*followed && config_.role != Role::decode) {
-    log::warning("{} has no prefix cache or publishes no KV events, so it is routed by load alone",
-                 config_.url());
-  }
   co_return co_await watch(*facts);
 }
 
-net::Task<std::string> WorkerMonitor::watch(const engines::WorkerFacts& facts) {
+void WorkerMonitor::announce(const WorkerFacts& facts, bool cache_is_followed) const {
+  const std::string url = config_.url();
+  log::info("{} worker {} is up: version {}, {} rank(s), {}, a context of {} tokens{}",
+            to_string(config_.role), url, facts.version, facts.ranks, facts.layout.describe(),
+            *facts.context_tokens, facts.deterministic ? ", deterministic" : "");
+  if (config_.role == Role::decode) return;
+  for (const std::string& warning : facts.warnings) log::warning("{}: {}", url, warning);
+  if (!cache_is_followed) {
+    log::warning("{} {}, so it gets no cache credit and is routed by load alone", url,
+                 facts.has_prefix_cache ? "publishes no KV events" : "has no prefix cache");
+  } else if (!facts.events_show_salt) {
+    log::info(
+        "{}: its KV events may not name a salt or an adapter, so a prefix that is sent under "
+        "several gets no cache credit",
+        url);
+  }
+}
+
+net::Task<std::string> WorkerMonitor::watch(WorkerFacts facts) {
   int misses = 0;
+  TimePoint adapters_due = Clock::now() + kAdapterInterval;
   while (true) {
     co_await wakeup_.wait_for(kProbeInterval);
     if (suspected_) {
-      const auto current = co_await read_facts();
+      auto current = co_await read_facts();
+      if (current) current->adapters = facts.adapters;
       if (current && *current != facts) co_return "it restarted with other settings";
     }
-    const auto health = co_await get(sglang::kHealthPath);
+    const auto health = co_await ask(kHealth);
     misses = health ? 0 : misses + 1;
     // A refused connection is a dead worker. A slow or failed probe may be only a busy one.
     const bool dead = !health && health.error().kind == ErrorKind::unreachable;
     if (dead || misses >= kMissesToLeave || (stopped_ && !health)) co_return health.error().message;
+    if (health && Clock::now() >= adapters_due) {
+      co_await refresh_adapters(facts);
+      adapters_due = Clock::now() + kAdapterInterval;
+    }
   }
 }
 
-bool WorkerMonitor::start_feeds(const engines::WorkerFacts& facts) {
+bool WorkerMonitor::start_feeds(const WorkerFacts& facts) {
   if (!facts.has_prefix_cache) return false;
+  const auto start = [this]<class Feed>(std::shared_ptr<Feed> feed) {
+    feeds_.push_back(feed);
+    net::EventLoop::current().spawn(Feed::run(std::move(feed)));
+  };
+  const auto sink = [this](std::size_t rank, auto events) {
+    routing_.apply(id_, rank, std::move(events));
+  };
+  if (config_.engine == engines::Engine::trtllm && !config_.kv_events) {
+    if (config_.role == Role::decode) return false;
+    start(std::make_shared<PolledFeed>(config_, facts.event_page_size, sink));
+    return true;
+  }
+
   const std::string& host = config_.address.host;
   for (std::size_t rank = 0; rank < facts.ranks; ++rank) {
-    const auto events = rank_address(config_.kv_events, host, facts.events_port, rank);
+    const engines::EventPorts* ports =
+        facts.event_ports.empty() ? nullptr : &facts.event_ports[rank];
+    const auto events = rank_address(config_.kv_events, rank, host,
+                                     ports ? std::optional(ports->live) : std::nullopt);
     if (!events) return false;
-    feeds_.push_back(std::make_shared<EventFeed>(EventFeed::Options{
-        .name = fmt::format("{} rank {}", config_.url(), rank),
+    const PublishedFeed::Options options{
+        .rank = rank,
         .events = *events,
-        .replay = rank_address(config_.kv_replay, host, facts.replay_port, rank),
-        .block_size = facts.block_size,
-        .deliver = [this, rank](auto batch) { routing_.apply(id_, rank, std::move(batch)); },
-        .on_disconnect = [this] { suspect(); }}));
-    net::EventLoop::current().spawn(EventFeed::run(feeds_.back()));
+        .replay = rank_address(config_.kv_replay, rank, host, ports ? ports->replay : std::nullopt),
+        .on_disconnect = [this] { suspect(); }};
+    start(std::make_shared<PublishedFeed>(fmt::format("{} rank {}", config_.url(), rank),
+                                          facts.event_page_size, sink, options));
   }
   return true;
 }

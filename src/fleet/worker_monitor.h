@@ -1,7 +1,5 @@
 #pragma once
 
-#include "baton/net/http_call.h"
-
 #include "event_feed.h"
 #include "routing_strand.h"
 
@@ -11,8 +9,9 @@ namespace baton::fleet {
 // Used only on the fleet's loop.
 class WorkerMonitor {
  public:
-  WorkerMonitor(routing::WorkerId id, WorkerConfig config, RoutingStrand& routing)
-      : id_(id), config_(std::move(config)), routing_(routing) {}
+  WorkerMonitor(routing::WorkerId id, WorkerConfig config, ModelTraits model,
+                RoutingStrand& routing)
+      : id_(id), config_(std::move(config)), model_(std::move(model)), routing_(routing) {}
 
   net::Task<> run();
   // Reads the worker's facts again at once, which shows a death or a restart.
@@ -20,18 +19,21 @@ class WorkerMonitor {
   void stop();
 
  private:
-  net::Task<Result<std::string>> get(std::string_view path);
+  net::Task<Result<engines::Answer>> ask(engines::Probe probe);
   net::Task<Result<engines::WorkerFacts>> read_facts();
+  net::Task<> refresh_adapters(engines::WorkerFacts& facts);
   // These return why the worker is out of service.
   net::Task<std::string> serve_while_healthy();
-  net::Task<std::string> watch(const engines::WorkerFacts& facts);
+  net::Task<std::string> watch(engines::WorkerFacts facts);
 
+  void announce(const engines::WorkerFacts& facts, bool cache_is_followed) const;
   // Whether there are events to follow.
   bool start_feeds(const engines::WorkerFacts& facts);
   void stop_feeds();
 
   routing::WorkerId id_;
   WorkerConfig config_;
+  ModelTraits model_;
   RoutingStrand& routing_;
   std::vector<std::shared_ptr<EventFeed>> feeds_;
   std::optional<net::HttpCall> call_;

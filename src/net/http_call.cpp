@@ -9,7 +9,7 @@
 namespace baton::net {
 namespace {
 
-constexpr std::size_t kMaxWholeBodyBytes = 16 << 20;
+constexpr std::size_t kMaxWholeBodyBytes = 64 << 20;
 
 // The idle connections of one loop.
 class ConnectionPool {
@@ -60,11 +60,16 @@ HttpCall::HttpCall(Address server, Duration connect_timeout)
 
 HttpCall::~HttpCall() {
   if (!stream_) return;
-  if (response_ && response_->done() && response_->keep_alive() && stream_->is_open()) {
+  const bool complete = response_ && response_->done() && response_->keep_alive();
+  if (complete && !cancelled_ && stream_->is_open()) {
     ConnectionPool::current().put(server_, std::move(stream_));
   } else {
     stream_->close();
   }
+}
+
+void HttpCall::add_header(std::string_view name, std::string_view value) {
+  headers_ += fmt::format("{}: {}\r\n", name, value);
 }
 
 Task<Result<int>> HttpCall::send(std::string_view method, std::string_view path,
@@ -72,8 +77,8 @@ Task<Result<int>> HttpCall::send(std::string_view method, std::string_view path,
   std::size_t length = 0;
   for (const std::string_view part : body) length += part.size();
   const std::string head =
-      fmt::format("{} {} HTTP/1.1\r\nHost: {}\r\nContent-Type: {}\r\nContent-Length: {}\r\n\r\n",
-                  method, path, server_.to_string(), kJsonType, length);
+      fmt::format("{} {} HTTP/1.1\r\nHost: {}\r\nContent-Type: {}\r\nContent-Length: {}\r\n{}\r\n",
+                  method, path, server_.to_string(), kJsonType, length, headers_);
   std::vector<std::string_view> request{head};
   request.insert(request.end(), body.begin(), body.end());
 
@@ -87,6 +92,7 @@ Task<Result<int>> HttpCall::send(std::string_view method, std::string_view path,
   }
 
   if (cancelled_) co_return fail(ErrorKind::cancelled, "cancelled");
+  sent_ = false;
   stream_ = std::make_shared<Stream>();
   const auto connected =
       co_await stream_->connect(server_, std::min(deadline, Clock::now() + connect_timeout_));
@@ -98,6 +104,7 @@ Task<Result<int>> HttpCall::exchange_heads(std::span<const std::string_view> req
                                            TimePoint deadline) {
   response_ = HttpParser::for_response();
   Result<> status = co_await stream_->write(request, deadline - Clock::now());
+  sent_ = status.has_value();
   if (status) status = co_await response_->read_head(*stream_, deadline);
   if (!status) co_return std::unexpected(status.error());
   co_return response_->message.status;
@@ -134,6 +141,12 @@ Task<Result<HttpMessage>> HttpCall::fetch(std::string_view method, std::string_v
   auto content = co_await read_all(deadline);
   if (!content) co_return std::unexpected(content.error());
   co_return HttpMessage{.status = *status, .body = std::move(*content)};
+}
+
+void HttpCall::stop_sending() {
+  if (!sent_) return cancel();
+  cancelled_ = true;
+  stream_->stop_sending();
 }
 
 void HttpCall::cancel() {

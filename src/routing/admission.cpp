@@ -12,7 +12,24 @@ bool holds(const WorkerSpec& worker, const Demand& demand) {
 
 bool is_pair(const WorkerSpec& prefill, const WorkerSpec& decode) {
   return prefill.role == Role::prefill && decode.role == Role::decode &&
-         prefill.layout == decode.layout;
+         !mismatch(prefill.layout, decode.layout);
+}
+
+bool contains(const WorkerSet& set, std::size_t worker) {
+  return set.empty() || set[worker];
+}
+
+// Those among `workers` that are in `set`, as indexes.
+auto members(std::span<const WorkerSpec> workers, const WorkerSet& set) {
+  std::vector<std::size_t> indexes;
+  for (std::size_t i = 0; i < workers.size(); ++i) {
+    if (contains(set, i)) indexes.push_back(i);
+  }
+  return indexes;
+}
+
+bool can_continue(const WorkerSpec& prefill, const WorkerSpec& decode, const Demand& demand) {
+  return decode.up && is_pair(prefill, decode) && holds(decode, demand);
 }
 
 // The limits of each way through the fleet, as if it were one worker, up or not.
@@ -61,34 +78,62 @@ Error too_long(const WorkerSpec& largest, const Demand& demand) {
 }
 
 Error why_refused(std::span<const WorkerSpec> workers, const Demand& demand) {
-  const std::vector<WorkerSpec> all = paths(workers);
-  if (std::ranges::none_of(all, &WorkerSpec::up)) return why_unavailable(workers);
-  if (std::ranges::any_of(all, [&](const WorkerSpec& path) { return holds(path, demand); })) {
-    return {ErrorKind::unavailable, "the workers that could hold this request are down"};
+  if (!has_path(workers, {}, Liveness::up_only)) return why_unavailable(workers);
+  std::vector<WorkerSpec> allowed;
+  for (const std::size_t i : members(workers, demand.allowed)) allowed.push_back(workers[i]);
+  const std::vector<WorkerSpec> all = paths(allowed);
+  if (std::ranges::none_of(all, &WorkerSpec::up) ||
+      std::ranges::any_of(all, [&](const WorkerSpec& path) { return holds(path, demand); })) {
+    return {ErrorKind::unavailable, "the workers that could serve this request are down"};
   }
   return too_long(*std::ranges::max_element(all, {}, &WorkerSpec::max_prompt_tokens), demand);
 }
 
 }  // namespace
 
-bool can_continue(const WorkerSpec& prefill, const WorkerSpec& decode, const Demand& demand) {
-  return decode.up && is_pair(prefill, decode) && holds(decode, demand);
+std::string CacheLayout::describe() const {
+  return fmt::format("{}, pages of {}, KV type {}", engine, page_size, kv_type);
+}
+
+std::optional<std::string_view> mismatch(const CacheLayout& prefill, const CacheLayout& decode) {
+  if (prefill.engine != decode.engine) return "engine";
+  if (prefill.kv_type != decode.kv_type) return "KV type";
+  const bool gathers =
+      prefill.repages && decode.repages && decode.page_size % prefill.page_size == 0;
+  if (prefill.page_size != decode.page_size && !gathers) return "page size";
+  return std::nullopt;
 }
 
 Result<std::vector<std::size_t>> admit(std::span<const WorkerSpec> workers, const Demand& demand) {
+  const std::vector<std::size_t> allowed = members(workers, demand.allowed);
   std::vector<std::size_t> admitted;
-  for (std::size_t i = 0; i < workers.size(); ++i) {
+  for (const std::size_t i : allowed) {
     const WorkerSpec& first = workers[i];
-    const auto continues = [&](const WorkerSpec& other) {
-      return can_continue(first, other, demand);
+    const auto continues = [&](std::size_t other) {
+      return can_continue(first, workers[other], demand);
     };
-    if (first.up && holds(first, demand) &&
-        (first.role == Role::both || std::ranges::any_of(workers, continues))) {
-      admitted.push_back(i);
-    }
+    if (!first.up || first.role == Role::decode || !holds(first, demand)) continue;
+    if (first.role == Role::both || std::ranges::any_of(allowed, continues)) admitted.push_back(i);
   }
   if (admitted.empty()) return std::unexpected(why_refused(workers, demand));
   return admitted;
+}
+
+std::vector<std::size_t> partners(std::span<const WorkerSpec> workers, const WorkerSpec& prefill,
+                                  const Demand& demand) {
+  std::vector<std::size_t> found = members(workers, demand.allowed);
+  std::erase_if(found, [&](std::size_t i) { return !can_continue(prefill, workers[i], demand); });
+  return found;
+}
+
+bool has_path(std::span<const WorkerSpec> workers, const WorkerSet& allowed, Liveness liveness) {
+  std::vector<std::size_t> usable = members(workers, allowed);
+  if (liveness == Liveness::up_only)
+    std::erase_if(usable, [&](std::size_t i) { return !workers[i].up; });
+  return std::ranges::any_of(usable, [&](std::size_t first) {
+    const auto pairs = [&](std::size_t second) { return is_pair(workers[first], workers[second]); };
+    return workers[first].role == Role::both || std::ranges::any_of(usable, pairs);
+  });
 }
 
 }  // namespace baton::routing

@@ -22,20 +22,46 @@ BlockHash chain_hash(BlockHash parent, std::uint64_t content) {
 
 PromptBlocks::PromptBlocks(std::span<const TokenId> tokens, std::string_view salt,
                            std::span<const std::size_t> block_sizes)
-    : tokens_(tokens.size()) {
+    : tokens_(tokens.size()), salt_(salt_hash(salt)) {
+  if (tokens.empty()) return;
   for (const std::size_t size : block_sizes) {
-    std::vector<BlockHash> hashes(tokens.size() / size);
-    BlockHash parent = salt_hash(salt);
-    for (std::size_t block = 0; block < hashes.size(); ++block) {
-      parent = hashes[block] = chain_hash(parent, content_hash(tokens.subspan(block * size, size)));
+    Chain& chain = chains_[size];
+    chain.hashes.resize(tokens.size() / size);
+    BlockHash parent = salt_;
+    for (std::size_t block = 0; block < chain.hashes.size(); ++block) {
+      parent = chain_hash(parent, content_hash(tokens.subspan(block * size, size)));
+      chain.hashes[block] = parent;
     }
-    hashes_.emplace(size, std::move(hashes));
+    if (!chain.hashes.empty()) chain.opening = content_hash(tokens.first(size));
+
+    const auto before = reusable(size);
+    const auto rest = tokens.first(tokens.size() - 1).subspan(before.size() * size);
+    if (!before.empty() && !rest.empty())
+      chain.tail = chain_hash(before.back(), content_hash(rest));
   }
 }
 
+std::span<const BlockHash> PromptBlocks::reusable(std::size_t block_size) const {
+  const auto all = hashes(block_size);
+  return all.first(std::min(all.size(), (tokens_ - 1) / block_size));
+}
+
+std::optional<BlockHash> PromptBlocks::tail(std::size_t block_size) const {
+  return chain(block_size).tail;
+}
+
 std::span<const BlockHash> PromptBlocks::hashes(std::size_t block_size) const {
-  const auto found = hashes_.find(block_size);
-  return found == hashes_.end() ? std::span<const BlockHash>() : found->second;
+  return chain(block_size).hashes;
+}
+
+std::optional<std::uint64_t> PromptBlocks::opening(std::size_t block_size) const {
+  return chain(block_size).opening;
+}
+
+const PromptBlocks::Chain& PromptBlocks::chain(std::size_t block_size) const {
+  static const Chain none;
+  const auto found = chains_.find(block_size);
+  return found == chains_.end() ? none : found->second;
 }
 
 }  // namespace baton::routing

@@ -13,7 +13,7 @@ std::size_t PrefixIndex::match(std::span<const BlockHash> prompt) const {
 }
 
 void PrefixIndex::update(const BlocksStored& stored) {
-  BlockHash hash = stored.salt;
+  BlockHash hash = stored.salt.value_or(salt_hash(""));
   if (stored.parent) {
     const auto parent = by_handle_.find(*stored.parent);
     // The parent was stored before we listened, so these blocks cannot be placed.

@@ -15,6 +15,7 @@ class PrefixIndex {
 
   // How many leading blocks are held. A block after a missing one is of no use.
   std::size_t match(std::span<const BlockHash> prompt) const;
+  bool holds(BlockHash block) const { return handle_counts_.contains(block); }
   std::size_t size() const { return by_handle_.size(); }
 
  private:

@@ -15,6 +15,17 @@ net::Task<> serve_ready(const Context& context, net::HttpExchange& http) {
   return send_error(http, {ErrorKind::unavailable, "no model has the workers that it needs"});
 }
 
+net::Task<> serve_models(const Context& context, std::int64_t created, net::HttpExchange& http) {
+  std::vector<api::ModelCard> cards;
+  for (const ServedModel& model : context.models) {
+    cards.push_back({model.settings.name});
+    const auto roster = model.fleet.roster();
+    for (const std::string& adapter : roster->adapters)
+      cards.push_back({adapter, model.settings.name});
+  }
+  return serve_json(api::write_model_list(cards, created), http);
+}
+
 using TextHandler = std::string (*)(const JsonFields&, const chat::Model&);
 
 // For the routes that need a model's files and no worker.
@@ -24,9 +35,9 @@ net::Task<> serve_in_pool(Context& context, TextHandler handler, net::HttpExchan
       const JsonFields body = parse_body(std::exchange(http.request().body, {}));
       // As in vLLM, a server with one model needs no name.
       const bool unnamed = context.models.size() == 1 && !body["model"].is_set();
-      return handler(
-          body,
-          (unnamed ? context.models[0] : find_model(context, body.required_string("model"))).text);
+      return handler(body, (unnamed ? context.models[0]
+                                    : find_model(context, body.required_string("model")).model)
+                               .text);
     });
   });
   co_await (reply ? serve_json(std::move(*reply), http) : send_error(http, reply.error()));
@@ -36,7 +47,7 @@ net::Task<> serve_in_pool(Context& context, TextHandler handler, net::HttpExchan
 
 std::vector<net::HttpRoute> client_routes(Context& context) {
   using std::bind_front;
-  const std::string models = api::write_model_list(context.model_names(), std::time(nullptr));
+
   return {
       {"POST", "/v1/chat/completions",
        bind_front(serve_generation, std::ref(context), api::Endpoint::chat)},
@@ -44,7 +55,7 @@ std::vector<net::HttpRoute> client_routes(Context& context) {
        bind_front(serve_generation, std::ref(context), api::Endpoint::completions)},
       {"POST", "/tokenize", bind_front(serve_in_pool, std::ref(context), api::tokenize)},
       {"POST", "/detokenize", bind_front(serve_in_pool, std::ref(context), api::detokenize)},
-      {"GET", "/v1/models", bind_front(serve_json, models)},
+      {"GET", "/v1/models", bind_front(serve_models, std::cref(context), std::time(nullptr))},
       {"GET", "/health", bind_front(serve_json, R"({"status":"alive"})")},
       {"GET", "/ready", bind_front(serve_ready, std::cref(context))},
   };

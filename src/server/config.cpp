@@ -6,51 +6,17 @@
 #include "baton/base/text.h"
 #include "baton/base/yaml.h"
 
+#include "config_workers.h"
+
 namespace baton::server {
 namespace {
 
 constexpr std::int64_t kMaxThreads = 1024;
 
-net::Address checked(const Yaml& node, const Result<net::Address>& address) {
+net::Address read_listen(const Yaml& node) {
+  const auto address = net::Address::parse(node.string());
   if (!address) node.reject(address.error().message);
   return *address;
-}
-
-net::Address read_url(const Yaml& node, std::string_view scheme) {
-  return checked(node, net::Address::parse_url(node.string(), scheme));
-}
-
-net::Address read_listen(const Yaml& node) {
-  return checked(node, net::Address::parse(node.string()));
-}
-
-fleet::WorkerConfig read_worker(const Yaml& node) {
-  node.allow_keys({"url", "engine", "role", "kv_events", "kv_replay"});
-  fleet::WorkerConfig worker{
-      .address = read_url(node.require("url"), "http"),
-      .engine = node.require("engine").choice<engines::Engine>(engines::kEngineNames),
-      .role = node.require("role").choice<Role>(kRoleNames)};
-  if (const auto events = node.find("kv_events")) worker.kv_events = read_url(*events, "tcp");
-  if (const auto replay = node.find("kv_replay")) worker.kv_replay = read_url(*replay, "tcp");
-  return worker;
-}
-
-std::vector<fleet::WorkerConfig> read_workers(const Yaml& list) {
-  std::vector<fleet::WorkerConfig> workers;
-  for (const Yaml& node : list.items()) {
-    const fleet::WorkerConfig worker = read_worker(node);
-    if (std::ranges::count(workers, worker.address, &fleet::WorkerConfig::address) > 0) {
-      node.reject(fmt::format("{} is listed twice", worker.url()));
-    }
-    workers.push_back(worker);
-  }
-  const auto has = [&](Role role) {
-    return std::ranges::count(workers, role, &fleet::WorkerConfig::role) > 0;
-  };
-  if (has(Role::prefill) != has(Role::decode)) {
-    list.reject("prefill and decode workers work only together: add the other, or use role: both");
-  }
-  return workers;
 }
 
 // A relative folder is relative to the config file, wherever the daemon is started from.
@@ -96,19 +62,34 @@ chat::PromptOptions read_prompt_options(const Yaml& model,
   return options;
 }
 
+void read_routing(const Yaml& node, ModelEntry& model) {
+  node.allow_keys({"policy", "local_prefill_tokens", "seeded_to_deterministic", "priority"});
+  routing::Settings& settings = model.fleet.routing;
+  if (const auto policy = node.find("policy"))
+    settings.policy = policy->choice<routing::Policy>(routing::kPolicyNames);
+  if (const auto tokens = node.find("local_prefill_tokens"))
+    settings.local_prefill_tokens = tokens->integer(0, INT32_MAX);
+  if (const auto seeded = node.find("seeded_to_deterministic"))
+    model.seeded_to_deterministic = seeded->boolean();
+  constexpr std::array<std::string_view, 2> kOrders{"higher_first", "lower_first"};
+  if (const auto order = node.find("priority"))
+    model.lower_priority_first = order->choice<bool>(kOrders);
+}
+
 ModelEntry read_model(const Yaml& node, const std::filesystem::path& config_dir) {
   node.allow_keys({"name", "path", "revision", "prompt_format", "chat_template",
-                   "allow_control_tokens", "tokenizer_cache", "routing", "workers"});
+                   "allow_control_tokens", "tokenizer_cache", "mode", "routing", "workers"});
   ModelEntry model{.name = node.require("name").string(),
                    .source = read_source(node, config_dir),
                    .prompts = read_prompt_options(node, config_dir)};
-  if (const auto routing = node.find("routing")) {
-    routing->allow_keys({"policy"});
-    if (const auto policy = routing->find("policy")) {
-      model.fleet.policy = policy->choice<routing::Policy>(routing::kPolicyNames);
-    }
-  }
-  model.fleet.workers = read_workers(node.require("workers"));
+  if (const auto mode = node.find("mode"))
+    model.mode = mode->choice<engines::Mode>(engines::kModeNames);
+  model.fleet.workers = read_workers(node.require("workers"), config_dir);
+  // Clients that come from vLLM keep its meaning of a priority.
+  model.lower_priority_first = std::ranges::all_of(model.fleet.workers, [](const auto& worker) {
+    return worker.engine == engines::Engine::vllm;
+  });
+  if (const auto routing = node.find("routing")) read_routing(*routing, model);
   return model;
 }
 

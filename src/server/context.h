@@ -7,18 +7,20 @@
 #include "baton/server/config.h"
 
 #include "metrics.h"
+#include "rendering_check.h"
 
 namespace baton::server {
 
 struct ServedModel {
   ServedModel(const ModelEntry& entry, const std::filesystem::path& model_dir)
-      : name(entry.name),
+      : settings(entry),
         text(model_dir, entry.prompts),
-        fleet(entry.fleet, text.config().context_tokens) {}
+        fleet(entry.fleet, {entry.name, text.config().model_type, text.config().context_tokens}) {}
 
-  std::string name;
+  const ModelEntry settings;
   chat::Model text;
   fleet::Fleet fleet;
+  RenderingCheck rendering;
 };
 
 // What every handler shares. All of it may be used from any thread.
@@ -27,14 +29,14 @@ struct Context {
       : config(std::move(settings)), preparation("prepare", prepare_threads) {}
 
   bool ready() const {
-    return std::ranges::any_of(models,
-                               [](const ServedModel& model) { return model.fleet.ready(); });
+    return std::ranges::any_of(
+        models, [](const ServedModel& model) { return model.fleet.roster()->ready; });
   }
 
   std::vector<std::string_view> model_names() const {
     std::vector<std::string_view> names;
     names.reserve(models.size());
-    for (const ServedModel& model : models) names.emplace_back(model.name);
+    for (const ServedModel& model : models) names.emplace_back(model.settings.name);
     return names;
   }
 

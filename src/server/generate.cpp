@@ -12,23 +12,35 @@ namespace {
 
 using generation::FinishReason;
 
+net::Task<> await_progress(Legs& legs, RequestRecord& record) {
+  co_await legs.next();
+  if (!record.time_to_first_token && legs.handoff().output_begun()) {
+    record.time_to_first_token = Clock::now() - record.received;
+  }
+  record.usage.cached_tokens = legs.handoff().cached_tokens();
+}
+
+void take_output(engines::Output& output, chat::ReplyText& text, ReplySender& sender) {
+  const std::size_t shown_before = text.shown_token_count();
+  text.push(output.tokens, sender.text());
+  output.logprobs.resize(std::min(output.logprobs.size(), text.shown_token_count() - shown_before));
+  std::ranges::move(output.logprobs, std::back_inserter(sender.logprobs()));
+  output.tokens.clear();
+  output.logprobs.clear();
+}
+
 // Passes the workers' tokens to the client as text, up to the end or to a stop string.
-net::Task<Result<>> relay(Legs& legs, chat::ReplyText& text, ReplySender& sender,
-                          RequestRecord& record) {
+net::Task<Result<>> relay_tokens(Legs& legs, chat::ReplyText& text, ReplySender& sender,
+                                 RequestRecord& record) {
   engines::Handoff& handoff = legs.handoff();
   while (true) {
-    co_await legs.next();
-    if (!record.time_to_first_token && handoff.output_begun()) {
-      record.time_to_first_token = Clock::now() - record.received;
-    }
-    text.push(handoff.new_tokens(), sender.text());
-    handoff.new_tokens().clear();
+    co_await await_progress(legs, record);
+    take_output(handoff.output(), text, sender);
     record.usage.completion_tokens = text.token_count();
-    record.usage.cached_tokens = handoff.cached_tokens();
 
     const auto& ending = handoff.ending();
     const bool failed = ending && !*ending;
-    if (!failed && (ending || (text.stopped() && !handoff.waits_for_prefill_only()))) break;
+    if (!failed && (ending || text.stopped())) break;
     // Text that came along with a failure is sent before it.
     Result<> sent;
     if (handoff.output_begun()) sent = co_await sender.send_text();
@@ -38,6 +50,28 @@ net::Task<Result<>> relay(Legs& legs, chat::ReplyText& text, ReplySender& sender
   text.finish(sender.text());
   co_return co_await sender.send_end(text.stopped() ? FinishReason::stop : **handoff.ending(),
                                      record.usage);
+}
+
+// Passes the engine's own reply on.
+net::Task<Result<>> relay_passthrough(Legs& legs, bool stream, net::HttpExchange& http,
+                                      RequestRecord& record) {
+  engines::Handoff& handoff = legs.handoff();
+  while (true) {
+    co_await await_progress(legs, record);
+    record.usage = handoff.usage().value_or(record.usage);
+    std::vector<std::string> relayed = std::exchange(handoff.output().relayed, {});
+    // Copied, since it can come about while we write.
+    const std::optional<engines::Handoff::Ending> ending = handoff.ending();
+    const bool complete = ending && *ending;
+    if (!stream && complete) co_return co_await send_relayed_body(http, std::move(relayed.back()));
+
+    // What came with a failure is sent before it, unless it would look like a clean finish.
+    Result<> sent;
+    if (stream && (complete || (!relayed.empty() && !handoff.output_finished())))
+      sent = co_await send_relayed_events(http, std::move(relayed), complete);
+    if (ending && !complete) co_return std::unexpected(ending->error());
+    if (complete || !sent) co_return sent;
+  }
 }
 
 net::Task<Result<>> generate(Context& context, api::Endpoint endpoint, net::HttpExchange& http,
@@ -54,19 +88,29 @@ net::Task<Result<>> generate(Context& context, api::Endpoint endpoint, net::Http
       [&] { return prepare(context, endpoint, std::exchange(http.request().body, {})); });
   if (!prepared) co_return std::unexpected(prepared.error());
   const PreparedRequest& request = **prepared;
-  const api::RequestOptions& options = request.options;
-  record.model = request.model.name;
-  record.usage.prompt_tokens = request.blocks->tokens();
+  ServedModel& model = request.model;
+  record.note_request(model.settings.name, request.job);
 
-  auto assignment = co_await request.model.fleet.route(request.blocks, options.sampling.max_tokens);
+  auto assignment = co_await model.fleet.route(request.routing);
   if (!assignment) co_return std::unexpected(assignment.error());
   if (client_left) co_return fail(ErrorKind::cancelled, "the client closed the connection");
   record.note_route(*assignment);
 
-  legs.emplace(context.config.timeouts, *prepared, std::move(*assignment));
-  chat::ReplyText text(request.model.text.tokenizer(), options.text, options.sampling);
-  ReplySender sender(http, {endpoint, record.id, record.model, std::time(nullptr)}, options);
-  co_return co_await relay(*legs, text, sender, record);
+  const api::ReplyHeading heading{endpoint, record.id, request.model_name, std::time(nullptr)};
+  legs.emplace(context, *prepared, std::move(*assignment), heading.reply_id());
+  if (request.job.mode == engines::Mode::tokens) {
+    const api::RequestOptions& options = request.options;
+    chat::ReplyText text(model.text.tokenizer(), options.text, options.sampling);
+    ReplySender sender(http, heading, options, model.text.tokenizer());
+    co_return co_await relay_tokens(*legs, text, sender, record);
+  }
+
+  const Result<> outcome = co_await relay_passthrough(*legs, request.job.stream, http, record);
+  if (const auto& usage = legs->handoff().usage(); usage && request.rendered_twice) {
+    model.rendering.compare(record.model, request.has_tools, request.job.prompt_tokens,
+                            usage->prompt_tokens);
+  }
+  co_return outcome;
 }
 
 }  // namespace

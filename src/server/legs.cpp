@@ -1,49 +1,29 @@
 #include "legs.h"
 
-#include <array>
 #include <list>
 
-#include "baton/engines/sglang.h"
-#include "baton/net/http_call.h"
-#include "baton/net/sse.h"
-#include "baton/net/wakeup.h"
+#include "baton/base/log.h"
+
+#include "leg_call.h"
 
 namespace baton::server {
 namespace {
 
-using namespace std::chrono_literals;
 using engines::Handoff;
-namespace sglang = engines::sglang;
 
-constexpr auto kAbortInterval = 250ms;
-constexpr int kAbortAttempts = 8;
-// For what follows the last token at once on a healthy worker: the end of the response, and
-// prefill's report.
-constexpr auto kTrailerTimeout = 1s;
-constexpr std::size_t kMaxFrameBytes = 64 << 20;
+// The legs' reports follow the last token at once, on healthy workers.
+constexpr auto kReportTimeout = std::chrono::seconds(1);
 
-struct Leg {
-  Leg(Handoff::Leg leg_kind, fleet::Target leg_target, Duration connect_timeout)
-      : kind(leg_kind), target(std::move(leg_target)) {
-    call.emplace(address(), connect_timeout);
-  }
-
-  const net::Address& address() const { return target.worker->config.address; }
-
-  Handoff::Leg kind;
-  fleet::Target target;
-  std::string id = random_id();
-  std::optional<net::HttpCall> call;  // none once the response is over
-  bool finished = false;              // the worker has said that it is done
-  net::Wakeup closed;
-};
-
-engines::Rendezvous arrange_rendezvous(const fleet::Target& prefill) {
-  const engines::WorkerFacts& facts = prefill.worker->facts;
-  return {.prefill_host = prefill.worker->config.address.host,
-          .prefill_port = facts.bootstrap_port,
-          .prefill_rank = prefill.rank,
-          .room = sglang::choose_room(random_u64(), prefill.rank.value_or(0), facts.ranks)};
+engines::Trip plan_trip(const PreparedRequest& request, const fleet::Assignment& assignment,
+                        std::string reply_id) {
+  const fleet::Worker& first = *assignment.prefill.worker;
+  return {.reply_id = std::move(reply_id),
+          .reply_model = request.model_name,
+          .output_room = assignment.output_room,
+          .random = random_u64(),
+          .prefill_host = first.config.address.host,
+          .prefill = assignment.decode ? &first.facts : nullptr,
+          .prefill_rank = assignment.prefill.rank};
 }
 
 }  // namespace
@@ -51,31 +31,25 @@ engines::Rendezvous arrange_rendezvous(const fleet::Target& prefill) {
 // Shared with the tasks of the legs, which can outlive the client's request.
 class Legs::Driver : public std::enable_shared_from_this<Driver> {
  public:
-  Driver(const Timeouts& timeouts, std::shared_ptr<const PreparedRequest> request,
-         fleet::Assignment assignment)
+  Driver(Context& context, std::shared_ptr<const PreparedRequest> request,
+         fleet::Assignment assignment, std::string reply_id)
       : handoff(assignment.decode.has_value()),
-        timeouts_(timeouts),
+        context_(context),
         request_(std::move(request)),
-        assignment_(std::move(assignment)) {}
+        assignment_(std::move(assignment)),
+        trip_(plan_trip(*request_, assignment_, std::move(reply_id))) {}
 
-  // SGLang needs both legs at once: prefill does not start until decode has reserved pages.
   void start() {
-    if (assignment_.decode) {
-      rendezvous_ = arrange_rendezvous(assignment_.prefill);
-      legs_.emplace_back(Handoff::Leg::prefill, assignment_.prefill, timeouts_.connect);
-    }
-    legs_.emplace_back(Handoff::Leg::decode, assignment_.decode.value_or(assignment_.prefill),
-                       timeouts_.connect);
-    for (Leg& leg : legs_) net::EventLoop::current().spawn(run(shared_from_this(), leg));
+    start_leg(assignment_.prefill, std::nullopt);
+    const bool in_turn = assignment_.prefill.worker->config.adapter().legs_run_in_turn();
+    if (assignment_.decode && !in_turn) start_leg(*assignment_.decode, std::nullopt);
   }
 
   // Acts on whatever the hand-off was just told.
   void advance() {
     if (handoff.output_begun()) assignment_.prefill_load.release();
     if (handoff.ending() && !std::exchange(winding_down_, true)) {
-      for (Leg& leg : legs_) {
-        if (!leg.finished) net::EventLoop::current().spawn(abort(shared_from_this(), leg));
-      }
+      for (LegCall& leg : legs_) spawn_stop(leg);
     }
     changed.notify();
   }
@@ -84,100 +58,78 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
   net::Wakeup changed;
 
  private:
-  static net::Task<> run(std::shared_ptr<Driver> self, Leg& leg) {
-    const Result<> outcome = co_await self->exchange(leg);
+  void start_leg(const fleet::Target& target, std::optional<engines::Ticket> ticket) {
+    const fleet::Worker& worker = *target.worker;
+    engines::Leg leg{.job = request_->job,
+                     .trip = trip_,
+                     .worker = worker.facts,
+                     .role = worker.config.role,
+                     .id = random_id(),
+                     .rank = target.rank,
+                     .ticket = std::move(ticket),
+                     .signing_key = worker.config.keys.signing,
+                     .collect_only = winding_down_};
+    LegCall& call = legs_.emplace_back(worker, std::move(leg), context_.config.timeouts);
+    net::EventLoop::current().spawn(run(shared_from_this(), call));
+    if (winding_down_) spawn_stop(call);
+  }
+
+  static net::Task<> run(std::shared_ptr<Driver> self, LegCall& leg) {
+    const Result<> outcome =
+        co_await leg.run([&](engines::Frame frame) { self->on_frame(leg, std::move(frame)); });
     if (!outcome) self->report(leg, outcome.error());
-    // Reading on keeps the stream open for an abort, and lets its connection be used again.
-    const bool connected = outcome || (outcome.error().kind != ErrorKind::unreachable &&
-                                       outcome.error().kind != ErrorKind::cancelled);
-    if (connected) co_await leg.call->read_all(Clock::now() + kTrailerTimeout);
-    leg.call.reset();
-    leg.closed.notify();
-    (leg.kind == Handoff::Leg::prefill ? self->assignment_.prefill_load
-                                       : self->assignment_.decode_load)
-        .release();
+    co_await leg.close();
+    fleet::Assignment& assignment = self->assignment_;
+    (leg.role() == Role::prefill ? assignment.prefill_load : assignment.decode_load).release();
     self->advance();
   }
 
-  net::Task<Result<>> exchange(Leg& leg) {
-    generation::Sampling sampling = request_->options.sampling;
-    sampling.max_tokens = sampling.max_tokens.value_or(assignment_.output_room);
-    const std::string start = sglang::write_body_start(
-        {leg.id, sampling, request_->options.cache_salt, leg.target.rank, rendezvous_});
-    const std::array<std::string_view, 3> body{start, request_->ids_json, sglang::kBodyEnd};
+  void spawn_stop(LegCall& leg) { net::EventLoop::current().spawn(stop(shared_from_this(), leg)); }
 
-    const TimePoint deadline = Clock::now() + timeouts_.first_token;
-    const auto status = co_await leg.call->send("POST", sglang::kGeneratePath, body, deadline);
-    if (!status) co_return std::unexpected(status.error());
-    if (*status != 200) {
-      leg.finished = true;
-      const auto refusal = co_await leg.call->read_all(Clock::now() + kTrailerTimeout);
-      co_return std::unexpected(sglang::read_refusal(*status, refusal.value_or("")));
+  static net::Task<> stop(std::shared_ptr<Driver> /*self*/, LegCall& leg) { co_await leg.stop(); }
+
+  void on_frame(const LegCall& leg, engines::Frame frame) {
+    // A ticket is used even if the request is over, since only decode can free prefill's cache.
+    if (frame.ticket && !(winding_down_ && frame.ticket->json.empty())) {
+      if (frame.ticket->json.empty()) note_missing_handoff(leg.worker());
+      start_leg(*assignment_.decode, std::move(frame.ticket));
     }
-    co_return co_await read_frames(leg, deadline);
-  }
-
-  net::Task<Result<>> read_frames(Leg& leg, TimePoint deadline) {
-    net::SseReader events;
-    sglang::FrameReader frames(request_->blocks->tokens());
-    while (!leg.finished) {
-      if (const auto data = events.next()) {
-        const auto frame = frames.read(*data);
-        if (!frame) co_return std::unexpected(frame.error());
-        leg.finished = frame->finish.has_value();
-        handoff.on_frame(leg.kind, *frame);
-        advance();
-        deadline = Clock::now() + timeouts_.between_tokens;
-        continue;
-      }
-      if (events.pending_bytes() > kMaxFrameBytes)
-        co_return fail(ErrorKind::upstream, "a frame never ends");
-      const auto bytes = co_await leg.call->read_some(deadline);
-      if (!bytes) co_return std::unexpected(bytes.error());
-      if (bytes->empty())
-        co_return fail(ErrorKind::upstream, "the reply ended without a finish reason");
-      events.feed(*bytes);
-    }
-    co_return {};
-  }
-
-  void report(const Leg& leg, Error error) {
-    if (handoff.ending()) return;
-    const fleet::Worker& worker = *leg.target.worker;
-    const bool at_fault = error.kind != ErrorKind::invalid;
-    if (at_fault) request_->model.fleet.suspect(worker.id);
-    // The client is told the worker's role. Its address is for the log.
-    const std::string_view role =
-        worker.config.role == Role::both ? "model's" : to_string(worker.config.role);
-    error.message = fmt::format("the {} worker {}: {}", role,
-                                at_fault ? "failed" : "refused the request", error.message);
-    handoff.on_failure(leg.kind, std::move(error));
+    handoff.on_frame(leg.role(), std::move(frame));
     advance();
   }
 
-  // SGLang stops only on an abort that arrives while the stream is open, and drops one that
-  // overtakes its request. So the abort is repeated until the stream ends.
-  static net::Task<> abort(std::shared_ptr<Driver> self, Leg& leg) {
-    for (int attempt = 0; attempt < kAbortAttempts; ++attempt) {
-      net::HttpCall call(leg.address(), self->timeouts_.connect);
-      const auto answer = co_await call.fetch("POST", sglang::kAbortPath,
-                                              sglang::write_abort(leg.id), self->timeouts_.connect);
-      if (!answer || !leg.call || co_await leg.closed.wait_for(kAbortInterval)) break;
-    }
-    if (leg.call) leg.call->cancel();
+  void note_missing_handoff(const fleet::Worker& prefill) {
+    context_.metrics.count_missing_handoff(request_->model.settings.name);
+    log::warning(
+        "{}: prefill worker {} handed over no cache, so decode computes the prompt again; does it "
+        "have a KV connector?",
+        trip_.reply_id, prefill.config.url());
   }
 
-  const Timeouts& timeouts_;
+  void report(const LegCall& leg, Error error) {
+    if (handoff.ending()) return;
+    const bool at_fault = error.kind != ErrorKind::invalid;
+    if (at_fault) request_->model.fleet.suspect(leg.worker().id);
+    // The client is told the worker's role. Its address is for the log.
+    const std::string_view role = leg.role() == Role::both ? "model's" : to_string(leg.role());
+    error.message = fmt::format("the {} worker {}: {}", role,
+                                at_fault ? "failed" : "refused the request", error.message);
+    handoff.on_failure(leg.role(), std::move(error));
+    advance();
+  }
+
+  Context& context_;
   std::shared_ptr<const PreparedRequest> request_;
   fleet::Assignment assignment_;
-  std::optional<engines::Rendezvous> rendezvous_;
-  std::list<Leg> legs_;
+  engines::Trip trip_;
+  std::list<LegCall> legs_;
   bool winding_down_ = false;
 };
 
-Legs::Legs(const Timeouts& timeouts, std::shared_ptr<const PreparedRequest> request,
-           fleet::Assignment assignment)
-    : driver_(std::make_shared<Driver>(timeouts, std::move(request), std::move(assignment))) {
+Legs::Legs(Context& context, std::shared_ptr<const PreparedRequest> request,
+           fleet::Assignment assignment, std::string reply_id)
+    : driver_(std::make_shared<Driver>(context, std::move(request), std::move(assignment),
+                                       std::move(reply_id))) {
   driver_->start();
 }
 
@@ -187,12 +139,11 @@ Legs::~Legs() {
 
 net::Task<> Legs::next() {
   Handoff& handoff = driver_->handoff;
-  while (handoff.new_tokens().empty() && !handoff.ending()) {
-    if (!handoff.waits_for_prefill_only()) {
+  while (!handoff.ending() && (handoff.output().empty() || handoff.waits_for_reports())) {
+    if (!handoff.waits_for_reports()) {
       co_await driver_->changed.wait();
-    } else if (!co_await driver_->changed.wait_for(kTrailerTimeout)) {
-      handoff.on_failure(Handoff::Leg::prefill,
-                         {ErrorKind::timeout, "the prefill worker is silent"});
+    } else if (!co_await driver_->changed.wait_for(kReportTimeout)) {
+      handoff.give_up_on_reports();
       driver_->advance();
     }
   }

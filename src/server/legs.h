@@ -7,17 +7,18 @@
 namespace baton::server {
 
 // Runs a routed request on its workers, and tells an engines::Handoff what they do. When that is
-// over, or this object goes, the legs that still run are aborted in the background. Each leg holds
+// over, or this object goes, the legs that still run are ended in the background. Each leg holds
 // its booked load until its worker has let go.
 class Legs {
  public:
-  Legs(const Timeouts& timeouts, std::shared_ptr<const PreparedRequest> request,
-       fleet::Assignment assignment);
+  Legs(Context& context, std::shared_ptr<const PreparedRequest> request,
+       fleet::Assignment assignment, std::string reply_id);
   Legs(const Legs&) = delete;
   Legs& operator=(const Legs&) = delete;
   ~Legs();
 
-  // Waits until the hand-off has new tokens or an ending.
+  // Waits until the hand-off has output to pass on, or an ending. The end of the output is held
+  // back until the ending is known.
   net::Task<> next();
   engines::Handoff& handoff();
   void cancel();

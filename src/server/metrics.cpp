@@ -55,6 +55,11 @@ struct Metrics::Families {
   Registry registry;
   Counters& requests =
       counters(registry, "baton_requests_total", "Requests that have ended, by outcome.");
+  Counters& passthrough = counters(registry, "baton_passthrough_requests_total",
+                                   "Requests that went to an engine's own OpenAI route.");
+  Counters& missing_handoffs =
+      counters(registry, "baton_missing_handoffs_total",
+               "Prompts that decode computed again, since prefill handed nothing over.");
   Counters& prompt_tokens = counters(registry, "baton_prompt_tokens_total",
                                      "Prompt tokens of requests that gave output.");
   Counters& cached_tokens = counters(registry, "baton_cached_tokens_total",
@@ -78,6 +83,8 @@ void Metrics::count(const RequestRecord& record) {
   const std::string model(record.model);
   const std::string outcome(record.outcome ? "ok" : to_string(record.outcome.error().kind));
   families_->requests.Add({{"model", model}, {"outcome", outcome}}).Increment();
+  if (record.prefill && !record.passthrough_cause.empty())
+    families_->passthrough.Add({{"model", model}}).Increment();
   if (!record.time_to_first_token) return;
 
   const Labels labels{{"model", model}};
@@ -92,6 +99,10 @@ void Metrics::count(const RequestRecord& record) {
   static const prometheus::Histogram::BucketBoundaries buckets{0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1,
                                                                2.5,  5,     10,   30,  60,   300};
   families_->first_token.Add(labels, buckets).Observe(to_seconds(*record.time_to_first_token));
+}
+
+void Metrics::count_missing_handoff(const std::string& model) {
+  families_->missing_handoffs.Add({{"model", model}}).Increment();
 }
 
 std::string Metrics::render(std::span<const ModelStatus> statuses) const {

@@ -36,6 +36,7 @@ class Metrics {
   ~Metrics();
 
   void count(const RequestRecord& record);
+  void count_missing_handoff(const std::string& model);
   std::string render(std::span<const ModelStatus> statuses) const;
 
  private:

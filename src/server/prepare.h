@@ -9,14 +9,25 @@ namespace baton::server {
 // A request after all the work that grows with its prompt.
 struct PreparedRequest {
   ServedModel& model;
+  std::string model_name;  // as the client gave it, which may be an adapter's
   api::RequestOptions options;
-  std::shared_ptr<const routing::PromptBlocks> blocks;
-  std::string ids_json;  // written once, for both legs
+  engines::Job job;
+  routing::Request routing;
+
+  bool has_tools = false;
+  // We rendered it, and in passthrough the engine renders it again.
+  bool rendered_twice = false;
+};
+
+struct NamedModel {
+  ServedModel& model;
+  std::string adapter;
 };
 
 // These two throw a Failure. The fields last until this thread parses another body.
 JsonFields parse_body(std::string_view body);
-ServedModel& find_model(Context& context, std::string_view name);
+// `name` is a model's, an adapter's, or "model:adapter".
+NamedModel find_model(Context& context, std::string_view name);
 
 // Parses, renders, tokenizes and hashes. It runs in the preparation pool, never on an I/O thread.
 Result<std::shared_ptr<const PreparedRequest>> prepare(Context& context, api::Endpoint endpoint,

@@ -12,29 +12,48 @@ Result<> blame_client(const Result<>& sent) {
 }  // namespace
 
 ReplySender::ReplySender(net::HttpExchange& http, const api::ReplyHeading& heading,
-                         const api::RequestOptions& options)
+                         const api::RequestOptions& options, const tokenizer::Tokenizer& tokenizer)
     : http_(http), heading_(heading) {
   if (options.stream) writer_.emplace(heading, options.include_usage);
+  if (options.sampling.logprobs) logprob_writer_.emplace(heading.endpoint, tokenizer);
+}
+
+void ReplySender::write_piece() {
+  events_.clear();
+  writer_->write_piece(events_,
+                       {text_, logprobs_.empty() ? "" : logprob_writer_->write(logprobs_)});
+  text_.clear();
+  logprobs_.clear();
 }
 
 net::Task<Result<>> ReplySender::send_text() {
   if (!writer_) co_return {};
-  events_.clear();
-  writer_->write_text(events_, text_);
-  text_.clear();
+  write_piece();
   co_return blame_client(co_await http_.send_events(events_, false));
 }
 
 net::Task<Result<>> ReplySender::send_end(generation::FinishReason finish,
                                           generation::Usage usage) {
   if (!writer_) {
+    const std::string logprobs = logprob_writer_ ? logprob_writer_->write(logprobs_) : "";
     co_return blame_client(co_await http_.respond(
-        200, net::kJsonType, api::write_reply(heading_, text_, finish, usage)));
+        200, net::kJsonType, api::write_reply(heading_, {text_, logprobs}, finish, usage)));
   }
-  events_.clear();
-  writer_->write_text(events_, text_);
+  write_piece();
   writer_->write_end(events_, finish, usage);
   co_return blame_client(co_await http_.send_events(events_, true));
+}
+
+net::Task<Result<>> send_relayed_events(net::HttpExchange& http, std::vector<std::string> events,
+                                        bool last) {
+  if (last) events.emplace_back("[DONE]");
+  std::string text;
+  for (const std::string& event : events) text.append("data: ").append(event).append("\n\n");
+  co_return blame_client(co_await http.send_events(text, last));
+}
+
+net::Task<Result<>> send_relayed_body(net::HttpExchange& http, std::string body) {
+  co_return blame_client(co_await http.respond(200, net::kJsonType, std::move(body)));
 }
 
 net::Task<> send_error(net::HttpExchange& http, Error error) {

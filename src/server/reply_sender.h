@@ -1,5 +1,6 @@
 #pragma once
 
+#include "baton/api/logprob_writer.h"
 #include "baton/api/openai_reply.h"
 #include "baton/net/http_exchange.h"
 
@@ -10,21 +11,31 @@ namespace baton::server {
 class ReplySender {
  public:
   ReplySender(net::HttpExchange& http, const api::ReplyHeading& heading,
-              const api::RequestOptions& options);
+              const api::RequestOptions& options, const tokenizer::Tokenizer& tokenizer);
 
-  // New text is appended here.
+  // What is new is appended to these.
   std::string& text() { return text_; }
+  std::vector<generation::TokenLogprobs>& logprobs() { return logprobs_; }
 
   net::Task<Result<>> send_text();
   net::Task<Result<>> send_end(generation::FinishReason finish, generation::Usage usage);
 
  private:
+  void write_piece();
+
   net::HttpExchange& http_;
   api::ReplyHeading heading_;
-  std::optional<api::EventWriter> writer_;  // only when streaming
+  std::optional<api::EventWriter> writer_;            // only when streaming
+  std::optional<api::LogprobWriter> logprob_writer_;  // only when they were asked for
   std::string text_;
+  std::vector<generation::TokenLogprobs> logprobs_;
   std::string events_;
 };
+
+// For passthrough. `last` ends the stream.
+net::Task<Result<>> send_relayed_events(net::HttpExchange& http, std::vector<std::string> events,
+                                        bool last);
+net::Task<Result<>> send_relayed_body(net::HttpExchange& http, std::string body);
 
 // As a response, or as the last event of a stream that has begun.
 net::Task<> send_error(net::HttpExchange& http, Error error);

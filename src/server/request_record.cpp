@@ -26,6 +26,12 @@ RequestRecord::RequestRecord(const net::HttpMessage& request) {
   id = is_plain_id(given) ? std::string(given) : random_id();
 }
 
+void RequestRecord::note_request(std::string_view model_name, const engines::Job& job) {
+  model = model_name;
+  usage.prompt_tokens = job.prompt_tokens;
+  passthrough_cause = job.passthrough_cause;
+}
+
 void RequestRecord::note_route(const fleet::Assignment& assignment) {
   prefill = assignment.prefill;
   decode = assignment.decode;
@@ -35,6 +41,7 @@ void RequestRecord::note_route(const fleet::Assignment& assignment) {
 std::string RequestRecord::describe() const {
   std::string line = fmt::format("request {}", id);
   if (!model.empty()) line += fmt::format(" model={} prompt={}", model, usage.prompt_tokens);
+  if (!passthrough_cause.empty()) line += fmt::format(" passthrough={}", passthrough_cause);
   if (prefill) line += describe_target(*prefill);
   if (decode) line += describe_target(*decode);
   if (time_to_first_token) {

@@ -55,6 +55,11 @@ std::string_view Tokenizer::spelling(TokenId id) const {
   return encoders_->pipeline().vocabulary.tokens()[id];
 }
 
+std::string_view Tokenizer::bytes(TokenId id) const {
+  const Decoder& decoder = encoders_->pipeline().decoder;
+  return id >= 0 && std::cmp_less(id, decoder.texts.size()) ? decoder.texts[id] : "";
+}
+
 bool Tokenizer::is_special(TokenId id) const {
   return id >= 0 && std::cmp_less(id, size()) && encoders_->pipeline().special[id];
 }

@@ -14,7 +14,7 @@ class Leg(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self):
-        self.reply(200, self.server.info if self.path == "/server_info" else {})
+        self.reply(200, {"/server_info": self.server.info}.get(self.path, self.server.models))
 
     def do_POST(self):
         self.body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -23,12 +23,14 @@ class Leg(BaseHTTPRequestHandler):
             leg = self.server.running.get(self.body["rid"])
             if leg and not select.select([leg.connection], [], [], 0)[0]:
                 self.server.aborted.append(self.body["rid"])
+                self.server.heads.append((self.path, self.headers))
                 leg.abort.set()
             return self.reply(200, {})
 
         self.abort = threading.Event()
         self.sent = 0
         self.server.requests.append(self.body)
+        self.server.heads.append((self.path, self.headers))
         self.server.client_ports.append(self.client_address[1])
         with contextlib.suppress(ConnectionError):
             self.server.script(self)
@@ -93,7 +95,7 @@ class MockWorker(ThreadingHTTPServer):
     def __init__(self, role, script, **info):
         super().__init__(("127.0.0.1", 0), Leg)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.role = role
+        self.role, self.engine, self.settings = role, "sglang", {}
         self.script = script
         self.info = {
             "disaggregation_mode": "null" if role == "both" else role,
@@ -101,6 +103,8 @@ class MockWorker(ThreadingHTTPServer):
             "max_req_input_len": 4090,
             **info,
         }
+        self.models = {"data": [{"id": "served"}]}
+        self.heads = []
         self.requests, self.client_ports, self.aborted, self.running = [], [], [], {}
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 

@@ -100,12 +100,12 @@ def test_missed_events_with_no_replay_drop_that_ranks_index(fleet, mock):
     with zmq.Context() as context, context.socket(zmq.XPUB) as publisher:
         publisher.rcvtimeo = 20_000
         port = publisher.bind_to_random_port("tcp://127.0.0.1")
-        events = {"endpoint_port_base": port, "block_size": 2}
+        events = {"endpoint_port_base": port, "block_size": 16}
         router = fleet.router(mock("both", says([1]), kv_events=events))
         publisher.recv()  # the subscription
 
         def store(sequence, handles):
-            stored = ["BlockStored", handles, None, [sequence] * 2 * len(handles), 2]
+            stored = ["BlockStored", handles, None, [sequence] * 16 * len(handles), 16]
             payload = msgpack.packb([0.0, [stored], 0])
             publisher.send_multipart([b"", sequence.to_bytes(8, "big"), payload])
 

@@ -6,65 +6,83 @@ namespace baton::engines {
 namespace {
 
 using generation::FinishReason;
-using Leg = Handoff::Leg;
 
-Frame prefill_done() {
-  return {{7}, 32, FinishReason::length};
+Frame says(std::vector<TokenId> tokens, std::size_t cached = 0) {
+  return {.output = {std::move(tokens)}, .cached_tokens = cached};
+}
+
+Frame ends(std::vector<TokenId> tokens, std::size_t cached = 0) {
+  Frame frame = says(std::move(tokens), cached);
+  frame.finish = FinishReason::stop;
+  frame.last = true;
+  return frame;
 }
 
 TEST(Handoff, OutputComesFromDecodeAndTheCacheHitFromPrefill) {
   Handoff handoff(true);
-  handoff.on_frame(Leg::decode, {{7, 8}, 2000, FinishReason::stop});
-  EXPECT_TRUE(handoff.waits_for_prefill_only());
-  handoff.on_frame(Leg::prefill, prefill_done());
-  EXPECT_EQ(handoff.new_tokens(), (std::vector<TokenId>{7, 8}));
+  handoff.on_frame(Role::decode, ends({7, 8}, 2000));
+  EXPECT_TRUE(handoff.waits_for_reports());
+  handoff.on_frame(Role::prefill, ends({7}, 32));
+  EXPECT_EQ(handoff.output().tokens, (std::vector<TokenId>{7, 8}));
   EXPECT_EQ(handoff.cached_tokens(), 32U);
   EXPECT_EQ(handoff.ending()->value(), FinishReason::stop);
 }
 
-TEST(Handoff, OneLegIsEnoughOnABothWorker) {
+TEST(Handoff, WaitsForACacheHitThatFollowsTheLastToken) {
   Handoff handoff(false);
-  handoff.on_frame(Leg::decode, {{7}, 16, FinishReason::length});
+  handoff.on_frame(Role::both, {.output = {{7}}, .finish = FinishReason::length});
+  EXPECT_TRUE(handoff.waits_for_reports());
+  handoff.on_frame(Role::both, {.cached_tokens = 16});
+  handoff.on_failure(Role::both, {ErrorKind::unreachable, "closed"});
   EXPECT_EQ(handoff.ending()->value(), FinishReason::length);
   EXPECT_EQ(handoff.cached_tokens(), 16U);
 }
 
+TEST(Handoff, AReplyCanEndOnPrefill) {
+  Handoff handoff(true);
+  Frame frame = ends({7});
+  frame.ends_on_prefill = true;
+  handoff.on_frame(Role::prefill, frame);
+  EXPECT_EQ(handoff.output().tokens, std::vector<TokenId>{7});
+  EXPECT_TRUE(handoff.ending()->has_value());
+}
+
 TEST(Handoff, TheFirstFailureOfEitherLegIsTheCause) {
-  for (const Leg first : {Leg::prefill, Leg::decode}) {
+  for (const Role first : {Role::prefill, Role::decode}) {
     Handoff handoff(true);
     handoff.on_failure(first, {ErrorKind::unreachable, "the cause"});
-    handoff.on_failure(first == Leg::prefill ? Leg::decode : Leg::prefill,
+    handoff.on_failure(first == Role::prefill ? Role::decode : Role::prefill,
                        {ErrorKind::upstream, "aborted"});
-    handoff.on_frame(Leg::decode, {{7}, 0, FinishReason::stop});
+    handoff.on_frame(Role::decode, ends({7}));
     EXPECT_EQ(handoff.ending()->error().message, "the cause");
-    EXPECT_TRUE(handoff.new_tokens().empty());
+    EXPECT_TRUE(handoff.output().empty());
   }
 }
 
 TEST(Handoff, LosingPrefillAfterTheTransferDoesNoHarm) {
   Handoff handoff(true);
-  handoff.on_frame(Leg::decode, {{7}, 16});
-  handoff.on_failure(Leg::prefill, {ErrorKind::unreachable, "closed"});
+  handoff.on_frame(Role::decode, says({7}));
+  handoff.on_failure(Role::prefill, {ErrorKind::unreachable, "closed"});
   EXPECT_FALSE(handoff.ending());
-  handoff.on_frame(Leg::decode, {{8}, 16, FinishReason::stop});
+  handoff.on_frame(Role::decode, ends({8}));
   EXPECT_TRUE(handoff.ending()->has_value());
 }
 
 TEST(Handoff, AnErrorThatPrefillReportsIsNeverACleanFinish) {
   Handoff handoff(true);
-  handoff.on_frame(Leg::decode, {{7}, 0, FinishReason::stop});
-  handoff.on_failure(Leg::prefill, {ErrorKind::upstream, "Prefill transfer failed"});
+  handoff.on_frame(Role::decode, ends({7}));
+  handoff.on_failure(Role::prefill, {ErrorKind::upstream, "Prefill transfer failed"});
   EXPECT_FALSE(handoff.ending()->has_value());
 }
 
 TEST(Handoff, CancellingEndsItUnlessItHasEnded) {
   Handoff running(true);
-  running.on_frame(Leg::prefill, prefill_done());
+  running.on_frame(Role::prefill, ends({7}));
   running.cancel();
   EXPECT_EQ(running.ending()->error().kind, ErrorKind::cancelled);
 
   Handoff finished(false);
-  finished.on_frame(Leg::decode, {{7}, 0, FinishReason::stop});
+  finished.on_frame(Role::both, ends({7}));
   finished.cancel();
   EXPECT_TRUE(finished.ending()->has_value());
 }

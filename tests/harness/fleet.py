@@ -80,6 +80,8 @@ class Process:
 class Backend(Protocol):
     url: str
     role: str
+    engine: str
+    settings: dict[str, Any]  # further keys for its entry in the config
 
 
 class Worker(Process):
@@ -87,6 +89,8 @@ class Worker(Process):
         super().__init__([BUILD / "baton-worker", "--role", role, *flags], log_path)
         self.role = role
         self.url = ""
+        self.engine = "sglang"
+        self.settings: dict[str, Any] = {}
 
     def loads(self) -> list[Any]:
         """One entry a rank."""
@@ -163,7 +167,7 @@ class Fleet:
         **settings: Any,
     ) -> Router:
         """`model` and `settings` are further keys for the model and for the top level."""
-        entries = [{"url": w.url, "engine": "sglang", "role": w.role} for w in workers]
+        entries = [{"url": w.url, "engine": w.engine, "role": w.role} | w.settings for w in workers]
         model = {"name": "m", "path": str(self.model), "workers": entries} | (model or {})
         config = {"listen": "127.0.0.1:0", "admin_listen": "127.0.0.1:0", "models": [model]}
         path = self.next_path("baton.yaml")

@@ -16,7 +16,8 @@ class Call:
         parts = urlsplit(url)
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         self._connection = http.client.HTTPConnection(parts.netloc, timeout=TIMEOUT_S)
-        self._connection.request("GET" if data is None else "POST", parts.path, data, headers or {})
+        headers = {"Content-Type": "application/json"} | (headers or {})
+        self._connection.request("GET" if data is None else "POST", parts.path, data, headers)
         self._response: http.client.HTTPResponse | None = None
 
     def __enter__(self) -> Self:

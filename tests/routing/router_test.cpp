@@ -28,14 +28,14 @@ std::vector<TokenId> operator+(std::vector<TokenId> a, const std::vector<TokenId
 
 class Routing : public testing::Test {
  protected:
-  explicit Routing(Policy policy = Policy::predictive) : router(policy, 3) {
+  explicit Routing(Policy policy = Policy::predictive) : router({policy}, 3) {
     router.set_up(kPrefill, spec(Role::prefill, 4));
     router.set_up(kDecode, spec(Role::decode, 1));
   }
 
   Result<Decision> route(const std::vector<TokenId>& tokens, std::string_view salt = "",
                          std::optional<std::size_t> output_tokens = {}) {
-    return router.route(blocks_of(tokens, salt), output_tokens, now);
+    return router.route({blocks_of(tokens, salt), output_tokens}, now);
   }
 
   // Routes a request, lets it finish, and lets its rank cache it.
@@ -152,9 +152,9 @@ TEST_F(Routing, OverflowIsRefusedWithTheCounts) {
 
 TEST_F(Routing, NeedsAPairThatAgreesOrABothWorker) {
   WorkerSpec other_layout = spec(Role::decode, 1);
-  other_layout.layout = "other";
+  other_layout.layout.kv_type = "other";
   router.set_up(kDecode, other_layout);
-  EXPECT_FALSE(router.ready());
+  EXPECT_FALSE(has_path(router.specs(), {}, Liveness::up_only));
   router.set_down(kPrefill);
   EXPECT_EQ(route(count_from(0, 5)).error().message, "no prefill worker is up");
 
@@ -162,6 +162,65 @@ TEST_F(Routing, NeedsAPairThatAgreesOrABothWorker) {
   const auto decision = route(count_from(0, 5));
   EXPECT_FALSE(decision->decode);
   EXPECT_EQ(router.status(kSpare)[0].load, (Load{1, 5, 5}));
+}
+
+TEST(Pairing, NeedsOneEngineOneKvTypeAndPagesThatTheTransferCanFill) {
+  const CacheLayout small{"vllm", "auto", 16, true};
+  EXPECT_EQ(mismatch(small, {"sglang", "auto", 16}), "engine");
+  EXPECT_EQ(mismatch(small, {"vllm", "fp8", 16}), "KV type");
+  EXPECT_EQ(mismatch(small, {"vllm", "auto", 64}), "page size");
+  EXPECT_EQ(mismatch(small, {"vllm", "auto", 64, true}), std::nullopt);
+  EXPECT_EQ(mismatch({"vllm", "auto", 64, true}, small), "page size");
+}
+
+TEST_F(Routing, OnlyAllowedWorkersAreChosen) {
+  router.set_up(kSpare, spec(Role::decode, 1));
+  const routing::Request request{blocks_of(count_from(0, 5)), {}, {true, false, true}};
+  for (int i = 0; i < 3; ++i) EXPECT_EQ(router.route(request, now)->decode->worker, kSpare);
+  router.set_down(kSpare);
+  EXPECT_EQ(router.route(request, now).error().kind, ErrorKind::unavailable);
+}
+
+TEST_F(Routing, AWorkerThatPicksItsOwnRankCountsAsItsBestAndIsGivenNone) {
+  WorkerSpec unpinnable = spec(Role::prefill, 1);
+  unpinnable.pinnable = false;
+  router.set_up(kSpare, unpinnable);
+  router.apply(kSpare, 0, std::vector<KvEvent>{stored(count_from(0, 2 * kBlock))});
+  router.apply(kSpare, 5, std::vector<KvEvent>{stored(count_from(0, 4 * kBlock))});
+  const auto decision = route(count_from(0, 100));
+  EXPECT_EQ(decision->prefill.worker, kSpare);
+  EXPECT_EQ(decision->prefill.rank, std::nullopt);
+  EXPECT_EQ(decision->predicted_hit, 4 * kBlock);
+}
+
+TEST_F(Routing, AShortLastBlockCountsItsRealLength) {
+  BlocksStored event = stored(count_from(0, kBlock));
+  event.blocks.push_back({1, content_hash(count_from(kBlock, 5))});
+  router.apply(kPrefill, 0, std::vector<KvEvent>{event});
+  EXPECT_EQ(route(count_from(0, kBlock + 6))->predicted_hit, kBlock + 5);
+  EXPECT_EQ(route(count_from(0, kBlock + 9))->predicted_hit, kBlock);
+}
+
+TEST_F(Routing, EventsThatHideTheSaltGiveNoHitAcrossSalts) {
+  WorkerSpec blind = spec(Role::prefill, 1);
+  blind.events_show_salt = false;
+  router.set_up(kPrefill, blind);
+  const auto cache = [&](const std::vector<TokenId>& tokens) {
+    BlocksStored event = stored(tokens);
+    event.salt.reset();
+    router.apply(kPrefill, 0, std::vector<KvEvent>{event});
+    now += 10s;
+  };
+  const std::vector<TokenId> one_salt = count_from(0, 40);
+  ASSERT_TRUE(route(one_salt, "a"));
+  cache(one_salt);
+  EXPECT_EQ(route(one_salt, "a")->predicted_hit, 2 * kBlock);
+  EXPECT_EQ(route(one_salt, "")->predicted_hit, 0U);
+
+  const std::vector<TokenId> two_salts = count_from(100, 40);
+  ASSERT_TRUE(route(two_salts, "a") && route(two_salts, "b"));
+  cache(two_salts);
+  for (const char* salt : {"a", "b", ""}) EXPECT_EQ(route(two_salts, salt)->predicted_hit, 0U);
 }
 
 class EveryPolicy : public Routing, public testing::WithParamInterface<Policy> {
@@ -174,6 +233,19 @@ TEST_P(EveryPolicy, SpreadsColdRequestsEvenly) {
   for (TokenId i = 0; i < 40; ++i) serve(count_from(i * 1000, 100));
   for (TokenId i = 40; i < 80; ++i) running.push_back(*route(count_from(i * 1000, 100)));
   for (const RankStatus& rank : router.status(kPrefill)) EXPECT_EQ(rank.routed, 20U);
+}
+
+TEST_P(EveryPolicy, ABothWorkerThatHoldsNearlyAllServesAloneUntilItIsBusy) {
+  router.set_up(kSpare, spec(Role::both, 1));
+  const std::vector<KvEvent> cached{stored(count_from(0, 1600))};
+  router.apply(kSpare, 0, cached);
+  router.apply(kPrefill, 0, cached);
+  std::vector<Decision> running;
+  for (int i = 0; i < 8; ++i) {
+    running.push_back(*route(count_from(0, 1610)));
+    EXPECT_FALSE(running.back().decode);
+  }
+  EXPECT_TRUE(route(count_from(0, 1610))->decode);
 }
 
 INSTANTIATE_TEST_SUITE_P(Routing, EveryPolicy,

@@ -37,7 +37,7 @@ TEST_F(ConfigFile, TheMinimalFileGetsTheDefaults) {
   const Config config = *load(kMinimal);
   EXPECT_EQ(config.listen.to_string(), "127.0.0.1:8000");
   EXPECT_EQ(config.admin_listen.to_string(), "127.0.0.1:8001");
-  EXPECT_EQ(config.models.at(0).fleet.policy, routing::Policy::predictive);
+  EXPECT_EQ(config.models.at(0).fleet.routing.policy, routing::Policy::predictive);
   EXPECT_EQ(config.models.at(0).fleet.workers.at(1).url(), "http://b:2");
 }
 
@@ -66,7 +66,7 @@ timeouts: {between_tokens: 2s}
   EXPECT_EQ(config.http.max_body_bytes, 1U << 20);
   EXPECT_EQ(config.timeouts.between_tokens, 2s);
   EXPECT_EQ(config.models.at(0).source.revision, "v1");
-  EXPECT_EQ(config.models.at(0).fleet.policy, routing::Policy::least_load);
+  EXPECT_EQ(config.models.at(0).fleet.routing.policy, routing::Policy::least_load);
 }
 
 TEST_F(ConfigFile, AFolderIsRelativeToTheFile) {
@@ -78,7 +78,7 @@ TEST_F(ConfigFile, AnErrorNamesFileLineAndWhatIsAllowed) {
   EXPECT_EQ(
       error_with("path:", "pth:"),
       "baton.yaml:3: models[0]: unknown key 'pth'; allowed: name, path, revision, prompt_format, "
-      "chat_template, allow_control_tokens, tokenizer_cache, routing, workers");
+      "chat_template, allow_control_tokens, tokenizer_cache, mode, routing, workers");
   EXPECT_EQ(error_with("role: decode", "role: decoder"),
             "baton.yaml:6: models[0].workers[1].role: expected one of prefill, decode, both, found "
             "'decoder'");

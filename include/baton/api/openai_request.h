@@ -16,17 +16,27 @@ struct RequestOptions {
   generation::Sampling sampling;  // with the model's defaults and its end tokens
   chat::TextOptions text;
   std::string cache_salt;
+  std::int64_t priority = 0;
+  std::size_t choices = 1;
   bool stream = false;
   bool include_usage = false;
 };
 
-// A field that would change the result and that we cannot honour is refused. Unknown ones are
-// ignored.
+struct Prompt {
+  std::vector<TokenId> ids;
+  // The first part that is not text, if there is one. The ids then leave all such parts out.
+  std::string media_field;
+  bool opens_reasoning = false;  // the output does not begin with the answer
+};
+
+// Reads the fields that tokens mode carries, and ignores the rest.
 RequestOptions read_options(Endpoint endpoint, const JsonFields& body, const chat::Model& model);
 // Renders and tokenizes.
+Prompt read_prompt(Endpoint endpoint, const JsonFields& body, const chat::Model& model);
+
+// These two refuse a part that is not text.
 std::vector<TokenId> read_prompt_ids(Endpoint endpoint, const JsonFields& body,
                                      const chat::Model& model);
-
 chat::Conversation read_conversation(const JsonFields& body);
 std::string_view read_cache_salt(const JsonFields& body);
 

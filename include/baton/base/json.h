@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -36,6 +37,9 @@ class Json {
   Json operator[](std::string_view key) const;
   std::vector<Json> items() const;
   std::vector<Member> members() const;  // in the document's order
+
+  // As compact JSON. A missing value gives null.
+  std::string text() const;
 
  private:
   friend struct JsonAccess;

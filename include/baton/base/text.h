@@ -24,6 +24,9 @@ bool is_utf8(std::string_view text);
 // Editors on Windows begin a UTF-8 file with one.
 std::string_view without_byte_order_mark(std::string_view text);
 
+// Without the white space at either end.
+std::string_view trimmed(std::string_view text);
+
 // The enumerator called `name`, which is one of `names`. Those are in the enum's order.
 template <class Enum>
 Enum from_name(std::span<const std::string_view> names, std::string_view name) {

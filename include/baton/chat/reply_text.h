@@ -31,6 +31,8 @@ class ReplyText {
   bool stopped() const { return stopped_; }
   // Up to and including the token that stopped it.
   std::size_t token_count() const { return token_count_; }
+  // Less a stop token, which the client never sees.
+  std::size_t shown_token_count() const { return token_count_ - (met_stop_token_ ? 1 : 0); }
 
  private:
   void release_safe_text(std::string& out);
@@ -41,6 +43,7 @@ class ReplyText {
   std::string held_;
   std::size_t token_count_ = 0;
   bool stopped_ = false;
+  bool met_stop_token_ = false;
 };
 
 }  // namespace baton::chat

@@ -1,37 +1,94 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "baton/engines/job.h"
 #include "baton/generation/outcome.h"
-#include "baton/generation/sampling.h"
 
 // A leg is one worker's part in a request: prefill, decode, or all of it on a `both` worker.
 namespace baton::engines {
 
-// How the two legs of a request find each other.
-struct Rendezvous {
+// What both legs of a request are told alike.
+struct Trip {
+  std::string reply_id;  // for a passthrough reply, as is the next
+  std::string reply_model;
+  std::size_t output_room = 0;  // tokens left in the context after the prompt
+  std::uint64_t random = 0;     // names the transfer, and seeds a request that needs a seed
+
   std::string prefill_host;
-  std::uint16_t prefill_port = 0;
+  const WorkerFacts* prefill = nullptr;  // null on a `both` worker
   std::optional<std::size_t> prefill_rank;
-  std::uint64_t room = 0;
 };
 
-struct LegRequest {
+// What prefill answers where the legs run in turn.
+struct Ticket {
+  std::string json;  // for decode to fetch the cache with; empty if prefill kept none
+  std::size_t cached_tokens = 0;
+};
+
+struct Leg {
+  const Job& job;
+  const Trip& trip;
+  const WorkerFacts& worker;
+  Role role = Role::both;
   std::string id;
-  const generation::Sampling& sampling;
-  std::string_view cache_salt;
   std::optional<std::size_t> rank;
-  const std::optional<Rendezvous>& rendezvous;
+  std::optional<Ticket> ticket;
+  std::string_view signing_key;  // TensorRT-LLM's internal_request_auth_key
+  bool collect_only = false;     // nobody wants the output: it only frees prefill's cache
+};
+
+// A POST to a worker.
+struct Call {
+  std::string_view path;
+  std::vector<std::pair<std::string_view, std::string>> headers;
+  bool streams = true;
+  std::string fields;  // JSON members; with `ends_in_ids`, the last still lacks its value
+  bool ends_in_ids = false;
+
+  // In parts, so that both legs share one copy of the prompt.
+  std::array<std::string_view, 5> body(const Job& job) const {
+    return {"{", job.client_fields, fields, ends_in_ids ? std::string_view(job.ids_json) : "", "}"};
+  }
+};
+
+// A piece of a reply.
+struct Output {
+  std::vector<TokenId> tokens;
+  std::vector<generation::TokenLogprobs> logprobs;  // one for each token, if they were asked for
+  std::vector<std::string> relayed;  // in passthrough: events, or the whole body, for the client
+
+  bool empty() const { return tokens.empty() && relayed.empty(); }
 };
 
 // One step of a worker's reply.
 struct Frame {
-  std::vector<TokenId> new_tokens;
-  std::size_t cached_tokens = 0;
-  std::optional<generation::FinishReason> finish;
+  Output output;
+  std::optional<std::size_t> cached_tokens;
+  std::optional<generation::Usage> usage;          // in passthrough
+  std::optional<generation::FinishReason> finish;  // the output is whole
+  bool last = false;                               // the worker has nothing more to say
+
+  std::optional<Ticket> ticket;
+  bool ends_on_prefill = false;  // prefill's output is the reply, and there is no decode leg
 };
+
+// Stands for the end of a reply, be it this event or the end of the body.
+inline constexpr std::string_view kEndOfReply = "[DONE]";
+
+// Reads one leg's reply: each event of a stream or else the whole body, and then kEndOfReply, up to
+// the frame that is the last. A reply that is aborted or breaks off gives an error.
+class ReplyReader {
+ public:
+  virtual ~ReplyReader() = default;
+  virtual Result<Frame> read(std::string_view data) = 0;
+};
+
+// The error in a response whose status is not 200.
+Error read_refusal(int status, std::string_view body);
 
 }  // namespace baton::engines

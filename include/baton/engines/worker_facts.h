@@ -2,33 +2,98 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "baton/base/role.h"
+#include "baton/routing/admission.h"
 
 namespace baton::engines {
 
-enum class Engine { sglang };
+enum class Engine { sglang, vllm, trtllm };
 
-inline constexpr std::array<std::string_view, 1> kEngineNames{"sglang"};
+inline constexpr std::array<std::string_view, 3> kEngineNames{"sglang", "vllm", "trtllm"};
 
-// What a worker says about itself.
+constexpr std::string_view to_string(Engine engine) {
+  return kEngineNames.at(std::to_underlying(engine));
+}
+
+struct LoraAdapter {
+  std::string name;
+  std::string path;  // on the worker; only TensorRT-LLM needs to be told
+
+  bool operator==(const LoraAdapter&) const = default;
+};
+
+// What the operator says about a worker, for what its engine does not reveal.
+struct WorkerClaims {
+  std::optional<std::size_t> ranks;
+  std::optional<std::size_t> block_size;
+  std::optional<std::size_t> context_tokens;
+  std::optional<std::string> kv_type;
+  std::optional<bool> prefix_cache;
+  bool deterministic = false;
+  bool honours_salt = false;
+  bool guided_decoding = false;
+  bool repages = false;
+  std::vector<LoraAdapter> adapters;
+};
+
+// What a request may need, and some workers cannot do.
+enum class Feature {
+  passthrough,
+  token_logprobs,
+  token_salt,
+  chat_salt,  // in passthrough, as is the next
+  completion_salt,
+  constraints,
+  tool_calls,
+  min_p,
+  min_tokens,
+};
+
+// Where one rank publishes its KV events.
+struct EventPorts {
+  std::uint16_t live = 0;
+  std::optional<std::uint16_t> replay;
+
+  bool operator==(const EventPorts&) const = default;
+};
+
+// Where an engine's releases or launch flags differ in what they want to be sent.
+struct Dialect {
+  bool old_rank_field = false;       // SGLang before v0.5.10
+  int priority_sign = 1;             // 0 if it has no use for a priority
+  bool has_token_route = false;      // vLLM's /inference/v1/generate
+  bool takes_transfer_id = false;    // TensorRT-LLM's disagg_request_id
+  std::uint16_t bootstrap_port = 0;  // where SGLang's decode workers reach this prefill worker
+
+  bool operator==(const Dialect&) const = default;
+};
+
+// What a worker is.
 struct WorkerFacts {
   std::string version;
-  Role role = Role::both;
+  std::string model_name;    // as the worker calls it
+  std::optional<Role> role;  // none if it does not say
   std::size_t ranks = 1;
-  std::string layout;  // in words; a prefill and a decode worker must agree on it
-  std::size_t max_prompt_tokens = 0;
+  bool pinnable = true;  // a request can name its rank
+  routing::CacheLayout layout;
+  std::optional<std::size_t> max_prompt_tokens;
   std::optional<std::size_t> context_tokens;  // none if it keeps to the model's
-  std::uint16_t bootstrap_port = 0;           // where decode workers reach this prefill worker
+  bool deterministic = false;
+  std::vector<LoraAdapter> adapters;
+  std::map<Feature, std::string> lacks;  // with the reason, for the client
+  Dialect dialect;
 
   bool has_prefix_cache = false;
-  std::size_t block_size = 1;
-  // For rank 0. Each further rank takes the next port.
-  std::optional<std::uint16_t> events_port;
-  std::optional<std::uint16_t> replay_port;
+  std::size_t event_page_size = 1;
+  std::vector<EventPorts> event_ports;  // by rank; empty if it advertises none
+  bool events_show_salt = true;
+
+  std::vector<std::string> warnings;  // for the operator
 
   bool operator==(const WorkerFacts&) const = default;
 };

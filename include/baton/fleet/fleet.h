@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "baton/fleet/worker.h"
+#include "baton/fleet/roster.h"
 #include "baton/net/event_loop.h"
 #include "baton/net/thread_pool.h"
 
@@ -14,8 +14,15 @@ class RoutingStrand;
 class WorkerMonitor;
 
 struct FleetConfig {
-  routing::Policy policy = routing::Policy::predictive;
+  routing::Settings routing;
   std::vector<WorkerConfig> workers;
+};
+
+// What a fleet needs to know of its model.
+struct ModelTraits {
+  std::string name;
+  std::string model_type;
+  std::optional<std::size_t> context_tokens;  // for workers that name none of their own
 };
 
 // Booked load that may be released from any thread: it is sent home to the router's strand.
@@ -53,16 +60,13 @@ struct Assignment {
 // routes requests among them. Every method may be called from any thread.
 class Fleet {
  public:
-  // `model_context_tokens` holds for workers that name no context length of their own.
-  Fleet(const FleetConfig& config, std::optional<std::size_t> model_context_tokens);
+  Fleet(const FleetConfig& config, const ModelTraits& model);
   ~Fleet();
 
-  net::Task<Result<Assignment>> route(std::shared_ptr<const routing::PromptBlocks> prompt,
-                                      std::optional<std::size_t> output_tokens);
+  net::Task<Result<Assignment>> route(routing::Request request);
   net::Task<std::vector<WorkerStatus>> status();
 
-  bool ready() const;
-  std::vector<std::size_t> block_sizes() const;
+  std::shared_ptr<const Roster> roster() const;
 
   // Has a worker checked now, because a request to it failed.
   void suspect(routing::WorkerId worker);

@@ -6,6 +6,7 @@
 
 #include "baton/base/ids.h"
 #include "baton/base/json_fields.h"
+#include "baton/generation/constraint.h"
 
 namespace baton::generation {
 
@@ -29,10 +30,14 @@ struct Sampling {
   bool ignore_eos = false;
   std::vector<TokenId> stop_token_ids;
   std::vector<LogitBias> logit_bias;
+  std::optional<Constraint> constraint;
+  // If set, each token comes with its logprob and with this many of the likeliest alternatives.
+  std::optional<std::size_t> logprobs;
 };
 
 // Overrides `sampling` with the fields that OpenAI requests, SGLang requests and a model's
-// generation_config.json all name alike. That is all but the seed and the two token counts.
+// generation_config.json all name alike. That leaves out the seed, the two token counts, the
+// constraint and logprobs.
 void read_sampling(const JsonFields& fields, std::size_t vocab_size, Sampling& sampling);
 
 }  // namespace baton::generation

@@ -22,6 +22,9 @@ class HttpCall {
   // Pools the connection if the response was read to its end, and closes it if not.
   ~HttpCall();
 
+  // For the request that is yet to be sent. `value` must hold no control characters.
+  void add_header(std::string_view name, std::string_view value);
+
   // Sends a JSON body, given in parts so that a large one can be shared, and returns the status.
   Task<Result<int>> send(std::string_view method, std::string_view path,
                          std::span<const std::string_view> body, TimePoint deadline);
@@ -29,13 +32,16 @@ class HttpCall {
   // The next bytes of the response's body, valid until the next call. Empty at its end. A deadline
   // that passes, here or while `send` waits for the status, leaves the connection open.
   Task<Result<std::string_view>> read_some(TimePoint deadline);
-  // The rest of the body, up to 16 MiB.
+  // The rest of the body, up to 64 MiB.
   Task<Result<std::string>> read_all(TimePoint deadline);
 
   // Sends a small request and reads the whole response's status and body.
   Task<Result<HttpMessage>> fetch(std::string_view method, std::string_view path, std::string body,
                                   Duration timeout);
 
+  // Shows the server a client that has left, but still reads a response that was on its way.
+  // Cancels if the request has not gone out whole.
+  void stop_sending();
   // Makes the running operation and all later ones fail.
   void cancel();
 
@@ -46,7 +52,9 @@ class HttpCall {
   Duration connect_timeout_;
   std::shared_ptr<Stream> stream_;
   std::unique_ptr<HttpParser> response_;
+  std::string headers_;
   std::string delivered_;
+  bool sent_ = false;
   bool cancelled_ = false;
 };
 

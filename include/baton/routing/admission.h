@@ -11,26 +11,52 @@
 
 namespace baton::routing {
 
+// How a worker keeps its cache, as far as a hand-off depends on it.
+struct CacheLayout {
+  std::string engine;
+  std::string kv_type;
+  std::size_t page_size = 1;
+  bool repages = false;  // its transfer can gather small pages into larger ones
+
+  bool operator==(const CacheLayout&) const = default;
+  std::string describe() const;
+};
+
+// The property that keeps `prefill` from handing its cache to `decode`, if there is one.
+std::optional<std::string_view> mismatch(const CacheLayout& prefill, const CacheLayout& decode);
+
 struct WorkerSpec {
   Role role = Role::both;
   std::size_t ranks = 1;
+  bool pinnable = true;                   // a request can name its rank
   std::optional<std::size_t> block_size;  // none if its cache is unknown to us
+  bool events_show_salt = true;
   std::size_t max_prompt_tokens = 0;
   std::size_t context_tokens = 0;  // prompt and output together
-  std::string layout;              // only workers with equal layouts can hand a cache over
+  CacheLayout layout;
   bool up = false;
 };
+
+// By a worker's index. Empty stands for all of them.
+using WorkerSet = std::vector<bool>;
 
 struct Demand {
   std::size_t prompt_tokens = 0;
   std::optional<std::size_t> output_tokens;  // none if it takes whatever room is left
+  WorkerSet allowed;
 };
-
-// Whether `decode` can take this request over from `prefill`.
-bool can_continue(const WorkerSpec& prefill, const WorkerSpec& decode, const Demand& demand);
 
 // The indexes of the workers that can start the request: `both` workers that hold it, and prefill
 // workers that hold it along with some decode worker. If there are none, the error says why.
 Result<std::vector<std::size_t>> admit(std::span<const WorkerSpec> workers, const Demand& demand);
+
+// The indexes of the decode workers that can take the request over from `prefill`.
+std::vector<std::size_t> partners(std::span<const WorkerSpec> workers, const WorkerSpec& prefill,
+                                  const Demand& demand);
+
+enum class Liveness { up_only, up_or_down };
+
+// Whether `allowed` holds a `both` worker or a pair, whatever their limits.
+bool has_path(std::span<const WorkerSpec> workers, const WorkerSet& allowed, Liveness liveness);
 
 }  // namespace baton::routing

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -24,14 +25,33 @@ class PromptBlocks {
  public:
   PromptBlocks(std::span<const TokenId> tokens, std::string_view salt,
                std::span<const std::size_t> block_sizes);
+  // For a prompt whose ids we do not know. It matches no cache.
+  explicit PromptBlocks(std::size_t tokens) : tokens_(tokens), salt_(salt_hash("")) {}
 
   std::size_t tokens() const { return tokens_; }
-  // Empty for a block size that was not asked for.
+  BlockHash salt() const { return salt_; }
+  // Those that a cache can supply, which leaves out the block with the last token: an engine always
+  // computes that token. Empty for a block size that was not asked for.
+  std::span<const BlockHash> reusable(std::size_t block_size) const;
+  // The short block that follows those, up to the last token. Some engines cache such blocks.
+  std::optional<BlockHash> tail(std::size_t block_size) const;
+  // Every whole block.
   std::span<const BlockHash> hashes(std::size_t block_size) const;
+  // The content of the first of them.
+  std::optional<std::uint64_t> opening(std::size_t block_size) const;
 
  private:
+  struct Chain {
+    std::vector<BlockHash> hashes;
+    std::optional<BlockHash> tail;
+    std::optional<std::uint64_t> opening;
+  };
+
+  const Chain& chain(std::size_t block_size) const;
+
   std::size_t tokens_;
-  std::map<std::size_t, std::vector<BlockHash>> hashes_;
+  BlockHash salt_;
+  std::map<std::size_t, Chain> chains_;
 };
 
 }  // namespace baton::routing

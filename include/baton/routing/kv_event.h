@@ -19,7 +19,7 @@ struct BlocksStored {
   };
 
   std::optional<EngineHandle> parent;  // of the first block; none at the start of a prompt
-  BlockHash salt = 0;
+  std::optional<BlockHash> salt;       // none if the event shows none
   std::vector<Block> blocks;
 };
 

@@ -15,9 +15,21 @@ namespace baton::routing {
 // Workers are numbered from 0 by the router's owner.
 using WorkerId = std::size_t;
 
+struct Settings {
+  Policy policy = Policy::predictive;
+  // The most new tokens that a `both` worker computes to spare a request the hand-off.
+  std::size_t local_prefill_tokens = 2048;
+};
+
+struct Request {
+  std::shared_ptr<const PromptBlocks> prompt;
+  std::optional<std::size_t> output_tokens;  // none if it takes whatever room is left
+  WorkerSet allowed;
+};
+
 struct Placement {
   WorkerId worker = 0;
-  std::optional<std::size_t> rank;  // none on a worker that has only one
+  std::optional<std::size_t> rank;  // none if the worker has only one, or picks it itself
 };
 
 struct Decision {
@@ -38,7 +50,7 @@ struct RankStatus {
 // Decides where one model's requests go. It and its bookings belong to one thread.
 class Router {
  public:
-  Router(Policy policy, std::size_t workers);
+  Router(Settings settings, std::size_t workers);
   ~Router();
 
   // A worker's cache is forgotten when it goes down. Its load stays until the bookings end.
@@ -46,13 +58,9 @@ class Router {
   void set_down(WorkerId worker);
   void apply(WorkerId worker, std::size_t rank, std::span<const KvEvent> events);
 
-  Result<Decision> route(const std::shared_ptr<const PromptBlocks>& prompt,
-                         std::optional<std::size_t> output_tokens, TimePoint now);
+  Result<Decision> route(const Request& request, TimePoint now);
 
-  // Whether a short request could be routed.
-  bool ready() const;
-  // Those that a prompt must be hashed at.
-  std::vector<std::size_t> block_sizes() const;
+  std::span<const WorkerSpec> specs() const;
   std::vector<RankStatus> status(WorkerId worker) const;
 
  private:

@@ -15,6 +15,9 @@ struct ModelEntry {
   hub::ModelSource source;
   chat::PromptOptions prompts;
   fleet::FleetConfig fleet;
+  engines::Mode mode = engines::Mode::tokens;
+  bool seeded_to_deterministic = true;
+  bool lower_priority_first = false;
 };
 
 // How long a worker may take.

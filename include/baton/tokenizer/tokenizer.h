@@ -41,6 +41,8 @@ class Tokenizer {
   std::optional<TokenId> find(std::string_view token) const;
   // The reverse of `find`. Empty for an id with no token.
   std::string_view spelling(TokenId id) const;
+  // What a token adds in the middle of a text. That can be part of a character.
+  std::string_view bytes(TokenId id) const;
   bool is_special(TokenId id) const;
   // The highest id plus one.
   std::size_t size() const;

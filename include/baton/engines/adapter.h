@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+
+#include "baton/engines/leg.h"
+
+namespace baton::engines {
+
+inline constexpr std::string_view kHealthPath = "/health";
+inline constexpr std::string_view kModelsPath = "/v1/models";
+
+// A request that tells us something about a worker.
+struct Probe {
+  std::string_view path;
+  bool required = false;  // it must answer with 200
+  std::string_view method = "GET";
+  std::string_view body;
+};
+
+struct Answer {
+  int status = 0;
+  std::string body;
+};
+
+// By the probe's path.
+using Answers = std::map<std::string_view, Answer>;
+
+// The adapters in an answer to kModelsPath.
+std::vector<LoraAdapter> read_listed_adapters(std::string_view body);
+
+// One engine's protocol. It touches no socket, and keeps no state.
+class Adapter {
+ public:
+  virtual ~Adapter() = default;
+
+  static const Adapter& of(Engine engine);
+
+  virtual std::span<const Probe> probes() const = 0;
+  // Throws a Failure if the worker cannot be used. Answers can hold keys, and are never quoted.
+  virtual WorkerFacts read_facts(const Answers& answers, const WorkerClaims& claims,
+                                 std::string_view model_type) const = 0;
+
+  // If so, decode is called with the ticket in prefill's reply. If not, both are called at once.
+  virtual bool legs_run_in_turn() const = 0;
+  virtual Call write_call(const Leg& leg) const = 0;
+  // `leg` must outlive the reader.
+  virtual std::unique_ptr<ReplyReader> make_reader(const Leg& leg) const = 0;
+  // Nothing if closing the connection is what stops a leg.
+  virtual std::optional<Call> write_abort(const Leg& /*leg*/) const { return std::nullopt; }
+  // Corrects an error that the engine wrongly lays on the request.
+  virtual void assign_blame(const Leg& /*leg*/, Error& /*error*/) const {}
+};
+
+}  // namespace baton::engines

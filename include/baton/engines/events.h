@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "baton/base/error.h"
+#include "baton/routing/kv_event.h"
+
+namespace baton::engines {
+
+// The size of the blocks that we index. Small pages are grouped, or hashing a prompt and looking it
+// up would take a step for each token.
+constexpr std::size_t block_size_for(std::size_t page_size) {
+  constexpr std::size_t kSmallest = 16;
+  return (kSmallest + page_size - 1) / page_size * page_size;
+}
+
+struct EventBatch {
+  std::size_t rank = 0;  // only from PolledEvents
+  std::vector<routing::KvEvent> events;
+  std::size_t unreadable = 0;  // events that were skipped as unknown or malformed
+  std::size_t missed = 0;      // events that the engine dropped
+};
+
+// Decodes the msgpack batches that one rank publishes over ZeroMQ, from any of the engines.
+class PublishedEvents {
+ public:
+  explicit PublishedEvents(std::size_t page_size);
+  PublishedEvents& operator=(PublishedEvents&&) noexcept;
+  ~PublishedEvents();
+
+  Result<EventBatch> read(std::string_view payload);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+// Decodes TensorRT-LLM's answers to a POST of kPath, which hold the events of all its ranks.
+class PolledEvents {
+ public:
+  static constexpr std::string_view kPath = "/kv_cache_events";
+
+  explicit PolledEvents(std::size_t page_size);
+  ~PolledEvents();
+
+  // One batch for each rank that had events.
+  Result<std::vector<EventBatch>> read(std::string_view body);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace baton::engines

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "baton/engines/worker_facts.h"
+#include "baton/generation/sampling.h"
+
+namespace baton::engines {
+
+// In `tokens` mode an engine sees ids and baton owns all text. In `passthrough` the client's body
+// goes to the engine's own OpenAI route.
+enum class Mode { tokens, passthrough };
+
+inline constexpr std::array<std::string_view, 2> kModeNames{"tokens", "passthrough"};
+
+// What a request asks of the engines, whichever workers it goes to.
+struct Job {
+  Mode mode = Mode::tokens;
+  bool is_chat = false;
+  generation::Sampling sampling;
+  std::vector<std::string> stop_strings;
+  bool skip_special_tokens = true;
+  std::int64_t priority = 0;  // higher runs first
+  std::string adapter;        // the name of a LoRA adapter, if there is one
+  bool salted = false;        // by the client
+  std::string cache_salt;     // from `engine_salt`
+
+  std::size_t prompt_tokens = 0;
+  std::string ids_json;  // empty if we could not render the whole prompt
+
+  // The rest is for passthrough.
+  std::string passthrough_cause;                 // the field that tokens mode cannot carry
+  std::vector<std::string_view> special_fields;  // those set that not every engine honours
+  std::string client_fields;                     // JSON members, each followed by a comma
+  std::size_t choices = 1;
+  bool stream = false;
+  bool include_usage = false;
+};
+
+// The salt that engines are sent and that the index is keyed by. It is the client's own where every
+// engine takes that, and otherwise a digest. An adapter always gives a digest, because not all KV
+// events name the adapter.
+std::string engine_salt(std::string_view client_salt, std::string_view adapter);
+
+// Why this worker cannot serve the job in its mode, as an error that names the request's field.
+std::optional<Error> why_not(const Job& job, Engine engine, Role role, const WorkerFacts& facts);
+
+}  // namespace baton::engines

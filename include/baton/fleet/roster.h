@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "baton/fleet/worker.h"
+
+namespace baton::fleet {
+
+// A model's workers at one moment, for the threads that prepare requests. A worker that is down
+// stays as it was last seen.
+struct Roster {
+  Roster(std::vector<std::shared_ptr<const Worker>> known,
+         std::span<const routing::WorkerSpec> all);
+
+  // The workers that can honour all of a job. Where none can in tokens mode, this changes the job
+  // to passthrough. Where none can at all, the error names the request's field.
+  Result<routing::WorkerSet> select(engines::Job& job) const;
+  // Keeps only the deterministic ones, if those can serve a request among themselves.
+  void prefer_deterministic(routing::WorkerSet& selected) const;
+  // Whether each of them is sent our ids along with a chat in passthrough.
+  bool all_take_our_ids(const routing::WorkerSet& selected) const;
+
+  std::vector<std::shared_ptr<const Worker>> workers;  // null until a worker has been up
+  std::vector<routing::WorkerSpec> specs;
+  bool ready = false;                    // a short request could be routed
+  std::vector<std::size_t> block_sizes;  // those that a prompt must be hashed at
+  std::set<std::string, std::less<>> adapters;
+};
+
+}  // namespace baton::fleet

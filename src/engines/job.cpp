@@ -1,0 +1,74 @@
+#include "baton/engines/job.h"
+
+#include <algorithm>
+
+#include "digest.h"
+#include "special_fields.h"
+
+namespace baton::engines {
+namespace {
+
+// vLLM's limits, which are the tightest.
+constexpr std::size_t kMaxSaltBytes = 128;
+constexpr std::string_view kForbiddenInSalt{"@/\\\0", 4};
+constexpr std::string_view kDigestMark = "baton-";
+
+struct Need {
+  Feature feature;
+  std::string_view field;
+};
+
+std::vector<Need> needs_of(const Job& job) {
+  const generation::Sampling& sampling = job.sampling;
+  const bool tokens = job.mode == Mode::tokens;
+  std::vector<Need> needs;
+  const auto add_if = [&](bool needed, Feature feature, std::string_view field) {
+    if (needed) needs.push_back({feature, field});
+  };
+  add_if(!tokens, Feature::passthrough, job.passthrough_cause);
+  add_if(tokens && sampling.logprobs, Feature::token_logprobs, "logprobs");
+  const Feature passed_salt = job.is_chat ? Feature::chat_salt : Feature::completion_salt;
+  add_if(job.salted, tokens ? Feature::token_salt : passed_salt, "cache_salt");
+  if (sampling.constraint) needs.push_back({Feature::constraints, sampling.constraint->field});
+  add_if(std::ranges::count(job.special_fields, "tools") > 0, Feature::tool_calls, "tools");
+  add_if(sampling.min_p > 0, Feature::min_p, "min_p");
+  add_if(sampling.min_tokens > 0, Feature::min_tokens, "min_tokens");
+  return needs;
+}
+
+Error refusal(std::string_view field, std::string_view reason) {
+  return {.kind = ErrorKind::invalid,
+          .message = fmt::format("'{}' cannot be honoured: {}", field, reason),
+          .param = std::string(field)};
+}
+
+}  // namespace
+
+std::string engine_salt(std::string_view client_salt, std::string_view adapter) {
+  // A salt that looks like a digest is digested too, so that it cannot pose as another's.
+  const bool usable = client_salt.size() <= kMaxSaltBytes &&
+                      !client_salt.starts_with(kDigestMark) &&
+                      client_salt.find_first_of(kForbiddenInSalt) == std::string_view::npos;
+  if (usable && adapter.empty()) return std::string(client_salt);
+  const std::string both = fmt::format("{}:{}{}", adapter.size(), adapter, client_salt);
+  return fmt::format("{}{}", kDigestMark, sha256_hex(both));
+}
+
+std::optional<Error> why_not(const Job& job, Engine engine, Role role, const WorkerFacts& facts) {
+  if (!job.adapter.empty() &&
+      std::ranges::count(facts.adapters, job.adapter, &LoraAdapter::name) == 0) {
+    return refusal("model", "the adapter is not loaded on a `both` worker, nor on a whole pair");
+  }
+  for (const Need& need : needs_of(job)) {
+    const auto lack = facts.lacks.find(need.feature);
+    if (lack != facts.lacks.end()) return refusal(need.field, lack->second);
+  }
+  if (job.mode == Mode::tokens) return std::nullopt;
+  for (const std::string_view field : job.special_fields) {
+    if (const auto reason = why_not_honoured(field, job.is_chat, engine, role))
+      return refusal(field, *reason);
+  }
+  return std::nullopt;
+}
+
+}  // namespace baton::engines

@@ -1,0 +1,176 @@
+#include "baton/engines/passthrough.h"
+
+#include <algorithm>
+#include <array>
+#include <unordered_set>
+
+#include "baton/base/json_writer.h"
+
+#include "special_fields.h"
+
+namespace baton::engines {
+namespace {
+
+// Sets of engines, as bits in the order of the enum.
+constexpr unsigned kNone = 0;
+constexpr unsigned kSglang = 1;
+constexpr unsigned kVllm = 2;
+constexpr unsigned kTrtllm = 4;
+constexpr unsigned kAll = kSglang | kVllm | kTrtllm;
+
+enum class Carrier {
+  either_mode,
+  passthrough,
+  one_worker,  // passthrough on a `both` worker: a hand-off carries one sample, and no prompt
+               // scores
+};
+
+// A field that changes the result. SGLang and vLLM ignore one that they do not know, so we must
+// know who honours it.
+struct Special {
+  std::string_view name;
+  unsigned on_chat;
+  unsigned on_completions;
+  Carrier carrier = Carrier::passthrough;
+  std::string_view neutral;  // as JSON, if it is not one of false, 0, "", [] and {}
+};
+
+constexpr auto kSpecials = std::to_array<Special>({
+    {"tools", kAll, kNone},
+    {"tool_choice", kAll, kNone},
+    {"functions", kNone, kNone},
+    {"function_call", kNone, kNone, Carrier::passthrough, R"("none")"},
+    {"audio", kNone, kNone},
+    {"web_search_options", kNone, kNone},
+    {"suffix", kNone, kNone},
+    {"n", kAll, kAll, Carrier::one_worker, "1"},
+    {"best_of", kTrtllm, kTrtllm, Carrier::one_worker, "1"},
+    {"use_beam_search", kVllm | kTrtllm, kVllm | kTrtllm, Carrier::one_worker},
+    {"echo", kVllm | kTrtllm, kAll, Carrier::one_worker},
+    {"prompt_logprobs", kVllm, kVllm, Carrier::one_worker, "null"},
+    {"logprob_token_ids", kVllm, kVllm},
+    {"return_token_ids", kSglang | kVllm, kSglang | kVllm},
+    {"return_tokens_as_token_ids", kVllm, kVllm},
+    {"bad_words", kVllm, kVllm},
+    {"allowed_token_ids", kVllm, kVllm},
+    {"repetition_detection", kVllm, kVllm},
+    {"thinking_token_budget", kVllm | kTrtllm, kVllm | kTrtllm, Carrier::passthrough, "null"},
+    {"truncate_prompt_tokens", kVllm, kVllm},
+    {"include_stop_str_in_output", kVllm | kTrtllm, kVllm | kTrtllm},
+    {"chat_template", kVllm | kTrtllm, kNone},
+    {"prompt_embeds", kNone, kVllm},
+    {"vllm_xargs", kVllm, kVllm},
+    {"no_stop_trim", kSglang, kSglang},
+    {"stop_regex", kSglang, kSglang},
+    {"custom_logit_processor", kSglang, kSglang},
+    {"session_params", kNone, kNone},
+    {"structured_outputs", kVllm, kVllm, Carrier::either_mode},
+    {"guided_json", kNone, kNone, Carrier::either_mode},
+    {"guided_regex", kNone, kNone, Carrier::either_mode},
+    {"guided_choice", kNone, kNone, Carrier::either_mode},
+    {"guided_grammar", kNone, kNone, Carrier::either_mode},
+    {"regex", kSglang, kSglang, Carrier::either_mode},
+    {"ebnf", kSglang, kSglang, Carrier::either_mode},
+    {"json_schema", kNone, kSglang, Carrier::either_mode},
+    {"documents", kVllm | kTrtllm, kAll, Carrier::either_mode},
+    {"add_generation_prompt", kVllm | kTrtllm, kAll, Carrier::either_mode, "true"},
+    {"add_special_tokens", kVllm | kTrtllm, kVllm | kTrtllm, Carrier::either_mode},
+});
+
+// These would replace the prompt that we routed, or the cache or adapter that we chose.
+constexpr auto kForbidden = std::to_array<std::string_view>(
+    {"input_ids", "prompt_token_ids", "prompt_token_ids_b64", "extra_key", "lora_request"});
+
+constexpr auto kNotPassedOn = std::to_array<std::string_view>(
+    {// The hand-off, which names hosts for an engine to dial.
+     "rid", "request_id", "routed_dp_rank", "data_parallel_rank", "disagg_prefill_dp_rank",
+     "bootstrap_host", "bootstrap_port", "bootstrap_room", "bootstrap_pair_key", "decode_tp_size",
+     "kv_transfer_params", "ec_transfer_params", "disaggregated_params",
+     // Written for each leg.
+     "model", "stream", "stream_options", "max_tokens", "max_completion_tokens", "min_tokens",
+     "seed", "priority", "cache_salt", "lora_path",
+     // OpenAI's fields that change no result, and that TensorRT-LLM would refuse.
+     "store", "metadata", "service_tier", "prompt_cache_key", "prompt_cache_retention",
+     "safety_identifier"});
+
+// Spares writing a large value out just to compare it.
+bool is_neutral(Json value, std::string_view neutral) {
+  if (!value.is_set()) return true;
+  if (value.is_array()) return value.items().empty();
+  if (value.is_object()) return value.members().empty();
+  if (!neutral.empty()) return value.text() == neutral;
+  return value.boolean() == false || value.number() == 0.0 || value.string() == "";
+}
+
+// A few fields' neutral value depends on others.
+bool asks_for_something(const Special& field, const JsonFields& body, bool is_chat) {
+  const Json value = body[field.name];
+  const auto choice = body["tool_choice"].string();
+  if (field.name == "tools" && choice == "none") return false;  // they are only shown to the model
+  if (field.name == "tool_choice") return value.is_object() || choice == "required";
+  if (field.name == "add_special_tokens") return value.boolean() == is_chat;
+  if (field.name == "add_generation_prompt" && body["continue_final_message"].boolean() == true)
+    return false;
+  return !is_neutral(value, field.neutral);
+}
+
+void refuse_forbidden(const JsonFields& body) {
+  for (const std::string_view name : kForbidden) {
+    if (!is_neutral(body[name], "")) body.reject(name, "is not supported by this server");
+  }
+  // vLLM merges these into the same place as the hand-off's fields.
+  for (const auto& [key, value] : body["vllm_xargs"].members()) {
+    if (key.ends_with("_transfer_params") || key == "kv_cache_report_mode")
+      body.reject("vllm_xargs", "cannot set what belongs to the hand-off or to KV events");
+  }
+}
+
+}  // namespace
+
+SpecialFields find_special_fields(const JsonFields& body, bool is_chat) {
+  refuse_forbidden(body);
+  SpecialFields found;
+  for (const Special& field : kSpecials) {
+    if (!asks_for_something(field, body, is_chat)) continue;
+    found.names.push_back(field.name);
+    if (field.carrier != Carrier::either_mode && !found.beyond_tokens_mode)
+      found.beyond_tokens_mode = field.name;
+  }
+  return found;
+}
+
+std::optional<std::string> why_not_honoured(std::string_view field, bool is_chat, Engine engine,
+                                            Role role) {
+  const Special& special = *std::ranges::find(kSpecials, field, &Special::name);
+  const unsigned engines = is_chat ? special.on_chat : special.on_completions;
+  if ((engines & (1U << std::to_underlying(engine))) == 0) {
+    return fmt::format("{} would not apply it on its {} route", to_string(engine),
+                       is_chat ? "chat" : "completions");
+  }
+  if (special.carrier == Carrier::one_worker && role != Role::both)
+    return "it cannot be split between a prefill and a decode worker";
+  return std::nullopt;
+}
+
+std::string write_client_fields(const JsonFields& body) {
+  // Of a key that comes twice we read the first, and an engine would read the last.
+  std::unordered_set<std::string_view> left_out(kNotPassedOn.begin(), kNotPassedOn.end());
+  left_out.insert(kForbidden.begin(), kForbidden.end());
+  // vLLM refuses an empty list of tools, and a choice among none.
+  if (is_neutral(body["tools"], "")) {
+    left_out.insert({"tools", "parallel_tool_calls"});
+    const auto choice = body["tool_choice"].string();
+    if (choice == "auto" || choice == "none") left_out.insert("tool_choice");
+  }
+
+  std::string fields;
+  for (const auto& [key, value] : body.json().members()) {
+    // Null stands for the default, and TensorRT-LLM refuses it in places.
+    if (!left_out.insert(key).second || !value.is_set()) continue;
+    JsonWriter(fields).key(key).raw(value.text());
+    fields += ',';
+  }
+  return fields;
+}
+
+}  // namespace baton::engines

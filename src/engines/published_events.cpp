@@ -1,0 +1,162 @@
+#include <nlohmann/json.hpp>
+
+#include "baton/engines/events.h"
+
+#include "page_grouper.h"
+
+namespace baton::engines {
+namespace {
+
+using Node = nlohmann::json;
+
+// Older releases write an event as a tagged list, and newer ones as a map. A field that is absent
+// reads as null.
+constexpr std::size_t kOnlyInMaps = SIZE_MAX;
+
+const Node& field(const Node& event, std::size_t position, const char* key) {
+  static const Node absent;
+  if (event.is_array()) return position < event.size() ? event[position] : absent;
+  const auto found = event.find(key);
+  return found == event.end() ? absent : *found;
+}
+
+// A hash is a signed or an unsigned integer, or a whole digest.
+routing::EngineHandle read_handle(const Node& hash) {
+  if (!hash.is_binary()) return hash.get<std::uint64_t>();
+  const auto& digest = hash.get_binary();
+  return routing::salt_hash({reinterpret_cast<const char*>(digest.data()), digest.size()});
+}
+
+std::vector<routing::EngineHandle> read_handles(const Node& event) {
+  std::vector<routing::EngineHandle> handles;
+  for (const Node& hash : field(event, 1, "block_hashes")) handles.push_back(read_handle(hash));
+  return handles;
+}
+
+// Only the engine's own cache on the GPU is indexed, and no tier that it offloads to.
+bool is_on_gpu(const Node& event, std::size_t medium_position) {
+  const Node& medium = field(event, medium_position, "medium");
+  return (medium.is_null() || medium == "GPU") && field(event, kOnlyInMaps, "ownership").is_null();
+}
+
+// Under EAGLE, SGLang lists each token in a pair with the next.
+std::vector<TokenId> read_tokens(const Node& event) {
+  const Node& units = field(event, 3, "token_ids");
+  std::vector<TokenId> tokens;
+  tokens.reserve(units.size());
+  for (const Node& unit : units)
+    tokens.push_back((unit.is_array() ? unit.at(0) : unit).get<TokenId>());
+  return tokens;
+}
+
+// What sets a chain apart beside its tokens.
+struct Scope {
+  std::optional<std::string> salt;
+  std::size_t plain_pages = SIZE_MAX;  // those before the first with an image or an embedding
+};
+
+// vLLM's keys are not labelled. They are the adapter's name, any images, and on the first block of
+// a prompt the salt.
+Scope read_extra_keys(const Node& pages, bool has_adapter, bool starts_prompt) {
+  Scope scope;
+  for (std::size_t page = 0; page < pages.size() && scope.plain_pages == SIZE_MAX; ++page) {
+    for (std::size_t i = has_adapter ? 1 : 0; i < pages[page].size(); ++i) {
+      const Node& key = pages[page][i];
+      const bool is_salt = key.is_string() && page == 0 && starts_prompt && !scope.salt;
+      if (is_salt) {
+        scope.salt = key.get<std::string>();
+      } else {
+        scope.plain_pages = page;
+      }
+    }
+  }
+  return scope;
+}
+
+Scope read_scope(const Node& event, bool starts_prompt) {
+  // In a list, SGLang has a map of extras where vLLM has the adapter's name.
+  const Node& seventh = field(event, 7, "lora_name");
+  const bool has_adapter = seventh.is_string();
+  const Node& extra_keys = field(event, 8, "extra_keys");
+  Scope scope = read_extra_keys(extra_keys, has_adapter, starts_prompt);
+  const Node& salt = field(seventh.is_object() ? seventh : event, kOnlyInMaps, "cache_salt");
+  if (salt.is_string()) scope.salt = salt.get<std::string>();
+  // Our requests for an adapter always have a salt, so they could not use these pages.
+  if (has_adapter && starts_prompt && !scope.salt && (extra_keys.is_array() || !event.is_array()))
+    scope.plain_pages = 0;
+  return scope;
+}
+
+}  // namespace
+
+struct PublishedEvents::State {
+  explicit State(std::size_t size) : page_size(size), grouper(size) {}
+
+  // A hybrid model reports each kind of cache as a group, under the same hashes. We follow the
+  // first with full attention, since only that holds every token.
+  bool follows_group(const Node& event, std::size_t position, bool is_store) {
+    const Node& group = field(event, position, "group_idx");
+    if (group.is_null()) return true;
+    const Node& kind = field(event, 10, "kv_cache_spec_kind");
+    const bool is_full = kind.is_null() || kind == "full_attention" || kind == "mla_attention" ||
+                         kind == "sink_full_attention";
+    if (is_store && is_full && !followed_group) followed_group = group.get<std::int64_t>();
+    return followed_group == group.get<std::int64_t>();
+  }
+
+  routing::BlocksStored read_stored(const Node& event) {
+    StoredPages pages{.handles = read_handles(event), .tokens = read_tokens(event)};
+    if (pages.tokens.size() != pages.handles.size() * page_size) throw_invalid("another page size");
+
+    const Node& parent = field(event, 2, "parent_block_hash");
+    if (!parent.is_null()) pages.parent = read_handle(parent);
+
+    const Scope scope = read_scope(event, !pages.parent);
+    if (scope.salt) pages.salt = routing::salt_hash(*scope.salt);
+    pages.handles.resize(std::min(pages.handles.size(), scope.plain_pages));
+    return grouper.store(pages);
+  }
+
+  void read_event(const Node& event, std::vector<routing::KvEvent>& events) {
+    const Node& tag = field(event, 0, "type");
+    if (tag == "BlockStored") {
+      if (is_on_gpu(event, 6) && follows_group(event, 9, true))
+        events.emplace_back(read_stored(event));
+    } else if (tag == "BlockRemoved") {
+      if (is_on_gpu(event, 2) && follows_group(event, 3, false))
+        events.emplace_back(grouper.remove(read_handles(event)));
+    } else if (tag == "AllBlocksCleared") {
+      grouper.clear();
+      events.emplace_back(routing::CacheCleared{});
+    } else {
+      throw_invalid("an unknown tag");
+    }
+  }
+
+  std::size_t page_size;
+  PageGrouper grouper;
+  std::optional<std::int64_t> followed_group;
+};
+
+PublishedEvents::PublishedEvents(std::size_t page_size)
+    : state_(std::make_unique<State>(page_size)) {}
+PublishedEvents& PublishedEvents::operator=(PublishedEvents&&) noexcept = default;
+PublishedEvents::~PublishedEvents() = default;
+
+Result<EventBatch> PublishedEvents::read(std::string_view payload) {
+  const Node root = Node::from_msgpack(payload, /*strict=*/true, /*allow_exceptions=*/false);
+  if (!root.is_array() || root.size() < 2 || !root[1].is_array()) {
+    return fail(ErrorKind::upstream, "the payload is not a msgpack batch of events");
+  }
+  EventBatch batch;
+  for (const Node& event : root[1]) {
+    try {
+      state_->read_event(event, batch.events);
+    } catch (const std::exception&) {
+      ++batch.unreadable;
+    }
+  }
+  return batch;
+}
+
+}  // namespace baton::engines

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+
+#include "baton/base/json.h"
+#include "baton/engines/leg.h"
+
+// What the engines' readers of replies have in common.
+namespace baton::engines {
+
+// A reader that works on parsed events, and whose steps throw a Failure.
+class JsonReplyReader : public ReplyReader {
+ public:
+  Result<Frame> read(std::string_view data) final;
+
+  // `event` is not an error.
+  virtual Frame read_event(Json event) = 0;
+
+ protected:
+  // Whether the output is whole, so that the reply may end here.
+  virtual bool is_finished() const { return false; }
+};
+
+// For a worker that breaks its protocol.
+[[noreturn]] void throw_upstream(std::string message);
+
+Error engine_error(std::optional<std::int64_t> status, std::string_view message);
+
+TokenId read_token(Json id);
+double read_logprob(Json value);
+// From an OpenAI `usage` object.
+std::size_t read_cached_tokens(Json usage);
+// Throws if an OpenAI choice's finish reason says that it was cut off.
+std::optional<generation::FinishReason> read_finish_reason(Json choice);
+
+// For token ids in OpenAI's envelope, as vLLM and TensorRT-LLM send them.
+std::unique_ptr<JsonReplyReader> make_choice_reader(const Leg& leg);
+// For passthrough.
+std::unique_ptr<JsonReplyReader> make_relay_reader(const Leg& leg);
+// One of those two, by the job's mode.
+std::unique_ptr<JsonReplyReader> make_output_reader(const Leg& leg);
+
+}  // namespace baton::engines

@@ -1,0 +1,43 @@
+#include "requests.h"
+
+namespace baton::engines {
+
+std::size_t output_limit(const Leg& leg) {
+  return leg.job.sampling.max_tokens.value_or(leg.trip.output_room);
+}
+
+std::string_view openai_path(const Job& job) {
+  return job.is_chat ? "/v1/chat/completions" : "/v1/completions";
+}
+
+void write_common_sampling(JsonWriter& json, const generation::Sampling& sampling) {
+  json.field("temperature", sampling.temperature)
+      .field("top_p", sampling.top_p)
+      .field("min_p", sampling.min_p)
+      .field("frequency_penalty", sampling.frequency_penalty)
+      .field("presence_penalty", sampling.presence_penalty)
+      .field("repetition_penalty", sampling.repetition_penalty)
+      .field("ignore_eos", sampling.ignore_eos)
+      .field("stop_token_ids", sampling.stop_token_ids);
+  if (sampling.logit_bias.empty()) return;
+  json.key("logit_bias").begin_object();
+  for (const auto& [token, bias] : sampling.logit_bias) json.field(std::to_string(token), bias);
+  json.end_object();
+}
+
+void write_stream_fields(JsonWriter& json, bool streams) {
+  json.field("stream", streams);
+  if (streams) json.key("stream_options").raw(R"({"include_usage":true})");
+}
+
+void write_client_limits(JsonWriter& json, const generation::Sampling& sampling) {
+  json.field_if_set("max_tokens", sampling.max_tokens);
+  if (sampling.min_tokens > 0) json.field("min_tokens", sampling.min_tokens);
+}
+
+void end_with_ids(JsonWriter& json, Call& call, std::string_view key) {
+  json.key(key);
+  call.ends_in_ids = true;
+}
+
+}  // namespace baton::engines

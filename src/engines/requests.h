@@ -1,0 +1,27 @@
+#pragma once
+
+#include "baton/base/json_writer.h"
+#include "baton/engines/leg.h"
+
+// What the engines' writers of requests have in common.
+namespace baton::engines {
+
+// The client's limit, or else all the room there is: the engines' own defaults are tiny.
+std::size_t output_limit(const Leg& leg);
+
+// The engine's own route for a job in passthrough.
+std::string_view openai_path(const Job& job);
+
+// The sampling fields that all three engines name alike.
+void write_common_sampling(JsonWriter& json, const generation::Sampling& sampling);
+
+// Asks for a stream that ends with its usage, or for no stream.
+void write_stream_fields(JsonWriter& json, bool streams);
+
+// The client's own limits on the output, for passthrough.
+void write_client_limits(JsonWriter& json, const generation::Sampling& sampling);
+
+// Ends a call's fields with the key whose value is the prompt's ids.
+void end_with_ids(JsonWriter& json, Call& call, std::string_view key);
+
+}  // namespace baton::engines

@@ -1,0 +1,144 @@
+#include "facts.h"
+
+#include <algorithm>
+
+#include "baton/base/text.h"
+
+#include "sglang/sglang.h"
+
+namespace baton::engines {
+namespace {
+
+constexpr std::string_view kInfoPath = "/server_info";
+// What SGLang takes off the context to get its max_req_input_len.
+constexpr std::size_t kInputMargin = 6;
+
+Role read_role(const JsonFields& info) {
+  const std::string_view mode = info.string("disaggregation_mode").value_or("null");
+  if (mode == "prefill") return Role::prefill;
+  return mode == "decode" ? Role::decode : Role::both;
+}
+
+// EAGLE keeps the end of the context for its draft tokens.
+std::size_t read_draft_reserve(const JsonFields& info) {
+  if (!info.string("speculative_algorithm").value_or("").starts_with("EAGLE")) return 0;
+  const auto count = [&](std::string_view key) { return info.integer(key, 0, 4096).value_or(0); };
+  return std::max(count("speculative_eagle_topk") * count("speculative_num_steps"),
+                  count("speculative_num_draft_tokens"));
+}
+
+void read_limits(const JsonFields& info, WorkerFacts& facts) {
+  const auto input_limit = info.integer("max_req_input_len", 2);
+  if (!input_limit) info.reject("max_req_input_len", "is missing; is this an SGLang server?");
+  // Releases that have max_req_len count the reserve in already, and accept the limit itself.
+  const bool counted = info["max_req_len"].is_set();
+  const std::size_t reserve =
+      counted ? 0 : std::min<std::size_t>(read_draft_reserve(info), *input_limit);
+  facts.max_prompt_tokens = *input_limit - (counted ? 0 : 1);
+  facts.context_tokens = *input_limit + kInputMargin - reserve;
+}
+
+void read_events(const JsonFields& info, WorkerFacts& facts) {
+  facts.event_page_size =
+      facts.layout.page_size * info.integer("dcp_size", 1, kMaxRanks).value_or(1);
+  facts.events_show_salt = !is_before(facts.version, {0, 5, 18});
+  const auto events = info.object("kv_events");
+  if (!events) return;
+  facts.event_page_size = events->integer("block_size", 1).value_or(facts.event_page_size);
+  const auto port = events->integer("endpoint_port_base", 1, kMaxPort);
+
+  // Older releases name the replay endpoint only in the launch flag, which is JSON in a string.
+  JsonParser parser;
+  const Json flag = parser.parse(info["kv_events_config"].string().value_or("")).value_or(Json());
+  const auto replay = port_of(flag["replay_endpoint"]);
+  for (std::size_t rank = 0; port && rank < facts.ranks; ++rank) {
+    EventPorts& ports = facts.event_ports.emplace_back(*port + rank);
+    if (replay) ports.replay = *replay + rank;
+  }
+}
+
+void read_determinism(const JsonFields& info, WorkerFacts& facts) {
+  facts.deterministic = info.boolean("enable_deterministic_inference").value_or(false);
+  facts.has_prefix_cache = !info.boolean("disable_radix_cache").value_or(false);
+  const std::string_view backend = info.string("attention_backend").value_or("unknown");
+  if (!facts.deterministic || facts.role == Role::decode) return;
+  if (backend == "flashinfer") facts.has_prefix_cache = false;
+  if (facts.has_prefix_cache) return;
+  facts.warnings.push_back(fmt::format(
+      "it is deterministic, and with the attention backend {} it keeps no prefix cache; "
+      "fa3, fa4 and triton do",
+      excerpt(backend)));
+}
+
+// A key that is absent is not taken for a lack: an older release may not have it.
+void read_lacks(const JsonFields& info, WorkerFacts& facts) {
+  auto& lacks = facts.lacks;
+  if (facts.version.starts_with("baton-worker")) {
+    constexpr std::string_view kReason = "baton-worker does not support it";
+    for (const Feature feature :
+         {Feature::passthrough, Feature::token_logprobs, Feature::constraints})
+      lacks[feature] = kReason;
+    return;
+  }
+  if (info.string("grammar_backend") == "none")
+    lacks[Feature::constraints] = "SGLang runs with --grammar-backend none";
+  if (info.boolean("skip_tokenizer_init").value_or(false)) {
+    for (const Feature feature : {Feature::passthrough, Feature::constraints, Feature::min_tokens})
+      lacks[feature] = "SGLang runs with --skip-tokenizer-init";
+  }
+  if (info["tool_call_parser"].type() == Json::Type::null)
+    lacks[Feature::tool_calls] = "SGLang runs without --tool-call-parser";
+  if (facts.deterministic && is_before(facts.version, {1, 0, 0}))
+    lacks[Feature::min_p] = "it would crash this release of SGLang in deterministic mode";
+}
+
+Dialect read_dialect(const JsonFields& info, std::string_view version) {
+  Dialect dialect{.old_rank_field = is_before(version, {0, 5, 10})};
+  dialect.bootstrap_port =
+      info.integer("disaggregation_bootstrap_port", 0, kMaxPort).value_or(8998);
+  if (info.boolean("schedule_low_priority_values_first").value_or(false))
+    dialect.priority_sign = -1;
+  // Without this flag it may be set to refuse a request that has a priority.
+  if (!info.boolean("enable_priority_scheduling").value_or(false)) dialect.priority_sign = 0;
+  return dialect;
+}
+
+}  // namespace
+
+std::span<const Probe> Sglang::probes() const {
+  static constexpr auto kProbes = std::to_array<Probe>({{kInfoPath, true}, {kModelsPath}});
+  return kProbes;
+}
+
+WorkerFacts Sglang::read_facts(const Answers& answers, const WorkerClaims& claims,
+                               std::string_view /*model_type*/) const {
+  JsonParser parser;
+  const Json root = parse_answer(parser, answers, kInfoPath);
+  if (!root.is_object())
+    throw_invalid("{} is not a JSON object; is this an SGLang server?", kInfoPath);
+  const JsonFields info(root);
+  if (info.boolean("allow_auto_truncate").value_or(false)) {
+    throw_invalid("it would cut prompts silently; start it without --allow-auto-truncate");
+  }
+
+  WorkerFacts facts;
+  read_model_list(answers, facts);
+  facts.version = info.string("version").value_or("unknown");
+  facts.role = read_role(info);
+  facts.dialect = read_dialect(info, facts.version);
+  facts.ranks = info.integer("dp_size", 1, kMaxRanks).value_or(1) *
+                info.integer("attn_dp_size", 1, kMaxRanks).value_or(1);
+  // An old decode worker reads the rank that it is sent as prefill's rank too.
+  facts.pinnable = !facts.dialect.old_rank_field || facts.role != Role::decode;
+  facts.layout = {.engine = "sglang",
+                  .kv_type = std::string(info.string("kv_cache_dtype").value_or("auto")),
+                  .page_size = static_cast<std::size_t>(info.integer("page_size", 1).value_or(1))};
+  read_limits(info, facts);
+  read_events(info, facts);
+  read_determinism(info, facts);
+  read_lacks(info, facts);
+  apply_claims(claims, facts);
+  return facts;
+}
+
+}  // namespace baton::engines

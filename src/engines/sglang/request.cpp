@@ -1,0 +1,91 @@
+#include "requests.h"
+#include "sglang/sglang.h"
+
+namespace baton::engines {
+namespace {
+
+using generation::Constraint;
+
+void write_constraint(JsonWriter& json, const Constraint& constraint) {
+  // In the order of Constraint::Kind. Every value is a string, even a schema.
+  constexpr auto kKeys = std::to_array<std::string_view>(
+      {"json_schema", "json_schema", "regex", "ebnf", "structural_tag"});
+  const bool any_object = constraint.kind == Constraint::Kind::json_object;
+  json.field(kKeys.at(std::to_underlying(constraint.kind)),
+             any_object ? R"({"type":"object"})" : std::string_view(constraint.text));
+}
+
+// A deterministic worker takes a missing seed for 42, and would repeat itself.
+std::optional<std::int64_t> seed_of(const Leg& leg) {
+  if (leg.job.sampling.seed || !leg.worker.deterministic) return leg.job.sampling.seed;
+  return static_cast<std::int64_t>(leg.trip.random >> 33);
+}
+
+// Only keys that SGLang knows: it refuses any other.
+void write_token_fields(JsonWriter& json, const Leg& leg) {
+  const generation::Sampling& sampling = leg.job.sampling;
+  json.field("stream", true).key("sampling_params").begin_object();
+  json.field("max_new_tokens", output_limit(leg))
+      .field_if_set("top_k", sampling.top_k)
+      .field_if_set("sampling_seed", seed_of(leg));
+  write_common_sampling(json, sampling);
+  if (sampling.min_tokens > 0) json.field("min_new_tokens", sampling.min_tokens);
+  if (sampling.constraint) write_constraint(json, *sampling.constraint);
+  json.end_object();
+  if (sampling.logprobs)
+    json.field("return_logprob", true).field("top_logprobs_num", *sampling.logprobs);
+}
+
+// Never 0, which SGLang takes for "not yet". It agrees with the rank that decode would derive.
+std::uint64_t room_of(const Trip& trip) {
+  constexpr std::uint64_t kLimit = std::uint64_t{1} << 62;
+  const std::size_t ranks = trip.prefill->ranks;
+  return (1 + trip.random % (kLimit / ranks)) * ranks + trip.prefill_rank.value_or(0);
+}
+
+void write_placement(JsonWriter& json, const Leg& leg) {
+  const bool old = leg.worker.dialect.old_rank_field;
+  json.field_if_set(old ? "data_parallel_rank" : "routed_dp_rank", leg.rank);
+  if (leg.role == Role::both) return;
+  json.field("bootstrap_host", leg.trip.prefill_host)
+      .field("bootstrap_port", leg.trip.prefill->dialect.bootstrap_port)
+      .field("bootstrap_room", room_of(leg.trip));
+  if (!old) json.field_if_set("disagg_prefill_dp_rank", leg.trip.prefill_rank);
+}
+
+}  // namespace
+
+Call Sglang::write_call(const Leg& leg) const {
+  const Job& job = leg.job;
+  Call call{.path = "/generate"};
+  JsonWriter json(call.fields);
+  json.field("rid", leg.id);
+  write_placement(json, leg);
+  // Before v0.5.18 only extra_key keeps caches apart.
+  if (!job.cache_salt.empty())
+    json.field("cache_salt", job.cache_salt).field("extra_key", job.cache_salt);
+  if (!job.adapter.empty()) json.field("lora_path", job.adapter);
+  if (const std::int64_t priority = job.priority * leg.worker.dialect.priority_sign; priority != 0)
+    json.field("priority", priority);
+
+  if (job.mode == Mode::tokens) {
+    write_token_fields(json, leg);
+    end_with_ids(json, call, "input_ids");
+    return call;
+  }
+  call.path = openai_path(job);
+  // Unstreamed, prefill would try to parse its one token as a whole reply.
+  call.streams = job.stream || leg.role == Role::prefill;
+  json.field("model", leg.worker.model_name).field_if_set("seed", seed_of(leg));
+  write_client_limits(json, job.sampling);
+  write_stream_fields(json, call.streams);
+  return call;
+}
+
+std::optional<Call> Sglang::write_abort(const Leg& leg) const {
+  Call call{.path = "/abort_request", .streams = false};
+  JsonWriter(call.fields).field("rid", leg.id);
+  return call;
+}
+
+}  // namespace baton::engines

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "baton/engines/job.h"
+
+namespace baton::engines {
+
+// Why an engine's OpenAI route would not honour one of SpecialFields::names, if it would not.
+std::optional<std::string> why_not_honoured(std::string_view field, bool is_chat, Engine engine,
+                                            Role role);
+
+}  // namespace baton::engines

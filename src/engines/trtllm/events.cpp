@@ -1,0 +1,114 @@
+#include "baton/engines/events.h"
+
+#include <map>
+
+#include "facts.h"
+#include "page_grouper.h"
+#include "replies.h"
+
+namespace baton::engines {
+namespace {
+
+// A hash is an unsigned integer, or a digest in hex.
+routing::EngineHandle read_handle(Json hash) {
+  if (const auto digest = hash.string()) return routing::salt_hash(*digest);
+  const auto number = hash.unsigned_integer();
+  if (!number) throw_invalid("not a hash");
+  return *number;
+}
+
+// One rank's events, in their order.
+class RankEvents {
+ public:
+  explicit RankEvents(std::size_t page_size) : page_size_(page_size), grouper_(page_size) {}
+
+  void read(Json event, EventBatch& batch) {
+    check_sequence(event["event_id"].unsigned_integer().value_or(next_id_.value_or(0)), batch);
+    // With several attention windows each reports the same hashes, and only the largest keeps all.
+    const std::uint64_t window = event["window_size"].unsigned_integer().value_or(0);
+    if (window < window_) return;
+    if (window > std::exchange(window_, window)) clear(batch);
+
+    const Json data = event["data"];
+    const auto type = data["type"].string();
+    if (type == "stored") {
+      batch.events.emplace_back(grouper_.store(read_stored(data)));
+    } else if (type == "removed") {
+      std::vector<routing::EngineHandle> handles;
+      for (const Json& hash : data["block_hashes"].items()) handles.push_back(read_handle(hash));
+      batch.events.emplace_back(grouper_.remove(std::move(handles)));
+    } else if (type == "created") {
+      clear(batch);
+    } else if (type != "updated") {  // A block that moves to the host's memory is still a hit.
+      throw_invalid("an unknown type");
+    }
+  }
+
+ private:
+  // There is no replay, so after a gap or a restart nothing that we knew can be trusted.
+  void check_sequence(std::uint64_t id, EventBatch& batch) {
+    if (next_id_ && id != *next_id_) clear(batch);
+    if (next_id_ && id < *next_id_) window_ = 0;
+    if (next_id_ && id > *next_id_) batch.missed += id - *next_id_;
+    next_id_ = id + 1;
+  }
+
+  void clear(EventBatch& batch) {
+    if (!std::exchange(has_stored_, false)) return;
+    grouper_.clear();
+    batch.events.emplace_back(routing::CacheCleared{});
+  }
+
+  StoredPages read_stored(Json data) {
+    has_stored_ = true;
+    StoredPages pages;
+    if (data["parent_hash"].is_set()) pages.parent = read_handle(data["parent_hash"]);
+    for (const Json& block : data["blocks"].items()) {
+      if (!block["mm_keys"].items().empty()) break;  // Its tokens only stand in for an image.
+      const std::vector<Json> tokens = block["tokens"].items();
+      const bool after_short_block = pages.tokens.size() % page_size_ != 0;
+      if (tokens.empty() || tokens.size() > page_size_ || after_short_block)
+        throw_invalid("another page size");
+      for (const Json& token : tokens) pages.tokens.push_back(read_token(token["token_id"]));
+      pages.handles.push_back(read_handle(block["block_hash"]));
+      if (const auto salt = block["cache_salt"].string()) pages.salt = routing::salt_hash(*salt);
+    }
+    return pages;
+  }
+
+  std::size_t page_size_;
+  PageGrouper grouper_;
+  std::optional<std::uint64_t> next_id_;
+  std::uint64_t window_ = 0;
+  bool has_stored_ = false;
+};
+
+}  // namespace
+
+struct PolledEvents::State {
+  std::size_t page_size;
+  std::map<std::size_t, RankEvents> ranks;
+};
+
+PolledEvents::PolledEvents(std::size_t page_size) : state_(std::make_unique<State>(page_size)) {}
+PolledEvents::~PolledEvents() = default;
+
+Result<std::vector<EventBatch>> PolledEvents::read(std::string_view body) {
+  JsonParser parser;
+  const Json root = parser.parse(body).value_or(Json());
+  if (!root.is_array()) return fail(ErrorKind::upstream, "the answer is not a JSON list of events");
+
+  std::map<std::size_t, EventBatch> by_rank;
+  for (const Json& event : root.items()) {
+    const std::size_t rank = event["attention_dp_rank"].unsigned_integer().value_or(0) % kMaxRanks;
+    RankEvents& events = state_->ranks.try_emplace(rank, state_->page_size).first->second;
+    EventBatch& batch = by_rank.try_emplace(rank, rank).first->second;
+    if (!catching([&] { events.read(event, batch); })) ++batch.unreadable;
+  }
+  std::vector<EventBatch> batches;
+  batches.reserve(by_rank.size());
+  for (auto& [rank, batch] : by_rank) batches.push_back(std::move(batch));
+  return batches;
+}
+
+}  // namespace baton::engines

@@ -1,0 +1,66 @@
+#include <algorithm>
+
+#include "baton/base/json_writer.h"
+
+#include "replies.h"
+#include "trtllm/trtllm.h"
+
+namespace baton::engines {
+namespace {
+
+// Keys that we do not know are kept.
+std::string write_generation_params(Json context_params) {
+  std::string text;
+  JsonWriter json(text);
+  json.begin_object().field("request_type", "generation_only");
+  for (const auto& [key, value] : context_params.members()) {
+    if (key != "request_type") json.key(key).raw(value.text());
+  }
+  json.end_object();
+  return text;
+}
+
+class ContextReader final : public JsonReplyReader {
+ public:
+  explicit ContextReader(const Leg& leg) : leg_(leg) {}
+
+  Frame read_event(Json reply) override {
+    const std::vector<Json> choices = reply["choices"].items();
+    const auto reason = choices.empty() ? std::nullopt : choices[0]["finish_reason"].string();
+    if (!reason) throw_upstream("the reply ended without a finish reason");
+    const std::size_t cached_tokens = read_cached_tokens(reply["usage"]);
+
+    // Here "length" does not mean that the client's limit was reached.
+    if (reason != "length" && reason != "not_finished") {
+      Frame frame = make_output_reader(leg_)->read_event(reply);
+      frame.last = frame.ends_on_prefill = true;
+      return frame;
+    }
+    const Json params = choices[0]["disaggregated_params"];
+    if (!params["ctx_request_id"].is_set())
+      throw_upstream("its reply has no hand-off; does it have a cache_transceiver_config?");
+    return {.cached_tokens = cached_tokens,
+            .last = true,
+            .ticket = Ticket{write_generation_params(params), cached_tokens}};
+  }
+
+ private:
+  const Leg& leg_;
+};
+
+}  // namespace
+
+std::unique_ptr<ReplyReader> Trtllm::make_reader(const Leg& leg) const {
+  if (leg.role == Role::prefill) return std::make_unique<ContextReader>(leg);
+  return make_output_reader(leg);
+}
+
+// It answers 400 to any exception. The context worker has accepted this same request, so a refusal
+// by the generation worker is its own failure, unless the prompt is too long for it.
+void Trtllm::assign_blame(const Leg& leg, Error& error) const {
+  if (error.kind != ErrorKind::invalid || !error.code.empty()) return;
+  if (leg.role == Role::decode || error.message.contains("cache transfer"))
+    error = {ErrorKind::upstream, std::move(error.message)};
+}
+
+}  // namespace baton::engines

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "baton/engines/adapter.h"
+
+namespace baton::engines {
+
+// The protocol of TensorRT-LLM's trtllm-serve, with the context leg first.
+class Trtllm final : public Adapter {
+ public:
+  std::span<const Probe> probes() const override;
+  WorkerFacts read_facts(const Answers& answers, const WorkerClaims& claims,
+                         std::string_view model_type) const override;
+
+  bool legs_run_in_turn() const override { return true; }
+  Call write_call(const Leg& leg) const override;
+  std::unique_ptr<ReplyReader> make_reader(const Leg& leg) const override;
+  void assign_blame(const Leg& leg, Error& error) const override;
+};
+
+}  // namespace baton::engines

@@ -1,0 +1,126 @@
+#include "facts.h"
+
+#include <charconv>
+#include <ranges>
+
+#include "vllm/vllm.h"
+
+namespace baton::engines {
+namespace {
+
+constexpr std::string_view kVersionPath = "/version";
+constexpr std::string_view kMetricsPath = "/metrics";
+constexpr std::string_view kEventSourcesPath = "/kv_event_sources";
+// Only with VLLM_SERVER_DEV_MODE=1.
+constexpr std::string_view kConfigPath = "/server_info?config_format=json";
+
+// The series of vllm:cache_config_info, of which each rank has one.
+std::vector<std::string_view> cache_config_lines(std::string_view metrics) {
+  std::vector<std::string_view> lines;
+  for (const auto range : std::views::split(metrics, '\n')) {
+    const std::string_view line(range.begin(), range.end());
+    if (line.starts_with("vllm:cache_config_info{")) lines.push_back(line);
+  }
+  return lines;
+}
+
+// The character before a name is matched too, since several names end in "block_size".
+std::string_view label(std::string_view line, std::string_view name) {
+  for (const char before : {'{', ','}) {
+    const std::string start = fmt::format("{}{}=\"", before, name);
+    const std::size_t at = line.find(start);
+    if (at == std::string_view::npos) continue;
+    const std::string_view rest = line.substr(at + start.size());
+    return rest.substr(0, rest.find('"'));
+  }
+  return "";
+}
+
+std::size_t to_number(std::string_view digits) {
+  std::size_t number = 0;
+  std::from_chars(digits.begin(), digits.end(), number);
+  return number;
+}
+
+void read_cache_config(std::string_view metrics, WorkerFacts& facts) {
+  const std::vector<std::string_view> lines = cache_config_lines(metrics);
+  const std::size_t block_size = lines.empty() ? 0 : to_number(label(lines[0], "block_size"));
+  if (block_size == 0) {
+    throw_invalid(
+        "{} has no vllm:cache_config_info; is this vLLM, run without --disable-log-stats?",
+        kMetricsPath);
+  }
+  facts.ranks = lines.size();
+  facts.layout = {.engine = "vllm",
+                  .kv_type = std::string(label(lines[0], "cache_dtype")),
+                  .page_size = block_size};
+  facts.event_page_size = block_size;
+  facts.has_prefix_cache = label(lines[0], "enable_prefix_caching") != "False";
+}
+
+// They are keyed by the global rank, and the header takes a rank's place among the local ones.
+void read_event_sources(Json sources, WorkerFacts& facts) {
+  std::map<std::size_t, EventPorts> by_rank;
+  for (const auto& [rank, source] : sources.members()) {
+    if (const auto port = port_of(source["endpoint"]))
+      by_rank[to_number(rank)] = {*port, port_of(source["replay_endpoint"])};
+  }
+  if (by_rank.size() != facts.ranks) return;
+  for (const auto& [rank, ports] : by_rank) facts.event_ports.push_back(ports);
+}
+
+void read_dev_config(Json info, WorkerFacts& facts) {
+  const Json config = info["vllm_config"];
+  facts.layout.repages = config["kv_transfer_config"]["kv_connector"].string() == "NixlConnector";
+  const Json invariant = info["vllm_env"]["VLLM_BATCH_INVARIANT"];
+  facts.deterministic = invariant.boolean() == true || invariant.integer() == 1;
+
+  // vLLM drops the cache in the model's own process, so its metrics can still claim one.
+  const std::string_view backend = config["attention_config"]["backend"].string().value_or("");
+  if (facts.deterministic && (backend.ends_with("FLASHINFER") || backend.ends_with("TRITON_MLA")))
+    facts.has_prefix_cache = false;
+}
+
+}  // namespace
+
+std::span<const Probe> Vllm::probes() const {
+  static constexpr auto kProbes = std::to_array<Probe>({{kVersionPath, true},
+                                                        {kModelsPath, true},
+                                                        {kMetricsPath, true},
+                                                        {kEventSourcesPath},
+                                                        {kConfigPath},
+                                                        {kTokenPath, false, "POST", "{}"}});
+  return kProbes;
+}
+
+WorkerFacts Vllm::read_facts(const Answers& answers, const WorkerClaims& claims,
+                             std::string_view /*model_type*/) const {
+  JsonParser parser;
+  WorkerFacts facts;
+  facts.version =
+      parse_answer(parser, answers, kVersionPath)["version"].string().value_or("unknown");
+  read_model_list(answers, facts);
+  read_cache_config(answers.at(kMetricsPath).body, facts);
+  read_event_sources(parse_answer(parser, answers, kEventSourcesPath), facts);
+  read_dev_config(parse_answer(parser, answers, kConfigPath), facts);
+  facts.layout.repages = facts.layout.repages || claims.repages;
+  facts.events_show_salt = !is_before(facts.version, {0, 17, 0});
+
+  // The route is on if it complains of our empty body. Early releases of it could not stream.
+  const int status = answers.at(kTokenPath).status;
+  facts.dialect = {
+      .priority_sign = -1,
+      .has_token_route = (status == 400 || status == 422) && !is_before(facts.version, {0, 26, 0})};
+  if (is_before(facts.version, {0, 10, 2}))
+    throw_invalid("vLLM {} cannot return token ids; use 0.10.2 or later", facts.version);
+
+  apply_claims(claims, facts);
+  if (facts.deterministic && !facts.has_prefix_cache) {
+    facts.warnings.emplace_back(
+        "it is batch invariant and keeps no prefix cache, as happens with the attention backends "
+        "FLASHINFER and TRITON_MLA");
+  }
+  return facts;
+}
+
+}  // namespace baton::engines

@@ -1,0 +1,29 @@
+#include "replies.h"
+#include "vllm/vllm.h"
+
+namespace baton::engines {
+namespace {
+
+class PrefillReader final : public JsonReplyReader {
+ public:
+  Frame read_event(Json reply) override {
+    const std::vector<Json> choices = reply["choices"].items();
+    if (choices.empty() || !read_finish_reason(choices[0]))
+      throw_upstream("the reply ended without a finish reason");
+    // The ticket is the connector's own affair, so it is passed on as it is.
+    const Json params = reply["kv_transfer_params"];
+    const std::size_t cached_tokens = read_cached_tokens(reply["usage"]);
+    return {.cached_tokens = cached_tokens,
+            .last = true,
+            .ticket = Ticket{params.is_object() ? params.text() : "", cached_tokens}};
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<ReplyReader> Vllm::make_reader(const Leg& leg) const {
+  if (leg.role == Role::prefill) return std::make_unique<PrefillReader>();
+  return make_output_reader(leg);
+}
+
+}  // namespace baton::engines

@@ -1,0 +1,100 @@
+#include "requests.h"
+#include "vllm/vllm.h"
+
+namespace baton::engines {
+namespace {
+
+using generation::Constraint;
+
+// Prefill only has to compute the prompt, and decode draws the first token again.
+bool wants_one_token(const Leg& leg) {
+  return leg.role == Role::prefill || leg.collect_only;
+}
+
+void write_constraint(JsonWriter& json, const Constraint& constraint) {
+  // In the order of Constraint::Kind.
+  constexpr auto kKeys = std::to_array<std::string_view>(
+      {"json_object", "json", "regex", "grammar", "structural_tag"});
+  json.key("structured_outputs").begin_object().key(kKeys.at(std::to_underlying(constraint.kind)));
+  if (constraint.kind == Constraint::Kind::json_object) {
+    json.value(true);
+  } else {
+    json.value(constraint.text);
+  }
+  json.end_object();
+}
+
+// Every field is sent, or /v1/completions would fill in the model's defaults over the client's.
+void write_sampling(JsonWriter& json, const Leg& leg) {
+  const generation::Sampling& sampling = leg.job.sampling;
+  const bool brief = wants_one_token(leg);
+  json.field("max_tokens", brief ? 1 : output_limit(leg))
+      .field("min_tokens", brief ? 0 : sampling.min_tokens)
+      .field("top_k", sampling.top_k.value_or(0))
+      .field_if_set("seed", sampling.seed)
+      .field_if_set("logprobs", sampling.logprobs);
+  write_common_sampling(json, sampling);
+  if (sampling.constraint) write_constraint(json, *sampling.constraint);
+
+  // vLLM tells its cache hit only at the end of a reply, so it has to reach the end by itself.
+  if (leg.job.stop_strings.empty()) return;
+  json.field("skip_special_tokens", leg.job.skip_special_tokens).key("stop").begin_array();
+  for (const std::string& stop : leg.job.stop_strings) json.value(stop);
+  json.end_array();
+}
+
+void write_token_route(JsonWriter& json, const Leg& leg, Call& call) {
+  call.path = Vllm::kTokenPath;
+  json.key("sampling_params").begin_object().field("detokenize", !leg.job.stop_strings.empty());
+  write_sampling(json, leg);
+  json.end_object();
+  if (leg.job.sampling.constraint) json.field("reasoning_ended", true);
+  end_with_ids(json, call, "token_ids");
+}
+
+void write_completions_route(JsonWriter& json, const Leg& leg, Call& call) {
+  call.path = "/v1/completions";
+  write_sampling(json, leg);
+  // That echoes the prompt too, so prefill is spared it.
+  if (leg.role != Role::prefill) json.field("return_token_ids", true);
+  if (leg.job.sampling.logprobs) json.field("return_tokens_as_token_ids", true);
+  end_with_ids(json, call, "prompt");
+}
+
+void write_passthrough(JsonWriter& json, const Leg& leg, Call& call) {
+  call.path = openai_path(leg.job);
+  json.field_if_set("seed", leg.job.sampling.seed);
+  write_client_limits(
+      json, wants_one_token(leg) ? generation::Sampling{.max_tokens = 1} : leg.job.sampling);
+}
+
+}  // namespace
+
+Call Vllm::write_call(const Leg& leg) const {
+  const Job& job = leg.job;
+  Call call{.streams = leg.role != Role::prefill && (job.mode == Mode::tokens || job.stream)};
+  if (leg.rank) call.headers.emplace_back("X-data-parallel-rank", std::to_string(*leg.rank));
+
+  JsonWriter json(call.fields);
+  json.field("request_id", leg.id)
+      .field("model", job.adapter.empty() ? leg.worker.model_name : job.adapter);
+  write_stream_fields(json, call.streams);
+  if (!job.cache_salt.empty()) json.field("cache_salt", job.cache_salt);
+  if (job.priority != 0) json.field("priority", job.priority * leg.worker.dialect.priority_sign);
+  if (leg.role == Role::prefill) {
+    json.key("kv_transfer_params").raw(R"({"do_remote_decode":true,"do_remote_prefill":false})");
+  } else if (leg.ticket && !leg.ticket->json.empty()) {
+    json.key("kv_transfer_params").raw(leg.ticket->json);
+  }
+
+  if (job.mode == Mode::passthrough) {
+    write_passthrough(json, leg, call);
+  } else if (leg.worker.dialect.has_token_route) {
+    write_token_route(json, leg, call);
+  } else {
+    write_completions_route(json, leg, call);
+  }
+  return call;
+}
+
+}  // namespace baton::engines

@@ -1,0 +1,60 @@
+#include "polled_feed.h"
+
+#include "baton/base/log.h"
+
+namespace baton::fleet {
+namespace {
+
+using namespace std::chrono_literals;
+using engines::PolledEvents;
+
+constexpr auto kPollInterval = 100ms;
+constexpr auto kRetryInterval = 1s;
+constexpr auto kConnectTimeout = 5s;
+// Giving up on an answer loses its events.
+constexpr auto kPollTimeout = 60s;
+
+}  // namespace
+
+PolledFeed::PolledFeed(WorkerConfig worker, std::size_t page_size, Sink sink)
+    : EventFeed(worker.url(), page_size, std::move(sink)),
+      worker_(std::move(worker)),
+      decoder_(page_size) {}
+
+net::Task<> PolledFeed::run(std::shared_ptr<PolledFeed> self) {
+  bool failing = false;
+  while (!self->stopped_) {
+    const Result<> polled = co_await self->poll();
+    if (!polled && !failing && !self->stopped_)
+      log::warning("{}: cannot read its KV events: {}", self->name_, polled.error().message);
+    failing = !polled;
+    co_await self->wakeup_.wait_for(failing ? Duration(kRetryInterval) : kPollInterval);
+  }
+}
+
+void PolledFeed::stop() {
+  EventFeed::stop();
+  if (call_) call_->cancel();
+}
+
+net::Task<Result<>> PolledFeed::poll() {
+  authorize(call_.emplace(worker_.address, kConnectTimeout), worker_.keys.api);
+  const auto answer = co_await call_->fetch("POST", PolledEvents::kPath, "", kPollTimeout);
+  call_.reset();
+  if (!answer) co_return std::unexpected(answer.error());
+  if (answer->status != 200)
+    co_return std::unexpected(engines::read_refusal(answer->status, answer->body));
+
+  auto batches = decoder_.read(answer->body);
+  if (!batches) co_return std::unexpected(batches.error());
+  for (engines::EventBatch& batch : *batches) {
+    if (batch.missed > 0) {
+      log::warning("{} rank {}: {} KV events were missed, so its cache is known only from here on",
+                   name_, batch.rank, batch.missed);
+    }
+    deliver(std::move(batch));
+  }
+  co_return {};
+}
+
+}  // namespace baton::fleet

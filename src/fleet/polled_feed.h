@@ -1,0 +1,26 @@
+#pragma once
+
+#include "baton/fleet/worker.h"
+
+#include "event_feed.h"
+
+namespace baton::fleet {
+
+// The events of all ranks of a TensorRT-LLM worker. Reading takes them away, so nothing else may
+// poll that worker.
+class PolledFeed final : public EventFeed {
+ public:
+  PolledFeed(WorkerConfig worker, std::size_t page_size, Sink sink);
+
+  static net::Task<> run(std::shared_ptr<PolledFeed> self);
+  void stop() override;
+
+ private:
+  net::Task<Result<>> poll();
+
+  WorkerConfig worker_;
+  engines::PolledEvents decoder_;
+  std::optional<net::HttpCall> call_;
+};
+
+}  // namespace baton::fleet

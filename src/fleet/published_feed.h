@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+
+#include "baton/net/task.h"
+#include "baton/net/zmq_socket.h"
+
+#include "event_feed.h"
+
+namespace baton::fleet {
+
+// The events that one rank publishes over ZeroMQ. Those that we miss are asked for again.
+class PublishedFeed final : public EventFeed {
+ public:
+  struct Options {
+    std::size_t rank = 0;
+    net::Address events;
+    std::optional<net::Address> replay;
+    std::function<void()> on_disconnect;
+  };
+
+  // Throws a Failure if it cannot open its socket.
+  PublishedFeed(std::string name, std::size_t page_size, Sink sink, Options options);
+
+  static net::Task<> run(std::shared_ptr<PublishedFeed> self);
+
+ private:
+  // The last two frames of a message, in a live stream and in a replay alike.
+  struct Batch {
+    std::uint64_t sequence;
+    std::string_view payload;
+
+    static std::optional<Batch> from(const net::ZmqSocket::Message& message);
+  };
+
+  net::Task<> on_link_event(net::ZmqSocket::LinkEvent event);
+  net::Task<> on_live_batch(Batch batch);
+  net::Task<> replay_missed();
+  void accept(Batch batch);
+  void start_over();
+  void forget_cache();
+
+  Options options_;
+  engines::PublishedEvents decoder_;
+  net::ZmqSocket subscriber_{net::ZmqSocket::Type::subscriber};
+  std::uint64_t next_sequence_ = 0;
+  std::optional<std::uint64_t> last_live_sequence_;
+};
+
+}  // namespace baton::fleet

@@ -1,0 +1,78 @@
+#include "baton/fleet/roster.h"
+
+#include <algorithm>
+
+namespace baton::fleet {
+namespace {
+
+using engines::Mode;
+using routing::Liveness;
+using routing::WorkerSet;
+
+struct Selection {
+  WorkerSet workers;
+  std::optional<Error> refusal;  // the first worker's that is left out
+};
+
+Selection select_in_mode(const Roster& roster, const engines::Job& job) {
+  Selection selection;
+  for (const auto& worker : roster.workers) {
+    auto refusal =
+        worker ? engines::why_not(job, worker->config.engine, worker->config.role, worker->facts)
+               : std::nullopt;
+    selection.workers.push_back(worker && !refusal);
+    if (!selection.refusal) selection.refusal = std::move(refusal);
+  }
+  return selection;
+}
+
+}  // namespace
+
+Roster::Roster(std::vector<std::shared_ptr<const Worker>> known,
+               std::span<const routing::WorkerSpec> all)
+    : workers(std::move(known)),
+      specs(all.begin(), all.end()),
+      ready(routing::has_path(specs, {}, Liveness::up_only)) {
+  for (const routing::WorkerSpec& spec : specs) {
+    if (spec.up && spec.block_size && std::ranges::count(block_sizes, *spec.block_size) == 0)
+      block_sizes.push_back(*spec.block_size);
+  }
+  for (const auto& worker : workers) {
+    if (!worker) continue;
+    for (const engines::LoraAdapter& adapter : worker->facts.adapters)
+      adapters.insert(adapter.name);
+  }
+}
+
+Result<WorkerSet> Roster::select(engines::Job& job) const {
+  Selection selection = select_in_mode(*this, job);
+  if (!selection.refusal || !ready || has_path(specs, selection.workers, Liveness::up_only))
+    return std::move(selection.workers);
+
+  // Routing tells the client when the workers that would do are down.
+  bool some_are_down = has_path(specs, selection.workers, Liveness::up_or_down);
+  if (job.mode == Mode::tokens) {
+    job.mode = Mode::passthrough;
+    job.passthrough_cause = selection.refusal->param;
+    selection = select_in_mode(*this, job);
+    some_are_down = some_are_down || has_path(specs, selection.workers, Liveness::up_or_down);
+  }
+  if (some_are_down || !selection.refusal) return std::move(selection.workers);
+  return std::unexpected(std::move(*selection.refusal));
+}
+
+void Roster::prefer_deterministic(WorkerSet& selected) const {
+  WorkerSet deterministic = selected;
+  for (std::size_t i = 0; i < workers.size(); ++i)
+    deterministic[i] = selected[i] && workers[i]->facts.deterministic;
+  if (has_path(specs, deterministic, Liveness::up_or_down)) selected = std::move(deterministic);
+}
+
+bool Roster::all_take_our_ids(const WorkerSet& selected) const {
+  for (std::size_t i = 0; i < workers.size(); ++i) {
+    if (selected[i] && workers[i]->config.engine != engines::Engine::trtllm) return false;
+  }
+  return true;
+}
+
+}  // namespace baton::fleet

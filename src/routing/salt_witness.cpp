@@ -1,0 +1,40 @@
+#include "salt_witness.h"
+
+namespace baton::routing {
+namespace {
+
+// Longer than a request waits in an engine's queue.
+constexpr auto kMemory = std::chrono::minutes(2);
+
+}  // namespace
+
+void SaltWitness::note_sent(std::uint64_t first_block, BlockHash salt, TimePoint now) {
+  if (now - last_sweep_ > kMemory) forget_old(now);
+  by_first_block_[first_block][salt].sent = now;
+}
+
+std::optional<BlockHash> SaltWitness::salt_of(const BlocksStored& chain_start) {
+  const auto entry = by_first_block_.find(chain_start.blocks.front().content);
+  if (entry == by_first_block_.end()) return chain_start.salt.value_or(salt_hash(""));
+  if (chain_start.salt) {
+    entry->second[*chain_start.salt].shown = true;
+    return chain_start.salt;
+  }
+
+  std::optional<BlockHash> only;
+  for (const auto& [salt, sighting] : entry->second) {
+    if (sighting.shown) continue;
+    if (only) return std::nullopt;
+    only = salt;
+  }
+  return only.value_or(salt_hash(""));
+}
+
+void SaltWitness::forget_old(TimePoint now) {
+  last_sweep_ = now;
+  const auto is_old = [now](const auto& entry) { return now - entry.second.sent > kMemory; };
+  for (auto& [block, salts] : by_first_block_) std::erase_if(salts, is_old);
+  std::erase_if(by_first_block_, [](const auto& entry) { return entry.second.empty(); });
+}
+
+}  // namespace baton::routing

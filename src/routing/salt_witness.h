@@ -1,0 +1,31 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "baton/base/clock.h"
+#include "baton/routing/kv_event.h"
+
+namespace baton::routing {
+
+// For a worker whose events may leave the salt out. It remembers the salts under which each first
+// block was lately sent there. If that was just one, an event about that block must be about it.
+class SaltWitness {
+ public:
+  void note_sent(std::uint64_t first_block, BlockHash salt, TimePoint now);
+
+  // The salt of a chain's first blocks, or nothing if it could be one of several.
+  std::optional<BlockHash> salt_of(const BlocksStored& chain_start);
+
+ private:
+  struct Sighting {
+    TimePoint sent;
+    bool shown = false;  // events name this salt, so they do not hide it
+  };
+
+  void forget_old(TimePoint now);
+
+  std::unordered_map<std::uint64_t, std::unordered_map<BlockHash, Sighting>> by_first_block_;
+  TimePoint last_sweep_;
+};
+
+}  // namespace baton::routing

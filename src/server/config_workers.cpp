@@ -1,0 +1,114 @@
+#include "config_workers.h"
+
+#include <algorithm>
+
+#include "baton/base/file.h"
+#include "baton/base/text.h"
+
+namespace baton::server {
+namespace {
+
+using engines::Engine;
+namespace fs = std::filesystem;
+
+net::Address read_url(const Yaml& node, std::string_view scheme) {
+  const auto address = net::Address::parse_url(node.string(), scheme);
+  if (!address) node.reject(address.error().message);
+  return *address;
+}
+
+// The key goes into a header, and never into a message.
+std::string read_key_file(const std::optional<Yaml>& node, const fs::path& config_dir) {
+  if (!node) return "";
+  const auto content = read_file(config_dir / node->string());
+  if (!content)
+    node->reject(
+        fmt::format("expected the path of a file that holds the key: {}", content.error().message));
+  const std::string_view key = trimmed(without_byte_order_mark(*content));
+  if (key.empty() || !std::ranges::all_of(key, [](char c) { return c >= ' ' && c <= '~'; }))
+    node->reject("the file must hold just the key, as one line of plain ASCII");
+  return std::string(key);
+}
+
+// A setting that the engine has no use for is a mistake, and must not pass for being in force.
+void reject_other_engines_keys(const Yaml& worker, Engine engine) {
+  const auto only_for = [&](Engine owner, std::initializer_list<std::string_view> keys) {
+    for (const std::string_view key : keys) {
+      const auto node = worker.find(key);
+      if (node && engine != owner)
+        node->reject(fmt::format("applies only to engine: {}", to_string(owner)));
+    }
+  };
+  only_for(Engine::sglang, {"admin_key_file"});
+  only_for(Engine::vllm, {"repages"});
+  only_for(Engine::trtllm, {"signing_key_file", "ranks", "block_size", "kv_cache_dtype",
+                            "honours_salt", "guided_decoding", "adapters"});
+}
+
+engines::WorkerClaims read_claims(const Yaml& worker) {
+  const auto number = [&](std::string_view key, std::int64_t min, std::int64_t max) {
+    const auto node = worker.find(key);
+    return node ? std::optional<std::size_t>(node->integer(min, max)) : std::nullopt;
+  };
+  const auto flag = [&](std::string_view key) {
+    const auto node = worker.find(key);
+    return node ? std::optional(node->boolean()) : std::nullopt;
+  };
+  engines::WorkerClaims claims{.ranks = number("ranks", 1, 4096),
+                               .block_size = number("block_size", 1, 1 << 20),
+                               .context_tokens = number("context_length", 2, INT32_MAX),
+                               .prefix_cache = flag("prefix_cache"),
+                               .deterministic = flag("deterministic").value_or(false),
+                               .honours_salt = flag("honours_salt").value_or(false),
+                               .guided_decoding = flag("guided_decoding").value_or(false),
+                               .repages = flag("repages").value_or(false)};
+  if (const auto type = worker.find("kv_cache_dtype")) claims.kv_type = type->string();
+  if (const auto adapters = worker.find("adapters")) {
+    for (const Yaml& adapter : adapters->items()) {
+      adapter.allow_keys({"name", "path"});
+      claims.adapters.push_back(
+          {adapter.require("name").string(), adapter.require("path").string()});
+    }
+  }
+  return claims;
+}
+
+fleet::WorkerConfig read_worker(const Yaml& node, const fs::path& config_dir) {
+  node.allow_keys({"url", "engine", "role", "kv_events", "kv_replay", "api_key_file",
+                   "admin_key_file", "signing_key_file", "context_length", "prefix_cache",
+                   "deterministic", "repages", "ranks", "block_size", "kv_cache_dtype",
+                   "honours_salt", "guided_decoding", "adapters"});
+  fleet::WorkerConfig worker{.address = read_url(node.require("url"), "http"),
+                             .engine = node.require("engine").choice<Engine>(engines::kEngineNames),
+                             .role = node.require("role").choice<Role>(kRoleNames)};
+  reject_other_engines_keys(node, worker.engine);
+  if (const auto events = node.find("kv_events")) worker.kv_events = read_url(*events, "tcp");
+  if (const auto replay = node.find("kv_replay")) worker.kv_replay = read_url(*replay, "tcp");
+  worker.keys = {.api = read_key_file(node.find("api_key_file"), config_dir),
+                 .admin = read_key_file(node.find("admin_key_file"), config_dir),
+                 .signing = read_key_file(node.find("signing_key_file"), config_dir)};
+  worker.claims = read_claims(node);
+  return worker;
+}
+
+}  // namespace
+
+std::vector<fleet::WorkerConfig> read_workers(const Yaml& list, const fs::path& config_dir) {
+  std::vector<fleet::WorkerConfig> workers;
+  for (const Yaml& node : list.items()) {
+    const fleet::WorkerConfig worker = read_worker(node, config_dir);
+    if (std::ranges::count(workers, worker.address, &fleet::WorkerConfig::address) > 0) {
+      node.reject(fmt::format("{} is listed twice", worker.url()));
+    }
+    workers.push_back(worker);
+  }
+  const auto has = [&](Role role) {
+    return std::ranges::count(workers, role, &fleet::WorkerConfig::role) > 0;
+  };
+  if (has(Role::prefill) != has(Role::decode)) {
+    list.reject("prefill and decode workers work only together: add the other, or use role: both");
+  }
+  return workers;
+}
+
+}  // namespace baton::server

@@ -1,0 +1,129 @@
+#include "leg_call.h"
+
+#include "baton/net/sse.h"
+
+namespace baton::server {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kAbortInterval = 250ms;
+constexpr int kAbortAttempts = 8;
+// For what a healthy worker sends at once: the end of a response, or a reply that is on its way.
+constexpr auto kTrailerTimeout = 1s;
+// How long decode is given to fetch prefill's cache before we hang up. A stream shows when it has.
+// Without one we would wait for the whole reply, so we wait less.
+constexpr auto kCollectTimeout = 30s;
+constexpr auto kBlindCollectTimeout = 3s;
+constexpr std::size_t kMaxFrameBytes = 64 << 20;
+
+}  // namespace
+
+LegCall::LegCall(const fleet::Worker& worker, engines::Leg leg, const Timeouts& timeouts)
+    : worker_(worker),
+      adapter_(worker.config.adapter()),
+      leg_(std::move(leg)),
+      timeouts_(timeouts),
+      reader_(adapter_.make_reader(leg_)) {
+  fleet::authorize(call_.emplace(worker.config.address, timeouts.connect), worker.config.keys.api);
+}
+
+net::Task<Result<>> LegCall::run(OnFrame on_frame) {
+  Result<> outcome = co_await exchange(on_frame);
+  if (!outcome) adapter_.assign_blame(leg_, outcome.error());
+  co_return outcome;
+}
+
+net::Task<> LegCall::close() {
+  if (responded_) co_await call_->read_all(Clock::now() + kTrailerTimeout);
+  call_.reset();
+  progress_.notify();
+}
+
+net::Task<Result<>> LegCall::exchange(const OnFrame& on_frame) {
+  const engines::Call request = adapter_.write_call(leg_);
+  for (const auto& [name, value] : request.headers) call_->add_header(name, value);
+  const TimePoint deadline = Clock::now() + timeouts_.first_token;
+  const auto body = request.body(leg_.job);
+  const auto status = co_await call_->send("POST", request.path, body, deadline);
+  responded_ = status || status.error().kind == ErrorKind::timeout;
+  if (!status) co_return std::unexpected(status.error());
+  if (*status != 200) {
+    finished_ = true;
+    const auto refusal = co_await call_->read_all(Clock::now() + kTrailerTimeout);
+    co_return std::unexpected(engines::read_refusal(*status, refusal.value_or("")));
+  }
+  co_return co_await (request.streams ? read_stream(on_frame, deadline)
+                                      : read_whole(on_frame, deadline));
+}
+
+net::Task<Result<>> LegCall::read_stream(const OnFrame& on_frame, TimePoint deadline) {
+  net::SseReader events;
+  while (!finished_) {
+    if (const auto data = events.next()) {
+      if (auto taken = take(*data, on_frame); !taken) co_return taken;
+      deadline = Clock::now() + timeouts_.between_tokens;
+      continue;
+    }
+    if (events.pending_bytes() > kMaxFrameBytes)
+      co_return fail(ErrorKind::upstream, "a frame never ends");
+    const auto bytes = co_await call_->read_some(deadline);
+    if (!bytes) co_return std::unexpected(bytes.error());
+    if (bytes->empty()) co_return take(engines::kEndOfReply, on_frame);
+    events.feed(*bytes);
+  }
+  co_return {};
+}
+
+net::Task<Result<>> LegCall::read_whole(const OnFrame& on_frame, TimePoint deadline) {
+  const auto body = co_await call_->read_all(deadline);
+  if (!body) co_return std::unexpected(body.error());
+  Result<> taken = take(*body, on_frame);
+  if (taken && !finished_) taken = take(engines::kEndOfReply, on_frame);
+  co_return taken;
+}
+
+Result<> LegCall::take(std::string_view data, const OnFrame& on_frame) {
+  auto frame = reader_->read(data);
+  if (!frame) return std::unexpected(frame.error());
+  finished_ = frame->last;
+  if (!std::exchange(answered_, true)) progress_.notify();
+  on_frame(std::move(*frame));
+  return {};
+}
+
+net::Task<> LegCall::stop() {
+  if (finished_ || !call_) co_return;
+  if (const auto abort = adapter_.write_abort(leg_)) {
+    co_await repeat_abort(*abort);
+  } else if (leg_.role == Role::prefill) {
+    // It may have just finished and pinned its cache. Then its ticket must still reach us.
+    call_->stop_sending();
+    co_await progress_.wait_for(kTrailerTimeout);
+  } else if (leg_.ticket && !leg_.ticket->json.empty() && !answered_) {
+    // Only decode's fetching the cache frees it on prefill.
+    const bool blind =
+        leg_.job.mode == engines::Mode::passthrough && !leg_.job.stream && !leg_.collect_only;
+    co_await progress_.wait_until(started_ + (blind ? kBlindCollectTimeout : kCollectTimeout));
+  }
+  if (call_ && !finished_) call_->cancel();
+}
+
+// Older releases of SGLang stop only on an abort that arrives while the stream is open, and drop
+// one that overtakes its request. So the abort is repeated until the stream ends.
+net::Task<> LegCall::repeat_abort(const engines::Call& abort) {
+  const fleet::WorkerKeys& keys = worker_.config.keys;
+  for (int attempt = 0; attempt < kAbortAttempts && call_; ++attempt) {
+    net::HttpCall call(worker_.config.address, timeouts_.connect);
+    fleet::authorize(call, keys.admin.empty() ? keys.api : keys.admin);
+    const auto answer =
+        co_await call.fetch("POST", abort.path, '{' + abort.fields + '}', timeouts_.connect);
+    // An abort misses a request's samples if it has several, and closing the connection does not.
+    if (!answer || answer->status != 200 || leg_.job.choices > 1) co_return;
+    const TimePoint next = Clock::now() + kAbortInterval;
+    while (call_ && co_await progress_.wait_until(next)) {
+    }
+  }
+}
+
+}  // namespace baton::server

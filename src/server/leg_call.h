@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+
+#include "baton/net/wakeup.h"
+#include "baton/server/config.h"
+
+namespace baton::server {
+
+// One leg's exchange with its worker, and the engine's own way of ending it early.
+class LegCall {
+ public:
+  using OnFrame = std::function<void(engines::Frame)>;
+
+  LegCall(const fleet::Worker& worker, engines::Leg leg, const Timeouts& timeouts);
+
+  const fleet::Worker& worker() const { return worker_; }
+  Role role() const { return leg_.role; }
+
+  // Sends the request and reads the reply up to its last frame.
+  net::Task<Result<>> run(OnFrame on_frame);
+  // Follows `run`. Reading on keeps the stream open for an abort, and the connection for reuse.
+  net::Task<> close();
+
+  // Has the worker let go of the request, and of any cache that is pinned for it.
+  net::Task<> stop();
+
+ private:
+  net::Task<Result<>> exchange(const OnFrame& on_frame);
+  net::Task<Result<>> read_stream(const OnFrame& on_frame, TimePoint deadline);
+  net::Task<Result<>> read_whole(const OnFrame& on_frame, TimePoint deadline);
+  Result<> take(std::string_view data, const OnFrame& on_frame);
+  net::Task<> repeat_abort(const engines::Call& abort);
+
+  const fleet::Worker& worker_;
+  const engines::Adapter& adapter_;
+  engines::Leg leg_;
+  const Timeouts& timeouts_;
+  std::unique_ptr<engines::ReplyReader> reader_;
+  std::optional<net::HttpCall> call_;  // none once the response is over
+  bool answered_ = false;              // the worker has begun its reply
+  bool finished_ = false;              // the worker has said that it is done
+  bool responded_ = false;             // there is a response to read on in
+  TimePoint started_ = Clock::now();
+  net::Wakeup progress_;
+};
+
+}  // namespace baton::server
