@@ -40,6 +40,8 @@ void add_serving_flags(CLI::App& app, Flags& flags) {
       ->check(CLI::Range(0.001, 86400.0));
   app.add_flag("--incremental-streaming-output", options.incremental_output,
                "Frames hold only new tokens, not all so far");
+  app.add_flag("--deterministic", options.deterministic,
+               "Give a request the same logits whatever else runs or is cached; slower");
   app.add_flag("--check-llama", flags.check_llama,
                "Print ok if --engine llama can run, or else why not");
 }

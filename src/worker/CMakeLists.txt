@@ -2,7 +2,7 @@ baton_module(worker
   SOURCES page_budget.cpp page_memory.cpp page_pool.cpp rank.cpp sampler.cpp scheduler.cpp
           sequence.cpp settings.cpp sha256.cpp sim_engine.cpp worker.cpp
           http/event_publisher.cpp http/frames.cpp http/generate_request.cpp http/introspection.cpp
-          http/service.cpp
+          http/service.cpp llama/gguf_writer.cpp
   USES generation hub net timing tokenizer transfer
   LINKS nlohmann_json::nlohmann_json OpenSSL::Crypto)
 target_include_directories(baton_worker PRIVATE .)
@@ -12,9 +12,9 @@ target_include_directories(baton_worker PRIVATE .)
 find_library(BATON_LLAMA_LIBRARY llama HINTS ${BATON_LLAMA_ROOT}/lib)
 find_path(BATON_LLAMA_HEADERS llama.h HINTS ${BATON_LLAMA_ROOT}/include)
 if(BATON_LLAMA_LIBRARY AND BATON_LLAMA_HEADERS)
-  set(llama_sources llama/api.cpp llama/llama_engine.cpp llama/llama_model.cpp)
-  target_sources(baton_worker PRIVATE
-    ${llama_sources} llama/convert.cpp llama/gguf_writer.cpp llama/safetensors.cpp)
+  set(llama_sources llama/api.cpp llama/batching_engine.cpp llama/context.cpp
+                    llama/deterministic_engine.cpp llama/llama_model.cpp)
+  target_sources(baton_worker PRIVATE ${llama_sources} llama/convert.cpp llama/safetensors.cpp)
   # Searched last: a conda environment has its own copies of other libraries' headers.
   set_source_files_properties(${llama_sources} PROPERTIES
     COMPILE_OPTIONS "-idirafter${BATON_LLAMA_HEADERS}"

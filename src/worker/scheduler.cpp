@@ -132,6 +132,12 @@ bool Scheduler::reserve(Sequence& sequence, std::size_t tokens) {
   return true;
 }
 
+// A deterministic worker never cuts a page in two, since the cut would depend on other requests.
+std::size_t Scheduler::fit_chunk(std::size_t pending, std::size_t room) const {
+  if (pending <= room) return pending;
+  return settings_.deterministic ? room - room % settings_.page_tokens : room;
+}
+
 std::optional<Duration> Scheduler::compute() {
   batch_.clear();
   batch_owners_.clear();
@@ -139,7 +145,7 @@ std::optional<Duration> Scheduler::compute() {
   for (Sequence& sequence : sequences_) {
     if (sequence.stage != Stage::computing) continue;
     const std::size_t pending = sequence.tokens.size() - sequence.computed;
-    const std::size_t count = sequence.is_prefilling() ? std::min(pending, chunk_left) : pending;
+    const std::size_t count = sequence.is_prefilling() ? fit_chunk(pending, chunk_left) : pending;
     if (count == 0 || !reserve(sequence, sequence.computed + count)) continue;
     if (sequence.is_prefilling()) chunk_left -= count;
     batch_owners_.push_back(&sequence);
@@ -194,16 +200,18 @@ Result<> Scheduler::save_pages(Sequence& sequence) {
   if (!settings_.prefix_cache && !sequence.transfer) return {};
   const std::size_t page_tokens = settings_.page_tokens;
   const bool with_partial = sequence.transfer && !sequence.is_prefilling();
-  const std::size_t pages =
-      with_partial ? engine_.pool().pages_for(sequence.computed) : sequence.computed / page_tokens;
+  // Tokens that were computed one at a time can round differently than they would in a prompt.
+  const std::size_t tokens = settings_.deterministic
+                                 ? std::min(sequence.computed, sequence.prompt_tokens)
+                                 : sequence.computed;
+  const std::size_t pages = with_partial ? engine_.pool().pages_for(tokens) : tokens / page_tokens;
   for (; sequence.saved_pages < pages; ++sequence.saved_pages) {
     const std::size_t begin = sequence.saved_pages * page_tokens;
     auto saved = sequence.session->save_page(sequence.table->pages()[sequence.saved_pages], begin,
-                                             std::min(begin + page_tokens, sequence.computed));
+                                             std::min(begin + page_tokens, tokens));
     if (!saved) return saved;
   }
-  if (settings_.prefix_cache)
-    sequence.table->publish(std::span(sequence.tokens).first(sequence.computed));
+  if (settings_.prefix_cache) sequence.table->publish(std::span(sequence.tokens).first(tokens));
   return {};
 }
 

@@ -46,6 +46,7 @@ class Scheduler {
   void admit_waiting();
   bool admit(Sequence& sequence);
   bool reserve(Sequence& sequence, std::size_t tokens);
+  std::size_t fit_chunk(std::size_t pending, std::size_t room) const;
   bool open_session(Sequence& sequence);
   void begin_decoding(Sequence& sequence);
 

@@ -35,6 +35,7 @@ Settings::Settings(const Options& options, ModelFacts facts)
       role(options.role),
       // As in SGLang, a decode worker receives every prompt whole and keeps none.
       prefix_cache(options.prefix_cache && options.role != Role::decode),
+      deterministic(options.deterministic),
       half_precision_cache(options.half_precision_cache),
       page_tokens(options.page_tokens) {
   const bool is_llama = options.engine == EngineKind::llama;
@@ -48,6 +49,7 @@ Settings::Settings(const Options& options, ModelFacts facts)
   context_tokens =
       options.context_tokens.value_or(std::min(model.context_tokens, capacity_tokens() / contexts));
   chunk_tokens = options.chunk_tokens.value_or(defaults.chunk_tokens);
+  if (deterministic) chunk_tokens = (chunk_tokens + page_tokens - 1) / page_tokens * page_tokens;
   max_running = options.max_running.value_or(defaults.max_running);
   // Past 8 threads, a small model's steps are spent on synchronizing.
   threads = options.threads.value_or(

@@ -35,6 +35,7 @@ struct Settings {
   std::string kv_type;
   Role role;
   bool prefix_cache;
+  bool deterministic;
   bool half_precision_cache;
   std::size_t page_tokens;
   std::size_t page_count;

@@ -1,1 +1,1 @@
-baton_test(worker pages_test.cpp sampler_test.cpp scheduler_test.cpp)
+baton_test(worker determinism_test.cpp pages_test.cpp sampler_test.cpp scheduler_test.cpp)

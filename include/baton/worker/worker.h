@@ -34,6 +34,8 @@ struct Options {
   std::size_t ranks = 1;
   std::size_t page_tokens = 16;
   bool prefix_cache = true;
+  // A request's logits do not depend on other requests, on the cache, or on a hand-off.
+  bool deterministic = false;
   // For llama.cpp. conda-forge builds it without F16C, which makes 16-bit floats the slower choice.
   bool half_precision_cache = false;
   std::optional<std::size_t> context_tokens;

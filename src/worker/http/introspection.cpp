@@ -69,6 +69,8 @@ std::string write_server_info(const Options& options, const Settings& settings,
       .field("max_running_requests", settings.max_running)
       .field("chunked_prefill_size", settings.chunk_tokens)
       .field("disable_radix_cache", !settings.prefix_cache)
+      .field("enable_deterministic_inference", settings.deterministic)
+      .field("attention_backend", options.engine == EngineKind::llama ? "llama.cpp" : "sim")
       .field("incremental_streaming_output", options.incremental_output);
   if (ports.events) write_event_info(json, options, *ports.events);
   json.end_object();

@@ -50,7 +50,8 @@ class LlamaModel final : public Model {
   const ModelFacts& facts() const override { return facts_; }
 
   std::unique_ptr<Engine> make_engine(const Settings& settings) const override {
-    return llama::make_engine(*weights_, identity_, settings);
+    const auto make = settings.deterministic ? make_deterministic_engine : make_batching_engine;
+    return make(*weights_, identity_, settings);
   }
 
  private:
