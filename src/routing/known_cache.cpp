@@ -21,11 +21,12 @@ KnownCache::Match KnownCache::match(const PromptBlocks& prompt, TimePoint now) {
   return {blocks * block_size_, branches ? std::optional(hashes[blocks - 1]) : std::nullopt};
 }
 
-void KnownCache::note_sent(const std::shared_ptr<const PromptBlocks>& prompt, TimePoint now) {
+void KnownCache::note_sent(const Request& request, TimePoint now) {
+  const auto& prompt = request.prompt;
   const auto opening = prompt->opening(block_size_);
   if (!opening) return;
   recent_.add(prompt, now);
-  if (witness_) witness_->note_sent(*opening, prompt->salt(), now);
+  if (witness_) witness_->note_sent(*opening, prompt->salt(), request.salt_is_sent, now);
 }
 
 void KnownCache::apply(std::size_t rank, const KvEvent& event) {

@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "baton/routing/router.h"
+
 #include "prefix_index.h"
 #include "recent_prompts.h"
 #include "salt_witness.h"
@@ -21,7 +23,7 @@ class KnownCache {
   };
 
   Match match(const PromptBlocks& prompt, TimePoint now);
-  void note_sent(const std::shared_ptr<const PromptBlocks>& prompt, TimePoint now);
+  void note_sent(const Request& request, TimePoint now);
   void apply(std::size_t rank, const KvEvent& event);
 
   std::size_t blocks() const;

@@ -100,8 +100,9 @@ struct Router::State {
     return copy ? best.tokens : 0;
   }
 
-  Option pick(Phase phase, std::span<const WorkerId> workers,
-              const std::shared_ptr<const PromptBlocks>& prompt, TimePoint now) {
+  Option pick(Phase phase, std::span<const WorkerId> workers, const Request& request,
+              TimePoint now) {
+    const auto& prompt = request.prompt;
     std::vector<Option> options = look_up(workers, *prompt, now);
     const std::size_t credit = phase == Phase::prefill ? common_credit(options) : 0;
     if (phase == Phase::prefill && credit == 0) prefer_local(options, prompt->tokens());
@@ -117,7 +118,7 @@ struct Router::State {
     Target& target = target_of(chosen);
     target.last_chosen = ++decisions;
     ++target.routed;
-    if (target.cache) target.cache->note_sent(prompt, now);
+    if (target.cache) target.cache->note_sent(request, now);
     return chosen;
   }
 };
@@ -158,11 +159,11 @@ Result<Decision> Router::route(const Request& request, TimePoint now) {
   const auto starters = admit(state.specs, demand);
   if (!starters) return std::unexpected(starters.error());
 
-  const Option first = state.pick(Phase::prefill, *starters, prompt, now);
+  const Option first = state.pick(Phase::prefill, *starters, request, now);
   const WorkerSpec& starter = state.specs[first.worker];
   const bool split = starter.role == Role::prefill;
   const Option last =
-      split ? state.pick(Phase::decode, partners(state.specs, starter, demand), prompt, now)
+      split ? state.pick(Phase::decode, partners(state.specs, starter, demand), request, now)
             : first;
 
   const std::size_t context_tokens =

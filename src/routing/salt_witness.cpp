@@ -8,22 +8,21 @@ constexpr auto kMemory = std::chrono::minutes(2);
 
 }  // namespace
 
-void SaltWitness::note_sent(std::uint64_t first_block, BlockHash salt, TimePoint now) {
+void SaltWitness::note_sent(std::uint64_t first_block, BlockHash salt, bool salt_is_sent,
+                            TimePoint now) {
   if (now - last_sweep_ > kMemory) forget_old(now);
-  by_first_block_[first_block][salt].sent = now;
+  by_first_block_[first_block][salt] = {now, salt_is_sent};
 }
 
 std::optional<BlockHash> SaltWitness::salt_of(const BlocksStored& chain_start) {
+  shows_salts_ = shows_salts_ || chain_start.salt;
   const auto entry = by_first_block_.find(chain_start.blocks.front().content);
-  if (entry == by_first_block_.end()) return chain_start.salt.value_or(salt_hash(""));
-  if (chain_start.salt) {
-    entry->second[*chain_start.salt].shown = true;
-    return chain_start.salt;
-  }
+  if (chain_start.salt || entry == by_first_block_.end())
+    return chain_start.salt.value_or(salt_hash(""));
 
   std::optional<BlockHash> only;
   for (const auto& [salt, sighting] : entry->second) {
-    if (sighting.shown) continue;
+    if (shows_salts_ && sighting.salt_is_sent) continue;
     if (only) return std::nullopt;
     only = salt;
   }

@@ -11,7 +11,7 @@ namespace baton::routing {
 // block was lately sent there. If that was just one, an event about that block must be about it.
 class SaltWitness {
  public:
-  void note_sent(std::uint64_t first_block, BlockHash salt, TimePoint now);
+  void note_sent(std::uint64_t first_block, BlockHash salt, bool salt_is_sent, TimePoint now);
 
   // The salt of a chain's first blocks, or nothing if it could be one of several.
   std::optional<BlockHash> salt_of(const BlocksStored& chain_start);
@@ -19,13 +19,14 @@ class SaltWitness {
  private:
   struct Sighting {
     TimePoint sent;
-    bool shown = false;  // events name this salt, so they do not hide it
+    bool salt_is_sent = false;
   };
 
   void forget_old(TimePoint now);
 
   std::unordered_map<std::uint64_t, std::unordered_map<BlockHash, Sighting>> by_first_block_;
   TimePoint last_sweep_;
+  bool shows_salts_ = false;  // then only what we tell apart without its knowledge stays hidden
 };
 
 }  // namespace baton::routing

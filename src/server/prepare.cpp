@@ -90,7 +90,8 @@ std::shared_ptr<const PreparedRequest> read_request(Context& context, api::Endpo
   const std::optional<api::Prompt> prompt = read_prompt(endpoint, body, model.text, job);
 
   request->routing = {.output_tokens = job.sampling.max_tokens,
-                      .allowed = value_or_throw(roster->select(job))};
+                      .allowed = value_or_throw(roster->select(job)),
+                      .salt_is_sent = job.salted};
   if (job.sampling.seed && model.settings.seeded_to_deterministic)
     roster->prefer_deterministic(request->routing.allowed);
   if (job.mode == Mode::passthrough) job.client_fields = engines::write_client_fields(body);

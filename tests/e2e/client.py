@@ -4,11 +4,12 @@ import json
 import random
 import string
 import subprocess
+import time
 
 import openai
 
-from harness.fleet import BUILD
-from harness.http import Call, fetch_ok
+from harness.fleet import BUILD, wait_for
+from harness.http import Call, fetch, fetch_ok
 
 
 def sdk(url):
@@ -73,3 +74,25 @@ def run_lines(arguments, lines):
 
 def tokenize(model, lines, *flags):
     return run_lines(["tokenize", "--model", model, "--date", "2026-12-25", *flags], lines)
+
+
+def refused(router, messages="Hello", **fields):
+    """The error of a chat that must get a 400."""
+    status, reply = fetch(chat_url(router), chat_body(messages, **fields))
+    assert status == 400, reply
+    return reply["error"]
+
+
+def predicted_hit(router, messages, **fields):
+    """The cache hit that routing expects for a chat, and the one that its reply reports."""
+    name = "baton_predicted_cached_tokens_total"
+    wait_for(router.is_idle, "earlier requests to be counted")
+    before = router.metric(name)
+    reply = chat(router, messages, **fields)
+    wait_for(router.is_idle, "the request to be counted")
+    return router.metric(name) - before, cached_tokens(reply)
+
+
+def outlast_guesses():
+    """For 2 s the router counts a prompt as cached without any event."""
+    time.sleep(2.1)

@@ -4,7 +4,9 @@ import subprocess
 import pytest
 
 import tiny_model
-from harness.fleet import BUILD, DEMO_MODEL, Fleet, Process
+from harness.fleet import BUILD, DEMO_MODEL, Fleet, Process, wait_for
+from mock_trtllm import MockTrtllm
+from mock_vllm import MockVllm
 from mock_worker import MockWorker
 
 
@@ -39,6 +41,29 @@ def router(tmp_path_factory, text_model):
 def mock():
     with contextlib.ExitStack() as stack:
         yield lambda *args, **kwargs: stack.enter_context(MockWorker(*args, **kwargs))
+
+
+@pytest.fixture
+def engine():
+    """Starts a mock of "vllm" or "trtllm". Whatever a test did, no cache stays pinned."""
+    pinned = {}
+    kinds = {"vllm": MockVllm, "trtllm": MockTrtllm}
+    with contextlib.ExitStack() as stack:
+        yield lambda kind, role, **traits: stack.enter_context(kinds[kind](role, pinned, **traits))
+        wait_for(lambda: not pinned, "prefill's caches to be released")
+
+
+@pytest.fixture
+def serve(fleet):
+    """Starts a router, and waits until it will get the first events of these mocks."""
+
+    def start(*workers, **settings):
+        router = fleet.router(*workers, **settings)
+        for worker in workers:
+            worker.wait_for_subscribers()
+        return router
+
+    return start
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,5 @@
 """Requests follow the cache that KV events tell of, and otherwise spread."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
@@ -8,13 +7,10 @@ import msgpack
 import pytest
 import zmq
 
-from client import cached_tokens, chat, generate, text_of, user, words
+from client import cached_tokens, chat, generate, outlast_guesses, text_of, user, words
 from harness.fleet import wait_for
 from harness.http import fetch_ok
 from mock_worker import says
-
-# For this long the router counts a prompt as cached without any event.
-GUESS_SECONDS = 2
 
 
 def indexed_blocks(router, role="prefill"):
@@ -37,7 +33,7 @@ def test_a_second_turn_goes_to_the_rank_that_holds_the_first(fleet, prefill, dec
     first_turns = [chat(router, messages, cache_salt="a") for messages in conversations]
     assert [cached_tokens(reply) for reply in first_turns] == [0] * 6
     assert [rank["routed"] for rank in router.ranks("prefill")] == [3, 3]
-    time.sleep(GUESS_SECONDS + 0.1)
+    outlast_guesses()
 
     # In an order that taking turns would get wrong.
     for i in (1, 3, 5, 0, 2, 4):

@@ -154,3 +154,49 @@ def test_text_that_comes_in_one_read_with_a_failure_is_not_lost(fleet, mock):
     with start_chat(fleet.router(mock("both", script)), stream=True) as call:
         events = list(call.events())
     assert (deltas(events), list(events[-1])) == (["abc"], ["error"])
+
+
+def test_constraints_priority_and_an_adapter_reach_sglang_in_its_own_words(fleet, mock):
+    flags = {"enable_priority_scheduling": True, "schedule_low_priority_values_first": True}
+    worker = mock("both", says([1]), **flags)
+    worker.models["data"].append({"id": "sql", "parent": "served"})
+    router = fleet.router(worker)
+    chat(router, model="sql", priority=3, structured_outputs={"json": {"z": 1, "a": 2}})
+    (sent,) = worker.requests
+    assert sent["sampling_params"]["json_schema"] == '{"z":1,"a":2}'
+    assert (sent["priority"], sent["lora_path"]) == (-3, "sql")
+    assert sent["cache_salt"] == sent["extra_key"] != ""
+
+
+def test_an_abort_is_sent_with_the_admin_key(fleet, mock, tmp_path):
+    worker = mock("both", hangs)
+    for name in ["api", "admin"]:
+        (tmp_path / name).write_text(f"the-{name}-key\n")
+        worker.settings[f"{name}_key_file"] = name
+    with start_chat(fleet.router(worker)):
+        wait_for(lambda: worker.running, "the request")
+    wait_for(lambda: len(worker.heads) > 1, "the abort")
+    keys = [head["Authorization"] for _, head in worker.heads[:2]]
+    assert keys == ["Bearer the-api-key", "Bearer the-admin-key"]
+
+
+def test_passthrough_hides_a_clean_finish_when_prefill_reports_a_failure(fleet, mock):
+    def event(content):
+        return b"data: %s\n\n" % json.dumps(content).encode()
+
+    def finishes(leg):
+        leg.begin()
+        choice = {"delta": {"content": "junk"}, "finish_reason": "stop"}
+        leg.write(event({"choices": [choice]}) + b"data: [DONE]\n\n")
+        leg.write(b"")
+
+    def fails_late(leg):
+        leg.begin()
+        time.sleep(0.1)
+        leg.write(event({"error": {"message": "Prefill transfer failed", "code": 500}}))
+        leg.write(b"")
+
+    workers = mock("prefill", fails_late), mock("decode", finishes)
+    router = fleet.router(*workers, model={"mode": "passthrough"})
+    status, reply = fetch(chat_url(router), chat_body(stream=True))
+    assert (status, "Prefill transfer failed" in reply["error"]["message"]) == (502, True)

@@ -25,6 +25,9 @@ struct Request {
   std::shared_ptr<const PromptBlocks> prompt;
   std::optional<std::size_t> output_tokens;  // none if it takes whatever room is left
   WorkerSet allowed;
+  // False if the prompt's salt only stands for an adapter, which not every engine is told as a
+  // salt.
+  bool salt_is_sent = false;
 };
 
 struct Placement {

@@ -1,0 +1,151 @@
+"""vLLM 0.35 with NixlConnector. test_recorded_traffic.py holds us to the real one."""
+
+import itertools
+import re
+import uuid
+
+import msgpack
+import zmq
+
+from mock_engine import MockEngine, RefusalError, render, text_choice, usage
+from tiny_model import CONTEXT
+
+TOKEN_ROUTE = "/inference/v1/generate"
+
+
+def error(code, message):
+    return {"error": {"message": message, "type": "Error", "param": None, "code": code}}
+
+
+class MockVllm(MockEngine):
+    engine = "vllm"
+
+    def __init__(self, role, pinned, *, ranks=1, block_size=16, settings=None, **traits):
+        super().__init__(role, pinned, ranks, block_size, settings or {})
+        self.context = CONTEXT
+        self.kv_type = "auto"
+        self.adapters = []
+        self.has_token_route = self.has_connector = True
+        self.dev_info = None
+        self.render = render
+        vars(self).update(traits)
+
+        self.zmq = zmq.Context()
+        self.publishers = [self.zmq.socket(zmq.XPUB) for _ in range(ranks)]
+        self.ports = [each.bind_to_random_port("tcp://127.0.0.1") for each in self.publishers]
+        self.sequences = [itertools.count() for _ in range(ranks)]
+
+    def __exit__(self, *_):
+        super().__exit__()
+        with self.lock:
+            self.zmq.destroy(linger=0)
+
+    def wait_for_subscribers(self):
+        for publisher in self.publishers:
+            assert publisher.poll(20_000)
+
+    def get(self, path):
+        cards = [{"id": "served", "parent": None, "max_model_len": self.context}]
+        cards += [{"id": name, "parent": "served"} for name in self.adapters]
+        labels = f'block_size="{self.block_size}",cache_dtype="{self.kv_type}"'
+        pages = {
+            "/health": "",
+            "/version": {"version": "0.35.0"},
+            "/v1/models": {"data": cards},
+            "/metrics": f"vllm:cache_config_info{{{labels}}} 1.0\n" * self.ranks,
+            "/kv_event_sources": {
+                r: {"endpoint": f"tcp://*:{p}"} for r, p in enumerate(self.ports)
+            },
+            "/server_info?config_format=json": self.dev_info,
+        }
+        if pages.get(path) is None:
+            raise RefusalError(404, {"detail": "Not Found"})
+        return pages[path]
+
+    def publish(self, rank, scope, parent, hashes, tokens):
+        adapter, salt = scope
+        keys = [[adapter] if adapter else [] for _ in hashes]
+        keys[0] += [salt] if salt and parent is None else []
+        event = {"type": "BlockStored", "block_hashes": hashes, "parent_block_hash": parent}
+        event |= {
+            "token_ids": tokens,
+            "lora_name": adapter,
+            "extra_keys": [k or None for k in keys],
+        }
+        sequence = next(self.sequences[rank]).to_bytes(8, "big")
+        if not self.zmq.closed:
+            self.publishers[rank].send_multipart(
+                [b"", sequence, msgpack.packb([0.0, [event], rank])]
+            )
+
+    def check(self, exchange):
+        body = exchange.body
+        if exchange.path == TOKEN_ROUTE and not self.has_token_route:
+            raise RefusalError(403, error(403, "Scale-out endpoints are disabled"))
+        if not body:
+            raise RefusalError(400, error(400, "validation errors"))
+        self.note(exchange)
+        if body["model"] not in ["served", *self.adapters]:
+            raise RefusalError(404, error(404, "The model does not exist"))
+        if not re.fullmatch(r"[^@/\\\0]{1,128}", body.get("cache_salt", "none")):
+            raise RefusalError(400, error(400, "Parameter 'cache_salt' is not valid"))
+        if body.get("tools") == [] or ("stream_options" in body and not body["stream"]):
+            raise RefusalError(400, error(400, "validation errors"))
+
+    def post(self, exchange):
+        self.check(exchange)
+        body = exchange.body
+        ids = body.get("token_ids") or body.get("prompt") or self.render(body["messages"])
+        ids = list(ids.encode()) if isinstance(ids, str) else ids
+        rank = int(exchange.headers.get("X-data-parallel-rank", 0))
+        scope = (body["model"] if body["model"] != "served" else None, body.get("cache_salt"))
+        params = body.get("kv_transfer_params") or {}
+
+        exchange.pass_gate(self.first_gate)
+        cached = self.compute(rank, scope, ids)
+        if params.get("do_remote_prefill"):
+            if self.pinned.pop(params["remote_request_id"]) != (ids, scope) or self.transfer_fails:
+                failure = error(500, "Internal server error")
+                return (
+                    exchange.stream([failure]) if body["stream"] else exchange.reply(500, failure)
+                )
+            cached = len(ids)
+
+        ticket = None
+        if params.get("do_remote_decode") and self.has_connector:
+            ticket = {"do_remote_prefill": True, "remote_request_id": uuid.uuid4().hex}
+            ticket |= {"remote_engine_id": f"p_dp{rank}", "remote_blocks_expiry_time": 1234.000001}
+            self.pinned[ticket["remote_request_id"]] = (ids, scope)
+        self.respond(exchange, len(ids), cached, ticket)
+
+    def respond(self, exchange, prompt, cached, ticket):
+        body = exchange.body
+        sampling = body.get("sampling_params", body)
+        limit = sampling.get("max_tokens", 16)
+        stops = sampling.get("stop_token_ids", []), sampling.get("stop", [])
+        steps = self.tokens(exchange, limit, *stops)
+        gives_ids = exchange.path == TOKEN_ROUTE or body.get("return_token_ids")
+        indexes = range(body.get("n", 1))
+
+        def choice(tokens, finish, index):
+            text = text_choice("chat" in exchange.path, body["stream"], tokens, finish, index)
+            return text | {"token_ids": list(tokens) if gives_ids else None}
+
+        def events():
+            count = 0
+            for token, finish in steps:
+                count += 1
+                for index in indexes:
+                    yield {
+                        "model": "served",
+                        "created": 1,
+                        "choices": [choice([token], finish, index)],
+                    }
+            yield {"created": 1, "choices": [], "usage": usage(prompt, count, cached)}
+
+        if body["stream"]:
+            return exchange.stream(events())
+        tokens, finishes = zip(*steps, strict=True)
+        reply = {"id": "theirs", "model": "served", "created": 1, "kv_transfer_params": ticket}
+        reply["choices"] = [choice(tokens, finishes[-1], index) for index in indexes]
+        exchange.reply(200, reply | {"usage": usage(prompt, len(tokens), cached)})
