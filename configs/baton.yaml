@@ -1,4 +1,4 @@
-# Every setting, with its default. Only `models` is required. See docs/configuration.md.
+# The settings, with their defaults. Only `models` is required. See docs/configuration.md.
 
 listen: 127.0.0.1:8000        # for clients
 admin_listen: 127.0.0.1:8001  # /metrics and /workers
@@ -24,7 +24,12 @@ models:
     # revision: main
     # prompt_format: jinja                      # by default, from the model's config.json
     # chat_template: my-template.jinja
-    routing: {policy: predictive}
+    mode: tokens
+    routing:
+      policy: predictive
+      local_prefill_tokens: 2048
+      seeded_to_deterministic: true
+      # priority: higher_first                  # by default, lower_first if all workers are vLLM
     workers:
       - {url: "http://127.0.0.1:30000", engine: sglang, role: prefill}
       - {url: "http://127.0.0.1:30100", engine: sglang, role: decode}

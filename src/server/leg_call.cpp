@@ -15,6 +15,7 @@ constexpr auto kTrailerTimeout = 1s;
 // Without one we would wait for the whole reply, so we wait less.
 constexpr auto kCollectTimeout = 30s;
 constexpr auto kBlindCollectTimeout = 3s;
+constexpr auto kShortPrefill = 1s;
 constexpr std::size_t kMaxFrameBytes = 64 << 20;
 
 }  // namespace
@@ -97,9 +98,7 @@ net::Task<> LegCall::stop() {
   if (const auto abort = adapter_.write_abort(leg_)) {
     co_await repeat_abort(*abort);
   } else if (leg_.role == Role::prefill) {
-    // It may have just finished and pinned its cache. Then its ticket must still reach us.
-    call_->stop_sending();
-    co_await progress_.wait_for(kTrailerTimeout);
+    co_await stop_prefill();
   } else if (leg_.ticket && !leg_.ticket->json.empty() && !answered_) {
     // Only decode's fetching the cache frees it on prefill.
     const bool blind =
@@ -107,6 +106,16 @@ net::Task<> LegCall::stop() {
     co_await progress_.wait_until(started_ + (blind ? kBlindCollectTimeout : kCollectTimeout));
   }
   if (call_ && !finished_) call_->cancel();
+}
+
+// An abort that meets a prefill just as it finishes is ignored, and the cache stays pinned with its
+// ticket lost. That is likely only for a short prefill, so one is left to finish and be collected.
+net::Task<> LegCall::stop_prefill() {
+  co_await progress_.wait_until(started_ + kShortPrefill);
+  if (finished_ || !call_) co_return;
+  // A ticket that is on its way must still reach us.
+  call_->stop_sending();
+  co_await progress_.wait_for(kTrailerTimeout);
 }
 
 // Older releases of SGLang stop only on an abort that arrives while the stream is open, and drop

@@ -30,6 +30,7 @@ class LegCall {
   net::Task<Result<>> read_stream(const OnFrame& on_frame, TimePoint deadline);
   net::Task<Result<>> read_whole(const OnFrame& on_frame, TimePoint deadline);
   Result<> take(std::string_view data, const OnFrame& on_frame);
+  net::Task<> stop_prefill();
   net::Task<> repeat_abort(const engines::Call& abort);
 
   const fleet::Worker& worker_;

@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from bench.measure import cpu_seconds, spread
-from harness.fleet import Fleet, Process, Worker, free_port, wait_for
+from harness.fleet import Fleet, Process, Worker, free_ports, wait_for
 from harness.http import Call, fetch_ok
 
 STREAMS = 200
@@ -99,7 +99,7 @@ def microseconds_per_token(relay: Relay) -> float:
 
 
 def start_nginx(fleet: Fleet, prefill: Worker, decode: Worker, prefill_legs: list[Call]) -> Relay:
-    port = free_port()
+    port = free_ports()
     config = fleet.directory / "nginx.conf"
     worker = urlsplit(decode.url).netloc
     config.write_text(NGINX_CONFIG.format(directory=fleet.directory, worker=worker, port=port))

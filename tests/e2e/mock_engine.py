@@ -128,6 +128,7 @@ class MockEngine(ThreadingHTTPServer):
 
     def note(self, exchange):
         with self.lock:
+            self.last_exchange = exchange
             self.requests.append(exchange.body)
             self.heads.append((exchange.path, exchange.headers))
 

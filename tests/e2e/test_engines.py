@@ -219,8 +219,9 @@ def test_a_client_that_leaves_during_prefill_aborts_it(pair, serve):
     assert not decode.requests
 
 
+@pytest.mark.parametrize("hung_up", [False, True])
 @pytest.mark.parametrize("mode", ["tokens", "passthrough"])
-def test_a_prefill_that_ends_just_as_the_client_leaves_is_collected(pair, serve, mode):
+def test_a_prefill_that_ends_just_as_the_client_leaves_is_collected(pair, serve, mode, hung_up):
     prefill, decode = pair
     prefill.notices_disconnects = False
     prefill.first_gate.clear()
@@ -228,6 +229,8 @@ def test_a_prefill_that_ends_just_as_the_client_leaves_is_collected(pair, serve,
     with start_chat(router, max_tokens=1000):
         wait_for(lambda: prefill.waiting, "the request")
     wait_for(lambda: router.metric("baton_requests_in_flight") == 0, "the router to notice")
+    if hung_up:
+        wait_for(prefill.last_exchange.client_left, "the router to hang up")
     prefill.first_gate.set()
     wait_for(lambda: decode.requests and not decode.pinned, "decode to collect the cache")
     assert sampling_of(decode.requests[0])["max_tokens"] == 1

@@ -1,7 +1,9 @@
 """Workers and routers as child processes."""
 
+import contextlib
 import json
 import os
+import random
 import re
 import socket
 import subprocess
@@ -28,9 +30,23 @@ def wait_for(condition: Callable[[], T | None], what: str, seconds: float = 20) 
     return value
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+_reserved_ports: set[int] = set()
+
+
+def free_ports(count: int = 1) -> int:
+    """The first of `count` free ports in a row.
+
+    An engine binds them many seconds later, so they lie below those that the kernel hands out.
+    """
+    while True:
+        first = random.SystemRandom().randrange(20000, 32000)
+        ports = range(first, first + count)
+        if _reserved_ports.isdisjoint(ports):
+            with contextlib.suppress(OSError):
+                for port in ports:
+                    socket.create_server(("127.0.0.1", port)).close()
+                _reserved_ports.update(ports)
+                return first
 
 
 class Process:

@@ -14,10 +14,11 @@ class Call:
 
     def __init__(self, url: str, body: Any = None, headers: dict[str, str] | None = None) -> None:
         parts = urlsplit(url)
+        target = url.split(parts.netloc, 1)[1]
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         self._connection = http.client.HTTPConnection(parts.netloc, timeout=TIMEOUT_S)
         headers = {"Content-Type": "application/json"} | (headers or {})
-        self._connection.request("GET" if data is None else "POST", parts.path, data, headers)
+        self._connection.request("GET" if data is None else "POST", target, data, headers)
         self._response: http.client.HTTPResponse | None = None
 
     def __enter__(self) -> Self:

@@ -7,14 +7,12 @@ Everything listens on 127.0.0.1, except Mooncake's two ports for each prefill or
 import contextlib
 import json
 import os
-import random
 import signal
-import socket
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from harness.fleet import Process
+from harness.fleet import Process, free_ports
 
 STUB = Path(__file__).resolve().parent / "sglang_stub"
 
@@ -44,24 +42,6 @@ SMALL_LLAMA = {
     "num_attention_heads": 4,
     "num_key_value_heads": 2,
 }
-
-_handed_out: set[int] = set()
-
-
-def reserve_ports(count: int = 1) -> int:
-    """The first of `count` free ports in a row.
-
-    SGLang binds them many seconds later, so they lie below those that the kernel gives out.
-    """
-    while True:
-        first = random.SystemRandom().randrange(20000, 32000)
-        ports = range(first, first + count)
-        if _handed_out.isdisjoint(ports):
-            with contextlib.suppress(OSError):
-                for port in ports:
-                    socket.create_server(("127.0.0.1", port)).close()
-                _handed_out.update(ports)
-                return first
 
 
 def has_weights(model_dir: Path) -> bool:
@@ -115,7 +95,7 @@ class SglangServer(Process):
         flags: Sequence[object] = (),
         port: int = 0,
     ) -> None:
-        port = port or reserve_ports()
+        port = port or free_ports()
         self.url = f"http://127.0.0.1:{port}"
         self.role = role
         self.settings: dict[str, Any] = {}
@@ -124,8 +104,8 @@ class SglangServer(Process):
         events = {
             "publisher": "zmq",
             "bind": True,
-            "endpoint": f"tcp://127.0.0.1:{reserve_ports(ranks)}",
-            "replay_endpoint": f"tcp://127.0.0.1:{reserve_ports(ranks)}",
+            "endpoint": f"tcp://127.0.0.1:{free_ports(ranks)}",
+            "replay_endpoint": f"tcp://127.0.0.1:{free_ports(ranks)}",
         }
         options = {
             "model-path": model,
@@ -146,7 +126,7 @@ class SglangServer(Process):
             options |= {
                 "disaggregation-mode": role,
                 "disaggregation-transfer-backend": "mooncake_tcp",
-                "disaggregation-bootstrap-port": reserve_ports(),
+                "disaggregation-bootstrap-port": free_ports(),
                 # The default needs memory that CUDA has pinned.
                 "disaggregation-decode-retraction-backup": "cpu_tensor",
             }

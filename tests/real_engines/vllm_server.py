@@ -7,15 +7,13 @@ GPU is needed. The stub in vllm_stub/ follows the worker interface of vLLM 0.35.
 import contextlib
 import json
 import os
-import random
 import shutil
 import signal
-import socket
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from harness.fleet import Process, wait_for
+from harness.fleet import Process, free_ports, wait_for
 from harness.http import fetch_text
 
 STUB = Path(__file__).resolve().parent / "vllm_stub"
@@ -47,24 +45,6 @@ ENVIRONMENT = {
     "PYTHONDONTWRITEBYTECODE": "",
     "OMP_NUM_THREADS": 1,
 }
-
-_given_ports: set[int] = set()
-
-
-def free_ports(count: int) -> int:
-    """The first of `count` free ports in a row.
-
-    vLLM binds them many seconds later, so they lie below the range that the kernel hands out.
-    """
-    while True:
-        first = random.SystemRandom().randrange(20000, 32000)
-        ports = range(first, first + count)
-        if _given_ports.isdisjoint(ports):
-            with contextlib.suppress(OSError):
-                for port in ports:
-                    socket.create_server(("127.0.0.1", port)).close()
-                _given_ports.update(ports)
-                return first
 
 
 def complete_model(folder: Path) -> None:

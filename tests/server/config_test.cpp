@@ -1,5 +1,7 @@
 #include "baton/server/config.h"
 
+#include <fstream>
+
 #include <gtest/gtest.h>
 
 #include "support/temp_dir.h"
@@ -99,6 +101,18 @@ TEST_F(ConfigFile, AFleetThatCouldNeverServeIsRefused) {
             "baton.yaml:6: models[0].workers[1]: http://a:1 is listed twice");
   EXPECT_TRUE(error_with("org/model", "../nowhere")
                   .starts_with("baton.yaml:3: models[0].path: expected a folder"));
+}
+
+TEST_F(ConfigFile, ASettingForAnotherEngineIsRefused) {
+  EXPECT_EQ(error_with("role: decode", "role: decode, honours_salt: true"),
+            "baton.yaml:6: models[0].workers[1].honours_salt: applies only to engine: trtllm");
+}
+
+TEST_F(ConfigFile, AKeyFileThatHoldsMoreThanAKeyIsRefusedUnquoted) {
+  std::ofstream(folder.path() / "key") << "secret\r\nX-Injected: 1\n";
+  const std::string error = error_with("role: decode", "role: decode, api_key_file: key");
+  EXPECT_TRUE(error.ends_with("the file must hold just the key, as one line of plain ASCII"));
+  EXPECT_FALSE(error.contains("secret"));
 }
 
 TEST_F(ConfigFile, AMissingFileIsNamed) {

@@ -1,0 +1,201 @@
+"""baton in front of the official vLLM and SGLang. docs/engines.md says how to run these."""
+
+import contextlib
+import json
+import os
+import re
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from client import (
+    cached_tokens,
+    chat,
+    outlast_guesses,
+    predicted_hit,
+    refused,
+    sdk,
+    start_chat,
+    text_of,
+    user,
+    words,
+)
+from harness.fleet import Fleet, wait_for
+from real_engines.real_fleet import ADAPTER, ENVIRONMENT_SETTINGS, RealFleet, environment
+from real_engines.vllm_server import STUB
+
+MODES = ["tokens", "passthrough"]
+SHAPES = ["both", "pair", "variant"]
+
+
+@pytest.fixture(scope="module", params=ENVIRONMENT_SETTINGS)
+def real(request, tmp_path_factory):
+    if not environment(request.param):
+        pytest.skip(f"{ENVIRONMENT_SETTINGS[request.param]} names no environment")
+    with RealFleet(request.param, tmp_path_factory.mktemp(request.param)) as fleet:
+        yield fleet
+
+
+@pytest.fixture
+def serve(real, tmp_path):
+    with contextlib.closing(Fleet(tmp_path, real.model)) as fleet:
+
+        def start(shape, mode="tokens"):
+            workers = [real.prefill, real.decode] if shape == "pair" else [getattr(real, shape)]
+            return fleet.router(*workers, model={"mode": mode})
+
+        yield start
+        fleet.wait_until_idle()
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_turn_two_lands_on_the_cached_rank_and_the_hit_is_as_predicted(serve, shape, mode):
+    router = serve(shape, mode)
+    salts = [None, "a", "with/slash==", None, None, "a"]
+    chats = [[user(words(f"{shape}{mode}{i}", 200))] for i in range(6)]
+    # The reply is left out of turn two: the tiny model's is not always text.
+    for messages, salt in zip(chats, salts, strict=True):
+        assert cached_tokens(chat(router, messages, cache_salt=salt, max_tokens=2)) < 16
+    if shape != "variant":
+        assert [rank["routed"] for rank in router.workers()[0]["ranks"]] == [3, 3]
+    outlast_guesses()
+
+    for i in (1, 3, 5, 0, 2, 4):
+        turn = [*chats[i], {"role": "assistant", "content": "#"}, user("Go on")]
+        predicted, reported = predicted_hit(router, turn, cache_salt=salts[i], max_tokens=2)
+        # With pages of one token the engine also has the part of a block that we do not index.
+        assert predicted == 208 == (reported // 16 * 16 if shape == "variant" else reported)
+    assert predicted_hit(router, chats[1], cache_salt=f"new{mode}", max_tokens=2) == (0, 0)
+
+
+def test_a_router_that_starts_late_learns_the_cache_by_replay(serve):
+    early = serve("both")
+    for i in range(4):
+        chat(early, words(f"late{i}", 200), max_tokens=2)
+    late = serve("both")
+    chat(late, max_tokens=2)
+    outlast_guesses()
+    hits = [predicted_hit(late, words(f"late{i}", 200), max_tokens=2) for i in (1, 3, 0, 2)]
+    assert hits == [(208, 208)] * 4
+
+
+def test_every_way_through_gives_one_greedy_reply(serve):
+    def ask(router):
+        body = {"model": "m", "messages": [user(words("greedy", 300))], "temperature": 0}
+        body |= {"max_tokens": 12, "logit_bias": dict.fromkeys(map(str, b"abcdefgh"), 50)}
+        client = sdk(router.url).chat.completions
+        with client.stream(**body) as stream:
+            streamed = "".join(event.delta for event in stream if event.type == "content.delta")
+        return {streamed, client.create(**body).choices[0].message.content}
+
+    (reply,) = set().union(*(ask(serve(shape, mode)) for shape in SHAPES for mode in MODES))
+    assert len(reply) == 12
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_logprobs_are_those_of_the_engines_own_route(serve, shape):
+    def ask(router, stream):
+        body = {"model": "m", "messages": [user("Hi")], "temperature": 0, "max_tokens": 6}
+        body |= {"logprobs": True, "top_logprobs": 3, "stream": stream}
+        reply = sdk(router.url).chat.completions.create(**body)
+        choices = [part.choices[0] for part in (reply if stream else [reply])]
+        entries = [
+            entry for choice in choices if choice.logprobs for entry in choice.logprobs.content
+        ]
+        return [each.logprob for entry in entries for each in [entry, *entry.top_logprobs]]
+
+    theirs = ask(serve(shape, "passthrough"), False)
+    assert len(theirs) == 6 * 4
+    router = serve(shape)
+    for stream in (False, True):
+        assert ask(router, stream) == pytest.approx(theirs, abs=1e-3)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_constraints_are_enforced_and_a_bad_one_is_the_clients_error(serve, shape):
+    router = serve(shape)
+    schema = {"type": "object", "properties": {"a": {"enum": [1, 2]}}, "required": ["a"]}
+    wanted = {"type": "json_schema", "json_schema": {"name": "x", "schema": schema}}
+    no_spaces = dict.fromkeys(map(str, b" \t\r\n,"), -100)
+    reply = chat(router, response_format=wanted, logit_bias=no_spaces, max_tokens=60)
+    assert json.loads(text_of(reply))["a"] in (1, 2)
+    assert text_of(chat(router, guided_choice=["a.b", "c+"])) in ("a.b", "c+")
+    assert re.fullmatch("[0-9]{3}", text_of(chat(router, regex="[0-9]{3}")))
+    assert text_of(chat(router, ebnf='root ::= "yes" | "no"')) in ("yes", "no")
+    assert "refused the request" in refused(router, regex="[", stream=True)["message"]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_stop_string_ends_the_reply_and_the_cache_hit_is_still_known(serve, shape):
+    router = serve(shape)
+    fields = {"regex": "abcSTOPdef", "stop": "STOP"}
+    chat(router, words("stop", 200), **fields)
+    reply = chat(router, words("stop", 200), **fields)
+    assert (text_of(reply), cached_tokens(reply) >= 208) == ("abc", True)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_an_adapter_has_a_cache_of_its_own(serve, mode):
+    router = serve("both", mode)
+    prompt = words(f"adapter{mode}", 200)
+    chat(router, prompt, max_tokens=2)
+    assert predicted_hit(router, prompt, model=ADAPTER, max_tokens=2) == (0, 0)
+    outlast_guesses()
+    assert predicted_hit(router, prompt, model=ADAPTER, max_tokens=2) == (208, 208)
+
+
+def test_several_samples_go_by_passthrough_or_are_refused(serve):
+    assert len(chat(serve("both"), n=3, temperature=1, max_tokens=3)["choices"]) == 3
+    assert refused(serve("pair"), n=3, temperature=1)["param"] == "n"
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("shape", ["both", "pair"])
+def test_clients_that_leave_at_any_moment_leave_no_cache_pinned(real, serve, shape, mode):
+    router = serve(shape, mode)
+
+    def leave(i):
+        fields = {"max_tokens": 3500, "ignore_eos": True, "stream": i % 2 == 0}
+        with start_chat(router, words(f"leave{mode}{i}", 300), **fields):
+            time.sleep(i * 0.003)
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(leave, range(60)))
+    # That is less than vLLM's lease of 30 s, and than SGLang's timeouts of 300 s.
+    workers = [real.prefill, real.decode] if shape == "pair" else [real.both]
+    wait_for(lambda: all(map(real.is_idle, workers)), "the engines to let go", seconds=15)
+    assert chat(router, max_tokens=2)["usage"]["completion_tokens"] == 2
+
+
+def test_the_engines_own_benchmark_completes_with_no_errors(real, serve, tmp_path):
+    router = serve("pair")
+    programs = environment(real.engine) / "bin"
+    common = ["--base-url", router.url, "--model", "m", "--num-prompts", 40, "--max-concurrency", 4]
+    common += ["--random-input-len", 200, "--random-output-len", 16]
+    if real.engine == "vllm":
+        command = [programs / "vllm", "bench", "serve", "--dataset-name", "random"]
+        command += ["--tokenizer", real.folder / "both.files" / "model", "--ignore-eos"]
+    else:
+        command = [
+            programs / "python",
+            "-m",
+            "sglang.benchmark.serving",
+            "--dataset-name",
+            "random-ids",
+        ]
+        command += ["--tokenizer", real.folder / "both.model", "--backend", "sglang-oai-chat"]
+    offline = {"HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1"}
+    if real.engine == "vllm":
+        offline["PYTHONPATH"] = str(STUB)  # Its command line needs a platform.
+    result = subprocess.run(
+        list(map(str, command + common)),
+        cwd=tmp_path,
+        env=os.environ | offline,
+        capture_output=True,
+        text=True,
+    )
+    assert re.search(r"Successful requests: +40 ", result.stdout), result.stdout + result.stderr
+    assert router.metric("baton_requests_total") == router.metric("baton_requests_total", '"ok"')
