@@ -6,13 +6,9 @@
 #include <string_view>
 
 #include "baton/routing/load.h"
+#include "baton/routing/settings.h"
 
 namespace baton::routing {
-
-enum class Policy { predictive, round_robin, least_load };
-
-inline constexpr std::array<std::string_view, 3> kPolicyNames{"predictive", "round_robin",
-                                                              "least_load"};
 
 enum class Phase { prefill, decode };
 

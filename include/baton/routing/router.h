@@ -15,12 +15,6 @@ namespace baton::routing {
 // Workers are numbered from 0 by the router's owner.
 using WorkerId = std::size_t;
 
-struct Settings {
-  Policy policy = Policy::predictive;
-  // The most new tokens that a `both` worker computes to spare a request the hand-off.
-  std::size_t local_prefill_tokens = 2048;
-};
-
 struct Request {
   std::shared_ptr<const PromptBlocks> prompt;
   std::optional<std::size_t> output_tokens;  // none if it takes whatever room is left

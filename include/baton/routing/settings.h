@@ -1,0 +1,29 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace baton::routing {
+
+enum class Policy { predictive, round_robin, least_load, dynamo, cache_aware };
+
+inline constexpr std::array<std::string_view, 5> kPolicyNames{
+    "predictive", "round_robin", "least_load", "dynamo", "cache_aware"};
+
+// The defaults are those of NVIDIA Dynamo's KV router.
+struct DynamoSettings {
+  double weight = 1;  // of a request's own uncached tokens, against those ahead of it
+  bool predicted_blocks = false;
+  bool queue = false;
+};
+
+struct Settings {
+  Policy policy = Policy::predictive;
+  // The most new tokens that a `both` worker computes to spare a request the hand-off.
+  std::size_t local_prefill_tokens = 2048;
+  DynamoSettings dynamo;
+  std::uint64_t seed = 1;  // for a policy that breaks ties at random
+};
+
+}  // namespace baton::routing

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "baton/routing/kv_event.h"
+
+namespace baton::routing {
+
+// One rank's cache. The owner numbers them densely from 0.
+using CacheId = std::uint32_t;
+
+// How much of a prompt each cache holds, by CacheId. A block after a missing one is of no use.
+struct Overlap {
+  std::vector<std::uint32_t> on_gpu;       // leading blocks
+  std::vector<std::uint32_t> in_any_tier;  // leading blocks; never fewer than on_gpu
+  // Those that hold all of the blocks on the GPU, and the prompt's short last block as well.
+  std::vector<CacheId> hold_tail;
+};
+
+// The blocks that all ranks with one block size hold, as their events tell.
+class BlockIndex {
+ public:
+  BlockIndex();
+  ~BlockIndex();
+
+  // Empties a cache, or adds one. Engines lose removals, so it is never let grow past `max_blocks`.
+  void reset(CacheId cache, std::size_t max_blocks);
+  void apply(CacheId cache, const KvEvent& event);
+
+  // Sizes `overlap` for every cache that was ever reset, and allocates nothing once it is that large.
+  void match(std::span<const BlockHash> prompt, std::optional<BlockHash> tail,
+             Overlap& overlap) const;
+
+  struct CacheStats {
+    std::size_t blocks = 0;
+    std::uint64_t orphans = 0;    // blocks that were skipped, since their parent was unknown
+    std::uint64_t overflows = 0;  // times that it was cut back to its bound
+  };
+  CacheStats stats(CacheId cache) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace baton::routing
