@@ -32,6 +32,7 @@ set(BATON_MODULES
     transfer
     timing
     worker
+    replay
     cli
 )
 
@@ -39,7 +40,7 @@ foreach(module IN LISTS BATON_MODULES)
   add_subdirectory(src/${module})
 endforeach()
 
-if(BATON_TESTS AND GTest_FOUND AND ZLIB_FOUND)
+if(BATON_TESTS AND GTest_FOUND)
   enable_testing()
   add_subdirectory(tests)
 endif()
