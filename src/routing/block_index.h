@@ -18,6 +18,8 @@ struct Overlap {
   std::vector<std::uint32_t> in_any_tier;  // leading blocks; never fewer than on_gpu
   // Those that hold all of the blocks on the GPU, and the prompt's short last block as well.
   std::vector<CacheId> hold_tail;
+  // Only `match` uses this.
+  std::vector<std::pair<std::uint32_t, std::uint64_t>> scratch;
 };
 
 // The blocks that all ranks with one block size hold, as their events tell.
@@ -26,16 +28,20 @@ class BlockIndex {
   BlockIndex();
   ~BlockIndex();
 
-  // Empties a cache, or adds one. Engines lose removals, so it is never let grow past `max_blocks`.
+  // Empties a cache, or adds one. Engines lose removals, so it is never let grow past `max_blocks`,
+  // which counts both tiers: the branches that were extended longest ago are forgotten.
   void reset(CacheId cache, std::size_t max_blocks);
+  // Does nothing for a cache that was never added.
   void apply(CacheId cache, const KvEvent& event);
 
-  // Sizes `overlap` for every cache that was ever reset, and allocates nothing once it is that large.
+  // Sizes `overlap` for every cache that was ever reset, and allocates nothing once it is that
+  // large.
   void match(std::span<const BlockHash> prompt, std::optional<BlockHash> tail,
              Overlap& overlap) const;
 
+  // Since the cache's last `reset`.
   struct CacheStats {
-    std::size_t blocks = 0;
+    std::size_t blocks = 0;       // in any tier, one for each handle
     std::uint64_t orphans = 0;    // blocks that were skipped, since their parent was unknown
     std::uint64_t overflows = 0;  // times that it was cut back to its bound
   };

@@ -1,0 +1,148 @@
+#include "cache_blocks.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <boost/unordered/unordered_flat_set.hpp>
+
+#include "shrink.h"
+
+namespace baton::routing::trie {
+namespace {
+
+constexpr std::size_t kGpu = std::to_underlying(Tier::gpu);
+constexpr std::size_t kHost = std::to_underlying(Tier::host);
+
+// A block keeps the hashes of the holes before it, so scattered blocks whose removals were lost
+// could take far more memory than their number says.
+bool fits(std::size_t blocks, std::size_t extent, std::size_t max_blocks) {
+  constexpr std::size_t kHashesPerBlock = 4;
+  return blocks <= max_blocks && extent / kHashesPerBlock <= max_blocks;
+}
+
+}  // namespace
+
+void CacheBlocks::reset(std::size_t max_blocks) {
+  apply(CacheCleared{});
+  max_blocks_ = max_blocks;
+  orphans_ = 0;
+  overflows_ = 0;
+}
+
+void CacheBlocks::apply(const BlocksStored& stored) {
+  // The block before the next one, unless that is unknown.
+  std::optional<Place> parent;
+  if (!stored.parent) {
+    parent.emplace();
+  } else if (const auto found = blocks_.find(*stored.parent); found != blocks_.end()) {
+    parent = found->second.place();
+  }
+
+  std::size_t more = stored.blocks.size();
+  for (const auto& [handle, content] : stored.blocks) {
+    --more;
+    const auto found = parent ? blocks_.try_emplace(handle).first : blocks_.find(handle);
+    if (found == blocks_.end()) {
+      ++orphans_;
+      continue;
+    }
+    // A handle that we know keeps its place, and so can take up a chain whose start is unknown.
+    Block& block = found->second;
+    if (block.run == kNoRun) {
+      const BlockHash before = parent->run == kNoRun ? stored.salt.value_or(salt_hash(""))
+                                                     : (*runs_)[parent->run].hashes[parent->offset];
+      const Place place = runs_->place(*parent, chain_hash(before, content), more);
+      block = {place.run, place.offset};
+    }
+    add_copy(handle, block, stored);
+    parent = block.place();
+  }
+
+  for (const EngineHandle handle : stored.by_handle) {
+    if (const auto found = blocks_.find(handle); found != blocks_.end()) {
+      add_copy(handle, found->second, stored);
+    } else {
+      ++orphans_;
+    }
+  }
+  holdings_.flush();
+  if (!fits(blocks_.size(), holdings_.extent(), max_blocks_)) cut_back();
+}
+
+void CacheBlocks::add_copy(EngineHandle handle, Block& block, const BlocksStored& stored) {
+  const std::size_t tier = std::to_underlying(stored.tier);
+  const bool is_new = !block.in_tier[kGpu] && !block.in_tier[kHost];
+  if (!std::exchange(block.in_tier[tier], true)) {
+    holdings_.add(block.place(), {.on_gpu = tier == kGpu, .in_any_tier = is_new});
+  } else if (stored.counts_copies) {
+    ++spare_copies_[handle][tier];
+  }
+}
+
+void CacheBlocks::apply(const BlocksRemoved& removed) {
+  const std::size_t tier = std::to_underlying(removed.tier);
+  for (const EngineHandle handle : removed.handles) {
+    const auto found = blocks_.find(handle);
+    if (found == blocks_.end() || remove_spare_copy(handle, removed.tier)) continue;
+    Block& block = found->second;
+    if (!std::exchange(block.in_tier[tier], false)) continue;
+    const bool is_gone = !block.in_tier[kGpu] && !block.in_tier[kHost];
+    holdings_.remove(block.place(), {.on_gpu = tier == kGpu, .in_any_tier = is_gone});
+    if (is_gone) blocks_.erase(found);
+  }
+  holdings_.flush();
+  shrink_if_sparse(blocks_);
+  shrink_if_sparse(spare_copies_);
+}
+
+bool CacheBlocks::remove_spare_copy(EngineHandle handle, Tier tier) {
+  if (spare_copies_.empty()) return false;
+  const auto found = spare_copies_.find(handle);
+  if (found == spare_copies_.end() || found->second[std::to_underlying(tier)] == 0) return false;
+  --found->second[std::to_underlying(tier)];
+  if (found->second[kGpu] == 0 && found->second[kHost] == 0) spare_copies_.erase(found);
+  return true;
+}
+
+void CacheBlocks::apply(const CacheCleared&) {
+  holdings_.clear(runs_in_use());
+  blocks_ = decltype(blocks_)();
+  spare_copies_ = decltype(spare_copies_)();
+}
+
+// Emptying the cache would be simpler, but an engine does not announce a system prompt again, and
+// every later store under it would be an orphan.
+void CacheBlocks::cut_back() {
+  ++overflows_;
+  struct Ranked {
+    std::pair<std::size_t, std::uint16_t> order;  // the run's rank, and the offset in it
+    EngineHandle handle;
+  };
+  const auto ranks = runs_->rank(runs_in_use());
+  std::vector<Ranked> ranked;
+  ranked.reserve(blocks_.size());
+  for (const auto& [handle, block] : blocks_)
+    ranked.push_back({{ranks.at(block.run), block.offset}, handle});
+  std::ranges::sort(ranked, {}, &Ranked::order);
+
+  // Some room is left, or the next store would sort them all again.
+  const std::size_t target = max_blocks_ - max_blocks_ / 8;
+  for (; !fits(blocks_.size(), holdings_.extent(), target); ranked.pop_back()) {
+    const EngineHandle handle = ranked.back().handle;
+    const Block block = blocks_.at(handle);
+    holdings_.remove(block.place(), {.on_gpu = block.in_tier[kGpu], .in_any_tier = true});
+    holdings_.flush();
+    blocks_.erase(handle);
+    spare_copies_.erase(handle);
+  }
+  shrink_if_sparse(blocks_);
+  shrink_if_sparse(spare_copies_);
+}
+
+std::vector<RunId> CacheBlocks::runs_in_use() const {
+  boost::unordered_flat_set<RunId> ids;
+  for (const auto& [handle, block] : blocks_) ids.insert(block.run);
+  return {ids.begin(), ids.end()};
+}
+
+}  // namespace baton::routing::trie
