@@ -8,6 +8,7 @@ namespace baton::engines {
 namespace {
 
 using Node = nlohmann::json;
+using routing::Tier;
 
 // Older releases write an event as a tagged list, and newer ones as a map. A field that is absent
 // reads as null.
@@ -33,10 +34,14 @@ std::vector<routing::EngineHandle> read_handles(const Node& event) {
   return handles;
 }
 
-// Only the engine's own cache on the GPU is indexed, and no tier that it offloads to.
-bool is_on_gpu(const Node& event, std::size_t medium_position) {
+// Only the engine's own GPU and host memory are indexed: no disk, and no store that others share.
+std::optional<Tier> read_tier(const Node& event, std::size_t medium_position) {
+  if (!field(event, kOnlyInMaps, "ownership").is_null()) return std::nullopt;
+  if (field(event, kOnlyInMaps, "locality") == "REMOTE") return std::nullopt;
   const Node& medium = field(event, medium_position, "medium");
-  return (medium.is_null() || medium == "GPU") && field(event, kOnlyInMaps, "ownership").is_null();
+  if (medium.is_null() || medium == "GPU") return Tier::gpu;
+  if (medium == "CPU" || medium == "CPU_PINNED") return Tier::host;
+  return std::nullopt;
 }
 
 // Under EAGLE, SGLang lists each token in a pair with the next.
@@ -90,23 +95,32 @@ Scope read_scope(const Node& event, bool starts_prompt) {
 }  // namespace
 
 struct PublishedEvents::State {
-  explicit State(std::size_t size) : page_size(size), grouper(size) {}
+  State(std::size_t size, bool counts_copies) : page_size(size), grouper(size, counts_copies) {}
 
   // A hybrid model reports each kind of cache as a group, under the same hashes. We follow the
-  // first with full attention, since only that holds every token.
-  bool follows_group(const Node& event, std::size_t position, bool is_store) {
+  // first with full attention, since only that holds every token. Only a store on the GPU can
+  // be relied on to name its kind.
+  bool follows_group(const Node& event, std::size_t position, bool is_gpu_store) {
     const Node& group = field(event, position, "group_idx");
     if (group.is_null()) return true;
     const Node& kind = field(event, 10, "kv_cache_spec_kind");
     const bool is_full = kind.is_null() || kind == "full_attention" || kind == "mla_attention" ||
                          kind == "sink_full_attention";
-    if (is_store && is_full && !followed_group) followed_group = group.get<std::int64_t>();
+    if (is_gpu_store && is_full && !followed_group) followed_group = group.get<std::int64_t>();
     return followed_group == group.get<std::int64_t>();
   }
 
-  routing::BlocksStored read_stored(const Node& event) {
-    StoredPages pages{.handles = read_handles(event), .tokens = read_tokens(event)};
-    if (pages.tokens.size() != pages.handles.size() * page_size) throw_invalid("another page size");
+  void read_stored(const Node& event, Tier tier, EventBatch& batch) {
+    StoredPages pages{.handles = read_handles(event), .tokens = read_tokens(event), .tier = tier};
+    if (tier == Tier::host && pages.tokens.empty()) {
+      batch.events.emplace_back(grouper.store_by_handle(std::move(pages.handles), tier));
+      return;
+    }
+    if (pages.tokens.size() != pages.handles.size() * page_size) {
+      if (tier == Tier::host) return;  // A connector may offload in chunks of its own size.
+      if (!pages.tokens.empty() && !pages.handles.empty()) ++batch.other_page_size;
+      throw_invalid("the tokens do not fill the pages");
+    }
 
     const Node& parent = field(event, 2, "parent_block_hash");
     if (!parent.is_null()) pages.parent = read_handle(parent);
@@ -114,20 +128,21 @@ struct PublishedEvents::State {
     const Scope scope = read_scope(event, !pages.parent);
     if (scope.salt) pages.salt = routing::salt_hash(*scope.salt);
     pages.handles.resize(std::min(pages.handles.size(), scope.plain_pages));
-    return grouper.store(pages);
+    batch.events.emplace_back(grouper.store(pages));
   }
 
-  void read_event(const Node& event, std::vector<routing::KvEvent>& events) {
+  void read_event(const Node& event, EventBatch& batch) {
     const Node& tag = field(event, 0, "type");
     if (tag == "BlockStored") {
-      if (is_on_gpu(event, 6) && follows_group(event, 9, true))
-        events.emplace_back(read_stored(event));
+      const auto tier = read_tier(event, 6);
+      if (tier && follows_group(event, 9, tier == Tier::gpu)) read_stored(event, *tier, batch);
     } else if (tag == "BlockRemoved") {
-      if (is_on_gpu(event, 2) && follows_group(event, 3, false))
-        events.emplace_back(grouper.remove(read_handles(event)));
+      const auto tier = read_tier(event, 2);
+      if (tier && follows_group(event, 3, false))
+        batch.events.emplace_back(grouper.remove(read_handles(event), *tier));
     } else if (tag == "AllBlocksCleared") {
       grouper.clear();
-      events.emplace_back(routing::CacheCleared{});
+      batch.events.emplace_back(routing::CacheCleared{});
     } else {
       throw_invalid("an unknown tag");
     }
@@ -138,8 +153,8 @@ struct PublishedEvents::State {
   std::optional<std::int64_t> followed_group;
 };
 
-PublishedEvents::PublishedEvents(std::size_t page_size)
-    : state_(std::make_unique<State>(page_size)) {}
+PublishedEvents::PublishedEvents(std::size_t page_size, bool counts_copies)
+    : state_(std::make_unique<State>(page_size, counts_copies)) {}
 PublishedEvents& PublishedEvents::operator=(PublishedEvents&&) noexcept = default;
 PublishedEvents::~PublishedEvents() = default;
 
@@ -151,7 +166,7 @@ Result<EventBatch> PublishedEvents::read(std::string_view payload) {
   EventBatch batch;
   for (const Node& event : root[1]) {
     try {
-      state_->read_event(event, batch.events);
+      state_->read_event(event, batch);
     } catch (const std::exception&) {
       ++batch.unreadable;
     }

@@ -1,1 +1,3 @@
 baton_test(engines events_test.cpp handoff_test.cpp job_test.cpp sglang_test.cpp vllm_test.cpp)
+# Events are judged by what an index makes of them.
+target_include_directories(engines_test PRIVATE ${PROJECT_SOURCE_DIR}/src/routing)

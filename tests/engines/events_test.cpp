@@ -1,12 +1,12 @@
 #include "baton/engines/events.h"
 
+#include <algorithm>
 #include <numeric>
 #include <random>
 
 #include <gtest/gtest.h>
 
-#include "baton/routing/router.h"
-
+#include "block_index.h"
 #include "wire.h"
 
 namespace baton::engines {
@@ -18,15 +18,14 @@ std::vector<TokenId> count_to(std::size_t length) {
   return tokens;
 }
 
-// A worker's events, as the hits that they lead a router to predict.
+// A worker's events, as the hits that an index of them shows.
 class Listener {
  public:
-  explicit Listener(std::size_t page_size)
-      : block_size_(block_size_for(page_size)), published_(page_size), polled_(page_size) {
-    router_.set_up(0, {.pinnable = false,
-                       .block_size = block_size_,
-                       .max_prompt_tokens = 9999,
-                       .context_tokens = 9999});
+  explicit Listener(std::size_t page_size, bool counts_copies = false)
+      : block_size_(block_size_for(page_size)),
+        published_(page_size, counts_copies),
+        polled_(page_size) {
+    for (const routing::CacheId rank : {0, 1}) index.reset(rank, 9999);
   }
 
   void publish(const Node& events) {
@@ -39,26 +38,37 @@ class Listener {
     for (const EventBatch& batch : *batches) apply(batch);
   }
 
-  std::size_t hit(std::size_t length = 100, std::string_view salt = "") {
-    now_ += std::chrono::hours(1);
-    const auto prompt =
-        std::make_shared<routing::PromptBlocks>(count_to(length), salt, std::vector{block_size_});
-    return router_.route({prompt}, now_)->predicted_hit;
+  // The most tokens on any rank's GPU.
+  std::size_t hit(std::size_t length = 100, std::string_view salt = "") const {
+    const routing::Overlap overlap = match(length, salt);
+    return overlap.hold_tail.empty() ? std::ranges::max(overlap.on_gpu) * block_size_ : length - 1;
   }
 
+  std::size_t hit_in_any_tier() const {
+    return std::ranges::max(match(100, "").in_any_tier) * block_size_;
+  }
+
+  routing::BlockIndex index;
   std::size_t unreadable = 0;
+  std::size_t other_page_size = 0;
 
  private:
+  routing::Overlap match(std::size_t length, std::string_view salt) const {
+    const routing::PromptBlocks prompt(count_to(length), salt, std::vector{block_size_});
+    routing::Overlap overlap;
+    index.match(prompt.reusable(block_size_), prompt.tail(block_size_), overlap);
+    return overlap;
+  }
+
   void apply(const EventBatch& batch) {
     unreadable += batch.unreadable;
-    router_.apply(0, batch.rank, batch.events);
+    other_page_size += batch.other_page_size;
+    for (const routing::KvEvent& event : batch.events) index.apply(batch.rank, event);
   }
 
   std::size_t block_size_;
   PublishedEvents published_;
   PolledEvents polled_;
-  routing::Router router_{{}, 1};
-  TimePoint now_;
 };
 
 Node list_of(const Node& only) {
@@ -133,11 +143,42 @@ TEST(PublishedEvents, OtherGroupsAndTiersNeitherMakeNorEraseAMatch) {
   EXPECT_EQ(listener.hit(), 32U);
 }
 
+TEST(PublishedEvents, AnOffloadedBlockStaysAHostHitUntilTheHostDropsIt) {
+  const Node no_tokens{{"medium", "CPU"}, {"token_ids", Node::array()}};
+  for (const Node& more : {Node{{"medium", "CPU_PINNED"}}, Node{{"medium", "CPU"}}, no_tokens}) {
+    Listener listener(16);
+    listener.publish({stored({1, 2, 3}), stored({1, 2}, more), removed(3), removed(2)});
+    EXPECT_EQ(listener.hit(), 16U) << more;
+    EXPECT_EQ(listener.hit_in_any_tier(), 32U) << more;
+    listener.publish(list_of(removed(2, {{"medium", more["medium"]}})));
+    EXPECT_EQ(listener.hit_in_any_tier(), 16U) << more;
+  }
+}
+
+TEST(PublishedEvents, DisksSharedStoresAndAConnectorsOwnChunksAreLeftOut) {
+  Listener listener(16);
+  listener.publish({stored({1, 2}, {{"medium", "DISK"}}),
+                    stored({1, 2}, {{"medium", "CPU"}, {"ownership", "store"}}),
+                    stored({1, 2}, {{"medium", "CPU"}, {"locality", "REMOTE"}}),
+                    stored(list_of(1), {{"medium", "CPU"}, {"token_ids", count_to(64)}})});
+  EXPECT_EQ(listener.hit_in_any_tier(), 0U);
+  EXPECT_EQ(listener.unreadable, 0U);
+}
+
+TEST(PublishedEvents, AnOffloadOfNoStatedKindDoesNotChooseTheGroup) {
+  Listener listener(16);
+  listener.publish(
+      {stored({1, 2}, {{"group_idx", 0}, {"medium", "CPU"}, {"token_ids", Node::array()}}),
+       stored({1, 2}, {{"group_idx", 1}, {"kv_cache_spec_kind", "full_attention"}})});
+  EXPECT_EQ(listener.hit(), 32U);
+}
+
 TEST(PublishedEvents, SkipsWhatItCannotUseAndKeepsTheRest) {
   Listener listener(16);
   listener.publish(
       {list_of("Novelty"), 7, stored(list_of(9), {{"token_ids", {1, 2}}}), stored({1, 2})});
   EXPECT_EQ(listener.unreadable, 3U);
+  EXPECT_EQ(listener.other_page_size, 1U);
   EXPECT_EQ(listener.hit(), 32U);
   EXPECT_FALSE(PublishedEvents(16).read("\xc1"));
 }
@@ -173,6 +214,33 @@ TEST(PublishedEvents, SmallPagesAndEaglesPairsMatchHoweverTheEventsAreCut) {
   }
 }
 
+TEST(PublishedEvents, ARepeatedStoreNeedsItsOwnRemovalOnlyWhereCopiesAreCounted) {
+  for (const std::size_t page_size : {8, 16}) {
+    for (const bool counts_copies : {false, true}) {
+      const std::size_t pages = 16 / page_size;
+      const Node store = stored_pages(0, pages, page_size, false);
+      Listener listener(page_size, counts_copies);
+      listener.publish(
+          {store, store, removed(pages - 1), stored_pages(pages, 2 * pages, page_size, false)});
+      EXPECT_EQ(listener.hit(100, "s"), counts_copies ? 32U : 0U) << page_size;
+      EXPECT_EQ(listener.index.stats(0).orphans, counts_copies ? 0U : 1U) << page_size;
+      listener.publish(list_of(removed(pages - 1)));
+      EXPECT_EQ(listener.hit(100, "s"), 0U) << page_size;
+    }
+  }
+}
+
+TEST(PublishedEvents, ABlockOfSmallPagesComesBackFromTheHostInTheMiddle) {
+  Node offload = stored_pages(0, 8, 4, false);
+  offload.update({{"medium", "CPU"}, {"token_ids", Node::array()}});
+  Listener listener(4);
+  listener.publish({stored_pages(0, 8, 4, false), offload, removed(7), removed(6), removed(5)});
+  EXPECT_EQ(listener.hit(100, "s"), 16U);
+  listener.publish(list_of(stored_pages(7, 12, 4, false)));
+  EXPECT_EQ(listener.hit(100, "s"), 48U);
+  EXPECT_EQ(listener.index.stats(0).orphans, 0U);
+}
+
 Node polled(int id, Node data, int window = 4096, int rank = 0) {
   return {{"event_id", id},
           {"window_size", window},
@@ -191,7 +259,7 @@ Node polled_store(std::size_t length, bool in_hex = false) {
   return {{"type", "stored"}, {"parent_hash", nullptr}, {"blocks", blocks}};
 }
 
-TEST(PolledEvents, OnlyTheLargestWindowCountsAndOffloadingIsNoRemoval) {
+TEST(PolledEvents, OnlyTheLargestWindowCountsAndANewPriorityIsNoRemoval) {
   const Node removal{{"type", "removed"}, {"block_hashes", list_of(1)}};
   Listener listener(32);
   listener.answer_poll({polled(0, polled_store(96), 128), polled(1, polled_store(64)),
@@ -201,6 +269,35 @@ TEST(PolledEvents, OnlyTheLargestWindowCountsAndOffloadingIsNoRemoval) {
   listener.answer_poll(list_of(polled(4, removal)));
   EXPECT_EQ(listener.hit(), 32U);
   EXPECT_EQ(listener.unreadable, 0U);
+}
+
+TEST(PolledEvents, ABlockMovesBetweenLevelsAndIsRemovedFromEither) {
+  const auto move = [](int block, int from, int to) {
+    return Node{{"type", "updated"},
+                {"block_hash", block},
+                {"cache_level", {{"old_value", from}, {"new_value", to}}}};
+  };
+  Node store = polled_store(96);
+  store["blocks"][2]["cache_level"] = 1;
+  Listener listener(32);
+  listener.answer_poll(list_of(polled(0, store)));
+  EXPECT_EQ(listener.hit(), 64U);
+  listener.answer_poll(list_of(polled(1, move(1, 0, 1))));
+  EXPECT_EQ(listener.hit(), 32U);
+  EXPECT_EQ(listener.hit_in_any_tier(), 96U);
+  listener.answer_poll(
+      {polled(2, move(1, 1, 0)), polled(3, {{"type", "removed"}, {"block_hashes", list_of(2)}})});
+  EXPECT_EQ(listener.hit(), 64U);
+  EXPECT_EQ(listener.hit_in_any_tier(), 64U);
+}
+
+TEST(PolledEvents, LargerAndSmallerPagesAreCountedAsAnotherSize) {
+  for (const std::size_t page_size : {16, 64}) {
+    Listener listener(page_size);
+    listener.answer_poll({polled(0, polled_store(64)), polled(1, {{"type", "novelty"}})});
+    EXPECT_EQ(listener.unreadable, 2U);
+    EXPECT_EQ(listener.other_page_size, 1U);
+  }
 }
 
 TEST(PolledEvents, AGapOrARestartDropsThatRankAlone) {

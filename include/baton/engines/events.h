@@ -19,14 +19,16 @@ constexpr std::size_t block_size_for(std::size_t page_size) {
 struct EventBatch {
   std::size_t rank = 0;  // only from PolledEvents
   std::vector<routing::KvEvent> events;
-  std::size_t unreadable = 0;  // events that were skipped as unknown or malformed
-  std::size_t missed = 0;      // events that the engine dropped
+  std::size_t unreadable = 0;       // events that were skipped as unknown or malformed
+  std::size_t missed = 0;           // events that the engine dropped
+  std::size_t other_page_size = 0;  // the unreadable ones that store pages of an unexpected size
 };
 
 // Decodes the msgpack batches that one rank publishes over ZeroMQ, from any of the engines.
 class PublishedEvents {
  public:
-  explicit PublishedEvents(std::size_t page_size);
+  // vLLM announces and removes each copy of a block, so its copies must be counted.
+  explicit PublishedEvents(std::size_t page_size, bool counts_copies = false);
   PublishedEvents& operator=(PublishedEvents&&) noexcept;
   ~PublishedEvents();
 

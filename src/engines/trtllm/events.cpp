@@ -9,12 +9,18 @@
 namespace baton::engines {
 namespace {
 
+using routing::Tier;
+
 // A hash is an unsigned integer, or a digest in hex.
 routing::EngineHandle read_handle(Json hash) {
   if (const auto digest = hash.string()) return routing::salt_hash(*digest);
   const auto number = hash.unsigned_integer();
   if (!number) throw_invalid("not a hash");
   return *number;
+}
+
+Tier read_tier(Json cache_level) {
+  return cache_level.unsigned_integer().value_or(0) == 0 ? Tier::gpu : Tier::host;
 }
 
 // One rank's events, in their order.
@@ -32,14 +38,20 @@ class RankEvents {
     const Json data = event["data"];
     const auto type = data["type"].string();
     if (type == "stored") {
-      batch.events.emplace_back(grouper_.store(read_stored(data)));
+      for (const StoredPages& pages : read_stored(data, batch))
+        batch.events.emplace_back(grouper_.store(pages));
     } else if (type == "removed") {
       std::vector<routing::EngineHandle> handles;
       for (const Json& hash : data["block_hashes"].items()) handles.push_back(read_handle(hash));
-      batch.events.emplace_back(grouper_.remove(std::move(handles)));
+      // A removal names no level, and a block is in only one.
+      batch.events.emplace_back(grouper_.remove(handles, Tier::gpu));
+      if (has_offloaded_)
+        batch.events.emplace_back(grouper_.remove(std::move(handles), Tier::host));
+    } else if (type == "updated") {
+      read_move(data, batch);
     } else if (type == "created") {
       clear(batch);
-    } else if (type != "updated") {  // A block that moves to the host's memory is still a hit.
+    } else {
       throw_invalid("an unknown type");
     }
   }
@@ -59,21 +71,47 @@ class RankEvents {
     batch.events.emplace_back(routing::CacheCleared{});
   }
 
-  StoredPages read_stored(Json data) {
+  // An update may also change only a block's priority.
+  void read_move(Json data, EventBatch& batch) {
+    const Json level = data["cache_level"];
+    if (!level["new_value"].is_set()) return;
+    const Tier from = read_tier(level["old_value"]);
+    const Tier to = read_tier(level["new_value"]);
+    if (from == to) return;
+    has_offloaded_ = true;
+    const routing::EngineHandle handle = read_handle(data["block_hash"]);
+    batch.events.emplace_back(grouper_.store_by_handle({handle}, to));
+    batch.events.emplace_back(grouper_.remove({handle}, from));
+  }
+
+  // Each block names its own level, so the chain is cut wherever that changes.
+  std::vector<StoredPages> read_stored(Json data, EventBatch& batch) {
     has_stored_ = true;
-    StoredPages pages;
-    if (data["parent_hash"].is_set()) pages.parent = read_handle(data["parent_hash"]);
+    std::vector<StoredPages> chains;
+    std::optional<routing::EngineHandle> parent;
+    if (data["parent_hash"].is_set()) parent = read_handle(data["parent_hash"]);
+    bool after_short_block = false;
     for (const Json& block : data["blocks"].items()) {
       if (!block["mm_keys"].items().empty()) break;  // Its tokens only stand in for an image.
       const std::vector<Json> tokens = block["tokens"].items();
-      const bool after_short_block = pages.tokens.size() % page_size_ != 0;
-      if (tokens.empty() || tokens.size() > page_size_ || after_short_block)
+      if (tokens.empty()) throw_invalid("a block without tokens");
+      if (tokens.size() > page_size_ || after_short_block) {
+        ++batch.other_page_size;
         throw_invalid("another page size");
+      }
+      after_short_block = tokens.size() < page_size_;
+
+      const Tier tier = read_tier(block["cache_level"]);
+      if (tier == Tier::host) has_offloaded_ = true;
+      if (chains.empty() || chains.back().tier != tier)
+        chains.push_back({.parent = parent, .tier = tier});
+      StoredPages& pages = chains.back();
       for (const Json& token : tokens) pages.tokens.push_back(read_token(token["token_id"]));
-      pages.handles.push_back(read_handle(block["block_hash"]));
+      parent = read_handle(block["block_hash"]);
+      pages.handles.push_back(*parent);
       if (const auto salt = block["cache_salt"].string()) pages.salt = routing::salt_hash(*salt);
     }
-    return pages;
+    return chains;
   }
 
   std::size_t page_size_;
@@ -81,6 +119,7 @@ class RankEvents {
   std::optional<std::uint64_t> next_id_;
   std::uint64_t window_ = 0;
   bool has_stored_ = false;
+  bool has_offloaded_ = false;
 };
 
 }  // namespace
