@@ -135,6 +135,7 @@ class Traffic {
     stored.tier = below(3) == 0 ? Tier::host : Tier::gpu;
     stored.counts_copies = counts_copies;
     std::vector<EngineHandle> handles;
+    handles.reserve(stored.blocks.size());
     for (const auto& block : stored.blocks) handles.push_back(block.handle);
 
     const std::size_t kind = below(100);
@@ -202,6 +203,24 @@ TEST(BlockIndex, EqualsANaiveIndexUnderRandomEvents) {
   }
   EXPECT_GT(tails, 1000U);
   EXPECT_GT(host_hits, 1000U);
+}
+
+TEST(BlockIndex, AHeadThatALargeFleetSharesIsCreditedToEachHolder) {
+  constexpr CacheId kCaches = 200;
+  const Contents prompt = counting(0, 300);
+  BlockIndex index;
+  std::vector<std::uint32_t> expected(kCaches, 10);
+  expected[40] = 0;
+  expected[41] = 3;
+  expected[100] = 300;
+  for (CacheId cache = 0; cache < kCaches; ++cache) {
+    index.reset(cache, kRoomy);
+    index.apply(cache, store_of(counting(1000 + cache, 2, counting(0, expected[cache]))));
+  }
+  Overlap overlap;
+  index.match(hashes_of(prompt), std::nullopt, overlap);
+  EXPECT_EQ(overlap.on_gpu, expected);
+  EXPECT_EQ(overlap.in_any_tier, expected);
 }
 
 class OneCache : public testing::Test {

@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::size_t kGpu = std::to_underlying(Tier::gpu);
 constexpr std::size_t kHost = std::to_underlying(Tier::host);
+constexpr std::size_t kLookAhead = 12;  // handles whose slots are on their way from memory
 
 // A block keeps the hashes of the holes before it, so scattered blocks whose removals were lost
 // could take far more memory than their number says.
@@ -34,33 +35,34 @@ void CacheBlocks::apply(const BlocksStored& stored) {
   std::optional<Place> parent;
   if (!stored.parent) {
     parent.emplace();
-  } else if (const auto found = blocks_.find(*stored.parent); found != blocks_.end()) {
-    parent = found->second.place();
+  } else if (const Block* block = blocks_.find(*stored.parent)) {
+    parent = block->place();
   }
 
-  std::size_t more = stored.blocks.size();
-  for (const auto& [handle, content] : stored.blocks) {
-    --more;
-    const auto found = parent ? blocks_.try_emplace(handle).first : blocks_.find(handle);
-    if (found == blocks_.end()) {
-      ++orphans_;
-      continue;
-    }
+  const std::size_t count = stored.blocks.size();
+  for (std::size_t i = 0, fetched = 0; i < count; ++i) {
+    while (fetched < std::min(count, i + kLookAhead))
+      blocks_.prefetch(stored.blocks[fetched++].handle);
+    const auto& [handle, content] = stored.blocks[i];
     // A handle that we know keeps its place, and so can take up a chain whose start is unknown.
-    Block& block = found->second;
-    if (block.run == kNoRun) {
+    Block* block = blocks_.find(handle);
+    if (block == nullptr && parent) {
       const BlockHash before = parent->run == kNoRun ? stored.salt.value_or(salt_hash(""))
                                                      : (*runs_)[parent->run].hashes[parent->offset];
-      const Place place = runs_->place(*parent, chain_hash(before, content), more);
-      block = {place.run, place.offset};
+      const BlockHash hash = chain_hash(before, content);
+      block = &blocks_.insert(handle, runs_->place(*parent, hash, count - i - 1));
     }
-    add_copy(handle, block, stored);
-    parent = block.place();
+    if (block != nullptr) {
+      add_copy(*block, stored);
+      parent = block->place();
+    } else {
+      ++orphans_;
+    }
   }
 
   for (const EngineHandle handle : stored.by_handle) {
-    if (const auto found = blocks_.find(handle); found != blocks_.end()) {
-      add_copy(handle, found->second, stored);
+    if (Block* block = blocks_.find(handle)) {
+      add_copy(*block, stored);
     } else {
       ++orphans_;
     }
@@ -69,29 +71,30 @@ void CacheBlocks::apply(const BlocksStored& stored) {
   if (!fits(blocks_.size(), holdings_.extent(), max_blocks_)) cut_back();
 }
 
-void CacheBlocks::add_copy(EngineHandle handle, Block& block, const BlocksStored& stored) {
+void CacheBlocks::add_copy(Block& block, const BlocksStored& stored) {
   const std::size_t tier = std::to_underlying(stored.tier);
   const bool is_new = !block.in_tier[kGpu] && !block.in_tier[kHost];
   if (!std::exchange(block.in_tier[tier], true)) {
     holdings_.add(block.place(), {.on_gpu = tier == kGpu, .in_any_tier = is_new});
   } else if (stored.counts_copies) {
-    ++spare_copies_[handle][tier];
+    ++spare_copies_[block.handle][tier];
   }
 }
 
 void CacheBlocks::apply(const BlocksRemoved& removed) {
   const std::size_t tier = std::to_underlying(removed.tier);
-  for (const EngineHandle handle : removed.handles) {
-    const auto found = blocks_.find(handle);
-    if (found == blocks_.end() || remove_spare_copy(handle, removed.tier)) continue;
-    Block& block = found->second;
-    if (!std::exchange(block.in_tier[tier], false)) continue;
-    const bool is_gone = !block.in_tier[kGpu] && !block.in_tier[kHost];
-    holdings_.remove(block.place(), {.on_gpu = tier == kGpu, .in_any_tier = is_gone});
-    if (is_gone) blocks_.erase(found);
+  const std::size_t count = removed.handles.size();
+  for (std::size_t i = 0, fetched = 0; i < count; ++i) {
+    while (fetched < std::min(count, i + kLookAhead)) blocks_.prefetch(removed.handles[fetched++]);
+    Block* const block = blocks_.find(removed.handles[i]);
+    if (block == nullptr || remove_spare_copy(block->handle, removed.tier)) continue;
+    if (!std::exchange(block->in_tier[tier], false)) continue;
+    const bool is_gone = !block->in_tier[kGpu] && !block->in_tier[kHost];
+    holdings_.remove(block->place(), {.on_gpu = tier == kGpu, .in_any_tier = is_gone});
+    if (is_gone) blocks_.erase(*block);
   }
   holdings_.flush();
-  shrink_if_sparse(blocks_);
+  blocks_.shrink_if_sparse();
   shrink_if_sparse(spare_copies_);
 }
 
@@ -106,7 +109,7 @@ bool CacheBlocks::remove_spare_copy(EngineHandle handle, Tier tier) {
 
 void CacheBlocks::apply(const CacheCleared&) {
   holdings_.clear(runs_in_use());
-  blocks_ = decltype(blocks_)();
+  blocks_ = {};
   spare_copies_ = decltype(spare_copies_)();
 }
 
@@ -121,27 +124,30 @@ void CacheBlocks::cut_back() {
   const auto ranks = runs_->rank(runs_in_use());
   std::vector<Ranked> ranked;
   ranked.reserve(blocks_.size());
-  for (const auto& [handle, block] : blocks_)
-    ranked.push_back({{ranks.at(block.run), block.offset}, handle});
+  for (const Block& block : blocks_.slots()) {
+    if (!block.is_free()) ranked.push_back({{ranks.at(block.run), block.offset}, block.handle});
+  }
   std::ranges::sort(ranked, {}, &Ranked::order);
 
   // Some room is left, or the next store would sort them all again.
   const std::size_t target = max_blocks_ - max_blocks_ / 8;
   for (; !fits(blocks_.size(), holdings_.extent(), target); ranked.pop_back()) {
     const EngineHandle handle = ranked.back().handle;
-    const Block block = blocks_.at(handle);
+    Block& block = *blocks_.find(handle);
     holdings_.remove(block.place(), {.on_gpu = block.in_tier[kGpu], .in_any_tier = true});
     holdings_.flush();
-    blocks_.erase(handle);
+    blocks_.erase(block);
     spare_copies_.erase(handle);
   }
-  shrink_if_sparse(blocks_);
+  blocks_.shrink_if_sparse();
   shrink_if_sparse(spare_copies_);
 }
 
 std::vector<RunId> CacheBlocks::runs_in_use() const {
   boost::unordered_flat_set<RunId> ids;
-  for (const auto& [handle, block] : blocks_) ids.insert(block.run);
+  for (const Block& block : blocks_.slots()) {
+    if (!block.is_free()) ids.insert(block.run);
+  }
   return {ids.begin(), ids.end()};
 }
 

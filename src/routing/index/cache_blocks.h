@@ -3,6 +3,7 @@
 #include <array>
 
 #include "../block_index.h"
+#include "handle_table.h"
 #include "holdings.h"
 
 namespace baton::routing::trie {
@@ -20,23 +21,16 @@ class CacheBlocks {
   BlockIndex::CacheStats stats() const { return {blocks_.size(), orphans_, overflows_}; }
 
  private:
-  // Eight bytes, since the table of these is most of the index's memory.
-  struct Block {
-    RunId run = kNoRun;
-    std::uint16_t offset = 0;
-    std::array<bool, 2> in_tier{};
+  using Block = HandleTable::Block;
 
-    Place place() const { return {run, offset}; }
-  };
-
-  void add_copy(EngineHandle handle, Block& block, const BlocksStored& stored);
+  void add_copy(Block& block, const BlocksStored& stored);
   bool remove_spare_copy(EngineHandle handle, Tier tier);
   void cut_back();
   std::vector<RunId> runs_in_use() const;
 
   Runs* runs_;
   Holdings holdings_;
-  boost::unordered_flat_map<EngineHandle, Block> blocks_;
+  HandleTable blocks_;
   // The copies beyond the first, by tier. Few blocks have any.
   boost::unordered_flat_map<EngineHandle, std::array<std::uint32_t, 2>> spare_copies_;
   std::size_t max_blocks_ = 0;

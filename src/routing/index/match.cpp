@@ -104,6 +104,11 @@ class Walk {
     if (bits == 0 || depth == 0) return;
     const auto blocks = static_cast<std::uint32_t>(depth);
     const std::size_t first = group * kGroupSize;
+    if (bits == ~0ULL) {  // The usual end of a shared system prompt.
+      std::fill_n(&overlap_.on_gpu[first], kGroupSize, blocks);
+      std::fill_n(&overlap_.in_any_tier[first], kGroupSize, blocks);
+      return;
+    }
     set_counts(overlap_.on_gpu, first, static_cast<std::uint32_t>(bits), blocks);
     set_counts(overlap_.in_any_tier, first, static_cast<std::uint32_t>(bits >> kGroupSize), blocks);
   }
