@@ -92,6 +92,16 @@ Scope read_scope(const Node& event, bool starts_prompt) {
   return scope;
 }
 
+// vLLM sends an event for each block that it evicts. The index takes a run of them in one step.
+void add_removal(routing::BlocksRemoved removed, std::vector<routing::KvEvent>& events) {
+  auto* last = events.empty() ? nullptr : std::get_if<routing::BlocksRemoved>(&events.back());
+  if (last != nullptr && last->tier == removed.tier) {
+    last->handles.insert(last->handles.end(), removed.handles.begin(), removed.handles.end());
+  } else {
+    events.emplace_back(std::move(removed));
+  }
+}
+
 }  // namespace
 
 struct PublishedEvents::State {
@@ -139,7 +149,7 @@ struct PublishedEvents::State {
     } else if (tag == "BlockRemoved") {
       const auto tier = read_tier(event, 2);
       if (tier && follows_group(event, 3, false))
-        batch.events.emplace_back(grouper.remove(read_handles(event), *tier));
+        add_removal(grouper.remove(read_handles(event), *tier), batch.events);
     } else if (tag == "AllBlocksCleared") {
       grouper.clear();
       batch.events.emplace_back(routing::CacheCleared{});

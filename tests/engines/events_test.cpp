@@ -147,7 +147,8 @@ TEST(PublishedEvents, AnOffloadedBlockStaysAHostHitUntilTheHostDropsIt) {
   const Node no_tokens{{"medium", "CPU"}, {"token_ids", Node::array()}};
   for (const Node& more : {Node{{"medium", "CPU_PINNED"}}, Node{{"medium", "CPU"}}, no_tokens}) {
     Listener listener(16);
-    listener.publish({stored({1, 2, 3}), stored({1, 2}, more), removed(3), removed(2)});
+    listener.publish(
+        {stored({1, 2, 3}), stored({1, 2}, more), removed(3, more), removed(3), removed(2)});
     EXPECT_EQ(listener.hit(), 16U) << more;
     EXPECT_EQ(listener.hit_in_any_tier(), 32U) << more;
     listener.publish(list_of(removed(2, {{"medium", more["medium"]}})));
