@@ -4,4 +4,8 @@ target_link_libraries(tokenizer_driver PRIVATE baton_tokenizer)
 add_executable(render_driver EXCLUDE_FROM_ALL render_driver.cpp)
 target_link_libraries(render_driver PRIVATE baton_jinja)
 
-add_custom_target(benchmarks DEPENDS tokenizer_driver render_driver)
+add_executable(index_driver EXCLUDE_FROM_ALL index_driver.cpp)
+target_include_directories(index_driver PRIVATE ${PROJECT_SOURCE_DIR}/src/routing)
+target_link_libraries(index_driver PRIVATE baton_routing Boost::headers ZLIB::ZLIB)
+
+add_custom_target(benchmarks DEPENDS tokenizer_driver render_driver index_driver)
