@@ -265,6 +265,13 @@ TEST_F(OneCache, OverflowingForgetsOldBranchesAndKeepsTheHeadOfNewOnes) {
   EXPECT_EQ(index.stats(1).blocks, 5U);
 }
 
+TEST_F(OneCache, APromptLongerThanTheBoundLosesItsEnd) {
+  index.reset(0, 2000);
+  index.apply(0, store_of(counting(0, 5000)));
+  EXPECT_GT(index.stats(0).blocks, 1500U);
+  EXPECT_EQ(match(counting(0, 5000)), index.stats(0).blocks);
+}
+
 TEST_F(OneCache, BlocksLeftBehindLongHolesCountTowardsTheBound) {
   index.reset(0, 1000);
   for (std::uint64_t i = 0; i < 100; ++i) {
