@@ -117,6 +117,13 @@ chat::Conversation read_any_conversation(const JsonFields& body, std::string& me
   return conversation;
 }
 
+void gather_text(Json value, bool is_text, std::string& text) {
+  if (is_text) text += value.string().value_or("");
+  for (const Json& item : value.items()) gather_text(item, is_text, text);
+  for (const auto& [key, member] : value.members())
+    gather_text(member, key == "content" || key == "text" || key == "arguments", text);
+}
+
 void require_text(const JsonFields& body, const std::string& media_field) {
   if (!media_field.empty()) body.reject(media_field, "is not text, and only text can be tokenized");
 }
@@ -147,6 +154,12 @@ Prompt read_prompt(Endpoint endpoint, const JsonFields& body, const chat::Model&
   if (body.boolean("add_special_tokens").value_or(endpoint != Endpoint::chat))
     model.tokenizer().add_special_tokens(prompt.ids);
   return prompt;
+}
+
+std::size_t count_text_tokens(const JsonFields& body, const chat::Model& model) {
+  std::string text = body["tools"].is_array() ? body["tools"].text() : "";
+  gather_text(body["messages"], false, text);
+  return model.encode_raw(text, read_cache_salt(body)).size();
 }
 
 std::vector<TokenId> read_prompt_ids(Endpoint endpoint, const JsonFields& body,

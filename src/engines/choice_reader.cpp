@@ -66,9 +66,7 @@ class ChoiceReader final : public JsonReplyReader {
   explicit ChoiceReader(const Leg& leg) : leg_(leg) {}
 
   Frame read_event(Json event) override {
-    Frame frame;
-    if (const Json usage = event["usage"]; usage["prompt_tokens_details"].is_set())
-      frame.cached_tokens = read_cached_tokens(usage);
+    Frame frame{.cached_tokens = read_cached_tokens(event["usage"])};
     for (const Json& choice : event["choices"].items()) {
       frame.finish = read_finish_reason(choice);
       finished_ = finished_ || frame.finish;

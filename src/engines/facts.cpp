@@ -56,6 +56,7 @@ void apply_claims(const WorkerClaims& claims, WorkerFacts& facts) {
     facts.context_tokens =
         std::min(*claims.context_tokens, facts.context_tokens.value_or(SIZE_MAX));
   }
+  if (claims.capacity_tokens) facts.capacity_tokens = claims.capacity_tokens;
   facts.has_prefix_cache = facts.has_prefix_cache && claims.prefix_cache.value_or(true);
   facts.deterministic = facts.deterministic || claims.deterministic;
 }

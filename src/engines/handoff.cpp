@@ -17,6 +17,8 @@ void Handoff::on_frame(Role leg, Frame frame) {
   if (leg == Role::prefill) {
     if (frame.cached_tokens) prefill_hit_ = frame.cached_tokens;
     prefill_running_ = !frame.last;
+    prefill_done_ = frame.last;
+    has_ticket_ = frame.ticket.has_value();
   }
   // Otherwise prefill's one token is dropped: decode sends that again.
   if (leg != Role::prefill || frame.ends_on_prefill) take_output(frame);
@@ -28,7 +30,7 @@ void Handoff::take_output(Frame& frame) {
   move_to_end(frame.output.tokens, output_.tokens);
   move_to_end(frame.output.logprobs, output_.logprobs);
   move_to_end(frame.output.relayed, output_.relayed);
-  decode_hit_ = frame.cached_tokens.value_or(decode_hit_);
+  if (frame.cached_tokens) decode_hit_ = frame.cached_tokens;
   if (frame.usage) usage_ = frame.usage;
   if (frame.finish) finish_ = frame.finish;
   decode_running_ = !frame.last;

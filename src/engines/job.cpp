@@ -18,7 +18,7 @@ struct Need {
   std::string_view field;
 };
 
-std::vector<Need> needs_of(const Job& job) {
+std::vector<Need> needs_of(const Job& job, Role role) {
   const generation::Sampling& sampling = job.sampling;
   const bool tokens = job.mode == Mode::tokens;
   std::vector<Need> needs;
@@ -30,7 +30,15 @@ std::vector<Need> needs_of(const Job& job) {
   const Feature passed_salt = job.is_chat ? Feature::chat_salt : Feature::completion_salt;
   add_if(job.salted, tokens ? Feature::token_salt : passed_salt, "cache_salt");
   if (sampling.constraint) needs.push_back({Feature::constraints, sampling.constraint->field});
-  add_if(std::ranges::count(job.special_fields, "tools") > 0, Feature::tool_calls, "tools");
+  const auto has = [&](std::string_view field) {
+    return std::ranges::count(job.special_fields, field) > 0;
+  };
+  add_if(has("tools"), Feature::tool_calls, "tools");
+  add_if(has("tool_choice") && role == Role::prefill, Feature::forced_call_on_prefill,
+         "tool_choice");
+  add_if(has("n"), Feature::several_samples, "n");
+  for (const std::string_view field : job.special_fields)
+    add_if(!tokens && is_recent(field), Feature::recent_fields, field);
   add_if(sampling.min_p > 0, Feature::min_p, "min_p");
   add_if(sampling.min_tokens > 0, Feature::min_tokens, "min_tokens");
   return needs;
@@ -59,7 +67,7 @@ std::optional<Error> why_not(const Job& job, Engine engine, Role role, const Wor
       std::ranges::count(facts.adapters, job.adapter, &LoraAdapter::name) == 0) {
     return refusal("model", "the adapter is not loaded on a `both` worker, nor on a whole pair");
   }
-  for (const Need& need : needs_of(job)) {
+  for (const Need& need : needs_of(job, role)) {
     const auto lack = facts.lacks.find(need.feature);
     if (lack != facts.lacks.end()) return refusal(need.field, lack->second);
   }

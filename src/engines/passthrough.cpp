@@ -55,10 +55,19 @@ constexpr auto kSpecials = std::to_array<Special>({
     {"allowed_token_ids", kVllm, kVllm},
     {"repetition_detection", kVllm, kVllm},
     {"thinking_token_budget", kVllm | kTrtllm, kVllm | kTrtllm, Carrier::passthrough, "null"},
-    {"truncate_prompt_tokens", kVllm, kVllm},
+    {"truncate_prompt_tokens", kNone, kNone},
+    {"include_reasoning", kVllm, kAll, Carrier::passthrough, "true"},
+    {"watermarking", kVllm, kVllm, Carrier::passthrough, "null"},
     {"include_stop_str_in_output", kVllm | kTrtllm, kVllm | kTrtllm},
     {"chat_template", kVllm | kTrtllm, kNone},
-    {"prompt_embeds", kNone, kVllm},
+    {"prompt_embeds", kNone, kNone},
+    {"structural_tag", kNone, kNone},
+    {"thinking", kSglang, kNone},
+    {"reasoning", kSglang, kNone},
+    {"watermark", kSglang, kSglang},
+    {"custom_params", kSglang, kSglang},
+    {"return_hidden_states", kSglang, kSglang},
+    {"return_prompt_token_ids", kSglang, kNone},
     {"vllm_xargs", kVllm, kVllm},
     {"no_stop_trim", kSglang, kSglang},
     {"stop_regex", kSglang, kSglang},
@@ -77,6 +86,10 @@ constexpr auto kSpecials = std::to_array<Special>({
     {"add_special_tokens", kVllm | kTrtllm, kVllm | kTrtllm, Carrier::either_mode},
 });
 
+constexpr auto kRecent = std::to_array<std::string_view>(
+    {"thinking_token_budget", "logprob_token_ids", "bad_words", "watermarking", "return_token_ids",
+     "return_prompt_token_ids", "thinking", "reasoning", "watermark"});
+
 // These would replace the prompt that we routed, or the cache or adapter that we chose.
 constexpr auto kForbidden = std::to_array<std::string_view>(
     {"input_ids", "prompt_token_ids", "prompt_token_ids_b64", "extra_key", "lora_request"});
@@ -88,7 +101,8 @@ constexpr auto kNotPassedOn = std::to_array<std::string_view>(
      "kv_transfer_params", "ec_transfer_params", "disaggregated_params",
      // Written for each leg.
      "model", "stream", "stream_options", "max_tokens", "max_completion_tokens", "min_tokens",
-     "seed", "priority", "cache_salt", "lora_path",
+     "seed", "priority", "cache_salt", "lora_path", "temperature", "top_p", "top_k", "min_p",
+     "frequency_penalty", "presence_penalty", "repetition_penalty", "prompt",
      // OpenAI's fields that change no result, and that TensorRT-LLM would refuse.
      "store", "metadata", "service_tier", "prompt_cache_key", "prompt_cache_retention",
      "safety_identifier"});
@@ -132,11 +146,17 @@ SpecialFields find_special_fields(const JsonFields& body, bool is_chat) {
   SpecialFields found;
   for (const Special& field : kSpecials) {
     if (!asks_for_something(field, body, is_chat)) continue;
+    if ((field.on_chat | field.on_completions) == kNone && field.carrier != Carrier::either_mode)
+      body.reject(field.name, "is not supported by this server");
     found.names.push_back(field.name);
     if (field.carrier != Carrier::either_mode && !found.beyond_tokens_mode)
       found.beyond_tokens_mode = field.name;
   }
   return found;
+}
+
+bool is_recent(std::string_view field) {
+  return std::ranges::count(kRecent, field) > 0;
 }
 
 std::optional<std::string> why_not_honoured(std::string_view field, bool is_chat, Engine engine,

@@ -35,13 +35,15 @@ class RelayReader final : public JsonReplyReader {
     const Json usage = event["usage"];
     if (usage.is_set()) {
       frame.cached_tokens = leg_.ticket ? leg_.ticket->cached_tokens : read_cached_tokens(usage);
-      frame.usage = {usage["prompt_tokens"].unsigned_integer().value_or(0), *frame.cached_tokens,
+      frame.usage = {usage["prompt_tokens"].unsigned_integer().value_or(0),
+                     frame.cached_tokens.value_or(0),
                      usage["completion_tokens"].unsigned_integer().value_or(0)};
     }
 
     const auto relay = [&](std::span<const Json> some_choices, bool with_usage) {
-      frame.output.relayed.push_back(
-          rewrite(event, some_choices, with_usage ? frame.cached_tokens : std::nullopt));
+      frame.output.relayed.push_back(rewrite(
+          event, some_choices,
+          with_usage && frame.usage ? std::optional(frame.usage->cached_tokens) : std::nullopt));
     };
     if (!job_.stream) {
       relay(choices, true);

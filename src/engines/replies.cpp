@@ -74,9 +74,10 @@ double read_logprob(Json value) {
   return std::max(value.number().value_or(kLowest), kLowest);
 }
 
-std::size_t read_cached_tokens(Json usage) {
+std::optional<std::size_t> read_cached_tokens(Json usage) {
   const auto cached = usage["prompt_tokens_details"]["cached_tokens"].unsigned_integer();
-  return std::min(cached.value_or(0), usage["prompt_tokens"].unsigned_integer().value_or(0));
+  if (!cached) return std::nullopt;
+  return std::min(*cached, usage["prompt_tokens"].unsigned_integer().value_or(0));
 }
 
 std::optional<FinishReason> read_finish_reason(Json choice) {

@@ -28,8 +28,8 @@ Error engine_error(std::optional<std::int64_t> status, std::string_view message)
 
 TokenId read_token(Json id);
 double read_logprob(Json value);
-// From an OpenAI `usage` object.
-std::size_t read_cached_tokens(Json usage);
+// From an OpenAI `usage` object. Engines leave it out unless they are started with a flag.
+std::optional<std::size_t> read_cached_tokens(Json usage);
 // Throws if an OpenAI choice's finish reason says that it was cut off.
 std::optional<generation::FinishReason> read_finish_reason(Json choice);
 

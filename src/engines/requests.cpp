@@ -10,15 +10,19 @@ std::string_view openai_path(const Job& job) {
   return job.is_chat ? "/v1/chat/completions" : "/v1/completions";
 }
 
-void write_common_sampling(JsonWriter& json, const generation::Sampling& sampling) {
+void write_distribution(JsonWriter& json, const generation::Sampling& sampling, int no_top_k) {
   json.field("temperature", sampling.temperature)
       .field("top_p", sampling.top_p)
+      .field("top_k", sampling.top_k ? static_cast<std::int64_t>(*sampling.top_k) : no_top_k)
       .field("min_p", sampling.min_p)
       .field("frequency_penalty", sampling.frequency_penalty)
       .field("presence_penalty", sampling.presence_penalty)
-      .field("repetition_penalty", sampling.repetition_penalty)
-      .field("ignore_eos", sampling.ignore_eos)
-      .field("stop_token_ids", sampling.stop_token_ids);
+      .field("repetition_penalty", sampling.repetition_penalty);
+}
+
+void write_common_sampling(JsonWriter& json, const generation::Sampling& sampling, int no_top_k) {
+  write_distribution(json, sampling, no_top_k);
+  json.field("ignore_eos", sampling.ignore_eos).field("stop_token_ids", sampling.stop_token_ids);
   if (sampling.logit_bias.empty()) return;
   json.key("logit_bias").begin_object();
   for (const auto& [token, bias] : sampling.logit_bias) json.field(std::to_string(token), bias);
@@ -35,9 +39,9 @@ void write_client_limits(JsonWriter& json, const generation::Sampling& sampling)
   if (sampling.min_tokens > 0) json.field("min_tokens", sampling.min_tokens);
 }
 
-void end_with_ids(JsonWriter& json, Call& call, std::string_view key) {
+void end_with_prompt(JsonWriter& json, Call& call, std::string_view key, std::string_view prompt) {
   json.key(key);
-  call.ends_in_ids = true;
+  call.prompt = prompt;
 }
 
 }  // namespace baton::engines

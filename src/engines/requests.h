@@ -12,8 +12,11 @@ std::size_t output_limit(const Leg& leg);
 // The engine's own route for a job in passthrough.
 std::string_view openai_path(const Job& job);
 
-// The sampling fields that all three engines name alike.
-void write_common_sampling(JsonWriter& json, const generation::Sampling& sampling);
+// The settings that a model has defaults for. They are always sent, since not every route applies
+// those. Each engine has its own number for "no top_k".
+void write_distribution(JsonWriter& json, const generation::Sampling& sampling, int no_top_k);
+// Those, and the other sampling fields that all three engines name alike.
+void write_common_sampling(JsonWriter& json, const generation::Sampling& sampling, int no_top_k);
 
 // Asks for a stream that ends with its usage, or for no stream.
 void write_stream_fields(JsonWriter& json, bool streams);
@@ -21,7 +24,7 @@ void write_stream_fields(JsonWriter& json, bool streams);
 // The client's own limits on the output, for passthrough.
 void write_client_limits(JsonWriter& json, const generation::Sampling& sampling);
 
-// Ends a call's fields with the key whose value is the prompt's ids.
-void end_with_ids(JsonWriter& json, Call& call, std::string_view key);
+// Ends a call's fields with a prompt, which is JSON that outlives the call.
+void end_with_prompt(JsonWriter& json, Call& call, std::string_view key, std::string_view prompt);
 
 }  // namespace baton::engines

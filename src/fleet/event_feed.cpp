@@ -15,7 +15,7 @@ void EventFeed::deliver(engines::EventBatch batch) {
     log::warning("{}: some KV events are not understood, or not in blocks of {}, and are skipped",
                  name_, page_size_);
   }
-  if (!batch.events.empty()) sink_(batch.rank, std::move(batch.events));
+  if (!batch.events.empty() || batch.other_page_size > 0) sink_(std::move(batch));
 }
 
 }  // namespace baton::fleet

@@ -12,7 +12,7 @@ namespace baton::fleet {
 // for good, it passes on a CacheCleared, since the index can no longer be trusted.
 class EventFeed {
  public:
-  using Sink = std::function<void(std::size_t rank, std::vector<routing::KvEvent>)>;
+  using Sink = std::function<void(engines::EventBatch)>;
 
   virtual ~EventFeed() = default;
 

@@ -5,14 +5,43 @@
 
 namespace baton::fleet {
 
-void Lease::release() {
+void Lease::complete_prefill(std::optional<std::size_t> reported_hit) {
   if (strand_ == nullptr) return;
-  // The job does nothing. Destroying it, on the strand, ends the booking.
-  std::exchange(strand_, nullptr)->post([booking = std::move(booking_)] {});
+  std::exchange(strand_, nullptr)
+      ->change([booking = std::move(booking_), now = Clock::now(), reported_hit]() mutable {
+        booking.complete(now, reported_hit);
+      });
+}
+
+void Lease::release(std::optional<std::size_t> reported_hit) {
+  if (strand_ == nullptr) return;
+  // Destroying the job, on the strand, ends the booking.
+  std::exchange(strand_, nullptr)->change([booking = std::move(booking_), reported_hit]() mutable {
+    if (reported_hit) booking.report_hit(Clock::now(), *reported_hit);
+  });
+}
+
+Wait::Wait(Fleet& fleet) : strand_(*fleet.routing_) {}
+
+net::Task<Result<Assignment>> Wait::route(routing::Request request, TimePoint deadline) {
+  id_ = strand_.submit(std::move(request), *this);
+  const bool in_time = co_await answered_.wait_until(deadline);
+  if (!in_time) {
+    cancel();
+    co_await answered_.wait();
+  }
+  id_.reset();
+  if (!in_time && !*answer_)
+    co_return fail(ErrorKind::timeout, "no worker had room for the request in time");
+  co_return std::move(*answer_);
+}
+
+void Wait::cancel() {
+  if (id_) strand_.cancel(*id_);
 }
 
 Fleet::Fleet(const FleetConfig& config, const ModelTraits& model)
-    : routing_(std::make_unique<RoutingStrand>(config)) {
+    : routing_(std::make_unique<RoutingStrand>(config, model)) {
   for (const WorkerConfig& worker : config.workers) {
     monitors_.push_back(
         std::make_unique<WorkerMonitor>(monitors_.size(), worker, model, *routing_));
@@ -27,8 +56,8 @@ Fleet::~Fleet() {
   loop_.stop();
 }
 
-net::Task<Result<Assignment>> Fleet::route(routing::Request request) {
-  return routing_->route(std::move(request));
+net::Task<Result<routing::Route>> Fleet::explain(routing::Request request) {
+  return routing_->explain(std::move(request));
 }
 
 net::Task<std::vector<WorkerStatus>> Fleet::status() {

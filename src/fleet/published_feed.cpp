@@ -23,7 +23,7 @@ std::optional<PublishedFeed::Batch> PublishedFeed::Batch::from(const ZmqSocket::
 PublishedFeed::PublishedFeed(std::string name, std::size_t page_size, Sink sink, Options options)
     : EventFeed(std::move(name), page_size, std::move(sink)),
       options_(std::move(options)),
-      decoder_(page_size) {
+      decoder_(page_size, options_.counts_copies) {
   subscriber_.watch_link();
   subscriber_.connect(options_.events);
 }
@@ -103,7 +103,7 @@ void PublishedFeed::start_over() {
 }
 
 void PublishedFeed::forget_cache() {
-  decoder_ = engines::PublishedEvents(page_size_);
+  decoder_ = engines::PublishedEvents(page_size_, options_.counts_copies);
   deliver({options_.rank, {routing::CacheCleared{}}});
 }
 

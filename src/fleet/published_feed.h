@@ -16,6 +16,7 @@ class PublishedFeed final : public EventFeed {
     std::size_t rank = 0;
     net::Address events;
     std::optional<net::Address> replay;
+    bool counts_copies = false;
     std::function<void()> on_disconnect;
   };
 

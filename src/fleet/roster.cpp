@@ -17,10 +17,8 @@ struct Selection {
 Selection select_in_mode(const Roster& roster, const engines::Job& job) {
   Selection selection;
   for (const auto& worker : roster.workers) {
-    auto refusal =
-        worker ? engines::why_not(job, worker->config.engine, worker->config.role, worker->facts)
-               : std::nullopt;
-    selection.workers.push_back(worker && !refusal);
+    auto refusal = engines::why_not(job, worker->config.engine, worker->config.role, worker->facts);
+    selection.workers.push_back(!refusal);
     if (!selection.refusal) selection.refusal = std::move(refusal);
   }
   return selection;
@@ -38,7 +36,6 @@ Roster::Roster(std::vector<std::shared_ptr<const Worker>> known,
       block_sizes.push_back(*spec.block_size);
   }
   for (const auto& worker : workers) {
-    if (!worker) continue;
     for (const engines::LoraAdapter& adapter : worker->facts.adapters)
       adapters.insert(adapter.name);
   }

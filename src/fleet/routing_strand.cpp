@@ -16,15 +16,43 @@ routing::WorkerSpec spec_of(const Worker& worker, bool cache_is_followed) {
                            .layout = facts.layout};
   spec.max_prompt_tokens =
       std::min(facts.max_prompt_tokens.value_or(SIZE_MAX), spec.context_tokens - 1);
-  if (cache_is_followed) spec.block_size = engines::block_size_for(facts.event_page_size);
+  spec.has_events = cache_is_followed;
+  spec.capacity_tokens = facts.capacity_tokens;
+  spec.max_running = facts.max_running;
+  spec.pipeline_stages = facts.pipeline_stages;
+  // A decode worker's cache is not worth modelling.
+  if (cache_is_followed || (facts.has_prefix_cache && spec.role != Role::decode))
+    spec.block_size = engines::block_size_for(facts.event_page_size);
   return spec;
+}
+
+std::shared_ptr<const Worker> presume(routing::WorkerId id, const WorkerConfig& config,
+                                      const ModelTraits& model) {
+  engines::WorkerFacts facts = config.adapter().presume_facts(config.claims, model.model_type);
+  facts.layout = {.engine = std::string(to_string(config.engine)), .page_size = 0};
+  if (!facts.context_tokens) facts.context_tokens = model.context_tokens.value_or(INT32_MAX);
+  return std::make_shared<Worker>(id, config, std::move(facts));
+}
+
+std::string_view meaning_of(routing::Alert alert) {
+  constexpr std::array<std::string_view, routing::kAlertNames.size()> kMeanings{
+      "it publishes no KV events, so its cache is modelled from the prompts that we send it",
+      "it keeps reporting smaller cache hits than we predict, so they count for less",
+      "it computes new blocks and announces none, so its cache is modelled and counts for less; "
+      "check its event settings and ports",
+      "its events have another block size than it reports, so its cache is modelled and counts for "
+      "less"};
+  return kMeanings.at(std::to_underlying(alert));
 }
 
 }  // namespace
 
-RoutingStrand::RoutingStrand(const FleetConfig& config)
+RoutingStrand::RoutingStrand(const FleetConfig& config, const ModelTraits& model)
     : router_(config.routing, config.workers.size()) {
   for (const WorkerConfig& worker : config.workers) {
+    const routing::WorkerId id = statuses_.size();
+    presumed_.push_back(presume(id, worker, model));
+    router_.presume(id, spec_of(*presumed_.back(), false));
     statuses_.push_back({.config = worker, .down_because = "not contacted yet"});
   }
   publish_roster();
@@ -36,7 +64,7 @@ std::shared_ptr<const Roster> RoutingStrand::roster() const {
 }
 
 void RoutingStrand::set_up(std::shared_ptr<const Worker> worker, bool cache_is_followed) {
-  strand_.post([this, worker = std::move(worker), cache_is_followed] {
+  change([this, worker = std::move(worker), cache_is_followed] {
     statuses_[worker->id] = {worker->config, worker, std::nullopt, cache_is_followed};
     router_.set_up(worker->id, spec_of(*worker, cache_is_followed));
     log_mismatches(*worker);
@@ -52,25 +80,79 @@ void RoutingStrand::update(std::shared_ptr<const Worker> worker) {
 }
 
 void RoutingStrand::set_down(routing::WorkerId worker, std::string reason) {
-  strand_.post([this, worker, reason = std::move(reason)] {
+  change([this, worker, reason = std::move(reason)] {
     statuses_[worker].down_because = reason;
     router_.set_down(worker);
     publish_roster();
   });
 }
 
-void RoutingStrand::apply(routing::WorkerId worker, std::size_t rank,
-                          std::vector<routing::KvEvent> events) {
-  strand_.post(
-      [this, worker, rank, events = std::move(events)] { router_.apply(worker, rank, events); });
+void RoutingStrand::apply(routing::WorkerId worker, engines::EventBatch batch) {
+  change([this, worker, batch = std::move(batch)] {
+    router_.apply(worker, batch.rank, batch.events);
+    if (batch.other_page_size > 0) router_.note_other_block_size(worker, batch.rank);
+  });
 }
 
-net::Task<Result<Assignment>> RoutingStrand::route(routing::Request request) {
-  return strand_.run([this, request = std::move(request)]() -> Result<Assignment> {
-    auto decision = router_.route(request, Clock::now());
-    if (!decision) return std::unexpected(decision.error());
-    return to_assignment(std::move(*decision));
+routing::RequestId RoutingStrand::submit(routing::Request request, Wait& wait) {
+  const routing::RequestId id = ++last_id_;
+  change([this, id, &wait, request = std::move(request)]() mutable {
+    waits_.emplace(id, &wait);
+    router_.submit(id, std::move(request), Clock::now());
   });
+  return id;
+}
+
+void RoutingStrand::cancel(routing::RequestId id) {
+  change([this, id] {
+    if (router_.cancel(id))
+      answer(id, fail(ErrorKind::cancelled, "the client closed the connection"));
+  });
+}
+
+void RoutingStrand::change(net::Job job) {
+  strand_.post([this, job = std::move(job)]() mutable {
+    std::exchange(job, nullptr)();
+    advance();
+  });
+}
+
+void RoutingStrand::advance() {
+  for (auto& [id, decision] : router_.advance(Clock::now())) {
+    answer(id, decision ? Result<Assignment>(to_assignment(std::move(*decision)))
+                        : std::unexpected(decision.error()));
+  }
+  for (const routing::AlertChange& alert : router_.take_alert_changes()) log_alert(alert);
+  const std::optional<TimePoint> due = router_.next_release();
+  if (!due || std::exchange(alarm_, due) == due) return;
+  strand_.set_alarm(*due, [this] {
+    alarm_.reset();
+    advance();
+  });
+}
+
+void RoutingStrand::answer(routing::RequestId id, Result<Assignment> assignment) {
+  Wait& wait = *waits_.extract(id).mapped();
+  wait.home_.post([&wait, assignment = std::move(assignment)]() mutable {
+    wait.answer_.emplace(std::move(assignment));
+    wait.answered_.notify();
+  });
+}
+
+void RoutingStrand::log_alert(const routing::AlertChange& change) const {
+  std::string place = statuses_[change.placement.worker].config.url();
+  if (change.placement.rank) place += fmt::format(" rank {}", *change.placement.rank);
+  const std::string_view name = routing::kAlertNames.at(std::to_underlying(change.alert));
+  if (change.raised) {
+    log::warning("{}: {}: {}", place, name, meaning_of(change.alert));
+  } else {
+    log::info("{}: {} is over", place, name);
+  }
+}
+
+net::Task<Result<routing::Route>> RoutingStrand::explain(routing::Request request) {
+  return strand_.run(
+      [this, request = std::move(request)] { return router_.explain(request, Clock::now()); });
 }
 
 net::Task<std::vector<WorkerStatus>> RoutingStrand::status() {
@@ -86,12 +168,12 @@ Assignment RoutingStrand::to_assignment(routing::Decision decision) {
   const auto target = [this](const routing::Placement& placement) {
     return Target{statuses_[placement.worker].worker, placement.rank};
   };
-  return {.prefill = target(decision.prefill),
-          .decode = decision.decode ? std::optional(target(*decision.decode)) : std::nullopt,
-          .predicted_hit = decision.predicted_hit,
-          .output_room = decision.output_room,
-          .prefill_load = Lease(strand_, std::move(decision.prefill_booking)),
-          .decode_load = Lease(strand_, std::move(decision.decode_booking))};
+  const routing::Route& route = decision.route;
+  return {.prefill = target(route.prefill),
+          .decode = route.decode ? std::optional(target(*route.decode)) : std::nullopt,
+          .route = std::move(decision.route),
+          .prefill_load = Lease(*this, std::move(decision.prefill_booking)),
+          .decode_load = Lease(*this, std::move(decision.decode_booking))};
 }
 
 // Once for each two layouts, however many workers have them and however often those restart.
@@ -115,9 +197,10 @@ void RoutingStrand::log_mismatches(const Worker& newcomer) {
 }
 
 void RoutingStrand::publish_roster() {
-  std::vector<std::shared_ptr<const Worker>> workers;
-  workers.reserve(statuses_.size());
-  for (const WorkerStatus& status : statuses_) workers.push_back(status.worker);
+  std::vector<std::shared_ptr<const Worker>> workers = presumed_;
+  for (const WorkerStatus& status : statuses_) {
+    if (status.worker) workers[status.worker->id] = status.worker;
+  }
   auto roster = std::make_shared<Roster>(std::move(workers), router_.specs());
   const std::scoped_lock lock(roster_mutex_);
   roster_ = std::move(roster);

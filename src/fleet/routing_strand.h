@@ -1,7 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
+#include <unordered_map>
 
+#include "baton/engines/events.h"
 #include "baton/fleet/fleet.h"
 
 namespace baton::fleet {
@@ -9,7 +12,7 @@ namespace baton::fleet {
 // The one owner of a model's index and load. Other threads reach the router only through here.
 class RoutingStrand {
  public:
-  explicit RoutingStrand(const FleetConfig& config);
+  RoutingStrand(const FleetConfig& config, const ModelTraits& model);
 
   // For threads that cannot wait for a visit to the strand.
   std::shared_ptr<const Roster> roster() const;
@@ -18,19 +21,32 @@ class RoutingStrand {
   // For a change in its facts that routing does not depend on.
   void update(std::shared_ptr<const Worker> worker);
   void set_down(routing::WorkerId worker, std::string reason);
-  void apply(routing::WorkerId worker, std::size_t rank, std::vector<routing::KvEvent> events);
+  void apply(routing::WorkerId worker, engines::EventBatch batch);
 
-  net::Task<Result<Assignment>> route(routing::Request request);
+  // `wait` is always answered, once, on its own loop.
+  routing::RequestId submit(routing::Request request, Wait& wait);
+  void cancel(routing::RequestId id);
+  // Runs a job on the strand, and then sends off the requests that it made room for.
+  void change(net::Job job);
+
+  net::Task<Result<routing::Route>> explain(routing::Request request);
   net::Task<std::vector<WorkerStatus>> status();
 
  private:
+  void advance();
+  void answer(routing::RequestId id, Result<Assignment> assignment);
+  void log_alert(const routing::AlertChange& change) const;
   Assignment to_assignment(routing::Decision decision);
   void log_mismatches(const Worker& newcomer);
   void publish_roster();
 
   routing::Router router_;
   std::vector<WorkerStatus> statuses_;
+  std::vector<std::shared_ptr<const Worker>> presumed_;  // stand in for those that have not been up
   std::set<std::string> logged_mismatches_;
+  std::atomic<routing::RequestId> last_id_ = 0;
+  std::unordered_map<routing::RequestId, Wait*> waits_;
+  std::optional<TimePoint> alarm_;
 
   mutable std::mutex roster_mutex_;
   std::shared_ptr<const Roster> roster_;

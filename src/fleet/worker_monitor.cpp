@@ -65,11 +65,13 @@ net::Task<Result<engines::Answer>> WorkerMonitor::ask(engines::Probe probe) {
       co_await call_->fetch(probe.method, probe.path, std::string(probe.body), kProbeTimeout);
   call_.reset();
   if (!response) co_return std::unexpected(response.error());
-  if (probe.required && response->status != 200) {
-    co_return fail(ErrorKind::upstream, "{} answered with status {}{}", probe.path,
-                   response->status,
-                   response->status == 401 ? "; check the worker's api_key_file" : "");
-  }
+  if (probe.required && response->status == 401)
+    co_return fail(ErrorKind::invalid,
+                   "{} answered with status 401; check the worker's api_key_file", probe.path);
+  // A busy worker's answer says nothing of whether it has the route.
+  const bool busy = response->status == 429 || response->status == 503;
+  if (response->status != 200 && (probe.required || busy))
+    co_return fail(ErrorKind::upstream, "{} answered with status {}", probe.path, response->status);
   co_return engines::Answer{response->status, std::move(response->body)};
 }
 
@@ -126,10 +128,10 @@ void WorkerMonitor::announce(const WorkerFacts& facts, bool cache_is_followed) c
             *facts.context_tokens, facts.deterministic ? ", deterministic" : "");
   if (config_.role == Role::decode) return;
   for (const std::string& warning : facts.warnings) log::warning("{}: {}", url, warning);
-  if (!cache_is_followed) {
-    log::warning("{} {}, so it gets no cache credit and is routed by load alone", url,
-                 facts.has_prefix_cache ? "publishes no KV events" : "has no prefix cache");
-  } else if (!facts.events_show_salt) {
+  if (!facts.has_prefix_cache) {
+    log::warning("{} has no prefix cache, so it gets no cache credit and is routed by load alone",
+                 url);
+  } else if (cache_is_followed && !facts.events_show_salt) {
     log::info(
         "{}: its KV events may not name a salt or an adapter, so a prefix that is sent under "
         "several gets no cache credit",
@@ -144,6 +146,7 @@ net::Task<std::string> WorkerMonitor::watch(WorkerFacts facts) {
     co_await wakeup_.wait_for(kProbeInterval);
     if (suspected_) {
       auto current = co_await read_facts();
+      if (!current && current.error().kind == ErrorKind::invalid) co_return current.error().message;
       if (current) current->adapters = facts.adapters;
       if (current && *current != facts) co_return "it restarted with other settings";
     }
@@ -165,9 +168,7 @@ bool WorkerMonitor::start_feeds(const WorkerFacts& facts) {
     feeds_.push_back(feed);
     net::EventLoop::current().spawn(Feed::run(std::move(feed)));
   };
-  const auto sink = [this](std::size_t rank, auto events) {
-    routing_.apply(id_, rank, std::move(events));
-  };
+  const auto sink = [this](engines::EventBatch batch) { routing_.apply(id_, std::move(batch)); };
   if (config_.engine == engines::Engine::trtllm && !config_.kv_events) {
     if (config_.role == Role::decode) return false;
     start(std::make_shared<PolledFeed>(config_, facts.event_page_size, sink));
@@ -185,6 +186,7 @@ bool WorkerMonitor::start_feeds(const WorkerFacts& facts) {
         .rank = rank,
         .events = *events,
         .replay = rank_address(config_.kv_replay, rank, host, ports ? ports->replay : std::nullopt),
+        .counts_copies = facts.events_count_copies,
         .on_disconnect = [this] { suspect(); }};
     start(std::make_shared<PublishedFeed>(fmt::format("{} rank {}", config_.url(), rank),
                                           facts.event_page_size, sink, options));

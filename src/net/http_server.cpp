@@ -29,7 +29,8 @@ Task<> dispatch(const HttpService& service, HttpExchange& exchange) {
       request.method == "HEAD" ? "GET" : std::string_view(request.method);
   const HttpRoute* same_path = nullptr;
   for (const HttpRoute& route : service.routes) {
-    if (route.path != request.path) continue;
+    const bool is_folder = route.path.size() > 1 && route.path.ends_with('/');
+    if (is_folder ? !request.path.starts_with(route.path) : route.path != request.path) continue;
     if (route.method == method) co_return co_await route.handler(exchange);
     same_path = &route;
   }

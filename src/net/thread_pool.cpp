@@ -19,10 +19,28 @@ void ThreadPool::post(Job job) {
   job_posted_.notify_one();
 }
 
+void ThreadPool::set_alarm(TimePoint time, Job job) {
+  {
+    const std::scoped_lock lock(mutex_);
+    alarm_time_ = time;
+    alarm_ = std::move(job);
+  }
+  post([] {});  // A thread that sleeps must look at the new time.
+}
+
 void ThreadPool::work_until(const std::stop_token& stop) {
+  const auto has_job = [this] { return !jobs_.empty(); };
   while (true) {
     std::unique_lock lock(mutex_);
-    if (!job_posted_.wait(lock, stop, [this] { return !jobs_.empty(); })) return;
+    if (alarm_) {
+      job_posted_.wait_until(lock, stop, TimePoint(alarm_time_), has_job);
+    } else {
+      job_posted_.wait(lock, stop, has_job);
+    }
+    if (alarm_ && Clock::now() >= alarm_time_ && !stop.stop_requested())
+      jobs_.push_back(std::exchange(alarm_, nullptr));
+    if (jobs_.empty() && stop.stop_requested()) return;
+    if (jobs_.empty()) continue;
     Job job = std::move(jobs_.front());
     jobs_.pop_front();
     lock.unlock();

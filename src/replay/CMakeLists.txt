@@ -1,4 +1,4 @@
 baton_module(replay
-  SOURCES line_reader.cpp trace.cpp
+  SOURCES line_reader.cpp prefill_rank.cpp simulation.cpp trace.cpp
   USES routing timing
   LINKS ZLIB::ZLIB)

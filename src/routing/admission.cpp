@@ -97,6 +97,7 @@ std::string CacheLayout::describe() const {
 
 std::optional<std::string_view> mismatch(const CacheLayout& prefill, const CacheLayout& decode) {
   if (prefill.engine != decode.engine) return "engine";
+  if (prefill.page_size == 0 || decode.page_size == 0) return std::nullopt;
   if (prefill.kv_type != decode.kv_type) return "KV type";
   const bool gathers =
       prefill.repages && decode.repages && decode.page_size % prefill.page_size == 0;
@@ -106,6 +107,8 @@ std::optional<std::string_view> mismatch(const CacheLayout& prefill, const Cache
 
 Result<std::vector<std::size_t>> admit(std::span<const WorkerSpec> workers, const Demand& demand) {
   const std::vector<std::size_t> allowed = members(workers, demand.allowed);
+  std::vector<std::size_t> decoders = allowed;
+  std::erase_if(decoders, [&](std::size_t i) { return workers[i].role != Role::decode; });
   std::vector<std::size_t> admitted;
   for (const std::size_t i : allowed) {
     const WorkerSpec& first = workers[i];
@@ -113,7 +116,7 @@ Result<std::vector<std::size_t>> admit(std::span<const WorkerSpec> workers, cons
       return can_continue(first, workers[other], demand);
     };
     if (!first.up || first.role == Role::decode || !holds(first, demand)) continue;
-    if (first.role == Role::both || std::ranges::any_of(allowed, continues)) admitted.push_back(i);
+    if (first.role == Role::both || std::ranges::any_of(decoders, continues)) admitted.push_back(i);
   }
   if (admitted.empty()) return std::unexpected(why_refused(workers, demand));
   return admitted;

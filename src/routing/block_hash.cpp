@@ -41,6 +41,15 @@ PromptBlocks::PromptBlocks(std::span<const TokenId> tokens, std::string_view sal
   }
 }
 
+PromptBlocks::PromptBlocks(std::size_t tokens, std::size_t block_size,
+                           std::span<const std::uint64_t> contents)
+    : PromptBlocks(tokens) {
+  std::vector<BlockHash>& hashes = chains_[block_size].hashes;
+  hashes.reserve(contents.size());
+  for (const std::uint64_t content : contents)
+    hashes.push_back(chain_hash(hashes.empty() ? salt_ : hashes.back(), content));
+}
+
 std::span<const BlockHash> PromptBlocks::reusable(std::size_t block_size) const {
   const auto all = hashes(block_size);
   return all.first(std::min(all.size(), (tokens_ - 1) / block_size));

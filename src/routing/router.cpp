@@ -1,195 +1,280 @@
 #include "baton/routing/router.h"
 
-#include <algorithm>
+#include <set>
 
-#include "known_cache.h"
-#include "shared_heads.h"
+#include "planner.h"
+#include "predictive.h"
 
 namespace baton::routing {
 namespace {
 
-// A `both` worker serves a prompt alone if no more than this share of it is new there.
-constexpr double kNearlyAllCached = 0.25;
-// It does not once it runs this many more requests than the idlest decode rank.
-constexpr std::size_t kLocalLoadSlack = 8;
+// How many waiting requests are looked at again when a rank runs out of work.
+constexpr std::size_t kMaxReconsidered = 32;
+constexpr int kMaxSecondThoughts = 8;
+constexpr double kStatusPromptTokens = 8192;
 
-// A rank, or a whole worker whose ranks cannot be named.
-struct Target {
-  std::shared_ptr<Load> load = std::make_shared<Load>();
-  std::optional<KnownCache> cache;
-  std::size_t stated_ranks = 1;
-  std::uint64_t last_chosen = 0;
-  std::uint64_t routed = 0;
-
-  Load load_per_rank() const {
-    const std::size_t ranks = std::max(stated_ranks, cache ? cache->ranks() : 1);
-    const auto share = [ranks](std::size_t total) { return (total + ranks - 1) / ranks; };
-    return {share(load->requests), share(load->prefill_tokens), share(load->decode_tokens)};
-  }
-};
-
-// One target, as a place for one prompt.
-struct Option {
-  WorkerId worker;
-  std::size_t rank;
-  KnownCache::Match hit;
-
-  std::size_t hit_tokens() const { return hit.tokens; }
+struct Waiting {
+  Request request;
+  TimePoint arrival;
+  // In whose line it stands. None while it is in the common line, or about to be placed.
+  std::optional<Planner::Choice> choice;
+  int second_thoughts = 0;
 };
 
 }  // namespace
 
+// Under `predictive` a request is placed when it comes, and waits in its target's line. Under
+// Dynamo's queue all wait in one line, and are placed when they leave it.
 struct Router::State {
+  State(const Settings& given, std::size_t workers)
+      : settings(given),
+        ledger(std::make_shared<Ledger>(workers)),
+        planner(given, *ledger, workers) {}
+
+  bool holds_by_target() const { return settings.policy == Policy::predictive && settings.hold; }
+  bool holds_in_common() const {
+    return settings.policy == Policy::dynamo && settings.dynamo.queue;
+  }
+
+  void refuse(RequestId id, Error error) {
+    waiting.erase(id);
+    outcomes.push_back({id, std::unexpected(std::move(error))});
+  }
+
+  // The prompt must be the one that was looked up last.
+  void send(RequestId id, Planner::Choice choice, TimePoint now) {
+    const Request& request = waiting.at(id).request;
+    const TargetId prefill = choice.target;
+    auto completed = planner.add_decode(request, std::move(choice), now);
+    if (!completed) return refuse(id, {ErrorKind::unavailable, "no decode worker is up"});
+    auto& [decode, route] = *completed;
+    ledger->targets[prefill].last_chosen = ledger->targets[decode].last_chosen = ++decisions;
+    planner.chooser().note_sent(prefill, request);
+    outcomes.push_back({id, ledger->book(id, request, prefill, decode, std::move(route), now)});
+    waiting.erase(id);
+  }
+
+  double release_time(TargetId target) const {
+    return Predictive::release_time(*ledger, target, ledger->targets[target].line.places().front());
+  }
+
+  // For the prompt that was looked up last.
+  Line::Place place_in_line(RequestId id, TargetId target, TimePoint now) const {
+    const Waiting& entry = waiting.at(id);
+    const Question question{
+        *ledger, entry.request, {}, clock_seconds(now), clock_seconds(entry.arrival)};
+    return Predictive::place_in_line(question, target, id);
+  }
+
+  void place(RequestId id, TimePoint now, bool fresh) {
+    Waiting& entry = waiting.at(id);
+    auto choice = planner.choose_prefill(entry.request, entry.arrival, now, fresh);
+    if (!choice) return refuse(id, choice.error());
+    const TargetId target = choice->target;
+    Line& line = ledger->targets[target].line;
+    const Line::Place place = place_in_line(id, target, now);
+    const bool may_go =
+        line.empty() && Predictive::release_time(*ledger, target, place) <= clock_seconds(now);
+    if (may_go || !holds_by_target()) return send(id, std::move(*choice), now);
+
+    line.add(place);
+    lines.insert(target);
+    ledger->targets[target].last_chosen = ++decisions;
+    ledger->caches.note_waiting(id, target, entry.request, place.key);
+    entry.choice = std::move(*choice);
+  }
+
+  // Takes a request out of whatever line it stands in.
+  std::optional<Planner::Choice> leave_line(RequestId id) {
+    auto choice = std::exchange(waiting.at(id).choice, std::nullopt);
+    Line& line = choice ? ledger->targets[choice->target].line : common_line;
+    line.remove(id);
+    if (choice && line.empty()) lines.erase(choice->target);
+    ledger->caches.note_dropped(id);
+    return choice;
+  }
+
+  void release_first(TargetId target, TimePoint now) {
+    const Line::Place first = ledger->targets[target].line.places().front();
+    Waiting& entry = waiting.at(first.request);
+    Planner::Choice choice = *leave_line(first.request);
+    ledger->caches.look_up(*entry.request.prompt, Expecting::sent, now);
+    // If its prefix was evicted while it waited, it is no longer the short request that it was.
+    const bool grew = place_in_line(first.request, target, now).seconds > 1.5 * first.seconds + 0.5;
+    if (grew && entry.second_thoughts++ < kMaxSecondThoughts)
+      return place(first.request, now, false);
+    send(first.request, std::move(choice), now);
+  }
+
+  void release_due(TimePoint now) {
+    for (const TargetId target : std::vector(lines.begin(), lines.end())) {
+      while (lines.contains(target) && release_time(target) <= clock_seconds(now))
+        release_first(target, now);
+    }
+  }
+
+  // Places requests again, those first that stand furthest back, up to `limit`. It stops when
+  // `idle` has been given something to do.
+  void reconsider(std::size_t limit, std::optional<TargetId> idle, TimePoint now) {
+    std::vector<std::pair<double, RequestId>> by_wait;
+    for (const TargetId target : lines) {
+      double wait = ledger->targets[target].backlog.wait(clock_seconds(now));
+      for (const Line::Place& place : ledger->targets[target].line.places()) {
+        by_wait.emplace_back(-wait, place.request);
+        wait += place.seconds;
+      }
+    }
+    std::ranges::sort(by_wait);
+    by_wait.resize(std::min(by_wait.size(), limit));
+    // They all leave first, or one would follow another's prefix back to a worker that is gone.
+    if (!idle) {
+      for (const auto& [wait, id] : by_wait) leave_line(id);
+    }
+    for (const auto& [wait, id] : by_wait) {
+      if (idle && ledger->targets[*idle].backlog.size() > 0) return;
+      if (idle) leave_line(id);
+      place(id, now, false);
+    }
+  }
+
+  void join_common_line(RequestId id, TimePoint now) {
+    const Request& request = waiting.at(id).request;
+    ledger->caches.look_up(*request.prompt, planner.chooser().expecting(), now);
+    const auto credits = ledger->caches.credits();
+    const double uncached = static_cast<double>(request.prompt->tokens()) -
+                            (credits.empty() ? 0 : std::ranges::max(credits));
+    common_line.add(
+        {id, uncached / static_cast<double>(1 + std::max<std::int64_t>(request.priority, 0)), 0});
+  }
+
+  void release_common_line(TimePoint now) {
+    while (!common_line.empty()) {
+      const RequestId id = common_line.places().front().request;
+      const auto starters = planner.starters(waiting.at(id).request);
+      const auto is_busy = [&](TargetId target) {
+        return ledger->targets[target].load.prefill_tokens > 0;
+      };
+      if (starters && std::ranges::all_of(*starters, is_busy)) return;
+      leave_line(id);
+      place(id, now, true);
+    }
+  }
+
   Settings settings;
-  std::vector<WorkerSpec> specs;
-  std::vector<std::vector<Target>> targets;  // by worker
-  SharedHeads shared_heads;
+  std::shared_ptr<Ledger> ledger;
+  Planner planner;
+  std::unordered_map<RequestId, Waiting> waiting;
+  std::set<TargetId> lines;  // the targets whose line is not empty
+  Line common_line;
+  bool fleet_changed = false;
+  std::vector<Outcome> outcomes;
   std::uint64_t decisions = 0;
-
-  Target& target_of(const Option& option) { return targets[option.worker][option.rank]; }
-
-  Placement placement(const Option& option) const {
-    const bool has_ranks = targets[option.worker].size() > 1;
-    return {option.worker, has_ranks ? std::optional(option.rank) : std::nullopt};
-  }
-
-  std::vector<Option> look_up(std::span<const WorkerId> workers, const PromptBlocks& prompt,
-                              TimePoint now) {
-    std::vector<Option> options;
-    for (const WorkerId worker : workers) {
-      for (std::size_t rank = 0; Target & target : targets[worker]) {
-        options.push_back({worker, rank++,
-                           target.cache ? target.cache->match(prompt, now) : KnownCache::Match{}});
-      }
-    }
-    return options;
-  }
-
-  std::optional<std::size_t> fewest_decode_requests() const {
-    std::optional<std::size_t> fewest;
-    for (WorkerId worker = 0; worker < specs.size(); ++worker) {
-      if (!specs[worker].up || specs[worker].role != Role::decode) continue;
-      for (const Target& target : targets[worker]) {
-        fewest = std::min(fewest.value_or(SIZE_MAX), target.load_per_rank().requests);
-      }
-    }
-    return fewest;
-  }
-
-  // Where a `both` worker holds nearly all of the prompt, a hand-off would only cost time.
-  void prefer_local(std::vector<Option>& options, std::size_t prompt_tokens) {
-    const auto decode_requests = fewest_decode_requests();
-    if (!decode_requests) return;
-    const auto serves_alone = [&](const Option& option) {
-      const std::size_t uncached = prompt_tokens - option.hit.tokens;
-      return specs[option.worker].role == Role::both && uncached <= settings.local_prefill_tokens &&
-             static_cast<double>(uncached) <=
-                 kNearlyAllCached * static_cast<double>(prompt_tokens) &&
-             target_of(option).load_per_rank().requests < *decode_requests + kLocalLoadSlack;
-    };
-    if (std::ranges::any_of(options, serves_alone))
-      std::erase_if(options, std::not_fn(serves_alone));
-  }
-
-  // The hit that every rank is credited with: the best one, if that is a shared head to be copied.
-  std::size_t common_credit(std::span<const Option> options) {
-    const KnownCache::Match& best = std::ranges::max_element(options, {}, &Option::hit_tokens)->hit;
-    const auto holders = std::ranges::count(options, best.tokens, &Option::hit_tokens);
-    const bool copy =
-        best.branch_point && shared_heads.wants_copy(*best.branch_point, best.tokens, holders);
-    return copy ? best.tokens : 0;
-  }
-
-  Option pick(Phase phase, std::span<const WorkerId> workers, const Request& request,
-              TimePoint now) {
-    const auto& prompt = request.prompt;
-    std::vector<Option> options = look_up(workers, *prompt, now);
-    const std::size_t credit = phase == Phase::prefill ? common_credit(options) : 0;
-    if (phase == Phase::prefill && credit == 0) prefer_local(options, prompt->tokens());
-
-    std::vector<Candidate> candidates;
-    for (const Option& option : options) {
-      const Target& target = target_of(option);
-      const std::size_t uncached = prompt->tokens() - std::max(option.hit.tokens, credit);
-      candidates.push_back({target.load_per_rank(), uncached, target.last_chosen});
-    }
-
-    const Option chosen = options[choose(settings.policy, phase, candidates)];
-    Target& target = target_of(chosen);
-    target.last_chosen = ++decisions;
-    ++target.routed;
-    if (target.cache) target.cache->note_sent(request, now);
-    return chosen;
-  }
 };
 
-Router::Router(Settings settings, std::size_t workers) : state_(std::make_unique<State>(settings)) {
-  state_->specs.resize(workers);
-  state_->targets.resize(workers);
-}
+Router::Router(Settings settings, std::size_t workers)
+    : state_(std::make_unique<State>(settings, workers)) {}
 
+Router& Router::operator=(Router&&) noexcept = default;
 Router::~Router() = default;
 
 void Router::set_up(WorkerId worker, WorkerSpec spec) {
   spec.up = true;
-  state_->targets[worker].resize(spec.pinnable ? spec.ranks : 1);
-  for (Target& target : state_->targets[worker]) {
-    target.stated_ranks = spec.pinnable ? 1 : spec.ranks;
-    target.cache.reset();
-    if (spec.block_size) target.cache.emplace(*spec.block_size, spec.events_show_salt);
-  }
-  state_->specs[worker] = std::move(spec);
+  state_->ledger->set_up(worker, spec);
+  state_->planner.set_spec(worker, std::move(spec));
+  state_->fleet_changed = true;
 }
 
 void Router::set_down(WorkerId worker) {
-  state_->specs[worker].up = false;
-  for (Target& target : state_->targets[worker]) target.cache.reset();
+  WorkerSpec spec = specs()[worker];
+  if (!std::exchange(spec.up, false)) return;
+  state_->ledger->set_down(worker);
+  state_->planner.set_spec(worker, std::move(spec));
+  state_->fleet_changed = true;
+}
+
+void Router::presume(WorkerId worker, WorkerSpec spec) {
+  state_->planner.set_spec(worker, std::move(spec));
 }
 
 void Router::apply(WorkerId worker, std::size_t rank, std::span<const KvEvent> events) {
-  Target& target = state_->targets[worker].at(state_->specs[worker].pinnable ? rank : 0);
-  if (!target.cache) return;
-  for (const KvEvent& event : events) target.cache->apply(rank, event);
+  state_->ledger->apply(worker, rank, events);
 }
 
-Result<Decision> Router::route(const Request& request, TimePoint now) {
+void Router::note_other_block_size(WorkerId worker, std::size_t rank) {
+  state_->ledger->caches.note_other_block_size(state_->ledger->target_of(worker, rank));
+}
+
+void Router::submit(RequestId id, Request request, TimePoint now) {
+  state_->waiting.emplace(id, Waiting{std::move(request), now});
+  if (state_->holds_in_common()) {
+    state_->join_common_line(id, now);
+  } else {
+    state_->place(id, now, true);
+  }
+}
+
+bool Router::cancel(RequestId id) {
+  if (!state_->waiting.contains(id)) return false;
+  state_->leave_line(id);
+  state_->waiting.erase(id);
+  return true;
+}
+
+std::vector<Outcome> Router::advance(TimePoint now) {
   State& state = *state_;
-  const auto& prompt = request.prompt;
-  const Demand demand{prompt->tokens(), request.output_tokens, request.allowed};
-  const auto starters = admit(state.specs, demand);
-  if (!starters) return std::unexpected(starters.error());
+  if (std::exchange(state.fleet_changed, false)) state.reconsider(SIZE_MAX, std::nullopt, now);
+  state.release_due(now);
+  for (const TargetId idle : state.ledger->take_idled()) {
+    if (!state.lines.empty() && state.ledger->targets[idle].backlog.size() == 0)
+      state.reconsider(kMaxReconsidered, idle, now);
+  }
+  state.release_common_line(now);
+  return std::exchange(state.outcomes, {});
+}
 
-  const Option first = state.pick(Phase::prefill, *starters, request, now);
-  const WorkerSpec& starter = state.specs[first.worker];
-  const bool split = starter.role == Role::prefill;
-  const Option last =
-      split ? state.pick(Phase::decode, partners(state.specs, starter, demand), request, now)
-            : first;
+std::optional<TimePoint> Router::next_release() const {
+  if (state_->lines.empty()) return std::nullopt;
+  const auto release_time = [&](TargetId target) { return state_->release_time(target); };
+  const double soonest = release_time(std::ranges::min(state_->lines, {}, release_time));
+  // Rounding must not make it a moment too early.
+  return TimePoint(from_seconds(soonest)) + std::chrono::microseconds(1);
+}
 
-  const std::size_t context_tokens =
-      std::min(starter.context_tokens, state.specs[last.worker].context_tokens);
-  // On a `both` worker the request is counted once, by the booking that lasts longer.
-  const Load prefill_share{.requests = split ? 1U : 0U,
-                           .prefill_tokens = prompt->tokens() - first.hit.tokens};
-  const Load decode_share{.requests = 1, .decode_tokens = prompt->tokens()};
-  return Decision{.prefill = state.placement(first),
-                  .decode = split ? std::optional(state.placement(last)) : std::nullopt,
-                  .predicted_hit = first.hit.tokens,
-                  .output_room = context_tokens - prompt->tokens(),
-                  .prefill_booking = Booking(state.target_of(first).load, prefill_share),
-                  .decode_booking = Booking(state.target_of(last).load, decode_share)};
+Result<Route> Router::explain(const Request& request, TimePoint now) {
+  auto choice = state_->planner.choose_prefill(request, now, now, false);
+  if (!choice) return std::unexpected(choice.error());
+  return std::move(state_->planner.add_decode(request, std::move(*choice), now).value().second);
+}
+
+std::vector<AlertChange> Router::take_alert_changes() {
+  std::vector<AlertChange> changes;
+  for (const auto& [target, alert, raised] : state_->ledger->caches.take_alert_changes())
+    changes.push_back({state_->ledger->targets[target].placement, alert, raised});
+  return changes;
 }
 
 std::span<const WorkerSpec> Router::specs() const {
-  return state_->specs;
+  return state_->planner.specs();
 }
 
 std::vector<RankStatus> Router::status(WorkerId worker) const {
-  std::vector<RankStatus> status;
-  for (const Target& target : state_->targets[worker]) {
-    status.push_back({*target.load, target.cache ? target.cache->blocks() : 0, target.routed});
+  const Ledger& ledger = *state_->ledger;
+  const double typical_seconds = ledger.model.seconds(PrefillWork::of(kStatusPromptTokens, 0));
+  std::vector<RankStatus> statuses;
+  for (const TargetId id : ledger.targets_of(worker)) {
+    const Target& target = ledger.targets[id];
+    statuses.push_back(
+        {.load = target.load,
+         .waiting = target.line.places().size(),
+         .routed = target.routed,
+         .prefill_tokens_per_second = kStatusPromptTokens / (target.slowness * typical_seconds)});
+    ledger.caches.describe(id, statuses.back());
   }
-  return status;
+  return statuses;
+}
+
+std::size_t Router::waiting() const {
+  return state_->waiting.size();
 }
 
 }  // namespace baton::routing

@@ -13,12 +13,18 @@ constexpr std::size_t kBranchesPerLongCopy = 8;
 
 }  // namespace
 
-bool SharedHeads::wants_copy(BlockHash last_block, std::size_t prefix_tokens, std::size_t holders) {
+void SharedHeads::count(BlockHash last_block) {
   // Most entries are the ends of conversations. A real head is counted up again in no time.
   if (branches_.size() >= kMaxTracked) branches_.clear();
+  ++branches_[last_block];
+}
+
+bool SharedHeads::wants_copy(BlockHash last_block, std::size_t prefix_tokens,
+                             std::size_t holders) const {
   const std::size_t per_copy =
       prefix_tokens < kLongPrefixTokens ? kBranchesPerShortCopy : kBranchesPerLongCopy;
-  return ++branches_[last_block] >= per_copy * holders;
+  const auto found = branches_.find(last_block);
+  return found != branches_.end() && found->second >= per_copy * holders;
 }
 
 }  // namespace baton::routing

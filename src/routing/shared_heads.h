@@ -11,9 +11,11 @@ namespace baton::routing {
 // each turn matches further than the last.
 class SharedHeads {
  public:
-  // Counts one more prompt whose best match ends at `last_block`. Returns whether the prefix is now
-  // in such demand that a rank beyond its present `holders` should get a copy.
-  bool wants_copy(BlockHash last_block, std::size_t prefix_tokens, std::size_t holders);
+  // Counts one more prompt whose best match ends at `last_block`.
+  void count(BlockHash last_block);
+  // Whether that prefix is in such demand that a rank beyond its present `holders` should get a
+  // copy.
+  bool wants_copy(BlockHash last_block, std::size_t prefix_tokens, std::size_t holders) const;
 
  private:
   std::unordered_map<BlockHash, std::size_t> branches_;

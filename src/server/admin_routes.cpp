@@ -1,5 +1,11 @@
-#include "baton/base/json_writer.h"
+#include <cmath>
 
+#include "baton/base/json_writer.h"
+#include "baton/base/text.h"
+
+#include "explain.h"
+#include "prepare.h"
+#include "reply_sender.h"
 #include "routes.h"
 
 namespace baton::server {
@@ -21,7 +27,7 @@ void write_facts(JsonWriter& json, const engines::WorkerFacts& facts, bool cache
       .field("context_length", facts.context_tokens)
       .field("deterministic", facts.deterministic)
       .field("prefix_cache", facts.has_prefix_cache)
-      .field("cache_credit", cache_is_followed);
+      .field("kv_events", cache_is_followed);
   json.key("adapters").begin_array();
   for (const engines::LoraAdapter& adapter : facts.adapters) json.value(adapter.name);
   json.end_array();
@@ -44,7 +50,15 @@ void write_worker(JsonWriter& json, std::string_view model, const fleet::WorkerS
         .field("decode_tokens", rank.load.decode_tokens)
         .field("indexed_blocks", rank.indexed_blocks)
         .field("routed", rank.routed)
-        .end_object();
+        .field("waiting", rank.waiting)
+        .field("cache_trust", rank.trust);
+    if (worker.config.role != Role::decode)
+      json.field("prefill_tokens_per_second", std::round(rank.prefill_tokens_per_second));
+    json.key("alerts").begin_array();
+    for (std::size_t alert = 0; alert < rank.alerts.size(); ++alert) {
+      if (rank.alerts.at(alert)) json.value(routing::kAlertNames.at(alert));
+    }
+    json.end_array().end_object();
   }
   json.end_array().end_object();
 }
@@ -67,11 +81,38 @@ net::Task<> serve_metrics(Context& context, net::HttpExchange& http) {
   co_await http.respond(200, "text/plain; version=0.0.4", context.metrics.render(statuses));
 }
 
+net::Task<> serve_explain(Context& context, net::HttpExchange& http) {
+  const auto prepared = co_await context.preparation.run(
+      [&] { return prepare_either(context, std::exchange(http.request().body, {})); });
+  if (!prepared) co_return co_await send_error(http, prepared.error());
+  const PreparedRequest& request = **prepared;
+  auto route = co_await request.model.fleet.explain(request.routing);
+  if (!route) co_return co_await send_error(http, route.error());
+
+  RequestRecord record(http.request());
+  record.note_request(request.model.settings, request.job);
+  record.note_route(std::move(*route));
+  co_await net::serve_json(write_decision(record), http);
+}
+
+constexpr std::string_view kRequestsPath = "/requests/";
+
+net::Task<> serve_request(const Context& context, net::HttpExchange& http) {
+  const std::string_view id = std::string_view(http.request().path).substr(kRequestsPath.size());
+  if (const auto record = context.recent.find(id))
+    return net::serve_json(write_request(*record), http);
+  return send_error(http,
+                    {ErrorKind::not_found, fmt::format("'{}' is not among the last {} requests",
+                                                       excerpt(id), RecentRequests::kKept)});
+}
+
 }  // namespace
 
 std::vector<net::HttpRoute> admin_routes(Context& context) {
   return {
       {"GET", "/metrics", std::bind_front(serve_metrics, std::ref(context))},
+      {"POST", "/explain", std::bind_front(serve_explain, std::ref(context))},
+      {"GET", std::string(kRequestsPath), std::bind_front(serve_request, std::cref(context))},
       {"GET", "/workers", std::bind_front(serve_workers, std::ref(context))},
   };
 }

@@ -62,13 +62,31 @@ chat::PromptOptions read_prompt_options(const Yaml& model,
   return options;
 }
 
+routing::DynamoSettings read_dynamo(const Yaml& node) {
+  node.allow_keys({"weight", "predicted_blocks", "queue"});
+  routing::DynamoSettings settings;
+  if (const auto weight = node.find("weight"))
+    settings.weight = static_cast<double>(weight->integer(0, 1024));
+  if (const auto predicted = node.find("predicted_blocks"))
+    settings.predicted_blocks = predicted->boolean();
+  if (const auto queue = node.find("queue")) settings.queue = queue->boolean();
+  return settings;
+}
+
 void read_routing(const Yaml& node, ModelEntry& model) {
-  node.allow_keys({"policy", "local_prefill_tokens", "seeded_to_deterministic", "priority"});
+  node.allow_keys(
+      {"policy", "local_prefill_tokens", "seeded_to_deterministic", "priority", "hold", "dynamo"});
   routing::Settings& settings = model.fleet.routing;
   if (const auto policy = node.find("policy"))
     settings.policy = policy->choice<routing::Policy>(routing::kPolicyNames);
   if (const auto tokens = node.find("local_prefill_tokens"))
     settings.local_prefill_tokens = tokens->integer(0, INT32_MAX);
+  if (const auto hold = node.find("hold")) settings.hold = hold->boolean();
+  if (const auto dynamo = node.find("dynamo")) {
+    if (settings.policy != routing::Policy::dynamo)
+      dynamo->reject("applies only to policy: dynamo");
+    settings.dynamo = read_dynamo(*dynamo);
+  }
   if (const auto seeded = node.find("seeded_to_deterministic"))
     model.seeded_to_deterministic = seeded->boolean();
   constexpr std::array<std::string_view, 2> kOrders{"higher_first", "lower_first"};

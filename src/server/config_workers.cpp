@@ -57,6 +57,7 @@ engines::WorkerClaims read_claims(const Yaml& worker) {
   engines::WorkerClaims claims{.ranks = number("ranks", 1, 4096),
                                .block_size = number("block_size", 1, 1 << 20),
                                .context_tokens = number("context_length", 2, INT32_MAX),
+                               .capacity_tokens = number("cache_tokens", 1, INT64_MAX),
                                .prefix_cache = flag("prefix_cache"),
                                .deterministic = flag("deterministic").value_or(false),
                                .honours_salt = flag("honours_salt").value_or(false),
@@ -75,9 +76,9 @@ engines::WorkerClaims read_claims(const Yaml& worker) {
 
 fleet::WorkerConfig read_worker(const Yaml& node, const fs::path& config_dir) {
   node.allow_keys({"url", "engine", "role", "kv_events", "kv_replay", "api_key_file",
-                   "admin_key_file", "signing_key_file", "context_length", "prefix_cache",
-                   "deterministic", "repages", "ranks", "block_size", "kv_cache_dtype",
-                   "honours_salt", "guided_decoding", "adapters"});
+                   "admin_key_file", "signing_key_file", "context_length", "cache_tokens",
+                   "prefix_cache", "deterministic", "repages", "ranks", "block_size",
+                   "kv_cache_dtype", "honours_salt", "guided_decoding", "adapters"});
   fleet::WorkerConfig worker{.address = read_url(node.require("url"), "http"),
                              .engine = node.require("engine").choice<Engine>(engines::kEngineNames),
                              .role = node.require("role").choice<Role>(kRoleNames)};

@@ -7,6 +7,7 @@
 #include "baton/server/config.h"
 
 #include "metrics.h"
+#include "recent_requests.h"
 #include "rendering_check.h"
 
 namespace baton::server {
@@ -43,6 +44,7 @@ struct Context {
   const Config config;
   std::deque<ServedModel> models;
   Metrics metrics;
+  RecentRequests recent;
   net::ThreadPool preparation;  // last, so that its jobs end before the models go
 };
 

@@ -14,10 +14,9 @@ using generation::FinishReason;
 
 net::Task<> await_progress(Legs& legs, RequestRecord& record) {
   co_await legs.next();
-  if (!record.time_to_first_token && legs.handoff().output_begun()) {
-    record.time_to_first_token = Clock::now() - record.received;
-  }
-  record.usage.cached_tokens = legs.handoff().cached_tokens();
+  if (!record.first_output && legs.handoff().output_begun()) record.first_output = Clock::now();
+  record.usage.cached_tokens = legs.handoff().cached_tokens().value_or(0);
+  record.reported_hit = legs.handoff().cached_tokens();
 }
 
 void take_output(engines::Output& output, chat::ReplyText& text, ReplySender& sender) {
@@ -76,10 +75,12 @@ net::Task<Result<>> relay_passthrough(Legs& legs, bool stream, net::HttpExchange
 
 net::Task<Result<>> generate(Context& context, api::Endpoint endpoint, net::HttpExchange& http,
                              RequestRecord& record) {
+  std::optional<fleet::Wait> wait;
   std::optional<Legs> legs;
   bool client_left = false;
   const net::HttpExchange::DisconnectGuard guard(http, [&] {
     client_left = true;
+    if (wait) wait->cancel();
     if (legs) legs->cancel();
   });
 
@@ -89,12 +90,16 @@ net::Task<Result<>> generate(Context& context, api::Endpoint endpoint, net::Http
   if (!prepared) co_return std::unexpected(prepared.error());
   const PreparedRequest& request = **prepared;
   ServedModel& model = request.model;
-  record.note_request(model.settings.name, request.job);
+  record.note_request(model.settings, request.job);
 
-  auto assignment = co_await model.fleet.route(request.routing);
+  const Error left{ErrorKind::cancelled, "the client closed the connection"};
+  if (client_left) co_return std::unexpected(left);
+  const TimePoint deadline = Clock::now() + context.config.timeouts.first_token;
+  auto assignment = co_await wait.emplace(model.fleet).route(request.routing, deadline);
   if (!assignment) co_return std::unexpected(assignment.error());
-  if (client_left) co_return fail(ErrorKind::cancelled, "the client closed the connection");
-  record.note_route(*assignment);
+  if (client_left) co_return std::unexpected(left);
+  record.note_route(assignment->route);
+  context.recent.keep(record);
 
   const api::ReplyHeading heading{endpoint, record.id, request.model_name, std::time(nullptr)};
   legs.emplace(context, *prepared, std::move(*assignment), heading.reply_id());
@@ -107,7 +112,7 @@ net::Task<Result<>> generate(Context& context, api::Endpoint endpoint, net::Http
 
   const Result<> outcome = co_await relay_passthrough(*legs, request.job.stream, http, record);
   if (const auto& usage = legs->handoff().usage(); usage && request.rendered_twice) {
-    model.rendering.compare(record.model, request.has_tools, request.job.prompt_tokens,
+    model.rendering.compare(model.settings.name, request.has_tools, request.job.prompt_tokens,
                             usage->prompt_tokens);
   }
   co_return outcome;
@@ -123,12 +128,14 @@ net::Task<> serve_generation(Context& context, api::Endpoint endpoint, net::Http
   record.outcome = co_await generate(context, endpoint, http, record);
   if (!record.outcome) co_await send_error(http, record.outcome.error());
 
+  record.ended = Clock::now();
   context.metrics.count(record);
   if (record.failed_on_worker()) {
     log::write(log::Level::warning, record.describe());
   } else if (context.config.log_requests) {
     log::write(log::Level::info, record.describe());
   }
+  context.recent.keep(std::move(record));
 }
 
 }  // namespace baton::server

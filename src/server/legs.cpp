@@ -19,7 +19,7 @@ engines::Trip plan_trip(const PreparedRequest& request, const fleet::Assignment&
   const fleet::Worker& first = *assignment.prefill.worker;
   return {.reply_id = std::move(reply_id),
           .reply_model = request.model_name,
-          .output_room = assignment.output_room,
+          .output_room = assignment.route.output_room,
           .random = random_u64(),
           .prefill_host = first.config.address.host,
           .prefill = assignment.decode ? &first.facts : nullptr,
@@ -47,7 +47,8 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
 
   // Acts on whatever the hand-off was just told.
   void advance() {
-    if (handoff.output_begun()) assignment_.prefill_load.release();
+    if (handoff.prompt_computed())
+      assignment_.prefill_load.complete_prefill(handoff.cached_tokens());
     if (handoff.ending() && !std::exchange(winding_down_, true)) {
       for (LegCall& leg : legs_) spawn_stop(leg);
     }
@@ -80,7 +81,8 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
     if (!outcome) self->report(leg, outcome.error());
     co_await leg.close();
     fleet::Assignment& assignment = self->assignment_;
-    (leg.role() == Role::prefill ? assignment.prefill_load : assignment.decode_load).release();
+    (leg.role() == Role::prefill ? assignment.prefill_load : assignment.decode_load)
+        .release(self->handoff.cached_tokens());
     self->advance();
   }
 
@@ -92,7 +94,7 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
     // A ticket is used even if the request is over, since only decode can free prefill's cache.
     if (frame.ticket && !(winding_down_ && frame.ticket->json.empty())) {
       if (frame.ticket->json.empty()) note_missing_handoff(leg.worker());
-      start_leg(*assignment_.decode, std::move(frame.ticket));
+      start_leg(*assignment_.decode, frame.ticket);
     }
     handoff.on_frame(leg.role(), std::move(frame));
     advance();

@@ -18,7 +18,7 @@ Counters& counters(Registry& registry, const char* name, const char* help) {
 }
 
 void set_gauge(Registry& registry, const char* name, const char* help, const Labels& labels,
-               std::size_t value) {
+               auto value) {
   prometheus::BuildGauge().Name(name).Help(help).Register(registry).Add(labels).Set(
       static_cast<double>(value));
 }
@@ -32,6 +32,20 @@ void add_rank(Registry& registry, const Labels& labels, const routing::RankStatu
             labels, rank.load.decode_tokens);
   set_gauge(registry, "baton_indexed_blocks", "Blocks known to be in a rank's cache.", labels,
             rank.indexed_blocks);
+  set_gauge(registry, "baton_waiting_requests", "Requests that the router holds for a rank.",
+            labels, rank.waiting);
+  set_gauge(registry, "baton_cache_trust",
+            "The share of a rank's predicted hits that routing counts on.", labels, rank.trust);
+  for (std::size_t alert = 0; alert < rank.alerts.size(); ++alert) {
+    Labels named = labels;
+    named["alert"] = routing::kAlertNames.at(alert);
+    set_gauge(registry, "baton_cache_alert",
+              "1 while what we believe of a rank's cache is in doubt.", named,
+              rank.alerts.at(alert));
+  }
+  counters(registry, "baton_orphan_blocks_total", "Announced blocks whose parent was never seen.")
+      .Add(labels)
+      .Increment(static_cast<double>(rank.orphan_blocks));
   counters(registry, "baton_routed_requests_total", "Requests routed to a rank.")
       .Add(labels)
       .Increment(static_cast<double>(rank.routed));
@@ -73,6 +87,10 @@ struct Metrics::Families {
           .Name("baton_time_to_first_token_seconds")
           .Help("From the end of the upload to the first token.")
           .Register(registry);
+  prometheus::Family<prometheus::Histogram>& queue = prometheus::BuildHistogram()
+                                                         .Name("baton_queue_seconds")
+                                                         .Help("The wait in the router.")
+                                                         .Register(registry);
 };
 
 Metrics::Metrics() : families_(std::make_unique<Families>()) {}
@@ -80,12 +98,12 @@ Metrics::Metrics() : families_(std::make_unique<Families>()) {}
 Metrics::~Metrics() = default;
 
 void Metrics::count(const RequestRecord& record) {
-  const std::string model(record.model);
+  const std::string model = record.model != nullptr ? record.model->name : "";
   const std::string outcome(record.outcome ? "ok" : to_string(record.outcome.error().kind));
   families_->requests.Add({{"model", model}, {"outcome", outcome}}).Increment();
-  if (record.prefill && !record.passthrough_cause.empty())
+  if (record.route && !record.passthrough_cause.empty())
     families_->passthrough.Add({{"model", model}}).Increment();
-  if (!record.time_to_first_token) return;
+  if (!record.first_output) return;
 
   const Labels labels{{"model", model}};
   const auto add = [&](Counters& family, std::size_t tokens) {
@@ -93,12 +111,15 @@ void Metrics::count(const RequestRecord& record) {
   };
   add(families_->prompt_tokens, record.usage.prompt_tokens);
   add(families_->cached_tokens, record.usage.cached_tokens);
-  add(families_->predicted_tokens, record.predicted_hit);
+  add(families_->predicted_tokens, record.route->predicted_hit);
   add(families_->completion_tokens, record.usage.completion_tokens);
 
   static const prometheus::Histogram::BucketBoundaries buckets{0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1,
                                                                2.5,  5,     10,   30,  60,   300};
-  families_->first_token.Add(labels, buckets).Observe(to_seconds(*record.time_to_first_token));
+  families_->queue.Add(labels, buckets).Observe(to_seconds(*record.routed - *record.prepared));
+  if (record.shows_first_token)
+    families_->first_token.Add(labels, buckets)
+        .Observe(to_seconds(*record.first_output - record.received));
 }
 
 void Metrics::count_missing_handoff(const std::string& model) {
@@ -108,7 +129,7 @@ void Metrics::count_missing_handoff(const std::string& model) {
 std::string Metrics::render(std::span<const ModelStatus> statuses) const {
   // State is read afresh for each scrape, so a rank that is gone leaves no stale series.
   Registry state;
-  set_gauge(state, "baton_requests_in_flight", "Requests being served.", {}, in_flight_);
+  set_gauge(state, "baton_requests_in_flight", "Requests being served.", {}, in_flight_.load());
   for (const ModelStatus& status : statuses) {
     const Labels labels{{"model", std::string(status.model)}};
     set_gauge(state, "baton_tokenizer_cache_bytes", "The size of the tokenizer's cache.", labels,

@@ -56,7 +56,7 @@ std::optional<api::Prompt> read_prompt(api::Endpoint endpoint, const JsonFields&
 void hash_prompt(PreparedRequest& request, const std::optional<api::Prompt>& prompt,
                  const fleet::Roster& roster) {
   engines::Job& job = request.job;
-  job.prompt_tokens = prompt ? prompt->ids.size() : 1;
+
   bool ids_are_the_engines = prompt && prompt->media_field.empty();
   if (ids_are_the_engines) JsonWriter(job.ids_json).value(prompt->ids);
 
@@ -89,13 +89,23 @@ std::shared_ptr<const PreparedRequest> read_request(Context& context, api::Endpo
   if (special.beyond_tokens_mode) pass_through(job, *special.beyond_tokens_mode);
   const std::optional<api::Prompt> prompt = read_prompt(endpoint, body, model.text, job);
 
+  job.prompt_tokens = prompt ? prompt->ids.size()
+                             : std::max<std::size_t>(api::count_text_tokens(body, model.text), 1);
+
   request->routing = {.output_tokens = job.sampling.max_tokens,
                       .allowed = value_or_throw(roster->select(job)),
-                      .salt_is_sent = job.salted};
+                      .salt_is_sent = job.salted,
+                      .priority = job.priority};
   if (job.sampling.seed && model.settings.seeded_to_deterministic)
     roster->prefer_deterministic(request->routing.allowed);
-  if (job.mode == Mode::passthrough) job.client_fields = engines::write_client_fields(body);
+  if (job.mode == Mode::passthrough) {
+    job.client_fields = engines::write_client_fields(body);
+    if (!job.is_chat) job.client_prompt = body["prompt"].text();
+    request->routing.shows_first_token = job.stream;
+  }
   hash_prompt(*request, prompt, *roster);
+  // That is the router's quick case.
+  if (std::ranges::count(request->routing.allowed, false) == 0) request->routing.allowed.clear();
   return request;
 }
 
@@ -125,6 +135,16 @@ NamedModel find_model(Context& context, std::string_view name) {
                                         excerpt(name), comma_list(context.model_names())),
                  .param = "model",
                  .code = "model_not_found"});
+}
+
+Result<std::shared_ptr<const PreparedRequest>> prepare_either(Context& context,
+                                                              std::string_view body) {
+  return catching([&] {
+    const JsonFields fields = parse_body(body);
+    return read_request(
+        context, fields["messages"].is_set() ? api::Endpoint::chat : api::Endpoint::completions,
+        fields);
+  });
 }
 
 Result<std::shared_ptr<const PreparedRequest>> prepare(Context& context, api::Endpoint endpoint,

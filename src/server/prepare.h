@@ -29,6 +29,10 @@ JsonFields parse_body(std::string_view body);
 // `name` is a model's, an adapter's, or "model:adapter".
 NamedModel find_model(Context& context, std::string_view name);
 
+// As `prepare`, for a body that is a chat's if it has `messages`, and else a completion's.
+Result<std::shared_ptr<const PreparedRequest>> prepare_either(Context& context,
+                                                              std::string_view body);
+
 // Parses, renders, tokenizes and hashes. It runs in the preparation pool, never on an I/O thread.
 Result<std::shared_ptr<const PreparedRequest>> prepare(Context& context, api::Endpoint endpoint,
                                                        std::string_view body);

@@ -12,10 +12,10 @@ bool is_plain_id(std::string_view id) {
   return !id.empty() && id.size() <= 128 && std::ranges::all_of(id, allowed);
 }
 
-std::string describe_target(const fleet::Target& target) {
-  const fleet::WorkerConfig& worker = target.worker->config;
+std::string describe_placement(const ModelEntry& model, const routing::Placement& placement) {
+  const fleet::WorkerConfig& worker = model.fleet.workers[placement.worker];
   std::string text = fmt::format(" {}={}", to_string(worker.role), worker.address.to_string());
-  if (target.rank) text += fmt::format("/{}", *target.rank);
+  if (placement.rank) text += fmt::format("/{}", *placement.rank);
   return text;
 }
 
@@ -26,28 +26,34 @@ RequestRecord::RequestRecord(const net::HttpMessage& request) {
   id = is_plain_id(given) ? std::string(given) : random_id();
 }
 
-void RequestRecord::note_request(std::string_view model_name, const engines::Job& job) {
-  model = model_name;
+void RequestRecord::note_request(const ModelEntry& entry, const engines::Job& job) {
+  prepared = Clock::now();
+  model = &entry;
   usage.prompt_tokens = job.prompt_tokens;
   passthrough_cause = job.passthrough_cause;
+  shows_first_token = job.mode == engines::Mode::tokens || job.stream;
 }
 
-void RequestRecord::note_route(const fleet::Assignment& assignment) {
-  prefill = assignment.prefill;
-  decode = assignment.decode;
-  predicted_hit = assignment.predicted_hit;
+void RequestRecord::note_route(routing::Route chosen) {
+  routed = Clock::now();
+  route = std::move(chosen);
 }
 
 std::string RequestRecord::describe() const {
   std::string line = fmt::format("request {}", id);
-  if (!model.empty()) line += fmt::format(" model={} prompt={}", model, usage.prompt_tokens);
+  if (model != nullptr)
+    line += fmt::format(" model={} prompt={}", model->name, usage.prompt_tokens);
   if (!passthrough_cause.empty()) line += fmt::format(" passthrough={}", passthrough_cause);
-  if (prefill) line += describe_target(*prefill);
-  if (decode) line += describe_target(*decode);
-  if (time_to_first_token) {
-    line +=
-        fmt::format(" cached={} predicted={} output={} first_token={:.0f}ms", usage.cached_tokens,
-                    predicted_hit, usage.completion_tokens, to_seconds(*time_to_first_token) * 1e3);
+  if (route) {
+    line += describe_placement(*model, route->prefill);
+    if (route->decode) line += describe_placement(*model, *route->decode);
+    line += fmt::format(" reason={}",
+                        routing::kReasonNames.at(std::to_underlying(route->explanation.reason)));
+  }
+  if (first_output) {
+    line += fmt::format(" cached={} predicted={} output={} first_token={:.0f}ms",
+                        usage.cached_tokens, route->predicted_hit, usage.completion_tokens,
+                        to_seconds(*first_output - received) * 1e3);
   }
   if (outcome) return line + " ok";
   // A complaint about the request may quote it.

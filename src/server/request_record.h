@@ -3,34 +3,38 @@
 #include <optional>
 #include <string>
 
-#include "baton/fleet/fleet.h"
 #include "baton/generation/outcome.h"
 #include "baton/net/http_message.h"
+#include "baton/server/config.h"
 
 namespace baton::server {
 
-// What became of one request, for the metrics and the log. It holds no prompt text.
+// What became of one request, for the metrics, the log and /requests. It holds no prompt text.
 struct RequestRecord {
   // Keeps the client's own x-request-id, if that is safe to repeat in a header and a log.
   explicit RequestRecord(const net::HttpMessage& request);
 
-  void note_request(std::string_view model_name, const engines::Job& job);
-  void note_route(const fleet::Assignment& assignment);
+  void note_request(const ModelEntry& entry, const engines::Job& job);
+  void note_route(routing::Route chosen);
   bool failed_on_worker() const {
-    return prefill && !outcome && http_status(outcome.error().kind) >= 500;
+    return route && !outcome && http_status(outcome.error().kind) >= 500;
   }
   std::string describe() const;
 
   std::string id;
-  TimePoint received = Clock::now();
-  std::string_view model;         // empty until the request has been read
-  std::string passthrough_cause;  // empty in tokens mode
-  std::optional<fleet::Target> prefill;
-  std::optional<fleet::Target> decode;
-  std::size_t predicted_hit = 0;
-  std::optional<Duration> time_to_first_token;
+  const ModelEntry* model = nullptr;  // until the request has been read
+  std::string passthrough_cause;      // empty in tokens mode
+  bool shows_first_token = true;      // if not, its first output is the whole reply
+  std::optional<routing::Route> route;
+  std::optional<std::size_t> reported_hit;
   generation::Usage usage;
   Result<> outcome;
+
+  TimePoint received = Clock::now();
+  std::optional<TimePoint> prepared;
+  std::optional<TimePoint> routed;
+  std::optional<TimePoint> first_output;
+  std::optional<TimePoint> ended;
 };
 
 }  // namespace baton::server

@@ -25,7 +25,7 @@ from harness.http import fetch, fetch_ok
 from mock_worker import says
 
 KINDS = ["sglang", "vllm", "trtllm"]
-POLICIES = ["predictive", "round_robin", "least_load"]
+POLICIES = ["predictive", "round_robin", "least_load", "dynamo", "cache_aware"]
 
 
 class Workers:
@@ -249,7 +249,7 @@ def test_a_deterministic_worker_that_lost_its_cache_gets_no_credit_and_a_warning
     assert predicted_hit(router, words(0, 200))[0] == 0
     assert "flashinfer" in router.log().lower()
     (status,) = router.workers()
-    assert (status["deterministic"], status["cache_credit"]) == (True, False)
+    assert (status["deterministic"], status["prefix_cache"]) == (True, False)
 
 
 @pytest.mark.parametrize("preferred", [True, False])

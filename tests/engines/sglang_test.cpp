@@ -11,7 +11,7 @@ TEST(SglangRequest, SendsNoRankWhereNoneWasChosen) {
        {"routed_dp_rank", "disagg_prefill_dp_rank", "bootstrap_room", "cache_salt", "priority"}) {
     EXPECT_FALSE(body.contains(key)) << key;
   }
-  EXPECT_FALSE(body["sampling_params"].contains("top_k"));
+  EXPECT_EQ(body["sampling_params"]["top_k"], -1);
   EXPECT_FALSE(body["sampling_params"].contains("sampling_seed"));
 }
 

@@ -1,54 +1,7 @@
-#include "baton/routing/router.h"
-
-#include <gtest/gtest.h>
-
-#include "stored.h"
+#include "routing_fixture.h"
 
 namespace baton::routing {
 namespace {
-
-using namespace std::chrono_literals;
-
-constexpr WorkerId kPrefill = 0;
-constexpr WorkerId kDecode = 1;
-constexpr WorkerId kSpare = 2;
-
-WorkerSpec spec(Role role, std::size_t ranks, std::size_t context_tokens = 100'000) {
-  return {.role = role,
-          .ranks = ranks,
-          .block_size = role == Role::decode ? std::nullopt : std::optional(kBlock),
-          .max_prompt_tokens = context_tokens - 7,
-          .context_tokens = context_tokens};
-}
-
-std::vector<TokenId> operator+(std::vector<TokenId> a, const std::vector<TokenId>& b) {
-  a.insert(a.end(), b.begin(), b.end());
-  return a;
-}
-
-class Routing : public testing::Test {
- protected:
-  explicit Routing(Policy policy = Policy::predictive) : router({policy}, 3) {
-    router.set_up(kPrefill, spec(Role::prefill, 4));
-    router.set_up(kDecode, spec(Role::decode, 1));
-  }
-
-  Result<Decision> route(const std::vector<TokenId>& tokens, std::string_view salt = "",
-                         std::optional<std::size_t> output_tokens = {}) {
-    return router.route({blocks_of(tokens, salt), output_tokens}, now);
-  }
-
-  // Routes a request, lets it finish, and lets its rank cache it.
-  std::size_t serve(const std::vector<TokenId>& tokens) {
-    const std::size_t rank = *route(tokens)->prefill.rank;
-    router.apply(kPrefill, rank, std::vector<KvEvent>{stored(tokens)});
-    now += 1min;
-    return rank;
-  }
-
-  Router router;
-  TimePoint now;
-};
 
 TEST_F(Routing, EveryTurnFollowsItsConversation) {
   std::vector<TokenId> conversation = count_from(0, 40);
@@ -82,10 +35,84 @@ TEST_F(Routing, TheLastTokenIsNeverAHit) {
 }
 
 TEST_F(Routing, APromptJustRoutedCountsUntilItsEventsAreOverdue) {
-  const auto home = route(count_from(0, 1000))->prefill.rank;
-  EXPECT_EQ(route(count_from(0, 1100))->prefill.rank, home);
-  now += 3s;
+  auto first = route(count_from(0, 1000));
+  now += 1min;
+  EXPECT_EQ(route(count_from(0, 1100))->explanation.best_overlap_tokens, 992U);
+  first->decision.prefill_booking.complete(now, 0);
+  now += 1s;
+  EXPECT_EQ(route(count_from(0, 1100))->prefill.rank, first->prefill.rank);
+  now += 2s;
   EXPECT_EQ(route(count_from(0, 1100))->predicted_hit, 0U);
+}
+
+TEST_F(Routing, APromptThatFailedIsNotCountedOn) {
+  ASSERT_TRUE(route(count_from(0, 1000)));
+  EXPECT_EQ(route(count_from(0, 1100))->predicted_hit, 0U);
+}
+
+TEST_F(Routing, AWorkerWithNoEventsIsModelledAtItsRealCapacity) {
+  WorkerSpec silent = spec(Role::prefill, 1);
+  silent.has_events = false;
+  silent.capacity_tokens = 10 * kBlock;
+  router.set_up(kPrefill, silent);
+  ASSERT_TRUE(route(count_from(0, 6 * kBlock)));
+  ASSERT_TRUE(route(count_from(1000, 6 * kBlock)));
+  now += 1h;
+  EXPECT_EQ(route(count_from(0, 100))->predicted_hit, 4 * kBlock);
+  EXPECT_EQ(router.take_alert_changes().at(0).alert, Alert::no_events);
+}
+
+TEST_F(Routing, AHitInTheHostsMemoryIsWorthLessThanOneOnTheGpu) {
+  BlocksStored offloaded = stored(count_from(0, 1600));
+  offloaded.tier = Tier::host;
+  router.apply(kPrefill, 1, std::vector<KvEvent>{offloaded});
+  EXPECT_EQ(route(count_from(0, 1700))->prefill.rank, 1U);
+  router.apply(kPrefill, 2, std::vector<KvEvent>{stored(count_from(0, 1440))});
+  EXPECT_EQ(route(count_from(0, 1700))->prefill.rank, 2U);
+}
+
+TEST_F(Routing, ANewWorkerGetsItsShareOfConversationsThatShareAHead) {
+  const auto serve_many = [&](TokenId first) {
+    for (TokenId i = first; i < first + 400; ++i) {
+      const auto prompt = count_from(0, 20'000) + count_from(i * 100'000, 60);
+      const Placement home = route(prompt)->prefill;
+      router.apply(home.worker, home.rank.value_or(0), std::vector<KvEvent>{stored(prompt)});
+      now += 1s;
+    }
+  };
+  serve_many(1);
+  router.set_up(kSpare, spec(Role::prefill, 1));
+  serve_many(1000);
+  EXPECT_NEAR(router.status(kSpare)[0].routed, 80, 24);
+}
+
+TEST_F(Routing, HitsThatKeepFallingShortAreNamedAndCountForLess) {
+  const auto prompt = count_from(0, 1600);
+  const std::size_t home = serve(prompt);
+  const auto report = [&](std::size_t hit, int times) {
+    for (int i = 0; i < times; ++i) route(prompt)->decision.prefill_booking.complete(now, hit);
+    return router.take_alert_changes();
+  };
+  EXPECT_TRUE(report(0, 2).empty());
+  const AlertChange raised = report(0, 3).at(0);
+  EXPECT_EQ(raised.alert, Alert::hit_shortfall);
+  EXPECT_EQ(raised.placement.rank, home);
+  EXPECT_LT(router.status(kPrefill)[home].trust, 0.5);
+  EXPECT_FALSE(report(1584, 10).at(0).raised);
+  EXPECT_EQ(router.status(kPrefill)[home].trust, 1);
+}
+
+TEST_F(Routing, ExplainingChangesNothing) {
+  const std::size_t home = serve(count_from(0, 160));
+  for (int i = 0; i < 20; ++i) {
+    const Route explained =
+        *router.explain({blocks_of(count_from(0, 100) + count_from(900, 100))}, now);
+    EXPECT_EQ(explained.prefill.rank, home);
+    EXPECT_EQ(explained.explanation.reason, Reason::cache);
+    EXPECT_EQ(explained.explanation.best_overlap_tokens, 96U);
+    EXPECT_EQ(explained.explanation.candidates.size(), 4U);
+  }
+  EXPECT_EQ(router.status(kPrefill)[home].routed, 1U);
 }
 
 TEST_F(Routing, ASharedSystemPromptMakesNoHotSpot) {
@@ -103,7 +130,9 @@ TEST_F(Routing, AWeakMatchYieldsToLoad) {
   const std::size_t home = serve(count_from(0, 40));
   const auto long_prefill = route(count_from(0, 40) + count_from(5000, 5000));
   ASSERT_EQ(long_prefill->prefill.rank, home);
-  EXPECT_NE(route(count_from(0, 45))->prefill.rank, home);
+  const auto weak = route(count_from(0, 45));
+  EXPECT_NE(weak->prefill.rank, home);
+  EXPECT_EQ(weak->explanation.reason, Reason::load_over_cache);
 }
 
 TEST_F(Routing, LoadIsBookedUntilTheDecisionIsDropped) {
@@ -176,9 +205,9 @@ TEST(Pairing, NeedsOneEngineOneKvTypeAndPagesThatTheTransferCanFill) {
 TEST_F(Routing, OnlyAllowedWorkersAreChosen) {
   router.set_up(kSpare, spec(Role::decode, 1));
   const routing::Request request{blocks_of(count_from(0, 5)), {}, {true, false, true}};
-  for (int i = 0; i < 3; ++i) EXPECT_EQ(router.route(request, now)->decode->worker, kSpare);
+  for (int i = 0; i < 3; ++i) EXPECT_EQ(route(request)->decode->worker, kSpare);
   router.set_down(kSpare);
-  EXPECT_EQ(router.route(request, now).error().kind, ErrorKind::unavailable);
+  EXPECT_EQ(route(request).error().kind, ErrorKind::unavailable);
 }
 
 TEST_F(Routing, AWorkerThatPicksItsOwnRankCountsAsItsBestAndIsGivenNone) {
@@ -225,14 +254,16 @@ TEST_F(Routing, EventsThatHideTheSaltGiveNoHitAcrossSalts) {
 
 class EveryPolicy : public Routing, public testing::WithParamInterface<Policy> {
  protected:
-  EveryPolicy() : Routing(GetParam()) {}
+  EveryPolicy() : Routing({.policy = GetParam(), .hold = false}) {}
 };
 
 TEST_P(EveryPolicy, SpreadsColdRequestsEvenly) {
-  std::vector<Decision> running;
+  std::vector<Routed> running;
   for (TokenId i = 0; i < 40; ++i) serve(count_from(i * 1000, 100));
   for (TokenId i = 40; i < 80; ++i) running.push_back(*route(count_from(i * 1000, 100)));
-  for (const RankStatus& rank : router.status(kPrefill)) EXPECT_EQ(rank.routed, 20U);
+  // Dynamo breaks ties at random.
+  const int slack = GetParam() == Policy::dynamo ? 6 : 0;
+  for (const RankStatus& rank : router.status(kPrefill)) EXPECT_NEAR(rank.routed, 20, slack);
 }
 
 TEST_P(EveryPolicy, ABothWorkerThatHoldsNearlyAllServesAloneUntilItIsBusy) {
@@ -240,17 +271,18 @@ TEST_P(EveryPolicy, ABothWorkerThatHoldsNearlyAllServesAloneUntilItIsBusy) {
   const std::vector<KvEvent> cached{stored(count_from(0, 1600))};
   router.apply(kSpare, 0, cached);
   router.apply(kPrefill, 0, cached);
-  std::vector<Decision> running;
+  std::vector<Routed> running;
   for (int i = 0; i < 8; ++i) {
     running.push_back(*route(count_from(0, 1610)));
     EXPECT_FALSE(running.back().decode);
   }
-  EXPECT_TRUE(route(count_from(0, 1610))->decode);
+  // That policy follows its own match, up to a far larger imbalance.
+  EXPECT_EQ(route(count_from(0, 1610))->decode.has_value(), GetParam() != Policy::cache_aware);
 }
 
 INSTANTIATE_TEST_SUITE_P(Routing, EveryPolicy,
                          testing::Values(Policy::predictive, Policy::round_robin,
-                                         Policy::least_load));
+                                         Policy::least_load, Policy::dynamo, Policy::cache_aware));
 
 }  // namespace
 }  // namespace baton::routing

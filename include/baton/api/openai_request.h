@@ -34,6 +34,9 @@ RequestOptions read_options(Endpoint endpoint, const JsonFields& body, const cha
 // Renders and tokenizes.
 Prompt read_prompt(Endpoint endpoint, const JsonFields& body, const chat::Model& model);
 
+// For a chat that we cannot render: the tokens of its bare text, which its prompt has at least.
+std::size_t count_text_tokens(const JsonFields& body, const chat::Model& model);
+
 // These two refuse a part that is not text.
 std::vector<TokenId> read_prompt_ids(Endpoint endpoint, const JsonFields& body,
                                      const chat::Model& model);

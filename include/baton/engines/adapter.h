@@ -42,6 +42,9 @@ class Adapter {
   virtual WorkerFacts read_facts(const Answers& answers, const WorkerClaims& claims,
                                  std::string_view model_type) const = 0;
 
+  // For a worker that has not answered yet: the best that it could turn out to be.
+  virtual WorkerFacts presume_facts(const WorkerClaims& claims, std::string_view model_type) const;
+
   // If so, decode is called with the ticket in prefill's reply. If not, both are called at once.
   virtual bool legs_run_in_turn() const = 0;
   virtual Call write_call(const Leg& leg) const = 0;

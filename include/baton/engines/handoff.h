@@ -29,7 +29,11 @@ class Handoff {
   bool output_finished() const { return finish_.has_value(); }
   // The output is whole, but a leg has yet to end and to tell its cache hit.
   bool waits_for_reports() const { return finish_ && !ending_; }
-  std::size_t cached_tokens() const { return prefill_hit_.value_or(decode_hit_); }
+  // Nothing until a worker has told it.
+  std::optional<std::size_t> cached_tokens() const {
+    return prefill_hit_ || has_ticket_ ? prefill_hit_ : decode_hit_;
+  }
+  bool prompt_computed() const { return output_begun_ || prefill_done_; }
   // The engine's own counts, in passthrough.
   const std::optional<generation::Usage>& usage() const { return usage_; }
 
@@ -42,7 +46,9 @@ class Handoff {
   bool output_begun_ = false;
   // Prefill's word counts, since a decode worker may call all that it received "cached".
   std::optional<std::size_t> prefill_hit_;
-  std::size_t decode_hit_ = 0;
+  std::optional<std::size_t> decode_hit_;
+  bool has_ticket_ = false;
+  bool prefill_done_ = false;
   std::optional<generation::Usage> usage_;
   std::optional<generation::FinishReason> finish_;
   Output output_;

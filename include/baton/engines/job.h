@@ -35,6 +35,7 @@ struct Job {
   std::string passthrough_cause;                 // the field that tokens mode cannot carry
   std::vector<std::string_view> special_fields;  // those set that not every engine honours
   std::string client_fields;                     // JSON members, each followed by a comma
+  std::string client_prompt;                     // of a completion, as JSON
   std::size_t choices = 1;
   bool stream = false;
   bool include_usage = false;

@@ -27,7 +27,7 @@ struct Trip {
 // What prefill answers where the legs run in turn.
 struct Ticket {
   std::string json;  // for decode to fetch the cache with; empty if prefill kept none
-  std::size_t cached_tokens = 0;
+  std::optional<std::size_t> cached_tokens;
 };
 
 struct Leg {
@@ -47,12 +47,12 @@ struct Call {
   std::string_view path;
   std::vector<std::pair<std::string_view, std::string>> headers;
   bool streams = true;
-  std::string fields;  // JSON members; with `ends_in_ids`, the last still lacks its value
-  bool ends_in_ids = false;
+  std::string fields;  // JSON members; with a `prompt`, the last still lacks its value
+  std::string_view prompt;
 
   // In parts, so that both legs share one copy of the prompt.
   std::array<std::string_view, 5> body(const Job& job) const {
-    return {"{", job.client_fields, fields, ends_in_ids ? std::string_view(job.ids_json) : "", "}"};
+    return {"{", job.client_fields, fields, prompt, "}"};
   }
 };
 

@@ -32,6 +32,7 @@ struct WorkerClaims {
   std::optional<std::size_t> ranks;
   std::optional<std::size_t> block_size;
   std::optional<std::size_t> context_tokens;
+  std::optional<std::size_t> capacity_tokens;
   std::optional<std::string> kv_type;
   std::optional<bool> prefix_cache;
   bool deterministic = false;
@@ -52,6 +53,9 @@ enum class Feature {
   tool_calls,
   min_p,
   min_tokens,
+  several_samples,
+  forced_call_on_prefill,
+  recent_fields,  // in passthrough, those that only recent releases know
 };
 
 // Where one rank publishes its KV events.
@@ -83,6 +87,10 @@ struct WorkerFacts {
   routing::CacheLayout layout;
   std::optional<std::size_t> max_prompt_tokens;
   std::optional<std::size_t> context_tokens;  // none if it keeps to the model's
+  // Of each rank, where it tells them.
+  std::optional<std::size_t> capacity_tokens;
+  std::optional<std::size_t> max_running;
+  std::size_t pipeline_stages = 1;
   bool deterministic = false;
   std::vector<LoraAdapter> adapters;
   std::map<Feature, std::string> lacks;  // with the reason, for the client
@@ -92,6 +100,7 @@ struct WorkerFacts {
   std::size_t event_page_size = 1;
   std::vector<EventPorts> event_ports;  // by rank; empty if it advertises none
   bool events_show_salt = true;
+  bool events_count_copies = false;
 
   std::vector<std::string> warnings;  // for the operator
 

@@ -7,9 +7,11 @@
 #include "baton/fleet/roster.h"
 #include "baton/net/event_loop.h"
 #include "baton/net/thread_pool.h"
+#include "baton/net/wakeup.h"
 
 namespace baton::fleet {
 
+class Fleet;
 class RoutingStrand;
 class WorkerMonitor;
 
@@ -25,19 +27,21 @@ struct ModelTraits {
   std::optional<std::size_t> context_tokens;  // for workers that name none of their own
 };
 
-// Booked load that may be released from any thread: it is sent home to the router's strand.
+// Booked load that may be ended from any thread: it is sent home to the router's strand.
 class Lease {
  public:
-  Lease(net::ThreadPool& strand, routing::Booking booking)
+  Lease(RoutingStrand& strand, routing::Booking booking)
       : strand_(&strand), booking_(std::move(booking)) {}
   Lease(Lease&& other) noexcept
       : strand_(std::exchange(other.strand_, nullptr)), booking_(std::move(other.booking_)) {}
   ~Lease() { release(); }
 
-  void release();
+  // Each takes the cache hit if the engine has told it, and does nothing once the lease has ended.
+  void complete_prefill(std::optional<std::size_t> reported_hit);
+  void release(std::optional<std::size_t> reported_hit = std::nullopt);
 
  private:
-  net::ThreadPool* strand_;
+  RoutingStrand* strand_;
   routing::Booking booking_;
 };
 
@@ -50,10 +54,28 @@ struct Target {
 struct Assignment {
   Target prefill;
   std::optional<Target> decode;
-  std::size_t predicted_hit = 0;
-  std::size_t output_room = 0;
+  routing::Route route;
   Lease prefill_load;
   Lease decode_load;
+};
+
+// A request's wait for its workers. It is used on one event loop.
+class Wait {
+ public:
+  explicit Wait(Fleet& fleet);
+
+  net::Task<Result<Assignment>> route(routing::Request request, TimePoint deadline);
+  // Ends the wait early, unless the answer is on its way.
+  void cancel();
+
+ private:
+  friend class RoutingStrand;
+
+  RoutingStrand& strand_;
+  net::EventLoop& home_ = net::EventLoop::current();
+  std::optional<routing::RequestId> id_;  // while it waits
+  std::optional<Result<Assignment>> answer_;
+  net::Wakeup answered_;
 };
 
 // One model's workers. It finds out what they are, watches their health, follows their caches, and
@@ -63,7 +85,8 @@ class Fleet {
   Fleet(const FleetConfig& config, const ModelTraits& model);
   ~Fleet();
 
-  net::Task<Result<Assignment>> route(routing::Request request);
+  // Where a request would go, without sending it.
+  net::Task<Result<routing::Route>> explain(routing::Request request);
   net::Task<std::vector<WorkerStatus>> status();
 
   std::shared_ptr<const Roster> roster() const;
@@ -72,6 +95,8 @@ class Fleet {
   void suspect(routing::WorkerId worker);
 
  private:
+  friend class Wait;
+
   std::unique_ptr<RoutingStrand> routing_;
   net::EventLoop loop_{"fleet"};
   std::vector<std::unique_ptr<WorkerMonitor>> monitors_;

@@ -10,7 +10,7 @@
 namespace baton::fleet {
 
 // A model's workers at one moment, for the threads that prepare requests. A worker that is down
-// stays as it was last seen.
+// stays as it was last seen, and one that has never been up is what its config allows.
 struct Roster {
   Roster(std::vector<std::shared_ptr<const Worker>> known,
          std::span<const routing::WorkerSpec> all);
@@ -23,7 +23,7 @@ struct Roster {
   // Whether each of them is sent our ids along with a chat in passthrough.
   bool all_take_our_ids(const routing::WorkerSet& selected) const;
 
-  std::vector<std::shared_ptr<const Worker>> workers;  // null until a worker has been up
+  std::vector<std::shared_ptr<const Worker>> workers;
   std::vector<routing::WorkerSpec> specs;
   bool ready = false;                    // a short request could be routed
   std::vector<std::size_t> block_sizes;  // those that a prompt must be hashed at

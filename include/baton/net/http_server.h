@@ -11,6 +11,7 @@
 
 namespace baton::net {
 
+// A path that ends in a slash, other than the root, stands for all that are under it.
 struct HttpRoute {
   std::string method;  // GET also answers HEAD
   std::string path;

@@ -18,6 +18,8 @@ class ThreadPool {
   ThreadPool(const std::string& thread_name, std::size_t threads);
 
   void post(Job job);
+  // The pool has one alarm, which this replaces. It is dropped if the pool goes first.
+  void set_alarm(TimePoint time, Job job);
 
   // Runs `work` in the pool, and gives its result or exception to the awaiting task.
   template <class Work>
@@ -44,6 +46,8 @@ class ThreadPool {
   std::mutex mutex_;
   std::condition_variable_any job_posted_;
   std::deque<Job> jobs_;
+  TimePoint alarm_time_;
+  Job alarm_;
   std::vector<std::jthread> threads_;
 };
 

@@ -15,8 +15,8 @@ namespace baton::routing {
 struct CacheLayout {
   std::string engine;
   std::string kv_type;
-  std::size_t page_size = 1;
-  bool repages = false;  // its transfer can gather small pages into larger ones
+  std::size_t page_size = 1;  // 0 if neither it nor the KV type is known yet
+  bool repages = false;       // its transfer can gather small pages into larger ones
 
   bool operator==(const CacheLayout&) const = default;
   std::string describe() const;
@@ -34,6 +34,11 @@ struct WorkerSpec {
   std::size_t max_prompt_tokens = 0;
   std::size_t context_tokens = 0;  // prompt and output together
   CacheLayout layout;
+  bool has_events = true;  // if not, its cache is modelled
+  // Of each rank, where the worker tells them.
+  std::optional<std::size_t> capacity_tokens;
+  std::optional<std::size_t> max_running;
+  std::size_t pipeline_stages = 1;
   bool up = false;
 };
 

@@ -25,10 +25,14 @@ class PromptBlocks {
  public:
   PromptBlocks(std::span<const TokenId> tokens, std::string_view salt,
                std::span<const std::size_t> block_sizes);
+  // For a trace, which gives the content of each whole block.
+  PromptBlocks(std::size_t tokens, std::size_t block_size, std::span<const std::uint64_t> contents);
   // For a prompt whose ids we do not know. It matches no cache.
   explicit PromptBlocks(std::size_t tokens) : tokens_(tokens), salt_(salt_hash("")) {}
 
   std::size_t tokens() const { return tokens_; }
+  // 0 if it was hashed at none.
+  std::size_t smallest_block_size() const { return chains_.empty() ? 0 : chains_.begin()->first; }
   BlockHash salt() const { return salt_; }
   // Those that a cache can supply, which leaves out the block with the last token: an engine always
   // computes that token. Empty for a block size that was not asked for.

@@ -5,60 +5,75 @@
 #include <span>
 #include <vector>
 
-#include "baton/base/clock.h"
-#include "baton/routing/admission.h"
+#include "baton/routing/decision.h"
 #include "baton/routing/kv_event.h"
-#include "baton/routing/policy.h"
+#include "baton/routing/settings.h"
 
 namespace baton::routing {
 
-// Workers are numbered from 0 by the router's owner.
-using WorkerId = std::size_t;
+// A sign that what we believe of a rank's cache is wrong.
+enum class Alert { no_events, hit_shortfall, events_silent, block_size_mismatch };
 
-struct Request {
-  std::shared_ptr<const PromptBlocks> prompt;
-  std::optional<std::size_t> output_tokens;  // none if it takes whatever room is left
-  WorkerSet allowed;
-  // False if the prompt's salt only stands for an adapter, which not every engine is told as a
-  // salt.
-  bool salt_is_sent = false;
-};
+inline constexpr std::array<std::string_view, 4> kAlertNames{
+    "no_events", "hit_shortfall", "events_silent", "block_size_mismatch"};
 
-struct Placement {
-  WorkerId worker = 0;
-  std::optional<std::size_t> rank;  // none if the worker has only one, or picks it itself
-};
-
-struct Decision {
-  Placement prefill;
-  std::optional<Placement> decode;  // none when a `both` worker does it all
-  std::size_t predicted_hit = 0;    // in tokens
-  std::size_t output_room = 0;      // tokens left in the context after the prompt
-  Booking prefill_booking;          // to be dropped once the prompt is computed
-  Booking decode_booking;           // to be dropped when the output ends
+struct AlertChange {
+  Placement placement;
+  Alert alert;
+  bool raised = false;
 };
 
 struct RankStatus {
   Load load;
+  std::size_t waiting = 0;
   std::size_t indexed_blocks = 0;
+  std::uint64_t orphan_blocks = 0;
   std::uint64_t routed = 0;
+  double trust = 1;  // the share of a predicted hit that is counted
+  std::array<bool, kAlertNames.size()> alerts{};
+  double prefill_tokens_per_second = 0;  // as learned, for a cold prompt of 8,192 tokens
 };
 
-// Decides where one model's requests go. It and its bookings belong to one thread.
+struct Outcome {
+  RequestId request = 0;
+  Result<Decision> decision;
+};
+
+// Decides where one model's requests go, and when. It and its bookings belong to one thread. After
+// any call that changes it, and after a booking ends, its owner calls `advance`.
 class Router {
  public:
   Router(Settings settings, std::size_t workers);
+  Router& operator=(Router&&) noexcept;
   ~Router();
 
-  // A worker's cache is forgotten when it goes down. Its load stays until the bookings end.
+  // A worker's cache is forgotten when it goes down. Its load stays until the bookings end, and the
+  // requests that wait for it are placed again.
   void set_up(WorkerId worker, WorkerSpec spec);
   void set_down(WorkerId worker);
+  // What a worker that has never been up may be. A request that only it could serve is not called
+  // wrong.
+  void presume(WorkerId worker, WorkerSpec spec);
   void apply(WorkerId worker, std::size_t rank, std::span<const KvEvent> events);
+  void note_other_block_size(WorkerId worker, std::size_t rank);
 
-  Result<Decision> route(const Request& request, TimePoint now);
+  // The caller gives each request its own id. Its outcome comes from `advance`, unless it is
+  // cancelled.
+  void submit(RequestId id, Request request, TimePoint now);
+  // Whether it was still waiting.
+  bool cancel(RequestId id);
+  // The requests that are to be sent now, or refused.
+  std::vector<Outcome> advance(TimePoint now);
+  // When `advance` is due if nothing else happens before.
+  std::optional<TimePoint> next_release() const;
 
+  // Where the request would go if it came now. It changes nothing.
+  Result<Route> explain(const Request& request, TimePoint now);
+
+  std::vector<AlertChange> take_alert_changes();
   std::span<const WorkerSpec> specs() const;
   std::vector<RankStatus> status(WorkerId worker) const;
+  std::size_t waiting() const;
 
  private:
   struct State;

@@ -23,6 +23,7 @@ struct Settings {
   // The most new tokens that a `both` worker computes to spare a request the hand-off.
   std::size_t local_prefill_tokens = 2048;
   DynamoSettings dynamo;
+  bool hold = true;        // whether `predictive` keeps requests waiting in the router
   std::uint64_t seed = 1;  // for a policy that breaks ties at random
 };
 

@@ -12,6 +12,7 @@ namespace {
 constexpr std::string_view kInfoPath = "/server_info";
 // What SGLang takes off the context to get its max_req_input_len.
 constexpr std::size_t kInputMargin = 6;
+constexpr std::uint16_t kDefaultEventPort = 5557;
 
 Role read_role(const JsonFields& info) {
   const std::string_view mode = info.string("disaggregation_mode").value_or("null");
@@ -36,20 +37,30 @@ void read_limits(const JsonFields& info, WorkerFacts& facts) {
       counted ? 0 : std::min<std::size_t>(read_draft_reserve(info), *input_limit);
   facts.max_prompt_tokens = *input_limit - (counted ? 0 : 1);
   facts.context_tokens = *input_limit + kInputMargin - reserve;
+
+  facts.capacity_tokens = info.integer("max_total_num_tokens", 1, INT64_MAX);
+  facts.pipeline_stages = info.integer("pp_size", 1, kMaxRanks).value_or(1);
+  facts.max_running = info.integer("max_running_requests", 1);
+  for (const Json& state : info["internal_states"].items()) {
+    const auto per_rank = state["effective_max_running_requests_per_dp"].unsigned_integer();
+    if (per_rank > 0U) facts.max_running = per_rank;
+  }
 }
 
 void read_events(const JsonFields& info, WorkerFacts& facts) {
   facts.event_page_size =
       facts.layout.page_size * info.integer("dcp_size", 1, kMaxRanks).value_or(1);
   facts.events_show_salt = !is_before(facts.version, {0, 5, 18});
-  const auto events = info.object("kv_events");
-  if (!events) return;
-  facts.event_page_size = events->integer("block_size", 1).value_or(facts.event_page_size);
-  const auto port = events->integer("endpoint_port_base", 1, kMaxPort);
-
-  // Older releases name the replay endpoint only in the launch flag, which is JSON in a string.
+  // Older releases name the endpoints only in the launch flag, which is JSON in a string.
   JsonParser parser;
   const Json flag = parser.parse(info["kv_events_config"].string().value_or("")).value_or(Json());
+  std::optional<std::int64_t> port;
+  if (flag["publisher"].string() == "zmq")
+    port = port_of(flag["endpoint"]).value_or(kDefaultEventPort);
+  if (const auto events = info.object("kv_events")) {
+    facts.event_page_size = events->integer("block_size", 1).value_or(facts.event_page_size);
+    port = events->integer("endpoint_port_base", 1, kMaxPort);
+  }
   const auto replay = port_of(flag["replay_endpoint"]);
   for (std::size_t rank = 0; port && rank < facts.ranks; ++rank) {
     EventPorts& ports = facts.event_ports.emplace_back(*port + rank);
@@ -88,8 +99,11 @@ void read_lacks(const JsonFields& info, WorkerFacts& facts) {
   }
   if (info["tool_call_parser"].type() == Json::Type::null)
     lacks[Feature::tool_calls] = "SGLang runs without --tool-call-parser";
-  if (facts.deterministic && is_before(facts.version, {1, 0, 0}))
-    lacks[Feature::min_p] = "it would crash this release of SGLang in deterministic mode";
+  if (!is_before(facts.version, {1, 0, 0})) return;
+  lacks[Feature::recent_fields] = "it needs SGLang 1.0";
+  if (!facts.deterministic) return;
+  lacks[Feature::min_p] = "it would crash this release of SGLang in deterministic mode";
+  lacks[Feature::several_samples] = "this release of SGLang would give them all one seed";
 }
 
 Dialect read_dialect(const JsonFields& info, std::string_view version) {

@@ -6,6 +6,8 @@ namespace {
 
 using generation::Constraint;
 
+constexpr int kNoTopK = -1;
+
 void write_constraint(JsonWriter& json, const Constraint& constraint) {
   // In the order of Constraint::Kind. Every value is a string, even a schema.
   constexpr auto kKeys = std::to_array<std::string_view>(
@@ -26,9 +28,9 @@ void write_token_fields(JsonWriter& json, const Leg& leg) {
   const generation::Sampling& sampling = leg.job.sampling;
   json.field("stream", true).key("sampling_params").begin_object();
   json.field("max_new_tokens", output_limit(leg))
-      .field_if_set("top_k", sampling.top_k)
+
       .field_if_set("sampling_seed", seed_of(leg));
-  write_common_sampling(json, sampling);
+  write_common_sampling(json, sampling, kNoTopK);
   if (sampling.min_tokens > 0) json.field("min_new_tokens", sampling.min_tokens);
   if (sampling.constraint) write_constraint(json, *sampling.constraint);
   json.end_object();
@@ -70,7 +72,7 @@ Call Sglang::write_call(const Leg& leg) const {
 
   if (job.mode == Mode::tokens) {
     write_token_fields(json, leg);
-    end_with_ids(json, call, "input_ids");
+    end_with_prompt(json, call, "input_ids", job.ids_json);
     return call;
   }
   call.path = openai_path(job);
@@ -78,7 +80,9 @@ Call Sglang::write_call(const Leg& leg) const {
   call.streams = job.stream || leg.role == Role::prefill;
   json.field("model", leg.worker.model_name).field_if_set("seed", seed_of(leg));
   write_client_limits(json, job.sampling);
+  write_distribution(json, job.sampling, kNoTopK);
   write_stream_fields(json, call.streams);
+  if (!job.is_chat) end_with_prompt(json, call, "prompt", job.client_prompt);
   return call;
 }
 

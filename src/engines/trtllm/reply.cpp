@@ -28,7 +28,7 @@ class ContextReader final : public JsonReplyReader {
     const std::vector<Json> choices = reply["choices"].items();
     const auto reason = choices.empty() ? std::nullopt : choices[0]["finish_reason"].string();
     if (!reason) throw_upstream("the reply ended without a finish reason");
-    const std::size_t cached_tokens = read_cached_tokens(reply["usage"]);
+    const auto cached_tokens = read_cached_tokens(reply["usage"]);
 
     // Here "length" does not mean that the client's limit was reached.
     if (reason != "length" && reason != "not_finished") {
@@ -59,7 +59,10 @@ std::unique_ptr<ReplyReader> Trtllm::make_reader(const Leg& leg) const {
 // by the generation worker is its own failure, unless the prompt is too long for it.
 void Trtllm::assign_blame(const Leg& leg, Error& error) const {
   if (error.kind != ErrorKind::invalid || !error.code.empty()) return;
-  if (leg.role == Role::decode || error.message.contains("cache transfer"))
+  constexpr auto kOwnFaults = std::to_array<std::string_view>(
+      {"cache transfer", "CUDA", "NCCL", "out of memory", "executor", "Executor"});
+  const auto is_named = [&](std::string_view fault) { return error.message.contains(fault); };
+  if (leg.role == Role::decode || std::ranges::any_of(kOwnFaults, is_named))
     error = {ErrorKind::upstream, std::move(error.message)};
 }
 

@@ -14,6 +14,8 @@ namespace {
 
 using generation::Constraint;
 
+constexpr int kNoTopK = 0;
+
 void write_constraint(JsonWriter& json, const Constraint& constraint) {
   json.key("response_format");
   if (constraint.kind == Constraint::Kind::structural_tag) {
@@ -82,19 +84,20 @@ void write_token_fields(JsonWriter& json, const Leg& leg, Call& call) {
   if (call.streams)
     json.key("stream_options").raw(R"({"include_usage":true,"continuous_usage_stats":true})");
   json.field("detokenize", false)
-      .field("include_stop_str_in_output", true)  // or a stop token would be cut from the ids
-      .field("top_k", sampling.top_k.value_or(0));
-  write_common_sampling(json, sampling);
+      .field("include_stop_str_in_output", true);  // or a stop token would be cut from the ids
+  write_common_sampling(json, sampling, kNoTopK);
   if (sampling.constraint) write_constraint(json, *sampling.constraint);
-  end_with_ids(json, call, "prompt");
+  end_with_prompt(json, call, "prompt", leg.job.ids_json);
 }
 
 void write_passthrough(JsonWriter& json, const Job& job, Call& call) {
   call.path = openai_path(job);
   write_stream_fields(json, call.streams);
+  write_distribution(json, job.sampling, kNoTopK);
   if (job.salted) json.field("cache_salt", job.cache_salt);
   // It then caches the very ids that we hashed.
-  if (job.is_chat && !job.ids_json.empty()) end_with_ids(json, call, "prompt_token_ids");
+  if (!job.ids_json.empty())
+    end_with_prompt(json, call, job.is_chat ? "prompt_token_ids" : "prompt", job.ids_json);
 }
 
 // Context gets the client's limit too: it stops after one token by itself.

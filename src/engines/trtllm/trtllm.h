@@ -11,6 +11,11 @@ class Trtllm final : public Adapter {
   WorkerFacts read_facts(const Answers& answers, const WorkerClaims& claims,
                          std::string_view model_type) const override;
 
+  WorkerFacts presume_facts(const WorkerClaims& claims,
+                            std::string_view model_type) const override {
+    return read_facts({}, claims, model_type);
+  }
+
   bool legs_run_in_turn() const override { return true; }
   Call write_call(const Leg& leg) const override;
   std::unique_ptr<ReplyReader> make_reader(const Leg& leg) const override;

@@ -55,6 +55,11 @@ void read_cache_config(std::string_view metrics, WorkerFacts& facts) {
                   .kv_type = std::string(label(lines[0], "cache_dtype")),
                   .page_size = block_size};
   facts.event_page_size = block_size;
+  // Older releases count only blocks, and those of all ranks together.
+  std::size_t capacity = to_number(label(lines[0], "kv_cache_size_tokens"));
+  if (capacity == 0)
+    capacity = to_number(label(lines[0], "num_gpu_blocks")) * block_size / facts.ranks;
+  if (capacity > 0) facts.capacity_tokens = capacity;
   facts.has_prefix_cache = label(lines[0], "enable_prefix_caching") != "False";
 }
 
@@ -99,20 +104,25 @@ WorkerFacts Vllm::read_facts(const Answers& answers, const WorkerClaims& claims,
   WorkerFacts facts;
   facts.version =
       parse_answer(parser, answers, kVersionPath)["version"].string().value_or("unknown");
+  if (is_before(facts.version, {0, 17, 0}))
+    throw_invalid("vLLM {} may ignore a rank or a constraint; use 0.17 or later", facts.version);
   read_model_list(answers, facts);
   read_cache_config(answers.at(kMetricsPath).body, facts);
   read_event_sources(parse_answer(parser, answers, kEventSourcesPath), facts);
   read_dev_config(parse_answer(parser, answers, kConfigPath), facts);
   facts.layout.repages = facts.layout.repages || claims.repages;
-  facts.events_show_salt = !is_before(facts.version, {0, 17, 0});
+  facts.events_count_copies = true;
 
   // The route is on if it complains of our empty body. Early releases of it could not stream.
   const int status = answers.at(kTokenPath).status;
-  facts.dialect = {
-      .priority_sign = -1,
-      .has_token_route = (status == 400 || status == 422) && !is_before(facts.version, {0, 26, 0})};
-  if (is_before(facts.version, {0, 10, 2}))
-    throw_invalid("vLLM {} cannot return token ids; use 0.10.2 or later", facts.version);
+  const bool is_old = is_before(facts.version, {0, 26, 0});
+  facts.dialect = {.priority_sign = -1,
+                   .has_token_route = (status == 400 || status == 422) && !is_old};
+  if (is_old) {
+    facts.lacks[Feature::recent_fields] = "it needs vLLM 0.26";
+    facts.lacks[Feature::forced_call_on_prefill] =
+        "before 0.26, vLLM's prefill fails on parsing its one token as a call";
+  }
 
   apply_claims(claims, facts);
   if (facts.deterministic && !facts.has_prefix_cache) {

@@ -12,7 +12,7 @@ class PrefillReader final : public JsonReplyReader {
       throw_upstream("the reply ended without a finish reason");
     // The ticket is the connector's own affair, so it is passed on as it is.
     const Json params = reply["kv_transfer_params"];
-    const std::size_t cached_tokens = read_cached_tokens(reply["usage"]);
+    const auto cached_tokens = read_cached_tokens(reply["usage"]);
     return {.cached_tokens = cached_tokens,
             .last = true,
             .ticket = Ticket{params.is_object() ? params.text() : "", cached_tokens}};

@@ -6,6 +6,8 @@ namespace {
 
 using generation::Constraint;
 
+constexpr int kNoTopK = 0;
+
 // Prefill only has to compute the prompt, and decode draws the first token again.
 bool wants_one_token(const Leg& leg) {
   return leg.role == Role::prefill || leg.collect_only;
@@ -24,16 +26,15 @@ void write_constraint(JsonWriter& json, const Constraint& constraint) {
   json.end_object();
 }
 
-// Every field is sent, or /v1/completions would fill in the model's defaults over the client's.
 void write_sampling(JsonWriter& json, const Leg& leg) {
   const generation::Sampling& sampling = leg.job.sampling;
   const bool brief = wants_one_token(leg);
   json.field("max_tokens", brief ? 1 : output_limit(leg))
       .field("min_tokens", brief ? 0 : sampling.min_tokens)
-      .field("top_k", sampling.top_k.value_or(0))
+
       .field_if_set("seed", sampling.seed)
       .field_if_set("logprobs", sampling.logprobs);
-  write_common_sampling(json, sampling);
+  write_common_sampling(json, sampling, kNoTopK);
   if (sampling.constraint) write_constraint(json, *sampling.constraint);
 
   // vLLM tells its cache hit only at the end of a reply, so it has to reach the end by itself.
@@ -49,7 +50,7 @@ void write_token_route(JsonWriter& json, const Leg& leg, Call& call) {
   write_sampling(json, leg);
   json.end_object();
   if (leg.job.sampling.constraint) json.field("reasoning_ended", true);
-  end_with_ids(json, call, "token_ids");
+  end_with_prompt(json, call, "token_ids", leg.job.ids_json);
 }
 
 void write_completions_route(JsonWriter& json, const Leg& leg, Call& call) {
@@ -58,7 +59,7 @@ void write_completions_route(JsonWriter& json, const Leg& leg, Call& call) {
   // That echoes the prompt too, so prefill is spared it.
   if (leg.role != Role::prefill) json.field("return_token_ids", true);
   if (leg.job.sampling.logprobs) json.field("return_tokens_as_token_ids", true);
-  end_with_ids(json, call, "prompt");
+  end_with_prompt(json, call, "prompt", leg.job.ids_json);
 }
 
 void write_passthrough(JsonWriter& json, const Leg& leg, Call& call) {
@@ -66,6 +67,8 @@ void write_passthrough(JsonWriter& json, const Leg& leg, Call& call) {
   json.field_if_set("seed", leg.job.sampling.seed);
   write_client_limits(
       json, wants_one_token(leg) ? generation::Sampling{.max_tokens = 1} : leg.job.sampling);
+  write_distribution(json, leg.job.sampling, kNoTopK);
+  if (!leg.job.is_chat) end_with_prompt(json, call, "prompt", leg.job.client_prompt);
 }
 
 }  // namespace

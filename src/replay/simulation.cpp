@@ -1,0 +1,212 @@
+#include "baton/replay/simulation.h"
+
+#include <algorithm>
+#include <numeric>
+#include <random>
+
+#include "baton/routing/router.h"
+
+#include "agenda.h"
+#include "prefill_rank.h"
+
+namespace baton::replay {
+namespace {
+
+using routing::RequestId;
+
+constexpr double kStartWindowSeconds = 20 * 60;
+
+Latency summarize(std::vector<double> seconds) {
+  if (seconds.empty()) return {};
+  std::ranges::sort(seconds);
+  const auto count = static_cast<double>(seconds.size());
+  const auto at = [&](double share) {
+    return seconds[static_cast<std::size_t>(share * (count - 1))];
+  };
+  return {std::reduce(seconds.begin(), seconds.end()) / count, at(0.5), at(0.9), at(0.99)};
+}
+
+// A request, from its arrival to the end of its reply.
+struct Flight {
+  const Conversation& conversation;
+  std::size_t turn_number;
+  TimePoint arrival;
+  std::shared_ptr<const routing::PromptBlocks> prompt;
+  std::optional<routing::Decision> decision;
+
+  const Turn& turn() const { return conversation.turns[turn_number]; }
+  std::size_t decode_tokens() const { return turn().prompt_tokens + turn().output_tokens; }
+};
+
+struct DecodeRank {
+  std::size_t held_tokens = 0;
+  std::deque<RequestId> waiting;  // for room
+};
+
+// The router's workers are the prefill ranks, and then the decode ranks.
+class Simulation {
+ public:
+  Simulation(const Trace& trace, const Scenario& scenario)
+      : trace_(trace),
+        scenario_(scenario),
+        router_(scenario.routing, scenario.prefill_ranks + scenario.decode_ranks),
+        noise_(scenario.noise, scenario.seed),
+        decode_ranks_(scenario.decode_ranks) {
+    for (std::size_t rank = 0; rank < scenario.prefill_ranks; ++rank) add_prefill_rank(rank);
+    routing::WorkerSpec decode{.role = Role::decode,
+                               .context_tokens = scenario.decode_tokens.value_or(INT32_MAX)};
+    decode.max_prompt_tokens = decode.context_tokens - 1;
+    decode.capacity_tokens = decode.context_tokens;
+    decode.max_running = INT32_MAX;
+    for (std::size_t rank = 0; rank < scenario.decode_ranks; ++rank)
+      router_.set_up(scenario.prefill_ranks + rank, decode);
+  }
+
+  Report run() {
+    std::mt19937_64 random(scenario_.seed);
+    for (const Conversation& conversation : trace_.conversations) {
+      const double start =
+          conversation.has_start
+              ? 0
+              : kStartWindowSeconds * static_cast<double>(random() >> 11) * 0x1p-53;
+      schedule_turn(conversation, 0, start);
+    }
+    while (agenda_.run_next()) advance_router();
+
+    Report report{.requests = requests_,
+                  .rejected = rejected_,
+                  .ttft = summarize(std::move(first_token_seconds_))};
+    const auto share = [](double part, double whole) { return whole > 0 ? part / whole : 0; };
+    double busy_seconds = 0;
+    for (const PrefillRank& rank : prefill_ranks_) busy_seconds += rank.busy_seconds();
+    report.hit_rate =
+        share(static_cast<double>(cached_tokens_), static_cast<double>(prompt_tokens_));
+    report.prefill_utilization =
+        share(busy_seconds, to_seconds(last_first_token_ - Agenda::kStart) *
+                                static_cast<double>(prefill_ranks_.size()));
+    report.requests_per_second =
+        share(static_cast<double>(requests_), to_seconds(last_arrival_ - Agenda::kStart));
+    return report;
+  }
+
+ private:
+  void add_prefill_rank(std::size_t rank) {
+    router_.set_up(rank, {.role = Role::prefill,
+                          .block_size = trace_.block_size,
+                          .max_prompt_tokens = INT32_MAX,
+                          .context_tokens = INT32_MAX,
+                          .capacity_tokens = scenario_.cache_tokens});
+    const PrefillRank::Options options{
+        .block_size = trace_.block_size,
+        .slowdown = rank < scenario_.slow_ranks ? scenario_.slowdown : 1,
+        .publish = [this, rank](auto events) { router_.apply(rank, 0, events); },
+        .finish = [this](RequestId id, std::size_t hit) { hand_over(id, hit); }};
+    prefill_ranks_.emplace_back(scenario_, agenda_, noise_, options);
+  }
+
+  void schedule_turn(const Conversation& conversation, std::size_t number, double extra_delay = 0) {
+    if (number == conversation.turns.size()) return;
+    const double delay = (extra_delay + conversation.turns[number].delay) / scenario_.speed;
+    agenda_.after(delay, [this, &conversation, number] { arrive(conversation, number); });
+  }
+
+  void arrive(const Conversation& conversation, std::size_t number) {
+    const Turn& turn = conversation.turns[number];
+    const auto prompt =
+        std::make_shared<routing::PromptBlocks>(turn.prompt_tokens, trace_.block_size, turn.blocks);
+    const RequestId id = ++requests_;
+    flights_.emplace(id, Flight{conversation, number, agenda_.now(), prompt});
+    last_arrival_ = agenda_.now();
+    prompt_tokens_ += turn.prompt_tokens;
+    router_.submit(
+        id, {.prompt = prompt, .output_tokens = std::max<std::size_t>(turn.output_tokens, 1)},
+        agenda_.now());
+  }
+
+  void advance_router() {
+    for (routing::Outcome& outcome : router_.advance(agenda_.now())) {
+      if (!outcome.decision) {
+        ++rejected_;
+        end_flight(outcome.request);
+        continue;
+      }
+      Flight& flight = flights_.at(outcome.request);
+      flight.decision.emplace(std::move(*outcome.decision));
+      DecodeRank& decode = decode_rank_of(flight);
+      decode.waiting.push_back(outcome.request);
+      admit_waiting(decode);
+    }
+    const auto due = router_.next_release();
+    if (due && std::exchange(timer_, *due) != *due) agenda_.at(*due, [] {});
+  }
+
+  DecodeRank& decode_rank_of(const Flight& flight) {
+    return decode_ranks_[flight.decision->route.decode->worker - scenario_.prefill_ranks];
+  }
+
+  void admit_waiting(DecodeRank& decode) {
+    for (; !decode.waiting.empty(); decode.waiting.pop_front()) {
+      const RequestId id = decode.waiting.front();
+      const Flight& flight = flights_.at(id);
+      if (decode.held_tokens + flight.decode_tokens() > scenario_.decode_tokens.value_or(SIZE_MAX))
+        return;
+      decode.held_tokens += flight.decode_tokens();
+      prefill_ranks_[flight.decision->route.prefill.worker].add(id, flight.turn(), flight.prompt);
+    }
+  }
+
+  void hand_over(RequestId id, std::size_t hit) {
+    const auto tokens = static_cast<double>(flights_.at(id).turn().prompt_tokens);
+    agenda_.after(noise_.apply(tokens * scenario_.transfer_seconds_per_token),
+                  [this, id, hit] { start_decoding(id, hit); });
+  }
+
+  void start_decoding(RequestId id, std::size_t hit) {
+    Flight& flight = flights_.at(id);
+    flight.decision->prefill_booking.complete(agenda_.now(), hit);
+    first_token_seconds_.push_back(to_seconds(agenda_.now() - flight.arrival));
+    last_first_token_ = agenda_.now();
+    cached_tokens_ += hit;
+
+    const double seconds =
+        static_cast<double>(flight.turn().output_tokens) * scenario_.timing.decode_step_seconds;
+    agenda_.after(noise_.apply(seconds), [this, id, &flight] {
+      DecodeRank& decode = decode_rank_of(flight);
+      decode.held_tokens -= flight.decode_tokens();
+      end_flight(id);
+      admit_waiting(decode);
+    });
+  }
+
+  void end_flight(RequestId id) {
+    const Flight& flight = flights_.at(id);
+    schedule_turn(flight.conversation, flight.turn_number + 1);
+    flights_.erase(id);
+  }
+
+  const Trace& trace_;
+  const Scenario& scenario_;
+  Agenda agenda_;
+  routing::Router router_;
+  TimePoint timer_;
+  Noise noise_;
+  std::deque<PrefillRank> prefill_ranks_;
+  std::vector<DecodeRank> decode_ranks_;
+  std::unordered_map<RequestId, Flight> flights_;
+
+  std::size_t requests_ = 0;
+  std::size_t rejected_ = 0;
+  std::size_t prompt_tokens_ = 0;
+  std::size_t cached_tokens_ = 0;
+  std::vector<double> first_token_seconds_;
+  TimePoint last_arrival_ = Agenda::kStart;
+  TimePoint last_first_token_ = Agenda::kStart;
+};
+
+}  // namespace
+
+Report simulate(const Trace& trace, const Scenario& scenario) {
+  return Simulation(trace, scenario).run();
+}
+
+}  // namespace baton::replay

@@ -1,0 +1,209 @@
+#include "caches.h"
+
+#include <algorithm>
+
+namespace baton::routing {
+namespace {
+
+// What a block in the host's memory is worth against one on the GPU.
+constexpr float kLowerTierWorth = 0.75F;
+// Room for the tiers that a rank offloads to, whose size it does not tell.
+constexpr std::size_t kIndexedPerGpuBlock = 16;
+// For a worker that does not tell its capacity.
+constexpr std::size_t kUnknownCapacityTokens = 1 << 20;
+
+}  // namespace
+
+void Caches::reset(TargetId target, const WorkerSpec* spec) {
+  targets_.resize(std::max<std::size_t>(targets_.size(), target + 1));
+  credits_.resize(targets_.size());
+  Known& known = targets_[target];
+  for (const auto& [rank, cache] : known.caches) {
+    shelves_.at(known.block_size).index.reset(cache, 0);
+    spare_caches_[known.block_size].push_back(cache);
+  }
+  expected_.forget(target);
+  std::erase(modelled_, target);
+  known = {};
+  if (spec == nullptr || !spec->block_size) return;
+
+  known.block_size = *spec->block_size;
+  known.capacity_blocks = spec->capacity_tokens.value_or(kUnknownCapacityTokens) / known.block_size;
+  known.has_events = spec->has_events;
+  shelves_.try_emplace(known.block_size);
+  if (!spec->events_show_salt) known.witness.emplace();
+  if (!known.has_events) audit(target, [](CacheAudit& audit) { audit.note_no_events(); });
+}
+
+CacheId Caches::cache_of(TargetId target, std::size_t rank) {
+  Known& known = targets_[target];
+  if (const auto found = known.caches.find(rank); found != known.caches.end()) return found->second;
+
+  Shelf& shelf = shelves_.at(known.block_size);
+  std::vector<CacheId>& spare = spare_caches_[known.block_size];
+  if (spare.empty()) {
+    spare.push_back(shelf.owners.size());
+    shelf.owners.emplace_back();
+    shelf.block_credits.emplace_back();
+  }
+  const CacheId cache = spare.back();
+  spare.pop_back();
+  shelf.owners[cache] = target;
+  shelf.index.reset(cache, known.capacity_blocks * kIndexedPerGpuBlock);
+  return known.caches[rank] = cache;
+}
+
+void Caches::apply(TargetId target, std::size_t rank, std::span<const KvEvent> events) {
+  Known& known = targets_[target];
+  if (known.block_size == 0) return;
+  const CacheId cache = cache_of(target, rank);
+  BlockIndex& index = shelves_.at(known.block_size).index;
+  bool stored_blocks = false;
+  for (const KvEvent& event : events) {
+    if (std::holds_alternative<CacheCleared>(event)) expected_.forget(target);
+    const auto* stored = std::get_if<BlocksStored>(&event);
+    stored_blocks = stored_blocks || stored != nullptr;
+    if (!known.witness || stored == nullptr || stored->parent || stored->blocks.empty()) {
+      index.apply(cache, event);
+    } else if (const auto salt = known.witness->salt_of(*stored)) {
+      BlocksStored salted = *stored;
+      salted.salt = salt;
+      index.apply(cache, std::move(salted));
+    }
+  }
+  audit(target, [&](CacheAudit& audit) { audit.note_events(stored_blocks); });
+}
+
+// Runs `work` on a target's audit, and acts on what that then says.
+template <class Work>
+void Caches::audit(TargetId target, Work work) {
+  Known& known = targets_[target];
+  if (known.block_size == 0) return;
+  const CacheAudit::Alerts before = known.audit.alerts();
+  work(known.audit);
+  for (std::size_t i = 0; i < before.size(); ++i) {
+    if (before[i] != known.audit.alerts()[i])
+      changes_.push_back({target, static_cast<Alert>(i), !before[i]});
+  }
+
+  const auto block_credit =
+      static_cast<float>(known.audit.trust() * static_cast<double>(known.block_size));
+  for (const auto& [rank, cache] : known.caches)
+    shelves_.at(known.block_size).block_credits[cache] = block_credit;
+
+  const bool needs_model = !known.has_events || !known.audit.events_are_of_use();
+  if (needs_model == known.model.has_value()) return;
+  known.model.reset();
+  std::erase(modelled_, target);
+  if (!needs_model) return;
+  known.model.emplace(known.capacity_blocks);
+  modelled_.push_back(target);
+}
+
+void Caches::look_up(const PromptBlocks& prompt, Expecting expecting, TimePoint now) {
+  std::ranges::fill(credits_, 0.0F);
+  guesses_.clear();
+  expected_.expire(now);
+  for (auto& [block_size, shelf] : shelves_) {
+    const auto hashes = prompt.reusable(block_size);
+    shelf.index.match(hashes, prompt.tail(block_size), shelf.overlap);
+    for (CacheId cache = 0; cache < shelf.owners.size(); ++cache) {
+      const auto on_gpu = static_cast<float>(shelf.overlap.on_gpu[cache]);
+      const float below = static_cast<float>(shelf.overlap.in_any_tier[cache]) - on_gpu;
+      float& credit = credits_[shelf.owners[cache]];
+      credit = std::max(credit, (on_gpu + kLowerTierWorth * below) * shelf.block_credits[cache]);
+    }
+    for (const CacheId cache : shelf.overlap.hold_tail)
+      guess(shelf.owners[cache], prompt.tokens() - 1);
+
+    if (expecting == Expecting::none) continue;
+    for (const auto& [entry, blocks] : expected_.closest(hashes)) {
+      if (!entry->line_key || expecting == Expecting::sent_or_waiting)
+        guess(entry->cache, blocks * block_size, entry->line_key);
+    }
+  }
+  for (const TargetId target : modelled_) {
+    const Known& known = targets_[target];
+    guess(target, known.model->match(prompt.reusable(known.block_size)) * known.block_size);
+  }
+}
+
+void Caches::guess(TargetId target, std::size_t tokens, std::optional<double> line_key) {
+  const auto credit =
+      static_cast<float>(targets_[target].audit.trust() * static_cast<double>(tokens));
+  if (credit <= credits_[target]) return;
+  credits_[target] = credit;
+  guesses_.push_back({target, tokens, line_key});
+}
+
+std::size_t Caches::hit(TargetId target) const {
+  const Known& known = targets_[target];
+  std::size_t tokens = 0;
+  for (const auto& [rank, cache] : known.caches)
+    tokens = std::max(tokens,
+                      shelves_.at(known.block_size).overlap.in_any_tier[cache] * known.block_size);
+  for (const Guess& guess : guesses_) {
+    if (guess.target == target) tokens = std::max(tokens, guess.tokens);
+  }
+  return tokens;
+}
+
+std::optional<BlockHash> Caches::branch_point(TargetId target, const PromptBlocks& prompt) const {
+  const std::size_t block_size = targets_[target].block_size;
+  if (block_size == 0) return std::nullopt;
+  const auto hashes = prompt.reusable(block_size);
+  const std::size_t blocks = hit(target) / block_size;
+  return blocks > 0 && blocks < hashes.size() ? std::optional(hashes[blocks - 1]) : std::nullopt;
+}
+
+// Each guess for a target is better than the one before it.
+std::optional<double> Caches::provider_key(TargetId target) const {
+  std::optional<double> key;
+  for (const Guess& guess : guesses_) {
+    if (guess.target == target) key = guess.line_key;
+  }
+  return key;
+}
+
+void Caches::note_waiting(RequestId id, TargetId target, const Request& request, double line_key) {
+  expected_.add(id, {request.prompt, targets_[target].block_size, target, line_key});
+}
+
+void Caches::note_sent(RequestId id, TargetId target, const Request& request, TimePoint now) {
+  Known& known = targets_[target];
+  expected_.add(id, {request.prompt, known.block_size, target});
+  if (known.model) known.model->use(request.prompt->hashes(known.block_size));
+  const auto opening = request.prompt->opening(known.block_size);
+  if (known.witness && opening)
+    known.witness->note_sent(*opening, request.prompt->salt(), request.salt_is_sent, now);
+}
+
+void Caches::expect_events(TargetId target, std::size_t prompt_tokens, std::size_t hit,
+                           TimePoint now) {
+  const Known& known = targets_[target];
+  // Some engines do not announce the block that holds the last token.
+  if (known.has_events && prompt_tokens > hit + 2 * known.block_size)
+    audit(target, [now](CacheAudit& audit) { audit.expect_events(now); });
+}
+
+void Caches::compare_hits(TargetId target, std::size_t predicted, std::size_t reported) {
+  audit(target, [&](CacheAudit& audit) { audit.compare(predicted, reported); });
+}
+
+void Caches::note_other_block_size(TargetId target) {
+  audit(target, [](CacheAudit& audit) { audit.note_other_block_size(); });
+}
+
+void Caches::describe(TargetId target, RankStatus& status) const {
+  const Known& known = targets_[target];
+  status.trust = known.audit.trust();
+  status.alerts = known.audit.alerts();
+  status.indexed_blocks = known.model ? known.model->size() : 0;
+  for (const auto& [rank, cache] : known.caches) {
+    const BlockIndex::CacheStats stats = shelves_.at(known.block_size).index.stats(cache);
+    status.indexed_blocks += stats.blocks;
+    status.orphan_blocks += stats.orphans;
+  }
+}
+
+}  // namespace baton::routing

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <map>
+
+#include "baton/routing/lru_cache.h"
+
+#include "block_index.h"
+#include "cache_audit.h"
+#include "expected_prompts.h"
+#include "salt_witness.h"
+
+namespace baton::routing {
+
+// A place that a request can be sent to: a rank, or a whole worker whose engine picks the rank
+// itself, and which then counts as its best rank. They are numbered densely from 0.
+using TargetId = std::uint32_t;
+
+// Which prompts count as cached before their events have arrived.
+enum class Expecting { none, sent, sent_or_waiting };
+
+// All that we know or guess of the targets' caches.
+class Caches {
+ public:
+  // Forgets what was known of a target. With no `spec`, or no block size in it, it has no cache.
+  void reset(TargetId target, const WorkerSpec* spec);
+  void apply(TargetId target, std::size_t rank, std::span<const KvEvent> events);
+
+  // Compares a prompt with every cache. The next four tell the result, until it is called again.
+  void look_up(const PromptBlocks& prompt, Expecting expecting, TimePoint now);
+  // The hit that the engine should report.
+  std::size_t hit(TargetId target) const;
+  // By target, what its hit is worth in tokens. A lower tier and a doubtful index count for less.
+  std::span<const float> credits() const { return credits_; }
+  // The last matched block, if the prompt goes on past it.
+  std::optional<BlockHash> branch_point(TargetId target, const PromptBlocks& prompt) const;
+  // If the hit comes from a request that still waits in the router, that request's key in its line.
+  std::optional<double> provider_key(TargetId target) const;
+
+  void note_waiting(RequestId id, TargetId target, const Request& request, double line_key);
+  void note_sent(RequestId id, TargetId target, const Request& request, TimePoint now);
+  void note_computed(RequestId id, TimePoint now) { expected_.retire(id, now); }
+  void note_dropped(RequestId id) { expected_.remove(id); }
+  // `hit` is the true one as far as we know.
+  void expect_events(TargetId target, std::size_t prompt_tokens, std::size_t hit, TimePoint now);
+  void compare_hits(TargetId target, std::size_t predicted, std::size_t reported);
+  void note_other_block_size(TargetId target);
+
+  struct Change {
+    TargetId target;
+    Alert alert;
+    bool raised;
+  };
+  std::vector<Change> take_alert_changes() { return std::exchange(changes_, {}); }
+
+  // Of a target that picks its own rank, how many have sent events.
+  std::size_t ranks_seen(TargetId target) const { return targets_[target].caches.size(); }
+  void describe(TargetId target, RankStatus& status) const;
+
+ private:
+  // The caches of all targets with one block size.
+  struct Shelf {
+    BlockIndex index;
+    Overlap overlap;
+    // By CacheId.
+    std::vector<TargetId> owners;
+    std::vector<float> block_credits;
+  };
+
+  struct Known {
+    std::size_t block_size = 0;  // 0 if it has no cache
+    std::size_t capacity_blocks = 0;
+    bool has_events = false;
+    std::map<std::size_t, CacheId> caches;  // by rank; empty until it sends events
+    std::optional<LruCache> model;          // stands in for events that are missing
+    std::optional<SaltWitness> witness;
+    CacheAudit audit;
+  };
+
+  struct Guess {
+    TargetId target;
+    std::size_t tokens;
+    std::optional<double> line_key;
+  };
+
+  CacheId cache_of(TargetId target, std::size_t rank);
+  void guess(TargetId target, std::size_t tokens, std::optional<double> line_key = std::nullopt);
+  template <class Work>
+  void audit(TargetId target, Work work);
+
+  std::vector<Known> targets_;
+  std::map<std::size_t, Shelf> shelves_;                      // by block size
+  std::map<std::size_t, std::vector<CacheId>> spare_caches_;  // by block size
+  std::vector<TargetId> modelled_;
+  ExpectedPrompts expected_;
+  std::vector<Change> changes_;
+
+  std::vector<float> credits_;
+  std::vector<Guess> guesses_;
+};
+
+}  // namespace baton::routing

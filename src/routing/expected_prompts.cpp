@@ -1,0 +1,79 @@
+#include "expected_prompts.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace baton::routing {
+namespace {
+
+constexpr auto kEventDelay = std::chrono::seconds(2);
+constexpr std::size_t kEntriesPerCheckpoint = 8;
+
+// Chains that differ once differ from there on, so a binary search finds the place.
+std::size_t common_prefix(std::span<const BlockHash> a, std::span<const BlockHash> b) {
+  a = a.first(std::min(a.size(), b.size()));
+  const auto agrees = [&](const BlockHash& hash) { return hash == b[&hash - a.data()]; };
+  return std::ranges::partition_point(a, agrees) - a.begin();
+}
+
+}  // namespace
+
+void ExpectedPrompts::add(RequestId request, Entry entry) {
+  remove(request);
+  const auto hashes = entry.prompt->hashes(entry.block_size);
+  if (hashes.empty()) return;
+  const Entry* added = &entries_.emplace(request, std::move(entry)).first->second;
+  for (std::size_t blocks = 1; blocks <= hashes.size(); blocks *= 2) {
+    auto& latest = by_checkpoint_[hashes[blocks - 1]];
+    if (latest.size() == kEntriesPerCheckpoint) latest.erase(latest.begin());
+    latest.push_back(added);
+  }
+}
+
+void ExpectedPrompts::remove(RequestId request) {
+  const auto found = entries_.find(request);
+  if (found == entries_.end()) return;
+  const Entry& entry = found->second;
+  const auto hashes = entry.prompt->hashes(entry.block_size);
+  for (std::size_t blocks = 1; blocks <= hashes.size(); blocks *= 2) {
+    const auto checkpoint = by_checkpoint_.find(hashes[blocks - 1]);
+    if (checkpoint == by_checkpoint_.end()) continue;
+    auto& latest = checkpoint->second;
+    latest.erase(std::remove(latest.begin(), latest.end(), &entry), latest.end());
+    if (latest.empty()) by_checkpoint_.erase(checkpoint);
+  }
+  entries_.erase(found);
+}
+
+void ExpectedPrompts::retire(RequestId request, TimePoint now) {
+  retired_.emplace_back(now + kEventDelay, request);
+}
+
+void ExpectedPrompts::forget(CacheId cache) {
+  std::vector<RequestId> requests;
+  for (const auto& [request, entry] : entries_) {
+    if (entry.cache == cache) requests.push_back(request);
+  }
+  for (const RequestId request : requests) remove(request);
+}
+
+void ExpectedPrompts::expire(TimePoint now) {
+  for (; !retired_.empty() && retired_.front().first < now; retired_.pop_front())
+    remove(retired_.front().second);
+}
+
+ExpectedPrompts::Matches ExpectedPrompts::closest(std::span<const BlockHash> prompt) const {
+  Matches matches;
+  for (std::size_t blocks = std::bit_floor(prompt.size());
+       blocks > 0 && matches.size() < kEntriesPerCheckpoint / 2; blocks /= 2) {
+    const auto checkpoint = by_checkpoint_.find(prompt[blocks - 1]);
+    if (checkpoint == by_checkpoint_.end()) continue;
+    for (const Entry* entry : checkpoint->second) {
+      if (std::ranges::count(matches, entry, &Match::entry) == 0)
+        matches.push_back({entry, common_prefix(prompt, entry->prompt->hashes(entry->block_size))});
+    }
+  }
+  return matches;
+}
+
+}  // namespace baton::routing

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <unordered_map>
+
+#include <boost/container/small_vector.hpp>
+#include <boost/unordered/unordered_flat_map.hpp>
+
+#include "baton/routing/decision.h"
+
+#include "block_index.h"
+
+namespace baton::routing {
+
+// Prompts that are on their way to a rank, or were computed so lately that their events may be on
+// their way to us. Without them, requests that share a prefix and come together would scatter.
+class ExpectedPrompts {
+ public:
+  struct Entry {
+    std::shared_ptr<const PromptBlocks> prompt;
+    std::size_t block_size = 0;
+    CacheId cache = 0;
+    std::optional<double> line_key;  // while it still waits in the router
+  };
+
+  void add(RequestId request, Entry entry);
+  void remove(RequestId request);
+  // It has been computed. It is removed once its events are overdue.
+  void retire(RequestId request, TimePoint now);
+  void forget(CacheId cache);
+  void expire(TimePoint now);
+
+  struct Match {
+    const Entry* entry;
+    std::size_t blocks;
+  };
+  using Matches = boost::container::small_vector<Match, 8>;
+
+  // Only the closest few, so the cost does not grow with the requests in flight.
+  Matches closest(std::span<const BlockHash> prompt) const;
+
+ private:
+  std::unordered_map<RequestId, Entry> entries_;
+  // By the hash of their 1st, 2nd, 4th, 8th... block, the latest entries that have it.
+  boost::unordered_flat_map<BlockHash, boost::container::small_vector<const Entry*, 2>>
+      by_checkpoint_;
+  std::deque<std::pair<TimePoint, RequestId>> retired_;
+};
+
+}  // namespace baton::routing

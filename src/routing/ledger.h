@@ -1,0 +1,98 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "backlog.h"
+#include "caches.h"
+#include "line.h"
+#include "traffic.h"
+
+namespace baton::routing {
+
+struct Target {
+  Backlog backlog;
+  Line line;
+  Load load;
+  // What its worker's prefills take against the typical worker's, over its parallelism.
+  double slowness = 1;
+  std::uint64_t last_chosen = 0;  // a count of decisions; 0 if never
+
+  Placement placement;
+  Role role = Role::both;
+  std::size_t parallelism = 1;  // prompts that it computes side by side
+  double capacity_tokens = 0;
+  double max_running = 0;
+  std::uint64_t routed = 0;
+
+  // The share of its memory that it would use with one more prompt, and some output for each.
+  double fill_with(std::size_t prompt_tokens) const {
+    constexpr std::size_t kOutputTokens = 512;
+    return static_cast<double>(load.decode_tokens + prompt_tokens +
+                               kOutputTokens * (load.requests + 1)) /
+           capacity_tokens;
+  }
+  bool has_room_for(std::size_t prompt_tokens) const {
+    return load.requests == 0 ||
+           (fill_with(prompt_tokens) <= 1 && static_cast<double>(load.requests) < max_running);
+  }
+};
+
+// The fleet as routing sees it: each target's load, speed and cache. It books requests, and learns
+// from how they end. Bookings share it with the router, since they may outlive that.
+class Ledger : public std::enable_shared_from_this<Ledger> {
+ public:
+  explicit Ledger(std::size_t worker_count) : workers_(worker_count) {}
+
+  void set_up(WorkerId worker, const WorkerSpec& spec);
+  void set_down(WorkerId worker);
+  void apply(WorkerId worker, std::size_t rank, std::span<const KvEvent> events);
+  std::span<const TargetId> targets_of(WorkerId worker) const {
+    return std::span(workers_[worker].targets).first(workers_[worker].active);
+  }
+  TargetId target_of(WorkerId worker, std::size_t rank) const;
+
+  // `decode` is `prefill` on a `both` worker.
+  Decision book(RequestId id, const Request& request, TargetId prefill, TargetId decode,
+                Route route, TimePoint now);
+  void complete_prefill(RequestId id, TimePoint now, std::optional<std::size_t> reported_hit);
+  void report_hit(RequestId id, TimePoint now, std::size_t reported_hit);
+  void end(RequestId id, Booking::Phase phase);
+
+  // The targets that have run out of prefills since the last call.
+  std::vector<TargetId> take_idled() { return std::exchange(idled_, {}); }
+
+  std::vector<Target> targets;
+  Caches caches;
+  PrefillModel model;
+  Traffic traffic;
+  std::size_t prefill_targets = 0;  // that are up
+
+ private:
+  struct Worker {
+    std::vector<TargetId> targets;  // it keeps those of a larger past, which may still have load
+    std::size_t active = 0;
+    std::size_t prefill_targets = 0;
+    Slowness slowness;
+  };
+
+  struct Entry {
+    TargetId prefill;
+    TargetId decode;
+    std::size_t prompt_tokens;
+    std::size_t predicted_hit;
+    std::size_t booked_tokens;  // of prefill
+    bool prefilling = true;
+    std::optional<TimePoint> computed;
+    bool decoding = true;
+    bool hit_reported = false;
+  };
+
+  void learn(WorkerId worker, const Backlog::Sample& sample);
+  void set_slowness(WorkerId worker);
+
+  std::vector<Worker> workers_;
+  std::unordered_map<RequestId, Entry> entries_;
+  std::vector<TargetId> idled_;
+};
+
+}  // namespace baton::routing

@@ -1,0 +1,182 @@
+#include "planner.h"
+
+#include "predictive.h"
+
+namespace baton::routing {
+namespace {
+
+// A `both` worker serves a prompt alone if no more than this share of it is new there.
+constexpr double kNearlyAllCached = 0.25;
+// It does not once it runs this many more requests than the idlest decode rank.
+constexpr std::size_t kLocalLoadSlack = 8;
+
+Demand demand_of(const Request& request) {
+  return {request.prompt->tokens(), request.output_tokens, request.allowed};
+}
+
+Reason reason_for(const Explanation& explanation) {
+  const std::vector<Candidate>& ranked = explanation.candidates;
+  if (ranked.size() == 1) return Reason::only_candidate;
+
+  if (ranked[0].overlap_tokens < explanation.best_overlap_tokens) return Reason::load_over_cache;
+  if (ranked[0].cost == ranked[1].cost) return Reason::tie;
+  return ranked[0].overlap_tokens > ranked[1].overlap_tokens ? Reason::cache : Reason::load;
+}
+
+}  // namespace
+
+Planner::Planner(const Settings& settings, Ledger& ledger, std::size_t workers)
+    : settings_(settings), ledger_(ledger), chooser_(Chooser::make(settings)), specs_(workers) {}
+
+void Planner::set_spec(WorkerId worker, WorkerSpec spec) {
+  specs_[worker] = std::move(spec);
+  usual_ = {};
+  for (WorkerId id = 0; id < specs_.size(); ++id) {
+    const WorkerSpec& each = specs_[id];
+    if (!each.up) continue;
+    usual_.max_prompt_tokens = std::min(usual_.max_prompt_tokens, each.max_prompt_tokens);
+    usual_.context_tokens = std::min(usual_.context_tokens, each.context_tokens);
+    usual_.has_both_workers = usual_.has_both_workers || each.role == Role::both;
+    if (each.role == Role::decode)
+      std::ranges::copy(ledger_.targets_of(id), std::back_inserter(usual_.decoders));
+  }
+}
+
+std::vector<TargetId> Planner::targets_of(std::span<const WorkerId> workers) const {
+  std::vector<TargetId> targets;
+  for (const WorkerId worker : workers)
+    std::ranges::copy(ledger_.targets_of(worker), std::back_inserter(targets));
+  return targets;
+}
+
+bool Planner::fits_everywhere(const Request& request) const {
+  const std::size_t tokens = request.prompt->tokens();
+  return request.allowed.empty() && tokens <= usual_.max_prompt_tokens &&
+         tokens + request.output_tokens.value_or(1) <= usual_.context_tokens;
+}
+
+Result<std::span<const TargetId>> Planner::starters(const Request& request) {
+  const bool usual = fits_everywhere(request);
+  std::vector<TargetId>& found = usual ? usual_.starters : starters_;
+  if (usual && !found.empty()) return found;
+  const auto workers = admit(specs_, demand_of(request));
+  if (!workers) return std::unexpected(workers.error());
+  return found = targets_of(*workers);
+}
+
+std::span<const TargetId> Planner::partners_of(WorkerId prefill, const Request& request) {
+  const bool usual = fits_everywhere(request);
+  std::vector<TargetId>& found = usual ? usual_.partners[prefill] : partners_;
+  if (!usual || found.empty())
+    found = targets_of(partners(specs_, specs_[prefill], demand_of(request)));
+  return found;
+}
+
+// The best hit, if that is a shared head of which another rank should get a copy.
+float Planner::common_credit(const Question& question, TargetId best, bool fresh) {
+  if (settings_.policy != Policy::predictive) return 0;
+  const auto branch_point = ledger_.caches.branch_point(best, *question.request.prompt);
+  if (!branch_point) return 0;
+  if (fresh) shared_heads_.count(*branch_point);
+  const std::span<const float> credits = ledger_.caches.credits();
+  const std::size_t holders = std::ranges::count(credits, credits[best]);
+  if (holders >= question.targets.size()) return 0;
+  return shared_heads_.wants_copy(*branch_point, ledger_.caches.hit(best), holders) ? credits[best]
+                                                                                    : 0;
+}
+
+// Where a `both` worker holds nearly all of the prompt, a hand-off would only cost time.
+std::vector<TargetId> Planner::local_targets(const Question& question) const {
+  if (!usual_.has_both_workers || usual_.decoders.empty()) return {};
+  const auto requests_on = [&](TargetId id) {
+    return ledger_.targets[id].load.requests / ledger_.targets[id].parallelism;
+  };
+  const std::size_t fewest = requests_on(std::ranges::min(usual_.decoders, {}, requests_on));
+  const auto tokens = static_cast<double>(question.request.prompt->tokens());
+  const double most_new =
+      std::min(kNearlyAllCached * tokens, static_cast<double>(settings_.local_prefill_tokens));
+
+  std::vector<TargetId> local;
+  std::ranges::copy_if(question.targets, std::back_inserter(local), [&](TargetId id) {
+    return ledger_.targets[id].role == Role::both &&
+           tokens - ledger_.caches.credits()[id] <= most_new &&
+           requests_on(id) < fewest + kLocalLoadSlack;
+  });
+  return local;
+}
+
+Result<Planner::Choice> Planner::choose_prefill(const Request& request, TimePoint arrival,
+                                                TimePoint now, bool fresh) {
+  const auto targets = starters(request);
+  if (!targets) return std::unexpected(targets.error());
+  ledger_.caches.look_up(*request.prompt, chooser_->expecting(), now);
+  const std::span<const float> credits = ledger_.caches.credits();
+  const TargetId best = std::ranges::max(*targets, {}, [&](TargetId id) { return credits[id]; });
+
+  Question question{ledger_, request, *targets, clock_seconds(now), clock_seconds(arrival)};
+  question.common_credit = common_credit(question, best, fresh);
+  const std::vector<TargetId> local =
+      question.common_credit > 0 ? std::vector<TargetId>() : local_targets(question);
+  if (!local.empty()) question.targets = local;
+
+  const Ranking ranking = chooser_->rank_prefill(question);
+  Choice choice{ranking.winner(), explain(question, ranking, best)};
+  Explanation& explanation = choice.explanation;
+  explanation.candidate_count = targets->size();
+  explanation.reason = reason_for(explanation);
+  if (question.common_credit > credits[choice.target]) explanation.reason = Reason::shared_prefix;
+  if (!local.empty()) explanation.reason = Reason::served_alone;
+  return choice;
+}
+
+Explanation Planner::explain(const Question& question, const Ranking& ranking,
+                             TargetId best) const {
+  Explanation explanation{.best_overlap_tokens = ledger_.caches.hit(best)};
+  explanation.candidates.reserve(ranking.entries().size() + 1);
+  const auto add = [&](TargetId id, double cost) {
+    const Target& target = ledger_.targets[id];
+    const Line::Place place = Predictive::place_in_line(question, id, 0);
+    explanation.candidates.push_back(
+        {.placement = target.placement,
+         .overlap_tokens = ledger_.caches.hit(id),
+         .load = target.load,
+         .waiting = target.line.places().size(),
+         .wait_seconds =
+             target.backlog.wait(question.now) + target.line.position_of(place.key).seconds_ahead,
+         .prefill_seconds = place.seconds,
+         .cost = cost});
+  };
+  for (const Ranking::Entry& entry : ranking.entries()) add(entry.target, entry.cost);
+
+  const bool shown = std::ranges::count(explanation.candidates, explanation.best_overlap_tokens,
+                                        &Candidate::overlap_tokens) > 0;
+  if (!shown) {
+    Question alone = question;
+    alone.targets = std::span(&best, 1);
+    add(best, chooser_->rank_prefill(alone).entries()[0].cost);
+  }
+  return explanation;
+}
+
+std::optional<std::pair<TargetId, Route>> Planner::add_decode(const Request& request, Choice choice,
+                                                              TimePoint now) {
+  const Placement& first = ledger_.targets[choice.target].placement;
+  Route route{.prefill = first,
+              .predicted_hit = ledger_.caches.hit(choice.target),
+              .explanation = std::move(choice.explanation)};
+  TargetId decode = choice.target;
+  if (specs_[first.worker].role == Role::prefill) {
+    const Question question{ledger_, request, partners_of(first.worker, request),
+                            clock_seconds(now)};
+    if (question.targets.empty()) return std::nullopt;
+    decode = chooser_->rank_decode(question).winner();
+    route.decode = ledger_.targets[decode].placement;
+  }
+  const std::size_t context_tokens =
+      std::min(specs_[first.worker].context_tokens,
+               specs_[route.decode.value_or(first).worker].context_tokens);
+  route.output_room = context_tokens - request.prompt->tokens();
+  return std::pair(decode, std::move(route));
+}
+
+}  // namespace baton::routing

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "policy.h"
+#include "shared_heads.h"
+
+namespace baton::routing {
+
+// Chooses a request's targets and says why. It books nothing.
+class Planner {
+ public:
+  Planner(const Settings& settings, Ledger& ledger, std::size_t workers);
+
+  std::span<const WorkerSpec> specs() const { return specs_; }
+  void set_spec(WorkerId worker, WorkerSpec spec);
+  Chooser& chooser() { return *chooser_; }
+
+  // The targets that can start the request. They last until the next call.
+  Result<std::span<const TargetId>> starters(const Request& request);
+
+  struct Choice {
+    TargetId target;
+    Explanation explanation;
+  };
+
+  // A request counts towards the copying of a shared prefix once, when it is `fresh`.
+  Result<Choice> choose_prefill(const Request& request, TimePoint arrival, TimePoint now,
+                                bool fresh);
+  // Completes a choice, for the prompt that was looked up last. Nothing if no decode worker is
+  // left.
+  std::optional<std::pair<TargetId, Route>> add_decode(const Request& request, Choice choice,
+                                                       TimePoint now);
+
+ private:
+  std::vector<TargetId> targets_of(std::span<const WorkerId> workers) const;
+  bool fits_everywhere(const Request& request) const;
+  std::span<const TargetId> partners_of(WorkerId prefill, const Request& request);
+  float common_credit(const Question& question, TargetId best, bool fresh);
+  std::vector<TargetId> local_targets(const Question& question) const;
+  Explanation explain(const Question& question, const Ranking& ranking, TargetId best) const;
+
+  Settings settings_;
+  Ledger& ledger_;
+  std::unique_ptr<Chooser> chooser_;
+  std::vector<WorkerSpec> specs_;
+  SharedHeads shared_heads_;
+
+  // For the usual request, which any worker may serve and every worker can hold.
+  struct Usual {
+    std::size_t max_prompt_tokens = SIZE_MAX;
+    std::size_t context_tokens = SIZE_MAX;
+    std::vector<TargetId> starters;
+    std::map<WorkerId, std::vector<TargetId>> partners;
+    std::vector<TargetId> decoders;
+    bool has_both_workers = false;
+  };
+  Usual usual_;
+  std::vector<TargetId> starters_;
+  std::vector<TargetId> partners_;
+};
+
+}  // namespace baton::routing

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <memory>
+
+#include "baton/routing/settings.h"
+
+#include "ledger.h"
+
+namespace baton::routing {
+
+// What a policy is asked. The ledger's caches have just looked the prompt up.
+struct Question {
+  const Ledger& ledger;
+  const Request& request;
+  std::span<const TargetId> targets;
+  double now = 0;
+  double arrival = 0;
+  // A hit that every target is credited with, since it is a shared prefix that is to be copied.
+  float common_credit = 0;
+};
+
+// The cheapest few of the targets that it is offered. Of equal costs the lower tie-break wins.
+class Ranking {
+ public:
+  struct Entry {
+    TargetId target = 0;
+    double cost = 0;
+    std::uint64_t tie_break = 0;
+
+    bool operator<(const Entry& other) const {
+      return cost != other.cost ? cost < other.cost : tie_break < other.tie_break;
+    }
+  };
+
+  // No higher cost than this can get in.
+  double bar() const {
+    return size_ < kKept ? std::numeric_limits<double>::infinity() : entries_.back().cost;
+  }
+  std::span<const Entry> entries() const { return std::span(entries_).first(size_); }
+  TargetId winner() const { return entries_[0].target; }
+
+  void offer(const Entry& entry) {
+    if (size_ == kKept && !(entry < entries_.back())) return;
+    std::size_t place = size_ < kKept ? size_++ : kKept - 1;
+    for (; place > 0 && entry < entries_[place - 1]; --place) entries_[place] = entries_[place - 1];
+    entries_[place] = entry;
+  }
+
+ private:
+  static constexpr std::size_t kKept = 8;
+
+  std::array<Entry, kKept> entries_;
+  std::size_t size_ = 0;
+};
+
+// Prices the targets that a request could go to.
+class Chooser {
+ public:
+  virtual ~Chooser() = default;
+
+  static std::unique_ptr<Chooser> make(const Settings& settings);
+
+  virtual Expecting expecting() const { return Expecting::sent; }
+  virtual Ranking rank_prefill(const Question& question) = 0;
+  virtual Ranking rank_decode(const Question& question) = 0;
+  virtual void note_sent(TargetId /*target*/, const Request& /*request*/) {}
+};
+
+}  // namespace baton::routing

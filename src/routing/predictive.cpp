@@ -1,0 +1,150 @@
+#include "predictive.h"
+
+namespace baton::routing {
+namespace {
+
+// The constants were tuned in replay, on a chat trace and a coding trace. docs/routing.md has the
+// reasoning.
+
+// A second of prefill lengthens the queues of those who come later: by this much at half load.
+constexpr double kQueuePrice = 0.7;
+constexpr double kMaxQueuePrice = 2;
+// And it pushes other prefixes out: by this much on a target whose whole cache is in use.
+constexpr double kEvictionPrice = 4;
+// What each running request costs a newcomer, in tokens of prefill.
+constexpr double kRunningRequestTokens = 32;
+// For a `both` worker on which the request would wait for memory.
+constexpr double kNoRoomSeconds = 10;
+
+// A step of priority counts as having come this much earlier.
+constexpr double kPrioritySeconds = 30;
+constexpr std::int64_t kMaxPriority = 100;
+
+// An engine gets its next prompt while it still has this many tokens to compute.
+constexpr double kLeadTokens = 128;
+// Prompts that fit whole into a batch of this many tokens are not held back from it.
+constexpr double kBatchTokens = 1024;
+
+// A prefill this long is kept out of a cache that is full of running conversations.
+constexpr double kIntrusiveSeconds = 3;
+// They fill it if their hits take this share of it, and are running if one came back this lately.
+constexpr double kReusedShare = 0.4;
+constexpr double kQuietSeconds = 15;
+
+// For how long after its arrival a prefill of that length lets shorter ones overtake it. It rises
+// steeply, since under overload a long prompt that goes ahead evicts many short ones' prefixes.
+double patience(double seconds) {
+  return seconds * (8 + 4 * seconds);
+}
+
+// The lowest leaves a line first.
+double line_key(const Question& question, double seconds) {
+  const auto priority =
+      static_cast<double>(std::clamp(question.request.priority, -kMaxPriority, kMaxPriority));
+  return question.arrival + patience(seconds) - kPrioritySeconds * priority;
+}
+
+double typical_seconds(const Question& question, float credit) {
+  const auto tokens = static_cast<double>(question.request.prompt->tokens());
+  return question.ledger.model.seconds(PrefillWork::of(tokens, credit));
+}
+
+double queue_price(const Ledger& ledger, double to_rate) {
+  const double busy =
+      ledger.traffic.seconds_sum() * to_rate / static_cast<double>(ledger.prefill_targets);
+  return busy < 1 ? std::min(kMaxQueuePrice, kQueuePrice * busy / (1 - busy)) : kMaxQueuePrice;
+}
+
+// Each conversation that a newcomer evicted would be computed again, and evict the next. So it
+// waits for one to end, though not past its patience.
+double admission_time(const Ledger& ledger, TargetId id, const Line::Place& place) {
+  const Traffic::OfTarget& traffic = ledger.traffic.of(id);
+  const double capacity = ledger.targets[id].capacity_tokens;
+  const bool would_evict = traffic.reused_tokens > kReusedShare * capacity &&
+                           traffic.used_tokens + place.new_tokens > capacity;
+  return would_evict && place.seconds > kIntrusiveSeconds
+             ? std::min(place.key, traffic.last_return + kQuietSeconds)
+             : 0;
+}
+
+}  // namespace
+
+Ranking Predictive::rank_prefill(const Question& question) {
+  const Ledger& ledger = question.ledger;
+  const std::span<const float> credits = ledger.caches.credits();
+  const std::size_t tokens = question.request.prompt->tokens();
+  const double to_rate = ledger.traffic.to_rate(question.now);
+  const double price = queue_price(ledger, to_rate);
+  const double per_request = kRunningRequestTokens * ledger.model.seconds_per_token();
+
+  Ranking ranking;
+  float last_credit = -1;
+  double work = 0;  // is priced at a typical worker's speed: lost cache is the same harm anywhere
+  for (const TargetId id : question.targets) {
+    const Target& target = ledger.targets[id];
+    const float credit = std::max(credits[id], question.common_credit);
+    if (credit != std::exchange(last_credit, credit)) work = typical_seconds(question, credit);
+    const double own = target.slowness * work;
+    double cost = target.backlog.wait(question.now) + own + price * work;
+    if (cost > ranking.bar()) continue;
+
+    // Those that come back for this target's cache meanwhile wait half of our time, on average.
+    const Traffic::OfTarget& traffic = ledger.traffic.of(id);
+    cost += traffic.returns_sum * to_rate * own * own / 2;
+    const double in_use =
+        (traffic.used_tokens + static_cast<double>(tokens) - credit) / target.capacity_tokens;
+    cost += kEvictionPrice * in_use * in_use * in_use * work;
+    cost += per_request * static_cast<double>(target.load.requests);
+    if (cost > ranking.bar()) continue;
+
+    const Line::Position position = target.line.position_of(line_key(question, own));
+    cost += position.seconds_ahead + own * static_cast<double>(position.requests_behind);
+    if (target.role == Role::both && !target.has_room_for(tokens)) cost += kNoRoomSeconds;
+    ranking.offer({id, cost, target.last_chosen});
+  }
+  return ranking;
+}
+
+Ranking Predictive::rank_decode(const Question& question) {
+  const Ledger& ledger = question.ledger;
+  const std::size_t tokens = question.request.prompt->tokens();
+  Ranking ranking;
+  for (const TargetId id : question.targets) {
+    const Target& target = ledger.targets[id];
+    const auto held_already = static_cast<std::size_t>(ledger.caches.credits()[id]);
+    const double cost = target.fill_with(tokens - held_already) +
+                        static_cast<double>(target.load.requests) / target.max_running;
+    if (cost > ranking.bar()) continue;
+    // Either share is at most 1 on a target that has room.
+    ranking.offer({id, target.has_room_for(tokens) ? cost : cost + 2, target.last_chosen});
+  }
+  return ranking;
+}
+
+Line::Place Predictive::place_in_line(const Question& question, TargetId target, RequestId id) {
+  const Ledger& ledger = question.ledger;
+  const double seconds =
+      ledger.targets[target].slowness * typical_seconds(question, ledger.caches.credits()[target]);
+  // It is short only if it follows the request whose prefix it counts on.
+  const double key = line_key(question, seconds);
+  const double new_tokens =
+      static_cast<double>(question.request.prompt->tokens()) - ledger.caches.credits()[target];
+  return {id, std::max(key, ledger.caches.provider_key(target).value_or(key)), seconds, new_tokens};
+}
+
+double Predictive::release_time(const Ledger& ledger, TargetId id, const Line::Place& place) {
+  const Target& target = ledger.targets[id];
+  const double admitted = admission_time(ledger, id, place);
+  // Holding one prompt back for another would leave the rest of such a target idle.
+  if (target.parallelism > 1 || target.backlog.size() == 0) return admitted;
+  // The overhead of the running prompts is left out. It may be latency, which they all wait out
+  // together.
+  const double overhead = target.slowness * ledger.model.seconds_per_request();
+  const double per_token = target.slowness * ledger.model.seconds_per_token();
+  const double lead = std::max(
+      {overhead, kLeadTokens * per_token, kBatchTokens * per_token + overhead - place.seconds});
+  return std::max(admitted, target.backlog.free_at() -
+                                overhead * static_cast<double>(target.backlog.size()) - lead);
+}
+
+}  // namespace baton::routing

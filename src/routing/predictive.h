@@ -1,0 +1,21 @@
+#pragma once
+
+#include "policy.h"
+
+namespace baton::routing {
+
+// Prices a target in seconds: this request's wait and prefill, the delay to those that it
+// overtakes, and the harm to those that come later.
+class Predictive final : public Chooser {
+ public:
+  Expecting expecting() const override { return Expecting::sent_or_waiting; }
+  Ranking rank_prefill(const Question& question) override;
+  Ranking rank_decode(const Question& question) override;
+
+  // The request's place in a target's line.
+  static Line::Place place_in_line(const Question& question, TargetId target, RequestId id);
+  // When a target has room for the request at the head of its line.
+  static double release_time(const Ledger& ledger, TargetId target, const Line::Place& place);
+};
+
+}  // namespace baton::routing

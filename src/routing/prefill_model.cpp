@@ -1,0 +1,68 @@
+#include "prefill_model.h"
+
+#include <algorithm>
+
+namespace baton::routing {
+namespace {
+
+// Until something has been seen. It is the right size for a GPU, and no more than that.
+constexpr std::array<double, 3> kFirstGuess{0.02, 5e-5, 0};
+// The guess weighs as much as one small sample of each kind of work. It only settles what the
+// samples leave open, as when all prompts have one length.
+constexpr std::array<double, 3> kGuessWork{1, 300, 3e6};
+constexpr double kGuessWeight = 1e-4;
+
+// A token is never free, or a cache hit would be worth nothing where latency hides the prefill.
+constexpr std::array<double, 3> kLowest{0, 2e-6, 0};
+
+// Some 500 samples shape the fleet's model, and some 20 a worker's factor.
+constexpr double kModelMemory = 0.998;
+constexpr double kFactorMemory = 0.95;
+constexpr int kSweeps = 50;
+
+}  // namespace
+
+PrefillModel::PrefillModel() : rates_(kFirstGuess) {}
+
+void PrefillModel::learn(const PrefillWork& work, double seconds) {
+  const Vector x{work.requests, work.tokens, work.attention};
+  // Errors grow with the work, so a long prompt must not drown the short ones.
+  const double weight = 1 / (work.tokens + 500);
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    products_[i] = kModelMemory * products_[i] + weight * x[i] * seconds;
+    for (std::size_t j = 0; j < x.size(); ++j)
+      squares_[i][j] = kModelMemory * squares_[i][j] + weight * x[i] * x[j];
+  }
+
+  // Solving for one rate at a time makes it easy to keep each above its lowest.
+  for (int sweep = 0; sweep < kSweeps; ++sweep) {
+    for (std::size_t i = 0; i < x.size(); ++i) {
+      const double guess = kGuessWeight * kGuessWork[i] * kGuessWork[i];
+      double rest = products_[i] + guess * kFirstGuess[i];
+      for (std::size_t j = 0; j < x.size(); ++j) rest -= j == i ? 0 : squares_[i][j] * rates_[j];
+      rates_[i] = std::max(kLowest[i], rest / (squares_[i][i] + guess));
+    }
+  }
+}
+
+double Slowness::plausible(double typical_seconds, double seconds) const {
+  constexpr std::size_t kSamplesToJudgeBy = 5;
+  if (samples_ < kSamplesToJudgeBy) return seconds;
+  return std::min(seconds, 3 * factor_ * typical_seconds + 0.05);
+}
+
+double Slowness::noticeable_factor() const {
+  constexpr double kNoise = 1.15;
+  return factor_ > 1 / kNoise && factor_ < kNoise ? 1 : factor_;
+}
+
+void Slowness::learn(double typical_seconds, double seconds) {
+  // Keeps the jitter of a few tiny prefills from passing for a difference in speed.
+  constexpr double kSecondsOfDoubt = 1;
+  ++samples_;
+  typical_sum_ = kFactorMemory * typical_sum_ + typical_seconds;
+  actual_sum_ = kFactorMemory * actual_sum_ + seconds;
+  factor_ = (actual_sum_ + kSecondsOfDoubt) / (typical_sum_ + kSecondsOfDoubt);
+}
+
+}  // namespace baton::routing

@@ -1,0 +1,65 @@
+#include "traffic.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace baton::routing {
+namespace {
+
+constexpr double kMemorySeconds = 120;
+// A request whose hit saves this much counts in full as bound to its target.
+constexpr double kBindingSeconds = 2;
+// Longer than most turns of an agent take to come back.
+constexpr double kUseSeconds = 90;
+// The tokens in use are estimated from evenly spaced blocks, this many to a full cache.
+constexpr std::size_t kSamplesPerCache = 180;
+
+}  // namespace
+
+double Traffic::to_rate(double now) const {
+  return std::exp((epoch_ - now) / kMemorySeconds) / kMemorySeconds;
+}
+
+void Traffic::note(const Sent& sent, double now) {
+  // Keeps the weights from overflowing.
+  if (now - epoch_ > 100 * kMemorySeconds) {
+    const double fade = std::exp((std::exchange(epoch_, now) - now) / kMemorySeconds);
+    seconds_sum_ *= fade;
+    for (OfTarget& target : targets_) target.returns_sum *= fade;
+  }
+  const double weight = std::exp((now - epoch_) / kMemorySeconds);
+  seconds_sum_ += weight * sent.seconds;
+  OfTarget& target = targets_[sent.target];
+  target.returns_sum += weight * std::min(1.0, sent.saved_seconds / kBindingSeconds);
+  if (2 * sent.hit > sent.prompt.tokens()) target.last_return = now;
+
+  expire_uses(now);
+  const std::size_t block_size = sent.prompt.smallest_block_size();
+  if (block_size == 0) return;
+  const auto hashes = sent.prompt.hashes(block_size);
+  const std::size_t step =
+      std::max<std::size_t>(sent.capacity_tokens / kSamplesPerCache / block_size, 1);
+  const auto tokens = static_cast<double>(step * block_size);
+  for (std::size_t block = step / 2; block < hashes.size(); block += step) {
+    const std::uint64_t key = hashes[block] + sent.target;
+    add_use({now, key, sent.target, &OfTarget::used_tokens, tokens});
+    if (block * block_size < sent.hit)
+      add_use({now, ~key, sent.target, &OfTarget::reused_tokens, tokens});
+  }
+}
+
+void Traffic::add_use(const Use& use) {
+  uses_.push_back(use);
+  if (use_counts_[use.key]++ == 0) targets_[use.target].*use.total += use.tokens;
+}
+
+void Traffic::expire_uses(double now) {
+  for (; !uses_.empty() && uses_.front().time < now - kUseSeconds; uses_.pop_front()) {
+    const Use& use = uses_.front();
+    if (--use_counts_[use.key] > 0) continue;
+    use_counts_.erase(use.key);
+    targets_[use.target].*use.total -= use.tokens;
+  }
+}
+
+}  // namespace baton::routing

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <deque>
+#include <limits>
+#include <vector>
+
+#include <boost/unordered/unordered_flat_map.hpp>
+
+#include "caches.h"
+
+namespace baton::routing {
+
+// What the last minutes' requests say about those to come. Times are in seconds.
+class Traffic {
+ public:
+  struct Sent {
+    TargetId target;
+    std::size_t capacity_tokens;  // of that target
+    const PromptBlocks& prompt;
+    std::size_t hit;
+    double seconds;        // of prefill
+    double saved_seconds;  // by its hit
+  };
+
+  struct OfTarget {
+    // Of requests that came for its cache, and could not well have gone elsewhere.
+    double returns_sum = 0;
+    double last_return = -std::numeric_limits<double>::infinity();
+    // The tokens that it has lately used and may need again, and those of them that were hits.
+    double used_tokens = 0;
+    double reused_tokens = 0;
+  };
+
+  void resize(std::size_t targets) { targets_.resize(targets); }
+  void note(const Sent& sent, double now);
+
+  const OfTarget& of(TargetId target) const { return targets_[target]; }
+  // Of prefill, in the whole fleet.
+  double seconds_sum() const { return seconds_sum_; }
+  // Turns a sum into a rate a second.
+  double to_rate(double now) const;
+
+ private:
+  // One sampled block, which stands for `tokens`.
+  struct Use {
+    double time;
+    std::uint64_t key;
+    TargetId target;
+    double OfTarget::* total;
+    double tokens;
+  };
+
+  void add_use(const Use& use);
+  void expire_uses(double now);
+
+  // A later request adds more to a sum, which comes to the same as letting the earlier ones fade.
+  double epoch_ = 0;
+  double seconds_sum_ = 0;
+  std::vector<OfTarget> targets_;
+  std::deque<Use> uses_;
+  boost::unordered_flat_map<std::uint64_t, std::uint32_t> use_counts_;  // by key
+};
+
+}  // namespace baton::routing

@@ -1,0 +1,28 @@
+#include "recent_requests.h"
+
+namespace baton::server {
+
+void RecentRequests::keep(RequestRecord record) {
+  // A complaint about a request may quote it.
+  if (!record.outcome && http_status(record.outcome.error().kind) < 500)
+    record.outcome.error().message.clear();
+  const std::scoped_lock lock(mutex_);
+  std::deque<RequestRecord>& records = record.ended ? ended_ : routed_;
+  if (records.size() == kKept) records.pop_front();
+  records.push_back(std::move(record));
+}
+
+// Looking up is rare and keeping is not, so there is no index to maintain.
+std::optional<RequestRecord> RecentRequests::find(std::string_view id) const {
+  const std::scoped_lock lock(mutex_);
+  const RequestRecord* latest = nullptr;
+  for (const auto* records : {&routed_, &ended_}) {
+    for (const RequestRecord& record : *records) {
+      if (record.id == id && (latest == nullptr || record.received >= latest->received))
+        latest = &record;
+    }
+  }
+  return latest != nullptr ? std::optional(*latest) : std::nullopt;
+}
+
+}  // namespace baton::server

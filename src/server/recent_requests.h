@@ -1,0 +1,26 @@
+#pragma once
+
+#include <deque>
+#include <mutex>
+
+#include "request_record.h"
+
+namespace baton::server {
+
+// The records of the latest requests. Safe to use from many threads.
+class RecentRequests {
+ public:
+  static constexpr std::size_t kKept = 4096;
+
+  // A running request is kept as it was when it was routed, until it is kept again at its end.
+  void keep(RequestRecord record);
+  // Clients can repeat an id, and then the latest counts.
+  std::optional<RequestRecord> find(std::string_view id) const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::deque<RequestRecord> routed_;
+  std::deque<RequestRecord> ended_;
+};
+
+}  // namespace baton::server

@@ -1,0 +1,163 @@
+#include <map>
+
+#include "routing_fixture.h"
+
+namespace baton::routing {
+namespace {
+
+// One prefill rank, in front of which requests wait.
+class Holding : public Routing {
+ protected:
+  Holding() : Routing({}) { router.set_up(kPrefill, spec(Role::prefill, 1)); }
+
+  // A prompt that shares nothing with any other.
+  RequestId submit(std::size_t tokens, std::int64_t priority = 0) {
+    ++last_id;
+    const auto prompt = blocks_of(count_from(static_cast<TokenId>(last_id) * 100'000, tokens));
+    router.submit(last_id, {.prompt = prompt, .priority = priority}, now);
+    advance();
+    return last_id;
+  }
+
+  void advance() {
+    for (Outcome& outcome : router.advance(now)) {
+      released.push_back(outcome.request);
+      decisions.emplace(outcome.request, std::move(outcome.decision));
+    }
+  }
+
+  void complete(RequestId id, Duration after) {
+    now += after;
+    decisions.at(id)->prefill_booking.complete(now, 0);
+    advance();
+  }
+
+  // Runs prompts of several lengths one at a time. `seconds` tells how long a worker takes.
+  void teach(const std::function<double(WorkerId, double tokens)>& seconds) {
+    for (std::size_t i = 0; i < 60; ++i) {
+      const std::size_t tokens = 500 + i % 7 * 9000;
+      const RequestId id = submit(tokens);
+      complete(id, from_seconds(seconds(decisions.at(id)->route.prefill.worker,
+                                        static_cast<double>(tokens))));
+      decisions.erase(id);
+    }
+    released.clear();
+  }
+
+  double learned_rate(WorkerId worker) const {
+    return router.status(worker)[0].prefill_tokens_per_second;
+  }
+
+  std::vector<RequestId> released;
+  std::map<RequestId, Result<Decision>> decisions;
+};
+
+double a_second_per_10k(WorkerId /*worker*/, double tokens) {
+  return 0.01 + tokens / 10'000;
+}
+
+TEST_F(Holding, AnIdleRankAndABatchOfSmallPromptsWaitForNothing) {
+  for (int i = 0; i < 8; ++i) submit(100);
+  EXPECT_EQ(released.size(), 8U);
+  EXPECT_EQ(router.next_release(), std::nullopt);
+}
+
+TEST_F(Holding, TheShortestLeavesFirstAndPriorityComesBeforeThat) {
+  teach(a_second_per_10k);
+  const RequestId running = submit(20'000);
+  const RequestId longer = submit(9000);
+  const RequestId shorter = submit(4000);
+  const RequestId urgent = submit(15'000, 1);
+  EXPECT_EQ(router.waiting(), 3U);
+  for (int i = 0; i < 3; ++i) complete(released.back(), 10ms);
+  EXPECT_EQ(released, (std::vector{running, urgent, shorter, longer}));
+}
+
+TEST_F(Holding, TheNextPromptIsSentJustBeforeTheRankIsFree) {
+  teach(a_second_per_10k);
+  submit(20'000);
+  submit(20'000);
+  const double until_release = to_seconds(*router.next_release() - now);
+  EXPECT_GT(until_release, 1.8);
+  EXPECT_LT(until_release, 2.01);
+  now = *router.next_release();
+  advance();
+  EXPECT_EQ(released.size(), 2U);
+}
+
+TEST_F(Holding, ALongPromptIsNotStarvedByAStreamOfShortOnes) {
+  teach(a_second_per_10k);
+  submit(5000);
+  const RequestId long_one = submit(20'000);
+  const TimePoint arrival = now;
+  while (!decisions.contains(long_one)) {
+    const RequestId running = released.back();
+    submit(5000);
+    complete(running, 400ms);
+    ASSERT_LT(now - arrival, 40s);
+  }
+  EXPECT_GT(now - arrival, 10s);
+}
+
+TEST_F(Holding, DecodeIsChosenWhenTheRequestLeaves) {
+  submit(20'000);
+  const RequestId held = submit(20'000);
+  router.set_up(kSpare, spec(Role::decode, 1));
+  complete(released.back(), 1s);
+  EXPECT_EQ(decisions.at(held)->route.decode->worker, kSpare);
+}
+
+TEST_F(Holding, AWaitingRequestMovesToANewWorkerOrIsRefusedWithTheLast) {
+  submit(50'000);
+  const RequestId moved = submit(50'000);
+  router.set_up(kSpare, spec(Role::prefill, 1));
+  advance();
+  EXPECT_EQ(decisions.at(moved)->route.prefill.worker, kSpare);
+
+  const RequestId cancelled = submit(50'000);
+  const RequestId stranded = submit(50'000);
+  EXPECT_TRUE(router.cancel(cancelled));
+  router.set_down(kPrefill);
+  router.set_down(kSpare);
+  advance();
+  EXPECT_EQ(decisions.at(stranded).error().kind, ErrorKind::unavailable);
+  EXPECT_FALSE(decisions.contains(cancelled));
+  EXPECT_EQ(router.waiting(), 0U);
+}
+
+TEST_F(Holding, ItLearnsWhateverSpeedAWorkerHas) {
+  for (const double rate : {300.0, 200'000.0}) {
+    for (int round = 0; round < 2; ++round)
+      teach([&](WorkerId, double tokens) { return tokens / rate; });
+    EXPECT_NEAR(learned_rate(kPrefill) / rate, 1, 0.1) << rate;
+    router = Router({}, 3);
+    router.set_up(kPrefill, spec(Role::prefill, 1));
+    router.set_up(kDecode, spec(Role::decode, 1));
+  }
+}
+
+TEST_F(Holding, AWaitForDecodesPagesIsNotTakenForPrefill) {
+  WorkerSpec small = spec(Role::decode, 1);
+  small.capacity_tokens = 100'000;
+  router.set_up(kDecode, small);
+  teach(a_second_per_10k);
+  const double rate = learned_rate(kPrefill);
+
+  complete(submit(99'000), 9910ms);
+  for (int i = 0; i < 30; ++i) {
+    const RequestId id = submit(5000);
+    complete(id, 20s);
+    decisions.erase(id);
+  }
+  EXPECT_NEAR(learned_rate(kPrefill) / rate, 1, 0.02);
+}
+
+TEST_F(Holding, OneStallDoesNotMakeAWorkerLookSlow) {
+  teach(a_second_per_10k);
+  const double rate = learned_rate(kPrefill);
+  complete(submit(5000), 5min);
+  EXPECT_NEAR(learned_rate(kPrefill) / rate, 1, 0.1);
+}
+
+}  // namespace
+}  // namespace baton::routing
