@@ -66,6 +66,7 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
   PrefillModel model;
   Traffic traffic;
   std::size_t prefill_targets = 0;  // that are up
+  std::uint64_t decisions = 0;
 
  private:
   struct Worker {

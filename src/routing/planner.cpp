@@ -9,6 +9,7 @@ namespace {
 constexpr double kNearlyAllCached = 0.25;
 // It does not once it runs this many more requests than the idlest decode rank.
 constexpr std::size_t kLocalLoadSlack = 8;
+constexpr std::size_t kShortlist = 64;
 
 Demand demand_of(const Request& request) {
   return {request.prompt->tokens(), request.output_tokens, request.allowed};
@@ -31,8 +32,12 @@ Planner::Planner(const Settings& settings, Ledger& ledger, std::size_t workers)
 void Planner::set_spec(WorkerId worker, WorkerSpec spec) {
   specs_[worker] = std::move(spec);
   usual_ = {};
+  std::vector<CacheLayout> layouts;
   for (WorkerId id = 0; id < specs_.size(); ++id) {
     const WorkerSpec& each = specs_[id];
+    usual_.layout_of.push_back(std::ranges::find(layouts, each.layout) - layouts.begin());
+    if (usual_.layout_of.back() == layouts.size()) layouts.push_back(each.layout);
+    usual_.partners.resize(layouts.size());
     if (!each.up) continue;
     usual_.max_prompt_tokens = std::min(usual_.max_prompt_tokens, each.max_prompt_tokens);
     usual_.context_tokens = std::min(usual_.context_tokens, each.context_tokens);
@@ -66,21 +71,42 @@ Result<std::span<const TargetId>> Planner::starters(const Request& request) {
 
 std::span<const TargetId> Planner::partners_of(WorkerId prefill, const Request& request) {
   const bool usual = fits_everywhere(request);
-  std::vector<TargetId>& found = usual ? usual_.partners[prefill] : partners_;
+  std::vector<TargetId>& found = usual ? usual_.partners[usual_.layout_of[prefill]] : partners_;
   if (!usual || found.empty())
     found = targets_of(partners(specs_, specs_[prefill], demand_of(request)));
   return found;
 }
 
+// In a large fleet the best of a few dozen is as good as the best of all, for all but the cache. So
+// one evenly spaced cohort is drawn, and those that hold more of the prompt than most are added.
+std::span<const TargetId> Planner::shortlist(std::span<const TargetId> targets) {
+  if (settings_.policy != Policy::predictive || targets.size() <= kShortlist) return targets;
+  const std::span<const float> credits = ledger_.caches.credits();
+  const auto credit_of = [credits](TargetId id) { return credits[id]; };
+  const std::size_t cohorts = (targets.size() + kShortlist - 1) / kShortlist;
+  shortlist_.clear();
+  for (std::size_t i = chain_hash(ledger_.decisions, 0) % cohorts; i < targets.size(); i += cohorts)
+    shortlist_.push_back(targets[i]);
+
+  const auto middle = shortlist_.begin() + std::ssize(shortlist_) / 2;
+  std::ranges::nth_element(shortlist_, middle, {}, credit_of);
+  const float usual = credit_of(*middle);
+  const auto holds_more = [&](TargetId id) { return credit_of(id) > usual; };
+  std::erase_if(shortlist_, holds_more);
+  std::ranges::copy_if(targets, std::back_inserter(shortlist_), holds_more);
+  return shortlist_;
+}
+
 // The best hit, if that is a shared head of which another rank should get a copy.
-float Planner::common_credit(const Question& question, TargetId best, bool fresh) {
+float Planner::common_credit(const Question& question, std::size_t target_count, TargetId best,
+                             bool fresh) {
   if (settings_.policy != Policy::predictive) return 0;
   const auto branch_point = ledger_.caches.branch_point(best, *question.request.prompt);
   if (!branch_point) return 0;
   if (fresh) shared_heads_.count(*branch_point);
   const std::span<const float> credits = ledger_.caches.credits();
   const std::size_t holders = std::ranges::count(credits, credits[best]);
-  if (holders >= question.targets.size()) return 0;
+  if (holders >= target_count) return 0;
   return shared_heads_.wants_copy(*branch_point, ledger_.caches.hit(best), holders) ? credits[best]
                                                                                     : 0;
 }
@@ -111,10 +137,11 @@ Result<Planner::Choice> Planner::choose_prefill(const Request& request, TimePoin
   if (!targets) return std::unexpected(targets.error());
   ledger_.caches.look_up(*request.prompt, chooser_->expecting(), now);
   const std::span<const float> credits = ledger_.caches.credits();
-  const TargetId best = std::ranges::max(*targets, {}, [&](TargetId id) { return credits[id]; });
-
-  Question question{ledger_, request, *targets, clock_seconds(now), clock_seconds(arrival)};
-  question.common_credit = common_credit(question, best, fresh);
+  Question question{ledger_, request, shortlist(*targets), clock_seconds(now),
+                    clock_seconds(arrival)};
+  const TargetId best =
+      std::ranges::max(question.targets, {}, [&](TargetId id) { return credits[id]; });
+  question.common_credit = common_credit(question, targets->size(), best, fresh);
   const std::vector<TargetId> local =
       question.common_credit > 0 ? std::vector<TargetId>() : local_targets(question);
   if (!local.empty()) question.targets = local;
@@ -166,7 +193,7 @@ std::optional<std::pair<TargetId, Route>> Planner::add_decode(const Request& req
               .explanation = std::move(choice.explanation)};
   TargetId decode = choice.target;
   if (specs_[first.worker].role == Role::prefill) {
-    const Question question{ledger_, request, partners_of(first.worker, request),
+    const Question question{ledger_, request, shortlist(partners_of(first.worker, request)),
                             clock_seconds(now)};
     if (question.targets.empty()) return std::nullopt;
     decode = chooser_->rank_decode(question).winner();

@@ -34,7 +34,9 @@ class Planner {
   std::vector<TargetId> targets_of(std::span<const WorkerId> workers) const;
   bool fits_everywhere(const Request& request) const;
   std::span<const TargetId> partners_of(WorkerId prefill, const Request& request);
-  float common_credit(const Question& question, TargetId best, bool fresh);
+  std::span<const TargetId> shortlist(std::span<const TargetId> targets);
+  float common_credit(const Question& question, std::size_t target_count, TargetId best,
+                      bool fresh);
   std::vector<TargetId> local_targets(const Question& question) const;
   Explanation explain(const Question& question, const Ranking& ranking, TargetId best) const;
 
@@ -49,13 +51,15 @@ class Planner {
     std::size_t max_prompt_tokens = SIZE_MAX;
     std::size_t context_tokens = SIZE_MAX;
     std::vector<TargetId> starters;
-    std::map<WorkerId, std::vector<TargetId>> partners;
+    std::vector<std::size_t> layout_of;           // by worker, a number for its layout
+    std::vector<std::vector<TargetId>> partners;  // by that number
     std::vector<TargetId> decoders;
     bool has_both_workers = false;
   };
   Usual usual_;
   std::vector<TargetId> starters_;
   std::vector<TargetId> partners_;
+  std::vector<TargetId> shortlist_;
 };
 
 }  // namespace baton::routing

@@ -88,9 +88,10 @@ Ranking Predictive::rank_prefill(const Question& question) {
     double cost = target.backlog.wait(question.now) + own + price * work;
     if (cost > ranking.bar()) continue;
 
-    // Those that come back for this target's cache meanwhile wait half of our time, on average.
+    // Those that come back for this target's cache meanwhile wait half of our time on average, if
+    // they do not go elsewhere.
     const Traffic::OfTarget& traffic = ledger.traffic.of(id);
-    cost += traffic.returns_sum * to_rate * own * own / 2;
+    cost += traffic.returns_sum * to_rate * own * own / 4;
     const double in_use =
         (traffic.used_tokens + static_cast<double>(tokens) - credit) / target.capacity_tokens;
     cost += kEvictionPrice * in_use * in_use * in_use * work;

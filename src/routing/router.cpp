@@ -48,7 +48,8 @@ struct Router::State {
     auto completed = planner.add_decode(request, std::move(choice), now);
     if (!completed) return refuse(id, {ErrorKind::unavailable, "no decode worker is up"});
     auto& [decode, route] = *completed;
-    ledger->targets[prefill].last_chosen = ledger->targets[decode].last_chosen = ++decisions;
+    ledger->targets[prefill].last_chosen = ledger->targets[decode].last_chosen =
+        ++ledger->decisions;
     planner.chooser().note_sent(prefill, request);
     outcomes.push_back({id, ledger->book(id, request, prefill, decode, std::move(route), now)});
     waiting.erase(id);
@@ -79,7 +80,7 @@ struct Router::State {
 
     line.add(place);
     lines.insert(target);
-    ledger->targets[target].last_chosen = ++decisions;
+    ledger->targets[target].last_chosen = ++ledger->decisions;
     ledger->caches.note_waiting(id, target, entry.request, place.key);
     entry.choice = std::move(*choice);
   }
@@ -168,7 +169,6 @@ struct Router::State {
   Line common_line;
   bool fleet_changed = false;
   std::vector<Outcome> outcomes;
-  std::uint64_t decisions = 0;
 };
 
 Router::Router(Settings settings, std::size_t workers)

@@ -8,4 +8,7 @@ add_executable(index_driver EXCLUDE_FROM_ALL index_driver.cpp)
 target_include_directories(index_driver PRIVATE ${PROJECT_SOURCE_DIR}/src/routing)
 target_link_libraries(index_driver PRIVATE baton_routing Boost::headers ZLIB::ZLIB)
 
-add_custom_target(benchmarks DEPENDS tokenizer_driver render_driver index_driver)
+add_executable(decision_driver EXCLUDE_FROM_ALL decision_driver.cpp)
+target_link_libraries(decision_driver PRIVATE baton_routing)
+
+add_custom_target(benchmarks DEPENDS tokenizer_driver render_driver index_driver decision_driver)

@@ -258,3 +258,11 @@ def test_300_clients_that_leave_around_the_hand_off_strand_no_cache(pair, serve,
             wait_for(lambda i=i: len(pair[0].requests) > i, "the prefill leg")
     fleet.wait_until_idle()
     assert not pair[0].pinned
+
+
+def test_a_worker_whose_key_has_changed_is_taken_out(engine, serve):
+    worker = engine("vllm", "both")
+    router = serve(worker)
+    worker.api_key = "new"
+    assert fetch(chat_url(router), chat_body())[0] == 502
+    wait_for(lambda: "api_key_file" in (router.workers()[0]["down_because"] or ""), "the reason")

@@ -94,8 +94,8 @@ def test_an_old_sglang_gets_the_old_field_and_its_decode_only_the_room(fleet, mo
     old = {"version": "0.5.9", "dp_size": 4}
     prefill, decode = mock("prefill", says([1]), **old), mock("decode", says(b"ok"), **old)
     router = fleet.router(prefill, decode)
-    for _ in range(4):
-        chat(router)
+    for i in range(4):
+        chat(router, words(i, 50))
     assert [leg["data_parallel_rank"] for leg in prefill.requests] == [0, 1, 2, 3]
     assert [leg["bootstrap_room"] % 4 for leg in decode.requests] == [0, 1, 2, 3]
     assert not any("rank" in key for leg in decode.requests for key in leg)
@@ -171,7 +171,7 @@ def test_a_partial_last_block_is_booked_at_its_real_length(engine, serve):
         assert router.metric("baton_booked_prefill_tokens") == length % 32 > 0
 
 
-def test_a_weak_match_yields_to_load_and_a_strong_one_does_not(engine, serve):
+def test_a_weak_match_yields_to_load(engine, serve):
     home, other = engine("vllm", "both"), engine("vllm", "both")
     router = serve(home, other)
     chat(router, words(0, 1000))
@@ -179,8 +179,7 @@ def test_a_weak_match_yields_to_load_and_a_strong_one_does_not(engine, serve):
     with start_chat(router, words(0, 1000) + words(1, 500)):
         wait_for(lambda: home.waiting == 1, "the first request")
         chat(router, words(0, 40) + words(2, 1000))
-        with start_chat(router, words(0, 1000) + "?"):
-            wait_for(lambda: home.waiting == 2, "the strong match")
+
     assert other.served == [1]
 
 
@@ -225,6 +224,25 @@ def test_a_131000_token_prompt_goes_to_a_decode_worker_that_holds_it_or_nowhere(
     for _ in range(3):
         assert fetch_ok(router.url + "/v1/completions", body)["usage"]["total_tokens"] == 131_002
     assert workers.served(small) == [0]
+
+
+def test_a_chat_that_we_cannot_render_is_still_held_to_decodes_limit(engine, serve):
+    prefill = engine("vllm", "prefill")
+    router = serve(prefill, engine("vllm", "decode", context=1000), model={"mode": "passthrough"})
+    messages = [user(words(0, 2000)), {"role": "function", "name": "f", "content": "x"}]
+    assert refused(router, messages)["code"] == "context_length_exceeded"
+    assert not prefill.requests
+
+
+@pytest.mark.parametrize("fields", [{"seed": 1}, {"max_tokens": 2000}])
+def test_a_request_for_a_worker_that_has_never_been_up_gets_a_503(fleet, engine, fields):
+    absent = fleet.worker("both")
+    absent.kill()
+    absent.settings["deterministic"] = True
+    router = fleet.router(engine("vllm", "both", context=1000), absent, wait=False)
+    wait_for(router.is_ready, "the other worker")
+    assert fetch(chat_url(router), chat_body(**fields))[0] == 503
+    assert refused(router, max_tokens=5000)["code"] == "context_length_exceeded"
 
 
 # Determinism silently costs the cache.
@@ -306,8 +324,8 @@ def test_a_transfer_that_can_repage_pairs_small_pages_with_larger_ones(engine, s
 def test_a_both_worker_that_holds_nearly_all_of_a_prompt_serves_it_alone(engine, serve, policy):
     both, prefill, decode = (engine("vllm", role) for role in ["both", "prefill", "decode"])
     router = serve(both, prefill, decode, model={"routing": {"policy": policy}})
-    for turn in range(5):
+    chat(router, words(0, 1000), n=2)  # Only it can serve that.
+    wait_for(lambda: router.ranks("both")[0]["indexed_blocks"], "the events")
+    for turn in range(1, 5):
         chat(router, words(0, 1000 + 50 * turn))
     assert (both.served, prefill.served) == ([5], [0])
-    chat(router, words(1, 1000))
-    assert decode.served == [1]

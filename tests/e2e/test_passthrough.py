@@ -86,6 +86,8 @@ def test_what_tokens_mode_cannot_carry_goes_by_passthrough_as_it_was_written(
         ("vllm", {"tools": TOOLS, "ebnf": "root ::= x"}, "ebnf"),
         ("vllm", {"functions": [{"name": "f"}]}, "functions"),
         ("vllm", {"n": 3}, "n"),
+        ("vllm", {"thinking": {"type": "disabled"}}, "thinking"),
+        ("vllm", {"truncate_prompt_tokens": 5}, "truncate_prompt_tokens"),
         ("vllm", {"prompt_logprobs": 0}, "prompt_logprobs"),
         ("trtllm", {"bad_words": ["x"]}, "bad_words"),
         ("trtllm", {"n": 3}, "n"),
@@ -175,3 +177,15 @@ def test_gpt_oss_with_a_salt_and_no_tools_needs_a_trtllm_that_is_vouched_for(
     sent = vouched.requests[0]
     (plain,) = run_lines(["tokenize", "--model", fleet.model], [{"messages": messages}])
     assert (sent["prompt_token_ids"], "tools" in sent) == (plain["ids"], False)
+
+
+@pytest.mark.parametrize("kind", ["vllm", "trtllm"])
+def test_the_models_sampling_defaults_go_along(engine, serve, fleet, tmp_path, kind):
+    fleet.model = tiny_model.write_text_files(tmp_path / "model")
+    (fleet.model / "generation_config.json").write_text('{"temperature": 0.6, "top_k": 20}')
+    worker = engine(kind, "both")
+    router = serve(worker, model=PASSTHROUGH)
+    chat(router, temperature=None)
+    chat(router, top_p=0)
+    settings = [(leg["temperature"], leg["top_p"], leg["top_k"]) for leg in worker.requests]
+    assert settings == [(0.6, 1, 20), (0, 1, 1)]

@@ -88,7 +88,8 @@ def test_requests_and_replies_are_as_they_were_with_the_real_engine(fleet, stage
     workers = [stage.player(engine, each, fleet.directory) for each in recording["workers"]]
     router = fleet.router(*workers, model=ROUND_ROBIN)
     for exchange in recording["exchanges"]:
-        assert exchange.items() >= ask(router, exchange["path"], exchange["body"]).items()
+        answer = ask(router, exchange["path"], exchange["body"])
+        assert answer == {key: exchange[key] for key in answer}
     for worker, recorded in zip(workers, recording["workers"], strict=True):
         legs = [comparable(leg["path"], leg["headers"], leg["body"]) for leg in recorded["legs"]]
         assert worker.received == legs

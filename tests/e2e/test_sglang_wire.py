@@ -15,7 +15,7 @@ from tiny_model import CONTEXT, IM_END, IM_START
 def test_both_legs_carry_the_same_prompt_and_room_and_their_own_ranks(fleet, mock):
     prefill = mock("prefill", says([1]), dp_size=4, disaggregation_bootstrap_port=9123)
     decode = mock("decode", says(b"ok"))
-    router = fleet.router(prefill, decode)
+    router = fleet.router(prefill, decode, model={"routing": {"policy": "round_robin"}})
     for _ in range(4):
         chat(router, "Hi", cache_salt="s", max_tokens=None, bootstrap_room=7, routed_dp_rank=3)
 

@@ -73,12 +73,13 @@ class RealFleet(contextlib.ExitStack):
     def start(self, name, role, ranks, flags=(), has_adapter=False):
         basics = environment(self.engine), self.model, role, self.folder / f"{name}.log"
         if self.engine == "vllm":
+            flags = ["--enable-auto-tool-choice", "--tool-call-parser", "hermes", *flags]
             loras = [ADAPTER] if has_adapter else []
             server = VllmServer(*basics, ranks=ranks, flags=flags, loras=loras)
             # baton is to find the event ports by itself.
             server.settings = {}
         else:
-            flags = ["--enable-cache-report", *flags]
+            flags = ["--enable-cache-report", "--tool-call-parser", "llama3", *flags]
             if has_adapter:
                 paths = f"{ADAPTER}={write_adapter(self.folder / ADAPTER)}"
                 flags += ["--enable-lora", "--lora-paths", paths, "--lora-backend", "torch_native"]

@@ -135,6 +135,19 @@ TEST_F(Routing, AWeakMatchYieldsToLoad) {
   EXPECT_EQ(weak->explanation.reason, Reason::load_over_cache);
 }
 
+TEST_F(Routing, AStrongMatchIsWorthAWait) {
+  const std::size_t home = serve(count_from(0, 20'000));
+  const auto running = route(count_from(0, 20'000) + count_from(50'000, 5000));
+  EXPECT_EQ(route(count_from(0, 20'050))->prefill.rank, home);
+}
+
+TEST_F(Routing, ALargeFleetStillFindsTheHolderAndSpreadsTheRest) {
+  router.set_up(kPrefill, spec(Role::prefill, 256));
+  for (TokenId i = 0; i < 2560; ++i) serve(count_from(i * 1000, 100));
+  for (const RankStatus& rank : router.status(kPrefill)) EXPECT_NEAR(rank.routed, 10, 2);
+  for (TokenId i = 0; i < 100; ++i) EXPECT_EQ(route(count_from(i * 1000, 120))->predicted_hit, 96U);
+}
+
 TEST_F(Routing, LoadIsBookedUntilTheDecisionIsDropped) {
   {
     const auto decision = route(count_from(0, 100));
