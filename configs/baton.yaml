@@ -1,7 +1,7 @@
 # The settings, with their defaults. Only `models` is required. See docs/configuration.md.
 
 listen: 127.0.0.1:8000        # for clients
-admin_listen: 127.0.0.1:8001  # /metrics and /workers
+admin_listen: 127.0.0.1:8001  # /metrics, /workers, /explain and /requests/ID
 log_requests: false
 
 # threads: {io: 2, prepare: 8}  # by default, from the number of cores
@@ -27,6 +27,7 @@ models:
     mode: tokens
     routing:
       policy: predictive
+      hold: true
       local_prefill_tokens: 2048
       seeded_to_deterministic: true
       # priority: higher_first                  # by default, lower_first if all workers are vLLM
