@@ -36,6 +36,8 @@ class Backlog {
   void add(RequestId request, double seconds, bool timely, double now);
   // For one whose end we will not see.
   void add_unseen(double seconds, double now) { free_at_ = std::max(free_at_, now) + seconds; }
+  // For one of those whose whole reply came before its prefill was due to end.
+  void end_unseen(double seconds_early) { free_at_ -= seconds_early; }
   std::optional<Sample> complete(RequestId request, const PrefillWork& work, double now);
   void abandon(RequestId request);
 

@@ -105,7 +105,8 @@ Decision Ledger::book(RequestId id, const Request& request, TargetId prefill, Ta
   ++last.load.requests;
   ++last.routed;
   last.load.decode_tokens += tokens;
-  entries_.emplace(id, Entry{prefill, decode, tokens, route.predicted_hit, booked_tokens});
+  entries_.emplace(id, Entry{prefill, decode, tokens, route.predicted_hit, booked_tokens,
+                             first.backlog.free_at(), unseen ? seconds : 0});
   return {std::move(route), Booking(shared_from_this(), id, Booking::Phase::prefill),
           Booking(shared_from_this(), id, Booking::Phase::decode)};
 }
@@ -117,6 +118,8 @@ void Ledger::complete_prefill(RequestId id, TimePoint now,
   entry.computed = now;
   caches.note_computed(id, now);
   Target& target = targets[entry.prefill];
+  target.backlog.end_unseen(
+      std::clamp(entry.unseen_until - clock_seconds(now), 0.0, entry.unseen_seconds));
   const PrefillWork work = work_of(entry.prompt_tokens, reported_hit.value_or(entry.predicted_hit));
   if (const auto sample = target.backlog.complete(id, work, clock_seconds(now)))
     learn(target.placement.worker, *sample);

@@ -82,6 +82,8 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
     std::size_t prompt_tokens;
     std::size_t predicted_hit;
     std::size_t booked_tokens;  // of prefill
+    double unseen_until = 0;    // when a prefill whose end we will not see is due
+    double unseen_seconds = 0;
     bool prefilling = true;
     std::optional<TimePoint> computed;
     bool decoding = true;

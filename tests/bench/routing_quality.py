@@ -1,6 +1,6 @@
 """Compares `predictive` with Dynamo's policy at its best setting for each case, in replay.
 
-    ./dev bench routing MOONCAKE_TRACE WEKA_TRACE [--seed N]
+./dev bench routing MOONCAKE_TRACE WEKA_TRACE [--seed N]
 """
 
 import argparse

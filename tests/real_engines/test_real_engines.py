@@ -148,19 +148,20 @@ def test_an_adapter_has_a_cache_of_its_own(serve, mode):
     assert predicted_hit(router, prompt, model=ADAPTER, max_tokens=2) == (208, 208)
 
 
+@pytest.mark.parametrize("choice", ["auto", "required"])
 @pytest.mark.parametrize("shape", ["both", "pair"])
-def test_a_forced_tool_call_comes_back_parsed(serve, shape):
-    schema = {"type": "object", "properties": {"a": {"enum": [1, 2]}}, "required": ["a"]}
-    schema["additionalProperties"] = False
-    tools = [{"type": "function", "function": {"name": "f", "parameters": schema}}]
-    body = chat_body(max_tokens=200, logit_bias=dict.fromkeys(map(str, b"\t\r\n"), -100))
-    body["logit_bias"] |= {str(ord(" ")): -20, str(ord("]")): 20}
-    client = sdk(serve(shape).url).chat.completions
-    with client.stream(**body, tools=tools, tool_choice="required") as stream:
-        streamed = stream.get_final_completion()
-    for reply in (streamed, client.create(**body, tools=tools, tool_choice="required")):
-        call = reply.choices[0].message.tool_calls[0].function
-        assert (call.name, json.loads(call.arguments)["a"] in (1, 2)) == ("f", True)
+def test_a_chat_with_tools_gets_the_reply_that_the_engine_gives_alone(real, serve, shape, choice):
+    def ask(url):
+        tools = [{"type": "function", "function": {"name": "f", "parameters": {"type": "object"}}}]
+        body = chat_body(max_tokens=30, tools=tools, tool_choice=choice)
+        reply = sdk(url).chat.completions.create(**body)
+        return (
+            reply.choices[0].message.content,
+            reply.choices[0].finish_reason,
+            reply.usage.total_tokens,
+        )
+
+    assert ask(serve(shape).url) == ask(real.both.url)
 
 
 def test_several_samples_go_by_passthrough_or_are_refused(serve):

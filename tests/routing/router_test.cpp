@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "routing_fixture.h"
 
 namespace baton::routing {
@@ -146,6 +148,19 @@ TEST_F(Routing, ALargeFleetStillFindsTheHolderAndSpreadsTheRest) {
   for (TokenId i = 0; i < 2560; ++i) serve(count_from(i * 1000, 100));
   for (const RankStatus& rank : router.status(kPrefill)) EXPECT_NEAR(rank.routed, 10, 2);
   for (TokenId i = 0; i < 100; ++i) EXPECT_EQ(route(count_from(i * 1000, 120))->predicted_hit, 96U);
+}
+
+TEST_F(Routing, AReplyThatShowsNoFirstTokenLeavesNoWaitBehind) {
+  router.set_up(kPrefill, spec(Role::both, 2));
+  auto whole = route({.prompt = blocks_of(count_from(0, 20'000)), .shows_first_token = false});
+  EXPECT_EQ(router.status(kPrefill)[0].load.prefill_tokens, 0U);
+  const routing::Request next{blocks_of(count_from(0, 20'100))};
+  EXPECT_GT(std::ranges::max(router.explain(next, now)->explanation.candidates, {},
+                             &Candidate::wait_seconds)
+                .wait_seconds,
+            0.5);
+  whole->decision.prefill_booking.complete(now, 0);
+  EXPECT_NEAR(router.explain(next, now)->explanation.candidates[0].wait_seconds, 0, 1e-9);
 }
 
 TEST_F(Routing, LoadIsBookedUntilTheDecisionIsDropped) {
