@@ -3,8 +3,6 @@
 #include <cerrno>
 #include <cstring>
 
-#include <zlib.h>
-
 #include "baton/base/error.h"
 
 namespace baton::replay {

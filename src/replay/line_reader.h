@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-struct gzFile_s;
+#include <zlib.h>
 
 namespace baton::replay {
 
@@ -26,7 +26,7 @@ class LineReader {
  private:
   bool refill();
 
-  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
+  std::unique_ptr<gzFile_s, decltype(&gzclose)> file_;
   std::string chunk_;
   std::string_view unread_;
   std::string line_;

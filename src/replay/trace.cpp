@@ -18,6 +18,7 @@ constexpr double kLongestThinkSeconds = 60;
 constexpr std::int64_t kMaxTokens = 16'777'216;
 constexpr std::int64_t kMaxBlockSize = 65'536;
 constexpr double kMaxTime = 1e13;  // leaves room for milliseconds since 1970
+constexpr double kMaxDays = 31;    // played slowly, more would overflow the clock
 
 std::size_t read_count(const JsonFields& fields, std::string_view key, std::int64_t min,
                        std::int64_t max) {
@@ -88,6 +89,10 @@ class TraceBuilder {
     turn.blocks = read_whole_blocks(request, turn.prompt_tokens, kMooncakeBlockSize);
     trace_.block_size = kMooncakeBlockSize;
     arrivals_.emplace(*milliseconds, std::move(turn));
+    if (arrivals_.rbegin()->first - arrivals_.begin()->first > kMaxDays * 86'400'000) {
+      request.reject("timestamp",
+                     fmt::format("is in milliseconds, and over {} days from another", kMaxDays));
+    }
   }
 
   // Time starts at the first arrival, or a slice of a longer trace would begin with an idle fleet.
@@ -142,6 +147,16 @@ class TraceBuilder {
   bool is_weka_ = false;
 };
 
+JsonFields parse_line(JsonParser& parser, std::string_view text) {
+  const Result<Json> json = parser.parse(text);
+  if (json && json->is_object()) return JsonFields(*json);
+  if (!is_utf8(text) || text.contains('\0')) {
+    throw_invalid("this is not UTF-8 text or gzip; unpack it, or save it as UTF-8");
+  }
+  throw_invalid("each line must be one whole JSON object, but this is {}",
+                json ? describe(json->type()) : json.error().message);
+}
+
 Trace read_trace(const std::filesystem::path& path) {
   LineReader lines(path);
   JsonParser parser;
@@ -149,7 +164,7 @@ Trace read_trace(const std::filesystem::path& path) {
   const auto outcome = catching([&] {
     while (const auto line = lines.next()) {
       const std::string_view text = trimmed(without_byte_order_mark(*line));
-      if (!text.empty()) builder.add_line(JsonFields(value_or_throw(parser.parse(text))));
+      if (!text.empty()) builder.add_line(parse_line(parser, text));
     }
   });
   if (!outcome) throw_invalid("line {}: {}", lines.number(), outcome.error().message);

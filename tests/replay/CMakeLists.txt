@@ -1,0 +1,1 @@
+baton_test(replay trace_test.cpp)
