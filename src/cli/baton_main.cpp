@@ -1,9 +1,12 @@
 #include "baton/base/log.h"
+#include "baton/base/text.h"
 #include "baton/server/server.h"
 
 #include "command_line.h"
 #include "demo.h"
+#include "flag_values.h"
 #include "process.h"
+#include "replay_command.h"
 #include "text_commands.h"
 
 namespace baton::cli {
@@ -61,6 +64,86 @@ void add_render(CLI::App& app) {
   command->callback([path] { run_render(*path); });
 }
 
+using Count = NumberFlag<std::size_t>;
+using Number = NumberFlag<double>;
+
+// CLI11's own range check lets "nan" through.
+template <class T, class Target>
+CLI::Option* add_number(CLI::App& command, NumberFlag<T> flag, Target& target,
+                        const std::string& help) {
+  const auto read = [flag, &target](const std::string& text) { target = flag.one(text); };
+  CLI::Option* option =
+      command.add_option_function<std::string>(std::string(flag.name), read, help);
+  if constexpr (std::is_same_v<Target, T>) option->default_str(fmt::format("{}", target));
+  return option->type_name(std::is_integral_v<T> ? "N" : "X");
+}
+
+template <class T>
+void add_list(CLI::App& command, NumberFlag<T> flag, std::vector<T>& target,
+              const std::string& help) {
+  const auto read = [flag, &target](const std::string& text) { target = flag.list(text); };
+  command.add_option_function<std::string>(std::string(flag.name), read, help)
+      ->join(',')
+      ->type_name("LIST")
+      ->default_str(fmt::format("{}", target.front()));
+}
+
+void add_sweep_flags(CLI::App& command, replay::Sweep& sweep) {
+  command
+      .add_option_function<std::string>(
+          "--policy", [&sweep](const std::string& text) { sweep.policies = parse_policies(text); },
+          comma_list(routing::kPolicyNames) + " [all]")
+      ->join(',')
+      ->type_name("LIST");
+  add_list(command, Count{"--prefill", 1, 4096}, sweep.prefill_ranks, "Prefill ranks");
+  add_list(command, Count{"--decode", 1, 4096}, sweep.decode_ranks, "Decode ranks");
+  add_list(command, Number{"--speed", 0.001, 1000}, sweep.speeds, "Divides the trace's delays");
+  add_list(command, Number{"--dynamo-weight", 0, 1e6}, sweep.dynamo_weights,
+           "Of a request's own uncached tokens");
+  routing::DynamoSettings& dynamo = sweep.base.routing.dynamo;
+  command.add_flag("--dynamo-predicted-blocks", dynamo.predicted_blocks,
+                   "Count blocks that were routed before their events arrive");
+  command.add_flag("--dynamo-queue", dynamo.queue, "Hold requests, and release the shortest first");
+}
+
+void add_scenario_flags(CLI::App& command, replay::Scenario& scenario) {
+  constexpr std::size_t kMaxTokens = 1'000'000'000'000;
+  add_number(command, Count{"--cache-tokens", 1, kMaxTokens}, scenario.cache_tokens,
+             "Of each prefill rank");
+  add_number(command, Count{"--decode-tokens", 1, kMaxTokens}, scenario.decode_tokens,
+             "Of each decode rank [no limit]");
+  add_number(command, Count{"--chunk-tokens", 16, kMaxTokens}, scenario.chunk_tokens,
+             "Prompt tokens in a step [one whole prompt]");
+  add_number(command, Number{"--prefill-rate", 100, 1e9}, scenario.timing.prefill_tokens_per_second,
+             "Prompt tokens a second");
+  add_number(command, Number{"--decode-step", 0, 10}, scenario.timing.decode_step_seconds,
+             "Seconds between output tokens");
+  add_number(command, Number{"--noise", 0, 1}, scenario.noise,
+             "Relative standard deviation of every duration");
+  add_number(command, Count{"--slow-ranks", 0, 4096}, scenario.slow_ranks,
+             "Prefill ranks that are slower");
+  add_number(command, Number{"--slowdown", 1, 100}, scenario.slowdown,
+             "How many times as long those take");
+  add_number(command, Count{"--seed", 0, SIZE_MAX}, scenario.seed,
+             "For start times, noise and ties");
+}
+
+void add_replay(CLI::App& app) {
+  const auto options = std::make_shared<ReplayOptions>();
+  CLI::App* command = app.add_subcommand("replay", "Play a trace at the router in virtual time");
+  command->footer("A LIST holds values and ranges, such as 2,4,8 or 4-8 or 1-2:0.25.");
+  command->add_option("trace", options->trace, "Mooncake or WEKA JSON Lines, gzipped or not")
+      ->required()
+      ->type_name("FILE");
+  add_sweep_flags(*command, options->sweep);
+  add_scenario_flags(*command, options->sweep.base);
+  add_number(*command, Number{"--transfer-us-per-token", 0, 1e4}, options->transfer_us_per_token,
+             "Moving a cache to its decode rank");
+  command->add_flag("--json", options->json, "A line of JSON for each run, in place of the table");
+  command->add_option("--svg", options->svg, "Draw latency against load")->type_name("FILE");
+  command->callback([options] { run_replay(*options); });
+}
+
 }  // namespace
 }  // namespace baton::cli
 
@@ -73,6 +156,7 @@ int main(int argc, char** argv) {
     add_demo(app);
     add_tokenize(app);
     add_render(app);
+    add_replay(app);
     return parse_and_run(app, argc, argv);
   });
 }

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "baton/replay/sweep.h"
+
+// `baton replay`. Each function throws a Failure if a flag or a file cannot be used.
+namespace baton::cli {
+
+struct ReplayOptions {
+  std::string trace;
+  replay::Sweep sweep;  // with no policy, all of them
+  double transfer_us_per_token = 0;
+  bool json = false;
+  std::optional<std::string> svg;
+};
+
+// Names between commas.
+std::vector<routing::Policy> parse_policies(std::string_view text);
+
+void run_replay(ReplayOptions options);
+
+}  // namespace baton::cli

@@ -1,0 +1,94 @@
+#include "baton/replay/table.h"
+
+#include <algorithm>
+#include <array>
+
+#include "baton/base/json_writer.h"
+
+namespace baton::replay {
+namespace {
+
+using Row = std::array<std::string, 14>;
+
+std::string_view policy_name(const Scenario& scenario) {
+  return routing::kPolicyNames.at(std::to_underlying(scenario.routing.policy));
+}
+
+std::optional<double> dynamo_weight(const Scenario& scenario) {
+  if (scenario.routing.policy != routing::Policy::dynamo) return std::nullopt;
+  return scenario.routing.dynamo.weight;
+}
+
+Row to_row(const Run& run) {
+  const Scenario& scenario = run.scenario;
+  const Report& report = run.report;
+  const auto percent = [](double share) { return fmt::format("{:.1f}%", 100 * share); };
+  const auto seconds = [&](double value) {
+    return report.rejected < report.requests ? fmt::format("{:.3f}", value) : "-";
+  };
+  const auto weight = dynamo_weight(scenario);
+  return {std::string(policy_name(scenario)),
+          weight ? fmt::format("{}", *weight) : "-",
+          std::to_string(scenario.prefill_ranks),
+          std::to_string(scenario.decode_ranks),
+          fmt::format("{}", scenario.speed),
+          fmt::format("{:.2f}", report.requests_per_second),
+          std::to_string(report.requests),
+          std::to_string(report.rejected),
+          percent(report.hit_rate),
+          percent(report.prefill_utilization),
+          seconds(report.ttft.mean),
+          seconds(report.ttft.p50),
+          seconds(report.ttft.p90),
+          seconds(report.ttft.p99)};
+}
+
+}  // namespace
+
+std::string to_table(std::span<const Run> runs) {
+  std::vector<Row> rows{{"policy", "weight", "prefill", "decode", "speed", "req/s", "requests",
+                         "rejected", "hits", "busy", "mean_s", "p50_s", "p90_s", "p99_s"}};
+  for (const Run& run : runs) rows.push_back(to_row(run));
+
+  std::array<std::size_t, std::tuple_size_v<Row>> widths{};
+  for (const Row& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string table;
+  for (const Row& row : rows) {
+    table += fmt::format("{:<{}}", row[0], widths[0]);
+    for (std::size_t i = 1; i < row.size(); ++i)
+      table += fmt::format("  {:>{}}", row[i], widths[i]);
+    table += '\n';
+  }
+  return table;
+}
+
+std::string to_json_lines(std::span<const Run> runs) {
+  std::string lines;
+  for (const auto& [scenario, report] : runs) {
+    JsonWriter json(lines);
+    json.begin_object()
+        .field("policy", policy_name(scenario))
+        .field_if_set("dynamo_weight", dynamo_weight(scenario))
+        .field("prefill", scenario.prefill_ranks)
+        .field("decode", scenario.decode_ranks)
+        .field("speed", scenario.speed)
+        .field("requests", report.requests)
+        .field("rejected", report.rejected)
+        .field("hit_rate", report.hit_rate)
+        .field("prefill_utilization", report.prefill_utilization);
+    json.key("ttft_s")
+        .begin_object()
+        .field("mean", report.ttft.mean)
+        .field("p50", report.ttft.p50)
+        .field("p90", report.ttft.p90)
+        .field("p99", report.ttft.p99)
+        .end_object();
+    json.end_object();
+    lines += '\n';
+  }
+  return lines;
+}
+
+}  // namespace baton::replay
