@@ -5,7 +5,7 @@ import re
 import tempfile
 from pathlib import Path
 
-from bench import prompt_cost, stream_cost, turn_cost
+from bench import live_agreement, prompt_cost, stream_cost, turn_cost
 from harness.fleet import DEMO_MODEL, Fleet
 
 BENCHMARKS = {"streams": stream_cost.run, "prompts": prompt_cost.run, "turns": turn_cost.run}
@@ -13,9 +13,16 @@ BENCHMARKS = {"streams": stream_cost.run, "prompts": prompt_cost.run, "turns": t
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench")
-    parser.add_argument("name", nargs="?", choices=BENCHMARKS, help="by default, all of them")
+    names = [*BENCHMARKS, "agreement"]
+    parser.add_argument("name", nargs="?", choices=names, help="by default, all but agreement")
     parser.add_argument("--model", default=DEMO_MODEL, help="whose tokenizer and template to use")
-    arguments = parser.parse_args()
+    agreement = parser.add_argument_group("agreement")
+    agreement.add_argument("trace", nargs="?", type=Path, help="a Mooncake trace")
+    agreement.add_argument("--seconds", type=float, default=180, help="of wall time [180]")
+    agreement.add_argument("--policy", default="predictive", help="[predictive]")
+    arguments = parser.parse_intermixed_args()
+    if (arguments.name == "agreement") != (arguments.trace is not None):
+        parser.error("agreement needs a trace, and nothing else takes one")
     model = Path(arguments.model).resolve() if Path(arguments.model).exists() else arguments.model
 
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
@@ -25,7 +32,10 @@ def main() -> None:
             tempfile.TemporaryDirectory() as directory,
             contextlib.closing(Fleet(Path(directory), model)) as fleet,
         ):
-            BENCHMARKS[name](fleet)
+            if name == "agreement":
+                live_agreement.run(fleet, arguments.trace, arguments.seconds, arguments.policy)
+            else:
+                BENCHMARKS[name](fleet)
 
 
 main()
