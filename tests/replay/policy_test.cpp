@@ -1,0 +1,91 @@
+// Replay is in virtual time, so these figures do not depend on the machine.
+
+#include <gtest/gtest.h>
+
+#include "baton/replay/simulation.h"
+
+#include "support/shared_data.h"
+
+namespace baton::replay {
+namespace {
+
+using routing::Policy;
+
+Scenario with_dynamo(Scenario scenario, routing::DynamoSettings settings) {
+  scenario.routing = {.policy = Policy::dynamo, .dynamo = settings};
+  return scenario;
+}
+
+Trace cold_prompts(std::size_t count, std::size_t tokens, double gap_seconds) {
+  Trace trace{.block_size = 512};
+  for (std::size_t i = 0; i < count; ++i) {
+    Turn turn{gap_seconds * static_cast<double>(i), tokens, 10};
+    for (std::size_t block = 0; block < tokens / trace.block_size; ++block)
+      turn.blocks.push_back(i * 1000 + block);
+    trace.conversations.push_back({.turns = {turn}});
+  }
+  return trace;
+}
+
+TEST(Replay, ALonePromptTakesWhatTheTimingModelSays) {
+  const Report report = simulate(cold_prompts(20, 24'000, 60), {});
+  EXPECT_NEAR(report.ttft.p99, 0.01 + 2 * (1 + 24'000 / 131'072.0), 1e-6);
+  EXPECT_NEAR(report.ttft.mean, report.ttft.p99, 1e-6);
+}
+
+TEST(Replay, HoldingKeepsABusyEnginesBatchesFull) {
+  // Alone, a prompt would spend most of its time on the step's overhead.
+  const Trace trace = cold_prompts(4000, 100, 0.01);
+  Scenario scenario{
+      .prefill_ranks = 1, .timing = {.prefill_overhead_seconds = 0.05}, .chunk_tokens = 4096};
+  const Report held = simulate(trace, scenario);
+  scenario.routing.hold = false;
+  EXPECT_LT(held.ttft.mean, 1.25 * simulate(trace, scenario).ttft.mean);
+}
+
+TEST(Replay, APromptThatNoDecodeRankHoldsIsRejected) {
+  EXPECT_EQ(simulate(cold_prompts(3, 5000, 1), {.decode_tokens = 4000}).rejected, 3U);
+}
+
+class SharedTraces : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (!std::filesystem::exists(folder)) GTEST_SKIP() << "the shared traces are not here";
+  }
+
+  Trace load(std::string_view name) const { return value_or_throw(Trace::load(folder / name)); }
+
+  std::filesystem::path folder = test::shared_data("traces");
+};
+
+TEST_F(SharedTraces, TheBaselinesLandNearTheDesignsFigures) {
+  const Trace trace = load("mooncake_conversation.jsonl.gz");
+  const Scenario scenario{.speed = 2};
+  EXPECT_NEAR(simulate(trace, with_dynamo(scenario, {})).ttft.mean, 2.40, 0.1);
+  EXPECT_NEAR(simulate(trace, with_dynamo(scenario, {4})).ttft.mean, 1.82, 0.1);
+  EXPECT_NEAR(simulate(trace, with_dynamo(scenario, {4, true, true})).ttft.mean, 1.37, 0.1);
+  EXPECT_NEAR(simulate(trace, {.routing = {Policy::cache_aware}, .speed = 2}).ttft.mean, 2.56, 0.4);
+}
+
+TEST_F(SharedTraces, AnIdleFleetKeepsItsHits) {
+  const Report report = simulate(load("mooncake_conversation.jsonl.gz"), {.speed = 0.01});
+  EXPECT_GT(report.hit_rate, 0.25);
+}
+
+// Each Dynamo here is its best for the case. `./dev bench routing` tries them all.
+TEST_F(SharedTraces, PredictiveMatchesATunedDynamo) {
+  const auto ratio = [](const Trace& trace, const Scenario& scenario,
+                        routing::DynamoSettings dynamo) {
+    const Report ours = simulate(trace, scenario);
+    EXPECT_EQ(ours.rejected, 0U);
+    return ours.ttft.mean / simulate(trace, with_dynamo(scenario, dynamo)).ttft.mean;
+  };
+  const Trace chat = load("mooncake_conversation.jsonl.gz");
+  EXPECT_LT(ratio(chat, {.speed = 2}, {}), 0.6);
+  EXPECT_LT(ratio(chat, {.speed = 2}, {4, true, true}), 1.03);
+  EXPECT_LT(ratio(chat, {.speed = 1.5, .slow_ranks = 4}, {4, false, true}), 0.95);
+  EXPECT_LT(ratio(load("weka_coding_a.jsonl.gz"), {.prefill_ranks = 2}, {2, false, true}), 1.03);
+}
+
+}  // namespace
+}  // namespace baton::replay
