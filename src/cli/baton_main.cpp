@@ -104,6 +104,11 @@ void add_sweep_flags(CLI::App& command, replay::Sweep& sweep) {
   command.add_flag("--dynamo-predicted-blocks", dynamo.predicted_blocks,
                    "Count blocks that were routed before their events arrive");
   command.add_flag("--dynamo-queue", dynamo.queue, "Hold requests, and release the shortest first");
+  command
+      .add_option("--dynamo-queue-tokens", dynamo.queue_tokens,
+                  "Hold them while every rank has more than this to compute")
+      ->check(CLI::Range(0, 1 << 30))
+      ->capture_default_str();
 }
 
 void add_scenario_flags(CLI::App& command, replay::Scenario& scenario) {

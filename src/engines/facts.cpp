@@ -16,7 +16,8 @@ bool is_before(std::string_view version, std::array<int, 3> release) {
   const char* next = version.begin();
   for (int& number : numbers) {
     next = std::from_chars(next, version.end(), number).ptr;
-    if (next == version.end() || *next++ != '.') break;
+    if (next == version.end() || *next != '.') break;
+    ++next;
   }
   // A build from source with no tags calls itself 0.0.0 or 0.1.dev.
   return numbers > std::array{0, 1, 0} && numbers < release;

@@ -30,6 +30,8 @@ class PageGrouper {
   routing::BlocksStored store_by_handle(std::vector<routing::EngineHandle> handles,
                                         routing::Tier tier);
   routing::BlocksRemoved remove(std::vector<routing::EngineHandle> handles, routing::Tier tier);
+  // Engines lose removals, so the pages could pile up for ever. No GPU holds this many.
+  bool is_overfull() const { return pages_.size() > (1 << 23); }
   void clear() { pages_ = decltype(pages_)(); }
 
  private:

@@ -141,6 +141,11 @@ struct PublishedEvents::State {
     batch.events.emplace_back(grouper.store(pages));
   }
 
+  void clear(EventBatch& batch) {
+    grouper.clear();
+    batch.events.emplace_back(routing::CacheCleared{});
+  }
+
   void read_event(const Node& event, EventBatch& batch) {
     const Node& tag = field(event, 0, "type");
     if (tag == "BlockStored") {
@@ -151,8 +156,7 @@ struct PublishedEvents::State {
       if (tier && follows_group(event, 3, false))
         add_removal(grouper.remove(read_handles(event), *tier), batch.events);
     } else if (tag == "AllBlocksCleared") {
-      grouper.clear();
-      batch.events.emplace_back(routing::CacheCleared{});
+      clear(batch);
     } else {
       throw_invalid("an unknown tag");
     }
@@ -174,6 +178,7 @@ Result<EventBatch> PublishedEvents::read(std::string_view payload) {
     return fail(ErrorKind::upstream, "the payload is not a msgpack batch of events");
   }
   EventBatch batch;
+  if (state_->grouper.is_overfull()) state_->clear(batch);
   for (const Node& event : root[1]) {
     try {
       state_->read_event(event, batch);

@@ -10,38 +10,66 @@ constexpr double kSampleRequests = 4;
 
 }  // namespace
 
-void Backlog::add(RequestId request, double seconds, bool timely, double now) {
-  add_unseen(seconds, now);
-  timely = timely &&
-           (running_.empty() || running_.back().timely || running_.back().sent < last_completion_);
-  running_.push_back({request, seconds, now, timely});
+void Backlog::add(RequestId request, Estimate estimate, bool timely, double now) {
+  add_unseen(estimate.seconds - estimate.tail, now);
+  last_tail_ = estimate.tail;
+  // One that was overtaken is stuck, and keeps nothing waiting.
+  const bool follows_untimely =
+      !running_.empty() && !running_.back().timely && !running_.back().overtaken;
+  running_.push_back({request, estimate, now, timely && !follows_untimely});
 }
 
-std::optional<Backlog::Sample> Backlog::complete(RequestId request, const PrefillWork& work,
-                                                 double now) {
+Backlog::Lesson Backlog::complete(RequestId request, const PrefillWork& work, double now) {
   const auto found = std::ranges::find(running_, request, &Running::request);
-  if (found == running_.end()) return std::nullopt;
-  const Running done = *found;
-  // Those that it overtook are stuck on something else, and do not keep the rank busy.
-  free_at_ = now;
-  for (auto later = running_.erase(found); later != running_.end(); ++later)
-    free_at_ += later->seconds;
-
-  const double began = std::max(done.sent, std::exchange(last_completion_, now));
-  if (!done.timely) {
-    gathered_ = {};
-    return std::nullopt;
+  if (found == running_.end()) return {};
+  const double computed = now - found->estimate.tail;
+  // One with a long tail can end after one that it ran before, whose time has then held its own.
+  const bool in_order = !found->overtaken;
+  double sent = found->sent;
+  for (auto earlier = running_.begin(); earlier != found; ++earlier) {
+    if (!std::exchange(earlier->overtaken, true) && earlier->timely)
+      sent = std::min(sent, earlier->sent);
   }
+  const double began = std::max(sent, in_order ? computed_until_ : computed);
+  const bool overtakes = found != running_.begin();
+  const Completed before = std::exchange(last_, {*found, work, began, now, in_order && !overtakes});
+  auto later = running_.erase(found);
+  if (in_order) {
+    // Those that it overtook do not keep the rank busy.
+    free_at_ = computed_until_ = std::max(computed, computed_until_);
+    for (; later != running_.end(); ++later)
+      add_unseen(later->estimate.seconds - later->estimate.tail, later->sent);
+  }
+  if (running_.empty()) free_at_ = std::min(free_at_, now);
+
+  if (!last_.running.timely) {
+    gathered_ = {};
+    return {};
+  }
+  Lesson lesson{.pair = pair_of(before, last_)};
   gathered_.work.add(work);
   gathered_.seconds += std::max(0.0, now - began);
-  if (!running_.empty() && gathered_.work.requests < kSampleRequests) return std::nullopt;
-  return std::exchange(gathered_, {});
+  // The time of one that was overtaken is in the sum already, so its work must be too.
+  const double enough = overtakes ? 8 * kSampleRequests : kSampleRequests;
+  if (running_.empty() || gathered_.work.requests >= enough)
+    lesson.sample = std::exchange(gathered_, {});
+  return lesson;
+}
+
+std::optional<Backlog::Pair> Backlog::pair_of(const Completed& first, const Completed& second) {
+  const auto [seconds, tail] = first.running.estimate;
+  const bool start_is_known =
+      first.running.timely && first.began - first.running.sent <= seconds / 4;
+  const double head_start = first.ended - second.running.sent;
+  const bool sent_early = head_start >= std::min(tail + 0.3 * seconds, 0.9 * seconds);
+  if (!start_is_known || !sent_early || !first.in_turn || !second.in_turn) return std::nullopt;
+  return Pair{first.work, second.work, second.ended - first.began};
 }
 
 void Backlog::abandon(RequestId request) {
   const auto found = std::ranges::find(running_, request, &Running::request);
   if (found == running_.end()) return;
-  free_at_ -= found->seconds;
+  free_at_ -= found->estimate.seconds - found->estimate.tail;
   running_.erase(found);
   spoil_timing();
 }

@@ -15,46 +15,77 @@ inline double clock_seconds(TimePoint time) {
   return to_seconds(time.time_since_epoch());
 }
 
-// The prefills that one rank has been sent and has not finished. It works through them in order.
+// The prefills that one rank has been sent and has not finished. It works through them in order,
+// but the `tail` of each, such as its transfer, passes while the next one runs.
 class Backlog {
  public:
-  // A stretch in which the rank was busy with just this work.
+  struct Estimate {
+    double seconds = 0;  // on its own, with its tail
+    double tail = 0;
+  };
+
+  // The time that some work took.
   struct Sample {
     PrefillWork work;
     double seconds = 0;
   };
 
-  // When it should have nothing left to do.
+  // Two prefills of which the second was sent so early that nothing kept them from overlapping.
+  struct Pair {
+    PrefillWork first;
+    PrefillWork second;
+    double seconds = 0;
+  };
+
+  struct Lesson {
+    std::optional<Sample> sample;
+    std::optional<Pair> pair;
+  };
+
+  // When it could start another.
   double free_at() const { return free_at_; }
   std::size_t size() const { return running_.size(); }
   // A rank that is overdue is taken to need the longer, the later it is.
   double wait(double now) const {
-    return std::max(free_at_ - now, running_.empty() ? 0 : (now - free_at_) / 2);
+    const double overdue = running_.empty() ? 0 : now - free_at_ - last_tail_;
+    return std::max({0.0, free_at_ - now, overdue / 2});
   }
 
   // A prefill is not `timely` if its time will hold something else too, such as a wait for decode.
-  void add(RequestId request, double seconds, bool timely, double now);
+  void add(RequestId request, Estimate estimate, bool timely, double now);
   // For one whose end we will not see.
   void add_unseen(double seconds, double now) { free_at_ = std::max(free_at_, now) + seconds; }
   // For one of those whose whole reply came before its prefill was due to end.
   void end_unseen(double seconds_early) { free_at_ -= seconds_early; }
-  std::optional<Sample> complete(RequestId request, const PrefillWork& work, double now);
+  Lesson complete(RequestId request, const PrefillWork& work, double now);
   void abandon(RequestId request);
 
  private:
   struct Running {
     RequestId request;
-    double seconds;
+    Estimate estimate;
     double sent;
     bool timely;
+    bool overtaken = false;
   };
 
+  struct Completed {
+    Running running;
+    PrefillWork work;
+    double began;
+    double ended;
+    bool in_turn;
+  };
+
+  static std::optional<Pair> pair_of(const Completed& first, const Completed& second);
   // What runs beside a prefill that is not timely cannot be timed either.
   void spoil_timing();
 
   double free_at_ = 0;
+  double last_tail_ = 0;
+  double computed_until_ = 0;  // when it ended the last one that we know of, less its tail
   std::vector<Running> running_;
-  double last_completion_ = 0;
+  Completed last_{};
   Sample gathered_;
 };
 

@@ -31,6 +31,7 @@ void Ledger::set_up(WorkerId id, const WorkerSpec& spec) {
   Worker& worker = workers_[id];
   worker.active = spec.pinnable ? spec.ranks : 1;
   worker.slowness = {};
+  worker.warmed_up = false;
   const std::size_t ranks_each = spec.ranks / worker.active;
   for (std::size_t rank = 0; rank < worker.active; ++rank) {
     if (rank == worker.targets.size()) {
@@ -92,7 +93,12 @@ Decision Ledger::book(RequestId id, const Request& request, TargetId prefill, Ta
     // A prefill may not start until decode has room for it, and that wait says nothing of its
     // speed.
     const bool runs_alone = first.parallelism == 1 || first.backlog.size() == 0;
-    first.backlog.add(id, seconds, runs_alone && last.has_room_for(tokens), clock_seconds(now));
+    const double transfer =
+        first.slowness * model.transfer_seconds(work_of(tokens, route.predicted_hit));
+    // An engine's first request may wait for it to compile its kernels.
+    const bool warm = std::exchange(workers_[first.placement.worker].warmed_up, true);
+    first.backlog.add(id, {seconds + transfer, tail.share() * seconds + transfer},
+                      warm && runs_alone && last.has_room_for(tokens), clock_seconds(now));
   }
   caches.note_sent(id, prefill, request, now);
 
@@ -121,8 +127,7 @@ void Ledger::complete_prefill(RequestId id, TimePoint now,
   target.backlog.end_unseen(
       std::clamp(entry.unseen_until - clock_seconds(now), 0.0, entry.unseen_seconds));
   const PrefillWork work = work_of(entry.prompt_tokens, reported_hit.value_or(entry.predicted_hit));
-  if (const auto sample = target.backlog.complete(id, work, clock_seconds(now)))
-    learn(target.placement.worker, *sample);
+  learn(target.placement.worker, target.backlog.complete(id, work, clock_seconds(now)));
   end(id, Booking::Phase::prefill);
 }
 
@@ -155,14 +160,25 @@ void Ledger::end(RequestId id, Booking::Phase phase) {
   entries_.erase(id);
 }
 
-void Ledger::learn(WorkerId worker, const Backlog::Sample& sample) {
-  Slowness& slowness = workers_[worker].slowness;
-  const double seconds = slowness.plausible(model.seconds(sample.work), sample.seconds);
+void Ledger::learn(WorkerId id, const Backlog::Lesson& lesson) {
+  Slowness& slowness = workers_[id].slowness;
+  if (const auto& pair = lesson.pair) {
+    tail.learn(model.seconds(pair->first), model.total_seconds(pair->second),
+               pair->seconds / slowness.factor());
+  }
+  if (!lesson.sample) return;
+  const auto& [work, taken] = *lesson.sample;
+  const double seconds =
+      model.is_settled() ? slowness.plausible(model.total_seconds(work), taken) : taken;
   // Without its worker's factor, or sending long prompts to fast workers would make them look
   // cheap.
-  model.learn(sample.work, seconds / slowness.factor());
-  slowness.learn(model.seconds(sample.work), seconds);
-  set_slowness(worker);
+  model.learn(work, seconds / slowness.factor());
+  slowness.learn(model.total_seconds(work), seconds);
+  set_slowness(id);
+
+  const WorkerId other = next_to_fade_++ % workers_.size();
+  workers_[other].slowness.fade();
+  set_slowness(other);
 }
 
 void Ledger::set_slowness(WorkerId worker) {

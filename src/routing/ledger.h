@@ -43,7 +43,7 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
  public:
   explicit Ledger(std::size_t worker_count) : workers_(worker_count) {}
 
-  void set_up(WorkerId worker, const WorkerSpec& spec);
+  void set_up(WorkerId id, const WorkerSpec& spec);
   void set_down(WorkerId worker);
   void apply(WorkerId worker, std::size_t rank, std::span<const KvEvent> events);
   std::span<const TargetId> targets_of(WorkerId worker) const {
@@ -64,6 +64,7 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
   std::vector<Target> targets;
   Caches caches;
   PrefillModel model;
+  TailShare tail;
   Traffic traffic;
   std::size_t prefill_targets = 0;  // that are up
   std::uint64_t decisions = 0;
@@ -74,6 +75,7 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
     std::size_t active = 0;
     std::size_t prefill_targets = 0;
     Slowness slowness;
+    bool warmed_up = false;
   };
 
   struct Entry {
@@ -90,12 +92,13 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
     bool hit_reported = false;
   };
 
-  void learn(WorkerId worker, const Backlog::Sample& sample);
+  void learn(WorkerId id, const Backlog::Lesson& lesson);
   void set_slowness(WorkerId worker);
 
   std::vector<Worker> workers_;
   std::unordered_map<RequestId, Entry> entries_;
   std::vector<TargetId> idled_;
+  std::size_t next_to_fade_ = 0;
 };
 
 }  // namespace baton::routing

@@ -163,15 +163,13 @@ Explanation Planner::explain(const Question& question, const Ranking& ranking,
   const auto add = [&](TargetId id, double cost) {
     const Target& target = ledger_.targets[id];
     const Line::Place place = Predictive::place_in_line(question, id, 0);
-    explanation.candidates.push_back(
-        {.placement = target.placement,
-         .overlap_tokens = ledger_.caches.hit(id),
-         .load = target.load,
-         .waiting = target.line.places().size(),
-         .wait_seconds =
-             target.backlog.wait(question.now) + target.line.position_of(place.key).seconds_ahead,
-         .prefill_seconds = place.seconds,
-         .cost = cost});
+    explanation.candidates.push_back({.placement = target.placement,
+                                      .overlap_tokens = ledger_.caches.hit(id),
+                                      .load = target.load,
+                                      .waiting = target.line.places().size(),
+                                      .wait_seconds = Predictive::wait(question, id, place),
+                                      .prefill_seconds = place.seconds,
+                                      .cost = cost});
   };
   for (const Ranking::Entry& entry : ranking.entries()) add(entry.target, entry.cost);
 

@@ -1,5 +1,7 @@
 #include "predictive.h"
 
+#include <cmath>
+
 namespace baton::routing {
 namespace {
 
@@ -8,9 +10,13 @@ namespace {
 
 // A second of prefill lengthens the queues of those who come later: by this much at half load.
 constexpr double kQueuePrice = 0.7;
-constexpr double kMaxQueuePrice = 2;
+constexpr double kMaxQueuePrice = 4;
 // And it pushes other prefixes out: by this much on a target whose whole cache is in use.
 constexpr double kEvictionPrice = 4;
+// Beyond this share in use, what is pushed out would not have lasted anyway.
+constexpr double kMaxShareInUse = 0.8;
+// A guess this small must not outweigh taking turns.
+constexpr double kNegligibleSeconds = 1e-6;
 // What each running request costs a newcomer, in tokens of prefill.
 constexpr double kRunningRequestTokens = 32;
 // For a `both` worker on which the request would wait for memory.
@@ -27,14 +33,18 @@ constexpr double kBatchTokens = 1024;
 
 // A prefill this long is kept out of a cache that is full of running conversations.
 constexpr double kIntrusiveSeconds = 3;
-// They fill it if their hits take this share of it, and are running if one came back this lately.
-constexpr double kReusedShare = 0.4;
+// That is so if this share of what it lately used was used again, and they come back this often.
+constexpr double kReusedShare = 0.65;
+constexpr double kReturnsPerSecond = 0.05;
+// A fleet that is less busy than this has the time to compute them again.
+constexpr double kBusyShare = 0.55;
+// After this long with no return they are taken to have ended.
 constexpr double kQuietSeconds = 15;
 
 // For how long after its arrival a prefill of that length lets shorter ones overtake it. It rises
 // steeply, since under overload a long prompt that goes ahead evicts many short ones' prefixes.
 double patience(double seconds) {
-  return seconds * (8 + 4 * seconds);
+  return 20 * std::sqrt(seconds) + seconds * (8 + 4 * seconds);
 }
 
 // The lowest leaves a line first.
@@ -49,22 +59,26 @@ double typical_seconds(const Question& question, float credit) {
   return question.ledger.model.seconds(PrefillWork::of(tokens, credit));
 }
 
-double queue_price(const Ledger& ledger, double to_rate) {
-  const double busy =
-      ledger.traffic.seconds_sum() * to_rate / static_cast<double>(ledger.prefill_targets);
+double busy_share(const Ledger& ledger, double to_rate) {
+  return ledger.traffic.seconds_sum() * to_rate / static_cast<double>(ledger.prefill_targets);
+}
+
+double queue_price(double busy) {
   return busy < 1 ? std::min(kMaxQueuePrice, kQueuePrice * busy / (1 - busy)) : kMaxQueuePrice;
 }
 
 // Each conversation that a newcomer evicted would be computed again, and evict the next. So it
-// waits for one to end, though not past its patience.
+// waits for room, though not past its patience.
 double admission_time(const Ledger& ledger, TargetId id, const Line::Place& place) {
   const Traffic::OfTarget& traffic = ledger.traffic.of(id);
-  const double capacity = ledger.targets[id].capacity_tokens;
-  const bool would_evict = traffic.reused_tokens > kReusedShare * capacity &&
-                           traffic.used_tokens + place.new_tokens > capacity;
-  return would_evict && place.seconds > kIntrusiveSeconds
-             ? std::min(place.key, traffic.last_return + kQuietSeconds)
-             : 0;
+  if (place.seconds <= kIntrusiveSeconds ||
+      traffic.used_tokens + place.new_tokens <= ledger.targets[id].capacity_tokens ||
+      traffic.reused_tokens <= kReusedShare * traffic.used_tokens)
+    return 0;
+  const double to_rate = ledger.traffic.to_rate(traffic.last_return);
+  const bool matters =
+      traffic.returns_sum * to_rate > kReturnsPerSecond && busy_share(ledger, to_rate) > kBusyShare;
+  return matters ? std::min(place.key, traffic.last_return + kQuietSeconds) : 0;
 }
 
 }  // namespace
@@ -74,7 +88,7 @@ Ranking Predictive::rank_prefill(const Question& question) {
   const std::span<const float> credits = ledger.caches.credits();
   const std::size_t tokens = question.request.prompt->tokens();
   const double to_rate = ledger.traffic.to_rate(question.now);
-  const double price = queue_price(ledger, to_rate);
+  const double price = queue_price(busy_share(ledger, to_rate));
   const double per_request = kRunningRequestTokens * ledger.model.seconds_per_token();
 
   Ranking ranking;
@@ -91,14 +105,18 @@ Ranking Predictive::rank_prefill(const Question& question) {
     // Those that come back for this target's cache meanwhile wait half of our time on average, if
     // they do not go elsewhere.
     const Traffic::OfTarget& traffic = ledger.traffic.of(id);
-    cost += traffic.returns_sum * to_rate * own * own / 4;
+    const double their_wait = traffic.returns_sum * to_rate * own * own / 4;
+    if (their_wait > kNegligibleSeconds) cost += their_wait;
     const double in_use =
-        (traffic.used_tokens + static_cast<double>(tokens) - credit) / target.capacity_tokens;
+        std::min(kMaxShareInUse, (traffic.used_tokens + static_cast<double>(tokens) - credit) /
+                                     target.capacity_tokens);
     cost += kEvictionPrice * in_use * in_use * in_use * work;
     cost += per_request * static_cast<double>(target.load.requests);
     if (cost > ranking.bar()) continue;
 
-    const Line::Position position = target.line.position_of(line_key(question, own));
+    const Line::Place place{0, line_key(question, own), own, static_cast<double>(tokens) - credit};
+    cost += std::max(0.0, admission_time(ledger, id, place) - question.now);
+    const Line::Position position = target.line.position_of(place.key);
     cost += position.seconds_ahead + own * static_cast<double>(position.requests_behind);
     if (target.role == Role::both && !target.has_room_for(tokens)) cost += kNoRoomSeconds;
     ranking.offer({id, cost, target.last_chosen});
@@ -131,6 +149,17 @@ Line::Place Predictive::place_in_line(const Question& question, TargetId target,
   const double new_tokens =
       static_cast<double>(question.request.prompt->tokens()) - ledger.caches.credits()[target];
   return {id, std::max(key, ledger.caches.provider_key(target).value_or(key)), seconds, new_tokens};
+}
+
+double Predictive::wait(const Question& question, TargetId id, const Line::Place& place) {
+  const Target& target = question.ledger.targets[id];
+  return std::max(
+      admission_time(question.ledger, id, place) - question.now,
+      target.backlog.wait(question.now) + target.line.position_of(place.key).seconds_ahead);
+}
+
+bool Predictive::may_go_early(const Ledger& ledger, TargetId id, const Line::Place& place) {
+  return admission_time(ledger, id, place) == 0;
 }
 
 double Predictive::release_time(const Ledger& ledger, TargetId id, const Line::Place& place) {

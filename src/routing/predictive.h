@@ -14,8 +14,12 @@ class Predictive final : public Chooser {
 
   // The request's place in a target's line.
   static Line::Place place_in_line(const Question& question, TargetId target, RequestId id);
+  // Until the target would start it.
+  static double wait(const Question& question, TargetId id, const Line::Place& place);
+  // Whether only the work ahead of it holds it back.
+  static bool may_go_early(const Ledger& ledger, TargetId id, const Line::Place& place);
   // When a target has room for the request at the head of its line.
-  static double release_time(const Ledger& ledger, TargetId target, const Line::Place& place);
+  static double release_time(const Ledger& ledger, TargetId id, const Line::Place& place);
 };
 
 }  // namespace baton::routing

@@ -6,14 +6,14 @@ namespace baton::routing {
 namespace {
 
 // Until something has been seen. It is the right size for a GPU, and no more than that.
-constexpr std::array<double, 3> kFirstGuess{0.02, 5e-5, 0};
+constexpr std::array<double, 4> kFirstGuess{0.02, 5e-5, 0, 0};
 // The guess weighs as much as one small sample of each kind of work. It only settles what the
 // samples leave open, as when all prompts have one length.
-constexpr std::array<double, 3> kGuessWork{1, 300, 3e6};
+constexpr std::array<double, 4> kGuessWork{1, 300, 3e6, 1000};
 constexpr double kGuessWeight = 1e-4;
 
 // A token is never free, or a cache hit would be worth nothing where latency hides the prefill.
-constexpr std::array<double, 3> kLowest{0, 2e-6, 0};
+constexpr std::array<double, 4> kLowest{0, 2e-6, 0, 0};
 
 // Some 500 samples shape the fleet's model, and some 20 a worker's factor.
 constexpr double kModelMemory = 0.998;
@@ -25,7 +25,8 @@ constexpr int kSweeps = 50;
 PrefillModel::PrefillModel() : rates_(kFirstGuess) {}
 
 void PrefillModel::learn(const PrefillWork& work, double seconds) {
-  const Vector x{work.requests, work.tokens, work.attention};
+  ++samples_;
+  const Vector x{work.requests, work.tokens, work.attention, work.moved};
   // Errors grow with the work, so a long prompt must not drown the short ones.
   const double weight = 1 / (work.tokens + 500);
   for (std::size_t i = 0; i < x.size(); ++i) {
@@ -46,8 +47,6 @@ void PrefillModel::learn(const PrefillWork& work, double seconds) {
 }
 
 double Slowness::plausible(double typical_seconds, double seconds) const {
-  constexpr std::size_t kSamplesToJudgeBy = 5;
-  if (samples_ < kSamplesToJudgeBy) return seconds;
   return std::min(seconds, 3 * factor_ * typical_seconds + 0.05);
 }
 
@@ -57,12 +56,47 @@ double Slowness::noticeable_factor() const {
 }
 
 void Slowness::learn(double typical_seconds, double seconds) {
-  // Keeps the jitter of a few tiny prefills from passing for a difference in speed.
-  constexpr double kSecondsOfDoubt = 1;
-  ++samples_;
   typical_sum_ = kFactorMemory * typical_sum_ + typical_seconds;
   actual_sum_ = kFactorMemory * actual_sum_ + seconds;
+  update();
+}
+
+void Slowness::fade() {
+  constexpr double kKept = 0.98;
+  typical_sum_ *= kKept;
+  actual_sum_ *= kKept;
+  update();
+}
+
+void Slowness::update() {
+  // Keeps the jitter of a few tiny prefills from passing for a difference in speed.
+  constexpr double kSecondsOfDoubt = 1;
   factor_ = (actual_sum_ + kSecondsOfDoubt) / (typical_sum_ + kSecondsOfDoubt);
+}
+
+bool TailShare::wants_probe() {
+  constexpr std::size_t kChancesPerProbe = 32;
+  // Not every probe gives a pair to learn from.
+  const bool eager = pairs_wanted_ > 0 && ++tries_ <= 4 * kChancesPerProbe;
+  return eager || ++chances_ % kChancesPerProbe == 0;
+}
+
+void TailShare::learn(double first, double second, double together) {
+  constexpr double kMemory = 0.95;
+  // Noise and batching alone give about this much.
+  constexpr double kNoticeable = 0.3;
+  const double saved = std::clamp(first + second - together, -first / 2, first);
+  // What is much more than we knew of is worth another look at once.
+  if (saved > (share_ + 0.5) * first) {
+    pairs_wanted_ = 3;
+    tries_ = 0;
+  } else if (pairs_wanted_ > 0) {
+    --pairs_wanted_;
+  }
+  // Less than nothing only shows that the prefills took longer than we thought.
+  saved_sum_ = std::max(0.0, kMemory * saved_sum_ + saved);
+  seconds_sum_ = kMemory * seconds_sum_ + first;
+  share_ = saved_sum_ > kNoticeable * seconds_sum_ ? saved_sum_ / seconds_sum_ : 0;
 }
 
 }  // namespace baton::routing

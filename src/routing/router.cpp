@@ -109,31 +109,46 @@ struct Router::State {
 
   void release_due(TimePoint now) {
     for (const TargetId target : std::vector(lines.begin(), lines.end())) {
-      while (lines.contains(target) && release_time(target) <= clock_seconds(now))
+      const auto is_due = [&] {
+        return lines.contains(target) && release_time(target) <= clock_seconds(now);
+      };
+      if (!is_due()) continue;
+      while (is_due()) release_first(target, now);
+      if (lines.contains(target) &&
+          Predictive::may_go_early(*ledger, target,
+                                   ledger->targets[target].line.places().front()) &&
+          ledger->tail.wants_probe())
         release_first(target, now);
     }
   }
 
-  // Places requests again, those first that stand furthest back, up to `limit`. It stops when
-  // `idle` has been given something to do.
-  void reconsider(std::size_t limit, std::optional<TargetId> idle, TimePoint now) {
-    std::vector<std::pair<double, RequestId>> by_wait;
+  // In the order in which they would have left. They all leave their lines first, or one would
+  // follow another's prefix back to a worker that is gone.
+  void place_all_again(TimePoint now) {
+    std::vector<Line::Place> places;
+    for (const TargetId target : lines)
+      std::ranges::copy(ledger->targets[target].line.places(), std::back_inserter(places));
+    std::ranges::sort(places, {}, &Line::Place::key);
+    for (const Line::Place& each : places) leave_line(each.request);
+    for (const Line::Place& each : places) place(each.request, now, false);
+  }
+
+  // Places requests again until one goes to `idle`: by priority, and then from the back of the
+  // lines.
+  void find_work_for(TargetId idle, TimePoint now) {
+    std::vector<std::tuple<std::int64_t, double, RequestId>> order;
     for (const TargetId target : lines) {
       double wait = ledger->targets[target].backlog.wait(clock_seconds(now));
-      for (const Line::Place& place : ledger->targets[target].line.places()) {
-        by_wait.emplace_back(-wait, place.request);
-        wait += place.seconds;
+      for (const Line::Place& each : ledger->targets[target].line.places()) {
+        order.emplace_back(waiting.at(each.request).request.priority, wait, each.request);
+        wait += each.seconds;
       }
     }
-    std::ranges::sort(by_wait);
-    by_wait.resize(std::min(by_wait.size(), limit));
-    // They all leave first, or one would follow another's prefix back to a worker that is gone.
-    if (!idle) {
-      for (const auto& [wait, id] : by_wait) leave_line(id);
-    }
-    for (const auto& [wait, id] : by_wait) {
-      if (idle && ledger->targets[*idle].backlog.size() > 0) return;
-      if (idle) leave_line(id);
+    std::ranges::sort(order, std::greater());
+    order.resize(std::min(order.size(), kMaxReconsidered));
+    for (const auto& [priority, wait, id] : order) {
+      if (ledger->targets[idle].backlog.size() > 0) return;
+      leave_line(id);
       place(id, now, false);
     }
   }
@@ -153,7 +168,7 @@ struct Router::State {
       const RequestId id = common_line.places().front().request;
       const auto starters = planner.starters(waiting.at(id).request);
       const auto is_busy = [&](TargetId target) {
-        return ledger->targets[target].load.prefill_tokens > 0;
+        return ledger->targets[target].load.prefill_tokens > settings.dynamo.queue_tokens;
       };
       if (starters && std::ranges::all_of(*starters, is_busy)) return;
       leave_line(id);
@@ -222,11 +237,11 @@ bool Router::cancel(RequestId id) {
 
 std::vector<Outcome> Router::advance(TimePoint now) {
   State& state = *state_;
-  if (std::exchange(state.fleet_changed, false)) state.reconsider(SIZE_MAX, std::nullopt, now);
+  if (std::exchange(state.fleet_changed, false)) state.place_all_again(now);
   state.release_due(now);
   for (const TargetId idle : state.ledger->take_idled()) {
     if (!state.lines.empty() && state.ledger->targets[idle].backlog.size() == 0)
-      state.reconsider(kMaxReconsidered, idle, now);
+      state.find_work_for(idle, now);
   }
   state.release_common_line(now);
   return std::exchange(state.outcomes, {});

@@ -17,10 +17,14 @@ constexpr std::size_t kSamplesPerCache = 180;
 }  // namespace
 
 double Traffic::to_rate(double now) const {
-  return std::exp((epoch_ - now) / kMemorySeconds) / kMemorySeconds;
+  // Just after the start there is less to remember.
+  const double age = std::max(now - start_.value_or(now), 1.0);
+  return std::exp((epoch_ - now) / kMemorySeconds) /
+         (kMemorySeconds * -std::expm1(-age / kMemorySeconds));
 }
 
 void Traffic::note(const Sent& sent, double now) {
+  if (!start_) start_ = now;
   // Keeps the weights from overflowing.
   if (now - epoch_ > 100 * kMemorySeconds) {
     const double fade = std::exp((std::exchange(epoch_, now) - now) / kMemorySeconds);

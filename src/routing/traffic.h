@@ -56,6 +56,7 @@ class Traffic {
   // A later request adds more to a sum, which comes to the same as letting the earlier ones fade.
   double epoch_ = 0;
   double seconds_sum_ = 0;
+  std::optional<double> start_;
   std::vector<OfTarget> targets_;
   std::deque<Use> uses_;
   boost::unordered_flat_map<std::uint64_t, std::uint32_t> use_counts_;  // by key

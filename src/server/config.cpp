@@ -63,13 +63,15 @@ chat::PromptOptions read_prompt_options(const Yaml& model,
 }
 
 routing::DynamoSettings read_dynamo(const Yaml& node) {
-  node.allow_keys({"weight", "predicted_blocks", "queue"});
+  node.allow_keys({"weight", "predicted_blocks", "queue", "queue_tokens"});
   routing::DynamoSettings settings;
   if (const auto weight = node.find("weight"))
     settings.weight = static_cast<double>(weight->integer(0, 1024));
   if (const auto predicted = node.find("predicted_blocks"))
     settings.predicted_blocks = predicted->boolean();
   if (const auto queue = node.find("queue")) settings.queue = queue->boolean();
+  if (const auto tokens = node.find("queue_tokens"))
+    settings.queue_tokens = tokens->integer(0, INT32_MAX);
   return settings;
 }
 

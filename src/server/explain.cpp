@@ -89,7 +89,8 @@ std::string write_request(const RequestRecord& record) {
     if (!record.outcome.error().message.empty())
       json.field("error", record.outcome.error().message);
   } else {
-    json.value(record.ended ? "ok" : "running");
+    const char* unfinished = record.route ? "running" : "waiting";
+    json.value(record.ended ? "ok" : unfinished);
   }
   write_decision_fields(json, record);
   json.field("reported_hit", record.reported_hit)

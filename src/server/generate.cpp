@@ -94,6 +94,7 @@ net::Task<Result<>> generate(Context& context, api::Endpoint endpoint, net::Http
 
   const Error left{ErrorKind::cancelled, "the client closed the connection"};
   if (client_left) co_return std::unexpected(left);
+  context.recent.keep(record);
   const TimePoint deadline = Clock::now() + context.config.timeouts.first_token;
   auto assignment = co_await wait.emplace(model.fleet).route(request.routing, deadline);
   if (!assignment) co_return std::unexpected(assignment.error());

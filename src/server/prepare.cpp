@@ -21,7 +21,7 @@ std::string read_adapter(const JsonFields& body, const NamedModel& named,
 }
 
 engines::Job make_job(const api::RequestOptions& options, const ModelEntry& settings,
-                      std::string adapter) {
+                      const std::string& adapter) {
   return {.sampling = options.sampling,
           .stop_strings = options.text.stop_strings,
           .skip_special_tokens = options.text.skip_special_tokens,

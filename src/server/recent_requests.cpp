@@ -7,7 +7,7 @@ void RecentRequests::keep(RequestRecord record) {
   if (!record.outcome && http_status(record.outcome.error().kind) < 500)
     record.outcome.error().message.clear();
   const std::scoped_lock lock(mutex_);
-  std::deque<RequestRecord>& records = record.ended ? ended_ : routed_;
+  std::deque<RequestRecord>& records = record.ended ? ended_ : unfinished_;
   if (records.size() == kKept) records.pop_front();
   records.push_back(std::move(record));
 }
@@ -16,7 +16,7 @@ void RecentRequests::keep(RequestRecord record) {
 std::optional<RequestRecord> RecentRequests::find(std::string_view id) const {
   const std::scoped_lock lock(mutex_);
   const RequestRecord* latest = nullptr;
-  for (const auto* records : {&routed_, &ended_}) {
+  for (const auto* records : {&unfinished_, &ended_}) {
     for (const RequestRecord& record : *records) {
       if (record.id == id && (latest == nullptr || record.received >= latest->received))
         latest = &record;

@@ -12,14 +12,14 @@ class RecentRequests {
  public:
   static constexpr std::size_t kKept = 4096;
 
-  // A running request is kept as it was when it was routed, until it is kept again at its end.
+  // A request is kept when it begins to wait, when it is sent, and at its end.
   void keep(RequestRecord record);
   // Clients can repeat an id, and then the latest counts.
   std::optional<RequestRecord> find(std::string_view id) const;
 
  private:
   mutable std::mutex mutex_;
-  std::deque<RequestRecord> routed_;
+  std::deque<RequestRecord> unfinished_;
   std::deque<RequestRecord> ended_;
 };
 

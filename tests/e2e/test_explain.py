@@ -21,7 +21,7 @@ def send(router, name, text, **fields):
 def record_of(router, name):
     def ended():
         status, record = fetch(f"{router.admin_url}/requests/{name}")
-        return status == 200 and record["outcome"] != "running" and record
+        return status == 200 and record["outcome"] not in ("waiting", "running") and record
 
     return wait_for(ended, f"request {name} to end")
 
@@ -68,7 +68,7 @@ def busy(fleet):
     """A router that has learned its one rank's speed, and a long prefill that is running there."""
     prefill = fleet.worker("prefill", *SLOW)
     router = fleet.router(prefill, fleet.worker("decode", "--sim-instant"))
-    for length in (100, 1000):
+    for length in (50, 100, 1000):
         chat(router, words(length, length))
     with start_chat(router, words("running", 4000)):
         wait_for(lambda: router.metric("baton_booked_prefill_tokens"), "the long prefill")
@@ -98,9 +98,10 @@ def test_held_requests_leave_shortest_first(busy):
 def test_a_client_that_leaves_while_held_reaches_no_worker(busy):
     with send(busy, "left", words(1, 2000)):
         wait_until_holding(busy, 1)
+        assert fetch_ok(busy.admin_url + "/requests/left")["outcome"] == "waiting"
     assert record_of(busy, "left")["outcome"] == "cancelled"
     assert busy.metric("baton_waiting_requests") == 0
-    assert busy.metric("baton_routed_requests_total", 'role="prefill"') == 3
+    assert busy.metric("baton_routed_requests_total", 'role="prefill"') == 4
 
 
 def test_a_held_request_is_answered_when_its_worker_dies(busy, fleet):

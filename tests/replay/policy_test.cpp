@@ -87,5 +87,14 @@ TEST_F(SharedTraces, PredictiveMatchesATunedDynamo) {
   EXPECT_LT(ratio(load("weka_coding_a.jsonl.gz"), {.prefill_ranks = 2}, {2, false, true}), 1.03);
 }
 
+TEST_F(SharedTraces, PredictiveCopesWithSmallCachesAndSlowTransfers) {
+  const Trace chat = load("mooncake_conversation.jsonl.gz");
+  for (const Scenario& scenario : {Scenario{.cache_tokens = 200'000, .speed = 1.5},
+                                   Scenario{.speed = 2, .transfer_seconds_per_token = 6e-6}}) {
+    EXPECT_LT(simulate(chat, scenario).ttft.mean,
+              1.1 * simulate(chat, with_dynamo(scenario, {4, true, true})).ttft.mean);
+  }
+}
+
 }  // namespace
 }  // namespace baton::replay

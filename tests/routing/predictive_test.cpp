@@ -87,16 +87,16 @@ TEST_F(Holding, TheNextPromptIsSentJustBeforeTheRankIsFree) {
 
 TEST_F(Holding, ALongPromptIsNotStarvedByAStreamOfShortOnes) {
   teach(a_second_per_10k);
-  submit(5000);
+  // Enough short ones that some still wait when one is sent early as a probe.
+  for (int i = 0; i < 20; ++i) submit(5000);
   const RequestId long_one = submit(20'000);
   const TimePoint arrival = now;
-  while (!decisions.contains(long_one)) {
-    const RequestId running = released.back();
+  for (std::size_t next = 0; !decisions.contains(long_one); ++next) {
     submit(5000);
-    complete(running, 400ms);
-    ASSERT_LT(now - arrival, 40s);
+    complete(released.at(next), 510ms);
+    ASSERT_LT(now - arrival, 60s);
   }
-  EXPECT_GT(now - arrival, 10s);
+  EXPECT_GT(now - arrival, 20s);
 }
 
 TEST_F(Holding, DecodeIsChosenWhenTheRequestLeaves) {

@@ -13,7 +13,8 @@ struct Turn {
   double delay = 0;
   std::size_t prompt_tokens = 0;
   std::size_t output_tokens = 0;
-  // The content of each whole block. Ids of different conversations are equal only where they share.
+  // The content of each whole block. Ids of different conversations are equal only where they
+  // share.
   std::vector<std::uint64_t> blocks;
 };
 

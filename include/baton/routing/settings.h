@@ -16,6 +16,7 @@ struct DynamoSettings {
   double weight = 1;  // of a request's own uncached tokens, against those ahead of it
   bool predicted_blocks = false;
   bool queue = false;
+  std::size_t queue_tokens = 0;  // requests wait while every rank has more than this to compute
 };
 
 struct Settings {
