@@ -1,6 +1,6 @@
 baton_module(server
   SOURCES admin_routes.cpp client_routes.cpp config.cpp config_workers.cpp explain.cpp
           generate.cpp leg_call.cpp legs.cpp metrics.cpp prepare.cpp recent_requests.cpp
-          rendering_check.cpp reply_sender.cpp request_record.cpp server.cpp
+          release_call.cpp rendering_check.cpp reply_sender.cpp request_record.cpp server.cpp
   USES api fleet hub
   LINKS PkgConfig::prometheus)

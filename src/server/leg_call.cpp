@@ -99,8 +99,7 @@ net::Task<> LegCall::stop() {
     co_await repeat_abort(*abort);
   } else if (leg_.role == Role::prefill) {
     co_await stop_prefill();
-  } else if (leg_.ticket && !leg_.ticket->json.empty() && !answered_) {
-    // Only decode's fetching the cache frees it on prefill.
+  } else if (leg_.ticket && leg_.ticket->only_a_fetch_frees() && !answered_) {
     const bool blind =
         leg_.job.mode == engines::Mode::passthrough && !leg_.job.stream && !leg_.collect_only;
     co_await progress_.wait_until(started_ + (blind ? kBlindCollectTimeout : kCollectTimeout));

@@ -16,6 +16,9 @@ class LegCall {
 
   const fleet::Worker& worker() const { return worker_; }
   Role role() const { return leg_.role; }
+  std::optional<engines::Call> write_release(const engines::Ticket& ticket) const {
+    return adapter_.write_release(leg_, ticket);
+  }
 
   // Sends the request and reads the reply up to its last frame.
   net::Task<Result<>> run(OnFrame on_frame);

@@ -5,6 +5,7 @@
 #include "baton/base/log.h"
 
 #include "leg_call.h"
+#include "release_call.h"
 
 namespace baton::server {
 namespace {
@@ -52,6 +53,7 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
     if (handoff.ending() && !std::exchange(winding_down_, true)) {
       for (LegCall& leg : legs_) spawn_stop(leg);
     }
+    if (release_ && handoff.strands_cache()) spawn_release();
     changed.notify();
   }
 
@@ -90,14 +92,26 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
 
   static net::Task<> stop(std::shared_ptr<Driver> /*self*/, LegCall& leg) { co_await leg.stop(); }
 
+  // It does not hold the driver, so that no load stays booked for a request that is over.
+  void spawn_release() {
+    context_.metrics.count_cache_release(request_->model.settings.name);
+    net::EventLoop::current().spawn(send_release(assignment_.prefill.worker,
+                                                 *std::exchange(release_, std::nullopt),
+                                                 context_.config.timeouts.connect, trip_.reply_id));
+  }
+
   void on_frame(const LegCall& leg, engines::Frame frame) {
-    // A ticket is used even if the request is over, since only decode can free prefill's cache.
-    if (frame.ticket && !(winding_down_ && frame.ticket->json.empty())) {
-      if (frame.ticket->json.empty()) note_missing_handoff(leg.worker());
-      start_leg(*assignment_.decode, frame.ticket);
-    }
+    if (frame.ticket) on_ticket(leg, *frame.ticket);
     handoff.on_frame(leg.role(), std::move(frame));
     advance();
+  }
+
+  void on_ticket(const LegCall& prefill, const engines::Ticket& ticket) {
+    release_ = prefill.write_release(ticket);
+    // A ticket is used even if the request is over, where only decode can free prefill's cache.
+    if (winding_down_ && !ticket.only_a_fetch_frees()) return;
+    if (ticket.json.empty()) note_missing_handoff(prefill.worker());
+    start_leg(*assignment_.decode, ticket);
   }
 
   void note_missing_handoff(const fleet::Worker& prefill) {
@@ -125,6 +139,7 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
   fleet::Assignment assignment_;
   engines::Trip trip_;
   std::list<LegCall> legs_;
+  std::optional<engines::Call> release_;  // until it is sent
   bool winding_down_ = false;
 };
 

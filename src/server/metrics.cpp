@@ -74,6 +74,8 @@ struct Metrics::Families {
   Counters& missing_handoffs =
       counters(registry, "baton_missing_handoffs_total",
                "Prompts that decode computed again, since prefill handed nothing over.");
+  Counters& cache_releases = counters(registry, "baton_cache_releases_total",
+                                      "Caches that prefill was told to drop, unfetched.");
   Counters& prompt_tokens = counters(registry, "baton_prompt_tokens_total",
                                      "Prompt tokens of requests that gave output.");
   Counters& cached_tokens = counters(registry, "baton_cached_tokens_total",
@@ -124,6 +126,10 @@ void Metrics::count(const RequestRecord& record) {
 
 void Metrics::count_missing_handoff(const std::string& model) {
   families_->missing_handoffs.Add({{"model", model}}).Increment();
+}
+
+void Metrics::count_cache_release(const std::string& model) {
+  families_->cache_releases.Add({{"model", model}}).Increment();
 }
 
 std::string Metrics::render(std::span<const ModelStatus> statuses) const {

@@ -37,6 +37,7 @@ class Metrics {
 
   void count(const RequestRecord& record);
   void count_missing_handoff(const std::string& model);
+  void count_cache_release(const std::string& model);
   std::string render(std::span<const ModelStatus> statuses) const;
 
  private:

@@ -1,4 +1,7 @@
-"""vLLM 0.35 with NixlConnector. test_recorded_traffic.py holds us to the real one."""
+"""vLLM 0.35 with NixlConnector. test_recorded_traffic.py holds us to the real one.
+
+With `takes_releases`, a prefill worker also lets go of a cache as BatonConnector does.
+"""
 
 import itertools
 import re
@@ -26,6 +29,8 @@ class MockVllm(MockEngine):
         self.kv_type = "auto"
         self.adapters = []
         self.has_token_route = self.has_connector = True
+        self.takes_releases = False
+        self.rooms, self.releases = {}, []  # each with its rank
         self.dev_info = None
         self.render = render
         vars(self).update(traits)
@@ -101,10 +106,14 @@ class MockVllm(MockEngine):
         scope = (body["model"] if body["model"] != "served" else None, body.get("cache_salt"))
         params = body.get("kv_transfer_params") or {}
 
+        if room := params.get("baton_release_room"):
+            return self.release(exchange, room, rank)
+
         exchange.pass_gate(self.first_gate)
         cached = self.compute(rank, scope, ids)
         if params.get("do_remote_prefill"):
-            if self.pinned.pop(params["remote_request_id"]) != (ids, scope) or self.transfer_fails:
+            fetched = self.pinned.pop(params["remote_request_id"], None)
+            if fetched != (ids, scope) or self.transfer_fails:
                 failure = error(500, "Internal server error")
                 return (
                     exchange.stream([failure]) if body["stream"] else exchange.reply(500, failure)
@@ -116,7 +125,18 @@ class MockVllm(MockEngine):
             ticket = {"do_remote_prefill": True, "remote_request_id": uuid.uuid4().hex}
             ticket |= {"remote_engine_id": f"p_dp{rank}", "remote_blocks_expiry_time": 1234.000001}
             self.pinned[ticket["remote_request_id"]] = (ids, scope)
+            if self.takes_releases:
+                self.rooms[ticket["remote_request_id"]] = rank
+                ticket["baton_release"] = {"baton_release_room": ticket["remote_request_id"]}
         self.respond(exchange, len(ids), cached, ticket)
+
+    def release(self, exchange, room, rank):
+        """Only the rank that holds the cache knows the room. It answers when its turn comes."""
+        if self.rooms.get(room) == rank:
+            self.pinned.pop(room, None)
+        self.releases.append(rank)
+        exchange.pass_gate(self.first_gate)
+        self.respond(exchange, 1, 0, None)
 
     def respond(self, exchange, prompt, cached, ticket):
         body = exchange.body

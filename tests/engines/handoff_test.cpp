@@ -87,5 +87,30 @@ TEST(Handoff, CancellingEndsItUnlessItHasEnded) {
   EXPECT_TRUE(finished.ending()->has_value());
 }
 
+TEST(Handoff, ACacheIsStrandedOnlyIfItEndsBeforeDecodeHasShownAnything) {
+  for (const bool cancelled : {true, false}) {
+    for (const bool decode_spoke : {true, false}) {
+      Handoff handoff(true);
+      handoff.on_frame(Role::prefill, {.last = true, .ticket = Ticket{.json = "{}"}});
+      if (decode_spoke) handoff.on_frame(Role::decode, says({7}));
+      EXPECT_FALSE(handoff.strands_cache());
+      if (cancelled) {
+        handoff.cancel();
+      } else {
+        handoff.on_failure(Role::decode, {ErrorKind::unreachable, "closed"});
+      }
+      EXPECT_EQ(handoff.strands_cache(), !decode_spoke);
+    }
+  }
+}
+
+TEST(Handoff, AReplyWithNoTokensStrandsNoCache) {
+  Handoff handoff(true);
+  handoff.on_frame(Role::prefill, {.last = true, .ticket = Ticket{.json = "{}"}});
+  handoff.on_frame(Role::decode, ends({}));
+  EXPECT_TRUE(handoff.ending()->has_value());
+  EXPECT_FALSE(handoff.strands_cache());
+}
+
 }  // namespace
 }  // namespace baton::engines

@@ -35,6 +35,39 @@ TEST(VllmReply, OnlyAFinishReasonOtherThanAbortIsASuccess) {
   }
 }
 
+Ticket ticket_from(Wire& wire, std::string_view params) {
+  wire.leg.role = Role::prefill;
+  const auto frame = wire.reader()->read(fmt::format(
+      R"({{"choices":[{{"finish_reason":"length"}}],"kv_transfer_params":{}}})", params));
+  return frame->ticket.value();
+}
+
+TEST(VllmRelease, GoesToPrefillsRankWithNothingOfTheRequest) {
+  Wire wire(Engine::vllm);
+  wire.facts.model_name = "served";
+  wire.job.adapter = "sql";
+  wire.job.cache_salt = "salt";
+  wire.leg.rank = 0;
+  const Ticket ticket = ticket_from(wire, R"({"baton":{},"baton_release":{"room":"ab"}})");
+  EXPECT_FALSE(ticket.only_a_fetch_frees());
+
+  const Call call = wire.adapter.write_release(wire.leg, ticket).value();
+  EXPECT_EQ(call.path, "/v1/completions");
+  EXPECT_EQ(call.headers, (decltype(call.headers){{"X-data-parallel-rank", "0"}}));
+  EXPECT_EQ(Node::parse('{' + call.fields + '}'), Node::parse(R"({"model":"served","max_tokens":1,
+      "stream":false,"prompt":[0],"kv_transfer_params":{"room":"ab"}})"));
+}
+
+TEST(VllmRelease, ThereIsNoneForAnotherConnector) {
+  Wire wire(Engine::vllm);
+  for (const char* params : {R"({"remote_port":1})", R"({"baton_release":"yes"})"}) {
+    const Ticket ticket = ticket_from(wire, params);
+    EXPECT_TRUE(ticket.only_a_fetch_frees());
+    EXPECT_FALSE(wire.adapter.write_release(wire.leg, ticket));
+  }
+  EXPECT_FALSE(ticket_from(wire, "null").only_a_fetch_frees());
+}
+
 Answers answers(std::string_view version, int token_route_status) {
   constexpr std::string_view kSeries =
       R"(vllm:cache_config_info{hash_block_size="4",block_size="768",cache_dtype="fp8"} 1.0)";

@@ -52,6 +52,11 @@ class Adapter {
   virtual std::unique_ptr<ReplyReader> make_reader(const Leg& leg) const = 0;
   // Nothing if closing the connection is what stops a leg.
   virtual std::optional<Call> write_abort(const Leg& /*leg*/) const { return std::nullopt; }
+  // For the prefill worker and rank that gave the ticket. Nothing if it has no `release`.
+  virtual std::optional<Call> write_release(const Leg& /*prefill*/,
+                                            const Ticket& /*ticket*/) const {
+    return std::nullopt;
+  }
   // Corrects an error that the engine wrongly lays on the request.
   virtual void assign_blame(const Leg& /*leg*/, Error& /*error*/) const {}
 };

@@ -34,6 +34,8 @@ class Handoff {
     return prefill_hit_ || has_ticket_ ? prefill_hit_ : decode_hit_;
   }
   bool prompt_computed() const { return output_begun_ || prefill_done_; }
+  // It is over, and nothing shows that decode has fetched prefill's cache.
+  bool strands_cache() const { return ending_ && !output_begun_ && !finish_; }
   // The engine's own counts, in passthrough.
   const std::optional<generation::Usage>& usage() const { return usage_; }
 

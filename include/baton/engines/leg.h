@@ -28,6 +28,9 @@ struct Trip {
 struct Ticket {
   std::string json;  // for decode to fetch the cache with; empty if prefill kept none
   std::optional<std::size_t> cached_tokens;
+  std::string release;  // JSON that has prefill drop the cache; empty if it takes no such call
+
+  bool only_a_fetch_frees() const { return !json.empty() && release.empty(); }
 };
 
 struct Leg {

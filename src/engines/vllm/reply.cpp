@@ -4,6 +4,10 @@
 namespace baton::engines {
 namespace {
 
+std::string object_text(Json value) {
+  return value.is_object() ? value.text() : "";
+}
+
 class PrefillReader final : public JsonReplyReader {
  public:
   Frame read_event(Json reply) override {
@@ -15,7 +19,9 @@ class PrefillReader final : public JsonReplyReader {
     const auto cached_tokens = read_cached_tokens(reply["usage"]);
     return {.cached_tokens = cached_tokens,
             .last = true,
-            .ticket = Ticket{params.is_object() ? params.text() : "", cached_tokens}};
+            .ticket = Ticket{.json = object_text(params),
+                             .cached_tokens = cached_tokens,
+                             .release = object_text(params["baton_release"])}};
   }
 };
 

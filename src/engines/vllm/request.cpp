@@ -71,12 +71,16 @@ void write_passthrough(JsonWriter& json, const Leg& leg, Call& call) {
   if (!leg.job.is_chat) end_with_prompt(json, call, "prompt", leg.job.client_prompt);
 }
 
+void pin_rank(const Leg& leg, Call& call) {
+  if (leg.rank) call.headers.emplace_back("X-data-parallel-rank", std::to_string(*leg.rank));
+}
+
 }  // namespace
 
 Call Vllm::write_call(const Leg& leg) const {
   const Job& job = leg.job;
   Call call{.streams = leg.role != Role::prefill && (job.mode == Mode::tokens || job.stream)};
-  if (leg.rank) call.headers.emplace_back("X-data-parallel-rank", std::to_string(*leg.rank));
+  pin_rank(leg, call);
 
   JsonWriter json(call.fields);
   json.field("request_id", leg.id)
@@ -97,6 +101,20 @@ Call Vllm::write_call(const Leg& leg) const {
   } else {
     write_completions_route(json, leg, call);
   }
+  return call;
+}
+
+// A connector has no route of its own, so the release rides on the smallest request there is. On
+// this route the connector gets it even if the server is too busy to take the request.
+std::optional<Call> Vllm::write_release(const Leg& prefill, const Ticket& ticket) const {
+  if (ticket.release.empty()) return std::nullopt;
+  Call call{.path = "/v1/completions", .streams = false};
+  pin_rank(prefill, call);
+  JsonWriter json(call.fields);
+  json.field("model", prefill.worker.model_name).field("max_tokens", 1);
+  write_stream_fields(json, call.streams);
+  json.key("prompt").raw("[0]");
+  json.key("kv_transfer_params").raw(ticket.release);
   return call;
 }
 

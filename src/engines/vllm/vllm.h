@@ -4,7 +4,8 @@
 
 namespace baton::engines {
 
-// vLLM's protocol, with a connector whose decode side pulls the cache, such as NixlConnector.
+// vLLM's protocol, with a connector whose decode side pulls the cache, such as NixlConnector or
+// our own BatonConnector.
 class Vllm final : public Adapter {
  public:
   static constexpr std::string_view kTokenPath = "/inference/v1/generate";
@@ -16,6 +17,7 @@ class Vllm final : public Adapter {
   bool legs_run_in_turn() const override { return true; }
   Call write_call(const Leg& leg) const override;
   std::unique_ptr<ReplyReader> make_reader(const Leg& leg) const override;
+  std::optional<Call> write_release(const Leg& prefill, const Ticket& ticket) const override;
 };
 
 }  // namespace baton::engines
