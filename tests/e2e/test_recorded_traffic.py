@@ -18,6 +18,7 @@ from recording import FIXTURES, KEPT_HEADERS, ROUND_ROBIN, Backend, Handler, ask
 
 ENGINES = ["sglang", "vllm"]
 RANDOM_FIELDS = ["rid", "request_id", "bootstrap_room"]
+ANSWER_TO_AN_ABORT = '"finish_reason":"abort"'
 ONE_TOKEN = {
     "sglang": {
         "output_ids": [1],
@@ -43,6 +44,11 @@ class Player(Handler):
             headers = {name: self.headers[name] for name in KEPT_HEADERS if name in self.headers}
             worker.received.append(comparable(self.path, headers, json.loads(body)))
             recorded = worker.legs.pop(0) if worker.legs else {"status": 400, "reply": ""}
+            # Sent before baton's abort, this answer to it would race the failure that caused it.
+            if ANSWER_TO_AN_ABORT in recorded["reply"]:
+                wait_for(lambda: json.loads(body)["rid"] in worker.aborted, "baton's abort")
+        elif self.path == "/abort_request":
+            worker.aborted.add(json.loads(body)["rid"])
         return recorded["status"], recorded["reply"]
 
 
@@ -65,7 +71,7 @@ class Stage(contextlib.ExitStack):
             settings["api_key_file"] = "key"
         worker = self.enter_context(Backend(Player, engine, recorded["role"], settings))
         worker.facts, worker.legs, worker.received = recorded["facts"], list(recorded["legs"]), []
-        worker.sockets = sockets
+        worker.sockets, worker.aborted = sockets, set()
         return worker
 
 
@@ -90,6 +96,8 @@ def test_requests_and_replies_are_as_they_were_with_the_real_engine(fleet, stage
     for exchange in recording["exchanges"]:
         answer = ask(router, exchange["path"], exchange["body"])
         assert answer == {key: exchange[key] for key in answer}
+        # A leg can outlive the client's answer, and the next must not overtake it.
+        fleet.wait_until_idle()
     for worker, recorded in zip(workers, recording["workers"], strict=True):
         legs = [comparable(leg["path"], leg["headers"], leg["body"]) for leg in recorded["legs"]]
         assert worker.received == legs
