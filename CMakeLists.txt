@@ -14,6 +14,7 @@ option(BATON_TESTS "Define the test targets, when GoogleTest is installed" ON)
 
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Cuda.cmake)
 include(cmake/Modules.cmake)
 
 set(BATON_MODULES
@@ -36,6 +37,7 @@ set(BATON_MODULES
     cli
 )
 
+add_subdirectory(kernels)
 foreach(module IN LISTS BATON_MODULES)
   add_subdirectory(src/${module})
 endforeach()

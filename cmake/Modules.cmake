@@ -1,14 +1,10 @@
-# baton_module(NAME SOURCES file... [USES module...] [LINKS library...] [SHARED])
+# baton_module(NAME SOURCES file... [USES module...] [LINKS library...])
 #
 # Defines the library baton_NAME. A module can include only its own headers and those of the
 # modules it USES, directly or not: each has an include root that holds one link to its folder.
 function(baton_module name)
-  cmake_parse_arguments(ARG "SHARED" "" "SOURCES;USES;LINKS" ${ARGN})
-  if(ARG_SHARED)
-    add_library(baton_${name} SHARED ${ARG_SOURCES})
-  else()
-    add_library(baton_${name} STATIC ${ARG_SOURCES})
-  endif()
+  cmake_parse_arguments(ARG "" "" "SOURCES;USES;LINKS" ${ARGN})
+  add_library(baton_${name} STATIC ${ARG_SOURCES})
 
   # The roots are shared by all presets, so that their compile lines match in ccache.
   set(root ${BATON_INCLUDE_ROOTS}/${name}/include)

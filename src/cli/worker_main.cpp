@@ -1,6 +1,7 @@
 #include "baton/base/log.h"
 #include "baton/base/text.h"
 #include "baton/hub/hub.h"
+#include "baton/transfer/presets.h"
 #include "baton/worker/worker.h"
 
 #include "command_line.h"
@@ -16,8 +17,10 @@ struct Flags {
   std::string engine = "llama";
   std::string role = "both";
   std::string model;
+  std::string device = "cpu";
   double transfer_timeout_seconds = 300;
   bool no_prefix_cache = false;
+  bool no_shared_memory = false;
   bool instant = false;
   bool check_llama = false;
 };
@@ -38,6 +41,10 @@ void add_serving_flags(CLI::App& app, Flags& flags) {
   app.add_option("--transfer-timeout", flags.transfer_timeout_seconds,
                  "Seconds to wait for the other leg")
       ->check(CLI::Range(0.001, 86400.0));
+  app.add_option("--transfer-secret-file", options.transfer_secret_file,
+                 "What prefill and decode prove to each other [one for this user and host]");
+  app.add_flag("--no-shared-memory", flags.no_shared_memory,
+               "Move caches over TCP even on one host");
   app.add_flag("--incremental-streaming-output", options.incremental_output,
                "Frames hold only new tokens, not all so far");
   app.add_flag("--deterministic", options.deterministic,
@@ -86,12 +93,30 @@ void add_sim_flags(CLI::App& app, Flags& flags) {
       ->check(CLI::Range(1, 1 << 30));
 }
 
+CLI::App& add_layout_flags(CLI::App& app, Flags& flags) {
+  worker::SimOptions& sim = flags.options.sim;
+  const CLI::Range few(1, 1024);
+  CLI::App& group = *app.add_option_group("The sim engine's cache");
+  group.option_defaults()->always_capture_default();
+  group.add_option("--layout", sim.layout, "Which model's cache the pages are shaped like")
+      ->check(CLI::IsMember(kv::preset_names()));
+  group.add_option("--layers", sim.layers, "In place of that model's number")->check(few);
+  group.add_option("--tp-size", sim.tp_size, "Tensor-parallel shards of a rank")->check(few);
+  group.add_option("--pp-size", sim.pp_size, "Pipeline stages of a rank")->check(few);
+  group.add_flag("--dp-attention", sim.dp_attention, "--tp-size is for all ranks together");
+  group.add_option("--device", flags.device, "Where the pages are; cuda is the first visible GPU")
+      ->check(CLI::IsMember({"cpu", "cuda"}));
+  return group;
+}
+
 worker::Options to_options(const Flags& flags) {
   worker::Options options = flags.options;
   options.engine = flags.engine == "llama" ? EngineKind::llama : EngineKind::sim;
   options.role = from_name<Role>(kRoleNames, flags.role);
   options.transfer_timeout = from_seconds(flags.transfer_timeout_seconds);
   options.prefix_cache = !flags.no_prefix_cache;
+  options.shared_memory = !flags.no_shared_memory;
+  if (flags.device == "cuda") options.sim.cuda_device = 0;
   options.cache_dir = hub::cache_dir();
   if (flags.instant) options.sim.timing = timing::TimingModel::instant();
   if (!flags.model.empty()) {
@@ -125,7 +150,14 @@ int main(int argc, char** argv) {
     add_serving_flags(app, flags);
     add_size_flags(app, flags);
     add_sim_flags(app, flags);
-    app.callback([&flags] { run(flags); });
+    const CLI::App& layout_flags = add_layout_flags(app, flags);
+    app.callback([&] {
+      if (layout_flags.count_all() > 0 && flags.engine != "sim") {
+        baton::throw_invalid(
+            "--layout, --layers, the parallel sizes and --device need --engine sim");
+      }
+      run(flags);
+    });
     return parse_and_run(app, argc, argv);
   });
 }

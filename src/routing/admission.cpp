@@ -99,6 +99,7 @@ std::optional<std::string_view> mismatch(const CacheLayout& prefill, const Cache
   if (prefill.engine != decode.engine) return "engine";
   if (prefill.page_size == 0 || decode.page_size == 0) return std::nullopt;
   if (prefill.kv_type != decode.kv_type) return "KV type";
+  if (prefill.any_page_size && decode.any_page_size) return std::nullopt;
   const bool gathers =
       prefill.repages && decode.repages && decode.page_size % prefill.page_size == 0;
   if (prefill.page_size != decode.page_size && !gathers) return "page size";

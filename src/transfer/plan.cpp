@@ -1,95 +1,80 @@
 #include "plan.h"
 
 #include <algorithm>
+#include <map>
 
-#include "socket.h"
+#include "checks.h"
 
 namespace baton::kv {
 namespace {
 
-using std::to_string;
-
-std::string describe_components(const Pool& pool) {
-  std::string text;
-  for (const Component& component : pool.components) {
-    if (!text.empty()) text += " + ";
-    text += component.name + " of " + to_string(component.page_bytes) + " bytes";
-    if (component.token_bytes > 0) text += " in rows of " + to_string(component.token_bytes);
-  }
-  return text;
+void check_same_cache(const Layout& sender, const Layout& receiver) {
+  const auto pages = [](const Layout& side) { return side.whole_pages ? "opaque" : "in rows"; };
+  require_equal("the model", sender.model, receiver.model);
+  require_equal("the cache's format", sender.format, receiver.format);
+  require_equal("the content of a page", pages(sender), pages(receiver));
+  if (sender.whole_pages) require_equal("the page size", sender.page_tokens, receiver.page_tokens);
 }
 
-void require_equal(const std::string& what, const std::string& sender,
-                   const std::string& receiver) {
-  if (sender == receiver) return;
-  throw TransferError("the " + what + " differs: prefill has " + sender + ", decode has " +
-                      receiver);
+void check_same_plane(const Plane& sender, const Plane& receiver) {
+  if (sender.heads == receiver.heads && sender.row_bytes == receiver.row_bytes) return;
+  require_equal("the number of heads in " + describe(sender), sender.heads, receiver.heads);
+  require_equal("the size of a row in " + describe(sender), sender.row_bytes, receiver.row_bytes);
 }
 
-void check_first_token(const Pool& pool, const Manifest& manifest) {
-  if (manifest.first_token <= manifest.token_count && manifest.first_token % pool.page_tokens == 0)
-    return;
-  throw TransferError("token " + to_string(manifest.first_token) +
-                      " does not start a page of the " + to_string(manifest.token_count) +
-                      " tokens");
+// Ranks that hold copies of a head take turns by layer, and start differently for each receiver.
+bool is_source(const Shard& sender, const Plane& plane, const Shard& receiver) {
+  const std::uint64_t copies = sender.copies_of(plane);
+  return sender.tp_rank % copies == (plane.layer + receiver.tp_rank) % copies;
 }
 
 }  // namespace
 
-Expect make_expect(AttemptId id, const Pool& pool, const Manifest& manifest) {
-  return {id, manifest, pool.model, pool.page_tokens, describe_components(pool)};
+std::vector<Slice> plan_link(const Layout& sender, const Layout& receiver) {
+  check_same_cache(sender, receiver);
+  std::map<std::pair<std::uint64_t, std::string_view>, std::size_t> sender_planes;
+  for (std::size_t index = 0; index < sender.planes.size(); ++index) {
+    sender_planes[{sender.planes[index].layer, sender.planes[index].name}] = index;
+  }
+
+  std::vector<Slice> slices;
+  for (std::size_t index = 0; index < receiver.planes.size(); ++index) {
+    const Plane& plane = receiver.planes[index];
+    const auto found = sender_planes.find({plane.layer, plane.name});
+    if (found == sender_planes.end()) continue;
+    check_same_plane(sender.planes[found->second], plane);
+    const HeadRange held = sender.shard.heads_of(plane);
+    const HeadRange wanted = receiver.shard.heads_of(plane);
+    const std::uint64_t first = std::max(held.first, wanted.first);
+    const std::uint64_t end = std::min(held.first + held.count, wanted.first + wanted.count);
+    if (first < end && is_source(sender.shard, plane, receiver.shard)) {
+      slices.push_back({found->second, index, {first, end - first}});
+    }
+  }
+  return slices;
 }
 
-void check_agreement(const Expect& expect, const Pool& pool, const Manifest& manifest) {
-  require_equal("model", pool.model, expect.model);
-  require_equal("page size", to_string(pool.page_tokens), to_string(expect.page_tokens));
-  require_equal("page content", describe_components(pool), expect.components);
-  require_equal("prompt's length", to_string(manifest.token_count),
-                to_string(expect.manifest.token_count));
-  require_equal("prompt's digest", to_string(manifest.token_digest),
-                to_string(expect.manifest.token_digest));
-  check_first_token(pool, expect.manifest);
-}
-
-void check_pages(const Pool& pool, const Manifest& manifest, std::span<const PageId> pages) {
-  check_first_token(pool, manifest);
-  const std::size_t tokens = manifest.token_count - manifest.first_token;
-  if (pages.size() != pool.pages_for(tokens)) {
-    throw TransferError(to_string(tokens) + " tokens need " + to_string(pool.pages_for(tokens)) +
-                        " pages, but " + to_string(pages.size()) + " were given");
+void check_coverage(const Layout& receiver, std::vector<Slice> slices) {
+  std::ranges::sort(slices, {}, [](const Slice& slice) {
+    return std::pair(slice.receiver_plane, slice.heads.first);
+  });
+  auto slice = slices.begin();
+  for (std::size_t index = 0; index < receiver.planes.size(); ++index) {
+    const Plane& plane = receiver.planes[index];
+    const HeadRange wanted = receiver.shard.heads_of(plane);
+    std::uint64_t covered = 0;
+    for (std::uint64_t next = 0; slice != slices.end() && slice->receiver_plane == index; ++slice) {
+      if (slice->heads.first < next) {
+        throw TransferError("two prefill ranks would send " + describe(plane));
+      }
+      next = slice->heads.first + slice->heads.count;
+      covered += slice->heads.count;
+    }
+    if (covered == wanted.count || (covered == 0 && plane.optional)) continue;
+    throw TransferError("prefill has " + std::to_string(covered) + " of the " +
+                        std::to_string(wanted.count) + " heads that decode needs of " +
+                        describe(plane));
   }
-  std::vector<PageId> sorted(pages.begin(), pages.end());
-  std::ranges::sort(sorted);
-  if (!sorted.empty() && sorted.back() >= pool.page_count) {
-    throw TransferError("page " + to_string(sorted.back()) + " is outside the pool of " +
-                        to_string(pool.page_count));
-  }
-  if (const auto twice = std::ranges::adjacent_find(sorted); twice != sorted.end()) {
-    throw TransferError("page " + to_string(*twice) + " is listed twice");
-  }
-}
-
-std::vector<iovec> locate_frame(const Pool& pool, const Manifest& manifest,
-                                std::span<const PageId> pages, const Data& frame) {
-  const Component& component = pool.components[frame.component];
-  const std::size_t skipped_pages = manifest.first_token / pool.page_tokens;
-  std::vector<iovec> pieces;
-  pieces.reserve(frame.page_count);
-  for (std::size_t page = frame.first_page; page < frame.first_page + frame.page_count; ++page) {
-    // The tail of a last page holds another request's data.
-    const std::size_t tokens =
-        std::min(pool.page_tokens, manifest.token_count - page * pool.page_tokens);
-    pieces.push_back(
-        {component.page(pages[page - skipped_pages]),
-         component.token_bytes > 0 ? tokens * component.token_bytes : component.page_bytes});
-  }
-  return pieces;
-}
-
-std::uint64_t total_bytes(std::span<const iovec> pieces) {
-  std::uint64_t bytes = 0;
-  for (const iovec& piece : pieces) bytes += piece.iov_len;
-  return bytes;
 }
 
 }  // namespace baton::kv

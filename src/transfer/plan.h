@@ -2,29 +2,23 @@
 
 #include <span>
 
-#include <sys/uio.h>
+#include "baton/transfer/layout.h"
 
-#include "messages.h"
-
-// What moves where. Both sides work it out from the manifest, with no socket in sight. A check
-// that fails throws a TransferError that gives both numbers.
+// Which shard sends what to which. Both sides work it out alike, from the two layouts alone.
 namespace baton::kv {
 
-// Also the most pieces that one vectored call takes.
-inline constexpr std::size_t kMaxFramePages = 1024;
+// Some heads of one plane, for every token that moves.
+struct Slice {
+  std::size_t sender_plane = 0;
+  std::size_t receiver_plane = 0;
+  HeadRange heads;  // counted in the whole model
+};
 
-Expect make_expect(AttemptId id, const Pool& pool, const Manifest& manifest);
+// In the order of the receiver's planes. Throws a TransferError that names what differs.
+std::vector<Slice> plan_link(const Layout& sender, const Layout& receiver);
 
-// That the receiver expects the prompt and the layout that the sender has.
-void check_agreement(const Expect& expect, const Pool& pool, const Manifest& manifest);
-
-// That a side's own list has the right length, lies in its pool, and has no page twice.
-void check_pages(const Pool& pool, const Manifest& manifest, std::span<const PageId> pages);
-
-// The valid bytes of a frame's pages. `pages` is the side's own list, and the frame lies in it.
-std::vector<iovec> locate_frame(const Pool& pool, const Manifest& manifest,
-                                std::span<const PageId> pages, const Data& frame);
-
-std::uint64_t total_bytes(std::span<const iovec> pieces);
+// That the slices of all senders together give the receiver each of its heads exactly once. Of an
+// optional plane they may also give nothing.
+void check_coverage(const Layout& receiver, std::vector<Slice> slices);
 
 }  // namespace baton::kv

@@ -1,137 +1,100 @@
+#include <algorithm>
 #include <array>
-#include <thread>
-#include <unordered_map>
 
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "link.h"
-#include "plan.h"
+#include "checks.h"
+#include "rooms.h"
 #include "thread_group.h"
+#include "transports/transport.h"
+#include "wire/socket.h"
 
 namespace baton::kv {
 namespace {
 
-// Where an offer and its receiver meet, whichever comes first. A failed transfer stays for a
-// while, so that the side that comes late learns the cause at once.
-class Rooms {
- public:
-  explicit Rooms(Clock::duration timeout) : timeout_(timeout) {}
+// How late a lease may be found to have run out.
+constexpr std::chrono::milliseconds kTick{50};
 
-  std::shared_ptr<TransferState> enter(std::uint64_t room) {
-    const std::scoped_lock lock(mutex_);
-    const Clock::time_point now = Clock::now();
-    if (now - last_sweep_ > std::chrono::seconds(1)) sweep(now);
-    std::shared_ptr<TransferState>& state = rooms_[room];
-    if (!state) {
-      state = std::make_shared<TransferState>();
-      state->claim_deadline = now + timeout_;
-    }
-    return state;
+// An opaque page waits until it is full, unless it is the prompt's last.
+std::uint64_t ready_rows(const Offer& offer) {
+  const Layout& layout = offer.pool->layout();
+  if (layout.whole_pages && offer.ready_tokens < offer.manifest.token_count) {
+    return offer.ready_tokens / layout.page_tokens;
   }
-
- private:
-  void sweep(Clock::time_point now) {
-    last_sweep_ = now;
-    std::erase_if(rooms_, [now](const auto& entry) {
-      TransferState& state = *entry.second;
-      const std::scoped_lock lock(state.mutex);
-      return state.phase == Phase::succeeded || (state.ended() && now > state.claim_deadline);
-    });
-  }
-
-  Clock::duration timeout_;
-  std::mutex mutex_;
-  std::unordered_map<std::uint64_t, std::shared_ptr<TransferState>> rooms_;
-  Clock::time_point last_sweep_;
-};
-
-std::string room_in_use(std::uint64_t room) {
-  return "room " + std::to_string(room) + " has been used already";
+  return layout.rows_for(offer.ready_tokens);
 }
 
-// Waits until `condition` holds, and returns with the transfer locked and still running.
-template <class Condition>
-std::unique_lock<std::mutex> wait_until(Link& link, TransferState& state, Condition condition) {
-  while (true) {
-    std::unique_lock lock(state.mutex);
-    if (state.ended()) throw TransferError(state.error);
-    if (condition()) return lock;
+// Sends the Accept.
+std::unique_ptr<Outlet> choose_transport(const Transports& transports, Route& route,
+                                         const Expect& expect) {
+  Accept answer{expect.id, without_offsets(route.pool.layout())};
+  for (const auto& transport : transports) {
+    if (std::ranges::count(expect.transports, transport->name()) == 0) continue;
+    std::unique_ptr<Outlet> outlet = transport->accept(route, expect, answer);
+    if (!outlet) continue;
+    answer.transport = transport->name();
+    route.link.send(answer);
+    const std::scoped_lock lock(route.transfer.mutex);
+    route.transfer.transport = transport->name();
+    return outlet;
+  }
+  throw TransferError(route.pool.memory().device()
+                          ? "prefill's cache is on a GPU, and decode's is in host memory"
+                          : "prefill's cache is in host memory, and decode's is on a GPU");
+}
+
+void send_rows(Route& route, Outlet& outlet, const Offer& offer, RowRange wanted) {
+  for (std::uint64_t next = wanted.begin; next < wanted.end;) {
+    auto lock = route.link.wait_until([&] { return ready_rows(offer) > next; });
+    const RowRange rows{next, std::min(ready_rows(offer), next + route.max_rows())};
+    const auto pages = offer.pages;
     lock.unlock();
-    link.wait_for_change();
+    outlet.send(route, {*pages, 0, route.pool.layout().page_rows()}, rows);
+    next = rows.end;
   }
 }
 
-// A partial page waits for the next chunk, unless it is the prompt's last.
-std::size_t ready_pages(const TransferState& state) {
-  const bool complete = state.ready_tokens == state.manifest.token_count;
-  return complete ? state.pages.size() : state.ready_tokens / state.pool->page_tokens;
-}
-
-void send_transfer(Link& link, TransferState& state, const Expect& expect) {
-  const Link::Serving serving(link, state);
-  auto lock = wait_until(link, state, [&] { return state.pool != nullptr; });
-  const Pool pool = *state.pool;
-  const Manifest manifest = state.manifest;
-  check_agreement(expect, pool, manifest);
-  state.advance_to(Phase::matched);
+// One receiver's part of an offer.
+void send_transfer(Link& link, const Transports& transports, Offer& offer, const Expect& expect) {
+  const Link::Serving serving(link, &offer);
+  auto lock = link.wait_until([&] { return offer.made; }, link.next_deadline());
+  const Manifest manifest = offer.manifest;
+  Pool pool = *offer.pool;
   lock.unlock();
 
-  std::vector<PageId> pages;
-  for (std::size_t next = expect.manifest.first_token / pool.page_tokens;
-       next < pool.pages_for(manifest.token_count);) {
-    lock = wait_until(link, state, [&] { return ready_pages(state) > next; });
-    const std::size_t count = std::min(ready_pages(state) - next, kMaxFramePages);
-    if (pages.empty()) pages = state.pages;
-    lock.unlock();
+  Route route(link, offer, expect.id, Link::Side::sender, std::move(pool), expect.layout);
+  check_same_prompt(manifest, expect.manifest);
+  check_manifest(route.peer, expect.manifest);
+  const std::unique_ptr<Outlet> outlet = choose_transport(transports, route, expect);
+  link.receive_as<Start>(expect.id);
+  lock.lock();
+  if (++offer.started == offer.receivers) offer.advance_to(Phase::matched);
+  lock.unlock();
 
-    for (std::size_t component = 0; component < pool.components.size(); ++component) {
-      Data frame{expect.id, component, next, count};
-      std::vector<iovec> pieces = locate_frame(pool, manifest, pages, frame);
-      frame.bytes = total_bytes(pieces);
-      link.send(frame, std::move(pieces));
-    }
-    next += count;
-  }
+  send_rows(route, *outlet, offer, route.wanted_rows(expect.manifest));
 
-  lock = wait_until(link, state, [&] { return state.metadata.has_value(); });
-  const Seal seal{expect.id, *state.metadata};
+  lock = link.wait_until([&] { return offer.metadata.has_value(); });
+  const Seal seal{expect.id, *offer.metadata};
   lock.unlock();
   link.send(seal);
-  if (link.receive_as<Done>().id != expect.id)
-    throw TransferError("the peer confirmed another transfer");
-  const std::scoped_lock ending(state.mutex);
-  state.advance_to(Phase::succeeded);
-}
-
-// Returns whether the link can carry another transfer.
-bool serve_expect(Link& link, Rooms& rooms, const Expect& expect) {
-  const std::uint64_t room = expect.manifest.room;
-  const std::shared_ptr<TransferState> state = rooms.enter(room);
-  std::unique_lock lock(state->mutex);
-  const bool taken = std::exchange(state->claimed, true);
+  link.receive_as<Done>(expect.id);
+  lock.lock();
+  if (++offer.done == offer.receivers) offer.advance_to(Phase::succeeded);
   lock.unlock();
-  if (taken) {
-    link.send_last_words({room, room_in_use(room)});
-    return false;
-  }
-
-  try {
-    send_transfer(link, *state, expect);
-    return true;
-  } catch (const std::exception& error) {
-    fail_transfer(*state, error.what());
-    link.send_last_words({room, error.what()});
-    return false;
-  }
 }
 
 }  // namespace
 
 struct Sender::State {
-  State(const Peer& address, Clock::duration wait_limit)
-      : timeout(wait_limit), listener(listen_on(address)), rooms(wait_limit) {
+  State(const Peer& address, Options checked)
+      : options(std::move(checked)),
+        listener(listen_on(address)),
+        rooms(options.lease.value_or(options.timeout), options.timeout),
+        transports(make_transports(options)) {
     threads.start([this] { accept_links(); });
+    threads.repeat(kTick, [this] { rooms.expire(Clock::now()); });
+    threads.repeat(kTidyPeriod, [this] { tidy(transports); });
   }
 
   void accept_links() {
@@ -145,20 +108,21 @@ struct Sender::State {
             [this, socket = std::move(socket)]() mutable { serve_link(std::move(socket)); });
       } catch (const std::exception&) {
         // Out of descriptors or threads. That receiver waits or fails, and the others carry on.
-        std::this_thread::sleep_for(std::chrono::milliseconds(10));
+        threads.stop_signal().wait(std::chrono::milliseconds(10));
       }
     }
   }
 
   void serve_link(Descriptor socket) {
     try {
-      Link link(std::move(socket), threads.stop_signal(), timeout);
-      link.exchange_hellos();
+      Link link(std::move(socket), Link::Side::sender, options, threads.stop_signal());
       while (true) {
         Message message = link.receive();
         if (const auto* refuse = std::get_if<Refuse>(&message)) {
-          fail_transfer(*rooms.enter(refuse->room), "the peer gave up: " + refuse->reason);
-        } else if (!serve_expect(link, rooms, Link::expect_type<Expect>(std::move(message)))) {
+          rooms.fail(refuse->room, PeerGaveUp(*refuse).what(), Clock::now());
+        } else if (const auto* renew = std::get_if<Renew>(&message)) {
+          rooms.renew(renew->room, Clock::now());
+        } else if (!serve_expect(link, Link::expect_type<Expect>(std::move(message)))) {
           return;
         }
       }
@@ -167,41 +131,62 @@ struct Sender::State {
     }
   }
 
-  Clock::duration timeout;
+  // Returns whether the link can carry another transfer.
+  bool serve_expect(Link& link, const Expect& expect) {
+    const std::uint64_t room = expect.manifest.room;
+    const std::shared_ptr<Offer> offer = rooms.enter(room, expect.sender_index);
+    std::unique_lock lock(offer->mutex);
+    const bool claimed = offer->claim(expect.layout.shard);
+    lock.unlock();
+    if (!claimed) {
+      link.send_last_words(room, Rooms::used_already(room));
+      return false;
+    }
+
+    try {
+      send_transfer(link, transports, *offer, expect);
+      return true;
+    } catch (const std::exception& error) {
+      // The other shards are of no use without this one, and may never hear from the receiver.
+      rooms.fail(room, error.what(), Clock::now());
+      link.send_last_words(room, error.what());
+      return false;
+    }
+  }
+
+  const Options options;
   Descriptor listener;
   Rooms rooms;
+  Transports transports;
   ThreadGroup threads;  // last, so that they end before the rest goes
 };
 
-Sender::Sender(const Peer& address, std::chrono::milliseconds timeout)
-    : state_(std::make_unique<State>(address, timeout)) {}
+Sender::Sender(const Peer& address, const Options& options) {
+  check_options(options);
+  state_ = std::make_unique<State>(address, options);
+}
 
-Sender::~Sender() = default;
+Sender::~Sender() {
+  state_->rooms.fail_all("the worker is stopping");
+}
 
 std::uint16_t Sender::port() const {
   return local_port(state_->listener);
 }
 
 Transfer Sender::offer(const Pool& pool, const Manifest& manifest, OnChange on_change) {
-  const std::shared_ptr<TransferState> state = state_->rooms.enter(manifest.room);
-  const std::scoped_lock lock(state->mutex);
-  if (state->pool != nullptr) {
-    // The room's first offer is left alone.
-    const auto refused = std::make_shared<TransferState>();
-    refused->fail(room_in_use(manifest.room));
-    return Transfer(refused);
+  Transfer transfer(state_->rooms.offer(pool, manifest, std::move(on_change), Clock::now()));
+  try {
+    require_within("an offer's first_token", manifest.first_token, 0, 0);
+    check_manifest(pool.layout(), manifest);
+  } catch (const TransferError& error) {
+    transfer.cancel(error.what());
   }
-  state->pool = &pool;
-  state->manifest = manifest;
-  state->on_change = std::move(on_change);
-  state->wake_link();
-  return Transfer(state);
+  return transfer;
 }
 
 void Sender::refuse(std::uint64_t room, const std::string& reason) {
-  const std::shared_ptr<TransferState> state = state_->rooms.enter(room);
-  const std::scoped_lock lock(state->mutex);
-  if (state->pool == nullptr) state->fail(reason);
+  state_->rooms.fail(room, reason.substr(0, kMaxReasonBytes), Clock::now());
 }
 
 }  // namespace baton::kv

@@ -2,6 +2,8 @@
 
 #include <thread>
 
+#include "baton/transfer/error.h"
+
 namespace baton::kv {
 
 ThreadGroup::~ThreadGroup() {
@@ -14,7 +16,7 @@ void ThreadGroup::start(std::move_only_function<void()> work) {
   constexpr std::size_t kMaxThreads = 4096;
   const std::scoped_lock lock(mutex_);
   if (running_ == kMaxThreads) {
-    throw TransferError("more than " + std::to_string(kMaxThreads) + " transfers at once");
+    throw TransferError("more than " + std::to_string(kMaxThreads) + " links at once");
   }
   std::thread([this, work = std::move(work)]() mutable {
     work();
@@ -24,6 +26,12 @@ void ThreadGroup::start(std::move_only_function<void()> work) {
     thread_ended_.notify_all();
   }).detach();
   ++running_;
+}
+
+void ThreadGroup::repeat(std::chrono::milliseconds period, std::move_only_function<void()> work) {
+  start([this, period, work = std::move(work)]() mutable {
+    while (!stop_.wait(period)) work();
+  });
 }
 
 }  // namespace baton::kv

@@ -4,7 +4,7 @@
 #include <functional>
 #include <mutex>
 
-#include "socket.h"
+#include "descriptor.h"
 
 namespace baton::kv {
 
@@ -15,6 +15,8 @@ class ThreadGroup {
 
   // Throws a TransferError when too many are running. `work` must not throw.
   void start(std::move_only_function<void()> work);
+  // Calls `work` once a `period`, on a thread of its own.
+  void repeat(std::chrono::milliseconds period, std::move_only_function<void()> work);
   const Signal& stop_signal() const { return stop_; }
 
  private:

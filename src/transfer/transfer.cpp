@@ -1,40 +1,34 @@
-#include "plan.h"
+#include "checks.h"
 #include "transfer_state.h"
 
 namespace baton::kv {
+namespace {
 
-void TransferState::advance_to(Phase next) {
-  if (ended()) return;
-  phase = next;
-  if (on_change) on_change();
-  if (ended()) on_change = nullptr;
-}
-
-void TransferState::fail(const std::string& reason) {
-  if (ended()) return;
-  error = reason;
-  advance_to(Phase::failed);
-  wake_link();
-}
-
-void TransferState::wake_link() const {
-  if (link_signal != nullptr) link_signal->raise();
-}
-
-void fail_transfer(TransferState& state, const std::string& reason) {
+// Runs one of the sender's steps. What it throws fails the transfer.
+template <class Step>
+void take_step(TransferState& state, Step step) {
   const std::scoped_lock lock(state.mutex);
-  state.fail(reason);
+  if (state.ended()) return;
+  try {
+    if (!state.pool) throw TransferError("a receiver's transfer was used as an offer");
+    step();
+    state.wake_links();
+  } catch (const TransferError& error) {
+    state.fail(error.what());
+  }
 }
+
+}  // namespace
 
 Transfer::~Transfer() {
-  if (state_) fail_transfer(*state_, "the request was cancelled");
+  if (!state_) return;
+  cancel();
+  std::unique_lock lock(state_->mutex);
+  state_->unpinned.wait(lock, [this] { return state_->released(); });
 }
 
 Phase Transfer::phase() const {
   const std::scoped_lock lock(state_->mutex);
-  if (!state_->claimed && Clock::now() > state_->claim_deadline) {
-    state_->fail("no decode worker asked for it in time");
-  }
   return state_->phase;
 }
 
@@ -43,39 +37,52 @@ std::string Transfer::error() const {
   return state_->error;
 }
 
-void Transfer::set_pages(std::vector<PageId> pages) {
+const char* Transfer::transport() const {
   const std::scoped_lock lock(state_->mutex);
-  if (state_->ended()) return;
-  try {
-    check_pages(*state_->pool, state_->manifest, pages);
-    state_->pages = std::move(pages);
-  } catch (const TransferError& error) {
-    state_->fail(error.what());
-  }
+  return state_->transport;
 }
 
-void Transfer::mark_ready(std::size_t tokens) {
-  const std::scoped_lock lock(state_->mutex);
-  if (state_->pages.empty() || tokens > state_->manifest.token_count) {
-    state_->fail(std::to_string(tokens) + " tokens were marked ready that have no pages");
-  }
-  state_->ready_tokens = tokens;
-  state_->wake_link();
+bool Transfer::released(std::chrono::milliseconds wait) const {
+  std::unique_lock lock(state_->mutex);
+  return state_->unpinned.wait_for(lock, wait, [this] { return state_->released(); });
+}
+
+void Transfer::cancel(const std::string& reason) {
+  fail_transfer(*state_, reason);
+}
+
+void Transfer::set_pages(std::vector<PageId> pages) {
+  take_step(*state_, [&] {
+    if (state_->pages) throw TransferError("its pages were set twice");
+    check_pages(state_->pool->layout(), state_->manifest, pages);
+    state_->pages = std::make_shared<std::vector<PageId>>(std::move(pages));
+  });
+}
+
+void Transfer::mark_ready(std::uint64_t tokens) {
+  take_step(*state_, [&] {
+    if (tokens > 0 && !state_->pages) throw TransferError("tokens were ready before their pages");
+    require_within("the count of ready tokens", tokens, state_->ready_tokens,
+                   state_->manifest.token_count);
+    state_->ready_tokens = tokens;
+  });
 }
 
 void Transfer::seal(std::string metadata) {
-  const std::scoped_lock lock(state_->mutex);
-  if (state_->ready_tokens != state_->manifest.token_count) {
-    state_->fail("it was sealed with " + std::to_string(state_->ready_tokens) + " of " +
-                 std::to_string(state_->manifest.token_count) + " tokens ready");
-  }
-  state_->metadata = std::move(metadata);
-  state_->wake_link();
+  take_step(*state_, [&] {
+    if (state_->metadata) throw TransferError("it was sealed twice");
+    if (state_->ready_tokens != state_->manifest.token_count) {
+      throw TransferError("it was sealed with " + std::to_string(state_->ready_tokens) + " of " +
+                          std::to_string(state_->manifest.token_count) + " tokens ready");
+    }
+    require_within("the size of the metadata", metadata.size(), 0, kMaxMetadataBytes);
+    state_->metadata = std::move(metadata);
+  });
 }
 
 std::string Transfer::metadata() const {
   const std::scoped_lock lock(state_->mutex);
-  return state_->metadata.value_or("");
+  return state_->phase == Phase::succeeded ? state_->metadata.value_or("") : "";
 }
 
 }  // namespace baton::kv

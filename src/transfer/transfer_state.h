@@ -1,41 +1,63 @@
 #pragma once
 
+#include <condition_variable>
 #include <mutex>
-#include <optional>
 
-#include "socket.h"
+#include "baton/transfer/transfer.h"
+
+#include "descriptor.h"
 
 namespace baton::kv {
 
-// What a transfer's handle and its link's thread share, all under `mutex`.
-//
-// The link reads or writes pages only while it holds the mutex and the transfer has not ended.
-// That is why ending a transfer is enough to make its pages safe to use again.
+// What a transfer's handle and its links' threads share, all under `mutex`.
 struct TransferState {
   std::mutex mutex;
   Phase phase = Phase::waiting;
   std::string error;
-  OnChange on_change;
-  const Signal* link_signal = nullptr;  // while a link serves it
-
-  const Pool* pool = nullptr;  // on the sender, null until the transfer is offered
-  Manifest manifest;
-  std::vector<PageId> pages;
+  const char* transport = "";
   std::optional<std::string> metadata;
+  OnChange on_change;
+  std::vector<const Signal*> links;  // that serve it
 
-  // The sender's.
-  std::size_t ready_tokens = 0;
-  bool claimed = false;  // by a receiver
-  Clock::time_point claim_deadline = Clock::time_point::max();
+  std::size_t pins = 0;
+  std::condition_variable unpinned;
+
+  // The sender's, from the offer until the transfer ends.
+  std::optional<Pool> pool;
+  Manifest manifest;
+  std::shared_ptr<const std::vector<PageId>> pages;
+  std::uint64_t ready_tokens = 0;
 
   // The caller of these holds the mutex. The first ending stands.
   bool ended() const { return phase == Phase::succeeded || phase == Phase::failed; }
+  bool released() const { return ended() && pins == 0; }
+  void throw_if_ended() const;
   void advance_to(Phase next);
   void fail(const std::string& reason);
-  void wake_link() const;
+  void wake_links() const;
+  void tell_owner();
 };
 
 // Takes the mutex.
 void fail_transfer(TransferState& state, const std::string& reason);
+
+// A transfer's pages are read or written only under a pin, and none is given once it has ended. So
+// they are safe to use again as soon as it has ended and its last pin is gone. Nobody waits for the
+// peer while holding one.
+class Pin {
+ public:
+  // Throws the transfer's error if it has ended.
+  explicit Pin(TransferState& state);
+  // Is false if it has ended.
+  Pin(TransferState& state, std::nothrow_t);
+  Pin(const Pin&) = delete;
+  Pin& operator=(const Pin&) = delete;
+  ~Pin();
+
+  explicit operator bool() const { return state_ != nullptr; }
+
+ private:
+  TransferState* state_ = nullptr;
+};
 
 }  // namespace baton::kv

@@ -45,7 +45,8 @@ class Engine {
  public:
   virtual ~Engine() = default;
 
-  virtual const kv::Pool& pool() const = 0;
+  // One for each of the rank's shards. A page number addresses all of them.
+  virtual std::span<const kv::Pool> pools() const = 0;
 
   // Starts a request whose first `tokens` are in `pages` already, from the cache or a transfer.
   virtual Result<std::unique_ptr<Session>> open(std::span<const PageId> pages,

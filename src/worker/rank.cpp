@@ -5,8 +5,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// An offer's deadline passes without a notification.
-constexpr auto kIdlePoll = 250ms;
 // Simulated steps follow each other with no gap, as long as we are no further behind than this.
 constexpr auto kCatchUp = 5ms;
 
@@ -59,7 +57,7 @@ void Rank::run(const std::stop_token& stop) {
     const std::optional<Duration> step = scheduler_.compute();
     std::unique_lock lock(mutex_);
     if (!step) {
-      changed_.wait_for(lock, stop, kIdlePoll, [this] { return woken_; });
+      changed_.wait(lock, stop, [this] { return woken_; });
       step_end = {};
       continue;
     }

@@ -43,7 +43,7 @@ struct TransferEnds {
   // Keeps the other leg's worker from waiting for a request that was refused here.
   void refuse(const Bootstrap& bootstrap, const std::string& reason) {
     if (sender) sender->refuse(bootstrap.room, reason);
-    if (receiver) receiver->refuse(bootstrap.prefill, bootstrap.room, reason);
+    if (receiver) receiver->refuse({&bootstrap.prefill, 1}, bootstrap.room, reason);
   }
 };
 

@@ -21,8 +21,10 @@ Scheduler::Scheduler(const Settings& settings, Engine& engine, TransferEnds& tra
 void Scheduler::submit(Request request) {
   Sequence& sequence = sequences_.emplace_back(std::move(request));
   if (settings_.role == Role::prefill) {
-    sequence.transfer.emplace(
-        transfers_.sender->offer(engine_.pool(), sequence.manifest(), on_transfer_change_));
+    const kv::Manifest manifest = sequence.manifest();
+    sequence.transfer.emplace(engine_.pools(), [&](const kv::Pool& pool) {
+      return transfers_.sender->offer(pool, manifest, on_transfer_change_);
+    });
   }
 }
 
@@ -49,6 +51,7 @@ void Scheduler::poll() {
 void Scheduler::check_transfer(Sequence& sequence) {
   const bool sends = settings_.role == Role::prefill;
   const kv::Phase phase = sequence.transfer->phase();
+  if (phase == kv::Phase::succeeded) totals_.last_transport = sequence.transfer->transport();
   if (phase == kv::Phase::failed) {
     end(sequence, std::nullopt,
         fail(ErrorKind::upstream, "{} transfer failed: {}", sends ? "Prefill" : "Decode",
@@ -73,13 +76,12 @@ void Scheduler::admit_waiting() {
 }
 
 bool Scheduler::admit(Sequence& sequence) {
-  const kv::Pool& pool = engine_.pool();
   // The last token of the output is never computed, and on a prefill worker that is the first.
   const std::size_t output =
       settings_.role == Role::prefill ? 0 : *sequence.request.sampling.max_tokens - 1;
   if (!sequence.claim)
-    sequence.claim.emplace(budget_, pool.pages_for(sequence.prompt_tokens + output));
-  if (!sequence.claim->grow_to(pool.pages_for(sequence.prompt_tokens))) return false;
+    sequence.claim.emplace(budget_, settings_.pages_for(sequence.prompt_tokens + output));
+  if (!sequence.claim->grow_to(settings_.pages_for(sequence.prompt_tokens))) return false;
 
   PageTable& table = sequence.table.emplace(pool_, sequence.request.cache_salt);
   if (settings_.prefix_cache) {
@@ -88,16 +90,18 @@ bool Scheduler::admit(Sequence& sequence) {
         table.reuse_prefix(std::span(sequence.tokens).first(sequence.prompt_tokens - 1));
     sequence.saved_pages = table.pages().size();
   }
-  table.grow_to(pool.pages_for(sequence.prompt_tokens));
+  table.grow_to(settings_.pages_for(sequence.prompt_tokens));
 
-  std::vector<PageId> pages(table.pages().begin(), table.pages().end());
+  const std::vector<PageId> pages(table.pages().begin(), table.pages().end());
   if (settings_.role == Role::decode) {
     sequence.stage = Stage::receiving;
-    sequence.transfer.emplace(transfers_.receiver->expect(sequence.request.bootstrap.prefill, pool,
-                                                          sequence.manifest(), std::move(pages),
-                                                          on_transfer_change_));
+    const kv::Manifest manifest = sequence.manifest();
+    sequence.transfer.emplace(engine_.pools(), [&](const kv::Pool& pool) {
+      return transfers_.receiver->expect({sequence.request.bootstrap.prefill}, pool, manifest,
+                                         pages, on_transfer_change_);
+    });
   } else if (open_session(sequence) && sequence.transfer) {
-    sequence.transfer->set_pages(std::move(pages));
+    sequence.transfer->set_pages(pages);
     sequence.transfer->mark_ready(sequence.computed);
   }
   return true;
@@ -126,7 +130,7 @@ void Scheduler::begin_decoding(Sequence& sequence) {
 }
 
 bool Scheduler::reserve(Sequence& sequence, std::size_t tokens) {
-  const std::size_t pages = engine_.pool().pages_for(tokens);
+  const std::size_t pages = settings_.pages_for(tokens);
   if (!sequence.claim->grow_to(pages)) return false;
   sequence.table->grow_to(pages);
   return true;
@@ -204,7 +208,7 @@ Result<> Scheduler::save_pages(Sequence& sequence) {
   const std::size_t tokens = settings_.deterministic
                                  ? std::min(sequence.computed, sequence.prompt_tokens)
                                  : sequence.computed;
-  const std::size_t pages = with_partial ? engine_.pool().pages_for(tokens) : tokens / page_tokens;
+  const std::size_t pages = with_partial ? settings_.pages_for(tokens) : tokens / page_tokens;
   for (; sequence.saved_pages < pages; ++sequence.saved_pages) {
     const std::size_t begin = sequence.saved_pages * page_tokens;
     auto saved = sequence.session->save_page(sequence.table->pages()[sequence.saved_pages], begin,

@@ -15,6 +15,7 @@ struct RankStats {
   std::size_t prompt_tokens_computed = 0;
   std::size_t prompt_tokens_received = 0;
   std::size_t tokens_generated = 0;
+  std::string_view last_transport;  // of a hand-off that succeeded
 };
 
 // Runs one rank's requests, first come first served. Each step advances every running reply by a

@@ -4,6 +4,7 @@
 #include "page_budget.h"
 #include "page_pool.h"
 #include "request.h"
+#include "transfer_group.h"
 
 namespace baton::worker {
 
@@ -37,7 +38,7 @@ struct Sequence {
   std::optional<PageBudget::Claim> claim;
   std::optional<PageTable> table;
   std::unique_ptr<Session> session;
-  std::optional<kv::Transfer> transfer;
+  std::optional<TransferGroup> transfer;
 };
 
 // What prefill tells decode along with the cache.

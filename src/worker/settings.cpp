@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <thread>
 
+#include "sim_cache.h"
+
 namespace baton::worker {
 namespace {
 
@@ -17,6 +19,24 @@ constexpr Defaults kLlamaDefaults{8192, 256, 32};
 constexpr Defaults kSimDefaults{1 << 20, 4096, 2048};
 
 constexpr std::size_t kMinTokens = 16;
+
+// A real model's layout would take terabytes at the sim engine's usual capacity.
+constexpr std::size_t kSimDefaultBytes = std::size_t{2} << 30;
+
+std::size_t attention_tp_size_of(const Options& options) {
+  if (!options.sim.dp_attention) return options.sim.tp_size;
+  if (options.sim.tp_size % options.ranks != 0) {
+    throw_invalid("with --dp-attention, --tp-size ({}) must be a multiple of --ranks ({})",
+                  options.sim.tp_size, options.ranks);
+  }
+  return options.sim.tp_size / options.ranks;
+}
+
+std::size_t bytes_per_token(std::span<const kv::Layout> shards) {
+  std::size_t bytes = 0;
+  for (const kv::Layout& shard : shards) bytes += shard.bytes_per_row();
+  return bytes;
+}
 
 }  // namespace
 
@@ -37,15 +57,24 @@ Settings::Settings(const Options& options, ModelFacts facts)
       prefix_cache(options.prefix_cache && options.role != Role::decode),
       deterministic(options.deterministic),
       half_precision_cache(options.half_precision_cache),
+      attention_tp_size(attention_tp_size_of(options)),
       page_tokens(options.page_tokens) {
   const bool is_llama = options.engine == EngineKind::llama;
   const Defaults& defaults = is_llama ? kLlamaDefaults : kSimDefaults;
-  kv_type = is_llama ? fmt::format("llama.cpp f{}", half_precision_cache ? 16 : 32) : "sim";
-
   // A reply with no token limit may grow to fill the context, so a worker that decodes needs room
   // for two contexts, or it would run such requests one at a time.
   const std::size_t contexts = role == Role::prefill ? 1 : 2;
-  page_count = options.capacity_tokens.value_or(contexts * defaults.context_tokens) / page_tokens;
+  std::size_t default_capacity = contexts * defaults.context_tokens;
+  if (is_llama) {
+    kv_type = fmt::format("llama.cpp f{}", half_precision_cache ? 16 : 32);
+  } else {
+    const std::vector<kv::Layout> shards =
+        sim_layouts(options.sim, attention_tp_size, {.page_tokens = 1, .page_count = 1});
+    kv_type = fmt::format("sim {}, {} layers", shards.back().format,
+                          shards.back().planes.back().layer + 1);
+    default_capacity = std::min(default_capacity, kSimDefaultBytes / bytes_per_token(shards));
+  }
+  page_count = options.capacity_tokens.value_or(default_capacity) / page_tokens;
   context_tokens =
       options.context_tokens.value_or(std::min(model.context_tokens, capacity_tokens() / contexts));
   chunk_tokens = options.chunk_tokens.value_or(defaults.chunk_tokens);

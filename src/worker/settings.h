@@ -30,6 +30,9 @@ struct Settings {
   // SGLang's limit, which is exclusive: a prompt must leave a little room in context and pool.
   std::size_t max_input_length() const { return std::min(context_tokens, capacity_tokens()) - 6; }
   std::size_t capacity_tokens() const { return page_count * page_tokens; }
+  std::size_t pages_for(std::size_t tokens) const {
+    return (tokens + page_tokens - 1) / page_tokens;
+  }
 
   ModelFacts model;
   std::string kv_type;
@@ -37,6 +40,7 @@ struct Settings {
   bool prefix_cache;
   bool deterministic;
   bool half_precision_cache;
+  std::size_t attention_tp_size;
   std::size_t page_tokens;
   std::size_t page_count;
   std::size_t context_tokens;

@@ -2,26 +2,23 @@
 // the bytes in its pages: a page that is wrong, stale or missing changes the reply.
 
 #include <algorithm>
-#include <cstring>
 
 #include "engine.h"
 #include "mix.h"
-#include "page_memory.h"
+#include "sim_cache.h"
 
 namespace baton::worker {
 namespace {
 
 constexpr std::size_t kDefaultVocabSize = 32000;
 constexpr std::size_t kDefaultContextTokens = 131072;
-constexpr std::size_t kKvRowBytes = 32;
-constexpr std::size_t kIndexerRowBytes = 8;
 constexpr std::size_t kCandidates = 8;
 
 struct SimSession final : Session {
   // Rows are written to their pages as they are computed.
   Result<> save_page(PageId, std::size_t, std::size_t) override { return {}; }
 
-  std::uint64_t digest = 0;  // of every row so far
+  std::uint64_t digest = 0;  // of every token's seed so far
 };
 
 class SimModel final : public Model {
@@ -42,20 +39,21 @@ class SimEngine final : public Engine {
  public:
   SimEngine(const SimModel& model, const Settings& settings)
       : model_(model),
-        memory_({.model = fmt::format("sim with {} tokens", model.ordinary_tokens.size()),
-                 .page_tokens = settings.page_tokens,
-                 .page_count = settings.page_count,
-                 .components = {{"kv", nullptr, kKvRowBytes * settings.page_tokens, kKvRowBytes},
-                                {"indexer", nullptr, kIndexerRowBytes * settings.page_tokens,
-                                 kIndexerRowBytes}}}) {}
+        cache_(model.options, settings,
+               fmt::format("sim with {} tokens", model.ordinary_tokens.size())) {}
 
-  const kv::Pool& pool() const override { return memory_.pool(); }
+  std::span<const kv::Pool> pools() const override { return cache_.pools(); }
 
   Result<std::unique_ptr<Session>> open(std::span<const PageId> pages,
                                         std::size_t tokens) override {
     auto session = std::make_unique<SimSession>();
-    for (std::size_t position = 0; position < tokens; ++position)
-      read_rows(*session, pages, position);
+    try {
+      for (const std::uint64_t seed : cache_.read(pages, tokens)) {
+        session->digest = mix(session->digest, seed);
+      }
+    } catch (const kv::TransferError& error) {
+      return fail(ErrorKind::internal, "cannot read the cache: {}", error.what());
+    }
     return session;
   }
 
@@ -63,9 +61,15 @@ class SimEngine final : public Engine {
     outcomes_.clear();
     for (const Work& work : batch) {
       auto& session = static_cast<SimSession&>(work.session);
-      for (std::size_t i = 0; i < work.tokens.size(); ++i) {
-        write_rows(mix(session.digest, work.tokens[i]), work.pages, work.position + i);
-        read_rows(session, work.pages, work.position + i);
+      seeds_.clear();
+      for (const TokenId token : work.tokens) {
+        seeds_.push_back(mix(session.digest, token));
+        session.digest = mix(session.digest, seeds_.back());
+      }
+      try {
+        cache_.write(work.pages, work.position, seeds_);
+      } catch (const kv::TransferError& error) {
+        return fail(ErrorKind::internal, "cannot write the cache: {}", error.what());
       }
       outcomes_.push_back({session.digest, work.output_tokens == model_.options.reply_tokens});
     }
@@ -88,33 +92,6 @@ class SimEngine final : public Engine {
     bool ends_reply;
   };
 
-  // Visits the 8-byte words of one token's rows, in all components.
-  template <class Visit>
-  void for_each_word(std::span<const PageId> pages, std::size_t position, Visit visit) const {
-    const std::size_t page_tokens = pool().page_tokens;
-    for (const kv::Component& component : pool().components) {
-      std::byte* row = component.page(pages[position / page_tokens]) +
-                       position % page_tokens * component.token_bytes;
-      for (std::size_t at = 0; at < component.token_bytes; at += sizeof(std::uint64_t))
-        visit(row + at);
-    }
-  }
-
-  void write_rows(std::uint64_t value, std::span<const PageId> pages, std::size_t position) const {
-    for_each_word(pages, position, [&](std::byte* word) {
-      value = mix(value, position);
-      std::memcpy(word, &value, sizeof value);
-    });
-  }
-
-  void read_rows(SimSession& session, std::span<const PageId> pages, std::size_t position) const {
-    for_each_word(pages, position, [&](const std::byte* word) {
-      std::uint64_t value = 0;
-      std::memcpy(&value, word, sizeof value);
-      session.digest = mix(session.digest, value);
-    });
-  }
-
   Duration duration_of(std::span<const Work> batch) const {
     const timing::TimingModel& timing = model_.options.timing;
     Duration overhead{};
@@ -132,7 +109,8 @@ class SimEngine final : public Engine {
   }
 
   const SimModel& model_;
-  PageMemory memory_;
+  SimCache cache_;
+  std::vector<std::uint64_t> seeds_;
   std::vector<Outcome> outcomes_;
 };
 

@@ -5,6 +5,7 @@
 #include "http/event_publisher.h"
 #include "http/introspection.h"
 #include "http/service.h"
+#include "transfer_secret.h"
 
 namespace baton::worker {
 
@@ -28,10 +29,16 @@ struct Worker::State {
   }
 
   void open_transfer_end() {
-    const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(options.transfer_timeout);
-    if (options.role == Role::decode) transfers.receiver.emplace(timeout);
-    if (options.role != Role::prefill) return;
-    transfers.sender.emplace(kv::Peer{options.listen.host, options.bootstrap_port}, timeout);
+    if (options.role == Role::both) return;
+    const kv::Options transfer{
+        .secret = load_transfer_secret(options),
+        .timeout = std::chrono::ceil<std::chrono::milliseconds>(options.transfer_timeout),
+        .shared_memory = options.shared_memory};
+    if (options.role == Role::decode) {
+      transfers.receiver.emplace(transfer);
+      return;
+    }
+    transfers.sender.emplace(kv::Peer{options.listen.host, options.bootstrap_port}, transfer);
     ports.bootstrap = transfers.sender->port();
   }
 

@@ -76,7 +76,7 @@ class RecordingEngine final : public Engine {
  public:
   explicit RecordingEngine(std::unique_ptr<Engine> engine) : engine_(std::move(engine)) {}
 
-  const kv::Pool& pool() const override { return engine_->pool(); }
+  std::span<const kv::Pool> pools() const override { return engine_->pools(); }
 
   Result<std::unique_ptr<Session>> open(std::span<const PageId> pages,
                                         std::size_t tokens) override {
@@ -108,8 +108,9 @@ class RecordingEngine final : public Engine {
 struct TestRank {
   TestRank(const Model& model, const Options& options)
       : settings(options, model.facts()), engine(model.make_engine(settings)) {
-    if (options.role == Role::prefill) transfers.sender.emplace(kv::Peer{"127.0.0.1", 0}, 20s);
-    if (options.role == Role::decode) transfers.receiver.emplace(20s);
+    const kv::Options ends{.secret = "the secret of the tests", .timeout = 20s};
+    if (options.role == Role::prefill) transfers.sender.emplace(kv::Peer{"127.0.0.1", 0}, ends);
+    if (options.role == Role::decode) transfers.receiver.emplace(ends);
   }
 
   void submit(const Tokens& prompt, const Bootstrap& bootstrap = {}) {

@@ -42,8 +42,11 @@ class SimRank : public testing::Test {
     return std::exchange(outputs[0], {});
   }
 
-  Options options{
-      .engine = EngineKind::sim, .context_tokens = 512, .capacity_tokens = 512, .chunk_tokens = 32};
+  Options options{.engine = EngineKind::sim,
+                  .context_tokens = 512,
+                  .capacity_tokens = 512,
+                  .chunk_tokens = 32,
+                  .sim = {.layout = "deepseek-v3.2", .layers = 2, .tp_size = 2, .pp_size = 2}};
   std::unique_ptr<Model> model = load_sim_model(options, {});
   Settings settings{options, model->facts()};
   std::unique_ptr<Engine> engine = model->make_engine(settings);
@@ -71,11 +74,15 @@ TEST_F(SimRank, ACachedPrefixIsNotComputedAgain) {
 
 TEST_F(SimRank, OneWrongBitInAnyPageChangesTheReply) {
   const Tokens right = reply_to(40);
-  for (const kv::Component& component : engine->pool().components) {
-    for (const std::size_t offset : {std::size_t{0}, 2 * component.page_bytes - 1}) {
-      component.base[offset] ^= std::byte{1};
-      EXPECT_NE(reply_to(40), right) << component.name << " at " << offset;
-      component.base[offset] ^= std::byte{1};
+  for (const kv::Pool& pool : engine->pools()) {
+    for (const kv::Plane& plane : pool.layout().planes) {
+      std::byte* base = kv::to_pointer(pool.memory().address() + plane.offset);
+      const std::size_t last_of_page_1 = plane.page_stride + 16 * plane.row_bytes - 1;
+      for (const std::size_t offset : {std::size_t{0}, last_of_page_1}) {
+        base[offset] ^= std::byte{1};
+        EXPECT_NE(reply_to(40), right) << plane.name << " at " << offset;
+        base[offset] ^= std::byte{1};
+      }
     }
   }
   EXPECT_EQ(reply_to(40), right);

@@ -15,8 +15,9 @@ namespace baton::routing {
 struct CacheLayout {
   std::string engine;
   std::string kv_type;
-  std::size_t page_size = 1;  // 0 if neither it nor the KV type is known yet
-  bool repages = false;       // its transfer can gather small pages into larger ones
+  std::size_t page_size = 1;   // 0 if neither it nor the KV type is known yet
+  bool repages = false;        // its transfer can gather small pages into larger ones
+  bool any_page_size = false;  // it can do so between any two sizes
 
   bool operator==(const CacheLayout&) const = default;
   std::string describe() const;

@@ -1,46 +1,34 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <string>
-#include <vector>
+#include "baton/transfer/layout.h"
+#include "baton/transfer/memory.h"
 
-// libbaton_kv moves paged caches from a prefill worker to a decode worker. docs/transfer.md gives
-// its protocol and the rules that it keeps.
 namespace baton::kv {
 
-using PageId = std::uint32_t;
+// One shard's cache: a layout that has been checked, and the memory that it lies in. Copies are
+// cheap, and share both.
+class Pool {
+ public:
+  // These throw a TransferError that says what is wrong.
+  Pool(Layout layout, std::shared_ptr<const Memory> memory);
+  static Pool allocate(Layout layout, std::optional<int> device = std::nullopt);
 
-// One kind of state, such as the KV cache or an indexer's keys. Its pages lie side by side.
-struct Component {
-  std::string name;
-  std::byte* base = nullptr;
-  std::size_t page_bytes = 0;
-  // If a page is one row for each token, the size of a row: only valid rows are then sent. If 0,
-  // pages move whole, and their owner must leave no other request's data in them.
-  std::size_t token_bytes = 0;
+  const Layout& layout() const { return *layout_; }
+  const Memory& memory() const { return *memory_; }
 
-  std::byte* page(PageId id) const { return base + std::size_t{id} * page_bytes; }
-};
+  // These copy the rows of the tokens [begin, end) of the prompt that lies in `pages`. In `packed`
+  // they follow each other by plane, then by token, and then by the shard's own heads.
+  void read_tokens(std::span<const PageId> pages, std::uint64_t begin, std::uint64_t end,
+                   std::span<std::byte> packed) const;
+  void write_tokens(std::span<const PageId> pages, std::uint64_t begin, std::uint64_t end,
+                    std::span<const std::byte> packed) const;
 
-// A rank's cache memory. One page number addresses all components.
-struct Pool {
-  std::string model;  // names the weights and the element format; both sides must agree on it
-  std::size_t page_tokens = 0;
-  std::size_t page_count = 0;
-  std::vector<Component> components;
+ private:
+  std::vector<Run> locate(std::span<const PageId> pages, std::uint64_t begin, std::uint64_t end,
+                          std::uint64_t packed_size) const;
 
-  std::size_t pages_for(std::size_t tokens) const {
-    return (tokens + page_tokens - 1) / page_tokens;
-  }
-};
-
-// What is to be moved. Each side derives its page counts from this.
-struct Manifest {
-  std::uint64_t room = 0;  // chosen by the router, anew for each attempt
-  std::uint64_t token_count = 0;
-  std::uint64_t token_digest = 0;
-  std::uint64_t first_token = 0;  // the receiver holds the pages before it; the sender leaves it 0
+  std::shared_ptr<const Layout> layout_;
+  std::shared_ptr<const Memory> memory_;
 };
 
 }  // namespace baton::kv

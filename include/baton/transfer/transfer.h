@@ -2,8 +2,6 @@
 
 #include <chrono>
 #include <functional>
-#include <memory>
-#include <string>
 
 #include "baton/transfer/pool.h"
 
@@ -11,18 +9,31 @@ namespace baton::kv {
 
 struct TransferState;
 
+inline constexpr std::size_t kMinSecretBytes = 16;
+inline constexpr std::size_t kMaxMetadataBytes = 4096;
+
+// What is to be moved. Each side derives its page counts from this.
+struct Manifest {
+  std::uint64_t room = 0;  // chosen by the router, anew for each attempt
+  std::uint64_t token_count = 0;
+  std::uint64_t token_digest = 0;
+  // The receiver holds the tokens before it, which are whole pages or all. The sender leaves it 0.
+  std::uint64_t first_token = 0;
+};
+
 enum class Phase {
   waiting,  // for the other side
-  matched,  // on the sender: the receiver has reserved its pages, and the manifests agree
+  matched,  // both sides agree, and the receiver's pages are reserved
   succeeded,
   failed,
 };
 
-// Called when the phase has changed, from any thread. It must not call into this library.
+// Called when the phase has changed, and when the pages are released. It may be called from any
+// thread, and must not call into this library.
 using OnChange = std::function<void()>;
 
-// One side's handle on one transfer. Destroying it cancels the transfer, and once the destructor
-// has returned the library never touches the pages or calls back again.
+// One shard's handle on one transfer. Its destructor cancels it and waits until it is released,
+// which never depends on the peer. After that the library does not call back.
 class Transfer {
  public:
   explicit Transfer(std::shared_ptr<TransferState> state) : state_(std::move(state)) {}
@@ -32,14 +43,21 @@ class Transfer {
   Phase phase() const;
   // After failure, the cause.
   std::string error() const;
+  // "tcp", "shm" or "nccl" once it is matched.
+  const char* transport() const;
+
+  // Whether it has ended and nothing reads or writes its pages any more, after at most `wait`.
+  bool released(std::chrono::milliseconds wait = {}) const;
+  void cancel(const std::string& reason = "the request was cancelled");
 
   // For the sender, in this order: where the prompt's cache will be, how much of it is final (as
-  // often as it grows), and what the receiver is told along with the last of it.
+  // often as it grows), and what the receiver is told along with the last of it. A wrong page list
+  // or count fails the transfer.
   void set_pages(std::vector<PageId> pages);
-  void mark_ready(std::size_t tokens);
+  void mark_ready(std::uint64_t tokens);
   void seal(std::string metadata);
 
-  // For the receiver, after success.
+  // For the receiver, after success: that of the first rank of the sender's last stage.
   std::string metadata() const;
 
  private:
@@ -53,18 +71,29 @@ struct Peer {
   auto operator<=>(const Peer&) const = default;
 };
 
-// The prefill side of a worker, for all of its ranks. A pool must outlive its transfers.
+struct Options {
+  std::string secret;                                           // the same on both ends
+  std::chrono::milliseconds timeout = std::chrono::minutes(5);  // for each wait for the peer
+  // How long an offer waits for its receivers, if not for `timeout`.
+  std::optional<std::chrono::milliseconds> lease;
+  bool shared_memory = true;
+  std::uint64_t slot_bytes = 16 << 20;  // of each of a GPU pair's staging slots
+  std::uint64_t max_blocks = 0;         // that a gather or a scatter may take; 0 for no limit
+};
+
+// The prefill end, for any number of ranks and shards. Its destructor fails its transfers.
 class Sender {
  public:
-  // Throws std::runtime_error if it cannot listen. Port 0 takes a free port. `timeout` bounds each
-  // wait for a receiver.
-  Sender(const Peer& address, std::chrono::milliseconds timeout);
+  // Throws a TransferError for wrong options, or if it cannot listen. Port 0 takes a free port.
+  Sender(const Peer& address, const Options& options);
   ~Sender();
 
   std::uint16_t port() const;
 
-  Transfer offer(const Pool& pool, const Manifest& manifest, OnChange on_change);
-  // Tells the room's receiver, now or when it comes, that nothing will be sent.
+  // Every shard of the prefill group offers its pool. An offer succeeds once every shard of the
+  // decode group has its part.
+  Transfer offer(const Pool& pool, const Manifest& manifest, OnChange on_change = nullptr);
+  // Fails the room's offers, and tells its receivers, now or when they come.
   void refuse(std::uint64_t room, const std::string& reason);
 
  private:
@@ -72,18 +101,24 @@ class Sender {
   std::unique_ptr<State> state_;
 };
 
-// The decode side of a worker, for all of its ranks.
+// The decode end, for any number of ranks and shards. Its destructor fails its transfers.
+//
+// `senders` has an address for each shard of the prefill group, in the order of Shard::index, or
+// one that serves them all.
 class Receiver {
  public:
-  // `timeout` bounds each wait for a sender.
-  explicit Receiver(std::chrono::milliseconds timeout);
+  // Throws a TransferError for wrong options.
+  explicit Receiver(const Options& options);
   ~Receiver();
 
+  // Every shard of the decode group expects its part, and the group goes on only if all succeed.
   // `pages` are reserved for the tokens from the manifest's `first_token` on.
-  Transfer expect(const Peer& sender, const Pool& pool, const Manifest& manifest,
-                  std::vector<PageId> pages, OnChange on_change);
-  // Tells the room's sender not to wait.
-  void refuse(const Peer& sender, std::uint64_t room, const std::string& reason);
+  Transfer expect(std::vector<Peer> senders, const Pool& pool, const Manifest& manifest,
+                  std::vector<PageId> pages, OnChange on_change = nullptr);
+  // Fails the room's offers, now or when they are made.
+  void refuse(std::span<const Peer> senders, std::uint64_t room, const std::string& reason);
+  // Starts the lease of the room's offers anew.
+  void renew(std::span<const Peer> senders, std::uint64_t room);
 
  private:
   struct State;

@@ -16,6 +16,13 @@ enum class EngineKind { llama, sim };
 struct SimOptions {
   timing::TimingModel timing;
   std::optional<std::size_t> reply_tokens;  // without it, a reply runs to its limit
+
+  std::string layout = "tiny";          // one of kv::preset_names()
+  std::optional<std::uint64_t> layers;  // in place of the layout's own number
+  std::size_t tp_size = 1;
+  std::size_t pp_size = 1;
+  bool dp_attention = false;  // the ranks share out `tp_size`, and do not each have it
+  std::optional<int> cuda_device;
 };
 
 // What is optional here has a default that depends on the engine and the model.
@@ -23,13 +30,15 @@ struct Options {
   EngineKind engine = EngineKind::llama;
   Role role = Role::both;
   std::filesystem::path model;      // a folder or a GGUF file; the sim engine can do without
-  std::filesystem::path cache_dir;  // for converted models
+  std::filesystem::path cache_dir;  // for converted models, and the default transfer secret
 
   net::Address listen{"127.0.0.1", 30000};
   std::uint16_t bootstrap_port = 0;  // 0 takes a free one, here and below
   std::uint16_t events_port = 0;
   bool incremental_output = false;
   Duration transfer_timeout = std::chrono::minutes(5);
+  std::optional<std::filesystem::path> transfer_secret_file;
+  bool shared_memory = true;
 
   std::size_t ranks = 1;
   std::size_t page_tokens = 16;

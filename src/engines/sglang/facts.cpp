@@ -146,7 +146,8 @@ WorkerFacts Sglang::read_facts(const Answers& answers, const WorkerClaims& claim
   facts.pinnable = !facts.dialect.old_rank_field || facts.role != Role::decode;
   facts.layout = {.engine = "sglang",
                   .kv_type = std::string(info.string("kv_cache_dtype").value_or("auto")),
-                  .page_size = static_cast<std::size_t>(info.integer("page_size", 1).value_or(1))};
+                  .page_size = static_cast<std::size_t>(info.integer("page_size", 1).value_or(1)),
+                  .any_page_size = info.boolean("baton_any_page_size").value_or(false)};
   read_limits(info, facts);
   read_events(info, facts);
   read_determinism(info, facts);

@@ -44,6 +44,7 @@ void write_load(JsonWriter& json, const Settings& settings, std::size_t rank,
       .field("prompt_tokens_computed", stats.prompt_tokens_computed)
       .field("prompt_tokens_received", stats.prompt_tokens_received)
       .field("tokens_generated", stats.tokens_generated)
+      .field("last_transport", stats.last_transport)
       .end_object();
   json.end_object();
 }
@@ -60,6 +61,7 @@ std::string write_server_info(const Options& options, const Settings& settings,
       .field("disaggregation_mode", settings.role == Role::both ? "null" : to_string(settings.role))
       .field_if_set("disaggregation_bootstrap_port", ports.bootstrap)
       .field("disaggregation_transfer_backend", "baton")
+      .field("baton_any_page_size", options.engine == EngineKind::sim)
       .field("dp_size", options.ranks)
       .field("page_size", settings.page_tokens)
       .field("kv_cache_dtype", settings.kv_type)

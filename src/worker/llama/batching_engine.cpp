@@ -4,7 +4,6 @@
 
 #include "llama/context.h"
 #include "llama/llama_engine.h"
-#include "page_memory.h"
 
 namespace baton::worker::llama {
 namespace {
@@ -27,16 +26,16 @@ class BatchingEngine final : public Engine {
   BatchingEngine(llama_model& model, const std::string& identity, const Settings& settings)
       : context_(make_context(model, settings)),
         free_sequences_(settings.max_running),
-        memory_(context_.describe_pool(identity)) {
+        pool_(context_.allocate_pool(identity)) {
     std::iota(free_sequences_.begin(), free_sequences_.end(), Context::kFirstSequence);
   }
 
-  const kv::Pool& pool() const override { return memory_.pool(); }
+  std::span<const kv::Pool> pools() const override { return {&pool_, 1}; }
 
   Result<std::unique_ptr<Session>> open(std::span<const PageId> pages,
                                         std::size_t tokens) override {
     auto session = std::make_unique<SharedSession>(*this);
-    const Result<> loaded = context_.load_pages(pool(), pages, session->sequence, tokens);
+    const Result<> loaded = context_.load_pages(pool_, pages, session->sequence, tokens);
     if (!loaded) return std::unexpected(loaded.error());
     return session;
   }
@@ -71,7 +70,7 @@ class BatchingEngine final : public Engine {
     }
 
     Result<> save_page(PageId page, std::size_t begin, std::size_t end) override {
-      return engine.context_.save_page(engine.pool(), page, sequence, begin, end);
+      return engine.context_.save_page(engine.pool_, page, sequence, begin, end);
     }
 
     BatchingEngine& engine;
@@ -81,7 +80,7 @@ class BatchingEngine final : public Engine {
   Context context_;
   std::vector<llama_seq_id> free_sequences_;
   std::vector<int> last_indexes_;  // for each entry of the last batch
-  PageMemory memory_;
+  kv::Pool pool_;
 };
 
 }  // namespace

@@ -12,8 +12,9 @@ constexpr llama_seq_id kSpare = 0;
 using StateSize = std::uint64_t;
 
 std::span<std::uint8_t> content(const kv::Pool& pool, PageId page) {
-  const kv::Component& component = pool.components.front();
-  return {reinterpret_cast<std::uint8_t*>(component.page(page)), component.page_bytes};
+  const std::size_t page_bytes = pool.layout().planes.front().page_stride;
+  std::byte* start = kv::to_pointer(pool.memory().address()) + page * page_bytes;
+  return {reinterpret_cast<std::uint8_t*>(start), page_bytes};
 }
 
 }  // namespace
@@ -53,17 +54,20 @@ Context::Context(ContextHandle handle, const Settings& settings)
     : handle_(std::move(handle)), cells_(api().get_memory(handle_.get())), settings_(&settings) {}
 
 // The state's format is llama.cpp's own affair, so we compute one page and look.
-kv::Pool Context::describe_pool(const std::string& identity) {
+kv::Pool Context::allocate_pool(const std::string& identity) {
   Batch batch;
   batch.add(kSpare, std::vector<TokenId>(settings_->page_tokens), 0, true);
   value_or_throw(decode(batch));
   const std::size_t state_bytes = api().state_seq_get_size(handle_.get(), kSpare);
   clear(kSpare);
-  return {
-      .model = identity,
-      .page_tokens = settings_->page_tokens,
-      .page_count = settings_->page_count,
-      .components = {{.name = "llama.cpp state", .page_bytes = sizeof(StateSize) + state_bytes}}};
+  const std::size_t page_bytes = sizeof(StateSize) + state_bytes;
+  return kv::Pool::allocate(
+      {.model = identity,
+       .format = settings_->kv_type,
+       .page_tokens = settings_->page_tokens,
+       .page_count = settings_->page_count,
+       .whole_pages = true,
+       .planes = {{.name = "state", .row_bytes = page_bytes, .page_stride = page_bytes}}});
 }
 
 Result<> Context::decode(Batch& batch) {
@@ -110,8 +114,8 @@ Result<> Context::save_page(const kv::Pool& pool, PageId page, llama_seq_id sequ
 
 Result<> Context::load_pages(const kv::Pool& pool, std::span<const PageId> pages,
                              llama_seq_id sequence, std::size_t tokens) {
-  for (std::size_t page = 0; page < pool.pages_for(tokens); ++page) {
-    const std::size_t end = std::min((page + 1) * pool.page_tokens, tokens);
+  for (std::size_t page = 0; page < settings_->pages_for(tokens); ++page) {
+    const std::size_t end = std::min((page + 1) * settings_->page_tokens, tokens);
     if (!load_page(content(pool, pages[page]), sequence, end)) {
       return fail(ErrorKind::internal, "llama.cpp cannot load page {} of the prompt: {}", page,
                   take_errors());

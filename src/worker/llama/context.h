@@ -32,9 +32,9 @@ class Context {
 
   static Result<Context> make(llama_model& model, const Settings& settings, Size size);
 
-  // The pool that holds this model's pages, without its memory. The context must be empty.
+  // The pool that holds this model's pages. The context must be empty.
   // Throws a Failure.
-  kv::Pool describe_pool(const std::string& identity);
+  kv::Pool allocate_pool(const std::string& identity);
 
   Result<> decode(Batch& batch);
   // `index` is a token's in the last batch.

@@ -11,7 +11,6 @@
 
 #include "llama/context.h"
 #include "llama/llama_engine.h"
-#include "page_memory.h"
 
 namespace baton::worker::llama {
 namespace {
@@ -28,17 +27,17 @@ class DeterministicEngine final : public Engine {
   DeterministicEngine(llama_model& model, const std::string& identity, const Settings& settings)
       : model_(model),
         settings_(settings),
-        memory_(value_or_throw(make_context(settings.page_tokens)).describe_pool(identity)) {}
+        pool_(value_or_throw(make_context(settings.page_tokens)).allocate_pool(identity)) {}
 
-  const kv::Pool& pool() const override { return memory_.pool(); }
+  std::span<const kv::Pool> pools() const override { return {&pool_, 1}; }
 
   Result<std::unique_ptr<Session>> open(std::span<const PageId> pages,
                                         std::size_t tokens) override {
     auto context = make_context(tokens);
     if (!context) return std::unexpected(context.error());
-    const Result<> loaded = context->load_pages(pool(), pages, kSequence, tokens);
+    const Result<> loaded = context->load_pages(pool_, pages, kSequence, tokens);
     if (!loaded) return std::unexpected(loaded.error());
-    return std::make_unique<PrivateSession>(pool(), std::move(*context));
+    return std::make_unique<PrivateSession>(pool_, std::move(*context));
   }
 
   Result<Duration> step(std::span<const Work> work_list) override {
@@ -101,7 +100,7 @@ class DeterministicEngine final : public Engine {
 
   llama_model& model_;
   const Settings& settings_;
-  PageMemory memory_;
+  kv::Pool pool_;
   std::vector<PrivateSession*> sessions_;  // for each entry of the last step
 };
 

@@ -1,13 +1,9 @@
-#include "socket.h"
+#include "wire/socket.h"
 
 #include <cerrno>
-#include <system_error>
 
-#include <netdb.h>
 #include <netinet/tcp.h>
-#include <sys/eventfd.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 namespace baton::kv {
 namespace {
@@ -31,29 +27,6 @@ Descriptor open_socket(const addrinfo& address) {
 }
 
 }  // namespace
-
-void throw_system_error(const std::string& action) {
-  throw TransferError(action + ": " + std::generic_category().message(errno));
-}
-
-Descriptor::Descriptor(int number, const char* action) : number_(number) {
-  if (number < 0) throw_system_error(action);
-}
-
-Descriptor::~Descriptor() {
-  if (number_ >= 0) close(number_);
-}
-
-Signal::Signal() : event_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "eventfd") {}
-
-void Signal::raise() const {
-  eventfd_write(event_.get(), 1);
-}
-
-void Signal::clear() const {
-  eventfd_t count = 0;
-  eventfd_read(event_.get(), &count);
-}
 
 Addresses resolve(const Peer& peer) {
   const addrinfo hints{.ai_socktype = SOCK_STREAM};

@@ -1,0 +1,27 @@
+# The kernels become one image that libbaton_kv embeds and hands to the driver, so nothing links
+# against CUDA. It has code for Ampere and Hopper, and PTX that the driver compiles for later GPUs.
+add_library(baton_kernels INTERFACE)
+target_include_directories(baton_kernels INTERFACE .)
+if(NOT BATON_KERNEL_IMAGE)
+  return()
+endif()
+
+set(source ${CMAKE_CURRENT_SOURCE_DIR}/copy_frame.cu)
+set(flags -std=c++20 -O3 -Xptxas=--warn-on-spills,--warn-on-local-memory-usage
+          -Werror=all-warnings)
+add_custom_command(
+  OUTPUT ${BATON_KERNEL_IMAGE}
+  COMMAND ${BATON_NVCC} ${flags} -fatbin ${source} -o ${BATON_KERNEL_IMAGE}
+          -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90
+          -gencode=arch=compute_90,code=compute_90
+  DEPENDS copy_frame.cu copy_frame.h frame_job.h
+  COMMENT "Compiling the CUDA kernels"
+  VERBATIM)
+# For the test that reads it.
+add_custom_command(
+  OUTPUT ${BATON_KERNEL_PTX}
+  COMMAND ${BATON_NVCC} ${flags} -ptx -arch=compute_90 ${source} -o ${BATON_KERNEL_PTX}
+  DEPENDS copy_frame.cu copy_frame.h frame_job.h
+  VERBATIM)
+add_custom_target(kernel_image ALL DEPENDS ${BATON_KERNEL_IMAGE} ${BATON_KERNEL_PTX})
+add_dependencies(baton_kernels kernel_image)

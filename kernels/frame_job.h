@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstdint>
+
+// What the host tells the gather and scatter kernels. A frame is a stamp and then its slices, each
+// from a multiple of 16 bytes. A slice is its rows in order, and a row is its heads in order.
+//
+// Addresses are numbers here, since the host must never follow them.
+
+#ifdef __CUDACC__
+#define BATON_HOST_DEVICE __host__ __device__ __forceinline__
+#else
+#define BATON_HOST_DEVICE inline
+#endif
+
+namespace baton::kv::kernels {
+
+inline constexpr std::uint32_t kBlockThreads = 256;
+// A thread has this many loads in flight before its first store.
+inline constexpr std::uint32_t kWordsPerThread = 4;
+inline constexpr std::uint32_t kChunkWords = kBlockThreads * kWordsPerThread;
+
+inline constexpr const char* kGatherName = "baton_gather";
+inline constexpr const char* kScatterName = "baton_scatter";
+
+// Divides numbers below 2^31 with a multiplication and a shift, since a GPU has no divider.
+struct Divisor {
+  std::uint32_t value;
+  std::uint32_t magic;
+  std::uint32_t shift;
+
+  static constexpr Divisor of(std::uint32_t value) {
+    std::uint32_t shift = 0;
+    while ((std::uint64_t{1} << shift) < value) ++shift;
+    const std::uint64_t magic = (((std::uint64_t{1} << shift) - value) << 32) / value + 1;
+    return {value, static_cast<std::uint32_t>(magic), shift};
+  }
+
+  // Returns the quotient, and leaves the remainder in `number`.
+  BATON_HOST_DEVICE std::uint32_t divide(std::uint32_t& number) const {
+    const auto high = static_cast<std::uint32_t>((std::uint64_t{number} * magic) >> 32);
+    const std::uint32_t quotient = (high + number) >> shift;
+    number -= quotient * value;
+    return quotient;
+  }
+};
+
+struct alignas(16) Word16 {
+  std::uint64_t low;
+  std::uint64_t high;
+};
+
+// Neighbouring heads of one plane.
+struct alignas(16) SliceJob {
+  std::uint64_t address;  // of its first head, in the first row of page 0
+  std::uint64_t page_stride;
+  std::uint64_t row_stride;
+  std::uint64_t head_stride;
+  std::uint32_t frame_offset;
+  std::uint32_t word_bytes;  // 16, 4 or 1: the most that its addresses are all multiples of
+  std::uint32_t words;
+  Divisor head_words;
+  Divisor heads;
+};
+
+struct FrameJob {
+  // Gather writes it. Scatter writes no page unless it finds it, so a frame that was not gathered
+  // for this very place is harmless.
+  Word16 stamp;
+  std::uint64_t frame;
+  std::uint64_t slices;   // of `slice_count` SliceJobs
+  std::uint64_t pages;    // of the 32-bit page numbers that hold the frame's rows
+  std::uint64_t verdict;  // of 32 bits, where scatter writes 1 if it found the stamp
+  std::uint32_t slice_count;
+  std::uint32_t first_row;  // in the first page
+  Divisor page_rows;
+};
+
+// A thread's place in the grid. Blocks are spread over a slice's chunks in x, and over slices in y.
+struct ThreadPlace {
+  std::uint32_t thread;
+  std::uint32_t block_x;
+  std::uint32_t block_y;
+  std::uint32_t blocks_x;
+  std::uint32_t blocks_y;
+};
+
+}  // namespace baton::kv::kernels

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cuda.h>
+
+#include "gpu/library.h"
+
+namespace baton::kv {
+
+// The driver's interface, unlike the runtime's, cannot clash with an engine's own CUDA version.
+struct CudaApi {
+  Library library{"BATON_CUDA_LIBRARY", "libcuda.so.1", "NVIDIA's driver"};
+
+  BATON_FUNCTION(cuInit)
+  BATON_FUNCTION(cuGetErrorString)
+  BATON_FUNCTION(cuDeviceGet)
+  BATON_FUNCTION(cuDevicePrimaryCtxRetain)
+  BATON_FUNCTION(cuCtxPushCurrent)
+  BATON_FUNCTION(cuCtxPopCurrent)
+  BATON_FUNCTION(cuModuleLoadData)
+  BATON_FUNCTION(cuModuleGetFunction)
+  BATON_FUNCTION(cuLaunchKernel)
+  BATON_FUNCTION(cuMemAlloc)
+  BATON_FUNCTION(cuMemFree)
+  BATON_FUNCTION(cuMemHostAlloc)
+  BATON_FUNCTION(cuMemFreeHost)
+  BATON_FUNCTION(cuMemsetD8Async)
+  BATON_FUNCTION(cuMemcpyHtoDAsync)
+  BATON_FUNCTION(cuMemcpyDtoHAsync)
+  BATON_FUNCTION(cuStreamCreate)
+  BATON_FUNCTION(cuStreamDestroy)
+  BATON_FUNCTION(cuStreamQuery)
+  BATON_FUNCTION(cuStreamSynchronize)
+  BATON_FUNCTION(cuEventCreate)
+  BATON_FUNCTION(cuEventDestroy)
+  BATON_FUNCTION(cuEventRecord)
+  BATON_FUNCTION(cuEventQuery)
+};
+
+// Loads the driver when it is first called. Throws a TransferError if that fails.
+const CudaApi& cuda();
+
+// Throws a TransferError unless `result` is success.
+void check(CUresult result, const char* action);
+
+}  // namespace baton::kv

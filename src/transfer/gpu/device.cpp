@@ -1,0 +1,119 @@
+#include "gpu/device.h"
+
+#include <map>
+#include <memory>
+
+#include "frame_job.h"
+
+asm(".section .rodata\n"
+    ".balign 16\n"
+    "baton_kernel_image:\n"
+    ".incbin \"" BATON_KERNEL_IMAGE
+    "\"\n"
+    ".previous\n");
+extern "C" __attribute__((visibility("hidden"))) const char baton_kernel_image[];
+
+namespace baton::kv {
+namespace {
+
+bool has_finished(CUresult result) {
+  if (result != CUDA_ERROR_NOT_READY) check(result, "finish its work");
+  return result == CUDA_SUCCESS;
+}
+
+}  // namespace
+
+Device& Device::get(int ordinal) {
+  static std::mutex mutex;
+  // Never destroyed, since the driver may be gone by the time that statics are.
+  static auto* devices = new std::map<int, std::unique_ptr<Device>>;
+  const std::scoped_lock lock(mutex);
+  std::unique_ptr<Device>& device = (*devices)[ordinal];
+  if (!device) device.reset(new Device(ordinal));
+  return *device;
+}
+
+// Looking a kernel up loads it. Left to its first launch, that would wait for the whole device.
+Device::Device(int ordinal) {
+  check(cuda().cuInit(0), "start");
+  CUdevice device = 0;
+  check(cuda().cuDeviceGet(&device, ordinal), ("find device " + std::to_string(ordinal)).c_str());
+  check(cuda().cuDevicePrimaryCtxRetain(&context_, device), "open the device");
+  const Current current(*this);
+  CUmodule module = nullptr;
+  check(cuda().cuModuleLoadData(&module, baton_kernel_image), "load our kernels");
+  check(cuda().cuModuleGetFunction(&gather, module, kernels::kGatherName), "load our kernels");
+  check(cuda().cuModuleGetFunction(&scatter, module, kernels::kScatterName), "load our kernels");
+}
+
+Device::Current::Current(const Device& device, std::nothrow_t)
+    : pushed_(cuda().cuCtxPushCurrent(device.context_)) {}
+
+Device::Current::Current(const Device& device) : Current(device, std::nothrow) {
+  check(pushed_, "use the device");
+}
+
+Device::Current::~Current() {
+  CUcontext popped = nullptr;
+  if (pushed_ == CUDA_SUCCESS) cuda().cuCtxPopCurrent(&popped);
+}
+
+Stream::Stream() {
+  check(cuda().cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING), "make a stream");
+}
+
+Stream::~Stream() {
+  cuda().cuStreamDestroy(stream_);
+}
+
+bool Stream::is_idle() const {
+  return has_finished(cuda().cuStreamQuery(stream_));
+}
+
+void Stream::wait() const {
+  check(cuda().cuStreamSynchronize(stream_), "finish its work");
+}
+
+void Stream::drain() const noexcept {
+  cuda().cuStreamSynchronize(stream_);
+}
+
+Event::Event() {
+  check(cuda().cuEventCreate(&event_, CU_EVENT_DISABLE_TIMING), "make an event");
+}
+
+Event::~Event() {
+  cuda().cuEventDestroy(event_);
+}
+
+void Event::record(const Stream& stream) const {
+  check(cuda().cuEventRecord(event_, stream.get()), "record an event");
+}
+
+bool Event::has_passed() const {
+  return has_finished(cuda().cuEventQuery(event_));
+}
+
+// It delegates, so that the destructor runs if a later step throws.
+DeviceBuffer::DeviceBuffer(const Device& device, std::uint64_t bytes) : DeviceBuffer(device) {
+  const Device::Current current(device);
+  check(cuda().cuMemAlloc(&address_, bytes), ("get " + std::to_string(bytes) + " bytes").c_str());
+  const Stream stream;
+  check(cuda().cuMemsetD8Async(address_, 0, bytes, stream.get()), "clear memory");
+  stream.wait();
+}
+
+DeviceBuffer::~DeviceBuffer() {
+  const Device::Current current(device_, std::nothrow);
+  if (address_ != 0) cuda().cuMemFree(address_);
+}
+
+PinnedBuffer::PinnedBuffer(std::uint64_t bytes) {
+  check(cuda().cuMemHostAlloc(&data_, bytes, CU_MEMHOSTALLOC_DEVICEMAP), "pin host memory");
+}
+
+PinnedBuffer::~PinnedBuffer() {
+  cuda().cuMemFreeHost(data_);
+}
+
+}  // namespace baton::kv

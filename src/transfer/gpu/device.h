@@ -1,0 +1,105 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+
+#include "gpu/cuda_api.h"
+
+// A GPU and its resources. All of these throw a TransferError when CUDA fails.
+namespace baton::kv {
+
+// A device's primary context, which an engine's runtime shares, with our kernels loaded.
+class Device {
+ public:
+  static Device& get(int ordinal);
+
+  // Makes it the calling thread's for a scope. Everything else in this folder needs that.
+  class Current {
+   public:
+    explicit Current(const Device& device);
+    // For destructors, which have nothing to do about a broken context.
+    Current(const Device& device, std::nothrow_t);
+    Current(const Current&) = delete;
+    Current& operator=(const Current&) = delete;
+    ~Current();
+
+   private:
+    CUresult pushed_;
+  };
+
+  CUfunction gather = nullptr;
+  CUfunction scatter = nullptr;
+  // NCCL forbids launching on two communicators of one device at the same time.
+  std::mutex nccl_launches;
+
+ private:
+  explicit Device(int ordinal);
+
+  CUcontext context_ = nullptr;
+};
+
+// Does not wait for the engine's default stream.
+class Stream {
+ public:
+  Stream();
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  ~Stream();
+
+  CUstream get() const { return stream_; }
+  bool is_idle() const;
+  void wait() const;
+  // Waits too, but for those who are cleaning up after an error. A broken context runs nothing.
+  void drain() const noexcept;
+
+ private:
+  CUstream stream_ = nullptr;
+};
+
+class Event {
+ public:
+  Event();
+  Event(const Event&) = delete;
+  Event& operator=(const Event&) = delete;
+  ~Event();
+
+  void record(const Stream& stream) const;
+  bool has_passed() const;
+
+ private:
+  CUevent event_ = nullptr;
+};
+
+// Zeroed device memory. Freeing it waits for the whole device, so none is freed for a transfer.
+class DeviceBuffer {
+ public:
+  DeviceBuffer(const Device& device, std::uint64_t bytes);
+  DeviceBuffer(const DeviceBuffer&) = delete;
+  DeviceBuffer& operator=(const DeviceBuffer&) = delete;
+  ~DeviceBuffer();
+
+  std::uint64_t address() const { return address_; }
+
+ private:
+  explicit DeviceBuffer(const Device& device) : device_(device) {}
+
+  const Device& device_;
+  CUdeviceptr address_ = 0;
+};
+
+// Host memory that the device can reach at the same address.
+class PinnedBuffer {
+ public:
+  explicit PinnedBuffer(std::uint64_t bytes);
+  PinnedBuffer(const PinnedBuffer&) = delete;
+  PinnedBuffer& operator=(const PinnedBuffer&) = delete;
+  ~PinnedBuffer();
+
+  std::byte* data() const { return static_cast<std::byte*>(data_); }
+
+ private:
+  void* data_ = nullptr;
+};
+
+}  // namespace baton::kv

@@ -1,0 +1,93 @@
+#include "gpu/frames.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace baton::kv {
+namespace {
+
+using kernels::Divisor;
+
+constexpr std::uint64_t kAlignment = sizeof(kernels::Word16);
+constexpr std::uint64_t kStampBytes = sizeof(kernels::Word16);
+
+std::uint64_t padded_bytes(const Strip& strip, std::uint64_t rows) {
+  return (strip.bytes_per_row() * rows + kAlignment - 1) / kAlignment * kAlignment;
+}
+
+// The most rows that surely fit, however their slices are padded.
+std::uint64_t rows_that_fit(std::uint64_t bytes_per_row, std::size_t slices, std::uint64_t slot) {
+  const std::uint64_t overhead = kStampBytes + slices * (kAlignment - 1);
+  return slot > overhead ? (slot - overhead) / bytes_per_row : 0;
+}
+
+kernels::SliceJob describe_slice(Strip strip, std::uint64_t rows, std::uint64_t frame_offset) {
+  if (strip.head_stride == strip.row_bytes) {
+    strip.row_bytes *= std::exchange(strip.heads, 1);
+    strip.head_stride = 0;
+  }
+  const std::uint64_t all =
+      strip.address | strip.row_bytes | strip.page_stride | strip.row_stride | strip.head_stride;
+  const std::uint32_t word_bytes = all % 16 == 0 ? 16 : all % 4 == 0 ? 4 : 1;
+  return {.address = strip.address,
+          .page_stride = strip.page_stride,
+          .row_stride = strip.row_stride,
+          .head_stride = strip.head_stride,
+          .frame_offset = static_cast<std::uint32_t>(frame_offset),
+          .word_bytes = word_bytes,
+          .words = static_cast<std::uint32_t>(rows * strip.bytes_per_row() / word_bytes),
+          .head_words = Divisor::of(static_cast<std::uint32_t>(strip.row_bytes / word_bytes)),
+          .heads = Divisor::of(static_cast<std::uint32_t>(strip.heads))};
+}
+
+}  // namespace
+
+std::vector<Frame> cut_frames(std::span<const Strip> strips, RowRange rows, std::uint64_t page_rows,
+                              std::uint64_t slot_bytes) {
+  std::vector<Frame> frames;
+  for (std::size_t first = 0, count = 0; first < strips.size(); first += count) {
+    // A frame takes all slices if a page of each fits, and else as many as do.
+    std::uint64_t bytes_per_row = strips[first].bytes_per_row();
+    for (count = 1; first + count < strips.size(); ++count) {
+      const std::uint64_t more = bytes_per_row + strips[first + count].bytes_per_row();
+      if (rows_that_fit(more, count + 1, slot_bytes) < std::min(page_rows, rows.size())) break;
+      bytes_per_row = more;
+    }
+    std::uint64_t step = rows_that_fit(bytes_per_row, count, slot_bytes);
+    if (step == 0) {
+      throw TransferError("a row of " + std::to_string(bytes_per_row) +
+                          " bytes does not fit a staging slot of " + std::to_string(slot_bytes));
+    }
+    if (step > page_rows && step < rows.size()) step -= step % page_rows;
+
+    for (std::uint64_t begin = rows.begin; begin < rows.end; begin += step) {
+      Frame frame{first, count, {begin, std::min(begin + step, rows.end)}, kStampBytes};
+      for (const Strip& strip : strips.subspan(first, count)) {
+        frame.bytes += padded_bytes(strip, frame.rows.size());
+      }
+      frames.push_back(frame);
+    }
+  }
+  return frames;
+}
+
+Launch::Launch(std::span<const Strip> strips, const PageList& page_list, const Frame& frame,
+               std::uint64_t max_blocks)
+    : pages(page_list.holding(frame.rows)) {
+  std::uint64_t offset = kStampBytes;
+  for (const Strip& strip : strips.subspan(frame.first_slice, frame.slice_count)) {
+    slices.push_back(describe_slice(strip, frame.rows.size(), offset));
+    offset += padded_bytes(strip, frame.rows.size());
+    blocks_x =
+        std::max(blocks_x, (slices.back().words + kernels::kChunkWords - 1) / kernels::kChunkWords);
+  }
+  blocks_y = job.slice_count = static_cast<std::uint32_t>(slices.size());
+  job.first_row = static_cast<std::uint32_t>(frame.rows.begin % page_list.page_rows);
+  job.page_rows = Divisor::of(static_cast<std::uint32_t>(page_list.page_rows));
+
+  if (max_blocks == 0) return;
+  blocks_y = static_cast<std::uint32_t>(std::min<std::uint64_t>(blocks_y, max_blocks));
+  blocks_x = static_cast<std::uint32_t>(std::min<std::uint64_t>(blocks_x, max_blocks / blocks_y));
+}
+
+}  // namespace baton::kv

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <thread>
+
+#include "descriptor.h"
+
+namespace baton::kv {
+
+// Is told since when its caller has been waiting, and throws to end the wait.
+using Watch = std::function<void(Clock::time_point since)>;
+
+// Whatever may depend on the peer is polled, since a blocked call could not be got out of. A frame
+// takes less time than a sleep does, so it sleeps only once something is slow.
+template <class Done>
+void poll_until(Done done, const Watch& watch) {
+  const Clock::time_point since = Clock::now();
+  while (!done()) {
+    if (Clock::now() - since < std::chrono::milliseconds(2)) {
+      std::this_thread::yield();
+    } else {
+      watch(since);
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
+    }
+  }
+}
+
+}  // namespace baton::kv

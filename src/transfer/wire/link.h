@@ -1,0 +1,127 @@
+#pragma once
+
+#include <set>
+
+#include <sys/uio.h>
+
+#include "transfer_state.h"
+#include "wire/messages.h"
+
+namespace baton::kv {
+
+// The connection itself broke, as opposed to the peer refusing or breaking the protocol.
+struct ConnectionLost : TransferError {
+  using TransferError::TransferError;
+};
+
+struct PeerGaveUp : TransferError {
+  explicit PeerGaveUp(const Refuse& refuse)
+      : TransferError("the peer gave up: " + refuse.reason.substr(0, kMaxReasonBytes)) {}
+};
+
+// A TCP connection between peers that have proved the secret to each other. It carries one
+// transfer at a time, so that cancelling one never queues behind another's bytes. Its calls block,
+// and throw a TransferError when the peer fails or is silent for too long, when the transfer that
+// it serves ends, or on `stop`.
+class Link {
+ public:
+  enum class Side { sender, receiver };
+
+  // Shakes hands.
+  Link(Descriptor socket, Side side, const Options& options, const Signal& stop);
+
+  // Ties a link to a transfer for a scope. Null unties it, for steps that must not be cut short.
+  class Serving {
+   public:
+    Serving(Link& link, TransferState* transfer);
+    Serving(const Serving&) = delete;
+    Serving& operator=(const Serving&) = delete;
+    ~Serving();
+
+   private:
+    Link& link_;
+    TransferState* previous_;
+  };
+
+  // `payload_bytes` must then follow, through `send_bytes`.
+  void send(const Message& message, std::uint64_t payload_bytes = 0);
+  Message receive();
+  // These use up `pieces`, which may be the served transfer's pages.
+  void send_bytes(std::span<iovec> pieces);
+  void receive_bytes(std::span<iovec> pieces);
+
+  // The next message, which must be a T of the attempt `id`. A Refuse throws its reason.
+  template <class T>
+  T receive_as(AttemptId id) {
+    return expect_type<T>(receive(), id);
+  }
+
+  template <class T>
+  static T expect_type(Message message, AttemptId id) {
+    T wanted = expect_type<T>(std::move(message));
+    if (wanted.id != id) throw TransferError("the peer spoke of another transfer");
+    return wanted;
+  }
+
+  template <class T>
+  static T expect_type(Message message) {
+    if (auto* wanted = std::get_if<T>(&message)) return std::move(*wanted);
+    throw_unexpected(message);
+  }
+
+  // Waits until `condition` holds, and returns with the served transfer locked and still running.
+  // The peer has nothing to say meanwhile, unless it is giving up.
+  template <class Condition>
+  std::unique_lock<std::mutex> wait_until(Condition condition,
+                                          Clock::time_point deadline = Clock::time_point::max()) {
+    while (true) {
+      std::unique_lock lock(transfer_->mutex);
+      transfer_->throw_if_ended();
+      if (condition()) return lock;
+      lock.unlock();
+      if (wait(Direction::in, deadline)) throw_unexpected(receive());
+    }
+  }
+
+  // For those who wait for something else. Throws if the peer has hung up, or past `deadline`.
+  void check_alive(Clock::time_point deadline);
+  Clock::time_point next_deadline() const { return Clock::now() + timeout_; }
+
+  // Tells the peer why we are about to close, if that can be done without waiting.
+  void send_last_words(std::uint64_t room, const std::string& reason) noexcept;
+
+  // Whether an idle link has been closed or written to by its peer.
+  bool is_spoiled() const;
+
+  // Bytes that both sides can work out and nobody else can.
+  std::string derive_key(const std::string& purpose) const;
+  // Keeps the peer's memory mapped for as long as the link lives, and no longer.
+  void keep(std::shared_ptr<const Memory> memory) { kept_.insert(std::move(memory)); }
+
+ private:
+  enum class Direction { in, out };
+
+  [[noreturn]] static void throw_unexpected(const Message& message);
+  [[noreturn]] void throw_last_words(const ConnectionLost& lost);
+
+  void shake_hands(Side side, const std::string& secret);
+  void serve(TransferState* transfer);
+  void move_bytes(Direction direction, std::span<iovec> pieces);
+  std::size_t move_some(Direction direction, std::span<iovec> pieces);
+  // True if the socket is ready, and false if the transfer's state changed.
+  bool wait(Direction direction, Clock::time_point deadline);
+  void check_deadline(Clock::time_point deadline) const;
+
+  Descriptor socket_;
+  const Signal& stop_;
+  std::chrono::milliseconds timeout_;
+  std::optional<Clock::time_point> handshake_deadline_;  // until the peer has proved itself
+  std::string key_;
+  Signal changed_;
+  TransferState* transfer_ = nullptr;
+  std::uint64_t owed_bytes_ = 0;  // until the peer expects a new message
+  bool mid_message_ = false;
+  std::set<std::shared_ptr<const Memory>> kept_;
+};
+
+}  // namespace baton::kv

@@ -1,0 +1,176 @@
+// One fault at each step of the protocol in turn, with the pages used again as soon as they may be.
+
+#include <filesystem>
+#include <latch>
+
+#include <dlfcn.h>
+#include <gtest/gtest.h>
+
+#include "support/ends.h"
+#include "support/tap.h"
+
+namespace baton::kv::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+enum class Fault { cancel_sender, cancel_receiver, restart_sender, restart_receiver, cut, expiry };
+
+constexpr std::array kFaultNames{
+    "CancelSender", "CancelReceiver", "RestartSender", "RestartReceiver", "Cut", "Expiry"};
+constexpr std::uint64_t kTokens = 100;
+constexpr std::uint64_t kRoom = 1000;
+
+// Two chunks from two pipeline stages. Expiry takes real time, so it makes do with one stage.
+class Trial {
+ public:
+  Trial(const std::string& transport, Fault fault, int step)
+      : fault_(fault),
+        steps_left_(step),
+        ends_(transport,
+              {.timeout = fault == Fault::expiry ? 200ms : 30'000ms, .slot_bytes = 12 << 10}),
+        prefill_({"deepseek-v3.2", 2, 1, fault == Fault::expiry ? 1U : 2U, 16, 9},
+                 ends_.prefill_place),
+        decode_({"deepseek-v3.2", 2, 1, 1, 64, 3}, ends_.decode_place) {}
+
+  // Returns false if the protocol has fewer steps.
+  bool run() {
+    prefill_.write(source_);
+    {
+      const Tap tap(ends_.address(), [this](const Message* message) { return step(message); });
+      sent_ = prefill_.offer(*ends_.sender, kRoom, source_);
+      for (Transfer& offer : sent_) offer.mark_ready(50);
+      received_ = decode_.expect(*ends_.receiver, {tap.address()}, kRoom, target_);
+      begun_.count_down();
+      std::jthread beside([this] { reuse_source(); });
+      reuse_target();
+    }
+    EXPECT_EQ(decode_.check_untouched(), kOk) << "it was written after its release";
+    EXPECT_TRUE(decode_result_ == kOk || prefill_result_ != kOk) << "only prefill succeeded";
+    EXPECT_EQ(move_next(), kOk);
+    return struck_;
+  }
+
+  const std::string& result() const { return decode_result_; }
+
+ private:
+  Tap::Fate step(const Message* message) {
+    begun_.wait();
+    if (steps_left_-- == 0) return strike();
+    const bool is_data = message != nullptr && std::holds_alternative<Data>(*message);
+    if (is_data && ++chunks_ == sent_.size()) finish(sent_, kTokens);
+    return Tap::Fate::pass;
+  }
+
+  // The link stands still meanwhile, so a release that needed the peer would hang.
+  Tap::Fate strike() {
+    struck_ = true;
+    if (std::exchange(chunks_, sent_.size()) < sent_.size()) finish(sent_, kTokens);
+    if (fault_ == Fault::cut) return Tap::Fate::cut;
+    if (fault_ == Fault::expiry) return Tap::Fate::mute;
+    if (fault_ == Fault::cancel_sender) {
+      for (Transfer& offer : sent_) offer.cancel();
+    }
+    if (fault_ == Fault::cancel_receiver) received_[0].cancel();
+    if (fault_ == Fault::restart_sender) {
+      const Peer address = ends_.address();
+      ends_.sender.emplace(address, ends_.options);
+    }
+    if (fault_ == Fault::restart_receiver) ends_.receiver.emplace(ends_.options);
+    if (fault_ == Fault::cancel_sender || fault_ == Fault::restart_sender) {
+      reuse_source();
+    } else {
+      reuse_target();
+    }
+    return Tap::Fate::pass;
+  }
+
+  void reuse_source() {
+    std::call_once(source_reused_, [this] {
+      prefill_result_ = outcome(sent_);
+      EXPECT_NE(prefill_result_, "it hangs");
+      EXPECT_EQ(prefill_.take(source_), kOk);
+    });
+  }
+
+  void reuse_target() {
+    std::call_once(target_reused_, [this] {
+      decode_result_ = outcome(received_);
+      EXPECT_NE(decode_result_, "it hangs");
+      EXPECT_EQ(decode_result_ == kOk ? decode_.take(target_) : decode_.wipe(target_), kOk);
+      // A receiver that never got through cannot tell its sender, whose lease would do that.
+      if (decode_result_ != kOk && sent_[0].phase() == Phase::waiting) {
+        for (Transfer& offer : sent_) offer.cancel();
+      }
+    });
+  }
+
+  // A busy machine can itself be silent for as long as the expiry trials wait.
+  std::string move_next() {
+    std::string result = ends_.move(prefill_, decode_, kTokens);
+    for (int retry = 0; fault_ == Fault::expiry && result != kOk && retry < 5; ++retry) {
+      result = ends_.move(prefill_, decode_, kTokens);
+    }
+    return result;
+  }
+
+  Fault fault_;
+  int steps_left_;
+  Ends ends_;
+  Group prefill_;
+  Group decode_;
+  Prompt source_ = place(prefill_.shape(), kRoom, kTokens);
+  Prompt target_ = place(decode_.shape(), kRoom, kTokens);
+  Transfers sent_;
+  Transfers received_;
+  std::latch begun_{1};
+  std::size_t chunks_ = 0;
+  bool struck_ = false;
+  std::once_flag source_reused_;
+  std::once_flag target_reused_;
+  std::string prefill_result_;
+  std::string decode_result_;
+};
+
+std::int64_t live_gpu_objects() {
+  const char* path = std::getenv("BATON_CUDA_LIBRARY");
+  void* standin = path != nullptr ? dlopen(path, RTLD_NOW | RTLD_NOLOAD) : nullptr;
+  if (standin == nullptr) return 0;
+  return reinterpret_cast<std::int64_t (*)()>(dlsym(standin, "standin_live_objects"))();
+}
+
+std::ptrdiff_t open_files() {
+  return std::ranges::distance(std::filesystem::directory_iterator("/proc/self/fd"));
+}
+
+class Faults : public testing::TestWithParam<std::tuple<std::string, Fault>> {};
+
+TEST_P(Faults, AtEveryStep) {
+  const auto& [transport, fault] = GetParam();
+  const std::ptrdiff_t files = open_files();
+  int steps = 0;
+  int failures = 0;
+  for (bool struck = true; struck && !HasFailure(); ++steps) {
+    SCOPED_TRACE("step " + std::to_string(steps));
+    Trial trial(transport, fault, steps);
+    struck = trial.run();
+    failures += trial.result() != kOk;
+    if (!struck && fault != Fault::expiry) EXPECT_EQ(trial.result(), kOk);
+  }
+  EXPECT_GT(failures, steps / 2);
+  EXPECT_EQ(open_files(), files);
+  EXPECT_EQ(live_gpu_objects(), 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    , Faults,
+    testing::Combine(testing::ValuesIn(transports()),
+                     testing::Values(Fault::cancel_sender, Fault::cancel_receiver,
+                                     Fault::restart_sender, Fault::restart_receiver, Fault::cut,
+                                     Fault::expiry)),
+    [](const auto& info) {
+      return std::get<0>(info.param) + kFaultNames[static_cast<int>(std::get<1>(info.param))];
+    });
+
+}  // namespace
+}  // namespace baton::kv::test

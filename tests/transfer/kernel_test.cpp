@@ -1,0 +1,182 @@
+// The kernels' own bodies, run on the CPU for every thread index. This program is always built with
+// AddressSanitizer, and with UndefinedBehaviorSanitizer, which checks alignment.
+
+#include <algorithm>
+#include <fstream>
+#include <numeric>
+#include <random>
+#include <sstream>
+
+#include <gtest/gtest.h>
+
+#include "copy_frame.h"
+#include "support/cases.h"
+
+namespace baton::kv::test {
+namespace {
+
+using namespace kernels;
+
+struct CountingMemory {
+  static inline std::map<std::size_t, std::uint64_t> stored_bytes;  // by the size of the access
+
+  template <class T>
+  static T load(std::uint64_t address) {
+    return *reinterpret_cast<const T*>(to_pointer(address));
+  }
+  template <class T>
+  static void store(std::uint64_t address, T value) {
+    *reinterpret_cast<T*>(to_pointer(address)) = value;
+    stored_bytes[sizeof value] += sizeof value;
+  }
+};
+
+enum class Order { forward, reverse, shuffled };
+
+using Kernel = void (*)(const FrameJob&, ThreadPlace);
+
+// Each table is copied, so that the sanitizer knows its end. Returns the verdict.
+bool run(Kernel kernel, const Launch& launch, std::span<Word16> frame, Word16 stamp, Order order) {
+  const std::vector<PageId> pages(launch.pages.begin(), launch.pages.end());
+  const std::vector<SliceJob> slices = launch.slices;
+  std::uint32_t verdict = 0;
+  FrameJob job = launch.job;
+  job.stamp = stamp;
+  job.frame = address_of(frame.data());
+  job.slices = address_of(slices.data());
+  job.pages = address_of(pages.data());
+  job.verdict = address_of(&verdict);
+
+  std::vector<std::uint32_t> threads(std::size_t{launch.blocks_x} * launch.blocks_y *
+                                     kBlockThreads);
+  std::iota(threads.begin(), threads.end(), 0);
+  if (order == Order::reverse) std::ranges::reverse(threads);
+  if (order == Order::shuffled) std::ranges::shuffle(threads, std::minstd_rand(1));
+  for (const std::uint32_t thread : threads) {
+    const std::uint32_t block = thread / kBlockThreads;
+    kernel(job, {thread % kBlockThreads, block % launch.blocks_x, block / launch.blocks_x,
+                 launch.blocks_x, launch.blocks_y});
+  }
+  return verdict == 1;
+}
+
+// Checks the pools against the oracle. Returns the bytes that scatter stored, by their width.
+std::map<std::size_t, std::uint64_t> check(const Case& what, Order order, std::uint64_t slot_bytes,
+                                           std::uint64_t max_blocks, const Placement& where = {}) {
+  SCOPED_TRACE(what.describe());
+  Group prefill(what.from, where);
+  Group decode(what.to, where);
+  const Prompt source = place(what.from, 1, what.tokens);
+  const Prompt target = place(what.to, 1, what.tokens, what.first_token);
+  prefill.write(source);
+  std::map<std::size_t, std::uint64_t> scattered;
+  for (const FrameMove& move :
+       plan_frames(prefill, source, decode, target, slot_bytes, max_blocks)) {
+    EXPECT_LE(move.bytes, slot_bytes);
+    if (max_blocks > 0) EXPECT_LE(move.gather.blocks_x * move.gather.blocks_y, max_blocks);
+    std::vector<Word16> frame(move.bytes / sizeof(Word16));
+    run(gather<CountingMemory>, move.gather, frame, {1, 2}, order);
+    CountingMemory::stored_bytes = scattered;
+    EXPECT_TRUE(run(scatter<CountingMemory>, move.scatter, frame, {1, 2}, order));
+    scattered = CountingMemory::stored_bytes;
+    scattered[4] -= 4;  // the verdict
+  }
+  EXPECT_EQ(prefill.take(source), kOk);
+  EXPECT_EQ(decode.take(target), kOk);
+
+  // Every planned byte is right and no other was touched, so with this each was written once.
+  std::uint64_t planned = 0;
+  for (const Pool& pool : decode.pools()) {
+    planned += pool.layout().bytes_per_row() * (what.tokens - what.first_token);
+  }
+  EXPECT_EQ(scattered[1] + scattered[4] + scattered[16], planned);
+  return scattered;
+}
+
+TEST(Kernels, MatchTheOracleInAnyOrderOfThreads) {
+  for (const Case& what : sweep(30)) {
+    check(what, Order::forward, 16 << 20, 0);
+    check(what, Order::reverse, 20'000, 0);
+    check(what, Order::shuffled, 100'000, 5);
+    if (HasFailure()) return;
+  }
+}
+
+TEST(Kernels, MoveAllButTheIndexersScalesInSixteenByteWords) {
+  for (const std::uint64_t tokens : {131'000, 131'072}) {
+    const Shape shape{"deepseek-v3.2", 1, 1, 1, 64, 2048};
+    auto bytes = check({shape, shape, tokens}, Order::forward, 16 << 20, 0);
+    EXPECT_EQ(bytes[16], tokens * (656 + 128));
+    EXPECT_EQ(bytes[4], tokens * 4);
+  }
+}
+
+TEST(Kernels, ReachPastFourGiB) {
+  const Shape shape{"deepseek-v3.2-bf16", 2, 1, 1, 64, 70'000};
+  check({shape, shape, 1000}, Order::forward, 16 << 20, 0, {.sparse = true});
+}
+
+TEST(Kernels, MoveRowsOfAnyAlignment) {
+  std::string from = "-abc-def-ghi";
+  std::string to(13, '.');
+  const auto launch = [](std::string& bytes, std::uint64_t stride, std::span<const PageId> pages) {
+    const Layout layout{
+        .page_tokens = 1,
+        .planes = {{.row_bytes = 3, .offset = address_of(&bytes[1]), .page_stride = stride}}};
+    const std::array strips{Strip(layout, 0, 0, {0, 1})};
+    return Launch(strips, {pages, 0, 1}, cut_frames(strips, {0, 2}, 1, 4096).at(0), 0);
+  };
+  std::vector<Word16> frame(2);
+  run(gather<CountingMemory>, launch(from, 4, std::array{2U, 0U}), frame, {}, Order::forward);
+  run(scatter<CountingMemory>, launch(to, 5, std::array{0U, 1U}), frame, {}, Order::forward);
+  EXPECT_EQ(to, ".ghi..abc....");
+}
+
+TEST(Kernels, AFrameWithAnotherStampIsNotScattered) {
+  const Shape shape{"mla", 2, 1, 1, 16, 4};
+  Group pool(shape);
+  const Prompt prompt = place(shape, 1, 40);
+  const FrameMove move = plan_frames(pool, prompt, pool, prompt, 1 << 20, 0).at(0);
+  std::vector<Word16> frame(move.bytes / sizeof(Word16), {1, 2});
+  EXPECT_FALSE(run(scatter<CountingMemory>, move.scatter, frame, {1, 3}, Order::forward));
+  EXPECT_FALSE(run(scatter<CountingMemory>, move.scatter, frame, {2, 2}, Order::forward));
+  EXPECT_EQ(pool.check_untouched(), kOk);
+}
+
+TEST(Kernels, DivideExactlyWithoutADivider) {
+  std::mt19937 random(1);
+  for (int round = 0; round < 200'000; ++round) {
+    const std::uint32_t by = 1 + (random() >> (2 + random() % 30));
+    const std::uint32_t any = random() >> 1;
+    for (const std::uint32_t number : {any, any / by * by, 0x7fffffffU, by - 1}) {
+      std::uint32_t rest = number;
+      ASSERT_EQ(Divisor::of(by).divide(rest), number / by);
+      ASSERT_EQ(rest, number % by);
+    }
+  }
+}
+
+// A spill fails the build itself.
+TEST(Kernels, CompileToWideAccessesAndNoDivision) {
+#ifdef BATON_KERNEL_PTX
+  std::stringstream text;
+  text << std::ifstream(BATON_KERNEL_PTX).rdbuf();
+  const std::string ptx = text.str();
+  for (const char* kernel : {kGatherName, kScatterName}) {
+    const std::size_t start = ptx.find(std::string(".entry ") + kernel);
+    ASSERT_NE(start, std::string::npos);
+    const std::string body = ptx.substr(start, ptx.find(".entry ", start + 1) - start);
+    for (const char* wanted : {"ld.global.nc.v4", "st.global.wb.v4"}) {
+      EXPECT_TRUE(body.contains(wanted)) << kernel << " lacks " << wanted;
+    }
+    for (const char* unwanted : {"div.", "rem.", ".local", "call"}) {
+      EXPECT_FALSE(body.contains(unwanted)) << kernel << " has " << unwanted;
+    }
+  }
+#else
+  GTEST_SKIP() << "this build found no nvcc";
+#endif
+}
+
+}  // namespace
+}  // namespace baton::kv::test

@@ -1,0 +1,224 @@
+#include <array>
+#include <chrono>
+#include <cstring>
+#include <memory>
+
+#include "copy_frame.h"
+#include "machine.h"
+
+using namespace standin;
+using namespace baton::kv::kernels;
+
+// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+struct CUfunc_st {
+  void (*body)(const FrameJob&, ThreadPlace);
+};
+
+struct CUevent_st {
+  using Moment = std::optional<std::chrono::steady_clock::time_point>;
+  // Of its last record. One that was never recorded has passed.
+  std::shared_ptr<Moment> passed = std::make_shared<Moment>(std::in_place);
+};
+
+namespace {
+
+constexpr int kDevices = 4;
+
+struct DeviceMemory {
+  template <class T>
+  static T* at(std::uint64_t address) {
+    require(address % alignof(T) == 0, "a kernel's access must be aligned");
+    return reinterpret_cast<T*>(Machine::get().reach(address, sizeof(T)));
+  }
+  template <class T>
+  static T load(std::uint64_t address) {
+    return *at<T>(address);
+  }
+  template <class T>
+  static void store(std::uint64_t address, T value) {
+    *at<T>(address) = value;
+  }
+};
+
+template <class Call>
+CUresult locked(Call call) {
+  current_device();
+  Machine::Lock lock(Machine::get().mutex);
+  call(Machine::get(), lock);
+  return CUDA_SUCCESS;
+}
+
+CUresult defer(CUstream stream, const std::function<void(Machine&)>& action) {
+  return locked([&](Machine& machine, auto&) {
+    machine.enqueue(stream, [action] {
+      action(Machine::get());
+      return true;
+    });
+  });
+}
+
+CUresult free_memory(std::uint64_t address) {
+  return locked([&](Machine& machine, Machine::Lock& lock) {
+    machine.wait_for_device(lock);
+    machine.release(address);
+  });
+}
+
+}  // namespace
+
+CUresult cuInit(unsigned) {
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorString(CUresult, const char** text) {
+  *text = "invalid device ordinal";  // The only error that this gives.
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGet(CUdevice* device, int ordinal) {
+  *device = ordinal;
+  return ordinal < kDevices ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult cuDeviceGetName(char* name, int capacity, CUdevice) {
+  std::snprintf(name, capacity, "a stand-in on the CPU");
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  static std::array<CUctx_st, kDevices> contexts{{{0}, {1}, {2}, {3}}};
+  *context = &contexts.at(device);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+  context_stack().push_back(context);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext*) {
+  current_device();
+  context_stack().pop_back();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleLoadData(CUmodule*, const void* image) {
+  current_device();
+  require(*static_cast<const std::uint32_t*>(image) == 0xba55ed50, "a module is a fat binary");
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
+  static std::map<std::string, CUfunc_st> kernels{{kGatherName, {gather<DeviceMemory>}},
+                                                  {kScatterName, {scatter<DeviceMemory>}}};
+  *function = &kernels.at(name);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction kernel, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z,
+                        unsigned threads, unsigned, unsigned, unsigned, CUstream stream,
+                        void** arguments, void**) {
+  require(blocks_x > 0 && blocks_y > 0 && blocks_y < 65536 && blocks_z == 1, "a grid has limits");
+  return defer(stream, [=, job = *static_cast<const FrameJob*>(arguments[0])](Machine&) {
+    for (unsigned block = 0; block < blocks_x * blocks_y; ++block) {
+      for (unsigned thread = 0; thread < threads; ++thread) {
+        kernel->body(job, {thread, block % blocks_x, block / blocks_x, blocks_x, blocks_y});
+      }
+    }
+  });
+}
+
+CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
+  return locked([&](Machine& machine, auto&) { *address = machine.allocate(bytes, true); });
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+  return free_memory(address);
+}
+
+CUresult cuMemHostAlloc(void** memory, size_t bytes, unsigned) {
+  return locked([&](Machine& machine, auto&) {
+    *memory = machine.reach(machine.allocate(bytes, false), bytes);
+  });
+}
+
+CUresult cuMemFreeHost(void* memory) {
+  return free_memory(reinterpret_cast<std::uint64_t>(memory));
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
+  return defer(stream, [=](Machine& m) { std::memset(m.reach(to, bytes), value, bytes); });
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
+  return defer(stream, [=](Machine& m) { std::memcpy(m.reach(to, bytes), from, bytes); });
+}
+
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return defer(stream, [=](Machine& m) { std::memcpy(to, m.reach(from, bytes), bytes); });
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return defer(stream,
+               [=](Machine& m) { std::memcpy(m.reach(to, bytes), m.reach(from, bytes), bytes); });
+}
+
+CUresult cuStreamCreate(CUstream* stream, unsigned) {
+  return locked([&](Machine& machine, auto&) {
+    *stream = new CUstream_st{current_device()};
+    machine.streams.insert(*stream);
+    ++machine.live_objects;
+  });
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+  return locked([&](Machine& machine, auto&) {
+    require(stream->queue.empty() && !stream->awaits_nccl, "work must not outlive its stream");
+    machine.streams.erase(stream);
+    --machine.live_objects;
+    delete stream;
+  });
+}
+
+CUresult cuStreamQuery(CUstream stream) {
+  const std::scoped_lock lock(Machine::get().mutex);
+  return stream->queue.empty() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  return locked([&](Machine& machine, Machine::Lock& lock) { machine.wait_for(lock, stream); });
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned) {
+  return locked([&](Machine& machine, auto&) {
+    *event = new CUevent_st;
+    ++machine.live_objects;
+  });
+}
+
+CUresult cuEventDestroy(CUevent event) {
+  return locked([&](Machine& machine, auto&) {
+    --machine.live_objects;
+    delete event;
+  });
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  event->passed = std::make_shared<CUevent_st::Moment>();
+  return defer(stream,
+               [passed = event->passed](Machine&) { *passed = std::chrono::steady_clock::now(); });
+}
+
+CUresult cuEventQuery(CUevent event) {
+  const std::scoped_lock lock(Machine::get().mutex);
+  return event->passed->has_value() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  return locked([&](Machine&, auto&) {
+    require(*start->passed && *end->passed, "only events that have passed can be timed");
+    *milliseconds =
+        std::chrono::duration<float, std::milli>(**end->passed - **start->passed).count();
+  });
+}
+// NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
