@@ -111,7 +111,11 @@ struct Receiver::State {
           {*link, {epoch, ++serial}, part.index, transports, [&](std::uint64_t shards) {
              on_accept(part, shards);
            }});
+    } catch (const ConnectionLost&) {
+      throw;
     } catch (const TransferError& error) {
+      // First, or the sender's echo on another link could become the cause.
+      fail_transfer(reception, error.what());
       link->send_last_words(reception.room(), error.what());
       throw;
     }

@@ -11,4 +11,8 @@ target_link_libraries(index_driver PRIVATE baton_routing Boost::headers ZLIB::ZL
 add_executable(decision_driver EXCLUDE_FROM_ALL decision_driver.cpp)
 target_link_libraries(decision_driver PRIVATE baton_routing)
 
-add_custom_target(benchmarks DEPENDS tokenizer_driver render_driver index_driver decision_driver)
+add_executable(transfer_driver EXCLUDE_FROM_ALL transfer_driver.cpp)
+target_link_libraries(transfer_driver PRIVATE transfer_support)
+
+add_custom_target(benchmarks
+  DEPENDS tokenizer_driver render_driver index_driver decision_driver transfer_driver)

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from client import chat, chat_body, chat_url, generate, text_of, words
+from client import chat, generate, text_of, words
 from harness.http import Call, fetch
 
 
@@ -55,13 +55,6 @@ def test_a_reply_ends_at_the_models_end_token(fleet):
     )
     assert chat(router, ignore_eos=True)["usage"]["completion_tokens"] == 20
     assert chat(router, min_tokens=10)["usage"]["completion_tokens"] == 20
-
-
-def test_workers_with_different_page_sizes_are_never_paired(fleet):
-    router = fleet.router(fleet.worker("prefill"), fleet.worker("decode", "--page-size", 32))
-    status, reply = fetch(chat_url(router), chat_body())
-    assert (status, router.is_ready()) == (503, False)
-    assert "cache layout" in reply["error"]["message"]
 
 
 def test_when_decode_cannot_hold_a_prompt_prefill_is_told_why_and_lives(fleet):

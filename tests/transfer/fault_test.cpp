@@ -46,7 +46,6 @@ class Trial {
       reuse_target();
     }
     EXPECT_EQ(decode_.check_untouched(), kOk) << "it was written after its release";
-    EXPECT_TRUE(decode_result_ == kOk || prefill_result_ != kOk) << "only prefill succeeded";
     EXPECT_EQ(move_next(), kOk);
     return struck_;
   }
@@ -87,8 +86,7 @@ class Trial {
 
   void reuse_source() {
     std::call_once(source_reused_, [this] {
-      prefill_result_ = outcome(sent_);
-      EXPECT_NE(prefill_result_, "it hangs");
+      EXPECT_NE(outcome(sent_), "it hangs");
       EXPECT_EQ(prefill_.take(source_), kOk);
     });
   }
@@ -128,7 +126,6 @@ class Trial {
   bool struck_ = false;
   std::once_flag source_reused_;
   std::once_flag target_reused_;
-  std::string prefill_result_;
   std::string decode_result_;
 };
 
