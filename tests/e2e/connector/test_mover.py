@@ -237,6 +237,16 @@ def test_a_release_frees_every_rank_and_a_late_decode_fails_at_once(start, caplo
     assert "the router released the cache" in caplog.text
 
 
+def test_a_ticket_that_is_used_again_fails_at_once(start, caplog):
+    prefill, decode = start(Prefill, Shape(tp=2)), start(Decode)
+    ticket = prefill.finish("r")
+    assert decode.load("r", ticket)
+    prefill.wait("r")
+    time.sleep(0.3)  # for the library to sweep its rooms
+    assert not decode.load("again", ticket)
+    assert "used already" in caplog.text
+
+
 def test_a_lease_runs_out_and_a_late_decode_gets_nothing(start, caplog):
     prefill, decode = start(Prefill, Shape(tp=2), lease_seconds=0.2), start(Decode)
     ticket = prefill.finish("r")

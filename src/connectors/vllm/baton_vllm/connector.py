@@ -191,6 +191,12 @@ class BatonConnector(KVConnectorBase_V1):
         pool = make_pool(
             library, config, self._group, kv_caches, settings.model or _weights(config)
         )
+        device = kv_caches[self._group.layer_names[0]].device
+        if device.type == "cuda" and config.cache_config.resolved_gpu_memory_utilization >= 1:
+            log.warning(
+                "vLLM has filled the GPU, and BatonConnector has yet to allocate its staging slots"
+                " and NCCL communicators; set --gpu-memory-utilization below 1"
+            )
         # The library has only their addresses, so the tensors must outlive it.
         self._resources.callback(dict(kv_caches).clear)
         self._resources.callback(pool.close)
@@ -199,8 +205,7 @@ class BatonConnector(KVConnectorBase_V1):
 
         if self._kv_transfer_config.is_kv_producer:
             sender = Sender(library, self._listen_address(pool.layout.place.index), options)
-            fence = make_fence(kv_caches[self._group.layer_names[0]].device)
-            self._outbox = Outbox(sender, pool, fence)
+            self._outbox = Outbox(sender, pool, make_fence(device))
             self._resources.callback(self._outbox.close)
             log.info("BatonConnector offers its cache at %s:%d", *sender.address)
         log.info(
