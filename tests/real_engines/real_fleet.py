@@ -3,11 +3,10 @@
 import contextlib
 import json
 import os
-import re
 from pathlib import Path
 
 import tiny_model
-from harness.http import fetch_ok, fetch_text
+from harness.http import fetch_ok
 from real_engines.sglang_server import SglangServer
 from real_engines.vllm_server import VllmServer
 
@@ -93,9 +92,4 @@ class RealFleet(contextlib.ExitStack):
             loads = fetch_ok(server.url + "/v1/loads")["loads"]
             keys = ["num_running_reqs", "num_waiting_reqs", "num_used_tokens"]
             return not any(load[key] for load in loads for key in keys)
-        gauges = "kv_cache_usage_perc|num_requests_running|num_requests_waiting"
-        values = re.findall(rf"^vllm:(?:{gauges}){{.*}} (\S+)", self.metrics(server), re.MULTILINE)
-        return bool(values) and not any(map(float, values))
-
-    def metrics(self, server):
-        return fetch_text(server.url + "/metrics")[1]
+        return server.is_idle()

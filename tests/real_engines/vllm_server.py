@@ -1,7 +1,7 @@
 """vLLM's own server as a child process, with a stub in place of the model.
 
-The environment is a venv with `vllm` from PyPI, and `nixl` for the prefill and decode roles. No
-GPU is needed. The stub in vllm_stub/ follows the worker interface of vLLM 0.35.0.
+The environment is a venv with `vllm` from PyPI, and `nixl` for NixlConnector. No GPU is needed.
+The stub in vllm_stub/ follows the worker interface of vLLM 0.35.0.
 """
 
 import contextlib
@@ -17,6 +17,7 @@ from harness.fleet import Process, free_ports, wait_for
 from harness.http import fetch_text
 
 STUB = Path(__file__).resolve().parent / "vllm_stub"
+CONNECTOR = Path(__file__).resolve().parents[2] / "src" / "connectors" / "vllm"
 KV_ROLES = {"prefill": "kv_producer", "decode": "kv_consumer"}
 
 # What vLLM needs to know about a model whose folder has only a tokenizer.
@@ -31,7 +32,7 @@ SMALL_LLAMA = {
 }
 
 ENVIRONMENT = {
-    "PYTHONPATH": STUB,
+    "PYTHONPATH": f"{STUB}:{CONNECTOR}",
     # Nothing is sent anywhere, and every socket is on the loopback interface.
     "VLLM_NO_USAGE_STATS": 1,
     "HF_HUB_OFFLINE": 1,
@@ -73,7 +74,7 @@ class VllmServer(Process):
     """Serves the model as "m". The constructor returns at once: call `wait_until_up`.
 
     `flags` come last, so they override the launcher's. `loras` are names of adapters to serve.
-    `connector` has further keys for NixlConnector's `kv_connector_extra_config`.
+    `connector` has further keys for `--kv-transfer-config`, which names NixlConnector by default.
     """
 
     engine = "vllm"
@@ -106,6 +107,8 @@ class VllmServer(Process):
         copy_model(model_dir, folder / "model")
         self._delay_file = folder / "step_delay"
         self.set_step_delay(0)
+        self._journal = folder / "journal"
+        self._journal.touch()
 
         events_config = {
             "enable_kv_cache_events": True,
@@ -128,7 +131,7 @@ class VllmServer(Process):
                 "kv_connector": "NixlConnector",
                 "kv_role": KV_ROLES[role],
                 "kv_buffer_device": "cpu",
-                "kv_connector_extra_config": dict(connector or {}),
+                **(connector or {}),
             }
             command += ["--kv-transfer-config", json.dumps(transfer_config)]
         if loras:
@@ -140,6 +143,7 @@ class VllmServer(Process):
             "PYTHONPYCACHEPREFIX": env_dir.resolve() / "pycache",
             "VLLM_NIXL_SIDE_CHANNEL_PORT": side_channel,
             "STUB_STEP_DELAY_FILE": self._delay_file,
+            "STUB_JOURNAL": self._journal,
             **(environment or {}),
         }
         assignments = [f"{name}={value}" for name, value in variables.items()]
@@ -159,6 +163,24 @@ class VllmServer(Process):
         draft = self._delay_file.with_suffix(".new")
         draft.write_text(str(seconds))
         draft.replace(self._delay_file)
+
+    def computed(self) -> list[tuple[int, int]]:
+        """Each run of positions that the model has computed, as a start and an end, in order."""
+        lines = [line.split() for line in self._journal.read_text().splitlines()]
+        return [(int(start), int(end)) for _, start, end in lines]
+
+    def metric(self, name: str, label: str = "") -> float:
+        """The sum of the series of that name whose labels contain `label`."""
+        lines = fetch_text(self.url + "/metrics")[1].splitlines()
+        series = [line for line in lines if line.startswith(f"vllm:{name}{{") and label in line]
+        if not series:
+            raise KeyError(name)
+        return sum(float(line.split()[-1]) for line in series)
+
+    def is_idle(self) -> bool:
+        """By its own account, it runs nothing and holds no block for anyone."""
+        gauges = ["kv_cache_usage_perc", "num_requests_running", "num_requests_waiting"]
+        return not any(map(self.metric, gauges))
 
     def kill(self) -> None:
         self._kill_group()

@@ -1,10 +1,15 @@
-"""A vLLM worker with no weights.
+"""A vLLM worker for the models in this folder, which need none of vLLM's kernels.
 
-Its KV cache holds each token's id in that token's slot, and the model reads its context from
-there. So a wrong cache hit, or a transfer that did not happen, changes the output.
+STUB_MODEL           the model's class
+STUB_BACKEND         the attention backend that it claims to be
+STUB_KERNEL_BLOCK    tokens in a block of its "kernels", if that is less than the scheduler's
+STUB_CACHE_TOKENS    the size of the cache
+STUB_STEP_DELAY_FILE holds the seconds that a step takes
+STUB_JOURNAL         gets a line for each run of positions that is computed
 """
 
 import os
+import pkgutil
 import sys
 import time
 from dataclasses import dataclass
@@ -12,9 +17,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from stub_model import StubModel
 from vllm import SamplingParams
-from vllm.distributed import ensure_model_parallel_initialized, init_distributed_environment
+from vllm.config import set_current_vllm_config
+from vllm.distributed import (
+    ensure_model_parallel_initialized,
+    get_pp_group,
+    get_tp_group,
+    init_distributed_environment,
+)
 from vllm.distributed.kv_transfer import (
     ensure_kv_transfer_initialized,
     ensure_kv_transfer_shutdown,
@@ -22,14 +32,12 @@ from vllm.distributed.kv_transfer import (
 )
 from vllm.v1.attention.backend import AttentionBackend
 from vllm.v1.core.single_type_kv_cache_manager import FullAttentionManager
-from vllm.v1.kv_cache_interface import AttentionSpec
 from vllm.v1.outputs import LogprobsLists, ModelRunnerOutput
 from vllm.v1.worker.gpu.kv_connector import get_kv_connector
 from vllm.v1.worker.utils import allocate_kv_cache
 from vllm.v1.worker.worker_base import CompilationTimes, WorkerBase
 
-LAYER = "model.layers.0.self_attn.attn"
-CACHE_TOKENS = 32768
+CACHE_TOKENS = int(os.environ.get("STUB_CACHE_TOKENS", 32768))
 
 
 def let_nixl_sleep():
@@ -51,7 +59,7 @@ class StubAttention(AttentionBackend):
 
     @staticmethod
     def get_name():
-        return "CUSTOM"
+        return os.environ.get("STUB_BACKEND", "CUSTOM")
 
 
 @dataclass
@@ -60,6 +68,7 @@ class Request:
     blocks: list[int]
     computed: int
     params: SamplingParams
+    state: object = None  # what the model made of the last step
 
 
 class StubWorker(WorkerBase):
@@ -68,64 +77,77 @@ class StubWorker(WorkerBase):
         self._requests = {}
         self._loras = set()
         self._delay_file = Path(os.environ["STUB_STEP_DELAY_FILE"])
-        if self.kv_transfer_config:
+        if self.kv_transfer_config and self.kv_transfer_config.kv_connector == "NixlConnector":
             let_nixl_sleep()
-            # The connector asks the process groups for its rank.
-            init_distributed_environment(1, 0, self.distributed_init_method, 0, "gloo")
-            ensure_model_parallel_initialized(1, 1)
+        # Connectors and models ask the process groups for their rank.
+        parallel = self.parallel_config
+        init_distributed_environment(
+            parallel.world_size, self.rank, self.distributed_init_method, self.local_rank, "gloo"
+        )
+        ensure_model_parallel_initialized(
+            parallel.tensor_parallel_size, parallel.pipeline_parallel_size
+        )
 
     def load_model(self, *, load_dummy_weights=False):
-        self._model = StubModel(self.model_config)
+        model_class = pkgutil.resolve_name(os.environ.get("STUB_MODEL", "stub_model.StubModel"))
+        with set_current_vllm_config(self.vllm_config):
+            self._model = model_class(self.vllm_config)
 
     def get_supported_tasks(self):
         return ("generate",)
 
-    def _cache_spec(self):
-        return AttentionSpec(
-            block_size=self.cache_config.block_size,
-            num_kv_heads=self.model_config.get_total_num_kv_heads(),
-            head_size=self.model_config.get_head_size(),
-            dtype=torch.float32,
-        )
-
     def get_kv_cache_layer_configs(self):
-        return {LAYER: FullAttentionManager.layer_config(self._cache_spec())}
+        specs = self._model.cache_specs()
+        return {name: FullAttentionManager.layer_config(spec) for name, spec in specs.items()}
 
     def determine_available_memory(self):
-        spec = self._cache_spec()
-        return CACHE_TOKENS // spec.block_size * spec.page_size_bytes
+        block_bytes = sum(spec.page_size_bytes for spec in self._model.cache_specs().values())
+        return CACHE_TOKENS // self.cache_config.block_size * block_bytes
 
     def initialize_from_config(self, kv_cache_config):
         ensure_kv_transfer_initialized(self.vllm_config, kv_cache_config)
         layout = self.cache_config.get_resolved_kv_cache_layout()
-        caches = allocate_kv_cache(kv_cache_config, self.device, layout)
+        self._page_tokens = int(os.environ.get("STUB_KERNEL_BLOCK", self.cache_config.block_size))
+        caches = allocate_kv_cache(kv_cache_config, self.device, layout, [self._page_tokens])
+        self._model.bind(caches)
         self._connector = get_kv_connector(self.vllm_config, caches)
-        self._slots = caches[LAYER].numpy()[:, 0, :, 0]  # by block, and position in the block
 
     def get_kv_connector_handshake_metadata(self):
         metadata = get_kv_transfer_group().get_handshake_metadata()
-        return metadata and {(0, 0): metadata}
+        return metadata and {(get_pp_group().rank_in_group, get_tp_group().rank_in_group): metadata}
 
     def compile_or_warm_up_model(self):
         return CompilationTimes(0.0, 0.0)
 
     def execute_model(self, scheduler_output):
         self._update_requests(scheduler_output)
-        transfers = self._connector.no_forward(scheduler_output)
         if not scheduler_output.num_scheduled_tokens:
-            return transfers
+            return self._connector.no_forward(scheduler_output)
 
+        self._connector.pre_forward(scheduler_output)
         time.sleep(float(self._delay_file.read_text()))
         for request_id, count in scheduler_output.num_scheduled_tokens.items():
             request = self._requests[request_id]
             start, end = request.computed, request.computed + count
-            self._slots[self._locate(request, start, end)] = request.tokens[start:end]
+            self._note(f"{request_id} {start} {end}")
+            slots = self._locate(request, end)
+            request.state = self._model.forward(request.tokens[start:end], *slots)
             request.computed = end
+
+        self._connector.finish_forward()
+        take_transfer_results = self._connector.transfer_results_taker()
         self._output = ModelRunnerOutput(
             req_ids=list(scheduler_output.num_scheduled_tokens),
-            kv_connector_output=transfers.kv_connector_output,
+            kv_connector_output=self._connector.post_forward(scheduler_output.finished_req_ids),
         )
+        if take_transfer_results:
+            take_transfer_results(self._output)
         return None
+
+    def _note(self, line):
+        if self.rank == 0:
+            with open(os.environ["STUB_JOURNAL"], "a") as journal:
+                print(line, file=journal)
 
     def sample_tokens(self, grammar_output):
         output, bitmasks = self._output, {}
@@ -144,8 +166,7 @@ class StubWorker(WorkerBase):
             if request.computed < len(request.tokens):  # more of the prompt is to come
                 output.sampled_token_ids.append([])
                 continue
-            context = self._slots[self._locate(request, 0, request.computed)]
-            logprobs = self._model.logprobs(context, request.params, bitmasks.get(request_id))
+            logprobs = self._model.logprobs(request.state, request.params, bitmasks.get(request_id))
             ranked = np.argsort(-logprobs)
             top_ids[row] = [ranked[0], *ranked[: width - 1]]
             top_logprobs[row] = logprobs[top_ids[row]]
@@ -170,10 +191,11 @@ class StubWorker(WorkerBase):
             if new_blocks := cached.new_block_ids[index]:
                 request.blocks += new_blocks[0]
 
-    def _locate(self, request, start, end):
-        """The slots of those positions, as an index."""
-        pages, offsets = np.divmod(np.arange(start, end), self.cache_config.block_size)
-        return np.array(request.blocks)[pages], offsets
+    def _locate(self, request, end):
+        """For each position before `end`: its kernel block, and its place in that."""
+        block_size = self.cache_config.block_size
+        blocks, offsets = np.divmod(np.arange(end), block_size)
+        return np.divmod(np.array(request.blocks)[blocks] * block_size + offsets, self._page_tokens)
 
     def add_lora(self, lora_request):
         self._loras.add(lora_request.lora_int_id)
