@@ -3,7 +3,7 @@
 namespace baton::kv {
 namespace {
 
-constexpr std::size_t kMaxRememberedFailures = 65536;
+constexpr std::size_t kMaxClosedRooms = 65536;
 
 std::shared_ptr<Offer> failed_offer(const std::string& reason) {
   auto offer = std::make_shared<Offer>();
@@ -61,7 +61,7 @@ void Rooms::close(std::uint64_t room, const std::string& reason, Clock::time_poi
   if (const auto closed = live_.extract(room)) {
     for (const auto& [shard, offer] : closed.mapped()) fail_transfer(*offer, reason);
   }
-  if (reasons_.emplace(room, reason).second) failures_.push_back({room, now + memory_});
+  if (reasons_.emplace(room, reason).second) closed_.push_back({room, now + memory_});
 }
 
 void Rooms::renew(std::uint64_t room, Clock::time_point now) {
@@ -76,25 +76,26 @@ void Rooms::renew(std::uint64_t room, Clock::time_point now) {
 
 void Rooms::expire(Clock::time_point now) {
   const std::scoped_lock lock(mutex_);
-  std::map<std::uint64_t, std::string> failed;
-  std::erase_if(live_, [&](const auto& room) {
+  std::map<std::uint64_t, std::string> ended;
+  for (const auto& [room, offers] : live_) {
     bool succeeded = true;
-    for (const auto& [shard, offer] : room.second) {
+    for (const auto& [shard, offer] : offers) {
       const std::scoped_lock offer_lock(offer->mutex);
       const bool all_came = offer->receivers > 0 && offer->claimed_by.size() == offer->receivers;
-      if (!all_came && now >= offer->lease_end)
+      if (!all_came && now >= offer->lease_end) {
         offer->fail("no decode worker asked for it within its lease");
-      if (offer->phase == Phase::failed) failed.emplace(room.first, offer->error);
+      }
+      if (offer->phase == Phase::failed) ended.emplace(room, offer->error);
       succeeded = succeeded && offer->phase == Phase::succeeded;
     }
-    return succeeded;
-  });
-  for (const auto& [room, reason] : failed) close(room, reason, now);
+    if (succeeded) ended.emplace(room, used_already(room));
+  }
+  for (const auto& [room, reason] : ended) close(room, reason, now);
 
-  while (failures_.size() > kMaxRememberedFailures ||
-         (!failures_.empty() && now >= failures_.front().forget_at)) {
-    reasons_.erase(failures_.front().room);
-    failures_.pop_front();
+  while (closed_.size() > kMaxClosedRooms ||
+         (!closed_.empty() && now >= closed_.front().forget_at)) {
+    reasons_.erase(closed_.front().room);
+    closed_.pop_front();
   }
 }
 

@@ -22,7 +22,7 @@ struct Offer : TransferState {
   bool claim(const Shard& receiver);
 };
 
-// Where offers and their receivers meet, whichever comes first. A room that has failed stays for a
+// Where offers and their receivers meet, whichever comes first. A room that has ended stays for a
 // while, so that a side that comes late learns the cause at once.
 class Rooms {
  public:
@@ -43,7 +43,7 @@ class Rooms {
  private:
   using Room = std::map<std::uint64_t, std::shared_ptr<Offer>>;  // by shard
 
-  struct Failure {
+  struct Closed {
     std::uint64_t room;
     Clock::time_point forget_at;
   };
@@ -55,8 +55,8 @@ class Rooms {
   Clock::duration memory_;
   std::mutex mutex_;
   std::unordered_map<std::uint64_t, Room> live_;
-  std::unordered_map<std::uint64_t, std::string> reasons_;  // of the rooms that failed
-  std::deque<Failure> failures_;                            // oldest first
+  std::unordered_map<std::uint64_t, std::string> reasons_;  // of the rooms that have ended
+  std::deque<Closed> closed_;                               // oldest first
 };
 
 }  // namespace baton::kv

@@ -1,7 +1,5 @@
 #include "thread_group.h"
 
-#include <thread>
-
 #include "baton/transfer/error.h"
 
 namespace baton::kv {
@@ -9,23 +7,26 @@ namespace baton::kv {
 ThreadGroup::~ThreadGroup() {
   stop_.raise();
   std::unique_lock lock(mutex_);
-  thread_ended_.wait(lock, [this] { return running_ == 0; });
+  thread_ended_.wait(lock, [this] { return running_.empty(); });
 }
 
 void ThreadGroup::start(std::move_only_function<void()> work) {
   constexpr std::size_t kMaxThreads = 4096;
   const std::scoped_lock lock(mutex_);
-  if (running_ == kMaxThreads) {
+  if (running_.size() == kMaxThreads) {
     throw TransferError("more than " + std::to_string(kMaxThreads) + " links at once");
   }
-  std::thread([this, work = std::move(work)]() mutable {
+  std::list<std::jthread> started(1);
+  started.front() = std::jthread([this, own = started.begin(), work = std::move(work)]() mutable {
     work();
     work = nullptr;  // What it owns goes before the group may.
-    const std::scoped_lock ending(mutex_);
-    --running_;
+    std::unique_lock ending(mutex_);
+    const std::jthread previous = std::exchange(last_ended_, std::move(*own));
+    running_.erase(own);
     thread_ended_.notify_all();
-  }).detach();
-  ++running_;
+    ending.unlock();
+  });
+  running_.splice(running_.end(), started);
 }
 
 void ThreadGroup::repeat(std::chrono::milliseconds period, std::move_only_function<void()> work) {

@@ -2,7 +2,9 @@
 
 #include <condition_variable>
 #include <functional>
+#include <list>
 #include <mutex>
+#include <thread>
 
 #include "descriptor.h"
 
@@ -23,7 +25,10 @@ class ThreadGroup {
   Signal stop_;
   std::mutex mutex_;
   std::condition_variable thread_ended_;
-  std::size_t running_ = 0;
+  std::list<std::jthread> running_;
+  // Each thread that ends joins the one before it. They are not detached, since their thread-local
+  // destructors, OpenSSL's among them, must not run while the process exits.
+  std::jthread last_ended_;
 };
 
 }  // namespace baton::kv

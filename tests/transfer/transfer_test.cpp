@@ -1,5 +1,7 @@
 // How a transfer begins, is refused and ends, which is the same for all transports.
 
+#include <thread>
+
 #include <gtest/gtest.h>
 
 #include "support/ends.h"
@@ -112,6 +114,14 @@ TEST_F(Handoff, ARoomServesOneOfferAndOneReceiver) {
   EXPECT_EQ(outcome(offer_all(5)), "room 1000 has been used already");
   EXPECT_EQ(outcome(expect(5)), gave_up + "room 1000 has been used already");
   EXPECT_EQ(first[0].phase(), Phase::matched);
+}
+
+TEST_F(Handoff, ARoomThatHasSucceededIsRefusedAtOnce) {
+  const Transfers sent = offer_all(5);
+  ASSERT_EQ(outcome(expect(5)), kOk);
+  std::this_thread::sleep_for(150ms);  // for the sender to tidy up
+  EXPECT_EQ(outcome(expect(5)), gave_up + "room 1000 has been used already");
+  EXPECT_EQ(outcome(offer_all(5)), "room 1000 has been used already");
 }
 
 TEST_F(Handoff, OneDecodeRankThatFailsFailsTheWholeGroup) {
