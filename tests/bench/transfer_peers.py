@@ -33,8 +33,7 @@ class End(Protocol):
 
 class Mooncake:
     def __init__(self, address: int, size: int) -> None:
-        os.environ.update(MC_FORCE_TCP="1", MC_TCP_BIND_ADDRESS="127.0.0.1", GLOG_minloglevel="2")
-        # Without it, each page takes a connection of its own.
+        os.environ.update(MC_FORCE_TCP="1", MC_TCP_BIND_ADDRESS="127.0.0.1", MC_LOG_LEVEL="ERROR")
         os.environ["MC_TCP_ENABLE_CONNECTION_POOL"] = "1"
         self.engine = importlib.import_module("mooncake.engine").TransferEngine()
         self.check(self.engine.initialize("127.0.0.1", "P2PHANDSHAKE", "tcp", ""))
@@ -51,10 +50,14 @@ class Mooncake:
     def prepare(
         self, card: Any, sources: list[int], targets: list[int], size: int
     ) -> Callable[[], None]:
-        sizes = [size] * len(sources)
-        return lambda: self.check(
-            self.engine.batch_transfer_sync_write(card, sources, targets, sizes)
-        )
+        def write() -> None:
+            # Its queue refuses more than about 1,000 pieces of 64 KiB.
+            for first in range(0, len(sources), 256):
+                ours, theirs = sources[first : first + 256], targets[first : first + 256]
+                sizes = [size] * len(ours)
+                self.check(self.engine.batch_transfer_sync_write(card, ours, theirs, sizes))
+
+        return write
 
 
 class Nixl:
