@@ -96,7 +96,6 @@ class Outbox:
     def _close(self, room: int, loan: _Loan, transfer: Transfer) -> None:
         if transfer.phase() is Phase.SUCCEEDED:
             log.debug("%s: sent its cache by %s", loan.request_id, transfer.transport())
-            self._turn_away(room, "its ticket has been used already")
         elif loan.withdrawn_because is not None:
             log.debug("%s: %s", loan.request_id, loan.withdrawn_because)
         else:
