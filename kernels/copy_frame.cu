@@ -33,7 +33,7 @@ struct GlobalMemory {
 };
 
 __device__ ThreadPlace own_place() {
-  return {threadIdx.x, blockIdx.x, blockIdx.y, gridDim.x, gridDim.y};
+  return {threadIdx.x, blockIdx.x, gridDim.x};
 }
 
 // Hopper reaches its bandwidth with some 16 KiB in flight on each SM. Four blocks have 64, which

@@ -1,12 +1,14 @@
 #pragma once
 
+#include <cstddef>
+
 #include "frame_job.h"
 
 // The kernels' bodies. They use no shared memory, barrier or shuffle, and reach memory only through
 // `Memory::load` and `Memory::store`, so that tests can run them on the CPU one thread at a time.
 //
 // Neighbouring threads take neighbouring words of the frame, and each works out where its words lie
-// in the pool. Every block thus has the same work, whatever the sizes of pages and rows.
+// in the pool. Every block thus copies one chunk, whatever the sizes of pages and rows.
 namespace baton::kv::kernels {
 
 enum class Direction { gather, scatter };
@@ -24,48 +26,60 @@ BATON_HOST_DEVICE std::uint64_t locate(const FrameJob& job, const SliceJob& slic
 }
 
 template <class Memory, Direction direction, class Word>
-BATON_HOST_DEVICE void copy_slice(const FrameJob& job, const SliceJob& slice, ThreadPlace place) {
+BATON_HOST_DEVICE void copy_words(const FrameJob& job, const SliceJob& slice, std::uint32_t first) {
   constexpr bool kGathers = direction == Direction::gather;
   const std::uint64_t packed = job.frame + slice.frame_offset;
-  for (std::uint32_t first = place.block_x * kChunkWords + place.thread; first < slice.words;
-       first += place.blocks_x * kChunkWords) {
-    std::uint64_t from[kWordsPerThread];
-    std::uint64_t to[kWordsPerThread];
-    Word values[kWordsPerThread];
-    for (std::uint32_t i = 0; i < kWordsPerThread; ++i) {
-      // Past the end it loads the first word again, since a branch would part the loads.
-      const std::uint32_t next = first + i * kBlockThreads;
-      const std::uint32_t word = next < slice.words ? next : first;
-      const std::uint64_t in_pool = locate<Memory, Word>(job, slice, word);
-      const std::uint64_t in_frame = packed + word * sizeof(Word);
-      from[i] = kGathers ? in_pool : in_frame;
-      to[i] = kGathers ? in_frame : in_pool;
-    }
-    for (std::uint32_t i = 0; i < kWordsPerThread; ++i) {
-      values[i] = Memory::template load<Word>(from[i]);
-    }
-    for (std::uint32_t i = 0; i < kWordsPerThread; ++i) {
-      if (first + i * kBlockThreads < slice.words) Memory::store(to[i], values[i]);
+  std::uint64_t from[kWordsPerThread];
+  std::uint64_t to[kWordsPerThread];
+  Word values[kWordsPerThread];
+  for (std::uint32_t i = 0; i < kWordsPerThread; ++i) {
+    // Past the end it loads the first word again, since a branch would part the loads.
+    const std::uint32_t next = first + i * kBlockThreads;
+    const std::uint32_t word = next < slice.words ? next : first;
+    const std::uint64_t in_pool = locate<Memory, Word>(job, slice, word);
+    const std::uint64_t in_frame = packed + word * sizeof(Word);
+    from[i] = kGathers ? in_pool : in_frame;
+    to[i] = kGathers ? in_frame : in_pool;
+  }
+  for (std::uint32_t i = 0; i < kWordsPerThread; ++i) {
+    values[i] = Memory::template load<Word>(from[i]);
+  }
+  for (std::uint32_t i = 0; i < kWordsPerThread; ++i) {
+    if (first + i * kBlockThreads < slice.words) Memory::store(to[i], values[i]);
+  }
+}
+
+// The table is small and every block reads it, so this search stays in the L1 cache.
+template <class Memory>
+BATON_HOST_DEVICE SliceJob find_slice(const FrameJob& job, std::uint32_t chunk) {
+  std::uint64_t first = job.slices;
+  for (std::uint32_t count = job.slice_count; count > 1; count -= count / 2) {
+    const std::uint64_t middle = first + count / 2 * sizeof(SliceJob);
+    if (Memory::template load<std::uint32_t>(middle + offsetof(SliceJob, first_chunk)) <= chunk) {
+      first = middle;
     }
   }
+  return Memory::template load<SliceJob>(first);
 }
 
 template <class Memory, Direction direction>
 BATON_HOST_DEVICE void copy_slices(const FrameJob& job, ThreadPlace place) {
-  for (std::uint32_t index = place.block_y; index < job.slice_count; index += place.blocks_y) {
-    const auto slice = Memory::template load<SliceJob>(job.slices + index * sizeof(SliceJob));
+  for (std::uint32_t chunk = place.block; chunk < job.chunk_count; chunk += place.blocks) {
+    const SliceJob slice = find_slice<Memory>(job, chunk);
+    const std::uint32_t first = (chunk - slice.first_chunk) * kChunkWords + place.thread;
+    if (first >= slice.words) continue;
     if (slice.word_bytes == sizeof(Word16)) {
-      copy_slice<Memory, direction, Word16>(job, slice, place);
+      copy_words<Memory, direction, Word16>(job, slice, first);
     } else if (slice.word_bytes == sizeof(std::uint32_t)) {
-      copy_slice<Memory, direction, std::uint32_t>(job, slice, place);
+      copy_words<Memory, direction, std::uint32_t>(job, slice, first);
     } else {
-      copy_slice<Memory, direction, std::uint8_t>(job, slice, place);
+      copy_words<Memory, direction, std::uint8_t>(job, slice, first);
     }
   }
 }
 
 BATON_HOST_DEVICE bool is_first(ThreadPlace place) {
-  return place.thread == 0 && place.block_x == 0 && place.block_y == 0;
+  return place.thread == 0 && place.block == 0;
 }
 
 template <class Memory>

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 // What the host tells the gather and scatter kernels. A frame is a stamp and then its slices, each
-// from a multiple of 16 bytes. A slice is its rows in order, and a row is its heads in order.
+// from a multiple of 128 bytes. A slice is its rows in order, and a row is its heads in order.
 //
 // Addresses are numbers here, since the host must never follow them.
 
@@ -18,6 +18,7 @@ namespace baton::kv::kernels {
 inline constexpr std::uint32_t kBlockThreads = 256;
 // A thread has this many loads in flight before its first store.
 inline constexpr std::uint32_t kWordsPerThread = 4;
+// What a block copies at a time.
 inline constexpr std::uint32_t kChunkWords = kBlockThreads * kWordsPerThread;
 
 inline constexpr const char* kGatherName = "baton_gather";
@@ -59,6 +60,7 @@ struct alignas(16) SliceJob {
   std::uint32_t frame_offset;
   std::uint32_t word_bytes;  // 16, 4 or 1: the most that its addresses are all multiples of
   std::uint32_t words;
+  std::uint32_t first_chunk;  // chunks are counted through the whole frame
   Divisor head_words;
   Divisor heads;
 };
@@ -72,17 +74,16 @@ struct FrameJob {
   std::uint64_t pages;    // of the 32-bit page numbers that hold the frame's rows
   std::uint64_t verdict;  // of 32 bits, where scatter writes 1 if it found the stamp
   std::uint32_t slice_count;
+  std::uint32_t chunk_count;
   std::uint32_t first_row;  // in the first page
   Divisor page_rows;
 };
 
-// A thread's place in the grid. Blocks are spread over a slice's chunks in x, and over slices in y.
+// A thread's place in the grid.
 struct ThreadPlace {
   std::uint32_t thread;
-  std::uint32_t block_x;
-  std::uint32_t block_y;
-  std::uint32_t blocks_x;
-  std::uint32_t blocks_y;
+  std::uint32_t block;
+  std::uint32_t blocks;
 };
 
 }  // namespace baton::kv::kernels

@@ -49,7 +49,7 @@ Result guarded(Result failure, Call call) noexcept {
 }
 
 template <class Handle, class Call>
-Handle* make_handle(Call call) noexcept {
+Handle* make_handle(Call call) {
   return guarded<Handle*>(nullptr, [&] { return new Handle{call()}; });
 }
 

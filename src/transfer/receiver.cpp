@@ -29,10 +29,11 @@ class IdleLinks {
   }
 
   // A dead sender's shared memory is not freed while one of its links keeps it mapped.
-  void drop_spoiled() {
+  void tidy(Clock::time_point now) {
     std::vector<std::unique_ptr<Link>> spoiled;  // unmapped once the lock is gone
     const std::scoped_lock lock(mutex_);
     for (auto& [peer, link] : links_) {
+      link->drop_unused_memory(now);
       if (link->is_spoiled()) spoiled.push_back(std::move(link));
     }
     std::erase_if(links_, [](const auto& entry) { return !entry.second; });
@@ -60,10 +61,8 @@ struct Receiver::State {
 
   explicit State(Options checked)
       : options(std::move(checked)), transports(make_transports(options)) {
-    threads.repeat(kTidyPeriod, [this] {
-      idle.drop_spoiled();
-      tidy(transports);
-    });
+    threads.repeat(kTidyPeriod, [this] { idle.tidy(Clock::now()); });
+    threads.repeat(kTidyPeriod, [this] { tidy(transports); });
   }
 
   // Tries each of the peer's addresses. A cancelled transfer does not stop this, since its sender

@@ -1,5 +1,6 @@
 // One fault at each step of the protocol in turn, with the pages used again as soon as they may be.
 
+#include <atomic>
 #include <filesystem>
 #include <latch>
 
@@ -106,7 +107,10 @@ class Trial {
   // A busy machine can itself be silent for as long as the expiry trials wait.
   std::string move_next() {
     std::string result = ends_.move(prefill_, decode_, kTokens);
-    for (int retry = 0; fault_ == Fault::expiry && result != kOk && retry < 5; ++retry) {
+    const auto ran_out = [&] {
+      return result.contains("silent") || result.contains("lease") || result.contains("closed the");
+    };
+    for (int retry = 0; fault_ == Fault::expiry && ran_out() && retry < 5; ++retry) {
       result = ends_.move(prefill_, decode_, kTokens);
     }
     return result;
@@ -157,6 +161,71 @@ TEST_P(Faults, AtEveryStep) {
   EXPECT_GT(failures, steps / 2);
   EXPECT_EQ(open_files(), files);
   EXPECT_EQ(live_gpu_objects(), 0);
+}
+
+// One prompt of several frames at a time, through a tap.
+class GpuPairs : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (transports().back() != "nccl") GTEST_SKIP() << "this build found no nvcc or no nccl.h";
+  }
+
+  struct Flight {
+    Flight(GpuPairs& test, Ends& from, Tap::Hook hook)
+        : tap(from.address(), std::move(hook)),
+          sent(test.prefill.offer_all(*from.sender, from.next_room(), test.prompt)),
+          received(
+              test.decode.expect(*test.ends.receiver, {tap.address()}, from.rooms, test.prompt)) {}
+
+    Tap tap;
+    Transfers sent;
+    Transfers received;
+  };
+
+  const Shape shape{"mla", 2, 1, 1, 16, 8};
+  const Prompt prompt = place(shape, 1, kTokens);
+  const Options options{.timeout = 60s, .slot_bytes = 12 << 10};
+  Ends ends{"nccl", options};
+  Group prefill{shape, {.devices = {0}}};
+  Group decode{shape, {.devices = {2}}};
+};
+
+TEST_F(GpuPairs, ACancelInTheMiddleOfABurstKeepsTheCommunicator) {
+  std::atomic<int> made = 0;
+  std::atomic<int> credits = 0;
+  std::latch paused(1);
+  std::latch cancelled(1);
+  const auto hook = [&](const Message* message) {
+    if (const auto* join = std::get_if<Join>(message)) made += !join->nccl_id.empty();
+    if (std::holds_alternative<Go>(*message) && ++credits == 2) {
+      paused.count_down();
+      cancelled.wait();
+    }
+    return Tap::Fate::pass;
+  };
+  Flight first(*this, ends, hook);
+  paused.wait();
+  first.received[0].cancel();
+  cancelled.count_down();
+  EXPECT_EQ(outcome(first.sent), "the peer gave up: the request was cancelled");
+  EXPECT_EQ(outcome(Flight(*this, ends, hook).received), kOk);
+  EXPECT_EQ(made, 1);
+}
+
+TEST_F(GpuPairs, ASilentPeerDoesNotHoldUpTheFailureOfAnother) {
+  std::latch silent(1);
+  const Flight stuck(*this, ends, [&](const Message* message) {
+    if (!std::holds_alternative<Go>(*message)) return Tap::Fate::pass;
+    silent.count_down();
+    return Tap::Fate::mute;
+  });
+  silent.wait();
+  Ends other("nccl", options);
+  const Flight dying(*this, other, [](const Message* message) {
+    return std::holds_alternative<Go>(*message) ? Tap::Fate::cut : Tap::Fate::pass;
+  });
+  EXPECT_TRUE(dying.received[0].released(20s));
+  EXPECT_EQ(stuck.received[0].phase(), Phase::matched);
 }
 
 INSTANTIATE_TEST_SUITE_P(

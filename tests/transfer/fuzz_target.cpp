@@ -66,6 +66,7 @@ std::vector<std::string> sample_messages() {
                                       Start{id},
                                       Data{id, 0, 4, 64, {1, 0}},
                                       Join{id, 3, "id"},
+                                      Ready{id},
                                       Go{id},
                                       Taken{id},
                                       Seal{id, "metadata"},

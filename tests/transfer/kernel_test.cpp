@@ -47,15 +47,12 @@ bool run(Kernel kernel, const Launch& launch, std::span<Word16> frame, Word16 st
   job.pages = address_of(pages.data());
   job.verdict = address_of(&verdict);
 
-  std::vector<std::uint32_t> threads(std::size_t{launch.blocks_x} * launch.blocks_y *
-                                     kBlockThreads);
+  std::vector<std::uint32_t> threads(std::size_t{launch.blocks} * kBlockThreads);
   std::iota(threads.begin(), threads.end(), 0);
   if (order == Order::reverse) std::ranges::reverse(threads);
   if (order == Order::shuffled) std::ranges::shuffle(threads, std::minstd_rand(1));
   for (const std::uint32_t thread : threads) {
-    const std::uint32_t block = thread / kBlockThreads;
-    kernel(job, {thread % kBlockThreads, block % launch.blocks_x, block / launch.blocks_x,
-                 launch.blocks_x, launch.blocks_y});
+    kernel(job, {thread % kBlockThreads, thread / kBlockThreads, launch.blocks});
   }
   return verdict == 1;
 }
@@ -73,7 +70,7 @@ std::map<std::size_t, std::uint64_t> check(const Case& what, Order order, std::u
   for (const FrameMove& move :
        plan_frames(prefill, source, decode, target, slot_bytes, max_blocks)) {
     EXPECT_LE(move.bytes, slot_bytes);
-    if (max_blocks > 0) EXPECT_LE(move.gather.blocks_x * move.gather.blocks_y, max_blocks);
+    if (max_blocks > 0) EXPECT_LE(move.gather.blocks, max_blocks);
     std::vector<Word16> frame(move.bytes / sizeof(Word16));
     run(gather<CountingMemory>, move.gather, frame, {1, 2}, order);
     CountingMemory::stored_bytes = scattered;
@@ -126,7 +123,7 @@ TEST(Kernels, MoveRowsOfAnyAlignment) {
     const std::array strips{Strip(layout, 0, 0, {0, 1})};
     return Launch(strips, {pages, 0, 1}, cut_frames(strips, {0, 2}, 1, 4096).at(0), 0);
   };
-  std::vector<Word16> frame(2);
+  std::vector<Word16> frame(16);
   run(gather<CountingMemory>, launch(from, 4, std::array{2U, 0U}), frame, {}, Order::forward);
   run(scatter<CountingMemory>, launch(to, 5, std::array{0U, 1U}), frame, {}, Order::forward);
   EXPECT_EQ(to, ".ghi..abc....");

@@ -71,7 +71,7 @@ typedef struct baton_kv_layout {
   uint64_t stages;
   const baton_kv_plane* planes;
   size_t plane_count;
-  size_t plane_size; /* sizeof(baton_kv_plane) */
+  size_t plane_size;  /* sizeof(baton_kv_plane) */
   uint64_t on_device; /* 1 if the planes are in the memory of the CUDA device `device` */
   uint64_t device;
   const baton_kv_memory* memory; /* if the planes lie in such memory */
@@ -92,7 +92,7 @@ typedef struct baton_kv_options {
   uint64_t lease_ms;   /* how long an offer waits for its receivers [timeout_ms] */
   uint64_t no_shared_memory;
   uint64_t slot_bytes; /* of each of a GPU pair's staging slots [16 MiB] */
-  uint64_t max_blocks; /* that a gather or a scatter may take of the GPU [no limit] */
+  uint64_t max_blocks; /* that a kernel, ours or NCCL's, may take of the GPU [no limit] */
 } baton_kv_options;
 
 typedef struct baton_kv_peer {
@@ -174,7 +174,7 @@ const char* baton_kv_transport(const baton_kv_transfer* transfer);
 
 /* Fails it, unless it has ended. */
 void baton_kv_cancel(baton_kv_transfer* transfer);
-/* Cancels it, and waits until it is released. That never depends on the peer. */
+/* Cancels it, and waits until it is released. In host memory that never depends on the peer. */
 void baton_kv_transfer_free(baton_kv_transfer* transfer);
 
 /* NOLINTEND(readability-identifier-naming) */

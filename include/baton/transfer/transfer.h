@@ -33,7 +33,7 @@ enum class Phase {
 using OnChange = std::function<void()>;
 
 // One shard's handle on one transfer. Its destructor cancels it and waits until it is released,
-// which never depends on the peer. After that the library does not call back.
+// which in host memory never depends on the peer. After that the library does not call back.
 class Transfer {
  public:
   explicit Transfer(std::shared_ptr<TransferState> state) : state_(std::move(state)) {}
@@ -78,7 +78,7 @@ struct Options {
   std::optional<std::chrono::milliseconds> lease;
   bool shared_memory = true;
   std::uint64_t slot_bytes = 16 << 20;  // of each of a GPU pair's staging slots
-  std::uint64_t max_blocks = 0;         // that a gather or a scatter may take; 0 for no limit
+  std::uint64_t max_blocks = 0;         // that a kernel, ours or NCCL's, may take; 0 for no limit
 };
 
 // The prefill end, for any number of ranks and shards. Its destructor fails its transfers.

@@ -1,5 +1,6 @@
 #include "gpu/communicator.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "checks.h"
@@ -18,18 +19,18 @@ std::string Communicator::make_id() {
   return {id.internal, sizeof id.internal};
 }
 
-// It delegates, so that the destructor runs if a later step throws.
-Communicator::Communicator(const std::string& id, Role role, const Watch& watch)
-    : Communicator(role) {
+void Communicator::connect(const std::string& id, const Watch& watch) {
   ncclUniqueId unique_id;
   require_within("the size of NCCL's id", id.size(), sizeof unique_id, sizeof unique_id);
   std::memcpy(&unique_id, id.data(), id.size());
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;
-  check(nccl().ncclCommInitRankConfig(&communicator_, 2, unique_id, role == Role::sender ? 0 : 1,
+  if (max_blocks_ > 0) config.maxCTAs = static_cast<int>(std::min<std::uint64_t>(max_blocks_, 32));
+  check(nccl().ncclCommInitRankConfig(&communicator_, 2, unique_id, role_ == Role::sender ? 0 : 1,
                                       &config),
         "connect");
   settle("connect", watch);
+  running_ = true;
 }
 
 Communicator::~Communicator() {
@@ -58,21 +59,18 @@ void Communicator::await(const Event& done, const Watch& watch) {
       watch);
 }
 
-// Aborting frees memory, which waits for other communicators' kernels. If those have lost their
-// peer too, only a revoke can stop ours in time. NCCL refuses one after an error or amid a call.
+// A revoke frees nothing, so unlike an abort it does not wait for other communicators' kernels.
 void Communicator::halt() noexcept {
-  if (communicator_ == nullptr || std::exchange(halted_, true)) return;
+  if (!std::exchange(running_, false)) return;
+  nccl().ncclCommRevoke(communicator_, NCCL_REVOKE_DEFAULT);
   const auto give_up_at = Clock::now() + std::chrono::seconds(5);
-  ncclResult_t result = state();
-  if (result == ncclSuccess) {
-    result = nccl().ncclCommRevoke(communicator_, NCCL_REVOKE_DEFAULT);
-    while (result == ncclInProgress && Clock::now() < give_up_at) {
-      std::this_thread::sleep_for(std::chrono::microseconds(100));
-      result = state();
+  while (state() == ncclInProgress || cuda().cuStreamQuery(stream_.get()) == CUDA_ERROR_NOT_READY) {
+    if (Clock::now() > give_up_at) {
+      nccl().ncclCommAbort(std::exchange(communicator_, nullptr));
+      return stream_.drain();
     }
+    std::this_thread::sleep_for(std::chrono::microseconds(100));
   }
-  if (result != ncclSuccess) nccl().ncclCommAbort(std::exchange(communicator_, nullptr));
-  stream_.drain();
 }
 
 ncclResult_t Communicator::state() const {

@@ -18,11 +18,14 @@ class Communicator {
   // Starts a listener in this process. Each id is used once.
   static std::string make_id();
 
-  Communicator(const std::string& id, Role role, const Watch& watch);
+  // NCCL's kernels take at most `max_blocks`, unless that is 0.
+  Communicator(Role role, std::uint64_t max_blocks) : role_(role), max_blocks_(max_blocks) {}
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
+  // Frees memory, and so waits for every kernel on the device, even other communicators'.
   ~Communicator();
 
+  void connect(const std::string& id, const Watch& watch);
   // Sends or receives `bytes`, and then records `done`. NCCL has no tags, so both ranks must post
   // the same sizes in the same order.
   void post(Run bytes, const Event& done, const Watch& watch);
@@ -30,19 +33,18 @@ class Communicator {
   // on when NCCL gives up.
   void await(const Event& done, const Watch& watch);
 
-  // Stops what is in flight, without the peer's help.
+  // Stops what is in flight, without the help of the peer or of other communicators' peers.
   void halt() noexcept;
 
  private:
-  explicit Communicator(Role role) : role_(role) {}
-
   ncclResult_t state() const;
   void settle(const char* action, const Watch& watch) const;
 
   Role role_;
+  std::uint64_t max_blocks_;
   Stream stream_;
   ncclComm_t communicator_ = nullptr;
-  bool halted_ = false;
+  bool running_ = false;  // connected, and not halted
 };
 
 }  // namespace baton::kv

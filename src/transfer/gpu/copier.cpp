@@ -35,8 +35,8 @@ void Copier::start(CUfunction kernel, const Launch& launch, std::uint64_t frame,
   job.pages = tables_.address() + slice_bytes;
   job.verdict = address_of(verdict_.data());
   std::array<void*, 1> arguments{&job};
-  check(cuda().cuLaunchKernel(kernel, launch.blocks_x, launch.blocks_y, 1, kernels::kBlockThreads,
-                              1, 1, 0, stream_.get(), arguments.data(), nullptr),
+  check(cuda().cuLaunchKernel(kernel, launch.blocks, 1, 1, kernels::kBlockThreads, 1, 1, 0,
+                              stream_.get(), arguments.data(), nullptr),
         "launch a kernel");
 }
 

@@ -11,6 +11,7 @@ struct CudaApi {
   Library library{"BATON_CUDA_LIBRARY", "libcuda.so.1", "NVIDIA's driver"};
 
   BATON_FUNCTION(cuInit)
+  BATON_FUNCTION(cuDriverGetVersion)
   BATON_FUNCTION(cuGetErrorString)
   BATON_FUNCTION(cuDeviceGet)
   BATON_FUNCTION(cuDevicePrimaryCtxRetain)

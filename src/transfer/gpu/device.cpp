@@ -3,6 +3,8 @@
 #include <map>
 #include <memory>
 
+#include "baton/transfer/error.h"
+
 #include "frame_job.h"
 
 asm(".section .rodata\n"
@@ -36,6 +38,13 @@ Device& Device::get(int ordinal) {
 // Looking a kernel up loads it. Left to its first launch, that would wait for the whole device.
 Device::Device(int ordinal) {
   check(cuda().cuInit(0), "start");
+  int driver = 0;
+  check(cuda().cuDriverGetVersion(&driver), "tell its version");
+  if (driver / 1000 < CUDA_VERSION / 1000) {
+    throw TransferError("the driver is for CUDA " + std::to_string(driver / 1000) +
+                        ", and this libbaton_kv was built with CUDA " +
+                        std::to_string(CUDA_VERSION / 1000));
+  }
   CUdevice device = 0;
   check(cuda().cuDeviceGet(&device, ordinal), ("find device " + std::to_string(ordinal)).c_str());
   check(cuda().cuDevicePrimaryCtxRetain(&context_, device), "open the device");

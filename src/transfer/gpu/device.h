@@ -30,7 +30,8 @@ class Device {
 
   CUfunction gather = nullptr;
   CUfunction scatter = nullptr;
-  // NCCL forbids launching on two communicators of one device at the same time.
+  // NCCL's launches on two communicators of one device must not overlap. See Pair::connect for the
+  // one exception.
   std::mutex nccl_launches;
 
  private:
@@ -71,7 +72,7 @@ class Event {
   CUevent event_ = nullptr;
 };
 
-// Zeroed device memory. Freeing it waits for the whole device, so none is freed for a transfer.
+// Zeroed device memory. Freeing it waits for the whole device.
 class DeviceBuffer {
  public:
   DeviceBuffer(const Device& device, std::uint64_t bytes);

@@ -8,8 +8,8 @@ namespace {
 
 using kernels::Divisor;
 
-constexpr std::uint64_t kAlignment = sizeof(kernels::Word16);
-constexpr std::uint64_t kStampBytes = sizeof(kernels::Word16);
+constexpr std::uint64_t kAlignment = 128;  // a line of the GPU's cache
+constexpr std::uint64_t kStampBytes = kAlignment;
 
 std::uint64_t padded_bytes(const Strip& strip, std::uint64_t rows) {
   return (strip.bytes_per_row() * rows + kAlignment - 1) / kAlignment * kAlignment;
@@ -78,16 +78,14 @@ Launch::Launch(std::span<const Strip> strips, const PageList& page_list, const F
   for (const Strip& strip : strips.subspan(frame.first_slice, frame.slice_count)) {
     slices.push_back(describe_slice(strip, frame.rows.size(), offset));
     offset += padded_bytes(strip, frame.rows.size());
-    blocks_x =
-        std::max(blocks_x, (slices.back().words + kernels::kChunkWords - 1) / kernels::kChunkWords);
+    slices.back().first_chunk = job.chunk_count;
+    job.chunk_count += (slices.back().words + kernels::kChunkWords - 1) / kernels::kChunkWords;
   }
-  blocks_y = job.slice_count = static_cast<std::uint32_t>(slices.size());
+  job.slice_count = static_cast<std::uint32_t>(slices.size());
   job.first_row = static_cast<std::uint32_t>(frame.rows.begin % page_list.page_rows);
   job.page_rows = Divisor::of(static_cast<std::uint32_t>(page_list.page_rows));
-
-  if (max_blocks == 0) return;
-  blocks_y = static_cast<std::uint32_t>(std::min<std::uint64_t>(blocks_y, max_blocks));
-  blocks_x = static_cast<std::uint32_t>(std::min<std::uint64_t>(blocks_x, max_blocks / blocks_y));
+  const bool is_limited = max_blocks > 0 && max_blocks < job.chunk_count;
+  blocks = is_limited ? static_cast<std::uint32_t>(max_blocks) : job.chunk_count;
 }
 
 }  // namespace baton::kv

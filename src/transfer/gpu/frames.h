@@ -28,8 +28,7 @@ struct Launch {
   kernels::FrameJob job{};
   std::vector<kernels::SliceJob> slices;
   std::span<const PageId> pages;
-  std::uint32_t blocks_x = 1;
-  std::uint32_t blocks_y = 1;
+  std::uint32_t blocks = 1;
 };
 
 }  // namespace baton::kv

@@ -5,9 +5,10 @@
 // Versioned names are macros in cuda.h, so they are expanded before they are quoted.
 #define BATON_QUOTE(name) #name
 #define BATON_SYMBOL(name) BATON_QUOTE(name)
-// NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is declared here.
+// NOLINTBEGIN(bugprone-macro-parentheses): `name` is declared here.
 #define BATON_FUNCTION(name) \
   decltype(&::name) name = library.find<decltype(&::name)>(BATON_SYMBOL(name));
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace baton::kv {
 

@@ -1,5 +1,5 @@
 // The rows of a Data are gathered into frames, sent through NCCL, and scattered. On the link go
-// Data, Join, one Go for each frame, and Taken.
+// Data, Join, a Ready and a Go for each frame, and Taken.
 
 #include "checks.h"
 #include "gpu/pair_table.h"
@@ -99,8 +99,9 @@ class NcclStream final : public Outlet, public Inlet {
   }
 
   void connect(const PairTable::Turn& turn, Role role, const Join& join, const Burst& burst) const {
-    turn.pair().reset();
-    turn.pair() = std::make_unique<Pair>(device_, shared_.options, role, join, burst.watch);
+    turn.retire();
+    turn.pair() = std::make_unique<Pair>(device_, shared_.options, role);
+    turn.pair()->connect(join, burst.watch);
   }
 
   Shared& shared_;

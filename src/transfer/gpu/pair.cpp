@@ -4,6 +4,7 @@ namespace baton::kv {
 namespace {
 
 constexpr std::uint64_t kSlotAlignment = 256;
+constexpr std::chrono::seconds kOverdue{1};  // for a kernel that takes microseconds
 
 // No two frames on one pair have the same, and a slot starts with zeroes, which is no serial.
 kernels::Word16 stamp_of(const Burst& burst, const Frame& frame) {
@@ -12,15 +13,17 @@ kernels::Word16 stamp_of(const Burst& burst, const Frame& frame) {
 
 }  // namespace
 
-Pair::Pair(Device& device, const Options& options, Communicator::Role role, const Join& join,
-           const Watch& watch)
+Pair::Pair(Device& device, const Options& options, Communicator::Role role)
     : device_(device),
-      number_(join.communicator),
       slot_bytes_((options.slot_bytes + kSlotAlignment - 1) / kSlotAlignment * kSlotAlignment),
       max_blocks_(options.max_blocks),
       slots_(device, kSlots * slot_bytes_),
       copier_(device),
-      communicator_(join.nccl_id, role, watch) {
+      communicator_(role, options.max_blocks) {}
+
+void Pair::connect(const Join& join, const Watch& watch) {
+  number_ = join.communicator;
+  communicator_.connect(join.nccl_id, watch);
   // NCCL builds its channels in the first post, which therefore waits for the peer's. This one goes
   // without the device's lock, since two pairs of GPUs could otherwise wait for each other.
   communicator_.post({slot(0), slot_bytes_}, moved_[0], watch);
@@ -33,6 +36,7 @@ void Pair::send(const Burst& burst) {
   for (std::size_t frame = 0; frame < count; ++frame) {
     if (frame >= kSlots) communicator_.await(moved_[frame % kSlots], burst.watch);
     copy(device_.gather, burst, frame);
+    burst.route.link.send(Ready{burst.route.id});
     burst.route.link.receive_as<Go>(burst.route.id);
     post(burst, frame);
   }
@@ -45,6 +49,8 @@ bool Pair::receive(const Burst& burst) {
   std::size_t posted = 0;
   for (std::size_t frame = 0; frame < count; ++frame) {
     for (; posted < std::min(frame + kSlots, count); ++posted) {
+      // A receive that waits spins on the GPU, and can hold up the kernels of other streams.
+      burst.route.link.receive_as<Ready>(burst.route.id);
       burst.route.link.send(Go{burst.route.id});
       post(burst, posted);
     }
@@ -70,7 +76,12 @@ bool Pair::copy(CUfunction kernel, const Burst& burst, std::size_t frame) {
   if (!pin) return false;
   try {
     copier_.start(kernel, launch, slot(frame), stamp_of(burst, burst.frames[frame]));
-    poll_until([this] { return copier_.stream().is_idle(); }, burst.watch);
+    poll_until([this] { return copier_.stream().is_idle(); },
+               [&](Clock::time_point since) {
+                 burst.watch(since);
+                 // The owner of an ended transfer is waiting for this pin, which is worth the pair.
+                 if (Clock::now() - since > kOverdue) const Pin still_running(burst.route.transfer);
+               });
   } catch (...) {
     // Streams can share a hardware queue, so the kernel may be stuck behind one of NCCL's.
     communicator_.halt();

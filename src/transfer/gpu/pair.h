@@ -18,12 +18,14 @@ struct Burst {
 };
 
 // Our half of what two GPUs need to move frames: a communicator, and staging slots that let one
-// frame be copied while others travel. After any TransferError it must be destroyed.
+// frame be copied while others travel. After any TransferError it must be halted.
 class Pair {
  public:
-  // Connects, while the peer does the same.
-  Pair(Device& device, const Options& options, Communicator::Role role, const Join& join,
-       const Watch& watch);
+  Pair(Device& device, const Options& options, Communicator::Role role);
+
+  // The peer does the same meanwhile.
+  void connect(const Join& join, const Watch& watch);
+  void halt() noexcept { communicator_.halt(); }
 
   // The name that both sides know it by.
   std::uint64_t number() const { return number_; }
@@ -40,7 +42,7 @@ class Pair {
   bool copy(CUfunction kernel, const Burst& burst, std::size_t frame);
 
   Device& device_;
-  std::uint64_t number_;
+  std::uint64_t number_ = 0;
   std::uint64_t slot_bytes_;
   std::uint64_t max_blocks_;
   DeviceBuffer slots_;

@@ -15,21 +15,25 @@ PairTable::~PairTable() {
 }
 
 void PairTable::evict(Clock::time_point limit) {
+  std::unique_lock lock(mutex_);
   while (true) {
-    std::unique_lock lock(mutex_);
     const auto oldest = std::ranges::min_element(entries_, {}, [](const auto& entry) {
       return std::pair(!entry.second.queue.empty(), entry.second.last_used);
     });
-    if (oldest == entries_.end() || !oldest->second.queue.empty()) return;
-    if (oldest->second.last_used >= limit && entries_.size() <= kMaxPairs) return;
-    auto evicted = entries_.extract(oldest);
-    lock.unlock();
-    const Device::Current current(Device::get(evicted.key().device), std::nothrow);
-    evicted.mapped().pair.reset();
+    if (oldest == entries_.end() || !oldest->second.queue.empty()) break;
+    if (oldest->second.last_used >= limit && entries_.size() <= kMaxPairs) break;
+    retired_.emplace_back(oldest->first.device, std::move(oldest->second.pair));
+    entries_.erase(oldest);
+  }
+  auto retired = std::exchange(retired_, {});
+  lock.unlock();
+  for (auto& [device, pair] : retired) {
+    const Device::Current current(Device::get(device), std::nothrow);
+    pair.reset();
   }
 }
 
-PairTable::Turn::Turn(PairTable& table, const Key& key) : table_(table) {
+PairTable::Turn::Turn(PairTable& table, const Key& key) : table_(table), device_(key.device) {
   const std::scoped_lock lock(table_.mutex_);
   entry_ = &table_.entries_[key];
   entry_->queue.push_back(this);
@@ -47,8 +51,15 @@ PairTable::Turn::Turn(PairTable& table, const Key& key, const Watch& watch) : Tu
   }
 }
 
+void PairTable::Turn::retire() const {
+  if (!entry_->pair) return;
+  entry_->pair->halt();
+  const std::scoped_lock lock(table_.mutex_);
+  table_.retired_.emplace_back(device_, std::move(entry_->pair));
+}
+
 PairTable::Turn::~Turn() {
-  if (mid_burst) entry_->pair.reset();
+  if (mid_burst) retire();
   const std::scoped_lock lock(table_.mutex_);
   entry_->queue.remove(this);
   entry_->last_used = Clock::now();

@@ -27,7 +27,8 @@ class PairTable {
   PairTable& operator=(const PairTable&) = delete;
   ~PairTable();
 
-  // Frees the pairs that were last used before `limit`, and the oldest beyond a fixed number.
+  // Frees the pairs that were retired or last used before `limit`, and the oldest beyond a fixed
+  // number. That waits for the whole device, so no transfer's thread does it.
   void evict(Clock::time_point limit);
 
  private:
@@ -40,6 +41,7 @@ class PairTable {
   std::mutex mutex_;
   std::condition_variable turn_ended_;
   std::map<Key, Entry> entries_;
+  std::list<std::pair<int, std::unique_ptr<Pair>>> retired_;  // with their devices
 };
 
 class PairTable::Turn {
@@ -48,11 +50,13 @@ class PairTable::Turn {
   Turn(PairTable& table, const Key& key, const Watch& watch);
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
-  // Destroys the pair if a burst was left unfinished, since the two sides are then out of step.
+  // Retires the pair if a burst was left unfinished, since the two sides are then out of step.
   ~Turn();
 
   // Null until the two GPUs have been connected.
   std::unique_ptr<Pair>& pair() const { return entry_->pair; }
+  // Halts the pair, if there is one, and leaves it to `evict`.
+  void retire() const;
 
   bool mid_burst = false;
 
@@ -60,6 +64,7 @@ class PairTable::Turn {
   Turn(PairTable& table, const Key& key);
 
   PairTable& table_;
+  int device_;
   Entry* entry_ = nullptr;
 };
 

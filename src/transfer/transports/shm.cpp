@@ -38,7 +38,7 @@ class ShmInlet final : public Inlet {
     mailbox_.reset();
     if (!file) throw TransferError("the peer's shared memory did not arrive");
     const std::shared_ptr<const Memory> memory = map_peer_memory(*file);
-    route.link.keep(memory);
+    route.link.keep(memory, Clock::now());
     const Pool source(route.peer, memory);  // checks that the planes lie in the mapping
     for (const Slice& slice : route.slices) {
       sources_.emplace_back(source.layout(), memory->address(), slice.sender_plane, slice.heads);

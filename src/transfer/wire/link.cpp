@@ -64,6 +64,16 @@ std::string Link::derive_key(const std::string& purpose) const {
   return sign(key_, purpose);
 }
 
+void Link::keep(const std::shared_ptr<const Memory>& memory, Clock::time_point now) {
+  kept_[memory] = now;
+  drop_unused_memory(now);
+}
+
+void Link::drop_unused_memory(Clock::time_point now) {
+  std::erase_if(kept_,
+                [&](const auto& kept) { return now - kept.second > std::chrono::minutes(5); });
+}
+
 Link::Serving::Serving(Link& link, TransferState* transfer)
     : link_(link), previous_(link.transfer_) {
   link_.serve(transfer);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <set>
+#include <map>
 
 #include <sys/uio.h>
 
@@ -95,8 +95,10 @@ class Link {
 
   // Bytes that both sides can work out and nobody else can.
   std::string derive_key(const std::string& purpose) const;
-  // Keeps the peer's memory mapped for as long as the link lives, and no longer.
-  void keep(std::shared_ptr<const Memory> memory) { kept_.insert(std::move(memory)); }
+  // Mapping is slow, so the peer's memory stays mapped until the link ends, or has not used it for
+  // five minutes. The peer may have freed it by then.
+  void keep(const std::shared_ptr<const Memory>& memory, Clock::time_point now);
+  void drop_unused_memory(Clock::time_point now);
 
  private:
   enum class Direction { in, out };
@@ -121,7 +123,7 @@ class Link {
   TransferState* transfer_ = nullptr;
   std::uint64_t owed_bytes_ = 0;  // until the peer expects a new message
   bool mid_message_ = false;
-  std::set<std::shared_ptr<const Memory>> kept_;
+  std::map<std::shared_ptr<const Memory>, Clock::time_point> kept_;  // with its last use
 };
 
 }  // namespace baton::kv

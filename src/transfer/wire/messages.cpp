@@ -48,7 +48,7 @@ auto members(OneOf<Expect> auto& x) {
 auto members(OneOf<Accept> auto& x) {
   return std::tie(x.id, x.layout, x.transport, x.gpu);
 }
-auto members(OneOf<Start, Go, Taken, Done> auto& x) {
+auto members(OneOf<Start, Ready, Go, Taken, Done> auto& x) {
   return std::tie(x.id);
 }
 auto members(OneOf<Data> auto& x) {

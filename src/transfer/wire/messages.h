@@ -89,7 +89,12 @@ struct Join {
   std::string nccl_id;
 };
 
-// NCCL: a staging slot is free for one frame.
+// NCCL: the sender has gathered a frame.
+struct Ready {
+  AttemptId id;
+};
+
+// NCCL: a staging slot is free for it.
 struct Go {
   AttemptId id;
 };
@@ -115,8 +120,8 @@ struct Renew {
   std::uint64_t room = 0;
 };
 
-using Message = std::variant<Hello, Refuse, Proof, Expect, Accept, Start, Data, Join, Go, Taken,
-                             Seal, Done, Renew>;
+using Message = std::variant<Hello, Refuse, Proof, Expect, Accept, Start, Data, Join, Ready, Go,
+                             Taken, Seal, Done, Renew>;
 
 // `encode` writes the length; `decode` takes what follows it, and throws a TransferError. It checks
 // the message's form, and its reader checks what it says.

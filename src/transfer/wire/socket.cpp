@@ -23,6 +23,8 @@ Descriptor open_socket(const addrinfo& address) {
   set_option(opened, IPPROTO_TCP, TCP_KEEPIDLE, 10);
   set_option(opened, IPPROTO_TCP, TCP_KEEPINTVL, 5);
   set_option(opened, IPPROTO_TCP, TCP_KEEPCNT, 3);
+  // Keepalive does not run while bytes are unacknowledged.
+  set_option(opened, IPPROTO_TCP, TCP_USER_TIMEOUT, 25'000);
   return opened;
 }
 

@@ -96,8 +96,8 @@ bool check_kernels(Scale scale) {
   std::vector<Case> cases = sweep(scale.small ? 3 : 60);
   if (!scale.small) {
     cases.push_back(reported_crash(4));
-    // Its second layer begins past 2 GiB and ends past 4.
-    cases.push_back({{"mla", 2, 1, 1, 64, 32'000}, {"mla", 2, 1, 1, 64, 32'000}, 20'000});
+    // Its last pages lie past 4 GiB.
+    cases.push_back({{"mla", 1, 1, 1, 64, 62'000}, {"mla", 1, 1, 1, 64, 62'000}, 20'000});
   }
   for (std::size_t index = 0; index < cases.size(); ++index) {
     rig.move(cases[index], index % 3 == 0 ? 6 : 0, copy);

@@ -38,11 +38,11 @@ struct Stage {
 
 // With the look at the device, the limits add up to less than five minutes.
 constexpr unsigned kDeviceSeconds = 20;
-constexpr std::array<Stage, 5> kStages{{{"Kernels against the oracle", check_kernels, 45},
-                                        {"NCCL, sending to itself", check_self_send, 30},
-                                        {"NCCL between two processes", check_two_processes, 80},
+constexpr std::array<Stage, 5> kStages{{{"Kernels against the oracle", check_kernels, 60},
+                                        {"NCCL, sending to itself", check_self_send, 25},
+                                        {"NCCL between two processes", check_two_processes, 75},
                                         {"Bandwidth of the kernels", measure_kernels, 70},
-                                        {"Bandwidth of the pipeline", measure_pipeline, 50}}};
+                                        {"Bandwidth of the pipeline", measure_pipeline, 45}}};
 
 int run_apart(unsigned seconds, const std::function<int()>& body) {
   const int status = Child([&](const Channel&) {
@@ -66,6 +66,7 @@ int describe_device() {
     std::printf("SKIPPED, since there is no GPU: %s\n", error.what());
     return kNoGpu;
   }
+  Device::get(0);
   std::array<char, 256> name{};
   check(MoreCuda().cuDeviceGetName(name.data(), name.size(), device), "name the device");
   std::printf("Device: %s. NCCL: %lu.\n", name.data(), Communicator::version());
@@ -127,6 +128,7 @@ int main(int count, char** arguments) {
   setenv("NCCL_NET", "Socket", 1);
   setenv("NCCL_IB_DISABLE", "1", 1);
   setenv("NCCL_RAS_ENABLE", "0", 1);
+  setenv("NCCL_DEBUG", "WARN", 0);
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   return run_stages(scale);
 }

@@ -20,7 +20,9 @@ const Placement on_device{.devices = {0}, .share_copies = true};
 // Full slots one after the other, with no kernel of ours and no credits.
 class BareLink {
  public:
-  BareLink(const std::string& id, Communicator::Role role) : communicator_(id, role, never_) {}
+  BareLink(const std::string& id, Communicator::Role role) : communicator_(role, 0) {
+    communicator_.connect(id, never_);
+  }
 
   void move(std::uint64_t bytes) {
     for (std::uint64_t frame = 0; bytes > 0; ++frame) {
@@ -126,8 +128,8 @@ struct Decode {
   Prompt target;
 };
 
-void require_failure(const char* what, const std::string& result) {
-  if (result == kOk || result == "it hangs") throw TransferError(what + (": " + result));
+void require_failure(const char* what, const std::string& result, std::string_view cause) {
+  if (!result.contains(cause)) throw TransferError(what + (" ended with: " + result));
   std::printf("  %s: %s\n", what, result.c_str());
 }
 
@@ -149,26 +151,33 @@ bool check_two_processes(Scale scale) {
   std::printf("  %s\n", what.describe().c_str());
 
   const Group too_small(with_pools({what.from, what.to, 500}).to, on_device);
+  const std::string both_numbers = std::to_string(what.tokens) + " tokens do not fit a pool of 640";
   require_failure("a pool that is too small",
-                  outcome(first.fetch("whole", decode.receiver, too_small, decode.target)));
-  require_failure("  and on prefill", first.answer());
+                  outcome(first.fetch("whole", decode.receiver, too_small, decode.target)),
+                  both_numbers);
+  require_failure("  and on prefill", first.answer(), both_numbers);
   check_whole("the next request", first, decode);
 
   // Frames are in flight then, unless this machine is very fast.
-  const auto strike_early = [&](const char* fault, const std::function<void(Transfer&)>& strike) {
+  const auto strike_early = [&](const std::function<void(Transfer&)>& strike) {
     Transfers received = decode.fetch(first, "unsealed");
     await_match(received);
     std::this_thread::sleep_for(5ms);
     strike(received[0]);
-    require_failure(fault, outcome(received));
-    require_ok(decode.pools.wipe(decode.target), fault);
+    const std::string result = outcome(received);
+    require_ok(decode.pools.wipe(decode.target), "after a fault");
+    return result;
   };
-  strike_early("a cancel", [](Transfer& received) { received.cancel(); });
-  require_failure("  and on prefill", first.answer());
+  require_failure("a cancel", strike_early([](Transfer& received) { received.cancel(); }),
+                  "cancelled");
+  require_failure("  and on prefill", first.answer(), "cancelled");
   require_ok(decode.pools.check_untouched(), "after the cancel");
   check_whole("the next request", first, decode);
 
-  strike_early("prefill is killed", [&](Transfer&) { first.kill(); });
+  // The link or NCCL may be the first to notice.
+  const std::string killed = strike_early([&](Transfer&) { first.kill(); });
+  require_failure("prefill is killed", killed,
+                  killed.starts_with("NCCL") ? "move a frame" : "the peer");
   successor.start();
   require_ok(decode.pools.check_untouched(), "after the kill");
   check_whole("its successor", successor, decode);

@@ -70,6 +70,11 @@ CUresult cuInit(unsigned) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuDriverGetVersion(int* version) {
+  *version = CUDA_VERSION;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuGetErrorString(CUresult, const char** text) {
   *text = "invalid device ordinal";  // The only error that this gives.
   return CUDA_SUCCESS;
@@ -118,11 +123,11 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
 CUresult cuLaunchKernel(CUfunction kernel, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z,
                         unsigned threads, unsigned, unsigned, unsigned, CUstream stream,
                         void** arguments, void**) {
-  require(blocks_x > 0 && blocks_y > 0 && blocks_y < 65536 && blocks_z == 1, "a grid has limits");
+  require(blocks_x > 0 && blocks_y == 1 && blocks_z == 1, "a grid is one row of blocks");
   return defer(stream, [=, job = *static_cast<const FrameJob*>(arguments[0])](Machine&) {
-    for (unsigned block = 0; block < blocks_x * blocks_y; ++block) {
+    for (unsigned block = 0; block < blocks_x; ++block) {
       for (unsigned thread = 0; thread < threads; ++thread) {
-        kernel->body(job, {thread, block % blocks_x, block / blocks_x, blocks_x, blocks_y});
+        kernel->body(job, {thread, block, blocks_x});
       }
     }
   });

@@ -22,6 +22,7 @@ struct Channel {
   int device;
   ncclResult_t state = ncclInProgress;
   int socket = -1;
+  bool connected = false;
   bool warm = false;
   bool revoked = false;
   bool aborted = false;
@@ -75,6 +76,7 @@ Work connect_ranks(const std::shared_ptr<Channel>& channel, const ncclUniqueId& 
                        sizeof address) != 0) {
       return false;
     }
+    channel->connected = true;
     channel->state = ncclSuccess;
     return true;
   };
@@ -200,8 +202,9 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t communicator, ncclResult_t* state)
 
 ncclResult_t ncclCommRevoke(ncclComm_t communicator, int) {
   return use(communicator, [](const auto& channel, auto&) {
-    if (channel->state != ncclSuccess || channel->revoked) return ncclInvalidUsage;
+    require(channel->connected && !channel->revoked, "only a running communicator is revoked");
     channel->revoked = true;
+    if (channel->state == ncclInProgress) channel->state = ncclSuccess;
     return ncclSuccess;
   });
 }

@@ -67,10 +67,11 @@ void Group::edit(const Edit& change) {
       continue;
     }
     const Run all{memory->address(), memory->size()};
-    const auto copy = std::make_unique_for_overwrite<std::byte[]>(all.bytes);
-    memory->read({&all, 1}, copy.get());
-    change(oracle, {copy.get(), all.bytes});
-    memory->write({&all, 1}, copy.get());
+    thread_local std::vector<std::byte> copy;  // kept, since new pages cost seconds a gigabyte
+    if (copy.size() < all.bytes) copy.resize(all.bytes);
+    memory->read({&all, 1}, copy.data());
+    change(oracle, {copy.data(), all.bytes});
+    memory->write({&all, 1}, copy.data());
   }
 }
 
