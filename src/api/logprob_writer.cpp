@@ -1,4 +1,4 @@
-#include "baton/api/logprob_writer.h"
+#include "logprob_writer.h"
 
 #include <algorithm>
 

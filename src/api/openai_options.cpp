@@ -12,7 +12,7 @@ constexpr std::size_t kMaxStopBytes = 1024;
 constexpr std::size_t kMaxStopTokens = 1024;
 constexpr std::size_t kMaxSaltBytes = 1024;
 constexpr std::int64_t kMaxAlternatives = 20;
-constexpr std::int64_t kMaxChoices = 128;
+constexpr std::int64_t kMaxSamples = 128;
 constexpr std::size_t kDefaultCompletionTokens = 16;  // OpenAI's, on /v1/completions
 
 std::optional<std::size_t> read_logprobs(Endpoint endpoint, const JsonFields& body) {
@@ -87,8 +87,9 @@ RequestOptions read_options(Endpoint endpoint, const JsonFields& body, const cha
                                       body.boolean("continue_final_message").value_or(false)};
   options.cache_salt = read_cache_salt(body);
   options.priority = body.integer("priority", -JsonFields::kMaxInt).value_or(0);
-  options.choices = body.integer("n", 1, kMaxChoices).value_or(1);
+  options.choices = body.integer("n", 1, kMaxSamples).value_or(1);
   options.stream = body.boolean("stream").value_or(false);
+  options.shows_reasoning = body.boolean("include_reasoning").value_or(true);
   if (const auto stream_options = body.object("stream_options")) {
     options.include_usage = stream_options->boolean("include_usage").value_or(false);
   }

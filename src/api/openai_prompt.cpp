@@ -5,6 +5,8 @@
 #include "baton/base/clock.h"
 #include "baton/base/text.h"
 
+#include "tool_use.h"
+
 namespace baton::api {
 namespace {
 
@@ -12,14 +14,11 @@ namespace {
 constexpr std::array<std::string_view, 5> kRoles{"system", "developer", "user", "assistant",
                                                  "tool"};
 
-// Calls `read` with each entry of the list `key`, which must all be objects.
+// What `read` gives for each object in the list `key`.
 template <class Read>
 auto read_each(const JsonFields& parent, std::string_view key, Read read) {
   std::vector<std::invoke_result_t<Read, JsonFields>> results;
-  for (const Json& item : parent.array(key)) {
-    results.push_back(
-        read(JsonFields(item, fmt::format("{}[{}]", parent.path_of(key), results.size()))));
-  }
+  parent.for_each_object(key, [&](const JsonFields& item) { results.push_back(read(item)); });
   return results;
 }
 
@@ -50,8 +49,13 @@ chat::Message read_message(const JsonFields& fields, std::string& media_field) {
   if (message.role == "user" && fields["content"].type() == Json::Type::missing)
     fields.reject("content", "is required");
   if (fields["content"].is_array()) {
-    message.text_parts = read_each(fields, "content", [&](const JsonFields& part) {
-      return read_text_part(part, media_field);
+    fields.for_each_object("content", [&](const JsonFields& part) {
+      // Clients that also speak Anthropic's protocol send reasoning back as a block.
+      if (message.role == "assistant" && part.string("type") == "thinking") {
+        message.reasoning = part.string("thinking");
+      } else {
+        message.text_parts.push_back(read_text_part(part, media_field));
+      }
     });
   } else if (const auto text = fields.string("content")) {
     message.text_parts = {*text};
@@ -64,7 +68,7 @@ chat::Message read_message(const JsonFields& fields, std::string& media_field) {
     if (const auto refusal = fields.string("refusal"); refusal && message.text_parts.empty())
       message.text_parts = {*refusal};
     message.tool_calls = read_each(fields, "tool_calls", read_tool_call);
-    message.reasoning = fields.string("reasoning");
+    if (!message.reasoning) message.reasoning = fields.string("reasoning");
     if (!message.reasoning) message.reasoning = fields.string("reasoning_content");
   }
   return message;
@@ -80,14 +84,26 @@ Json read_tool(const JsonFields& tool) {
   return tool.json();
 }
 
-// Nothing if the prompt is token ids.
-std::optional<std::string_view> read_completion_text(const JsonFields& body) {
-  if (!body["prompt"].is_array()) return body.required_string("prompt");
-  const std::vector<Json> items = body.array("prompt");
-  if (items.empty() || items[0].number()) return std::nullopt;
-  // Some clients wrap a single prompt in a list.
-  if (items.size() == 1 && items[0].string()) return items[0].string();
-  body.reject("prompt", "must be one text or one list of token ids; batches are not supported");
+std::vector<Prompt> read_completion_prompts(const JsonFields& body, const chat::Model& model) {
+  const Json field = body["prompt"];
+  if (!field.is_array()) body.required_string("prompt");
+  std::vector<Json> batch = field.items();
+  if (batch.empty() || batch[0].number()) batch = {field};
+  if (batch.size() > kMaxChoices)
+    body.reject("prompt", fmt::format("must hold at most {} prompts", kMaxChoices));
+
+  std::vector<Prompt> prompts;
+  for (const Json& entry : batch) {
+    std::vector<TokenId>& ids = prompts.emplace_back().ids;
+    if (const auto text = entry.string()) {
+      ids = model.encode_raw(*text, read_cache_salt(body));
+      if (body.boolean("add_special_tokens").value_or(true))
+        model.tokenizer().add_special_tokens(ids);
+    } else {
+      ids = body.token_ids_in("prompt", entry, model.vocab_size());
+    }
+  }
+  return prompts;
 }
 
 chat::Conversation read_any_conversation(const JsonFields& body, std::string& media_field) {
@@ -95,6 +111,7 @@ chat::Conversation read_any_conversation(const JsonFields& body, std::string& me
   chat::Conversation conversation{.messages = read_each(body, "messages", read),
                                   .tools = read_each(body, "tools", read_tool)};
   if (conversation.messages.empty()) body.reject("messages", "must hold at least one message");
+  conversation.tool_use = read_tool_use(body, conversation.tools);
 
   if (body.object("chat_template_kwargs")) {
     std::ranges::copy(body["chat_template_kwargs"].members(),
@@ -137,23 +154,25 @@ chat::Conversation read_conversation(const JsonFields& body) {
   return conversation;
 }
 
-Prompt read_prompt(Endpoint endpoint, const JsonFields& body, const chat::Model& model) {
-  const std::string_view salt = read_cache_salt(body);
-  Prompt prompt;
-  if (endpoint == Endpoint::chat) {
-    const chat::PromptText text =
-        model.render(read_any_conversation(body, prompt.media_field), local_time());
-    prompt.ids = model.encode(text, salt);
-    prompt.opens_reasoning = text.opens_reasoning();
-  } else if (const auto text = read_completion_text(body)) {
-    prompt.ids = model.encode_raw(*text, salt);
-  } else {
-    return {body.token_ids("prompt", model.vocab_size())};
+std::vector<Prompt> read_prompts(Endpoint endpoint, const JsonFields& body,
+                                 const chat::Model& model,
+                                 const std::optional<generation::Constraint>& answer) {
+  if (endpoint == Endpoint::completions) {
+    std::vector<Prompt> prompts = read_completion_prompts(body, model);
+    for (Prompt& prompt : prompts) prompt.constraint = answer;
+    return prompts;
   }
+  std::vector<Prompt> prompts(1);
+  Prompt& prompt = prompts[0];
+  const chat::Conversation conversation = read_any_conversation(body, prompt.media_field);
+  const chat::PromptText text = model.render(conversation, local_time());
+  prompt.ids = model.encode(text, read_cache_salt(body));
   // A chat template writes its own BOS.
-  if (body.boolean("add_special_tokens").value_or(endpoint != Endpoint::chat))
+  if (body.boolean("add_special_tokens").value_or(false))
     model.tokenizer().add_special_tokens(prompt.ids);
-  return prompt;
+  prompt.plan = model.plan_reply(conversation, text);
+  prompt.constraint = model.constrain(conversation, prompt.plan, answer);
+  return prompts;
 }
 
 std::size_t count_text_tokens(const JsonFields& body, const chat::Model& model) {
@@ -164,9 +183,10 @@ std::size_t count_text_tokens(const JsonFields& body, const chat::Model& model) 
 
 std::vector<TokenId> read_prompt_ids(Endpoint endpoint, const JsonFields& body,
                                      const chat::Model& model) {
-  Prompt prompt = read_prompt(endpoint, body, model);
-  require_text(body, prompt.media_field);
-  return std::move(prompt.ids);
+  std::vector<Prompt> prompts = read_prompts(endpoint, body, model);
+  if (prompts.size() > 1) body.reject("prompt", "must be one prompt");
+  require_text(body, prompts[0].media_field);
+  return std::move(prompts[0].ids);
 }
 
 }  // namespace baton::api

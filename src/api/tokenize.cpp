@@ -1,6 +1,7 @@
 #include "baton/api/tokenize.h"
 
 #include "baton/api/openai_request.h"
+#include "baton/api/protocol.h"
 #include "baton/base/json_writer.h"
 
 namespace baton::api {
@@ -33,6 +34,15 @@ std::string detokenize(const JsonFields& body, const chat::Model& model) {
   std::string reply;
   JsonWriter(reply).begin_object().field("prompt", text).end_object();
   return reply;
+}
+
+std::string count_tokens(const JsonFields& body, const chat::Model& model) {
+  JsonParser parser;
+  const Translation translation = translate_messages(body, model, OutputLimit::optional);
+  const JsonFields chat(value_or_throw(parser.parse(translation.chat_body)));
+  // Only the engine knows what an image takes, so it is left out.
+  return fmt::format(R"({{"input_tokens":{}}})",
+                     read_prompts(Endpoint::chat, chat, model)[0].ids.size());
 }
 
 }  // namespace baton::api

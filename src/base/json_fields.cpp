@@ -62,7 +62,14 @@ std::vector<Json> JsonFields::array(std::string_view key) const {
 }
 
 std::vector<TokenId> JsonFields::token_ids(std::string_view key, std::size_t vocab_size) const {
-  const std::vector<Json> items = array(key);
+  if (!holds(key, Json::Type::array)) return {};
+  return token_ids_in(key, object_[key], vocab_size);
+}
+
+std::vector<TokenId> JsonFields::token_ids_in(std::string_view key, Json list,
+                                              std::size_t vocab_size) const {
+  if (!list.is_array()) reject(key, "must hold texts, token ids or lists of token ids");
+  const std::vector<Json> items = list.items();
   std::vector<TokenId> ids;
   ids.reserve(items.size());
   for (const Json& item : items) {

@@ -181,6 +181,8 @@ class DeepSeekFormat final : public PromptFormat {
     return Writer(conversation, protect_).write();
   }
 
+  bool mentions(std::string_view marker) const override { return marker == kThink; }
+
   std::vector<std::string_view> required_tokens() const override {
     return {kBegin, kEnd, kUser, kAssistant};
   }

@@ -112,7 +112,8 @@ void cut_at_marker(PromptText& prompt) {
 class JinjaFormat final : public PromptFormat {
  public:
   JinjaFormat(const TemplateSources& sources, jinja::Variables special_tokens, bool protect)
-      : standard_(sources.standard),
+      : source_(sources.standard),
+        standard_(sources.standard),
         with_tools_(sources.with_tools),
         special_tokens_(std::move(special_tokens)),
         protect_(protect) {}
@@ -141,6 +142,8 @@ class JinjaFormat final : public PromptFormat {
     return prompt;
   }
 
+  bool mentions(std::string_view marker) const override { return source_.contains(marker); }
+
  private:
   Origin origin_if(bool is_anyones) const {
     return protect_ && is_anyones ? Origin::user : Origin::trusted;
@@ -167,8 +170,9 @@ class JinjaFormat final : public PromptFormat {
     jinja::Variables fields;
     fields.reserve(2);
     fields.emplace_back("role", Value::string(message.role));
-    // Even templates that take parts print a tool's result as it is.
-    const bool as_parts = chosen.takes_content_parts && message.role != "tool";
+    // Even templates that take parts print a tool's result as it is, and some index the first part.
+    const bool is_only_calls = message.text_parts.empty() && !message.tool_calls.empty();
+    const bool as_parts = chosen.takes_content_parts && message.role != "tool" && !is_only_calls;
     fields.emplace_back("content",
                         as_parts ? content_parts(message, origin) : text_content(message, origin));
     if (!message.tool_calls.empty()) fields.emplace_back("tool_calls", tool_calls(message));
@@ -182,6 +186,7 @@ class JinjaFormat final : public PromptFormat {
     return Value::object(std::move(fields));
   }
 
+  std::string source_;
   ParsedTemplate standard_;
   std::optional<ParsedTemplate> with_tools_;
   jinja::Variables special_tokens_;

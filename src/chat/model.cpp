@@ -4,6 +4,8 @@
 
 #include "baton/base/file.h"
 
+#include "probes.h"
+#include "reply/grammar.h"
 #include "tokenizer_config.h"
 
 namespace baton::chat {
@@ -61,8 +63,15 @@ Model::Model(const fs::path& model_dir, const PromptOptions& options)
   if (kind == FormatKind::harmony) format_ = make_harmony_format();
   if (kind == FormatKind::deepseek_v32)
     format_ = make_deepseek_format(!options.allow_control_tokens);
+  if (kind == FormatKind::harmony && (options.tool_format || options.reasoning_format)) {
+    throw_invalid("the prompt format harmony has its own tool and reasoning formats");
+  }
+  reply_format_ = kind == FormatKind::harmony
+                      ? std::make_unique<ReplyFormat>(tokenizer_)
+                      : std::make_unique<ReplyFormat>(tokenizer_, format_.get(), options);
   if (!format_) return;
 
+  keeps_later_system_messages_ = chat::keeps_later_system_messages(*format_);
   for (const std::string_view token : format_->required_tokens()) {
     if (tokenizer_.find(token)) continue;
     throw_invalid("the prompt format {} needs the token {}, which the tokenizer in {} lacks",
@@ -81,6 +90,26 @@ void Model::add_end_token(std::string_view spelling) {
 PromptText Model::render(const Conversation& conversation, const std::tm& now) const {
   if (!format_) refuse("messages", "this model has no chat template, so it takes only raw prompts");
   return format_->render(conversation, now);
+}
+
+ReplyPlan Model::plan_reply(const Conversation& conversation, const PromptText& prompt) const {
+  return reply_format_->plan(conversation, prompt);
+}
+
+std::optional<generation::Constraint> Model::constrain(
+    const Conversation& conversation, const ReplyPlan& plan,
+    const std::optional<generation::Constraint>& answer) const {
+  return compose_constraint(*reply_format_, conversation, plan, answer);
+}
+
+std::optional<std::string_view> Model::tool_format() const {
+  const CallSyntax* syntax = reply_format_->calls();
+  return syntax != nullptr ? std::optional(syntax->name) : std::nullopt;
+}
+
+std::optional<std::string_view> Model::reasoning_format() const {
+  const ReasoningSyntax* syntax = reply_format_->reasoning();
+  return syntax != nullptr ? std::optional(syntax->name) : std::nullopt;
 }
 
 std::vector<TokenId> Model::encode(const PromptText& prompt, std::string_view salt) const {

@@ -18,6 +18,9 @@ class PromptFormat {
   // Throws a Failure if the conversation cannot be written this way.
   virtual PromptText render(const Conversation& conversation, const std::tm& now) const = 0;
 
+  // Whether it has that marker anywhere.
+  virtual bool mentions(std::string_view /*marker*/) const { return false; }
+
   // Tokens that the model's tokenizer must have, and those that end a reply besides its EOS.
   virtual std::vector<std::string_view> required_tokens() const { return {}; }
   virtual std::vector<std::string_view> end_tokens() const { return {}; }

@@ -17,10 +17,11 @@ std::size_t partial_match(std::string_view text, std::string_view stop) {
 }  // namespace
 
 ReplyText::ReplyText(const tokenizer::Tokenizer& tokenizer, const TextOptions& options,
-                     const generation::Sampling& sampling)
+                     const generation::Sampling& sampling, std::span<const FramingToken> framing)
     : decoder_(tokenizer, options.skip_special_tokens, options.continues_prompt),
       options_(options),
-      sampling_(sampling) {}
+      sampling_(sampling),
+      framing_(framing) {}
 
 void ReplyText::push(std::span<const TokenId> tokens, std::string& out) {
   for (const TokenId token : tokens) {
@@ -31,7 +32,7 @@ void ReplyText::push(std::span<const TokenId> tokens, std::string& out) {
       finish(out);
       stopped_ = met_stop_token_ = true;
     } else {
-      decoder_.push(token, held_);
+      decode(token);
       release_safe_text(out);
     }
   }
@@ -44,12 +45,23 @@ void ReplyText::finish(std::string& out) {
   out += std::exchange(held_, {});
 }
 
+void ReplyText::decode(TokenId token) {
+  const auto framing = std::ranges::find(framing_, token, &FramingToken::id);
+  if (framing == framing_.end()) return decoder_.push(token, held_);
+  decoder_.finish(held_);
+  held_ += framing->text;
+}
+
 // Stop strings are valid UTF-8, so a cut at the start of one never splits a character.
 void ReplyText::release_safe_text(std::string& out) {
   std::size_t stop_at = std::string::npos;
   std::size_t safe = held_.size();
   for (const std::string& stop : options_.stop_strings) {
-    if (token_count_ > sampling_.min_tokens) stop_at = std::min(stop_at, held_.find(stop));
+    if (const std::size_t at = held_.find(stop);
+        at < stop_at && token_count_ > sampling_.min_tokens) {
+      stop_at = at;
+      stop_string_ = stop;
+    }
     safe = std::min(safe, partial_match(held_, stop));
   }
   stopped_ = stop_at != std::string::npos;

@@ -29,9 +29,12 @@ std::vector<Need> needs_of(const Job& job, Role role) {
   add_if(tokens && sampling.logprobs, Feature::token_logprobs, "logprobs");
   const Feature passed_salt = job.is_chat ? Feature::chat_salt : Feature::completion_salt;
   add_if(job.salted, tokens ? Feature::token_salt : passed_salt, "cache_salt");
-  if (sampling.constraint) needs.push_back({Feature::constraints, sampling.constraint->field});
+  if (const auto& constraint = sampling.constraint) {
+    needs.push_back({Feature::constraints, constraint->field});
+    add_if(tokens && constraint->is_composed, Feature::composed_constraints, constraint->field);
+  }
   const auto has = [&](std::string_view field) {
-    return std::ranges::count(job.special_fields, field) > 0;
+    return !tokens && std::ranges::count(job.special_fields, field) > 0;
   };
   add_if(has("tools"), Feature::tool_calls, "tools");
   add_if(has("tool_choice") && role == Role::prefill, Feature::forced_call_on_prefill,

@@ -36,14 +36,14 @@ struct Special {
 };
 
 constexpr auto kSpecials = std::to_array<Special>({
-    {"tools", kAll, kNone},
-    {"tool_choice", kAll, kNone},
+    {"tools", kAll, kNone, Carrier::either_mode},
+    {"tool_choice", kAll, kNone, Carrier::either_mode},
     {"functions", kNone, kNone},
     {"function_call", kNone, kNone, Carrier::passthrough, R"("none")"},
     {"audio", kNone, kNone},
     {"web_search_options", kNone, kNone},
     {"suffix", kNone, kNone},
-    {"n", kAll, kAll, Carrier::one_worker, "1"},
+    {"n", kAll, kAll, Carrier::either_mode, "1"},
     {"best_of", kTrtllm, kTrtllm, Carrier::one_worker, "1"},
     {"use_beam_search", kVllm | kTrtllm, kVllm | kTrtllm, Carrier::one_worker},
     {"echo", kVllm | kTrtllm, kAll, Carrier::one_worker},
@@ -56,7 +56,7 @@ constexpr auto kSpecials = std::to_array<Special>({
     {"repetition_detection", kVllm, kVllm},
     {"thinking_token_budget", kVllm | kTrtllm, kVllm | kTrtllm, Carrier::passthrough, "null"},
     {"truncate_prompt_tokens", kNone, kNone},
-    {"include_reasoning", kVllm, kAll, Carrier::passthrough, "true"},
+    {"include_reasoning", kVllm, kAll, Carrier::either_mode, "true"},
     {"watermarking", kVllm, kVllm, Carrier::passthrough, "null"},
     {"include_stop_str_in_output", kVllm | kTrtllm, kVllm | kTrtllm},
     {"chat_template", kVllm | kTrtllm, kNone},
@@ -143,6 +143,7 @@ void refuse_forbidden(const JsonFields& body) {
 
 SpecialFields find_special_fields(const JsonFields& body, bool is_chat) {
   refuse_forbidden(body);
+  if (!is_chat && !is_neutral(body["tools"], "")) body.reject("tools", "needs a chat");
   SpecialFields found;
   for (const Special& field : kSpecials) {
     if (!asks_for_something(field, body, is_chat)) continue;
@@ -167,7 +168,7 @@ std::optional<std::string> why_not_honoured(std::string_view field, bool is_chat
     return fmt::format("{} would not apply it on its {} route", to_string(engine),
                        is_chat ? "chat" : "completions");
   }
-  if (special.carrier == Carrier::one_worker && role != Role::both)
+  if ((special.carrier == Carrier::one_worker || field == "n") && role != Role::both)
     return "it cannot be split between a prefill and a decode worker";
   return std::nullopt;
 }

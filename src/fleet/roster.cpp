@@ -65,6 +65,11 @@ void Roster::prefer_deterministic(WorkerSet& selected) const {
   if (has_path(specs, deterministic, Liveness::up_or_down)) selected = std::move(deterministic);
 }
 
+bool Roster::all_have(engines::Feature feature) const {
+  return std::ranges::none_of(
+      workers, [&](const auto& worker) { return worker->facts.lacks.contains(feature); });
+}
+
 bool Roster::all_take_our_ids(const WorkerSet& selected) const {
   for (std::size_t i = 0; i < workers.size(); ++i) {
     if (selected[i] && workers[i]->config.engine != engines::Engine::trtllm) return false;

@@ -40,7 +40,8 @@ Task<> dispatch(const HttpService& service, HttpExchange& exchange) {
     error = {ErrorKind::invalid, fmt::format("{} takes {}", request.path, same_path->method)};
     exchange.add_header("Allow", same_path->method);
   }
-  co_await exchange.respond(same_path != nullptr ? 405 : 404, kJsonType, service.error_body(error));
+  co_await exchange.respond(same_path != nullptr ? 405 : 404, kJsonType,
+                            service.error_body(error, request.path));
 }
 
 // Closing with unread input resets the connection, and the client would never see our refusal.
@@ -66,7 +67,8 @@ Task<> serve_requests(const HttpService& service, Stream& stream) {
 
     if (!handled && !exchange.response_begun()) {
       const Error& error = handled.error();
-      co_await exchange.respond(http_status(error.kind), kJsonType, service.error_body(error));
+      co_await exchange.respond(http_status(error.kind), kJsonType,
+                                service.error_body(error, exchange.request().path));
     }
     if (!received) co_await discard_input(stream);
     if (!exchange.reusable() || !stream.is_open()) co_return;

@@ -86,11 +86,11 @@ net::Task<> serve_explain(Context& context, net::HttpExchange& http) {
       [&] { return prepare_either(context, std::exchange(http.request().body, {})); });
   if (!prepared) co_return co_await send_error(http, prepared.error());
   const PreparedRequest& request = **prepared;
-  auto route = co_await request.model.fleet.explain(request.routing);
+  auto route = co_await request.model.fleet.explain(request.prompts[0].routing);
   if (!route) co_return co_await send_error(http, route.error());
 
   RequestRecord record(http.request());
-  record.note_request(request.model.settings, request.job);
+  record.note_request(request);
   record.note_route(std::move(*route));
   co_await net::serve_json(write_decision(record), http);
 }

@@ -29,7 +29,8 @@ net::Task<> serve_models(const Context& context, std::int64_t created, net::Http
 using TextHandler = std::string (*)(const JsonFields&, const chat::Model&);
 
 // For the routes that need a model's files and no worker.
-net::Task<> serve_in_pool(Context& context, TextHandler handler, net::HttpExchange& http) {
+net::Task<> serve_in_pool(Context& context, TextHandler handler, api::Protocol protocol,
+                          net::HttpExchange& http) {
   auto reply = co_await context.preparation.run([&] {
     return catching([&] {
       const JsonFields body = parse_body(std::exchange(http.request().body, {}));
@@ -40,21 +41,30 @@ net::Task<> serve_in_pool(Context& context, TextHandler handler, net::HttpExchan
                                .text);
     });
   });
-  co_await (reply ? serve_json(std::move(*reply), http) : send_error(http, reply.error()));
+  co_await (reply ? serve_json(std::move(*reply), http)
+                  : send_error(http, reply.error(), protocol));
 }
 
 }  // namespace
 
 std::vector<net::HttpRoute> client_routes(Context& context) {
+  using api::Protocol;
   using std::bind_front;
+  const auto generating = [&](Protocol protocol) {
+    return bind_front(serve_generation, std::ref(context), protocol);
+  };
+  const auto in_pool = [&](TextHandler handler, Protocol protocol) {
+    return bind_front(serve_in_pool, std::ref(context), handler, protocol);
+  };
 
   return {
-      {"POST", "/v1/chat/completions",
-       bind_front(serve_generation, std::ref(context), api::Endpoint::chat)},
-      {"POST", "/v1/completions",
-       bind_front(serve_generation, std::ref(context), api::Endpoint::completions)},
-      {"POST", "/tokenize", bind_front(serve_in_pool, std::ref(context), api::tokenize)},
-      {"POST", "/detokenize", bind_front(serve_in_pool, std::ref(context), api::detokenize)},
+      {"POST", "/v1/chat/completions", generating(Protocol::chat)},
+      {"POST", "/v1/completions", generating(Protocol::completions)},
+      {"POST", "/v1/responses", generating(Protocol::responses)},
+      {"POST", "/v1/messages", generating(Protocol::messages)},
+      {"POST", "/v1/messages/count_tokens", in_pool(api::count_tokens, Protocol::messages)},
+      {"POST", "/tokenize", in_pool(api::tokenize, Protocol::chat)},
+      {"POST", "/detokenize", in_pool(api::detokenize, Protocol::chat)},
       {"GET", "/v1/models", bind_front(serve_models, std::cref(context), std::time(nullptr))},
       {"GET", "/health", bind_front(serve_json, R"({"status":"alive"})")},
       {"GET", "/ready", bind_front(serve_ready, std::cref(context))},

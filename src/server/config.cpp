@@ -59,6 +59,13 @@ chat::PromptOptions read_prompt_options(const Yaml& model,
   if (const auto allow = model.find("allow_control_tokens"))
     options.allow_control_tokens = allow->boolean();
   if (const auto size = model.find("tokenizer_cache")) options.cache_bytes = size->byte_size(0);
+  const auto read_name = [&](std::string_view key, const std::vector<std::string_view>& names) {
+    const auto name = model.find(key);
+    return name ? std::optional<std::string>(names[name->choice<std::size_t>(names)])
+                : std::nullopt;
+  };
+  options.tool_format = read_name("tool_format", chat::tool_format_names());
+  options.reasoning_format = read_name("reasoning_format", chat::reasoning_format_names());
   return options;
 }
 
@@ -98,12 +105,15 @@ void read_routing(const Yaml& node, ModelEntry& model) {
 
 ModelEntry read_model(const Yaml& node, const std::filesystem::path& config_dir) {
   node.allow_keys({"name", "path", "revision", "prompt_format", "chat_template",
-                   "allow_control_tokens", "tokenizer_cache", "mode", "routing", "workers"});
+                   "allow_control_tokens", "tokenizer_cache", "tool_format", "reasoning_format",
+                   "reasoning_field", "mode", "routing", "workers"});
   ModelEntry model{.name = node.require("name").string(),
                    .source = read_source(node, config_dir),
                    .prompts = read_prompt_options(node, config_dir)};
   if (const auto mode = node.find("mode"))
     model.mode = mode->choice<engines::Mode>(engines::kModeNames);
+  if (const auto field = node.find("reasoning_field"))
+    model.reasoning_field = field->choice<api::ReasoningField>(api::kReasoningFieldNames);
   model.fleet.workers = read_workers(node.require("workers"), config_dir);
   // Clients that come from vLLM keep its meaning of a priority.
   model.lower_priority_first = std::ranges::all_of(model.fleet.workers, [](const auto& worker) {

@@ -2,132 +2,103 @@
 
 #include "baton/base/log.h"
 
-#include "legs.h"
-#include "prepare.h"
-#include "reply_sender.h"
-#include "request_record.h"
+#include "choice.h"
 
 namespace baton::server {
 namespace {
 
-using generation::FinishReason;
-
-net::Task<> await_progress(Legs& legs, RequestRecord& record) {
-  co_await legs.next();
-  if (!record.first_output && legs.handoff().output_begun()) record.first_output = Clock::now();
-  record.usage.cached_tokens = legs.handoff().cached_tokens().value_or(0);
-  record.reported_hit = legs.handoff().cached_tokens();
-}
-
-void take_output(engines::Output& output, chat::ReplyText& text, ReplySender& sender) {
-  const std::size_t shown_before = text.shown_token_count();
-  text.push(output.tokens, sender.text());
-  output.logprobs.resize(std::min(output.logprobs.size(), text.shown_token_count() - shown_before));
-  std::ranges::move(output.logprobs, std::back_inserter(sender.logprobs()));
-  output.tokens.clear();
-  output.logprobs.clear();
-}
-
-// Passes the workers' tokens to the client as text, up to the end or to a stop string.
-net::Task<Result<>> relay_tokens(Legs& legs, chat::ReplyText& text, ReplySender& sender,
-                                 RequestRecord& record) {
-  engines::Handoff& handoff = legs.handoff();
-  while (true) {
-    co_await await_progress(legs, record);
-    take_output(handoff.output(), text, sender);
-    record.usage.completion_tokens = text.token_count();
-
-    const auto& ending = handoff.ending();
-    const bool failed = ending && !*ending;
-    if (!failed && (ending || text.stopped())) break;
-    // Text that came along with a failure is sent before it.
-    Result<> sent;
-    if (handoff.output_begun()) sent = co_await sender.send_text();
-    if (failed) co_return std::unexpected(ending->error());
-    if (!sent) co_return sent;
+// A request's choices, which run side by side. The first failure ends them all.
+class Choices {
+ public:
+  Choices(Context& context, const std::shared_ptr<const PreparedRequest>& request,
+          ReplySender& sender, RequestRecord& record)
+      : samples_(request->samples) {
+    while (all_.size() < request->prompts.size() * samples_) {
+      all_.emplace_back(context, request, all_.size(), sender, record);
+    }
   }
-  text.finish(sender.text());
-  co_return co_await sender.send_end(text.stopped() ? FinishReason::stop : **handoff.ending(),
-                                     record.usage);
-}
 
-// Passes the engine's own reply on.
-net::Task<Result<>> relay_passthrough(Legs& legs, bool stream, net::HttpExchange& http,
-                                      RequestRecord& record) {
-  engines::Handoff& handoff = legs.handoff();
-  while (true) {
-    co_await await_progress(legs, record);
-    record.usage = handoff.usage().value_or(record.usage);
-    std::vector<std::string> relayed = std::exchange(handoff.output().relayed, {});
-    // Copied, since it can come about while we write.
-    const std::optional<engines::Handoff::Ending> ending = handoff.ending();
-    const bool complete = ending && *ending;
-    if (!stream && complete) co_return co_await send_relayed_body(http, std::move(relayed.back()));
-
-    // What came with a failure is sent before it, unless it would look like a clean finish.
-    Result<> sent;
-    if (stream && (complete || (!relayed.empty() && !handoff.output_finished())))
-      sent = co_await send_relayed_events(http, std::move(relayed), complete);
-    if (ending && !complete) co_return std::unexpected(ending->error());
-    if (complete || !sent) co_return sent;
+  net::Task<Result<>> run() {
+    running_ = all_.size();
+    for (std::size_t index = 1; index < all_.size(); ++index) {
+      net::EventLoop::current().spawn(run_one(all_[index]));
+    }
+    co_await run_one(all_[0]);
+    while (running_ > 0) co_await one_ended_.wait();
+    co_return outcome_;
   }
-}
 
-net::Task<Result<>> generate(Context& context, api::Endpoint endpoint, net::HttpExchange& http,
-                             RequestRecord& record) {
-  std::optional<fleet::Wait> wait;
-  std::optional<Legs> legs;
-  bool client_left = false;
-  const net::HttpExchange::DisconnectGuard guard(http, [&] {
-    client_left = true;
-    if (wait) wait->cancel();
-    if (legs) legs->cancel();
-  });
+  void cancel() {
+    for (Choice& choice : all_) choice.cancel();
+  }
 
+  // A prompt counts once, however many samples it has.
+  generation::Usage usage() const {
+    generation::Usage sum;
+    for (std::size_t index = 0; index < all_.size(); ++index) {
+      const generation::Usage& own = all_[index].usage();
+      sum.completion_tokens += own.completion_tokens;
+      sum.reasoning_tokens += own.reasoning_tokens;
+      if (index % samples_ != 0) continue;
+      sum.prompt_tokens += own.prompt_tokens;
+      sum.cached_tokens += own.cached_tokens;
+    }
+    return sum;
+  }
+
+ private:
+  // Nothing may be thrown past this, since the others still use the request.
+  net::Task<> run_one(Choice& choice) {
+    Result<> outcome;
+    try {
+      outcome = co_await choice.run();
+    } catch (const std::exception& exception) {
+      outcome = fail(ErrorKind::internal, "internal error: {}", exception.what());
+    }
+    if (!outcome && outcome_) {
+      outcome_ = std::move(outcome);
+      cancel();
+    }
+    --running_;
+    one_ended_.notify();
+  }
+
+  std::size_t samples_;
+  std::deque<Choice> all_;
+  std::size_t running_ = 0;
+  net::Wakeup one_ended_;
+  Result<> outcome_;
+};
+
+net::Task<Result<>> generate(Context& context, api::Protocol protocol, net::HttpExchange& http,
+                             ReplySender& sender, RequestRecord& record) {
   // The body is moved into the pool, so that it is freed there.
   const auto prepared = co_await context.preparation.run(
-      [&] { return prepare(context, endpoint, std::exchange(http.request().body, {})); });
+      [&] { return prepare(context, protocol, std::exchange(http.request().body, {})); });
   if (!prepared) co_return std::unexpected(prepared.error());
-  const PreparedRequest& request = **prepared;
-  ServedModel& model = request.model;
-  record.note_request(model.settings, request.job);
-
-  const Error left{ErrorKind::cancelled, "the client closed the connection"};
-  if (client_left) co_return std::unexpected(left);
-  context.recent.keep(record);
-  const TimePoint deadline = Clock::now() + context.config.timeouts.first_token;
-  auto assignment = co_await wait.emplace(model.fleet).route(request.routing, deadline);
-  if (!assignment) co_return std::unexpected(assignment.error());
-  if (client_left) co_return std::unexpected(left);
-  record.note_route(assignment->route);
+  record.note_request(**prepared);
   context.recent.keep(record);
 
-  const api::ReplyHeading heading{endpoint, record.id, request.model_name, std::time(nullptr)};
-  legs.emplace(context, *prepared, std::move(*assignment), heading.reply_id());
-  if (request.job.mode == engines::Mode::tokens) {
-    const api::RequestOptions& options = request.options;
-    chat::ReplyText text(model.text.tokenizer(), options.text, options.sampling);
-    ReplySender sender(http, heading, options, model.text.tokenizer());
-    co_return co_await relay_tokens(*legs, text, sender, record);
-  }
-
-  const Result<> outcome = co_await relay_passthrough(*legs, request.job.stream, http, record);
-  if (const auto& usage = legs->handoff().usage(); usage && request.rendered_twice) {
-    model.rendering.compare(model.settings.name, request.has_tools, request.job.prompt_tokens,
-                            usage->prompt_tokens);
-  }
-  co_return outcome;
+  sender.begin(*prepared, record.id);
+  Choices choices(context, *prepared, sender, record);
+  const net::HttpExchange::DisconnectGuard guard(http, [&] { choices.cancel(); });
+  const Result<> outcome = co_await choices.run();
+  record.usage = choices.usage();
+  if (!outcome) co_return outcome;
+  co_return co_await sender.send_end(record.usage);
 }
 
 }  // namespace
 
-net::Task<> serve_generation(Context& context, api::Endpoint endpoint, net::HttpExchange& http) {
+net::Task<> serve_generation(Context& context, api::Protocol protocol, net::HttpExchange& http) {
   const Metrics::InFlight in_flight(context.metrics);
   RequestRecord record(http.request());
   http.add_header("x-request-id", record.id);
+  if (protocol == api::Protocol::messages) http.add_header("request-id", record.id);
 
-  record.outcome = co_await generate(context, endpoint, http, record);
-  if (!record.outcome) co_await send_error(http, record.outcome.error());
+  ReplySender sender(http, protocol);
+  record.outcome = co_await generate(context, protocol, http, sender, record);
+  if (!record.outcome) co_await sender.send_failure(record.outcome.error());
 
   record.ended = Clock::now();
   context.metrics.count(record);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "baton/api/openai_request.h"
+#include "baton/api/protocol.h"
 #include "baton/net/http_exchange.h"
 
 #include "context.h"
@@ -8,6 +8,6 @@
 namespace baton::server {
 
 // A request's whole life, from its body to its line in the log.
-net::Task<> serve_generation(Context& context, api::Endpoint endpoint, net::HttpExchange& http);
+net::Task<> serve_generation(Context& context, api::Protocol protocol, net::HttpExchange& http);
 
 }  // namespace baton::server

@@ -15,13 +15,14 @@ using engines::Handoff;
 // The legs' reports follow the last token at once, on healthy workers.
 constexpr auto kReportTimeout = std::chrono::seconds(1);
 
-engines::Trip plan_trip(const PreparedRequest& request, const fleet::Assignment& assignment,
-                        std::string reply_id) {
+engines::Trip plan_trip(const PreparedRequest& request, std::size_t choice,
+                        const fleet::Assignment& assignment, std::string reply_id) {
   const fleet::Worker& first = *assignment.prefill.worker;
   return {.reply_id = std::move(reply_id),
-          .reply_model = request.model_name,
+          .reply_model = request.terms.model,
           .output_room = assignment.route.output_room,
           .random = random_u64(),
+          .sample = choice % request.samples,
           .prefill_host = first.config.address.host,
           .prefill = assignment.decode ? &first.facts : nullptr,
           .prefill_rank = assignment.prefill.rank};
@@ -32,13 +33,14 @@ engines::Trip plan_trip(const PreparedRequest& request, const fleet::Assignment&
 // Shared with the tasks of the legs, which can outlive the client's request.
 class Legs::Driver : public std::enable_shared_from_this<Driver> {
  public:
-  Driver(Context& context, std::shared_ptr<const PreparedRequest> request,
+  Driver(Context& context, std::shared_ptr<const PreparedRequest> request, std::size_t choice,
          fleet::Assignment assignment, std::string reply_id)
       : handoff(assignment.decode.has_value()),
         context_(context),
         request_(std::move(request)),
+        job_(request_->prompts[choice / request_->samples].job),
         assignment_(std::move(assignment)),
-        trip_(plan_trip(*request_, assignment_, std::move(reply_id))) {}
+        trip_(plan_trip(*request_, choice, assignment_, std::move(reply_id))) {}
 
   void start() {
     start_leg(assignment_.prefill, std::nullopt);
@@ -63,7 +65,7 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
  private:
   void start_leg(const fleet::Target& target, std::optional<engines::Ticket> ticket) {
     const fleet::Worker& worker = *target.worker;
-    engines::Leg leg{.job = request_->job,
+    engines::Leg leg{.job = job_,
                      .trip = trip_,
                      .worker = worker.facts,
                      .role = worker.config.role,
@@ -136,6 +138,7 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
 
   Context& context_;
   std::shared_ptr<const PreparedRequest> request_;
+  const engines::Job& job_;
   fleet::Assignment assignment_;
   engines::Trip trip_;
   std::list<LegCall> legs_;
@@ -143,9 +146,9 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
   bool winding_down_ = false;
 };
 
-Legs::Legs(Context& context, std::shared_ptr<const PreparedRequest> request,
+Legs::Legs(Context& context, std::shared_ptr<const PreparedRequest> request, std::size_t choice,
            fleet::Assignment assignment, std::string reply_id)
-    : driver_(std::make_shared<Driver>(context, std::move(request), std::move(assignment),
+    : driver_(std::make_shared<Driver>(context, std::move(request), choice, std::move(assignment),
                                        std::move(reply_id))) {
   driver_->start();
 }

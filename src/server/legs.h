@@ -6,12 +6,12 @@
 
 namespace baton::server {
 
-// Runs a routed request on its workers, and tells an engines::Handoff what they do. When that is
-// over, or this object goes, the legs that still run are ended in the background. Each leg holds
-// its booked load until its worker has let go.
+// Runs one choice of a routed request on its workers, and tells an engines::Handoff what they do.
+// When that is over, or this object goes, the legs that still run are ended in the background. Each
+// leg holds its booked load until its worker has let go.
 class Legs {
  public:
-  Legs(Context& context, std::shared_ptr<const PreparedRequest> request,
+  Legs(Context& context, std::shared_ptr<const PreparedRequest> request, std::size_t choice,
        fleet::Assignment assignment, std::string reply_id);
   Legs(const Legs&) = delete;
   Legs& operator=(const Legs&) = delete;

@@ -113,7 +113,7 @@ void Metrics::count(const RequestRecord& record) {
   };
   add(families_->prompt_tokens, record.usage.prompt_tokens);
   add(families_->cached_tokens, record.usage.cached_tokens);
-  add(families_->predicted_tokens, record.route->predicted_hit);
+  add(families_->predicted_tokens, record.predicted_hit);
   add(families_->completion_tokens, record.usage.completion_tokens);
 
   static const prometheus::Histogram::BucketBoundaries buckets{0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1,

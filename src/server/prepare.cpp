@@ -38,75 +38,137 @@ void pass_through(engines::Job& job, std::string_view cause) {
   if (std::exchange(job.mode, Mode::passthrough) == Mode::tokens) job.passthrough_cause = cause;
 }
 
-// Nothing for a chat that is the engine's to render, and that we cannot read.
-std::optional<api::Prompt> read_prompt(api::Endpoint endpoint, const JsonFields& body,
-                                       const chat::Model& model, engines::Job& job) {
-  auto prompt = catching([&] { return api::read_prompt(endpoint, body, model); });
-  if (!prompt && job.is_chat && job.mode == Mode::passthrough) return std::nullopt;
-  if (!prompt) throw Failure(prompt.error());
-  if (prompt->ids.empty()) body.reject(job.is_chat ? "messages" : "prompt", "gives no tokens");
-
-  if (!prompt->media_field.empty()) pass_through(job, prompt->media_field);
-  // In tokens mode a constraint binds from the first token, and would land in the reasoning.
-  if (job.sampling.constraint && prompt->opens_reasoning)
-    pass_through(job, job.sampling.constraint->field);
-  return std::move(*prompt);
-}
-
-void hash_prompt(PreparedRequest& request, const std::optional<api::Prompt>& prompt,
-                 const fleet::Roster& roster) {
-  engines::Job& job = request.job;
-
-  bool ids_are_the_engines = prompt && prompt->media_field.empty();
-  if (ids_are_the_engines) JsonWriter(job.ids_json).value(prompt->ids);
-
-  request.rendered_twice = ids_are_the_engines && job.mode == Mode::passthrough && job.is_chat &&
-                           !roster.all_take_our_ids(request.routing.allowed);
-  if (request.rendered_twice)
-    ids_are_the_engines = request.model.rendering.agrees(request.has_tools);
-  request.routing.prompt =
-      ids_are_the_engines
-          ? std::make_shared<routing::PromptBlocks>(prompt->ids, job.cache_salt, roster.block_sizes)
-          : std::make_shared<routing::PromptBlocks>(job.prompt_tokens);
-}
-
-std::shared_ptr<const PreparedRequest> read_request(Context& context, api::Endpoint endpoint,
-                                                    const JsonFields& body) {
-  const std::string_view name = body.required_string("model");
-  const NamedModel named = find_model(context, name);
-  ServedModel& model = named.model;
-  const auto roster = model.fleet.roster();
-  auto request = std::make_shared<PreparedRequest>(model, std::string(name),
-                                                   api::read_options(endpoint, body, model.text));
-  request->has_tools = !body["tools"].items().empty();
-
-  engines::Job& job = request->job;
-  job = make_job(request->options, model.settings, read_adapter(body, named, *roster));
+// What all of a request's prompts have in common.
+engines::Job read_job(const JsonFields& body, api::Endpoint endpoint,
+                      const api::RequestOptions& options, const NamedModel& named,
+                      const fleet::Roster& roster) {
+  const ServedModel& model = named.model;
+  engines::Job job = make_job(options, model.settings, read_adapter(body, named, roster));
   job.is_chat = endpoint == api::Endpoint::chat;
   engines::SpecialFields special = engines::find_special_fields(body, job.is_chat);
   job.special_fields = std::move(special.names);
   if (model.settings.mode == Mode::passthrough) pass_through(job, "model");
   if (special.beyond_tokens_mode) pass_through(job, *special.beyond_tokens_mode);
-  const std::optional<api::Prompt> prompt = read_prompt(endpoint, body, model.text, job);
+  if (std::ranges::count(job.special_fields, "tools") > 0 && !model.text.tool_format())
+    pass_through(job, "tools");
+  return job;
+}
 
-  job.prompt_tokens = prompt ? prompt->ids.size()
-                             : std::max<std::size_t>(api::count_text_tokens(body, model.text), 1);
+// One that has no ids for a chat that is the engine's to render, and that we cannot read.
+std::vector<api::Prompt> read_prompts(api::Endpoint endpoint, const JsonFields& body,
+                                      const chat::Model& model, const engines::Job& job) {
+  auto prompts =
+      catching([&] { return api::read_prompts(endpoint, body, model, job.sampling.constraint); });
+  if (!prompts && job.is_chat && job.mode == Mode::passthrough)
+    return {{.constraint = job.sampling.constraint}};
+  if (!prompts) throw Failure(prompts.error());
+  for (const api::Prompt& prompt : *prompts) {
+    if (prompt.ids.empty()) body.reject(job.is_chat ? "messages" : "prompt", "gives no tokens");
+  }
+  return std::move(*prompts);
+}
 
-  request->routing = {.output_tokens = job.sampling.max_tokens,
-                      .allowed = value_or_throw(roster->select(job)),
+void hash_prompt(PreparedPrompt& prepared, const api::Prompt& prompt,
+                 const PreparedRequest& request, const fleet::Roster& roster) {
+  engines::Job& job = prepared.job;
+  bool ids_are_the_engines = !prompt.ids.empty() && prompt.media_field.empty();
+  if (ids_are_the_engines) JsonWriter(job.ids_json).value(prompt.ids);
+
+  prepared.rendered_twice = ids_are_the_engines && job.mode == Mode::passthrough && job.is_chat &&
+                            !roster.all_take_our_ids(prepared.routing.allowed);
+  if (prepared.rendered_twice)
+    ids_are_the_engines = request.model.rendering.agrees(request.has_tools);
+  prepared.routing.prompt =
+      ids_are_the_engines
+          ? std::make_shared<routing::PromptBlocks>(prompt.ids, job.cache_salt, roster.block_sizes)
+          : std::make_shared<routing::PromptBlocks>(job.prompt_tokens);
+}
+
+PreparedPrompt prepare_prompt(const JsonFields& body, api::Prompt prompt, engines::Job common,
+                              const PreparedRequest& request, const fleet::Roster& roster) {
+  PreparedPrompt prepared{.job = std::move(common), .plan = std::move(prompt.plan)};
+  engines::Job& job = prepared.job;
+  job.prompt_tokens = prompt.ids.empty() ? std::max<std::size_t>(
+                                               api::count_text_tokens(body, request.model.text), 1)
+                                         : prompt.ids.size();
+  if (!prompt.media_field.empty()) {
+    // The parts of a translated request are numbered otherwise than the client's.
+    pass_through(job, api::is_translated(request.terms.protocol) ? "messages" : prompt.media_field);
+  }
+  const bool all_enforce = roster.all_have(engines::Feature::constraints) &&
+                           roster.all_have(engines::Feature::composed_constraints);
+  if (prompt.constraint && (all_enforce || !prompt.constraint->is_optional)) {
+    job.sampling.constraint = std::move(prompt.constraint);
+  }
+
+  prepared.routing = {.output_tokens = job.sampling.max_tokens,
+                      .allowed = value_or_throw(roster.select(job)),
                       .salt_is_sent = job.salted,
                       .priority = job.priority};
-  if (job.sampling.seed && model.settings.seeded_to_deterministic)
-    roster->prefer_deterministic(request->routing.allowed);
+  if (job.sampling.seed && request.model.settings.seeded_to_deterministic)
+    roster.prefer_deterministic(prepared.routing.allowed);
   if (job.mode == Mode::passthrough) {
     job.client_fields = engines::write_client_fields(body);
     if (!job.is_chat) job.client_prompt = body["prompt"].text();
-    request->routing.shows_first_token = job.stream;
+    prepared.routing.shows_first_token = job.stream;
+  } else {
+    job.choices = 1;
   }
-  hash_prompt(*request, prompt, *roster);
+  hash_prompt(prepared, prompt, request, roster);
   // That is the router's quick case.
-  if (std::ranges::count(request->routing.allowed, false) == 0) request->routing.allowed.clear();
+  if (std::ranges::count(prepared.routing.allowed, false) == 0) prepared.routing.allowed.clear();
+  return prepared;
+}
+
+// `body` is a chat's or a completion's.
+std::shared_ptr<const PreparedRequest> read_request(Context& context, api::Protocol protocol,
+                                                    const JsonFields& body, api::Echo echo = {}) {
+  const auto endpoint =
+      protocol == api::Protocol::completions ? api::Endpoint::completions : api::Endpoint::chat;
+  const std::string_view name = body.required_string("model");
+  const NamedModel named = find_model(context, name);
+  ServedModel& model = named.model;
+  const auto roster = model.fleet.roster();
+  const api::RequestOptions options = api::read_options(endpoint, body, model.text);
+  const engines::Job job = read_job(body, endpoint, options, named, *roster);
+  std::vector<api::Prompt> prompts = read_prompts(endpoint, body, model.text, job);
+  if (prompts.size() * options.choices > api::kMaxChoices) {
+    body.reject("n",
+                fmt::format("times the number of prompts must be at most {}", api::kMaxChoices));
+  }
+
+  const api::ReplyTerms terms{.protocol = protocol,
+                              .model = std::string(name),
+                              .choices = prompts.size() * options.choices,
+                              .stream = options.stream,
+                              .include_usage = options.include_usage,
+                              .has_logprobs = options.sampling.logprobs.has_value(),
+                              .may_call_tools = prompts[0].plan.reads_calls,
+                              .shows_reasoning = options.shows_reasoning && !echo.hides_reasoning,
+                              .reasoning_field = model.settings.reasoning_field,
+                              .echo = std::move(echo)};
+  auto request = std::make_shared<PreparedRequest>(model, terms, options.text);
+  request->has_tools = !body["tools"].items().empty();
+  for (api::Prompt& prompt : prompts) {
+    const engines::Job& own =
+        request->prompts
+            .emplace_back(prepare_prompt(body, std::move(prompt), job, *request, *roster))
+            .job;
+    if (own.mode == Mode::passthrough && prompts.size() > 1) {
+      body.reject("prompt", fmt::format("cannot be a batch in passthrough, which '{}' causes",
+                                        own.passthrough_cause));
+    }
+    request->terms.prompt_tokens += own.prompt_tokens;
+    if (own.mode == Mode::tokens) request->samples = options.choices;
+  }
   return request;
+}
+
+api::Translation translate(Context& context, api::Protocol protocol, const JsonFields& body) {
+  const chat::Model& model = find_model(context, body.required_string("model")).model.text;
+  return protocol == api::Protocol::responses
+             ? api::translate_responses(body, model)
+             : api::translate_messages(body, model, api::OutputLimit::required);
 }
 
 }  // namespace
@@ -142,14 +204,19 @@ Result<std::shared_ptr<const PreparedRequest>> prepare_either(Context& context,
   return catching([&] {
     const JsonFields fields = parse_body(body);
     return read_request(
-        context, fields["messages"].is_set() ? api::Endpoint::chat : api::Endpoint::completions,
+        context, fields["messages"].is_set() ? api::Protocol::chat : api::Protocol::completions,
         fields);
   });
 }
 
-Result<std::shared_ptr<const PreparedRequest>> prepare(Context& context, api::Endpoint endpoint,
+Result<std::shared_ptr<const PreparedRequest>> prepare(Context& context, api::Protocol protocol,
                                                        std::string_view body) {
-  return catching([&] { return read_request(context, endpoint, parse_body(body)); });
+  return catching([&] {
+    if (!api::is_translated(protocol)) return read_request(context, protocol, parse_body(body));
+    api::Translation translation = translate(context, protocol, parse_body(body));
+    return read_request(context, protocol, parse_body(translation.chat_body),
+                        std::move(translation.echo));
+  });
 }
 
 }  // namespace baton::server

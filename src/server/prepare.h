@@ -1,22 +1,28 @@
 #pragma once
 
 #include "baton/api/openai_request.h"
+#include "baton/api/reply_writer.h"
 
 #include "context.h"
 
 namespace baton::server {
 
-// A request after all the work that grows with its prompt.
-struct PreparedRequest {
-  ServedModel& model;
-  std::string model_name;  // as the client gave it, which may be an adapter's
-  api::RequestOptions options;
+struct PreparedPrompt {
   engines::Job job;
   routing::Request routing;
-
-  bool has_tools = false;
+  chat::ReplyPlan plan;
   // We rendered it, and in passthrough the engine renders it again.
   bool rendered_twice = false;
+};
+
+// A request after all the work that grows with its prompts.
+struct PreparedRequest {
+  ServedModel& model;
+  api::ReplyTerms terms;
+  chat::TextOptions text;
+  std::vector<PreparedPrompt> prompts;
+  std::size_t samples = 1;  // that we draw of each; in passthrough the engine draws them all
+  bool has_tools = false;
 };
 
 struct NamedModel {
@@ -34,7 +40,7 @@ Result<std::shared_ptr<const PreparedRequest>> prepare_either(Context& context,
                                                               std::string_view body);
 
 // Parses, renders, tokenizes and hashes. It runs in the preparation pool, never on an I/O thread.
-Result<std::shared_ptr<const PreparedRequest>> prepare(Context& context, api::Endpoint endpoint,
+Result<std::shared_ptr<const PreparedRequest>> prepare(Context& context, api::Protocol protocol,
                                                        std::string_view body);
 
 }  // namespace baton::server

@@ -11,59 +11,59 @@ Result<> blame_client(const Result<>& sent) {
 
 }  // namespace
 
-ReplySender::ReplySender(net::HttpExchange& http, const api::ReplyHeading& heading,
-                         const api::RequestOptions& options, const tokenizer::Tokenizer& tokenizer)
-    : http_(http), heading_(heading) {
-  if (options.stream) writer_.emplace(heading, options.include_usage);
-  if (options.sampling.logprobs) logprob_writer_.emplace(heading.endpoint, tokenizer);
+void ReplySender::begin(std::shared_ptr<const PreparedRequest> request,
+                        std::string_view request_id) {
+  request_ = std::move(request);
+  writer_ = api::ReplyWriter::make(request_->terms, request_id, request_->model.text.tokenizer());
+  replies_.resize(unfinished_ = request_->terms.choices);
 }
 
-void ReplySender::write_piece() {
-  events_.clear();
-  writer_->write_piece(events_,
-                       {text_, logprobs_.empty() ? "" : logprob_writer_->write(logprobs_)});
-  text_.clear();
-  logprobs_.clear();
-}
-
-net::Task<Result<>> ReplySender::send_text() {
-  if (!writer_) co_return {};
-  write_piece();
-  co_return blame_client(co_await http_.send_events(events_, false));
-}
-
-net::Task<Result<>> ReplySender::send_end(generation::FinishReason finish,
-                                          generation::Usage usage) {
-  if (!writer_) {
-    const std::string logprobs = logprob_writer_ ? logprob_writer_->write(logprobs_) : "";
-    co_return blame_client(co_await http_.respond(
-        200, net::kJsonType, api::write_reply(heading_, {text_, logprobs}, finish, usage)));
+net::Task<Result<>> ReplySender::send_progress(std::size_t choice) {
+  if (!request_->terms.stream) co_return {};
+  writer_->write_progress(choice, replies_[choice], waiting_);
+  // The last events go in one write with the end. A choice that is writing takes the others' along.
+  if (replies_[choice].finish && --unfinished_ == 0) co_return {};
+  if (std::exchange(is_sending_, true)) co_return {};
+  Result<> sent;
+  while (sent && (!waiting_.empty() || !http_.response_begun())) {
+    sending_.swap(waiting_);
+    waiting_.clear();
+    sent = co_await http_.send_events(sending_, false);
   }
-  write_piece();
-  writer_->write_end(events_, finish, usage);
-  co_return blame_client(co_await http_.send_events(events_, true));
+  is_sending_ = false;
+  co_return blame_client(sent);
 }
 
-net::Task<Result<>> send_relayed_events(net::HttpExchange& http, std::vector<std::string> events,
-                                        bool last) {
-  if (last) events.emplace_back("[DONE]");
-  std::string text;
-  for (const std::string& event : events) text.append("data: ").append(event).append("\n\n");
-  co_return blame_client(co_await http.send_events(text, last));
-}
-
-net::Task<Result<>> send_relayed_body(net::HttpExchange& http, std::string body) {
-  co_return blame_client(co_await http.respond(200, net::kJsonType, std::move(body)));
-}
-
-net::Task<> send_error(net::HttpExchange& http, Error error) {
-  if (http.response_begun()) {
-    const std::string event = api::write_error_event(error);
-    co_await http.send_events(event, true);
-  } else {
-    if (error.kind == ErrorKind::unavailable) http.add_header("Retry-After", "1");
-    co_await http.respond(http_status(error.kind), net::kJsonType, api::write_error(error));
+net::Task<Result<>> ReplySender::send_relayed(std::vector<std::string> relayed, bool last) {
+  has_relayed_ = true;
+  if (!request_->terms.stream) {
+    co_return blame_client(co_await http_.respond(200, net::kJsonType, std::move(relayed.back())));
   }
+  if (last) relayed.emplace_back("[DONE]");
+  std::string events;
+  for (const std::string& event : relayed) events.append("data: ").append(event).append("\n\n");
+  co_return blame_client(co_await http_.send_events(events, last));
+}
+
+net::Task<Result<>> ReplySender::send_end(generation::Usage usage) {
+  if (has_relayed_) co_return {};
+  if (!request_->terms.stream) {
+    co_return blame_client(
+        co_await http_.respond(200, net::kJsonType, writer_->write_whole(replies_, usage)));
+  }
+  writer_->write_end(replies_, usage, waiting_);
+  co_return blame_client(co_await http_.send_events(waiting_, true));
+}
+
+net::Task<> ReplySender::send_failure(Error error) {
+  if (!http_.response_begun()) co_return co_await send_error(http_, std::move(error), protocol_);
+  writer_->write_failure(error, waiting_);
+  co_await http_.send_events(waiting_, true);
+}
+
+net::Task<> send_error(net::HttpExchange& http, Error error, api::Protocol protocol) {
+  if (error.kind == ErrorKind::unavailable) http.add_header("Retry-After", "1");
+  co_await http.respond(http_status(error.kind), net::kJsonType, api::write_error(protocol, error));
 }
 
 }  // namespace baton::server

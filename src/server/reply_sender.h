@@ -1,43 +1,42 @@
 #pragma once
 
-#include "baton/api/logprob_writer.h"
-#include "baton/api/openai_reply.h"
 #include "baton/net/http_exchange.h"
+
+#include "prepare.h"
 
 namespace baton::server {
 
-// Sends a reply's text to the client as it comes, or gathers it for one response. Nothing is sent
-// before the first token, so that an early failure gets a real status.
+// Sends a request's replies to the client as they grow, or gathers them for one response. Nothing
+// is sent before the first token, so that an early failure gets a real status.
 class ReplySender {
  public:
-  ReplySender(net::HttpExchange& http, const api::ReplyHeading& heading,
-              const api::RequestOptions& options, const tokenizer::Tokenizer& tokenizer);
+  ReplySender(net::HttpExchange& http, api::Protocol protocol) : http_(http), protocol_(protocol) {}
 
-  // What is new is appended to these.
-  std::string& text() { return text_; }
-  std::vector<generation::TokenLogprobs>& logprobs() { return logprobs_; }
+  void begin(std::shared_ptr<const PreparedRequest> request, std::string_view request_id);
+  chat::Reply& reply(std::size_t choice) { return replies_[choice]; }
 
-  net::Task<Result<>> send_text();
-  net::Task<Result<>> send_end(generation::FinishReason finish, generation::Usage usage);
+  // The choices may call this at the same time.
+  net::Task<Result<>> send_progress(std::size_t choice);
+  // For passthrough: the engine's own events or body, in place of ours.
+  net::Task<Result<>> send_relayed(std::vector<std::string> relayed, bool last);
+  net::Task<Result<>> send_end(generation::Usage usage);
+  // As a response, or as the end of a stream that has begun.
+  net::Task<> send_failure(Error error);
 
  private:
-  void write_piece();
-
   net::HttpExchange& http_;
-  api::ReplyHeading heading_;
-  std::optional<api::EventWriter> writer_;            // only when streaming
-  std::optional<api::LogprobWriter> logprob_writer_;  // only when they were asked for
-  std::string text_;
-  std::vector<generation::TokenLogprobs> logprobs_;
-  std::string events_;
+  api::Protocol protocol_;
+  std::shared_ptr<const PreparedRequest> request_;
+  std::unique_ptr<api::ReplyWriter> writer_;
+  std::vector<chat::Reply> replies_;
+  std::size_t unfinished_ = 0;
+  bool has_relayed_ = false;
+  bool is_sending_ = false;
+  std::string waiting_;  // events
+  std::string sending_;
 };
 
-// For passthrough. `last` ends the stream.
-net::Task<Result<>> send_relayed_events(net::HttpExchange& http, std::vector<std::string> events,
-                                        bool last);
-net::Task<Result<>> send_relayed_body(net::HttpExchange& http, std::string body);
-
-// As a response, or as the last event of a stream that has begun.
-net::Task<> send_error(net::HttpExchange& http, Error error);
+net::Task<> send_error(net::HttpExchange& http, Error error,
+                       api::Protocol protocol = api::Protocol::chat);
 
 }  // namespace baton::server

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "prepare.h"
+
 namespace baton::server {
 namespace {
 
@@ -26,10 +28,11 @@ RequestRecord::RequestRecord(const net::HttpMessage& request) {
   id = is_plain_id(given) ? std::string(given) : random_id();
 }
 
-void RequestRecord::note_request(const ModelEntry& entry, const engines::Job& job) {
+void RequestRecord::note_request(const PreparedRequest& request) {
+  const engines::Job& job = request.prompts[0].job;
   prepared = Clock::now();
-  model = &entry;
-  usage.prompt_tokens = job.prompt_tokens;
+  model = &request.model.settings;
+  usage.prompt_tokens = request.terms.prompt_tokens;
   passthrough_cause = job.passthrough_cause;
   shows_first_token = job.mode == engines::Mode::tokens || job.stream;
 }
@@ -52,7 +55,7 @@ std::string RequestRecord::describe() const {
   }
   if (first_output) {
     line += fmt::format(" cached={} predicted={} output={} first_token={:.0f}ms",
-                        usage.cached_tokens, route->predicted_hit, usage.completion_tokens,
+                        usage.cached_tokens, predicted_hit, usage.completion_tokens,
                         to_seconds(*first_output - received) * 1e3);
   }
   if (outcome) return line + " ok";

@@ -1,6 +1,7 @@
 #include "baton/server/server.h"
 
-#include "baton/api/openai_reply.h"
+#include "baton/api/protocol.h"
+#include "baton/base/log.h"
 
 #include "routes.h"
 
@@ -9,6 +10,23 @@ namespace {
 
 std::size_t cores() {
   return std::max(1U, std::thread::hardware_concurrency());
+}
+
+std::string write_error(const Error& error, std::string_view path) {
+  return api::write_error(
+      path.starts_with("/v1/messages") ? api::Protocol::messages : api::Protocol::chat, error);
+}
+
+void log_formats(const ServedModel& model) {
+  const chat::Model& text = model.text;
+  if (!text.takes_chats() || model.settings.mode == engines::Mode::passthrough) return;
+  log::info("model {}: reasoning_format {}, tool_format {}", model.settings.name,
+            text.reasoning_format().value_or("none"), text.tool_format().value_or("none"));
+  if (text.tool_format() || model.settings.prompts.tool_format) return;
+  log::warning(
+      "model {}: its chat template shows no known format of tool calls, so requests with tools go "
+      "by passthrough; tool_format can name one",
+      model.settings.name);
 }
 
 }  // namespace
@@ -39,6 +57,7 @@ Server::Server(const Config& config) : state_(std::make_unique<State>(config)) {
                                   value_or_throw(hub::locate(entry.source, hub::Files::text)));
     });
     if (!loaded) throw_invalid("model '{}': {}", entry.name, loaded.error().message);
+    log_formats(context.models.back());
   }
 
   // Relaying is cheap next to preparing, so most cores are left to the pool.
@@ -46,12 +65,10 @@ Server::Server(const Config& config) : state_(std::make_unique<State>(config)) {
       config.io_threads.value_or(std::clamp<std::size_t>(cores() / 4, 2, 16)));
   for (net::EventLoop*& loop : loops) loop = &state_->loops.emplace_back("io");
 
-  state_->client_port.emplace(
-      config.listen, loops,
-      net::HttpService{client_routes(context), api::write_error, config.http});
-  state_->admin_port.emplace(
-      config.admin_listen, loops,
-      net::HttpService{admin_routes(context), api::write_error, config.http});
+  state_->client_port.emplace(config.listen, loops,
+                              net::HttpService{client_routes(context), write_error, config.http});
+  state_->admin_port.emplace(config.admin_listen, loops,
+                             net::HttpService{admin_routes(context), write_error, config.http});
 }
 
 Server::~Server() = default;

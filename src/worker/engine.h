@@ -32,6 +32,7 @@ class Session {
 // One session's part in a step.
 struct Work {
   Session& session;
+  std::span<const TokenId> prompt;
   std::span<const TokenId> tokens;  // to be computed
   std::size_t position;             // of the first of them
   std::span<const PageId> pages;    // the request's, from its start to past these tokens

@@ -154,6 +154,7 @@ std::optional<Duration> Scheduler::compute() {
     if (sequence.is_prefilling()) chunk_left -= count;
     batch_owners_.push_back(&sequence);
     batch_.push_back({.session = *sequence.session,
+                      .prompt = std::span(sequence.tokens).first(sequence.prompt_tokens),
                       .tokens = std::span(sequence.tokens).subspan(sequence.computed, count),
                       .position = sequence.computed,
                       .pages = sequence.table->pages(),

@@ -5,6 +5,7 @@
 
 #include "engine.h"
 #include "mix.h"
+#include "script.h"
 #include "sim_cache.h"
 
 namespace baton::worker {
@@ -18,7 +19,8 @@ struct SimSession final : Session {
   // Rows are written to their pages as they are computed.
   Result<> save_page(PageId, std::size_t, std::size_t) override { return {}; }
 
-  std::uint64_t digest = 0;  // of every token's seed so far
+  std::uint64_t digest = 0;                          // of every token's seed so far
+  std::optional<std::span<const TokenId>> scripted;  // none until it is looked up
 };
 
 class SimModel final : public Model {
@@ -30,6 +32,7 @@ class SimModel final : public Model {
 
   SimOptions options;
   std::vector<TokenId> ordinary_tokens;
+  std::optional<Script> script;
 
  private:
   ModelFacts facts_;
@@ -71,26 +74,35 @@ class SimEngine final : public Engine {
       } catch (const kv::TransferError& error) {
         return fail(ErrorKind::internal, "cannot write the cache: {}", error.what());
       }
-      outcomes_.push_back({session.digest, work.output_tokens == model_.options.reply_tokens});
+      outcomes_.push_back({session.digest, forced_token(session, work)});
     }
     return duration_of(batch);
   }
 
   void candidates(std::size_t entry, std::vector<Candidate>& out) override {
-    const auto [digest, ends_reply] = outcomes_[entry];
+    const auto [digest, forced] = outcomes_[entry];
     const std::vector<TokenId>& tokens = model_.ordinary_tokens;
     out.clear();
     for (std::size_t i = 0; i < kCandidates; ++i) {
       out.push_back({tokens[mix(digest, i) % tokens.size()], -0.5F * static_cast<float>(i)});
     }
-    if (ends_reply) out.push_back({model_.facts().eos_ids.front(), 1e6F});
+    if (forced) out.push_back({*forced, 1e6F});
   }
 
  private:
   struct Outcome {
     std::uint64_t digest;
-    bool ends_reply;
+    std::optional<TokenId> forced;
   };
+
+  std::optional<TokenId> forced_token(SimSession& session, const Work& work) const {
+    if (model_.script && !session.scripted) session.scripted = model_.script->reply_to(work.prompt);
+    if (session.scripted && work.output_tokens < session.scripted->size()) {
+      return (*session.scripted)[work.output_tokens];
+    }
+    if (work.output_tokens != model_.options.reply_tokens) return std::nullopt;
+    return model_.facts().eos_ids.front();
+  }
 
   Duration duration_of(std::span<const Work> batch) const {
     const timing::TimingModel& timing = model_.options.timing;
@@ -127,6 +139,7 @@ SimModel::SimModel(const Options& worker_options, const ModelText& text)
     if (!special) ordinary_tokens.push_back(id);
   }
   if (ordinary_tokens.empty()) throw_invalid("the model has only special tokens");
+  if (options.script) script.emplace(*options.script, text);
   // With no end token in the model's config, the worker needs one that no reply holds.
   if (facts_.eos_ids.empty() && options.reply_tokens) {
     facts_.eos_ids.push_back(ordinary_tokens.back());

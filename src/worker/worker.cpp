@@ -99,7 +99,9 @@ Worker::Worker(const Options& options) : state_(std::make_unique<State>(options)
   state_->start_publishers();
   for (std::size_t rank = 0; rank < options.ranks; ++rank) state_->start_rank(rank);
   state_->http.emplace(options.listen, std::vector{&state_->loop},
-                       net::HttpService{state_->routes(), write_error});
+                       net::HttpService{state_->routes(), [](const Error& error, std::string_view) {
+                                          return write_error(error);
+                                        }});
 }
 
 Worker::~Worker() = default;

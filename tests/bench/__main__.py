@@ -5,10 +5,15 @@ import re
 import tempfile
 from pathlib import Path
 
-from bench import live_agreement, prompt_cost, stream_cost, turn_cost
+from bench import argument_cost, live_agreement, prompt_cost, stream_cost, turn_cost
 from harness.fleet import DEMO_MODEL, Fleet
 
-BENCHMARKS = {"streams": stream_cost.run, "prompts": prompt_cost.run, "turns": turn_cost.run}
+BENCHMARKS = {
+    "streams": stream_cost.run,
+    "prompts": prompt_cost.run,
+    "turns": turn_cost.run,
+    "arguments": argument_cost.run,
+}
 
 
 def main() -> None:

@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+import scripted
 import tiny_model
 from harness.fleet import BUILD, DEMO_MODEL, Fleet, Process, wait_for
 from mock_trtllm import MockTrtllm
@@ -35,6 +36,18 @@ def router(tmp_path_factory, text_model):
     with audited_fleet(tmp_path_factory.mktemp("fleet"), text_model) as fleet:
         prefill = fleet.worker("prefill", "--sim-instant", "--ranks", 2)
         yield fleet.router(prefill, fleet.worker("decode", "--sim-instant"))
+
+
+@pytest.fixture(scope="session")
+def agent_model(tmp_path_factory):
+    return scripted.write_model(tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="module")
+def agent(tmp_path_factory, agent_model):
+    """A router whose workers think and call tools by scripted.SCRIPT."""
+    with audited_fleet(tmp_path_factory.mktemp("fleet"), agent_model) as fleet:
+        yield scripted.start_pair(fleet)
 
 
 @pytest.fixture

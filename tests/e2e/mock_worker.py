@@ -60,6 +60,8 @@ class Leg(BaseHTTPRequestHandler):
             "completion_tokens": self.sent,
             "cached_tokens": cached,
         }
+        if self.body.get("return_logprob"):
+            meta["output_token_logprobs"] = [[-0.5, token, None] for token in ids]
         return b"data: %s\n\n" % json.dumps({"output_ids": list(ids), "meta_info": meta}).encode()
 
     def end(self, ids=(), finish="length", cached=0, **details):

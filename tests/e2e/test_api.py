@@ -117,7 +117,7 @@ def test_bad_json_is_a_400_that_says_so(router, body, cause):
         ({"stop_token_ids": [-1]}, "stop_token_ids"),
         ({"logit_bias": {str(VOCAB_SIZE): 1}}, "logit_bias"),
         ({"cache_salt": 5}, "cache_salt"),
-        ({"n": 2}, "n"),
+        ({"n": 0}, "n"),
         ({"logprobs": True}, "logprobs"),
         ({"tools": [{"function": {"name": "f"}}]}, "tools"),
         ({"tools": [{"function": {}}], "tool_choice": "none"}, "tools[0].function.name"),
@@ -131,7 +131,7 @@ def test_a_field_that_is_wrong_or_cannot_be_honoured_is_refused_by_name(router, 
     assert param in reply["error"]["message"]
 
 
-@pytest.mark.parametrize("prompt", ["", [], [VOCAB_SIZE], ["a", "b"], None])
+@pytest.mark.parametrize("prompt", ["", [], [VOCAB_SIZE], ["a", ""], ["a", 1], None])
 def test_an_unusable_prompt_is_refused(router, prompt):
     status, reply = fetch(router.url + "/v1/completions", {"model": "m", "prompt": prompt})
     assert (status, reply["error"]["param"]) == (400, "prompt")

@@ -324,7 +324,7 @@ def test_a_transfer_that_can_repage_pairs_small_pages_with_larger_ones(engine, s
 def test_a_both_worker_that_holds_nearly_all_of_a_prompt_serves_it_alone(engine, serve, policy):
     both, prefill, decode = (engine("vllm", role) for role in ["both", "prefill", "decode"])
     router = serve(both, prefill, decode, model={"routing": {"policy": policy}})
-    chat(router, words(0, 1000), n=2)  # Only it can serve that.
+    chat(router, words(0, 1000), echo=True)  # Only it can serve that.
     wait_for(lambda: router.ranks("both")[0]["indexed_blocks"], "the events")
     for turn in range(1, 5):
         chat(router, words(0, 1000 + 50 * turn))

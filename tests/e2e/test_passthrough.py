@@ -57,7 +57,7 @@ def test_a_reply_has_our_names_and_the_true_hit_and_nothing_of_the_hand_off(
     [
         ({"tools": TOOLS}, "tools"),
         ({"bad_words": ["x"]}, "bad_words"),
-        ({"n": 2}, "n"),
+        ({"bad_words": ["x"], "n": 2}, "bad_words"),
         (
             {"messages": [user([{"type": "text", "text": "See"}, IMAGE])]},
             "messages[0].content[1].type",
@@ -85,12 +85,12 @@ def test_what_tokens_mode_cannot_carry_goes_by_passthrough_as_it_was_written(
         ("vllm", {"stop_regex": "a+"}, "stop_regex"),
         ("vllm", {"tools": TOOLS, "ebnf": "root ::= x"}, "ebnf"),
         ("vllm", {"functions": [{"name": "f"}]}, "functions"),
-        ("vllm", {"n": 3}, "n"),
+        ("vllm", {"tools": TOOLS, "n": 3}, "n"),
         ("vllm", {"thinking": {"type": "disabled"}}, "thinking"),
         ("vllm", {"truncate_prompt_tokens": 5}, "truncate_prompt_tokens"),
         ("vllm", {"prompt_logprobs": 0}, "prompt_logprobs"),
         ("trtllm", {"bad_words": ["x"]}, "bad_words"),
-        ("trtllm", {"n": 3}, "n"),
+        ("trtllm", {"tools": TOOLS, "n": 3}, "n"),
     ],
 )
 def test_a_field_that_a_pair_would_drop_is_refused_by_name(engine, serve, kind, fields, param):
@@ -104,18 +104,8 @@ def test_a_request_goes_only_to_the_workers_that_can_honour_it(engine, serve):
     prefill, decode, both = (engine("vllm", role) for role in ["prefill", "decode", "both"])
     router = serve(prefill, decode, both)
     for i in range(4):
-        chat(router, words(i, 50), n=2)
+        chat(router, words(i, 50), echo=True)
     assert (len(both.requests), prefill.requests) == (4, [])
-
-
-def test_a_constraint_on_a_model_that_thinks_first_is_left_to_the_engine(
-    engine, serve, fleet, tmp_path
-):
-    template = tiny_model.CHAT_TEMPLATE + "<think>\n"
-    fleet.model = tiny_model.write_text_files(tmp_path / "model", template=template)
-    worker = engine("vllm", "both")
-    chat(serve(worker), response_format={"type": "json_object"})
-    assert paths(worker) == ["/v1/chat/completions"]
 
 
 def test_trtllms_logprobs_come_from_its_own_route(engine, serve):

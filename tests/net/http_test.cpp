@@ -69,7 +69,7 @@ class Http : public testing::Test {
                    {"POST", "/throw", throw_up},
                    {"POST", "/hang",
                     [this](auto& http) { return wait_for_disconnect(http, noticed); }}},
-        .error_body = [](const Error& error) { return error.message; },
+        .error_body = [](const Error& error, std::string_view) { return error.message; },
         .limits = {.max_body_bytes = 8 << 20}};
     server.emplace(Address{"127.0.0.1", port}, std::vector{&server_loop}, std::move(service));
   }

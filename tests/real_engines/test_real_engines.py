@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import scripted
 from client import (
     cached_tokens,
     chat,
@@ -24,6 +25,7 @@ from client import (
     words,
 )
 from harness.fleet import Fleet, wait_for
+from harness.http import fetch_text
 from real_engines.real_fleet import ADAPTER, ENVIRONMENT_SETTINGS, RealFleet, environment
 from real_engines.vllm_server import STUB
 
@@ -43,9 +45,9 @@ def real(request, tmp_path_factory):
 def serve(real, tmp_path):
     with contextlib.closing(Fleet(tmp_path, real.model)) as fleet:
 
-        def start(shape, mode="tokens"):
+        def start(shape, mode="tokens", **settings):
             workers = [real.prefill, real.decode] if shape == "pair" else [getattr(real, shape)]
-            return fleet.router(*workers, model={"mode": mode})
+            return fleet.router(*workers, model={"mode": mode, **settings})
 
         yield start
         fleet.wait_until_idle()
@@ -164,9 +166,27 @@ def test_a_chat_with_tools_gets_the_reply_that_the_engine_gives_alone(real, serv
     assert ask(serve(shape).url) == ask(real.both.url)
 
 
-def test_several_samples_go_by_passthrough_or_are_refused(serve):
-    assert len(chat(serve("both"), n=3, temperature=1, max_tokens=3)["choices"]) == 3
-    assert refused(serve("pair"), n=3, temperature=1)["param"] == "n"
+@pytest.mark.parametrize("shape", ["both", "pair"])
+def test_several_samples_are_served(serve, shape):
+    assert len(chat(serve(shape), n=3, temperature=1, max_tokens=3)["choices"]) == 3
+
+
+@pytest.mark.parametrize("shape", ["both", "pair"])
+def test_our_tags_force_a_call_or_json_on_a_model_that_may_think(serve, shape, tmp_path):
+    (tmp_path / "template.jinja").write_text(scripted.TEMPLATE)
+    router = serve(shape, chat_template="template.jinja")
+    schema = {"type": "object", "properties": {"a": {"enum": [1, 2]}}, "required": ["a"]}
+    # These would run on forever: white space, and what begins <think>.
+    fields = {"max_tokens": 99, "logit_bias": dict.fromkeys(map(str, b" \t\r\nh"), -50)}
+    tools = [{"type": "function", "function": {"name": "f", "parameters": schema}}]
+    reply = chat(router, tools=tools, tool_choice="required", parallel_tool_calls=False, **fields)
+    (call,) = reply["choices"][0]["message"]["tool_calls"]
+    assert json.loads(call["function"]["arguments"])["a"] in (1, 2)
+
+    fields["logit_bias"][str(ord("<"))] = -50
+    wanted = {"type": "json_schema", "json_schema": {"name": "x", "schema": schema}}
+    assert json.loads(text_of(chat(router, response_format=wanted, **fields)))["a"] in (1, 2)
+    assert "baton_passthrough_requests_total{" not in fetch_text(router.admin_url + "/metrics")[1]
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -11,6 +11,9 @@ namespace baton::api {
 
 enum class Endpoint { chat, completions };
 
+// Prompts times samples.
+inline constexpr std::size_t kMaxChoices = 1024;
+
 // All of a request but its prompt.
 struct RequestOptions {
   generation::Sampling sampling;  // with the model's defaults and its end tokens
@@ -20,24 +23,29 @@ struct RequestOptions {
   std::size_t choices = 1;
   bool stream = false;
   bool include_usage = false;
+  bool shows_reasoning = true;
 };
 
 struct Prompt {
   std::vector<TokenId> ids;
   // The first part that is not text, if there is one. The ids then leave all such parts out.
   std::string media_field;
-  bool opens_reasoning = false;  // the output does not begin with the answer
+  chat::ReplyPlan plan;
+  std::optional<generation::Constraint> constraint;  // for the whole output
 };
 
 // Reads the fields that tokens mode carries, and ignores the rest.
 RequestOptions read_options(Endpoint endpoint, const JsonFields& body, const chat::Model& model);
-// Renders and tokenizes.
-Prompt read_prompt(Endpoint endpoint, const JsonFields& body, const chat::Model& model);
+// Renders and tokenizes. Only a completion can have more than one. `answer` is the options'
+// constraint.
+std::vector<Prompt> read_prompts(
+    Endpoint endpoint, const JsonFields& body, const chat::Model& model,
+    const std::optional<generation::Constraint>& answer = std::nullopt);
 
 // For a chat that we cannot render: the tokens of its bare text, which its prompt has at least.
 std::size_t count_text_tokens(const JsonFields& body, const chat::Model& model);
 
-// These two refuse a part that is not text.
+// These two refuse a part that is not text, and a batch.
 std::vector<TokenId> read_prompt_ids(Endpoint endpoint, const JsonFields& body,
                                      const chat::Model& model);
 chat::Conversation read_conversation(const JsonFields& body);

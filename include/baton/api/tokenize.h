@@ -11,4 +11,7 @@ namespace baton::api {
 std::string tokenize(const JsonFields& body, const chat::Model& model);
 std::string detokenize(const JsonFields& body, const chat::Model& model);
 
+// Anthropic's /v1/messages/count_tokens, likewise.
+std::string count_tokens(const JsonFields& body, const chat::Model& model);
+
 }  // namespace baton::api

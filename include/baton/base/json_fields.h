@@ -36,6 +36,16 @@ class JsonFields {
   std::vector<Json> array(std::string_view key) const;
   // A list of ids below `vocab_size`. Engines do not check them, and crash on a wrong one.
   std::vector<TokenId> token_ids(std::string_view key, std::size_t vocab_size) const;
+  // The same for a list that lies within the field `key`.
+  std::vector<TokenId> token_ids_in(std::string_view key, Json list, std::size_t vocab_size) const;
+
+  // Calls `read` with each entry of a list, which must all be objects.
+  template <class Read>
+  void for_each_object(std::string_view key, Read read) const {
+    for (std::size_t index = 0; const Json& item : array(key)) {
+      read(JsonFields(item, fmt::format("{}[{}]", path_of(key), index++)));
+    }
+  }
 
   std::string path_of(std::string_view key) const;
   // Throws "'KEY' PROBLEM".

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -35,14 +36,27 @@ struct Message {
   }
 };
 
+enum class ToolChoice { none, automatic, required };
+
+struct ToolUse {
+  ToolChoice choice = ToolChoice::automatic;
+  std::set<std::string_view> allowed;  // empty for all
+  bool parallel = true;                // a reply may have more than one call
+
+  bool allows(std::string_view name) const { return allowed.empty() || allowed.contains(name); }
+};
+
 struct Conversation {
   std::vector<Message> messages;
   std::vector<Json> tools;  // each with a `function` that has a `name`
+  ToolUse tool_use;
   std::vector<Json::Member> template_arguments;
   // Implied by the request's reasoning effort. A template argument of that name overrides it.
   std::optional<bool> enable_thinking;
   bool add_generation_prompt = true;
   bool continue_final_message = false;  // never together with add_generation_prompt
+
+  bool may_call_tools() const { return !tools.empty() && tool_use.choice != ToolChoice::none; }
 
   // The last template argument of that name.
   Json argument(std::string_view name) const {

@@ -6,12 +6,14 @@
 #include "baton/chat/conversation.h"
 #include "baton/chat/prompt_options.h"
 #include "baton/chat/prompt_text.h"
+#include "baton/chat/reply_plan.h"
 #include "baton/generation/model_config.h"
 #include "baton/tokenizer/prefix_cache.h"
 
 namespace baton::chat {
 
 class PromptFormat;
+class ReplyFormat;
 
 // The text side of a model: all of its files but the weights. Safe to use from many threads.
 // What cannot be loaded, rendered or encoded throws a Failure that names the cause.
@@ -27,6 +29,20 @@ class Model {
   // Every special token in `text` counts.
   std::vector<TokenId> encode_raw(std::string_view text, std::string_view salt) const;
 
+  ReplyPlan plan_reply(const Conversation& conversation, const PromptText& prompt) const;
+  // What the engine must enforce from the first token on, so that the tools are used as the
+  // conversation says and the answer, after any reasoning, meets `answer`.
+  std::optional<generation::Constraint> constrain(
+      const Conversation& conversation, const ReplyPlan& plan,
+      const std::optional<generation::Constraint>& answer) const;
+
+  bool takes_chats() const { return format_ != nullptr; }
+  bool keeps_later_system_messages() const { return keeps_later_system_messages_; }
+  // Nothing if it has none, or none that we can read.
+  std::optional<std::string_view> tool_format() const;
+  std::optional<std::string_view> reasoning_format() const;
+  const ReplyFormat& reply_format() const { return *reply_format_; }
+
   const tokenizer::Tokenizer& tokenizer() const { return tokenizer_; }
   const generation::ModelConfig& config() const { return config_; }
   // The bound on token ids that clients send.
@@ -40,6 +56,8 @@ class Model {
   mutable tokenizer::PrefixCache cache_;
   generation::ModelConfig config_;
   std::unique_ptr<const PromptFormat> format_;  // null for a base model, which has no template
+  std::unique_ptr<const ReplyFormat> reply_format_;
+  bool keeps_later_system_messages_ = false;
 };
 
 // A Jinja file's source. It must be UTF-8.

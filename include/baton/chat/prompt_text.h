@@ -13,12 +13,6 @@ struct PromptText {
   std::vector<ByteRange> plain;   // where no special token may be matched; sorted and disjoint
   std::vector<std::size_t> cuts;  // where tokenizing starts afresh; sorted, and inside no range
 
-  // Whether the model goes on with its thinking, or with Harmony's header, before any answer.
-  bool opens_reasoning() const {
-    const std::string_view end = trimmed(text);
-    return end.ends_with("<think>") || end.ends_with("<|start|>assistant");
-  }
-
   void append_plain(std::string_view piece) {
     if (!piece.empty()) plain.push_back({text.size(), text.size() + piece.size()});
     text += piece;

@@ -15,13 +15,19 @@ struct TextOptions {
   bool continues_prompt = false;  // as a completion does, and a chat reply does not
 };
 
+// A special token that a reply's parser must see, and the text that stands for it.
+struct FramingToken {
+  TokenId id;
+  std::string text;
+};
+
 // Turns output ids into the text that the client may see: whole characters, and nothing of a stop
 // string or stop token. Only what could still become a stop string is held back.
 class ReplyText {
  public:
-  // `options` and `sampling` must outlive this.
+  // All of these must outlive it.
   ReplyText(const tokenizer::Tokenizer& tokenizer, const TextOptions& options,
-            const generation::Sampling& sampling);
+            const generation::Sampling& sampling, std::span<const FramingToken> framing = {});
 
   // Tokens after a stop are ignored.
   void push(std::span<const TokenId> tokens, std::string& out);
@@ -29,18 +35,23 @@ class ReplyText {
   void finish(std::string& out);
 
   bool stopped() const { return stopped_; }
+  // Empty unless one has stopped it.
+  std::string_view stop_string() const { return stop_string_; }
   // Up to and including the token that stopped it.
   std::size_t token_count() const { return token_count_; }
   // Less a stop token, which the client never sees.
   std::size_t shown_token_count() const { return token_count_ - (met_stop_token_ ? 1 : 0); }
 
  private:
+  void decode(TokenId token);
   void release_safe_text(std::string& out);
 
   tokenizer::StreamDecoder decoder_;
   const TextOptions& options_;
   const generation::Sampling& sampling_;
+  std::span<const FramingToken> framing_;
   std::string held_;
+  std::string_view stop_string_;
   std::size_t token_count_ = 0;
   bool stopped_ = false;
   bool met_stop_token_ = false;

@@ -18,6 +18,7 @@ struct Trip {
   std::string reply_model;
   std::size_t output_room = 0;  // tokens left in the context after the prompt
   std::uint64_t random = 0;     // names the transfer, and seeds a request that needs a seed
+  std::size_t sample = 0;       // which of the request's `n`
 
   std::string prefill_host;
   const WorkerFacts* prefill = nullptr;  // null on a `both` worker

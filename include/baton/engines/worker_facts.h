@@ -50,7 +50,8 @@ enum class Feature {
   chat_salt,  // in passthrough, as is the next
   completion_salt,
   constraints,
-  tool_calls,
+  composed_constraints,  // a structural tag of ours, from the first token on
+  tool_calls,            // in passthrough, as are several_samples and forced_call_on_prefill
   min_p,
   min_tokens,
   several_samples,

@@ -20,6 +20,8 @@ struct Roster {
   Result<routing::WorkerSet> select(engines::Job& job) const;
   // Keeps only the deterministic ones, if those can serve a request among themselves.
   void prefer_deterministic(routing::WorkerSet& selected) const;
+  // Whether no worker lacks it.
+  bool all_have(engines::Feature feature) const;
   // Whether each of them is sent our ids along with a chat in passthrough.
   bool all_take_our_ids(const routing::WorkerSet& selected) const;
 

@@ -11,6 +11,9 @@ struct Constraint {
   Kind kind = Kind::json_object;
   std::string text;   // JSON for a schema or a tag, and EBNF for a grammar
   std::string field;  // of the request that asked for it
+
+  bool is_composed = false;  // we wrote this tag, and it covers the model's reasoning too
+  bool is_optional = false;  // a worker that cannot enforce it may serve all the same
 };
 
 }  // namespace baton::generation

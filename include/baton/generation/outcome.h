@@ -32,6 +32,7 @@ struct Usage {
   std::size_t prompt_tokens = 0;
   std::size_t cached_tokens = 0;  // of the prompt, those that prefill did not have to compute
   std::size_t completion_tokens = 0;
+  std::size_t reasoning_tokens = 0;  // of those
 };
 
 }  // namespace baton::generation

@@ -24,7 +24,7 @@ Task<> serve_json(std::string body, HttpExchange& exchange);
 struct HttpService {
   std::vector<HttpRoute> routes;
   // The JSON body for a request that reached no handler, or whose handler threw.
-  std::function<std::string(const Error&)> error_body;
+  std::function<std::string(const Error&, std::string_view path)> error_body;
   HttpLimits limits;
 };
 

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "baton/api/protocol.h"
 #include "baton/chat/prompt_options.h"
 #include "baton/fleet/fleet.h"
 #include "baton/hub/hub.h"
@@ -16,6 +17,7 @@ struct ModelEntry {
   chat::PromptOptions prompts;
   fleet::FleetConfig fleet;
   engines::Mode mode = engines::Mode::tokens;
+  api::ReasoningField reasoning_field = api::ReasoningField::both;
   bool seeded_to_deterministic = true;
   bool lower_priority_first = false;
 };

@@ -15,7 +15,8 @@ enum class EngineKind { llama, sim };
 
 struct SimOptions {
   timing::TimingModel timing;
-  std::optional<std::size_t> reply_tokens;  // without it, a reply runs to its limit
+  std::optional<std::size_t> reply_tokens;      // without it, a reply runs to its limit
+  std::optional<std::filesystem::path> script;  // replies by their cues
 
   std::string layout = "tiny";          // one of kv::preset_names()
   std::optional<std::uint64_t> layers;  // in place of the layout's own number

@@ -93,6 +93,8 @@ void read_lacks(const JsonFields& info, WorkerFacts& facts) {
   }
   if (info.string("grammar_backend") == "none")
     lacks[Feature::constraints] = "SGLang runs with --grammar-backend none";
+  if (info.string("grammar_backend").value_or("xgrammar") != "xgrammar")
+    lacks[Feature::composed_constraints] = "it needs SGLang's --grammar-backend xgrammar";
   if (info.boolean("skip_tokenizer_init").value_or(false)) {
     for (const Feature feature : {Feature::passthrough, Feature::constraints, Feature::min_tokens})
       lacks[feature] = "SGLang runs with --skip-tokenizer-init";

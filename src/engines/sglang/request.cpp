@@ -19,7 +19,7 @@ void write_constraint(JsonWriter& json, const Constraint& constraint) {
 
 // A deterministic worker takes a missing seed for 42, and would repeat itself.
 std::optional<std::int64_t> seed_of(const Leg& leg) {
-  if (leg.job.sampling.seed || !leg.worker.deterministic) return leg.job.sampling.seed;
+  if (leg.job.sampling.seed || !leg.worker.deterministic) return sample_seed(leg);
   return static_cast<std::int64_t>(leg.trip.random >> 33);
 }
 
@@ -27,9 +27,7 @@ std::optional<std::int64_t> seed_of(const Leg& leg) {
 void write_token_fields(JsonWriter& json, const Leg& leg) {
   const generation::Sampling& sampling = leg.job.sampling;
   json.field("stream", true).key("sampling_params").begin_object();
-  json.field("max_new_tokens", output_limit(leg))
-
-      .field_if_set("sampling_seed", seed_of(leg));
+  json.field("max_new_tokens", output_limit(leg)).field_if_set("sampling_seed", seed_of(leg));
   write_common_sampling(json, sampling, kNoTopK);
   if (sampling.min_tokens > 0) json.field("min_new_tokens", sampling.min_tokens);
   if (sampling.constraint) write_constraint(json, *sampling.constraint);

@@ -116,7 +116,7 @@ Call Trtllm::write_call(const Leg& leg) const {
   json.field("model", leg.worker.model_name);
   write_limits(json, leg);
   write_adapter(json, leg);
-  if (job.sampling.seed) json.field("seed", static_cast<std::uint64_t>(*job.sampling.seed));
+  if (const auto seed = sample_seed(leg)) json.field("seed", static_cast<std::uint64_t>(*seed));
   if (job.priority != 0) json.field("priority", scale_priority(job.priority));
 
   if (leg.role == Role::prefill) write_context_params(json, leg);

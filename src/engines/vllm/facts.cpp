@@ -118,6 +118,10 @@ WorkerFacts Vllm::read_facts(const Answers& answers, const WorkerClaims& claims,
   const bool is_old = is_before(facts.version, {0, 26, 0});
   facts.dialect = {.priority_sign = -1,
                    .has_token_route = (status == 400 || status == 422) && !is_old};
+  if (!facts.dialect.has_token_route) {
+    facts.lacks[Feature::composed_constraints] =
+        "only vLLM's token route can be told to apply a grammar from the first token";
+  }
   if (is_old) {
     facts.lacks[Feature::recent_fields] = "it needs vLLM 0.26";
     facts.lacks[Feature::forced_call_on_prefill] =

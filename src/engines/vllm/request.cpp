@@ -31,8 +31,7 @@ void write_sampling(JsonWriter& json, const Leg& leg) {
   const bool brief = wants_one_token(leg);
   json.field("max_tokens", brief ? 1 : output_limit(leg))
       .field("min_tokens", brief ? 0 : sampling.min_tokens)
-
-      .field_if_set("seed", sampling.seed)
+      .field_if_set("seed", sample_seed(leg))
       .field_if_set("logprobs", sampling.logprobs);
   write_common_sampling(json, sampling, kNoTopK);
   if (sampling.constraint) write_constraint(json, *sampling.constraint);

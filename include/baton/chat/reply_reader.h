@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+
+#include "baton/chat/model.h"
+#include "baton/chat/reply.h"
+#include "baton/chat/reply_text.h"
+
+namespace baton::chat {
+
+class ReplyParser;
+struct Markup;
+
+// Turns output ids into a reply's reasoning, content and tool calls. The result never depends on
+// how the ids were grouped, and the cost is linear in their number.
+class ReplyReader {
+ public:
+  // All of these must outlive it.
+  ReplyReader(const Model& model, const ReplyPlan& plan, const TextOptions& options,
+              const generation::Sampling& sampling, Reply& reply);
+  ~ReplyReader();
+
+  // `logprobs` is empty, or has an entry for each token. At a stop the reply is finished, and later
+  // tokens are ignored.
+  void push(std::span<const TokenId> tokens, std::span<generation::TokenLogprobs> logprobs = {});
+  // The engine has ended the output.
+  void finish(generation::FinishReason reason);
+
+ private:
+  Reply& reply_;
+  const Markup& markup_;
+  ReplyText text_;
+  std::unique_ptr<ReplyParser> parser_;
+  std::string piece_;
+};
+
+}  // namespace baton::chat

@@ -1,0 +1,33 @@
+#include "writers.h"
+
+namespace baton::api {
+
+std::string reply_id(Protocol protocol, std::string_view request_id) {
+  constexpr std::array<std::string_view, 4> kPrefixes{"chatcmpl-", "cmpl-", "resp_", "msg_"};
+  return fmt::format("{}{}", kPrefixes.at(std::to_underlying(protocol)), request_id);
+}
+
+std::unique_ptr<ReplyWriter> ReplyWriter::make(const ReplyTerms& terms, std::string_view request_id,
+                                               const tokenizer::Tokenizer& tokenizer) {
+  std::string id = reply_id(terms.protocol, request_id);
+  if (terms.protocol == Protocol::responses) return make_responses_writer(terms, std::move(id));
+  if (terms.protocol == Protocol::messages) return make_messages_writer(terms, std::move(id));
+  return make_openai_writer(terms, std::move(id), tokenizer);
+}
+
+std::string write_model_list(std::span<const ModelCard> cards, std::int64_t created) {
+  std::string body;
+  JsonWriter json(body);
+  json.begin_object().field("object", "list").key("data").begin_array();
+  for (const ModelCard& card : cards) {
+    json.begin_object()
+        .field("id", card.name)
+        .field("object", "model")
+        .field_if_set("parent", card.parent);
+    json.field("created", created).field("owned_by", "baton").end_object();
+  }
+  json.end_array().end_object();
+  return body;
+}
+
+}  // namespace baton::api

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "baton/api/reply_writer.h"
+#include "baton/base/json_writer.h"
+
+namespace baton::api {
+
+std::unique_ptr<ReplyWriter> make_openai_writer(const ReplyTerms& terms, std::string id,
+                                                const tokenizer::Tokenizer& tokenizer);
+std::unique_ptr<ReplyWriter> make_responses_writer(const ReplyTerms& terms, std::string id);
+std::unique_ptr<ReplyWriter> make_messages_writer(const ReplyTerms& terms, std::string id);
+
+// With the fields named as in that protocol's request.
+Error in_terms_of(Protocol protocol, Error error);
+
+// Appends an event that is named by its type. `write_fields` gets the open object.
+template <class WriteFields>
+void write_typed_event(std::string& events, std::string_view type, WriteFields write_fields) {
+  events.append("event: ").append(type).append("\ndata: ");
+  JsonWriter json(events);
+  write_fields(json.begin_object().field("type", type));
+  events += "}\n\n";
+}
+
+}  // namespace baton::api

@@ -1,0 +1,82 @@
+#include "probes.h"
+
+#include <algorithm>
+
+#include "baton/base/clock.h"
+
+#include "reply/parser.h"
+
+namespace baton::chat {
+namespace {
+
+constexpr std::string_view kQuestion = "A sample question";
+constexpr std::string_view kSample = R"({
+  "tool": {"type": "function", "function": {"name": "probe", "description": "A sample tool",
+    "parameters": {"type": "object", "required": [], "properties": {
+      "a": {"type": "string", "description": "A"}, "b": {"type": "integer", "description": "B"}}}}},
+  "arguments": {"a": "x", "b": 7}})";
+
+// Empty if the format refuses it.
+std::string render(const PromptFormat& format, const Conversation& conversation) {
+  return catching([&] { return format.render(conversation, local_time()).text; }).value_or("");
+}
+
+bool reads_back(const CallSyntax& syntax, std::string_view text, Json arguments) {
+  // Other families use the same inner tags in a section of another name.
+  if (!syntax.needs_no_marker && !text.contains(trimmed(syntax.section_open))) return false;
+  const Markup markup(nullptr, nullptr, &syntax, Markup::Specials::spelled);
+  const ReplyPlan plan{
+      .opening = ReplyPlan::Opening::answer, .reads_calls = true, .tools = {{"probe", {}}}};
+  Reply reply;
+  const auto parser = make_markup_parser(markup, plan, reply);
+  parser->feed(text);
+  parser->finish(false);
+  JsonParser json;
+  return std::ranges::any_of(reply.parts, [&](const ReplyPart& part) {
+    return part.name == "probe" &&
+           json.parse(part.text).value_or(Json()).text() == arguments.text();
+  });
+}
+
+}  // namespace
+
+const CallSyntax* detect_calls(const PromptFormat& format) {
+  JsonParser parser;
+  const Json sample = value_or_throw(parser.parse(kSample));
+  Conversation conversation{.messages = {{.role = "user", .text_parts = {kQuestion}}},
+                            .tools = {sample["tool"]}};
+  const std::string prompt = render(format, conversation);
+  conversation.add_generation_prompt = false;
+  // Some templates write the name from the id, which Kimi's own ids hold.
+  for (const std::string_view id : {"abcdefghi", "functions.probe:0"}) {
+    conversation.messages.resize(1);
+    conversation.messages.push_back(
+        {.role = "assistant", .tool_calls = {{id, "probe", sample["arguments"]}}});
+    const std::string whole = render(format, conversation);
+    const std::size_t start = whole.starts_with(prompt) ? prompt.size() : whole.rfind(kQuestion);
+    if (start == std::string::npos) continue;
+    for (const CallSyntax& syntax : call_syntaxes()) {
+      if (reads_back(syntax, std::string_view(whole).substr(start), sample["arguments"]))
+        return &syntax;
+    }
+  }
+  return nullptr;
+}
+
+const ReasoningSyntax* detect_reasoning(const PromptFormat& format) {
+  for (const ReasoningSyntax& syntax : reasoning_syntaxes()) {
+    if (format.mentions(syntax.open) || format.mentions(syntax.close)) return &syntax;
+  }
+  return nullptr;
+}
+
+bool keeps_later_system_messages(const PromptFormat& format) {
+  const std::string text = render(format, {.messages = {{"user", {kQuestion}},
+                                                        {"assistant", {"An answer"}},
+                                                        {"user", {"A second question"}},
+                                                        {"system", {"A reminder"}}}});
+  const std::size_t reminder = text.find("A reminder");
+  return reminder != std::string::npos && reminder > text.find("A second question");
+}
+
+}  // namespace baton::chat

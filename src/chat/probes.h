@@ -1,0 +1,16 @@
+#pragma once
+
+#include "prompt_format.h"
+#include "reply/call_syntax.h"
+
+// What a prompt format shows of its model when it is given a sample conversation.
+namespace baton::chat {
+
+// The syntax that reads back the call which the format has written. Null if none does.
+const CallSyntax* detect_calls(const PromptFormat& format);
+const ReasoningSyntax* detect_reasoning(const PromptFormat& format);
+
+// Whether a system message in the middle stays there. Some templates refuse, drop or move it.
+bool keeps_later_system_messages(const PromptFormat& format);
+
+}  // namespace baton::chat

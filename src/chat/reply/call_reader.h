@@ -1,0 +1,37 @@
+#pragma once
+
+#include "reply/call_bodies.h"
+
+namespace baton::chat {
+
+// Reads the calls that follow each other from an opening marker on. If no call comes of a marker,
+// it and what followed it become content.
+class CallReader {
+ public:
+  explicit CallReader(Parsing& parsing) : parsing_(parsing), syntax_(parsing.markup.calls) {}
+
+  // As ReplyParser::step.
+  bool step() { return (this->*state_)(); }
+  // What comes next is content.
+  bool has_left() const { return state_ == nullptr; }
+
+ private:
+  bool read_gap();
+  bool read_name();
+  bool read_body();
+  bool begin_body(std::unique_ptr<CallBody> body);
+  bool open_call();
+  bool leave();
+
+  Parsing& parsing_;
+  const CallSyntax& syntax_;
+  bool (CallReader::*state_)() = &CallReader::read_gap;
+  std::string space_;
+  std::string name_;
+  std::unique_ptr<CallBody> body_;
+};
+
+// Whether that could be the name of a tool, as opposed to prose after a stray marker.
+bool is_tool_name(std::string_view name);
+
+}  // namespace baton::chat

@@ -1,0 +1,46 @@
+#include "baton/chat/reply_reader.h"
+
+#include "reply/reply_format.h"
+
+namespace baton::chat {
+
+using generation::FinishReason;
+
+ReplyReader::ReplyReader(const Model& model, const ReplyPlan& plan, const TextOptions& options,
+                         const generation::Sampling& sampling, Reply& reply)
+    : reply_(reply),
+      markup_(model.reply_format().markup_for(plan)),
+      text_(model.tokenizer(), options, sampling, markup_.tokens),
+      parser_(model.reply_format().make_parser(plan, reply)) {}
+
+ReplyReader::~ReplyReader() = default;
+
+void ReplyReader::push(std::span<const TokenId> tokens,
+                       std::span<generation::TokenLogprobs> logprobs) {
+  for (std::size_t index = 0; index < tokens.size() && !reply_.finish; ++index) {
+    const bool was_reasoning = parser_->is_in_reasoning();
+    piece_.clear();
+    text_.push(tokens.subspan(index, 1), piece_);
+    parser_->feed(piece_);
+
+    reply_.tokens = text_.token_count();
+    if (was_reasoning || parser_->is_in_reasoning()) ++reply_.reasoning_tokens;
+    if (index < logprobs.size() && reply_.logprobs.size() < text_.shown_token_count()) {
+      reply_.logprobs.push_back(std::move(logprobs[index]));
+    }
+    if (text_.stopped() || parser_->has_all_it_wants()) finish(FinishReason::stop);
+  }
+}
+
+void ReplyReader::finish(FinishReason reason) {
+  if (reply_.finish) return;
+  piece_.clear();
+  text_.finish(piece_);
+  parser_->feed(piece_);
+  reply_.stop_string = text_.stop_string();
+  const bool at_limit = reason == FinishReason::length && !text_.stopped();
+  parser_->finish(at_limit || !reply_.stop_string.empty());
+  reply_.end(at_limit ? FinishReason::length : FinishReason::stop);
+}
+
+}  // namespace baton::chat

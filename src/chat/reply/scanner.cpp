@@ -1,0 +1,70 @@
+#include "reply/scanner.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace baton::chat {
+
+void Scanner::feed(std::string_view text) {
+  text_.erase(0, std::exchange(next_, 0));
+  text_ += text;
+}
+
+Scanner::Found Scanner::until(Markers markers, std::string& out, std::size_t limit) {
+  const std::size_t room = limit - std::min(limit, out.size());
+  std::size_t bytes = 0;
+  Found found = match(markers, next_);
+  while (found == "" && bytes < room && next_ + bytes < text_.size()) {
+    found = match(markers, next_ + ++bytes);
+  }
+  out += advance(bytes);
+  if (found) advance(found->size());
+  return found;
+}
+
+Scanner::Found Scanner::take(Markers markers) {
+  const Found found = match(markers, next_);
+  if (found) advance(found->size());
+  return found;
+}
+
+Scanner::Found Scanner::next(Markers markers, std::string& space) {
+  space += advance(std::min(text_.find_first_not_of(kWhiteSpace, next_), text_.size()) - next_);
+  return take(markers);
+}
+
+void Scanner::skip_fragment(Markers markers) {
+  const std::string_view rest = std::string_view(text_).substr(next_);
+  if (std::ranges::any_of(markers,
+                          [&](std::string_view marker) { return marker.starts_with(rest); }))
+    advance(rest.size());
+}
+
+void Scanner::unread(std::string_view marker) {
+  next_ -= marker.size();
+  if (tape_) tape_->resize(tape_->size() - marker.size());
+}
+
+std::string Scanner::stop_recording() {
+  return std::exchange(tape_, std::nullopt).value_or("");
+}
+
+Scanner::Found Scanner::match(Markers markers, std::size_t at) const {
+  const std::string_view rest = std::string_view(text_).substr(at);
+  if (rest.empty()) return closed_ ? Found("") : std::nullopt;
+  for (const std::string_view marker : markers) {
+    if (marker.empty() || marker.front() != rest.front()) continue;
+    if (rest.starts_with(marker)) return marker;
+    if (!closed_ && marker.starts_with(rest)) return std::nullopt;
+  }
+  return "";
+}
+
+std::string_view Scanner::advance(std::size_t bytes) {
+  const std::string_view taken = std::string_view(text_).substr(next_, bytes);
+  next_ += bytes;
+  if (tape_) *tape_ += taken;
+  return taken;
+}
+
+}  // namespace baton::chat

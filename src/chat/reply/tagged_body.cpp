@@ -1,0 +1,138 @@
+// Arguments that the model writes as a tag for each, with its value unescaped.
+
+#include "baton/base/json_writer.h"
+#include "baton/base/text.h"
+
+#include "reply/call_bodies.h"
+#include "reply/typed_value.h"
+
+namespace baton::chat {
+namespace {
+
+class TaggedBody final : public CallBody {
+ public:
+  TaggedBody(Parsing& parsing, std::string_view tool)
+      : parsing_(parsing), syntax_(parsing.markup.calls) {
+    const auto found = parsing.plan.tools.find(tool);
+    if (found != parsing.plan.tools.end()) declared_ = &found->second;
+  }
+
+  bool step() override {
+    const bool went_on = (this->*state_)();
+    if (!has_ended()) parsing_.parts.add_arguments(std::exchange(json_, {}));
+    return went_on;
+  }
+
+ private:
+  using State = bool (TaggedBody::*)();
+
+  bool enter(State state) {
+    text_.clear();
+    state_ = state;
+    return true;
+  }
+
+  Scanner::Found next_tag() {
+    return parsing_.next_marker({syntax_.key_open, syntax_.call_close, syntax_.section_close},
+                                text_);
+  }
+
+  bool read_tag() {
+    const auto found = next_tag();
+    if (!found) return false;
+    if (found != syntax_.key_open) return end_call(found->empty() && parsing_.is_at_cut());
+    key_.clear();
+    return enter(&TaggedBody::read_key);
+  }
+
+  bool read_key() {
+    const auto found = scanner_.until({syntax_.key_close}, key_, kMaxNameBytes);
+    if (!found) return false;
+    if (found->empty()) return give_up(key_);
+    return syntax_.value_open.empty() ? begin_value("") : enter(&TaggedBody::read_attribute);
+  }
+
+  bool read_attribute() {
+    const auto found = scanner_.until({syntax_.value_open}, text_, kMaxNameBytes);
+    if (!found) return false;
+    return found->empty() ? give_up(key_ + text_) : begin_value(text_);
+  }
+
+  bool begin_value(std::string_view is_string) {
+    key_ = without_framing(std::string(trimmed(key_)));
+    json_ += std::exchange(has_member_, true) ? ", " : "{";
+    append_json_string(json_, key_);
+    json_ += ": ";
+
+    const bool is_declared = declared_ != nullptr && declared_->contains(key_);
+    const JsonTypes declared = is_declared ? declared_->at(key_) : kAnyType;
+    // DeepSeek says whether it means a string. That counts only as far as the schema allows.
+    const JsonTypes meant = is_string == "true"    ? kStringType
+                            : is_string == "false" ? ~kStringType
+                                                   : kAnyType;
+    value_ = TypedValue((declared & meant) != 0 ? declared & meant : declared);
+    return enter(&TaggedBody::read_padding);
+  }
+
+  bool read_padding() {
+    return (!syntax_.pads_values || scanner_.take({"\n"})) && enter(&TaggedBody::read_value);
+  }
+
+  bool read_value() {
+    const auto found = scanner_.until({padded_close_, syntax_.value_close}, text_);
+    value_.add(without_framing(std::exchange(text_, {})), json_);
+    if (!found) return false;
+    if (found->empty()) {
+      value_.finish(parsing_.cut_short, json_);
+      return end_call(parsing_.cut_short);
+    }
+    text_ = *found;
+    state_ = &TaggedBody::confirm_close;
+    return true;
+  }
+
+  // A value may hold its own closing tag, as a file of XML does. Then no tag follows that.
+  bool confirm_close() {
+    const auto found = next_tag();
+    if (!found) return false;
+    if (found->empty() && !scanner_.at_end()) {
+      value_.add(without_framing(text_), json_);
+      return enter(&TaggedBody::read_value);
+    }
+    scanner_.unread(*found);
+    value_.finish(false, json_);
+    return enter(&TaggedBody::read_tag);
+  }
+
+  bool give_up(const std::string& text) {
+    end_call(parsing_.is_at_cut());
+    if (!parsing_.is_at_cut()) parsing_.parts.add_text(PartKind::content, text, true);
+    return true;
+  }
+
+  bool end_call(bool cut_short) {
+    parsing_.parts.add_arguments(has_member_ && !cut_short ? json_ + '}' : json_);
+    parsing_.parts.close_call(cut_short);
+    return end();
+  }
+
+  Parsing& parsing_;
+  const CallSyntax& syntax_;
+  Scanner& scanner_ = parsing_.scanner;
+  const std::string padded_close_ = syntax_.pads_values ? "\n" + syntax_.value_close : "";
+  const ParameterTypes* declared_ = nullptr;
+  State state_ = &TaggedBody::read_tag;
+  bool has_member_ = false;
+  std::string key_;
+  std::string text_;
+  TypedValue value_;
+  std::string json_;  // until it is passed on
+};
+
+}  // namespace
+
+std::unique_ptr<CallBody> make_tagged_body(Parsing& parsing, std::string_view tool) {
+  return std::make_unique<TaggedBody>(parsing, tool);
+}
+
+}  // namespace baton::chat
