@@ -45,8 +45,7 @@ void refuse_if_set(const JsonFields& body, std::string_view key, std::string_vie
     body.reject(key, fmt::format("is not supported: {}", reason));
 }
 
-ChatBody::ChatBody(const JsonFields& body, const chat::Model& model)
-    : keeps_later_system_messages_(model.keeps_later_system_messages()) {
+ChatBody::ChatBody(const JsonFields& body, const chat::Model& model) : habits_(model.habits()) {
   if (body.object("chat_template_kwargs")) template_arguments_ = body["chat_template_kwargs"];
   fields_.begin_object();
   for (const std::string_view key : kSharedFields) {
@@ -58,12 +57,14 @@ void ChatBody::add_instructions(std::string_view text) {
   if (text.empty()) return;
   const bool is_at_start =
       messages_.empty() || (messages_.size() == 1 && messages_[0].role == "system");
-  last_of(is_at_start || keeps_later_system_messages_ ? "system" : "user")
-      .content.push_back({std::string(text)});
+  if (!is_at_start && !habits_.keeps_later_system_messages) return add_user({std::string(text)});
+  last_of("system").content.push_back({std::string(text)});
 }
 
 void ChatBody::add_user(ContentPart part) {
-  last_of("user").content.push_back(std::move(part));
+  const bool joins_result =
+      !habits_.takes_user_after_result && !messages_.empty() && messages_.back().role == "tool";
+  last_of(joins_result ? "tool" : "user").content.push_back(std::move(part));
 }
 
 void ChatBody::add_answer(std::string_view text) {

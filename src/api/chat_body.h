@@ -58,7 +58,7 @@ class ChatBody {
   Message& last_of(std::string_view role);
   static void write_message(JsonWriter& json, const Message& message);
 
-  bool keeps_later_system_messages_;
+  chat::TemplateHabits habits_;
   Json template_arguments_;
   std::string own_arguments_;  // JSON members
   std::vector<Message> messages_;

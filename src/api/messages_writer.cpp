@@ -30,16 +30,6 @@ void write_stop(JsonWriter& json, const Reply& reply) {
       .field("stop_sequence", met_stop_string ? std::optional(reply.stop_string) : std::nullopt);
 }
 
-// It must be an object, so broken arguments are wrapped as Anthropic's own guide does.
-void write_input(JsonWriter& json, std::string_view arguments) {
-  JsonParser parser;
-  if (parser.parse(arguments).value_or(Json()).is_object()) {
-    json.raw(arguments);
-  } else {
-    json.begin_object().field("INVALID_JSON", arguments).end_object();
-  }
-}
-
 void write_block(JsonWriter& json, const ReplyPart& part, std::string_view text) {
   json.begin_object();
   if (part.kind == PartKind::reasoning) {
@@ -48,7 +38,7 @@ void write_block(JsonWriter& json, const ReplyPart& part, std::string_view text)
     json.field("type", "text").field("text", text);
   } else {
     json.field("type", "tool_use").field("id", part.call_id).field("name", part.name);
-    write_input(json.key("input"), text.empty() ? "{}" : text);
+    write_arguments_object(json.key("input"), text);
   }
   json.end_object();
 }

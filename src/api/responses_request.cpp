@@ -18,6 +18,14 @@ bool is_hosted(std::string_view type) {
                              [&](std::string_view name) { return type.starts_with(name); });
 }
 
+// The client runs it, to load tools that it has held back.
+constexpr std::string_view kSearchTool = "tool_search";
+
+bool is_clients_search(const JsonFields& item) {
+  return item.string("type").value_or("").starts_with(kSearchTool) &&
+         item.string("execution") == "client";
+}
+
 std::string function_name(std::string_view group, std::string_view name) {
   return group.empty() ? std::string(name) : fmt::format("{}__{}", group, name);
 }
@@ -38,26 +46,29 @@ FunctionTool wrap_custom_tool(const JsonFields& tool, FunctionTool function) {
 
 void read_tool(const JsonFields& tool, std::string_view group, ChatBody& chat) {
   const std::string_view type = tool.required_string("type");
-  if (is_hosted(type)) return;
+  const bool searches = is_clients_search(tool);
+  if (is_hosted(type) && !searches) return;
   if (type == "namespace" && group.empty()) {
     const std::string_view name = tool.required_string("name");
     return tool.for_each_object("tools",
                                 [&](const JsonFields& inner) { read_tool(inner, name, chat); });
   }
-  if (type != "function" && type != "custom") {
+  if (type != "function" && type != "custom" && !searches) {
     tool.reject("type", fmt::format("cannot be {}; declare it as a function or a custom tool",
                                     excerpt(type)));
   }
-  const std::string_view name = tool.required_string("name");
+  const std::string_view name = searches ? kSearchTool : tool.required_string("name");
   const FunctionTool function{
       .name = function_name(group, name),
       .description = std::string(tool.string("description").value_or("")),
       .parameters = tool.object("parameters") ? tool["parameters"].text() : "",
       .is_strict = tool.boolean("strict").value_or(false)};
+  WrappedTool wrapped{std::string(name), std::string(group)};
+  if (type == "custom") wrapped.kind = WrappedTool::Kind::custom;
+  if (searches) wrapped.kind = WrappedTool::Kind::search;
   // An input item may declare a tool again.
-  const WrappedTool wrapped{std::string(name), std::string(group), type == "custom"};
   if (!chat.echo().tools.emplace(function.name, wrapped).second) return;
-  chat.add_tool(wrapped.is_custom ? wrap_custom_tool(tool, function) : function);
+  chat.add_tool(type == "custom" ? wrap_custom_tool(tool, function) : function);
 }
 
 void read_tools(const JsonFields& parent, ChatBody& chat) {
@@ -104,6 +115,17 @@ void read_reasoning(const JsonFields& item, ChatBody& chat) {
       [&](const JsonFields& part) { chat.add_reasoning(part.required_string("text")); });
 }
 
+void read_search_item(const JsonFields& item, ChatBody& chat) {
+  const std::string_view id = item.required_string("call_id");
+  if (item.string("type") == "tool_search_call")
+    return chat.add_call(id, kSearchTool, item["arguments"].text());
+  read_tools(item, chat);
+  std::vector<std::string_view> names;
+  for (const Json& tool : item.array("tools")) names.push_back(tool["name"].string().value_or(""));
+  chat.add_result(
+      id, {{names.empty() ? "No tools were found." : "Now among the tools: " + comma_list(names)}});
+}
+
 void read_item(const JsonFields& item, ChatBody& chat) {
   const std::string_view type = item.string("type").value_or("message");
   if (type == "message") return read_message(item, chat);
@@ -120,6 +142,7 @@ void read_item(const JsonFields& item, ChatBody& chat) {
   if (type == "function_call_output" || type == "custom_tool_call_output") {
     return chat.add_result(item.required_string("call_id"), read_content(item, "output"));
   }
+  if (is_clients_search(item)) return read_search_item(item, chat);
   if (type == "additional_tools" || type == "tool_search_output") return read_tools(item, chat);
   if (!is_hosted(type)) item.reject("type", fmt::format("cannot be {}", excerpt(type)));
 }

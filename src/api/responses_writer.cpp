@@ -24,11 +24,26 @@ void write_usage(JsonWriter& json, const Usage& usage) {
       .end_object();
 }
 
-// The model knows a custom tool as a function of one string.
+// The model knows a custom tool as a function of one string. It may have left raw newlines in that,
+// or have been cut off.
 std::string custom_input(std::string_view arguments) {
+  constexpr std::size_t kLongestEscape = 6;
   JsonParser parser;
-  return std::string(
-      parser.parse(arguments).value_or(Json())["input"].string().value_or(arguments));
+  const auto input_of = [&](std::string_view json) {
+    return parser.parse(json).value_or(Json())["input"].string();
+  };
+  if (const auto input = input_of(arguments)) return std::string(*input);
+
+  std::string mended;
+  for (const char byte : arguments) {
+    mended += static_cast<unsigned char>(byte) < ' ' ? fmt::format("\\u{:04x}", int{byte})
+                                                     : std::string{byte};
+  }
+  for (std::size_t cut = 0; cut <= kLongestEscape && cut < mended.size(); ++cut) {
+    if (const auto input = input_of(mended.substr(0, mended.size() - cut) + "\"}"))
+      return std::string(*input);
+  }
+  return std::string(arguments);
 }
 
 std::string_view text_type(const ReplyPart& part) {
@@ -95,9 +110,11 @@ class ResponsesWriter final : public ReplyWriter {
     return found == terms_.echo.tools.end() ? nullptr : &found->second;
   }
 
-  bool is_custom(const ReplyPart& part) const {
-    return wrapped(part) != nullptr && wrapped(part)->is_custom;
+  bool is(WrappedTool::Kind kind, const ReplyPart& part) const {
+    return wrapped(part) != nullptr && wrapped(part)->kind == kind;
   }
+  bool is_custom(const ReplyPart& part) const { return is(WrappedTool::Kind::custom, part); }
+  bool is_search(const ReplyPart& part) const { return is(WrappedTool::Kind::search, part); }
 
   // Not from the request's id, which a client may repeat.
   std::string item_id(const ReplyPart& part, std::size_t index) const {
@@ -149,7 +166,12 @@ class ResponsesWriter final : public ReplyWriter {
 
   void write_call(JsonWriter& json, const ReplyPart& call, std::string_view arguments) const {
     const WrappedTool* tool = wrapped(call);
-    json.field("call_id", call.call_id).field("name", tool != nullptr ? tool->name : call.name);
+    json.field("call_id", call.call_id);
+    if (is_search(call)) {
+      json.field("type", "tool_search_call").field("execution", "client");
+      return write_arguments_object(json.key("arguments"), arguments);
+    }
+    json.field("name", tool != nullptr ? tool->name : call.name);
     if (tool != nullptr && !tool->group.empty()) json.field("namespace", tool->group);
     if (is_custom(call)) {
       json.field("type", "custom_tool_call").field("input", custom_input(arguments));
@@ -194,6 +216,7 @@ class ResponsesWriter final : public ReplyWriter {
   // `step` is "delta" or "done".
   void write_text_event(std::string& events, const ReplyPart& part, std::string_view step,
                         std::string_view text) {
+    if (is_search(part)) return;
     using Names = std::pair<std::string_view, std::string_view>;
     const auto [stream, key] = part.kind != PartKind::call ? Names(text_type(part), "text")
                                : is_custom(part) ? Names("custom_tool_call_input", "input")

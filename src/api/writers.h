@@ -22,4 +22,16 @@ void write_typed_event(std::string& events, std::string_view type, WriteFields w
   events += "}\n\n";
 }
 
+// For where only an object will do. Broken arguments are wrapped, as Anthropic's own guide does.
+inline void write_arguments_object(JsonWriter& json, std::string_view arguments) {
+  JsonParser parser;
+  if (arguments.empty()) {
+    json.raw("{}");
+  } else if (parser.parse(arguments).value_or(Json()).is_object()) {
+    json.raw(arguments);
+  } else {
+    json.begin_object().field("INVALID_JSON", arguments).end_object();
+  }
+}
+
 }  // namespace baton::api

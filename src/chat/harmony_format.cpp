@@ -119,7 +119,7 @@ class HarmonyFormat final : public PromptFormat {
   PromptText render(const Conversation& conversation, const std::tm& now) const override {
     if (conversation.continue_final_message) {
       refuse("continue_final_message",
-             "'continue_final_message' is not supported in the Harmony format");
+             "a last assistant message cannot be continued in the Harmony format");
     }
     Writer writer;
     const std::span<const Message> messages = write_opening(writer, conversation, now);

@@ -71,7 +71,7 @@ Model::Model(const fs::path& model_dir, const PromptOptions& options)
                       : std::make_unique<ReplyFormat>(tokenizer_, format_.get(), options);
   if (!format_) return;
 
-  keeps_later_system_messages_ = chat::keeps_later_system_messages(*format_);
+  habits_ = detect_habits(*format_);
   for (const std::string_view token : format_->required_tokens()) {
     if (tokenizer_.find(token)) continue;
     throw_invalid("the prompt format {} needs the token {}, which the tokenizer in {} lacks",
@@ -93,7 +93,10 @@ PromptText Model::render(const Conversation& conversation, const std::tm& now) c
 }
 
 ReplyPlan Model::plan_reply(const Conversation& conversation, const PromptText& prompt) const {
-  return reply_format_->plan(conversation, prompt);
+  ReplyPlan plan = reply_format_->plan(conversation, prompt);
+  // The client could never send a second call back.
+  if (!habits_.takes_several_calls) plan.ends_after_a_call = true;
+  return plan;
 }
 
 std::optional<generation::Constraint> Model::constrain(

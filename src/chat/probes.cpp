@@ -70,13 +70,34 @@ const ReasoningSyntax* detect_reasoning(const PromptFormat& format) {
   return nullptr;
 }
 
-bool keeps_later_system_messages(const PromptFormat& format) {
-  const std::string text = render(format, {.messages = {{"user", {kQuestion}},
-                                                        {"assistant", {"An answer"}},
-                                                        {"user", {"A second question"}},
-                                                        {"system", {"A reminder"}}}});
-  const std::size_t reminder = text.find("A reminder");
-  return reminder != std::string::npos && reminder > text.find("A second question");
+TemplateHabits detect_habits(const PromptFormat& format) {
+  constexpr std::string_view kLast = "The latest words";
+  constexpr std::string_view kReminder = "A reminder";
+  JsonParser parser;
+  const Json sample = value_or_throw(parser.parse(kSample));
+  const ToolCall call{"abcdefghi", "probe", sample["arguments"]};
+  const Message calls{.role = "assistant", .tool_calls = {call}};
+  const Message result{.role = "tool", .text_parts = {kLast}, .tool_call_id = call.id};
+  const auto after_question = [&](std::vector<Message> messages) {
+    messages.insert(messages.begin(), {"user", {kQuestion}});
+    return render(format, {.messages = std::move(messages)});
+  };
+  // At the very end it would stand inside the model's own turn.
+  const auto stays_in_place = [&](const std::string& text) {
+    return text.contains(kReminder) && text.find(kReminder) > text.find(kLast) &&
+           !text.ends_with(kReminder);
+  };
+
+  const Message reminder{"system", {kReminder}};
+  const bool stays_after_user =
+      stays_in_place(after_question({{"assistant", {"An answer"}}, {"user", {kLast}}, reminder}));
+  if (!after_question({calls, result}).contains(kLast)) return {stays_after_user};
+  const Message two_calls{.role = "assistant", .tool_calls = {call, call}};
+  return {
+      .keeps_later_system_messages =
+          stays_after_user && stays_in_place(after_question({calls, result, reminder})),
+      .takes_user_after_result = !after_question({calls, result, {"user", {kReminder}}}).empty(),
+      .takes_several_calls = !after_question({two_calls, result, result}).empty()};
 }
 
 }  // namespace baton::chat

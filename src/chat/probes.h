@@ -1,5 +1,7 @@
 #pragma once
 
+#include "baton/chat/model.h"
+
 #include "prompt_format.h"
 #include "reply/call_syntax.h"
 
@@ -10,7 +12,6 @@ namespace baton::chat {
 const CallSyntax* detect_calls(const PromptFormat& format);
 const ReasoningSyntax* detect_reasoning(const PromptFormat& format);
 
-// Whether a system message in the middle stays there. Some templates refuse, drop or move it.
-bool keeps_later_system_messages(const PromptFormat& format);
+TemplateHabits detect_habits(const PromptFormat& format);
 
 }  // namespace baton::chat

@@ -200,6 +200,33 @@ TEST_F(Parser, FlawedJsonCallsAreKept) {
   EXPECT_EQ(read(R"(<tool_call>{"name": "f", "arguments": {"a": [1</tool_call> Done)"),
             R"(f({"a": [1) content[ Done])");
   EXPECT_EQ(read(R"(<tool_call>{"name": "unknown"}</tool_call>)"), "unknown({})");
+  EXPECT_EQ(read(R"(<tool_call>{"name": "f", "arguments": null})"), "f({})");
+  EXPECT_EQ(read(R"(<tool_call>{"name": "f", "id": 7, "type": "x"})"),
+            R"(f({"id": 7, "type": "x"}))");
+  EXPECT_EQ(read(R"(<tool_call>{"name": "f", arguments: {}}</tool_call>)"), "f(arguments: {}})");
+}
+
+TEST_F(Parser, FlawedTaggedCallsAreKept) {
+  use("qwen3_coder");
+  EXPECT_EQ(read("<tool_call><function=f><parameter=s>\nOslo\n</function>\n</"
+                 "tool_call><tool_call><function=g></function>"),
+            R"(f({"s": "Oslo"}) g({}))");
+  EXPECT_EQ(read(R"(<tool_call><function=f> {"n": 7} </function></tool_call>)"), R"(f({"n": 7}))");
+  EXPECT_EQ(read("<think>So\n<tool_call><function=g></function>"), "reasoning[So] g({})");
+  EXPECT_EQ(read("Write <function=foo> to call."), "content[Write <function=foo> to call.]");
+  EXPECT_EQ(typed(R"({"type": "string"})", "</function> b"), R"("</function> b")");
+}
+
+TEST_F(Parser, ASchemaMayNameItsParametersIndirectly) {
+  use("qwen3_coder");
+  for (const char* schema :
+       {R"({"$ref": "#/$defs/A", "$defs": {"A": {"properties": {"a": {"type": "string"}}}}})",
+        R"({"allOf": [{"properties": {"a": {"type": "string"}}}]})",
+        R"({"additionalProperties": {"type": "string"}})"}) {
+    declare(schema);
+    EXPECT_EQ(read("<function=f><parameter=a>7</parameter></function>"), R"(f({"a": "7"}))")
+        << schema;
+  }
 }
 
 TEST_F(Parser, AMarkerInsideAValueIsPartOfIt) {

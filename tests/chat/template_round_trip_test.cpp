@@ -53,6 +53,7 @@ TEST(RoundTrip, DeepSeekV32sOwnFormat) {
                                      {.format = FormatKind::deepseek_v32});
   EXPECT_EQ(model->tool_format(), "deepseek_v32");
   EXPECT_EQ(model->reasoning_format(), "think");
+  EXPECT_FALSE(model->habits().keeps_later_system_messages);
   expect_round_trip(*model, 3);
 }
 
@@ -89,6 +90,7 @@ TEST(RoundTrip, EveryPublishedTemplateIsDetectedRightlyOrNotAtAll) {
     EXPECT_EQ(model->tool_format(), wanted);
     if (!wanted) continue;
     // Llama's templates take one call a turn.
+    EXPECT_EQ(model->habits().takes_several_calls, wanted != "llama3_json");
     expect_round_trip(*model, wanted == "llama3_json" ? 1 : 3);
     ++detected;
   }

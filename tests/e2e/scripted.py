@@ -55,6 +55,8 @@ SCRIPT = {
     "Three cities": thought("Three.") + "On it." + "".join(call("weather", city=c) for c in CITIES),
     "Write it": call("write", text=FILE),
     "Patch it": call("apply_patch", input='*** Begin "Patch"\n'),
+    "Raw patch": call("apply_patch", input="a\nb").replace("\\n", "\n"),
+    "Look it up": call("tool_search", query="sky"),
     "Open it": call("browser__open", url="a"),
     "degrees": "It is mild.",
 }

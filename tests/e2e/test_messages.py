@@ -186,3 +186,24 @@ def test_in_passthrough_the_engines_own_calls_become_blocks(engine, serve):
     message = accumulated(serve(worker), "Hi", tools=TOOLS, **THINKING)
     assert (message.content[0].thinking, message.content[1].input) == ("Hm.", {"city": "Oslo"})
     assert (message.stop_reason, worker.requests[0]["tools"]) == ("tool_use", scripted.TOOLS)
+
+
+def test_text_after_a_result_joins_it_where_the_template_refuses_a_user_there(
+    engine, serve, fleet, tmp_path
+):
+    strict = """{%- for m in messages %}{% if m.role != 'tool' and m.role != 'assistant' and
+        not loop.first and loop.previtem.role == 'tool' %}{{ raise_exception('alternate') }}
+        {% endif %}{% endfor %}"""
+    fleet.model = scripted.write_model(tmp_path / "model", strict + scripted.TEMPLATE)
+    call = {"type": "tool_use", "id": "a", "name": "weather", "input": {}}
+    result = {"type": "tool_result", "tool_use_id": "a", "content": "Mild."}
+    messages = [user("Hi"), {"role": "assistant", "content": [call]}]
+    messages += [
+        user([result, {"type": "text", "text": "Go."}]),
+        {"role": "system", "content": "Mind."},
+    ]
+    worker = engine("vllm", "both")
+    create(serve(worker), messages, max_tokens=1)
+    assert b"tool\nMild.\nGo.\nMind." in bytes(
+        t for t in worker.requests[0]["token_ids"] if t < 256
+    )

@@ -170,6 +170,10 @@ def test_reasoning_effort_turns_thinking_on_or_off(render, fields, wanted):
     assert render(template, [user("a")], **fields)["text"] == wanted
 
 
+def test_reasoning_effort_reaches_a_template_that_reads_thinking(render):
+    assert render("{{ thinking }}", [user("a")], reasoning_effort="none")["text"] == "False"
+
+
 def test_templates_and_tokens_in_files_of_their_own_are_read(tmp_path):
     model = tiny_model.write_text_files(tmp_path)
     (model / "special_tokens_map.json").write_text(

@@ -163,3 +163,19 @@ def test_an_image_goes_to_the_engines_chat_route(engine, serve):
     assert respond(router, image, max_output_tokens=7).output_text == "one two"
     assert events_of(router, image, max_output_tokens=7)[-1].response.output_text == "one two"
     assert worker.requests[0]["messages"][0]["content"][0]["type"] == "image_url"
+
+
+def test_a_tool_search_that_the_client_runs_round_trips(agent):
+    tools = [{"type": "tool_search", "execution": "client", "parameters": {"type": "object"}}]
+    (search,) = events_of(agent, "Look it up", tools=tools)[-1].response.output
+    assert (search.type, search.arguments) == ("tool_search_call", {"query": "sky"})
+    found = {"type": "tool_search_output", "execution": "client", "call_id": search.call_id}
+    history = [user("Look it up"), search.to_dict(), found | {"tools": [PATCH]}, user("Patch it")]
+    assert respond(agent, history, tools=tools).output[0].type == "custom_tool_call"
+
+
+@pytest.mark.parametrize(
+    ("cue", "limit", "wanted"), [("Patch it", 71, "*** Begin "), ("Raw patch", None, "a\nb")]
+)
+def test_a_custom_tools_input_is_unwrapped_even_if_its_json_is_broken(agent, cue, limit, wanted):
+    assert respond(agent, cue, tools=[PATCH], max_output_tokens=limit).output[0].input == wanted

@@ -25,9 +25,11 @@ inline constexpr std::array<std::string_view, 3> kReasoningFieldNames{"both", "r
 
 // A tool of the Responses API that the model knows as a plain function.
 struct WrappedTool {
+  enum class Kind { function, custom, search };
+
   std::string name;
   std::string group;  // its namespace, if it has one
-  bool is_custom = false;
+  Kind kind = Kind::function;
 };
 
 // What of a translated request its reply needs.

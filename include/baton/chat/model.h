@@ -15,6 +15,13 @@ namespace baton::chat {
 class PromptFormat;
 class ReplyFormat;
 
+// Which conversations a model's chat template renders rightly. Some refuse, drop or move a message.
+struct TemplateHabits {
+  bool keeps_later_system_messages = false;
+  bool takes_user_after_result = true;
+  bool takes_several_calls = true;
+};
+
 // The text side of a model: all of its files but the weights. Safe to use from many threads.
 // What cannot be loaded, rendered or encoded throws a Failure that names the cause.
 class Model {
@@ -37,7 +44,7 @@ class Model {
       const std::optional<generation::Constraint>& answer) const;
 
   bool takes_chats() const { return format_ != nullptr; }
-  bool keeps_later_system_messages() const { return keeps_later_system_messages_; }
+  const TemplateHabits& habits() const { return habits_; }
   // Nothing if it has none, or none that we can read.
   std::optional<std::string_view> tool_format() const;
   std::optional<std::string_view> reasoning_format() const;
@@ -57,7 +64,7 @@ class Model {
   generation::ModelConfig config_;
   std::unique_ptr<const PromptFormat> format_;  // null for a base model, which has no template
   std::unique_ptr<const ReplyFormat> reply_format_;
-  bool keeps_later_system_messages_ = false;
+  TemplateHabits habits_;
 };
 
 // A Jinja file's source. It must be UTF-8.

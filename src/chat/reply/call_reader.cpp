@@ -30,6 +30,7 @@ bool CallReader::read_gap() {
   space_.clear();
   const bool opens = found == syntax_.section_open || found == call_open;
   if (opens && !scanner.is_recording()) scanner.record_from(*found);
+  if (found == syntax_.section_open) is_in_section_ = true;
   if (found != call_open) return true;
 
   if (bare_objects) scanner.unread(call_open);
@@ -63,7 +64,8 @@ bool CallReader::open_call() {
     id = std::exchange(name, name.substr(0, colon));
   }
   if (name.starts_with(syntax_.name_prefix)) name.remove_prefix(syntax_.name_prefix.size());
-  if (name.empty()) return false;
+  // Outside its section, the marker may well be prose about markers.
+  if (name.empty() || (!is_in_section_ && !parsing_.plan.tools.contains(name))) return false;
   name_ = std::string(name);
   parsing_.scanner.stop_recording();
   parsing_.parts.open_call(name_, std::move(id), syntax_.ids);

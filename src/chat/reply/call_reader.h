@@ -26,6 +26,7 @@ class CallReader {
   Parsing& parsing_;
   const CallSyntax& syntax_;
   bool (CallReader::*state_)() = &CallReader::read_gap;
+  bool is_in_section_ = syntax_.section_open.empty();
   std::string space_;
   std::string name_;
   std::unique_ptr<CallBody> body_;

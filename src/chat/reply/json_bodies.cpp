@@ -111,12 +111,12 @@ class ObjectBody final : public CallBody {
 
   bool read_colon() { return expect(":", &ObjectBody::choose_way); }
 
-  // Arguments are held if they come before the name, or are JSON inside a string.
+  // Arguments are held if they come before the name, or are not written as an object.
   bool choose_way() {
-    const auto found = scanner_.next({"\""}, space_);
+    const auto found = scanner_.next({"{"}, space_);
     if (!found) return false;
     scanner_.unread(*found);
-    streams_ = opened_ && holds_arguments() && !arguments_ && found->empty();
+    streams_ = opened_ && holds_arguments() && !arguments_ && !found->empty();
     value_ = {};
     state_ = &ObjectBody::read_value;
     return true;
@@ -130,8 +130,8 @@ class ObjectBody final : public CallBody {
     const std::string text = std::exchange(text_, {});
     if (key_ == "name" && !opened_) return open_call(as_string(text).value_or(""));
     if (holds_arguments() && !arguments_) {
-      arguments_ = as_string(text).value_or(text);
-    } else if (key_ != "id" && key_ != "type") {
+      arguments_ = text == "null" ? "" : as_string(text).value_or(text);
+    } else if (!is_bookkeeping(text)) {
       others_ += fmt::format("{}\"{}\": {}", others_.empty() ? "{" : ", ", key_, text);
     }
     return true;
@@ -148,6 +148,10 @@ class ObjectBody final : public CallBody {
 
   bool end_object(bool is_whole) {
     if (!opened_) return end();
+    if (!is_whole && !arguments_ && others_.empty()) {
+      state_ = &ObjectBody::read_rest;
+      return true;
+    }
     const bool cut_short = !is_whole && parsing_.is_at_cut();
     // Some models put the arguments beside the name.
     if (!arguments_ && !others_.empty()) arguments_ = others_ + (cut_short ? "" : "}");
@@ -156,6 +160,20 @@ class ObjectBody final : public CallBody {
     return end();
   }
 
+  // The object is broken before its arguments. They go out as they are, so that it shows.
+  bool read_rest() {
+    const auto found = scanner_.until({closer_of(syntax_)}, text_);
+    parsing_.parts.add_arguments(std::exchange(text_, {}));
+    if (!found) return false;
+    scanner_.unread(*found);
+    parsing_.parts.close_call(parsing_.is_at_cut());
+    return end();
+  }
+
+  bool is_bookkeeping(std::string_view value) const {
+    return (key_ == "id" && syntax_.ids != CallSyntax::Ids::any) ||
+           (key_ == "type" && value == R"("function")");
+  }
   bool holds_arguments() const { return key_ == "arguments" || key_ == "parameters"; }
   bool is_part_of_a_call() const { return holds_arguments() || key_ == "name" || key_ == "type"; }
 

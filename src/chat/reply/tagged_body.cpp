@@ -18,6 +18,7 @@ class TaggedBody final : public CallBody {
   }
 
   bool step() override {
+    if (json_body_) return json_body_->has_ended() ? end() : json_body_->step();
     const bool went_on = (this->*state_)();
     if (!has_ended()) parsing_.parts.add_arguments(std::exchange(json_, {}));
     return went_on;
@@ -40,6 +41,12 @@ class TaggedBody final : public CallBody {
   bool read_tag() {
     const auto found = next_tag();
     if (!found) return false;
+    // Some models fall back to JSON.
+    if (found->empty() && !has_member_ && scanner_.take({"{"}) == "{") {
+      scanner_.unread("{");
+      json_body_ = make_json_body(parsing_);
+      return true;
+    }
     if (found != syntax_.key_open) return end_call(found->empty() && parsing_.is_at_cut());
     key_.clear();
     return enter(&TaggedBody::read_key);
@@ -64,8 +71,7 @@ class TaggedBody final : public CallBody {
     append_json_string(json_, key_);
     json_ += ": ";
 
-    const bool is_declared = declared_ != nullptr && declared_->contains(key_);
-    const JsonTypes declared = is_declared ? declared_->at(key_) : kAnyType;
+    const JsonTypes declared = declared_ != nullptr ? types_for(*declared_, key_) : kAnyType;
     // DeepSeek says whether it means a string. That counts only as far as the schema allows.
     const JsonTypes meant = is_string == "true"    ? kStringType
                             : is_string == "false" ? ~kStringType
@@ -79,7 +85,8 @@ class TaggedBody final : public CallBody {
   }
 
   bool read_value() {
-    const auto found = scanner_.until({padded_close_, syntax_.value_close}, text_);
+    const auto found = scanner_.until(
+        {padded_close_, syntax_.value_close, padded_call_close_, syntax_.call_close}, text_);
     value_.add(without_framing(std::exchange(text_, {})), json_);
     if (!found) return false;
     if (found->empty()) {
@@ -87,7 +94,8 @@ class TaggedBody final : public CallBody {
       return end_call(parsing_.cut_short);
     }
     text_ = *found;
-    state_ = &TaggedBody::confirm_close;
+    const bool closes_call = found->ends_with(syntax_.call_close);
+    state_ = closes_call ? &TaggedBody::confirm_call_close : &TaggedBody::confirm_close;
     return true;
   }
 
@@ -95,13 +103,26 @@ class TaggedBody final : public CallBody {
   bool confirm_close() {
     const auto found = next_tag();
     if (!found) return false;
-    if (found->empty() && !scanner_.at_end()) {
+    return !close_value_before(*found) || enter(&TaggedBody::read_tag);
+  }
+
+  // Models also forget a value's closing tag.
+  bool confirm_call_close() {
+    const auto found = parsing_.next_marker({syntax_.section_close, syntax_.call_open}, text_);
+    if (!found) return false;
+    return !close_value_before(*found) || end_call(false);
+  }
+
+  // Without a marker, and short of the end, the value goes on.
+  bool close_value_before(std::string_view marker) {
+    if (marker.empty() && !scanner_.at_end()) {
       value_.add(without_framing(text_), json_);
-      return enter(&TaggedBody::read_value);
+      enter(&TaggedBody::read_value);
+      return false;
     }
-    scanner_.unread(*found);
+    scanner_.unread(marker);
     value_.finish(false, json_);
-    return enter(&TaggedBody::read_tag);
+    return true;
   }
 
   bool give_up(const std::string& text) {
@@ -120,6 +141,8 @@ class TaggedBody final : public CallBody {
   const CallSyntax& syntax_;
   Scanner& scanner_ = parsing_.scanner;
   const std::string padded_close_ = syntax_.pads_values ? "\n" + syntax_.value_close : "";
+  const std::string padded_call_close_ = syntax_.pads_values ? "\n" + syntax_.call_close : "";
+  std::unique_ptr<CallBody> json_body_;
   const ParameterTypes* declared_ = nullptr;
   State state_ = &TaggedBody::read_tag;
   bool has_member_ = false;

@@ -28,6 +28,15 @@ JsonTypes type_named(Json name) {
   return 0;
 }
 
+// Stands for every parameter that is not named.
+constexpr std::string_view kOtherParameters;
+
+Json referred_to(Json schema, Json root) {
+  const std::string_view reference = schema["$ref"].string().value_or("");
+  const Json definitions = root[reference.starts_with("#/$defs/") ? "$defs" : "definitions"];
+  return definitions[reference.substr(reference.rfind('/') + 1)];
+}
+
 // Returns none if the schema does not say. `steps` bounds the work, since references can loop.
 JsonTypes types_of(Json schema, Json root, int& steps) {
   if (--steps < 0) return 0;
@@ -38,12 +47,26 @@ JsonTypes types_of(Json schema, Json root, int& steps) {
   for (const char* key : {"anyOf", "oneOf", "allOf"}) {
     for (const Json& variant : schema[key].items()) types |= types_of(variant, root, steps);
   }
-  if (const auto reference = schema["$ref"].string()) {
-    const Json definitions = root[reference->starts_with("#/$defs/") ? "$defs" : "definitions"];
-    types |= types_of(definitions[reference->substr(reference->rfind('/') + 1)], root, steps);
-  }
+  if (schema["$ref"].is_set()) types |= types_of(referred_to(schema, root), root, steps);
   if (types != 0 && schema["nullable"].boolean() == true) types |= bit_of(Type::null);
   return types;
+}
+
+void gather_parameters(Json schema, Json root, int& steps, ParameterTypes& parameters) {
+  if (!schema.is_object() || --steps < 0) return;
+  const auto add = [&](std::string_view name, Json property) {
+    int own_steps = 32;
+    const JsonTypes types = types_of(property, root, own_steps);
+    parameters[std::string(name)] |= types != 0 ? types : kAnyType;
+  };
+  for (const auto& [name, property] : schema["properties"].members()) add(name, property);
+  if (const Json others = schema["additionalProperties"]; others.is_object())
+    add(kOtherParameters, others);
+  gather_parameters(referred_to(schema, root), root, steps, parameters);
+  for (const char* key : {"anyOf", "oneOf", "allOf"}) {
+    for (const Json& variant : schema[key].items())
+      gather_parameters(variant, root, steps, parameters);
+  }
 }
 
 void append_escaped(std::string_view text, std::string& out) {
@@ -56,11 +79,15 @@ void append_escaped(std::string_view text, std::string& out) {
 
 ParameterTypes read_parameter_types(Json schema) {
   ParameterTypes parameters;
-  for (const auto& [name, property] : schema["properties"].members()) {
-    int steps = 32;
-    if (const JsonTypes types = types_of(property, schema, steps)) parameters.emplace(name, types);
-  }
+  int steps = 32;
+  gather_parameters(schema, schema, steps, parameters);
   return parameters;
+}
+
+JsonTypes types_for(const ParameterTypes& declared, std::string_view name) {
+  auto found = declared.find(name);
+  if (found == declared.end()) found = declared.find(kOtherParameters);
+  return found == declared.end() ? kAnyType : found->second;
 }
 
 void TypedValue::add(std::string_view text, std::string& out) {

@@ -14,6 +14,7 @@ inline constexpr JsonTypes kStringType = bit_of(Json::Type::string);
 inline constexpr JsonTypes kAnyType = ~0U;
 
 ParameterTypes read_parameter_types(Json schema);
+JsonTypes types_for(const ParameterTypes& declared, std::string_view name);
 
 // Writes the text of one parameter as JSON, as early as its type is certain. Text that is none of
 // the allowed types becomes a string.
