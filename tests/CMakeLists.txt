@@ -1,6 +1,8 @@
 include(GoogleTest)
 add_custom_target(tests)
+add_custom_target(fuzzers)
 add_subdirectory(bench)
+add_subdirectory(fuzz)
 
 foreach(module IN LISTS BATON_MODULES)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${module}/CMakeLists.txt)

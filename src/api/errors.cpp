@@ -30,6 +30,9 @@ void write_openai_error(JsonWriter& json, const Error& error) {
 }
 
 std::string_view anthropic_type(ErrorKind kind) {
+  if (kind == ErrorKind::unauthorized) return "authentication_error";
+  if (kind == ErrorKind::forbidden) return "permission_error";
+  if (kind == ErrorKind::rate_limited) return "rate_limit_error";
   if (kind == ErrorKind::not_found) return "not_found_error";
   if (kind == ErrorKind::too_large) return "request_too_large";
   if (kind == ErrorKind::unavailable) return "overloaded_error";

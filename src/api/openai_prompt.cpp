@@ -17,8 +17,13 @@ constexpr std::array<std::string_view, 5> kRoles{"system", "developer", "user", 
 // What `read` gives for each object in the list `key`.
 template <class Read>
 auto read_each(const JsonFields& parent, std::string_view key, Read read) {
+  constexpr std::size_t kMaxItems = 65536;
   std::vector<std::invoke_result_t<Read, JsonFields>> results;
-  parent.for_each_object(key, [&](const JsonFields& item) { results.push_back(read(item)); });
+  parent.for_each_object(key, [&](const JsonFields& item) {
+    if (results.size() == kMaxItems)
+      parent.reject(key, fmt::format("must have at most {} entries", kMaxItems));
+    results.push_back(read(item));
+  });
   return results;
 }
 
@@ -84,7 +89,13 @@ Json read_tool(const JsonFields& tool) {
   return tool.json();
 }
 
-std::vector<Prompt> read_completion_prompts(const JsonFields& body, const chat::Model& model) {
+// A tenant's name has no space.
+std::string cache_scope(const JsonFields& body, std::string_view tenant) {
+  return fmt::format("{} {}", tenant, read_cache_salt(body));
+}
+
+std::vector<Prompt> read_completion_prompts(const JsonFields& body, const chat::Model& model,
+                                            std::string_view tenant) {
   const Json field = body["prompt"];
   if (!field.is_array()) body.required_string("prompt");
   std::vector<Json> batch = field.items();
@@ -96,7 +107,7 @@ std::vector<Prompt> read_completion_prompts(const JsonFields& body, const chat::
   for (const Json& entry : batch) {
     std::vector<TokenId>& ids = prompts.emplace_back().ids;
     if (const auto text = entry.string()) {
-      ids = model.encode_raw(*text, read_cache_salt(body));
+      ids = model.encode_raw(*text, cache_scope(body, tenant));
       if (body.boolean("add_special_tokens").value_or(true))
         model.tokenizer().add_special_tokens(ids);
     } else {
@@ -155,18 +166,14 @@ chat::Conversation read_conversation(const JsonFields& body) {
 }
 
 std::vector<Prompt> read_prompts(Endpoint endpoint, const JsonFields& body,
-                                 const chat::Model& model,
+                                 const chat::Model& model, std::string_view tenant,
                                  const std::optional<generation::Constraint>& answer) {
-  if (endpoint == Endpoint::completions) {
-    std::vector<Prompt> prompts = read_completion_prompts(body, model);
-    for (Prompt& prompt : prompts) prompt.constraint = answer;
-    return prompts;
-  }
+  if (endpoint == Endpoint::completions) return read_completion_prompts(body, model, tenant);
   std::vector<Prompt> prompts(1);
   Prompt& prompt = prompts[0];
   const chat::Conversation conversation = read_any_conversation(body, prompt.media_field);
   const chat::PromptText text = model.render(conversation, local_time());
-  prompt.ids = model.encode(text, read_cache_salt(body));
+  prompt.ids = model.encode(text, cache_scope(body, tenant));
   // A chat template writes its own BOS.
   if (body.boolean("add_special_tokens").value_or(false))
     model.tokenizer().add_special_tokens(prompt.ids);
@@ -175,15 +182,16 @@ std::vector<Prompt> read_prompts(Endpoint endpoint, const JsonFields& body,
   return prompts;
 }
 
-std::size_t count_text_tokens(const JsonFields& body, const chat::Model& model) {
+std::size_t count_text_tokens(const JsonFields& body, const chat::Model& model,
+                              std::string_view tenant) {
   std::string text = body["tools"].is_array() ? body["tools"].text() : "";
   gather_text(body["messages"], false, text);
-  return model.encode_raw(text, read_cache_salt(body)).size();
+  return model.encode_raw(text, cache_scope(body, tenant)).size();
 }
 
 std::vector<TokenId> read_prompt_ids(Endpoint endpoint, const JsonFields& body,
-                                     const chat::Model& model) {
-  std::vector<Prompt> prompts = read_prompts(endpoint, body, model);
+                                     const chat::Model& model, std::string_view tenant) {
+  std::vector<Prompt> prompts = read_prompts(endpoint, body, model, tenant);
   if (prompts.size() > 1) body.reject("prompt", "must be one prompt");
   require_text(body, prompts[0].media_field);
   return std::move(prompts[0].ids);

@@ -68,13 +68,7 @@ class ResponsesWriter final : public ReplyWriter {
   }
 
   void write_progress(std::size_t, const Reply& reply, std::string& events) override {
-    if (sequence_number_ == 0) {
-      for (const char* type : {"response.created", "response.in_progress"}) {
-        write_event(events, type, [&](JsonWriter& json) {
-          begin_response(json.key("response"), "in_progress").key("output").raw("[]").end_object();
-        });
-      }
-    }
+    if (sequence_number_ == 0) write_start(events);
     cursor_.read_on(
         reply, [&](const ReplyPart& part) { open_item(part, events); },
         [&](const ReplyPart& part, std::string_view text) {
@@ -92,6 +86,7 @@ class ResponsesWriter final : public ReplyWriter {
 
   // Codex acts on the first of these. The Python SDK raises on an event that has an `error`.
   void write_failure(const Error& error, std::string& events) override {
+    if (sequence_number_ == 0) write_start(events);
     const auto write_cause = [&](JsonWriter& json) -> JsonWriter& {
       return json.field("code", "server_error").field("message", error.message);
     };
@@ -105,6 +100,14 @@ class ResponsesWriter final : public ReplyWriter {
   }
 
  private:
+  void write_start(std::string& events) {
+    for (const char* type : {"response.created", "response.in_progress"}) {
+      write_event(events, type, [&](JsonWriter& json) {
+        begin_response(json.key("response"), "in_progress").key("output").raw("[]").end_object();
+      });
+    }
+  }
+
   const WrappedTool* wrapped(const ReplyPart& part) const {
     const auto found = terms_.echo.tools.find(part.name);
     return found == terms_.echo.tools.end() ? nullptr : &found->second;

@@ -6,9 +6,9 @@
 
 namespace baton::api {
 
-std::string tokenize(const JsonFields& body, const chat::Model& model) {
+std::string tokenize(const JsonFields& body, const chat::Model& model, std::string_view tenant) {
   const Endpoint endpoint = body["messages"].is_set() ? Endpoint::chat : Endpoint::completions;
-  const std::vector<TokenId> ids = read_prompt_ids(endpoint, body, model);
+  const std::vector<TokenId> ids = read_prompt_ids(endpoint, body, model, tenant);
 
   std::string reply;
   JsonWriter json(reply);
@@ -27,7 +27,8 @@ std::string tokenize(const JsonFields& body, const chat::Model& model) {
   return reply;
 }
 
-std::string detokenize(const JsonFields& body, const chat::Model& model) {
+std::string detokenize(const JsonFields& body, const chat::Model& model,
+                       std::string_view /*tenant*/) {
   if (!body["tokens"].is_set()) body.reject("tokens", "is required");
   const std::string text = model.tokenizer().decode(body.token_ids("tokens", model.vocab_size()),
                                                     /*skip_special=*/false);
@@ -36,13 +37,14 @@ std::string detokenize(const JsonFields& body, const chat::Model& model) {
   return reply;
 }
 
-std::string count_tokens(const JsonFields& body, const chat::Model& model) {
+std::string count_tokens(const JsonFields& body, const chat::Model& model,
+                         std::string_view tenant) {
   JsonParser parser;
   const Translation translation = translate_messages(body, model, OutputLimit::optional);
   const JsonFields chat(value_or_throw(parser.parse(translation.chat_body)));
   // Only the engine knows what an image takes, so it is left out.
   return fmt::format(R"({{"input_tokens":{}}})",
-                     read_prompts(Endpoint::chat, chat, model)[0].ids.size());
+                     read_prompts(Endpoint::chat, chat, model, tenant)[0].ids.size());
 }
 
 }  // namespace baton::api

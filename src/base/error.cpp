@@ -11,10 +11,14 @@ struct KindInfo {
 };
 
 // In the order of ErrorKind.
-constexpr std::array<KindInfo, 9> kKinds{{
+constexpr std::array<KindInfo, 13> kKinds{{
     {"invalid", 400},
+    {"unauthorized", 401},
+    {"forbidden", 403},
     {"not_found", 404},
+    {"too_slow", 408},
     {"too_large", 413},
+    {"rate_limited", 429},
     {"cancelled", 499},
     {"unavailable", 503},
     {"unreachable", 502},
@@ -31,6 +35,12 @@ int http_status(ErrorKind kind) {
 
 std::string_view to_string(ErrorKind kind) {
   return kKinds.at(std::to_underlying(kind)).name;
+}
+
+std::string loggable_message(const Error& error) {
+  if (http_status(error.kind) < 500) return "";
+  if (error.quotation_at == std::string::npos) return error.message;
+  return error.message.substr(0, error.quotation_at) + "it gave an error of its own; see its log";
 }
 
 }  // namespace baton

@@ -18,10 +18,8 @@ void add_serve(CLI::App& app) {
   command->add_option("--config", *path, "The YAML file")->required()->type_name("FILE");
   command->callback([path] {
     const server::Server server(value_or_throw(server::Config::load(*path)));
-    wait_for_stop_signal([&] {
-      log::info("listening on {}, admin on {}", server.address().to_url("http"),
-                server.admin_address().to_url("http"));
-    });
+    wait_for_stop_signal(
+        [&] { log::info("listening on {}, admin on {}", server.url(), server.admin_url()); });
   });
 }
 

@@ -83,7 +83,7 @@ void print_welcome(const server::Server& server, const std::string& model, bool 
       .end_object();
   json.end_array().end_object();
 
-  const std::string url = server.address().to_url("http");
+  const std::string url = server.url();
   fmt::print("\nbaton is serving {} through a prefill worker (2 ranks) and a decode worker.\n",
              model);
   if (simulated)
@@ -91,7 +91,7 @@ void print_welcome(const server::Server& server, const std::string& model, bool 
   fmt::print("\n  curl {}/v1/chat/completions -H 'Content-Type: application/json' -d {}\n\n", url,
              shell_quoted(request));
   fmt::print("OpenAI base URL: {}/v1\nMetrics: {}/metrics\nCtrl-C stops everything.\n\n", url,
-             server.admin_address().to_url("http"));
+             server.admin_url());
   std::fflush(stdout);
 }
 

@@ -47,6 +47,7 @@ void Handoff::on_failure(Role leg, Error error) {
     decode_running_ = false;
   } else {
     ending_ = std::unexpected(std::move(error));
+    failed_leg_ = leg;
     return;
   }
   end_if_complete();

@@ -55,14 +55,16 @@ Error refusal(std::string_view field, std::string_view reason) {
 
 }  // namespace
 
-std::string engine_salt(std::string_view client_salt, std::string_view adapter) {
+std::string engine_salt(std::string_view client_salt, std::string_view adapter,
+                        std::string_view tenant) {
   // A salt that looks like a digest is digested too, so that it cannot pose as another's.
   const bool usable = client_salt.size() <= kMaxSaltBytes &&
                       !client_salt.starts_with(kDigestMark) &&
                       client_salt.find_first_of(kForbiddenInSalt) == std::string_view::npos;
-  if (usable && adapter.empty()) return std::string(client_salt);
-  const std::string both = fmt::format("{}:{}{}", adapter.size(), adapter, client_salt);
-  return fmt::format("{}{}", kDigestMark, sha256_hex(both));
+  if (usable && adapter.empty() && tenant.empty()) return std::string(client_salt);
+  std::string all = tenant.empty() ? "" : fmt::format("tenant {}:{}", tenant.size(), tenant);
+  all += fmt::format("{}:{}{}", adapter.size(), adapter, client_salt);
+  return fmt::format("{}{}", kDigestMark, sha256_hex(all));
 }
 
 std::optional<Error> why_not(const Job& job, Engine engine, Role role, const WorkerFacts& facts) {

@@ -53,7 +53,7 @@ Error engine_error(std::optional<std::int64_t> status, std::string_view message)
   ErrorKind kind = ErrorKind::upstream;
   if (status == 400 || status == 413 || status == 422) kind = ErrorKind::invalid;
   if (status == 429 || status == 503) kind = ErrorKind::unavailable;
-  return {kind, excerpt(message, kMaxMessageBytes)};
+  return {.kind = kind, .message = excerpt(message, kMaxMessageBytes), .quotation_at = 0};
 }
 
 Error read_refusal(int status, std::string_view body) {

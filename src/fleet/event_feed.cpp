@@ -15,7 +15,13 @@ void EventFeed::deliver(engines::EventBatch batch) {
     log::warning("{}: some KV events are not understood, or not in blocks of {}, and are skipped",
                  name_, page_size_);
   }
-  if (!batch.events.empty() || batch.other_page_size > 0) sink_(std::move(batch));
+  if (!batch.events.empty() || batch.other_page_size > 0) sink_.take(std::move(batch));
+}
+
+net::Task<> EventFeed::wait_for_room() {
+  constexpr std::size_t kMaxBacklog = 256;
+  while (!stopped_ && sink_.backlog() >= kMaxBacklog)
+    co_await wakeup_.wait_for(std::chrono::milliseconds(2));
 }
 
 }  // namespace baton::fleet

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "baton/engines/events.h"
+#include "baton/net/task.h"
 #include "baton/net/wakeup.h"
 
 namespace baton::fleet {
@@ -12,7 +13,10 @@ namespace baton::fleet {
 // for good, it passes on a CacheCleared, since the index can no longer be trusted.
 class EventFeed {
  public:
-  using Sink = std::function<void(engines::EventBatch)>;
+  struct Sink {
+    std::function<void(engines::EventBatch)> take;
+    std::function<std::size_t()> backlog;
+  };
 
   virtual ~EventFeed() = default;
 
@@ -25,6 +29,8 @@ class EventFeed {
       : name_(std::move(name)), page_size_(page_size), sink_(std::move(sink)) {}
 
   void deliver(engines::EventBatch batch);
+  // Events that come faster than they are applied wait at their publisher, or are lost there.
+  net::Task<> wait_for_room();
 
   const std::string name_;
   const std::size_t page_size_;

@@ -24,6 +24,7 @@ void Lease::release(std::optional<std::size_t> reported_hit) {
 Wait::Wait(Fleet& fleet) : strand_(*fleet.routing_) {}
 
 net::Task<Result<Assignment>> Wait::route(routing::Request request, TimePoint deadline) {
+  answer_.reset();
   id_ = strand_.submit(std::move(request), *this);
   const bool in_time = co_await answered_.wait_until(deadline);
   if (!in_time) {
@@ -32,7 +33,7 @@ net::Task<Result<Assignment>> Wait::route(routing::Request request, TimePoint de
   }
   id_.reset();
   if (!in_time && !*answer_)
-    co_return fail(ErrorKind::timeout, "no worker had room for the request in time");
+    co_return fail(ErrorKind::unavailable, "no worker had room for the request in time");
   co_return std::move(*answer_);
 }
 
@@ -40,11 +41,11 @@ void Wait::cancel() {
   if (id_) strand_.cancel(*id_);
 }
 
-Fleet::Fleet(const FleetConfig& config, const ModelTraits& model)
+Fleet::Fleet(const FleetConfig& config, ProbeTimeouts timeouts, const ModelTraits& model)
     : routing_(std::make_unique<RoutingStrand>(config, model)) {
   for (const WorkerConfig& worker : config.workers) {
     monitors_.push_back(
-        std::make_unique<WorkerMonitor>(monitors_.size(), worker, model, *routing_));
+        std::make_unique<WorkerMonitor>(monitors_.size(), worker, timeouts, model, *routing_));
     loop_.spawn(monitors_.back()->run());
   }
 }
@@ -66,6 +67,10 @@ net::Task<std::vector<WorkerStatus>> Fleet::status() {
 
 std::shared_ptr<const Roster> Fleet::roster() const {
   return routing_->roster();
+}
+
+std::size_t Fleet::event_backlog() const {
+  return routing_->event_backlog();
 }
 
 void Fleet::suspect(routing::WorkerId worker) {

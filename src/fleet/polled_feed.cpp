@@ -28,6 +28,7 @@ net::Task<> PolledFeed::run(std::shared_ptr<PolledFeed> self) {
     if (!polled && !failing && !self->stopped_)
       log::warning("{}: cannot read its KV events: {}", self->name_, polled.error().message);
     failing = !polled;
+    co_await self->wait_for_room();
     co_await self->wakeup_.wait_for(failing ? Duration(kRetryInterval) : kPollInterval);
   }
 }
@@ -38,7 +39,7 @@ void PolledFeed::stop() {
 }
 
 net::Task<Result<>> PolledFeed::poll() {
-  authorize(call_.emplace(worker_.address, kConnectTimeout), worker_.keys.api);
+  authorize(call_.emplace(worker_.address, kConnectTimeout, worker_.tls), worker_.keys.api);
   const auto answer = co_await call_->fetch("POST", PolledEvents::kPath, "", kPollTimeout);
   call_.reset();
   if (!answer) co_return std::unexpected(answer.error());

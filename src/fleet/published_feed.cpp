@@ -36,6 +36,7 @@ net::Task<> PublishedFeed::run(std::shared_ptr<PublishedFeed> self) {
       if (const auto batch = Batch::from(*message)) co_await self->on_live_batch(*batch);
       // A busy feed must not keep the other feeds and the health probes from running.
       co_await self->wakeup_.wait_for({});
+      co_await self->wait_for_room();
     } else {
       co_await self->wakeup_.wait();
     }
@@ -72,6 +73,7 @@ net::Task<> PublishedFeed::replay_missed() {
       const auto batch = Batch::from(*message);
       if (!batch || batch->sequence == kEndOfReplay) co_return;
       accept(*batch);
+      co_await wait_for_room();
       deadline = Clock::now() + kReplayTimeout;
     } else if (!co_await wakeup_.wait_until(deadline)) {
       log::warning("{}: no answer from the event replay at {}", name_,

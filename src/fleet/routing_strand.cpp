@@ -88,7 +88,9 @@ void RoutingStrand::set_down(routing::WorkerId worker, std::string reason) {
 }
 
 void RoutingStrand::apply(routing::WorkerId worker, engines::EventBatch batch) {
+  ++event_backlog_;
   change([this, worker, batch = std::move(batch)] {
+    --event_backlog_;
     router_.apply(worker, batch.rank, batch.events);
     if (batch.other_page_size > 0) router_.note_other_block_size(worker, batch.rank);
   });

@@ -22,6 +22,7 @@ class RoutingStrand {
   void update(std::shared_ptr<const Worker> worker);
   void set_down(routing::WorkerId worker, std::string reason);
   void apply(routing::WorkerId worker, engines::EventBatch batch);
+  std::size_t event_backlog() const { return event_backlog_; }
 
   // `wait` is always answered, once, on its own loop.
   routing::RequestId submit(routing::Request request, Wait& wait);
@@ -45,6 +46,7 @@ class RoutingStrand {
   std::vector<std::shared_ptr<const Worker>> presumed_;  // stand in for those that have not been up
   std::set<std::string> logged_mismatches_;
   std::atomic<routing::RequestId> last_id_ = 0;
+  std::atomic<std::size_t> event_backlog_ = 0;
   std::unordered_map<routing::RequestId, Wait*> waits_;
   std::optional<TimePoint> alarm_;
 

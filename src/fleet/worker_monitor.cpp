@@ -12,11 +12,6 @@ using namespace std::chrono_literals;
 using engines::WorkerFacts;
 
 constexpr auto kRetryInterval = 250ms;
-constexpr auto kProbeInterval = 1s;
-constexpr auto kConnectTimeout = 5s;
-// SGLang answers a probe by generating a token, which can take 20 s behind a long prefill.
-constexpr auto kProbeTimeout = 30s;
-constexpr int kMissesToLeave = 3;
 // Adapters come and go while a worker runs.
 constexpr auto kAdapterInterval = 5s;
 
@@ -35,14 +30,14 @@ std::optional<net::Address> rank_address(std::optional<net::Address> configured,
 
 net::Task<> WorkerMonitor::run() {
   while (true) {
-    std::string reason = co_await serve_while_healthy();
+    const std::optional<std::string> reason = co_await serve_while_healthy();
     stop_feeds();
     if (stopped_) co_return;
-    if (reason != logged_reason_) {
-      log::warning("{} worker {} is down: {}", to_string(config_.role), config_.url(), reason);
-      logged_reason_ = reason;
+    if (reason && *reason != logged_reason_) {
+      log::warning("{} worker {} is down: {}", to_string(config_.role), config_.url(), *reason);
+      logged_reason_ = *reason;
+      routing_.set_down(id_, *reason);
     }
-    routing_.set_down(id_, std::move(reason));
     co_await wakeup_.wait_for(kRetryInterval);
   }
 }
@@ -60,9 +55,9 @@ void WorkerMonitor::stop() {
 
 net::Task<Result<engines::Answer>> WorkerMonitor::ask(engines::Probe probe) {
   if (stopped_) co_return fail(ErrorKind::cancelled, "stopping");
-  authorize(call_.emplace(config_.address, kConnectTimeout), config_.keys.api);
+  authorize(call_.emplace(config_.address, timeouts_.connect, config_.tls), config_.keys.api);
   auto response =
-      co_await call_->fetch(probe.method, probe.path, std::string(probe.body), kProbeTimeout);
+      co_await call_->fetch(probe.method, probe.path, std::string(probe.body), timeouts_.answer);
   call_.reset();
   if (!response) co_return std::unexpected(response.error());
   if (probe.required && response->status == 401)
@@ -73,6 +68,17 @@ net::Task<Result<engines::Answer>> WorkerMonitor::ask(engines::Probe probe) {
   if (response->status != 200 && (probe.required || busy))
     co_return fail(ErrorKind::upstream, "{} answered with status {}", probe.path, response->status);
   co_return engines::Answer{response->status, std::move(response->body)};
+}
+
+net::Task<Health::Probe> WorkerMonitor::probe() {
+  const TimePoint start = Clock::now();
+  const auto answer = co_await ask(kHealth);
+  Health::Probe result{.gave_output = vitals_->last_output() > start,
+                       .failed_requests = vitals_->failures()};
+  if (answer) co_return result;
+  result.outcome = std::unexpected(answer.error());
+  result.went_unanswered = Clock::now() - start >= std::min(timeouts_.connect, timeouts_.answer);
+  co_return result;
 }
 
 net::Task<Result<WorkerFacts>> WorkerMonitor::read_facts() {
@@ -105,18 +111,22 @@ net::Task<> WorkerMonitor::refresh_adapters(WorkerFacts& facts) {
   auto adapters = engines::read_listed_adapters(answer->body);
   if (adapters == facts.adapters) co_return;
   facts.adapters = std::move(adapters);
-  routing_.update(std::make_shared<Worker>(id_, config_, facts));
+  routing_.update(std::make_shared<Worker>(id_, config_, facts, vitals_));
 }
 
-net::Task<std::string> WorkerMonitor::serve_while_healthy() {
-  if (const auto health = co_await ask(kHealth); !health) co_return health.error().message;
+net::Task<std::optional<std::string>> WorkerMonitor::serve_while_healthy() {
+  const Health::Probe result = co_await probe();
+  const bool may_join = health_.may_join(result, Clock::now());
+  if (!result.outcome) co_return result.outcome.error().message;
+  if (!may_join) co_return std::nullopt;
   const auto facts = co_await read_facts();
   if (!facts) co_return facts.error().message;
 
   const auto followed = catching([&] { return start_feeds(*facts); });
   if (!followed) co_return followed.error().message;
+  vitals_->forgive();
   announce(*facts, *followed);
-  routing_.set_up(std::make_shared<Worker>(id_, config_, *facts), *followed);
+  routing_.set_up(std::make_shared<Worker>(id_, config_, *facts, vitals_), *followed);
   logged_reason_.clear();
   co_return co_await watch(*facts);
 }
@@ -140,26 +150,35 @@ void WorkerMonitor::announce(const WorkerFacts& facts, bool cache_is_followed) c
 }
 
 net::Task<std::string> WorkerMonitor::watch(WorkerFacts facts) {
-  int misses = 0;
   TimePoint adapters_due = Clock::now() + kAdapterInterval;
-  while (true) {
-    co_await wakeup_.wait_for(kProbeInterval);
+  while (!stopped_) {
+    co_await wakeup_.wait_for(health_.next_probe_in());
+    const Health::Probe result = co_await probe();
+    if (const auto leave = health_.judge(result, Clock::now())) {
+      // It leaves first, so that its requests are not sent back to it.
+      routing_.set_down(id_, leave->reason);
+      if (leave->is_silent) vitals_->give_up_on_requests();
+      co_return leave->reason;
+    }
+    if (!result.outcome) {
+      if (!stopped_ && health_.misses() > 0) {
+        log::info("{} missed probe {} of {}: {}", config_.url(), health_.misses(),
+                  Health::kResultsToLeave, result.outcome.error().message);
+      }
+      continue;
+    }
     if (suspected_) {
       auto current = co_await read_facts();
       if (!current && current.error().kind == ErrorKind::invalid) co_return current.error().message;
       if (current) current->adapters = facts.adapters;
       if (current && *current != facts) co_return "it restarted with other settings";
     }
-    const auto health = co_await ask(kHealth);
-    misses = health ? 0 : misses + 1;
-    // A refused connection is a dead worker. A slow or failed probe may be only a busy one.
-    const bool dead = !health && health.error().kind == ErrorKind::unreachable;
-    if (dead || misses >= kMissesToLeave || (stopped_ && !health)) co_return health.error().message;
-    if (health && Clock::now() >= adapters_due) {
+    if (Clock::now() >= adapters_due) {
       co_await refresh_adapters(facts);
       adapters_due = Clock::now() + kAdapterInterval;
     }
   }
+  co_return "stopping";
 }
 
 bool WorkerMonitor::start_feeds(const WorkerFacts& facts) {
@@ -168,7 +187,9 @@ bool WorkerMonitor::start_feeds(const WorkerFacts& facts) {
     feeds_.push_back(feed);
     net::EventLoop::current().spawn(Feed::run(std::move(feed)));
   };
-  const auto sink = [this](engines::EventBatch batch) { routing_.apply(id_, std::move(batch)); };
+  const EventFeed::Sink sink{
+      .take = [this](engines::EventBatch batch) { routing_.apply(id_, std::move(batch)); },
+      .backlog = [this] { return routing_.event_backlog(); }};
   if (config_.engine == engines::Engine::trtllm && !config_.kv_events) {
     if (config_.role == Role::decode) return false;
     start(std::make_shared<PolledFeed>(config_, facts.event_page_size, sink));

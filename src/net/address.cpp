@@ -4,6 +4,8 @@
 #include <cctype>
 #include <charconv>
 
+#include <arpa/inet.h>
+
 #include "baton/base/text.h"
 
 namespace baton::net {
@@ -38,14 +40,20 @@ Result<Address> Address::parse_url(std::string_view text, std::string_view schem
   if (rest.ends_with('/')) rest.remove_suffix(1);
 
   auto address = parse(rest);
-  if (!address && scheme == "http" && text.starts_with(prefix)) {
-    address = parse(fmt::format("{}:80", rest));
+  if (!address && scheme.starts_with("http") && text.starts_with(prefix)) {
+    address = parse(fmt::format("{}:{}", rest, scheme == "http" ? 80 : 443));
   }
   if (!address || address->port == 0) {
     return fail(ErrorKind::invalid, "expected {}HOST:PORT with no path, found '{}'", prefix,
                 excerpt(text));
   }
   return address;
+}
+
+bool Address::is_loopback() const {
+  in_addr ipv4{};
+  return host == "localhost" || host == "::1" ||
+         (inet_pton(AF_INET, host.c_str(), &ipv4) == 1 && host.starts_with("127."));
 }
 
 std::string Address::to_string() const {

@@ -14,13 +14,16 @@ constexpr std::size_t kMaxWholeBodyBytes = 64 << 20;
 // The idle connections of one loop.
 class ConnectionPool {
  public:
+  // A connection that was verified by other rules is not the same.
+  using Server = std::pair<Address, TlsContext>;
+
   static ConnectionPool& current() {
     thread_local ConnectionPool pool;
     return pool;
   }
 
   // The connection used last, so that the surplus ages out. Null if there is none.
-  std::shared_ptr<Stream> take(const Address& server) {
+  std::shared_ptr<Stream> take(const Server& server) {
     std::deque<Idle>& idle = idle_[server];
     while (!idle.empty() && Clock::now() - idle.front().since > kMaxIdle) {
       idle.front().stream->close();
@@ -36,33 +39,39 @@ class ConnectionPool {
     return nullptr;
   }
 
-  void put(const Address& server, std::shared_ptr<Stream> stream) {
+  void put(const Server& server, std::shared_ptr<Stream> stream) {
+    stream->shrink();
     stream->watch([] {});  // Frees the descriptor as soon as the server closes.
-    idle_[server].push_back({std::move(stream), Clock::now()});
+    std::deque<Idle>& idle = idle_[server];
+    idle.push_back({std::move(stream), Clock::now()});
+    if (idle.size() <= kMaxKept) return;
+    idle.front().stream->close();
+    idle.pop_front();
   }
 
  private:
   // Engines close an idle connection after 5 s, so ours is retired first.
   static constexpr auto kMaxIdle = std::chrono::seconds(4);
+  static constexpr std::size_t kMaxKept = 256;
 
   struct Idle {
     std::shared_ptr<Stream> stream;
     TimePoint since;
   };
 
-  std::map<Address, std::deque<Idle>> idle_;
+  std::map<Server, std::deque<Idle>> idle_;
 };
 
 }  // namespace
 
-HttpCall::HttpCall(Address server, Duration connect_timeout)
-    : server_(std::move(server)), connect_timeout_(connect_timeout) {}
+HttpCall::HttpCall(Address server, Duration connect_timeout, TlsContext tls)
+    : server_(std::move(server)), connect_timeout_(connect_timeout), tls_(std::move(tls)) {}
 
 HttpCall::~HttpCall() {
   if (!stream_) return;
   const bool complete = response_ && response_->done() && response_->keep_alive();
   if (complete && !cancelled_ && stream_->is_open()) {
-    ConnectionPool::current().put(server_, std::move(stream_));
+    ConnectionPool::current().put({server_, tls_}, std::move(stream_));
   } else {
     stream_->close();
   }
@@ -82,7 +91,7 @@ Task<Result<int>> HttpCall::send(std::string_view method, std::string_view path,
   std::vector<std::string_view> request{head};
   request.insert(request.end(), body.begin(), body.end());
 
-  if (!cancelled_) stream_ = ConnectionPool::current().take(server_);
+  if (!cancelled_) stream_ = ConnectionPool::current().take({server_, tls_});
   if (stream_) {
     auto status = co_await exchange_heads(request, deadline);
     // The server may have closed this connection just as we reused it. Then a new one is safe.
@@ -95,7 +104,7 @@ Task<Result<int>> HttpCall::send(std::string_view method, std::string_view path,
   sent_ = false;
   stream_ = std::make_shared<Stream>();
   const auto connected =
-      co_await stream_->connect(server_, std::min(deadline, Clock::now() + connect_timeout_));
+      co_await stream_->connect(server_, std::min(deadline, Clock::now() + connect_timeout_), tls_);
   if (!connected) co_return std::unexpected(connected.error());
   co_return co_await exchange_heads(request, deadline);
 }
@@ -105,6 +114,7 @@ Task<Result<int>> HttpCall::exchange_heads(std::span<const std::string_view> req
   response_ = HttpParser::for_response();
   Result<> status = co_await stream_->write(request, deadline - Clock::now());
   sent_ = status.has_value();
+  may_have_arrived_ = may_have_arrived_ || sent_;
   if (status) status = co_await response_->read_head(*stream_, deadline);
   if (!status) co_return std::unexpected(status.error());
   co_return response_->message.status;

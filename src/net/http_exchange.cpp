@@ -5,6 +5,17 @@
 #include "http_parser.h"
 
 namespace baton::net {
+namespace {
+
+// A body may take the stall timeout, and a second more for each of these bytes.
+constexpr std::size_t kSlowestBytesPerSecond = 4096;
+
+}  // namespace
+
+HttpExchange::HttpExchange(Stream& stream, const HttpLimits& limits, Allowance& bytes_in_flight)
+    : stream_(stream), limits_(limits), bytes_in_flight_(bytes_in_flight) {}
+
+HttpExchange::~HttpExchange() = default;
 
 HttpExchange::DisconnectGuard::DisconnectGuard(HttpExchange& exchange,
                                                std::function<void()> on_disconnect)
@@ -16,27 +27,58 @@ HttpExchange::DisconnectGuard::~DisconnectGuard() {
   stream_.watch({});
 }
 
-Task<Result<>> HttpExchange::receive() {
-  Result<> status;
-  if (stream_.input().empty())
-    status = co_await stream_.read_more(Clock::now() + limits_.idle_timeout);
+Task<Result<>> HttpExchange::receive_head() {
+  parser_ = HttpParser::for_request(limits_.max_body_bytes);
+  const Result<> status =
+      co_await parser_->read_head(stream_, Clock::now() + limits_.stall_timeout);
+  HttpMessage& message = parser_->message;
+  request_ = {.method = message.method,
+              .path = message.path,
+              .version = message.version,
+              .headers = std::move(message.headers)};
+  co_return note_received(status);
+}
 
-  const auto parser = HttpParser::for_request(limits_.max_body_bytes);
-  if (status) status = co_await parser->read_head(stream_, Clock::now() + limits_.stall_timeout);
-  if (status && !parser->done() && parser->message.header("expect")) {
+Task<Result<>> HttpExchange::receive_body() {
+  const auto no_room = [] {
+    return fail(ErrorKind::unavailable, "the server holds as many request bytes as it may");
+  };
+  if (is_received_) {
+    if (body_bytes_.grow_to(request_.body.size())) co_return {};
+    co_return no_room();
+  }
+  // Only what has arrived is booked, or idle clients could use it all up.
+  if (parser_->announced_bytes() > bytes_in_flight_.limit() - bytes_in_flight_.used())
+    co_return no_room();
+
+  Result<> status;
+  if (request_.header("expect")) {
     constexpr std::array<std::string_view, 1> kContinue{"HTTP/1.1 100 Continue\r\n\r\n"};
     status = co_await stream_.write(kContinue, limits_.stall_timeout);
   }
-  while (status && !parser->done()) {
-    status = co_await parser->read_body_part(stream_, Clock::now() + limits_.stall_timeout);
+  const TimePoint start = Clock::now();
+  const std::string& body = parser_->message.body;
+  while (status && !parser_->done()) {
+    const TimePoint paid_until = start + std::chrono::seconds(body.size() / kSlowestBytesPerSecond);
+    status = co_await parser_->read_body_part(
+        stream_, std::min(Clock::now(), paid_until) + limits_.stall_timeout);
+    if (status && !body_bytes_.grow_to(body.size())) status = no_room();
   }
+  co_return note_received(std::move(status));
+}
 
-  // A client that has gone silent is owed no answer.
-  if (!status && status.error().kind == ErrorKind::timeout) stream_.close();
-  // HTTP/1.0 has no chunks, so there a stream can end only by closing.
-  keep_alive_ = status && parser->keep_alive() && parser->message.version == 11;
-  request_ = std::move(parser->message);
-  co_return status;
+Result<> HttpExchange::note_received(Result<> status) {
+  if (status && !parser_->done()) return status;
+  if (status) {
+    is_received_ = true;
+    // HTTP/1.0 has no chunks, so there a stream can end only by closing.
+    keep_alive_ = parser_->keep_alive() && request_.version == 11;
+    request_.body = std::move(parser_->message.body);
+    stream_.shrink();
+  }
+  parser_.reset();
+  if (status || status.error().kind != ErrorKind::timeout) return status;
+  return fail(ErrorKind::too_slow, "the request arrived too slowly");
 }
 
 void HttpExchange::add_header(std::string_view name, std::string_view value) {
@@ -50,6 +92,13 @@ Task<Result<>> HttpExchange::respond(int status, std::string_view content_type, 
   progress_ = Progress::complete;
   const std::array<std::string_view, 2> parts{start, body};
   co_return co_await stream_.write(parts, limits_.stall_timeout);
+}
+
+Task<Result<>> HttpExchange::respond_error(const Error& error, std::string json) {
+  if (error.kind == ErrorKind::unavailable || error.kind == ErrorKind::rate_limited)
+    add_header("Retry-After", std::to_string(error.retry_after_s));
+  if (error.kind == ErrorKind::unauthorized) add_header("WWW-Authenticate", "Bearer");
+  return respond(http_status(error.kind), kJsonType, std::move(json));
 }
 
 Task<Result<>> HttpExchange::send_events(std::string_view events, bool last) {

@@ -14,6 +14,7 @@ using boost::beast::error_code;
 using BeastText = boost::beast::string_view;
 
 constexpr std::uint32_t kMaxHeadBytes = 65536;
+constexpr std::size_t kGrowth = 8;
 
 // Beast's parser with callbacks that fill an HttpMessage.
 template <bool is_request>
@@ -48,7 +49,15 @@ class MessageBuilder final : public http::basic_parser<is_request> {
   }
 
   std::size_t on_body_impl(BeastText bytes, error_code&) override {
-    message_.body.append(bytes.data(), bytes.size());
+    // A string would double past the announced size. That size alone is not to be trusted.
+    std::string& body = message_.body;
+    if (is_request && !this->chunked() && body.size() + bytes.size() > body.capacity()) {
+      std::string larger;
+      larger.reserve(std::min<std::size_t>(this->content_length().value_or(0),
+                                           kGrowth * (body.size() + bytes.size())));
+      body = std::move(larger.append(body));
+    }
+    body.append(bytes.data(), bytes.size());
     return bytes.size();
   }
 
@@ -73,6 +82,7 @@ class BeastParser final : public HttpParser {
 
   bool started() const override { return builder_.got_some(); }
   bool done() const override { return builder_.is_done(); }
+  std::size_t announced_bytes() const override { return builder_.content_length().value_or(0); }
   bool keep_alive() const override { return builder_.keep_alive(); }
 
  private:

@@ -25,6 +25,8 @@ class HttpParser {
   virtual bool started() const = 0;
   virtual bool done() const = 0;
   virtual bool keep_alive() const = 0;
+  // The body's size as the head gives it, or 0.
+  virtual std::size_t announced_bytes() const = 0;
 
   HttpMessage message;
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <deque>
-#include <unordered_set>
+#include <unordered_map>
 
 #include "baton/base/log.h"
 #include "baton/base/text.h"
@@ -14,13 +14,23 @@
 namespace baton::net {
 namespace {
 
+// At the limit of connections, one that has been idle for this long makes room.
+constexpr auto kSpareAfter = std::chrono::milliseconds(500);
+
 // One loop's share of the connections.
 struct Lane {
   explicit Lane(EventLoop* event_loop) : loop(*event_loop) {}
 
+  void close_spare() const {
+    for (const auto& [stream, idle_since] : streams) {
+      if (idle_since && Clock::now() - *idle_since > kSpareAfter) stream->close();
+    }
+  }
+
   EventLoop& loop;
   std::atomic<std::size_t> load = 0;
-  std::unordered_set<std::shared_ptr<Stream>> streams;  // used only on `loop`
+  // Each with the end of its last response, if no request has come since. Used only on `loop`.
+  std::unordered_map<std::shared_ptr<Stream>, std::optional<TimePoint>> streams;
 };
 
 Task<> dispatch(const HttpService& service, HttpExchange& exchange) {
@@ -53,26 +63,30 @@ Task<> discard_input(Stream& stream) {
   } while (co_await stream.read_more(deadline));
 }
 
-Task<> serve_requests(const HttpService& service, Stream& stream) {
-  while (true) {
-    HttpExchange exchange(stream, service.limits);
-    const Result<> received = co_await exchange.receive();
-    Result<> handled = received;
-    try {
-      if (received) co_await dispatch(service, exchange);
-    } catch (const std::exception& exception) {
-      log::error("{} failed: {}", excerpt(exchange.request().path), exception.what());
-      handled = fail(ErrorKind::internal, "internal error");
-    }
-
-    if (!handled && !exchange.response_begun()) {
-      const Error& error = handled.error();
-      co_await exchange.respond(http_status(error.kind), kJsonType,
-                                service.error_body(error, exchange.request().path));
-    }
-    if (!received) co_await discard_input(stream);
-    if (!exchange.reusable() || !stream.is_open()) co_return;
+// Returns whether the connection can carry another.
+Task<bool> serve_request(const HttpService& service, Stream& stream, Allowance& bytes_in_flight) {
+  std::optional<HttpExchange> exchange(std::in_place, stream, service.limits, bytes_in_flight);
+  Result<> handled;
+  try {
+    handled = co_await exchange->receive_head();
+    if (handled && service.screen) handled = service.screen(exchange->request());
+    if (handled) handled = co_await exchange->receive_body();
+    if (handled) co_await dispatch(service, *exchange);
+  } catch (const std::bad_alloc&) {
+    handled = fail(ErrorKind::unavailable, "the server is out of memory");
+  } catch (const std::exception& exception) {
+    log::error("{} failed: {}", excerpt(exchange->request().path), exception.what());
+    handled = fail(ErrorKind::internal, "internal error");
   }
+
+  if (!handled && !exchange->response_begun()) {
+    const Error& error = handled.error();
+    co_await exchange->respond_error(error, service.error_body(error, exchange->request().path));
+  }
+  if (exchange->is_received()) co_return exchange->reusable();
+  exchange.reset();
+  co_await discard_input(stream);
+  co_return false;
 }
 
 }  // namespace
@@ -94,20 +108,47 @@ struct HttpServer::Shared {
       ++lane.load;
       lane.loop.spawn(serve(self, lane, descriptor, ipv6));
     };
-    co_await self->listener.accept_until_closed(std::move(hand_over));
+    Listener::HasRoom has_room = [&self] {
+      if (self->connections() < self->service.limits.max_connections) return true;
+      for (Lane& lane : self->lanes) lane.loop.post([self, &lane] { lane.close_spare(); });
+      return false;
+    };
+    co_await self->listener.accept_until_closed(std::move(hand_over), std::move(has_room));
   }
 
   static Task<> serve(std::shared_ptr<Shared> self, Lane& lane, int descriptor, bool ipv6) {
     const auto stream = std::make_shared<Stream>();
-    stream->adopt(descriptor, ipv6);
-    lane.streams.insert(stream);
-    co_await serve_requests(self->service, *stream);
+    try {
+      stream->adopt(descriptor, ipv6, self->service.tls);
+      co_await self->serve_requests(*stream, lane.streams[stream]);
+    } catch (const std::exception& exception) {
+      log::error("a connection failed: {}", exception.what());
+    }
     stream->close();
     lane.streams.erase(stream);
     --lane.load;
   }
 
+  // A client that has sent nothing is owed no answer.
+  Task<> serve_requests(Stream& stream, std::optional<TimePoint>& idle_since) {
+    Duration patience = service.limits.stall_timeout;
+    while (stream.is_open() &&
+           (!stream.input().empty() || co_await stream.read_more(Clock::now() + patience))) {
+      idle_since.reset();
+      if (!co_await serve_request(service, stream, bytes_in_flight)) co_return;
+      idle_since = Clock::now();
+      patience = service.limits.idle_timeout;
+    }
+  }
+
+  std::size_t connections() const {
+    std::size_t sum = 0;
+    for (const Lane& lane : lanes) sum += lane.load;
+    return sum;
+  }
+
   HttpService service;
+  Allowance bytes_in_flight{service.limits.max_bytes_in_flight};
   Listener listener;
   std::deque<Lane> lanes;
 };
@@ -119,11 +160,23 @@ HttpServer::HttpServer(const Address& address, const std::vector<EventLoop*>& lo
   loops.front()->spawn(Shared::accept(shared_));
 }
 
+std::string HttpServer::url() const {
+  return address_.to_url(shared_->service.tls ? "https" : "http");
+}
+
+std::size_t HttpServer::connections() const {
+  return shared_->connections();
+}
+
+std::size_t HttpServer::bytes_in_flight() const {
+  return shared_->bytes_in_flight.used();
+}
+
 HttpServer::~HttpServer() {
   shared_->lanes.front().loop.call([this] { shared_->listener.close(); });
   for (Lane& lane : shared_->lanes) {
     lane.loop.call([&lane] {
-      for (const auto& stream : lane.streams) stream->close();
+      for (const auto& [stream, idle_since] : lane.streams) stream->close();
     });
   }
 }

@@ -25,6 +25,7 @@ Listener::Listener(EventLoop& loop, const Address& address) {
         resolver.resolve(address.host, std::to_string(address.port), tcp::resolver::passive);
     state_ =
         std::make_unique<State>(decltype(State::acceptor)(executor, found.begin()->endpoint()));
+    state_->acceptor.listen(INT_MAX);  // The kernel cuts it to net.core.somaxconn.
     state_->acceptor.non_blocking(true);
     state_->endpoint = state_->acceptor.local_endpoint();
   } catch (const boost::system::system_error& error) {
@@ -38,11 +39,23 @@ std::uint16_t Listener::port() const {
   return state_->endpoint.port();
 }
 
-Task<> Listener::accept_until_closed(OnAccept on_accept) {
+Task<> Listener::accept_until_closed(OnAccept on_accept, HasRoom has_room) {
   auto& acceptor = state_->acceptor;
   Wakeup wakeup;
   TimePoint last_warning;
+  const auto back_off = [&](std::string_view cause) {
+    if (Clock::now() - last_warning > std::chrono::seconds(10)) {
+      last_warning = Clock::now();
+      log::warning("cannot accept connections: {}", cause);
+    }
+    return wakeup.wait_for(std::chrono::milliseconds(100));
+  };
   while (acceptor.is_open()) {
+    if (!has_room()) {
+      co_await back_off(
+          "as many are open as limits.connections or the limit on descriptors allows");
+      continue;
+    }
     error_code error;
     auto socket = acceptor.accept(error);
     if (!error) {
@@ -52,12 +65,7 @@ Task<> Listener::accept_until_closed(OnAccept on_accept) {
                           [&](const error_code&) { wakeup.notify(); });
       co_await wakeup.wait();
     } else if (error != asio::error::connection_aborted) {
-      // Usually out of descriptors. Connections wait in the backlog until some are free.
-      if (Clock::now() - last_warning > std::chrono::seconds(10)) {
-        last_warning = Clock::now();
-        log::warning("cannot accept connections: {}", error.message());
-      }
-      co_await wakeup.wait_for(std::chrono::milliseconds(100));
+      co_await back_off(error.message());
     }
   }
 }

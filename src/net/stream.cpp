@@ -4,6 +4,7 @@
 
 #include <boost/asio/connect.hpp>
 #include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/post.hpp>
 #include <boost/container/small_vector.hpp>
 
 #include "loop_state.h"
@@ -13,14 +14,30 @@ namespace {
 
 using asio::ip::tcp;
 using boost::system::error_code;
+using Wait = TlsSession::Wait;
+using Buffers = boost::container::small_vector<asio::const_buffer, 4>;
 
 // The buffer starts small, for the sake of many idle streams, and grows when reads fill it.
 constexpr std::size_t kInitialBufferBytes = 2048;
 constexpr std::size_t kBulkBufferBytes = 65536;
 
 Error connection_error(const error_code& error) {
+  // That is our own shortage, and says nothing of the peer.
+  if (error == asio::error::no_descriptors ||
+      error == boost::system::errc::too_many_files_open_in_system)
+    return {ErrorKind::unavailable, "the router is out of file descriptors"};
   return {ErrorKind::unreachable,
           error == asio::error::eof ? "the connection was closed" : error.message()};
+}
+
+tcp::socket::wait_type wait_type(Wait wait) {
+  return wait == Wait::readable ? tcp::socket::wait_read : tcp::socket::wait_write;
+}
+
+// Small parts share one record.
+TlsSession::Step write_record(TlsSession& tls, const Buffers& unsent) {
+  thread_local std::array<char, 16384> record;
+  return tls.write(std::span(record).first(asio::buffer_copy(asio::buffer(record), unsent)));
 }
 
 }  // namespace
@@ -34,7 +51,7 @@ Stream::Stream()
 
 Stream::~Stream() = default;
 
-Task<Result<>> Stream::connect(Address address, TimePoint deadline) {
+Task<Result<>> Stream::connect(Address address, TimePoint deadline, TlsContext tls) {
   const auto connect_to = [self = shared_from_this()](const auto& endpoints) {
     asio::async_connect(*self->socket_, endpoints, [self](const error_code& error, const auto&) {
       if (error) self->close_with(connection_error(error));
@@ -62,12 +79,34 @@ Task<Result<>> Stream::connect(Address address, TimePoint deadline) {
   }
   if (failure_) co_return std::unexpected(*failure_);
   configure();
+  if (tls) {
+    tls_ = std::make_unique<TlsSession>(tls, socket_->native_handle(), address.host);
+    co_await shake_hands(deadline);
+  }
+  if (failure_) co_return std::unexpected(*failure_);
   co_return {};
 }
 
-void Stream::adopt(int descriptor, bool ipv6) {
+Task<> Stream::shake_hands(TimePoint deadline) {
+  while (!failure_) {
+    const TlsSession::Step step = tls_->shake_hands();
+    if (!step.failure.empty()) close_with({ErrorKind::unreachable, step.failure});
+    if (step.wait == Wait::none) co_return;
+    notify_when(step.wait);
+    if (!co_await progress_.wait_until(deadline))
+      close_with({ErrorKind::unreachable, "the TLS handshake timed out"});
+  }
+}
+
+void Stream::notify_when(Wait wait) {
+  socket_->async_wait(wait_type(wait),
+                      [self = shared_from_this()](const error_code&) { self->progress_.notify(); });
+}
+
+void Stream::adopt(int descriptor, bool ipv6, const TlsContext& tls) {
   socket_->assign(ipv6 ? tcp::v6() : tcp::v4(), descriptor);
   configure();
+  if (tls) tls_ = std::make_unique<TlsSession>(tls, descriptor, "");
 }
 
 void Stream::configure() {
@@ -96,6 +135,11 @@ void Stream::start_read() {
   }
 
   reading_ = true;
+  if (tls_) {
+    const auto read = [self = shared_from_this()](auto&&...) { self->read_tls(); };
+    return tls_->has_input() ? asio::post(current_executor(), read)
+                             : socket_->async_wait(Socket::wait_read, read);
+  }
   socket_->async_read_some(asio::buffer(buffer_.data() + end_, buffer_.size() - end_),
                            [self = shared_from_this()](const error_code& error, std::size_t bytes) {
                              self->reading_ = false;
@@ -103,6 +147,25 @@ void Stream::start_read() {
                              if (error) self->close_with(connection_error(error));
                              self->on_read(bytes);
                            });
+}
+
+void Stream::read_tls() {
+  const TlsSession::Step step =
+      failure_ ? TlsSession::Step{} : tls_->read(std::span(buffer_).subspan(end_));
+  if (step.wait != Wait::none) {
+    return socket_->async_wait(
+        wait_type(step.wait), [self = shared_from_this()](const error_code&) { self->read_tls(); });
+  }
+  reading_ = false;
+  ended_by_peer_ = step.ended;
+  if (!step.failure.empty()) close_with({ErrorKind::unreachable, step.failure});
+  on_read(step.bytes);
+}
+
+void Stream::shrink() {
+  if (reading_ || !input().empty() || buffer_.size() == kInitialBufferBytes) return;
+  buffer_ = std::vector<char>(kInitialBufferBytes);
+  begin_ = end_ = 0;
 }
 
 void Stream::on_read(std::size_t bytes) {
@@ -113,7 +176,7 @@ void Stream::on_read(std::size_t bytes) {
 }
 
 Task<Result<>> Stream::write(std::span<const std::string_view> parts, Duration stall_timeout) {
-  boost::container::small_vector<asio::const_buffer, 4> unsent;
+  Buffers unsent;
   for (const std::string_view part : parts) {
     if (!part.empty()) unsent.push_back(asio::buffer(part));
   }
@@ -121,22 +184,25 @@ Task<Result<>> Stream::write(std::span<const std::string_view> parts, Duration s
   while (!unsent.empty()) {
     if (failure_) co_return std::unexpected(*failure_);
     error_code error;
-    std::size_t sent = socket_->write_some(unsent, error);
+    TlsSession::Step step =
+        tls_ ? write_record(*tls_, unsent) : TlsSession::Step{socket_->write_some(unsent, error)};
+    if (error == asio::error::would_block) step.wait = Wait::writable;
+    std::size_t sent = step.bytes;
     while (!unsent.empty() && sent >= unsent.front().size()) {
       sent -= unsent.front().size();
       unsent.erase(unsent.begin());
     }
     if (!unsent.empty()) unsent.front() += sent;
 
-    if (error == asio::error::would_block) {
-      socket_->async_wait(Socket::wait_write, [self = shared_from_this()](const error_code&) {
-        self->progress_.notify();
-      });
+    if (step.wait != Wait::none) {
+      notify_when(step.wait);
       if (!co_await progress_.wait_for(stall_timeout)) {
         close_with({ErrorKind::timeout, "the peer stopped reading"});
       }
     } else if (error) {
       close_with(connection_error(error));
+    } else if (!step.failure.empty()) {
+      close_with({ErrorKind::unreachable, step.failure});
     }
   }
   co_return {};
@@ -149,11 +215,13 @@ void Stream::watch(std::function<void()> on_close) {
 }
 
 void Stream::stop_sending() {
+  if (tls_ && !failure_) tls_->say_goodbye();
   error_code ignored;
   socket_->shutdown(Socket::shutdown_send, ignored);
 }
 
 void Stream::close() {
+  if (tls_ && !failure_) tls_->say_goodbye();
   close_with({ErrorKind::cancelled, "cancelled"});
 }
 

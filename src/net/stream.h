@@ -11,9 +11,11 @@
 #include "baton/net/task.h"
 #include "baton/net/wakeup.h"
 
+#include "tls_session.h"
+
 namespace baton::net {
 
-// A TCP connection with buffered input, for use on the loop that made it. Any failure but a
+// A TCP or TLS connection with buffered input, for use on the loop that made it. Any failure but a
 // read's deadline closes it.
 // Pending operations keep it alive, so its user closes it when done.
 class Stream : public std::enable_shared_from_this<Stream> {
@@ -21,15 +23,17 @@ class Stream : public std::enable_shared_from_this<Stream> {
   Stream();
   ~Stream();
 
-  Task<Result<>> connect(Address address, TimePoint deadline);
+  Task<Result<>> connect(Address address, TimePoint deadline, TlsContext tls = {});
   // Takes over an accepted socket.
-  void adopt(int descriptor, bool ipv6);
+  void adopt(int descriptor, bool ipv6, const TlsContext& tls);
 
   // What has been received and not yet consumed.
   std::string_view input() const { return {buffer_.data() + begin_, end_ - begin_}; }
   void consume(std::size_t bytes) { begin_ += bytes; }
   // Waits until `input` has grown.
   Task<Result<>> read_more(TimePoint deadline);
+  // Gives back the memory that a large input took.
+  void shrink();
 
   // Fails if the peer takes no byte for as long as `stall_timeout`.
   Task<Result<>> write(std::span<const std::string_view> parts, Duration stall_timeout);
@@ -48,10 +52,14 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   void configure();
   void start_read();
+  void read_tls();
   void on_read(std::size_t bytes);
+  Task<> shake_hands(TimePoint deadline);
+  void notify_when(TlsSession::Wait wait);
   void close_with(Error error);
 
   std::unique_ptr<Socket> socket_;
+  std::unique_ptr<TlsSession> tls_;
   std::optional<Error> failure_;
   bool ended_by_peer_ = false;
 

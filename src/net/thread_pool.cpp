@@ -1,12 +1,17 @@
 #include "baton/net/thread_pool.h"
 
 #include <pthread.h>
+#include <sys/resource.h>
 
 namespace baton::net {
 
-ThreadPool::ThreadPool(const std::string& thread_name, std::size_t threads) {
+ThreadPool::ThreadPool(const std::string& thread_name, std::size_t threads, int niceness) {
   for (std::size_t i = 0; i < threads; ++i) {
-    threads_.emplace_back([this](const std::stop_token& stop) { work_until(stop); });
+    threads_.emplace_back([this, niceness](const std::stop_token& stop) {
+      // On Linux that is one thread's.
+      if (niceness > 0) setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + niceness);
+      work_until(stop);
+    });
     pthread_setname_np(threads_.back().native_handle(), thread_name.c_str());
   }
 }
@@ -17,6 +22,11 @@ void ThreadPool::post(Job job) {
     jobs_.push_back(std::move(job));
   }
   job_posted_.notify_one();
+}
+
+std::size_t ThreadPool::queued() const {
+  const std::scoped_lock lock(mutex_);
+  return jobs_.size();
 }
 
 void ThreadPool::set_alarm(TimePoint time, Job job) {

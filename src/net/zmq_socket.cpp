@@ -53,6 +53,7 @@ ZmqSocket::ZmqSocket(Type type) {
     zmq::socket_t& socket = state_->socket;
     socket.set(zmq::sockopt::linger, 0);
     socket.set(zmq::sockopt::sndhwm, 100'000);
+    socket.set(zmq::sockopt::maxmsgsize, std::int64_t{256} << 20);
     socket.set(zmq::sockopt::tcp_keepalive, 1);
     socket.set(zmq::sockopt::tcp_keepalive_idle, 30);
     if (type == Type::subscriber) socket.set(zmq::sockopt::subscribe, "");

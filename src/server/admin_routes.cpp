@@ -15,7 +15,8 @@ net::Task<std::vector<ModelStatus>> model_statuses(Context& context) {
   std::vector<ModelStatus> statuses;
   for (ServedModel& model : context.models) {
     auto workers = co_await model.fleet.status();
-    statuses.push_back({model.settings.name, model.text.cache_stats(), std::move(workers)});
+    statuses.push_back({model.settings.name, model.text.cache_stats(), model.fleet.event_backlog(),
+                        std::move(workers)});
   }
   co_return statuses;
 }
@@ -76,14 +77,21 @@ net::Task<> serve_workers(Context& context, net::HttpExchange& http) {
   co_await http.respond(200, net::kJsonType, std::move(body));
 }
 
-net::Task<> serve_metrics(Context& context, net::HttpExchange& http) {
+net::Task<> serve_metrics(Context& context, const net::HttpServer& client_port,
+                          net::HttpExchange& http) {
+  // First, since at shutdown the port may go while we wait.
+  const ServerStatus server{.connections = client_port.connections(),
+                            .bytes_in_flight = client_port.bytes_in_flight(),
+                            .waiting_for_slot = context.slots.waiting(),
+                            .waiting_for_preparation = context.preparation.queued()};
   const std::vector<ModelStatus> statuses = co_await model_statuses(context);
-  co_await http.respond(200, "text/plain; version=0.0.4", context.metrics.render(statuses));
+  co_await http.respond(200, "text/plain; version=0.0.4", context.metrics.render(server, statuses));
 }
 
 net::Task<> serve_explain(Context& context, net::HttpExchange& http) {
   const auto prepared = co_await context.preparation.run(
-      [&] { return prepare_either(context, std::exchange(http.request().body, {})); });
+      http, Clock::now() + context.config.timeouts.queue,
+      [&](std::string_view body) { return prepare_either(context, body); });
   if (!prepared) co_return co_await send_error(http, prepared.error());
   const PreparedRequest& request = **prepared;
   auto route = co_await request.model.fleet.explain(request.prompts[0].routing);
@@ -108,9 +116,10 @@ net::Task<> serve_request(const Context& context, net::HttpExchange& http) {
 
 }  // namespace
 
-std::vector<net::HttpRoute> admin_routes(Context& context) {
+std::vector<net::HttpRoute> admin_routes(Context& context, const net::HttpServer& client_port) {
   return {
-      {"GET", "/metrics", std::bind_front(serve_metrics, std::ref(context))},
+      {"GET", "/metrics",
+       std::bind_front(serve_metrics, std::ref(context), std::cref(client_port))},
       {"POST", "/explain", std::bind_front(serve_explain, std::ref(context))},
       {"GET", std::string(kRequestsPath), std::bind_front(serve_request, std::cref(context))},
       {"GET", "/workers", std::bind_front(serve_workers, std::ref(context))},

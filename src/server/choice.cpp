@@ -1,59 +1,96 @@
 #include "choice.h"
 
-#include "baton/chat/reply_reader.h"
+#include "baton/base/log.h"
 
 namespace baton::server {
+namespace {
+
+std::unexpected<Error> client_has_left() {
+  return fail(ErrorKind::cancelled, "the client closed the connection");
+}
+
+}  // namespace
 
 Choice::Choice(Context& context, std::shared_ptr<const PreparedRequest> request, std::size_t index,
                ReplySender& sender, RequestRecord& record)
     : context_(context),
       request_(std::move(request)),
       index_(index),
-      prompt_(request_->prompts[index / request_->samples]),
+      original_(request_->prompts[index / request_->samples]),
       sender_(sender),
       record_(record),
-      usage_{.prompt_tokens = prompt_.job.prompt_tokens},
+      usage_{.prompt_tokens = original_.job.prompt_tokens},
       wait_(request_->model.fleet) {}
 
 net::Task<Result<>> Choice::run() {
-  Result<> outcome = co_await route();
-  if (outcome) {
-    outcome =
-        co_await (prompt_.job.mode == engines::Mode::tokens ? relay_tokens() : relay_passthrough());
+  const Duration patience = context_.config.timeouts.queue;
+  const bool has_slot = !cancelled_ && co_await slot_.enter(record_.received + patience);
+  if (cancelled_) co_return client_has_left();
+  if (!has_slot)
+    co_return fail(ErrorKind::unavailable,
+                   "the server is overloaded: the request waited too long for its turn");
+  request_->model.retry_budget.add(ServedModel::kRetriesPerChoice, Clock::now());
+
+  Result<> outcome = co_await attempt(record_.received + patience);
+  for (Result<> latest = outcome; !latest && co_await recover(latest.error());) {
+    const std::size_t tokens_before = output_.size();
+    latest = co_await attempt(Clock::now() + patience);
+    // The first cause stands, unless the reply has got past it.
+    if (latest || cancelled_ || output_.size() > tokens_before) outcome = latest;
   }
   // After a stop string the workers are still at it.
   legs_.reset();
+  // Others of this request may be waiting for the slot. If not, it is kept until the body has
+  // ended.
+  if (request_->prompts.size() * request_->samples > 1) slot_.leave();
+  if (outcome) convict_suspects();
   co_return outcome;
 }
 
 void Choice::cancel() {
   cancelled_ = true;
+  slot_.give_up();
   wait_.cancel();
   if (legs_) legs_->cancel();
 }
 
-net::Task<Result<>> Choice::route() {
-  const Error left{ErrorKind::cancelled, "the client closed the connection"};
-  if (cancelled_) co_return std::unexpected(left);
-  const TimePoint deadline = Clock::now() + context_.config.timeouts.first_token;
-  auto assignment = co_await wait_.route(prompt_.routing, deadline);
-  if (!assignment) co_return std::unexpected(assignment.error());
-  if (cancelled_) co_return std::unexpected(left);
-
-  if (index_ % request_->samples == 0) record_.predicted_hit += assignment->route.predicted_hit;
-  if (!record_.route) {
-    record_.note_route(assignment->route);
-    context_.recent.keep(record_);
+net::Task<Result<>> Choice::attempt(TimePoint deadline) {
+  if (cancelled_) co_return client_has_left();
+  {
+    routing::Request wanted = prompt_->routing;
+    wanted.allowed = allowed_;
+    auto assignment = co_await wait_.route(std::move(wanted), deadline);
+    if (!assignment) co_return std::unexpected(assignment.error());
+    if (cancelled_) co_return client_has_left();
+    start_legs(std::move(*assignment));
   }
-  legs_.emplace(context_, request_, index_, std::move(*assignment),
-                api::reply_id(request_->terms.protocol, record_.id));
-  co_return {};
+  co_return co_await (original_.job.mode == engines::Mode::tokens ? relay_tokens()
+                                                                  : relay_passthrough());
 }
 
-net::Task<> Choice::await_progress() {
-  co_await legs_->next();
+void Choice::start_legs(fleet::Assignment assignment) {
+  const bool is_first_attempt = output_room_ == 0;
+  if (is_first_attempt && index_ % request_->samples == 0)
+    record_.predicted_hit += assignment.route.predicted_hit;
+  if (!record_.route || (!is_first_attempt && index_ == 0)) {
+    record_.note_route(assignment.route);
+    context_.recent.keep(record_);
+  }
+  output_room_ = output_.size() + assignment.route.output_room;
+  // One that is part of this attempt is shown to be sound if that succeeds.
+  std::erase_if(suspects_, [&](const Suspect& suspect) {
+    return suspect.worker->id == assignment.prefill.worker->id ||
+           (assignment.decode && suspect.worker->id == assignment.decode->worker->id);
+  });
+  legs_.emplace(context_, request_, prompt_, index_ % request_->samples, std::move(assignment),
+                api::reply_id(request_->terms.protocol, record_.id));
+}
+
+void Choice::note_progress() {
   const engines::Handoff& handoff = legs_->handoff();
   if (!record_.first_output && handoff.output_begun()) record_.first_output = Clock::now();
+  // A sequel's cache hit is not the client's.
+  if (prompt_.get() != &original_) return;
   usage_.cached_tokens = handoff.cached_tokens().value_or(0);
   if (index_ == 0) record_.reported_hit = handoff.cached_tokens();
 }
@@ -61,42 +98,58 @@ net::Task<> Choice::await_progress() {
 // Passes the workers' tokens to the client as a reply's parts, up to the end or to a stop string.
 net::Task<Result<>> Choice::relay_tokens() {
   engines::Handoff& handoff = legs_->handoff();
+  const generation::Sampling& sampling = original_.job.sampling;
   chat::Reply& reply = sender_.reply(index_);
-  chat::ReplyReader reader(request_->model.text, prompt_.plan, request_->text, prompt_.job.sampling,
-                           reply);
+  if (!reader_)
+    reader_.emplace(request_->model.text, original_.plan, request_->text, sampling, reply);
+  const std::size_t tokens_before = output_.size();
   while (true) {
-    co_await await_progress();
+    co_await legs_->next();
+    note_progress();
+    // Copied, since it can come about while we write.
+    const std::optional<engines::Handoff::Ending> ending = handoff.ending();
+    if (handoff.output_is_suspect()) {
+      // What comes with that report is dropped. What came before it cannot be built on.
+      is_tainted_ = output_.size() > tokens_before;
+      co_return std::unexpected(ending->error());
+    }
+
     engines::Output& output = handoff.output();
-    reader.push(output.tokens, output.logprobs);
+    const bool has_news = !output.tokens.empty();
+    output_.insert(output_.end(), output.tokens.begin(), output.tokens.end());
+    reader_->push(output.tokens, output.logprobs);
     output.tokens.clear();
     output.logprobs.clear();
     usage_.completion_tokens = reply.tokens;
     usage_.reasoning_tokens = reply.reasoning_tokens;
 
-    const auto& ending = handoff.ending();
-    const bool failed = ending && !*ending;
-    if (ending && !failed) reader.finish(**ending);
-    // Text that came along with a failure is sent before it, but no finish is.
-    if (failed) reply.finish.reset();
+    if (ending && *ending) reader_->finish(**ending);
+    // A worker that is lost after its last token has left nothing undone.
+    if (ending && output_.size() == sampling.max_tokens.value_or(output_room_) && !cancelled_)
+      reader_->finish(generation::FinishReason::length);
     Result<> sent;
-    if (handoff.output_begun() || reply.finish) sent = co_await sender_.send_progress(index_);
-    if (failed) co_return std::unexpected(ending->error());
+    if (has_news || reply.finish) {
+      has_shown_output_ = request_->terms.stream;
+      sent = co_await sender_.send_progress(index_);
+    }
     if (!sent || reply.finish) co_return sent;
+    if (ending) co_return std::unexpected(ending->error());
   }
 }
 
 // Passes the engine's own reply on.
 net::Task<Result<>> Choice::relay_passthrough() {
   engines::Handoff& handoff = legs_->handoff();
-  const engines::Job& job = prompt_.job;
+  const engines::Job& job = original_.job;
   while (true) {
-    co_await await_progress();
+    co_await legs_->next();
+    note_progress();
     std::vector<std::string> relayed = std::exchange(handoff.output().relayed, {});
     // Copied, since it can come about while we write.
     const std::optional<engines::Handoff::Ending> ending = handoff.ending();
     const bool complete = ending && *ending;
     usage_ = handoff.usage().value_or(usage_);
-    if (ending && handoff.usage() && prompt_.rendered_twice) {
+    if (ending && handoff.usage() && original_.rendered_twice) {
       ServedModel& model = request_->model;
       model.rendering.compare(model.settings.name, request_->has_tools, job.prompt_tokens,
                               usage_.prompt_tokens);
@@ -105,6 +158,7 @@ net::Task<Result<>> Choice::relay_passthrough() {
     // What came with a failure is sent before it, unless it would look like a clean finish.
     Result<> sent;
     if (complete || (job.stream && !relayed.empty() && !handoff.output_finished())) {
+      has_shown_output_ = true;
       sent = co_await pass_on(std::move(relayed), complete);
     }
     if (ending && !complete) co_return std::unexpected(ending->error());
@@ -119,6 +173,66 @@ net::Task<Result<>> Choice::pass_on(std::vector<std::string> relayed, bool compl
   for (const std::string& event : relayed) api::read_relayed(event, reply);
   if (complete) reply.end(**legs_->handoff().ending());
   return sender_.send_progress(index_);
+}
+
+net::Task<bool> Choice::recover(const Error& error) {
+  if (cancelled_ || !legs_ || !legs_->setback()) co_return false;
+  ServedModel& model = request_->model;
+  Setback setback = *legs_->setback();
+  setback.tokens_gained =
+      output_.size() - (prompt_->job.prompt_tokens - original_.job.prompt_tokens);
+  const bool resumes = !output_.empty() && can_resume();
+  std::ranges::copy(legs_->suspects(), std::back_inserter(suspects_));
+  legs_.reset();
+
+  const Recovery::Verdict verdict = recovery_.judge(setback);
+  if (verdict == Recovery::Verdict::quarantine) {
+    context_.quarantine.add(request_->fingerprint, Clock::now());
+    log::warning("request {}: two workers died while they served it, so it is quarantined",
+                 record_.id);
+  }
+  if (verdict != Recovery::Verdict::try_again || (has_shown_output_ && !resumes)) co_return false;
+  const auto roster = model.fleet.roster();
+  auto others = recovery_.other_workers(roster->specs, original_.routing.allowed);
+  if (!others) co_return false;
+  const bool is_over_budget = model.retry_budget.take(1, Clock::now()).has_value();
+  context_.metrics.count_retry(
+      model.settings.name, is_over_budget ? "over_budget" : (resumes ? "resumed" : "restarted"));
+  if (is_over_budget) co_return false;
+
+  ++record_.retries;
+  const fleet::WorkerConfig& worker =
+      model.settings.fleet
+          .workers[setback.on_decode ? *setback.decode_worker : setback.first_worker];
+  log::warning("request {} leaves {} after {} tokens: {}", record_.id, worker.url(), output_.size(),
+               loggable_message(error));
+  allowed_ = std::move(*others);
+  if (resumes) {
+    net::ThreadPool& pool = context_.preparation.pool_for(original_.job.ids_json.size());
+    prompt_ = co_await pool.run([&] {
+      return std::make_shared<PreparedPrompt>(prepare_sequel(original_, output_, *roster));
+    });
+  } else {
+    reader_.reset();
+    output_.clear();
+    is_tainted_ = false;
+    sender_.reply(index_) = {};
+    prompt_ = {request_, &original_};
+  }
+  co_return true;
+}
+
+// Another worker would take the output so far for prompt. A grammar would then start over, and
+// these two penalties would forget it.
+bool Choice::can_resume() const {
+  const generation::Sampling& sampling = original_.job.sampling;
+  return context_.config.retries.resume && !sampling.constraint &&
+         sampling.frequency_penalty == 0 && sampling.presence_penalty == 0 && !is_tainted_;
+}
+
+// Others have served this very request, so the failures were not its own doing.
+void Choice::convict_suspects() {
+  for (const auto& [worker, since] : suspects_) worker->vitals->note_failure(since);
 }
 
 }  // namespace baton::server

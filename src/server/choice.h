@@ -1,13 +1,15 @@
 #pragma once
 
+#include "baton/chat/reply_reader.h"
+
 #include "legs.h"
 #include "reply_sender.h"
 #include "request_record.h"
 
 namespace baton::server {
 
-// One sample of one prompt, from its routing to its last token. A request has several if it gives
-// `n` or a batch of prompts, and each is routed and handed off on its own.
+// One sample of one prompt, from its routing to its last token, over as many attempts as it takes.
+// A request has several if it gives `n` or a batch of prompts, and each goes its own way.
 class Choice {
  public:
   Choice(Context& context, std::shared_ptr<const PreparedRequest> request, std::size_t index,
@@ -19,22 +21,42 @@ class Choice {
   const generation::Usage& usage() const { return usage_; }
 
  private:
-  net::Task<Result<>> route();
-  net::Task<> await_progress();
+  net::Task<Result<>> attempt(TimePoint deadline);
+  void start_legs(fleet::Assignment assignment);
+  void note_progress();
   net::Task<Result<>> relay_tokens();
   net::Task<Result<>> relay_passthrough();
   net::Task<Result<>> pass_on(std::vector<std::string> relayed, bool complete);
 
+  // Readies the next attempt, if there is to be one.
+  net::Task<bool> recover(const Error& error);
+  bool can_resume() const;
+  void convict_suspects();
+
   Context& context_;
   std::shared_ptr<const PreparedRequest> request_;
   std::size_t index_;
-  const PreparedPrompt& prompt_;
+  const PreparedPrompt& original_;
   ReplySender& sender_;
   RequestRecord& record_;
   generation::Usage usage_;
   bool cancelled_ = false;
+  net::Gate::Pass slot_{context_.slots};
   fleet::Wait wait_;
+
+  // Of the present attempt.
+  std::shared_ptr<const PreparedPrompt> prompt_{request_, &original_};
+  routing::WorkerSet allowed_ = original_.routing.allowed;
+  std::size_t output_room_ = 0;
   std::optional<Legs> legs_;
+
+  // What outlasts an attempt.
+  std::optional<chat::ReplyReader> reader_;
+  std::vector<TokenId> output_;
+  bool is_tainted_ = false;
+  bool has_shown_output_ = false;
+  Recovery recovery_{context_.config.retries.attempts};
+  std::vector<Suspect> suspects_;
 };
 
 }  // namespace baton::server

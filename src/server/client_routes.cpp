@@ -1,5 +1,6 @@
 #include "baton/api/tokenize.h"
 
+#include "admission.h"
 #include "generate.h"
 #include "prepare.h"
 #include "reply_sender.h"
@@ -26,20 +27,23 @@ net::Task<> serve_models(const Context& context, std::int64_t created, net::Http
   return serve_json(api::write_model_list(cards, created), http);
 }
 
-using TextHandler = std::string (*)(const JsonFields&, const chat::Model&);
+using TextHandler = std::string (*)(const JsonFields&, const chat::Model&, std::string_view tenant);
 
 // For the routes that need a model's files and no worker.
 net::Task<> serve_in_pool(Context& context, TextHandler handler, api::Protocol protocol,
                           net::HttpExchange& http) {
-  auto reply = co_await context.preparation.run([&] {
-    return catching([&] {
-      const JsonFields body = parse_body(std::exchange(http.request().body, {}));
-      // As in vLLM, a server with one model needs no name.
-      const bool unnamed = context.models.size() == 1 && !body["model"].is_set();
-      return handler(body, (unnamed ? context.models[0]
-                                    : find_model(context, body.required_string("model")).model)
-                               .text);
-    });
+  Tenant& tenant = *context.access.identify(http.request()).value();
+  Admission admission(context.admitted, tenant);
+  if (const Result<> admitted = admission.take_choices(1); !admitted)
+    co_return co_await send_error(http, admitted.error(), protocol);
+  const TimePoint deadline = Clock::now() + context.config.timeouts.queue;
+  auto reply = co_await context.preparation.run(http, deadline, [&](std::string_view text) {
+    const JsonFields body = parse_body(text);
+    // As in vLLM, a server with one model needs no name.
+    const bool unnamed = context.models.size() == 1 && !body["model"].is_set();
+    const ServedModel& model =
+        unnamed ? context.models[0] : find_model(context, body.required_string("model")).model;
+    return handler(body, model.text, tenant.cache_name());
   });
   co_await (reply ? serve_json(std::move(*reply), http)
                   : send_error(http, reply.error(), protocol));

@@ -6,6 +6,7 @@
 #include "baton/base/text.h"
 #include "baton/base/yaml.h"
 
+#include "config_access.h"
 #include "config_workers.h"
 
 namespace baton::server {
@@ -131,11 +132,15 @@ void read_threads(const Yaml& node, Config& config) {
 }
 
 void read_timeouts(const Yaml& node, Config& config) {
-  node.allow_keys({"connect", "first_token", "between_tokens", "client_idle", "client_stall"});
+  node.allow_keys({"connect", "probe", "queue", "first_token", "between_tokens", "keep_alive",
+                   "client_idle", "client_stall"});
   const auto read = [&](std::string_view key, Duration& setting) {
     if (const auto value = node.find(key)) setting = value->duration();
   };
   read("connect", config.timeouts.connect);
+  read("probe", config.timeouts.probe);
+  read("queue", config.timeouts.queue);
+  read("keep_alive", config.timeouts.keep_alive);
   read("first_token", config.timeouts.first_token);
   read("between_tokens", config.timeouts.between_tokens);
   read("client_idle", config.http.idle_timeout);
@@ -143,13 +148,29 @@ void read_timeouts(const Yaml& node, Config& config) {
 }
 
 void read_limits(const Yaml& node, Config& config) {
-  node.allow_keys({"body"});
-  if (const auto body = node.find("body")) config.http.max_body_bytes = body->byte_size(1);
+  node.allow_keys({"body", "bytes_in_flight", "connections", "concurrency", "queue"});
+  net::HttpLimits& http = config.http;
+  if (const auto size = node.find("body")) http.max_body_bytes = size->byte_size(1);
+  if (const auto size = node.find("bytes_in_flight")) http.max_bytes_in_flight = size->byte_size(1);
+  // A larger body would be told to try again for ever.
+  http.max_body_bytes = std::min(http.max_body_bytes, http.max_bytes_in_flight);
+  if (const auto count = node.find("connections"))
+    http.max_connections = count->integer(1, INT32_MAX);
+  if (const auto count = node.find("concurrency"))
+    config.capacity.concurrency = count->integer(1, INT32_MAX);
+  if (const auto count = node.find("queue")) config.capacity.queue = count->integer(0, INT32_MAX);
+}
+
+void read_retries(const Yaml& node, Retries& retries) {
+  node.allow_keys({"attempts", "budget", "resume"});
+  if (const auto count = node.find("attempts")) retries.attempts = count->integer(0, 100);
+  if (const auto count = node.find("budget")) retries.budget = count->integer(1, INT32_MAX);
+  if (const auto resume = node.find("resume")) retries.resume = resume->boolean();
 }
 
 Config read_config(const Yaml& root, const std::filesystem::path& config_dir) {
-  root.allow_keys(
-      {"listen", "admin_listen", "log_requests", "threads", "timeouts", "limits", "models"});
+  root.allow_keys({"listen", "admin_listen", "tls", "admin_tls", "admin_key_file", "tenants",
+                   "log_requests", "threads", "timeouts", "limits", "retries", "models"});
   Config config;
   if (const auto node = root.find("listen")) config.listen = read_listen(*node);
   if (const auto node = root.find("admin_listen")) config.admin_listen = read_listen(*node);
@@ -157,6 +178,8 @@ Config read_config(const Yaml& root, const std::filesystem::path& config_dir) {
   if (const auto node = root.find("threads")) read_threads(*node, config);
   if (const auto node = root.find("timeouts")) read_timeouts(*node, config);
   if (const auto node = root.find("limits")) read_limits(*node, config);
+  if (const auto node = root.find("retries")) read_retries(*node, config.retries);
+  read_access(root, config_dir, config);
 
   for (const Yaml& node : root.require("models").items()) {
     ModelEntry model = read_model(node, config_dir);

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "baton/base/file.h"
-#include "baton/base/text.h"
+#include "config_access.h"
 
 namespace baton::server {
 namespace {
@@ -17,17 +16,21 @@ net::Address read_url(const Yaml& node, std::string_view scheme) {
   return *address;
 }
 
-// The key goes into a header, and never into a message.
-std::string read_key_file(const std::optional<Yaml>& node, const fs::path& config_dir) {
+std::string read_key(const std::optional<Yaml>& node, const fs::path& config_dir) {
   if (!node) return "";
-  const auto content = read_file(config_dir / node->string());
-  if (!content)
-    node->reject(
-        fmt::format("expected the path of a file that holds the key: {}", content.error().message));
-  const std::string_view key = trimmed(without_byte_order_mark(*content));
-  if (key.empty() || !std::ranges::all_of(key, [](char c) { return c >= ' ' && c <= '~'; }))
-    node->reject("the file must hold just the key, as one line of plain ASCII");
-  return std::string(key);
+  const std::vector<std::string> keys = read_key_file(*node, config_dir);
+  if (keys.size() > 1) node->reject("the file must hold just the key, as one line");
+  return keys[0];
+}
+
+net::TlsContext read_tls(const Yaml& worker, bool is_https, const fs::path& config_dir) {
+  const auto file = worker.find("ca_file");
+  if (file && !is_https) file->reject("applies only to a url with https://");
+  if (!is_https) return nullptr;
+  if (!file) return net::make_client_tls(std::nullopt);
+  const auto tls = catching([&] { return net::make_client_tls(config_dir / file->string()); });
+  if (!tls) file->reject(tls.error().message);
+  return *tls;
 }
 
 // A setting that the engine has no use for is a mistake, and must not pass for being in force.
@@ -75,19 +78,22 @@ engines::WorkerClaims read_claims(const Yaml& worker) {
 }
 
 fleet::WorkerConfig read_worker(const Yaml& node, const fs::path& config_dir) {
-  node.allow_keys({"url", "engine", "role", "kv_events", "kv_replay", "api_key_file",
-                   "admin_key_file", "signing_key_file", "context_length", "cache_tokens",
-                   "prefix_cache", "deterministic", "repages", "ranks", "block_size",
-                   "kv_cache_dtype", "honours_salt", "guided_decoding", "adapters"});
-  fleet::WorkerConfig worker{.address = read_url(node.require("url"), "http"),
+  node.allow_keys(
+      {"url",          "engine",         "role",           "kv_events",        "kv_replay",
+       "ca_file",      "api_key_file",   "admin_key_file", "signing_key_file", "context_length",
+       "cache_tokens", "prefix_cache",   "deterministic",  "repages",          "ranks",
+       "block_size",   "kv_cache_dtype", "honours_salt",   "guided_decoding",  "adapters"});
+  const bool is_https = node.require("url").string().starts_with("https://");
+  fleet::WorkerConfig worker{.address = read_url(node.require("url"), is_https ? "https" : "http"),
+                             .tls = read_tls(node, is_https, config_dir),
                              .engine = node.require("engine").choice<Engine>(engines::kEngineNames),
                              .role = node.require("role").choice<Role>(kRoleNames)};
   reject_other_engines_keys(node, worker.engine);
   if (const auto events = node.find("kv_events")) worker.kv_events = read_url(*events, "tcp");
   if (const auto replay = node.find("kv_replay")) worker.kv_replay = read_url(*replay, "tcp");
-  worker.keys = {.api = read_key_file(node.find("api_key_file"), config_dir),
-                 .admin = read_key_file(node.find("admin_key_file"), config_dir),
-                 .signing = read_key_file(node.find("signing_key_file"), config_dir)};
+  worker.keys = {.api = read_key(node.find("api_key_file"), config_dir),
+                 .admin = read_key(node.find("admin_key_file"), config_dir),
+                 .signing = read_key(node.find("signing_key_file"), config_dir)};
   worker.claims = read_claims(node);
   return worker;
 }

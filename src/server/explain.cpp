@@ -93,7 +93,9 @@ std::string write_request(const RequestRecord& record) {
     json.value(record.ended ? "ok" : unfinished);
   }
   write_decision_fields(json, record);
-  json.field("reported_hit", record.reported_hit)
+  if (!record.tenant.empty()) json.field("tenant", record.tenant);
+  json.field("retries", record.retries)
+      .field("reported_hit", record.reported_hit)
       .field("completion_tokens", record.usage.completion_tokens);
   write_phases(json.key("phases_s"), record);
   json.end_object();

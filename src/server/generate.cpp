@@ -2,6 +2,7 @@
 
 #include "baton/base/log.h"
 
+#include "admission.h"
 #include "choice.h"
 
 namespace baton::server {
@@ -12,7 +13,9 @@ class Choices {
  public:
   Choices(Context& context, const std::shared_ptr<const PreparedRequest>& request,
           ReplySender& sender, RequestRecord& record)
-      : samples_(request->samples) {
+      : samples_(request->samples),
+        sender_(sender),
+        keep_alive_(context.config.timeouts.keep_alive) {
     while (all_.size() < request->prompts.size() * samples_) {
       all_.emplace_back(context, request, all_.size(), sender, record);
     }
@@ -20,11 +23,8 @@ class Choices {
 
   net::Task<Result<>> run() {
     running_ = all_.size();
-    for (std::size_t index = 1; index < all_.size(); ++index) {
-      net::EventLoop::current().spawn(run_one(all_[index]));
-    }
-    co_await run_one(all_[0]);
-    while (running_ > 0) co_await one_ended_.wait();
+    for (Choice& choice : all_) net::EventLoop::current().spawn(run_one(choice));
+    while (!co_await all_ended_.wait_for(keep_alive_)) co_await sender_.keep_alive();
     co_return outcome_;
   }
 
@@ -35,11 +35,11 @@ class Choices {
   // A prompt counts once, however many samples it has.
   generation::Usage usage() const {
     generation::Usage sum;
-    for (std::size_t index = 0; index < all_.size(); ++index) {
-      const generation::Usage& own = all_[index].usage();
+    for (std::size_t index = 0; const Choice& choice : all_) {
+      const generation::Usage& own = choice.usage();
       sum.completion_tokens += own.completion_tokens;
       sum.reasoning_tokens += own.reasoning_tokens;
-      if (index % samples_ != 0) continue;
+      if (index++ % samples_ != 0) continue;
       sum.prompt_tokens += own.prompt_tokens;
       sum.cached_tokens += own.cached_tokens;
     }
@@ -52,6 +52,8 @@ class Choices {
     Result<> outcome;
     try {
       outcome = co_await choice.run();
+    } catch (const std::bad_alloc&) {
+      outcome = fail(ErrorKind::unavailable, "the server is out of memory");
     } catch (const std::exception& exception) {
       outcome = fail(ErrorKind::internal, "internal error: {}", exception.what());
     }
@@ -59,24 +61,36 @@ class Choices {
       outcome_ = std::move(outcome);
       cancel();
     }
-    --running_;
-    one_ended_.notify();
+    if (--running_ == 0) all_ended_.notify();
   }
 
   std::size_t samples_;
-  std::deque<Choice> all_;
+  ReplySender& sender_;
+  Duration keep_alive_;
+  std::list<Choice> all_;
   std::size_t running_ = 0;
-  net::Wakeup one_ended_;
+  net::Wakeup all_ended_;
   Result<> outcome_;
 };
 
 net::Task<Result<>> generate(Context& context, api::Protocol protocol, net::HttpExchange& http,
                              ReplySender& sender, RequestRecord& record) {
-  // The body is moved into the pool, so that it is freed there.
+  Tenant& tenant = *context.access.identify(http.request()).value();
+  record.tenant = tenant.settings.name;
+  Admission admission(context.admitted, tenant);
+  Result<> admitted = admission.take_choices(1);
+  if (admitted) admitted = admission.take_tokens(0, record.received);
+  if (!admitted) co_return admitted;
+
   const auto prepared = co_await context.preparation.run(
-      [&] { return prepare(context, protocol, std::exchange(http.request().body, {})); });
+      http, record.received + context.config.timeouts.queue,
+      [&](std::string_view body) { return prepare(context, tenant, protocol, body); });
   if (!prepared) co_return std::unexpected(prepared.error());
+  const api::ReplyTerms& terms = (*prepared)->terms;
   record.note_request(**prepared);
+  admitted = admission.take_choices(terms.choices);
+  if (admitted) admitted = admission.take_tokens(terms.prompt_tokens, Clock::now());
+  if (!admitted) co_return admitted;
   context.recent.keep(record);
 
   sender.begin(*prepared, record.id);
@@ -84,6 +98,12 @@ net::Task<Result<>> generate(Context& context, api::Protocol protocol, net::Http
   const net::HttpExchange::DisconnectGuard guard(http, [&] { choices.cancel(); });
   const Result<> outcome = co_await choices.run();
   record.usage = choices.usage();
+  // A client that leaves during a prefill has still caused it.
+  const bool was_served =
+      record.first_output ||
+      (record.route && (outcome || outcome.error().kind == ErrorKind::cancelled));
+  admission.settle_tokens(
+      was_served ? record.usage.prompt_tokens + record.usage.completion_tokens : 0, Clock::now());
   if (!outcome) co_return outcome;
   co_return co_await sender.send_end(record.usage);
 }

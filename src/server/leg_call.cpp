@@ -26,7 +26,8 @@ LegCall::LegCall(const fleet::Worker& worker, engines::Leg leg, const Timeouts& 
       leg_(std::move(leg)),
       timeouts_(timeouts),
       reader_(adapter_.make_reader(leg_)) {
-  fleet::authorize(call_.emplace(worker.config.address, timeouts.connect), worker.config.keys.api);
+  fleet::authorize(call_.emplace(worker.config.address, timeouts.connect, worker.config.tls),
+                   worker.config.keys.api);
 }
 
 net::Task<Result<>> LegCall::run(OnFrame on_frame) {
@@ -63,8 +64,12 @@ net::Task<Result<>> LegCall::read_stream(const OnFrame& on_frame, TimePoint dead
   while (!finished_) {
     if (const auto data = events.next()) {
       if (auto taken = take(*data, on_frame); !taken) co_return taken;
-      deadline = Clock::now() + timeouts_.between_tokens;
+      deadline = last_heard_ + timeouts_.between_tokens;
       continue;
+    }
+    while (paused_) {
+      co_await resumed_.wait();
+      deadline = Clock::now() + timeouts_.between_tokens;
     }
     if (events.pending_bytes() > kMaxFrameBytes)
       co_return fail(ErrorKind::upstream, "a frame never ends");
@@ -88,12 +93,18 @@ Result<> LegCall::take(std::string_view data, const OnFrame& on_frame) {
   auto frame = reader_->read(data);
   if (!frame) return std::unexpected(frame.error());
   finished_ = frame->last;
+  worker_.vitals->note_output(last_heard_ = Clock::now());
   if (!std::exchange(answered_, true)) progress_.notify();
   on_frame(std::move(*frame));
   return {};
 }
 
+void LegCall::set_paused(bool paused) {
+  if (std::exchange(paused_, paused) && !paused) resumed_.notify();
+}
+
 net::Task<> LegCall::stop() {
+  set_paused(false);
   if (finished_ || !call_) co_return;
   if (const auto abort = adapter_.write_abort(leg_)) {
     co_await repeat_abort(*abort);
@@ -122,7 +133,7 @@ net::Task<> LegCall::stop_prefill() {
 net::Task<> LegCall::repeat_abort(const engines::Call& abort) {
   const fleet::WorkerKeys& keys = worker_.config.keys;
   for (int attempt = 0; attempt < kAbortAttempts && call_; ++attempt) {
-    net::HttpCall call(worker_.config.address, timeouts_.connect);
+    net::HttpCall call(worker_.config.address, timeouts_.connect, worker_.config.tls);
     fleet::authorize(call, keys.admin.empty() ? keys.api : keys.admin);
     const auto answer =
         co_await call.fetch("POST", abort.path, '{' + abort.fields + '}', timeouts_.connect);

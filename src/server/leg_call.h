@@ -16,6 +16,9 @@ class LegCall {
 
   const fleet::Worker& worker() const { return worker_; }
   Role role() const { return leg_.role; }
+  bool may_have_arrived() const { return call_ && call_->may_have_arrived(); }
+  // The time of its last frame, or of its start.
+  TimePoint last_heard() const { return last_heard_; }
   std::optional<engines::Call> write_release(const engines::Ticket& ticket) const {
     return adapter_.write_release(leg_, ticket);
   }
@@ -24,6 +27,9 @@ class LegCall {
   net::Task<Result<>> run(OnFrame on_frame);
   // Follows `run`. Reading on keeps the stream open for an abort, and the connection for reuse.
   net::Task<> close();
+
+  // While it is paused, no more of a stream is read.
+  void set_paused(bool paused);
 
   // Has the worker let go of the request, and of any cache that is pinned for it.
   net::Task<> stop();
@@ -46,6 +52,9 @@ class LegCall {
   bool finished_ = false;              // the worker has said that it is done
   bool responded_ = false;             // there is a response to read on in
   TimePoint started_ = Clock::now();
+  TimePoint last_heard_ = started_;
+  bool paused_ = false;
+  net::Wakeup resumed_;
   net::Wakeup progress_;
 };
 

@@ -14,15 +14,18 @@ using engines::Handoff;
 
 // The legs' reports follow the last token at once, on healthy workers.
 constexpr auto kReportTimeout = std::chrono::seconds(1);
+// Output that a slow client has not taken. Past this the worker's stream is left unread.
+constexpr std::size_t kMaxWaitingTokens = 16384;
+constexpr std::size_t kMaxWaitingEvents = 256;
 
-engines::Trip plan_trip(const PreparedRequest& request, std::size_t choice,
+engines::Trip plan_trip(const PreparedRequest& request, std::size_t sample,
                         const fleet::Assignment& assignment, std::string reply_id) {
   const fleet::Worker& first = *assignment.prefill.worker;
   return {.reply_id = std::move(reply_id),
           .reply_model = request.terms.model,
           .output_room = assignment.route.output_room,
           .random = random_u64(),
-          .sample = choice % request.samples,
+          .sample = sample,
           .prefill_host = first.config.address.host,
           .prefill = assignment.decode ? &first.facts : nullptr,
           .prefill_rank = assignment.prefill.rank};
@@ -33,14 +36,15 @@ engines::Trip plan_trip(const PreparedRequest& request, std::size_t choice,
 // Shared with the tasks of the legs, which can outlive the client's request.
 class Legs::Driver : public std::enable_shared_from_this<Driver> {
  public:
-  Driver(Context& context, std::shared_ptr<const PreparedRequest> request, std::size_t choice,
+  Driver(Context& context, std::shared_ptr<const PreparedRequest> request,
+         std::shared_ptr<const PreparedPrompt> prompt, std::size_t sample,
          fleet::Assignment assignment, std::string reply_id)
       : handoff(assignment.decode.has_value()),
         context_(context),
         request_(std::move(request)),
-        job_(request_->prompts[choice / request_->samples].job),
+        prompt_(std::move(prompt)),
         assignment_(std::move(assignment)),
-        trip_(plan_trip(*request_, choice, assignment_, std::move(reply_id))) {}
+        trip_(plan_trip(*request_, sample, assignment_, std::move(reply_id))) {}
 
   void start() {
     start_leg(assignment_.prefill, std::nullopt);
@@ -59,13 +63,18 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
     changed.notify();
   }
 
+  // The leg that gives the output is the last.
+  void set_paused(bool paused) { legs_.back().set_paused(paused); }
+
   Handoff handoff;
   net::Wakeup changed;
+  std::optional<Setback> setback;
+  std::vector<Suspect> suspects;
 
  private:
   void start_leg(const fleet::Target& target, std::optional<engines::Ticket> ticket) {
     const fleet::Worker& worker = *target.worker;
-    engines::Leg leg{.job = job_,
+    engines::Leg leg{.job = prompt_->job,
                      .trip = trip_,
                      .worker = worker.facts,
                      .role = worker.config.role,
@@ -80,6 +89,10 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
   }
 
   static net::Task<> run(std::shared_ptr<Driver> self, LegCall& leg) {
+    const fleet::Vitals::Watch watch(*leg.worker().vitals, [driver = std::weak_ptr(self), &leg] {
+      if (const auto alive = driver.lock())
+        alive->report(leg, {ErrorKind::timeout, "it has stopped answering"});
+    });
     const Result<> outcome =
         co_await leg.run([&](engines::Frame frame) { self->on_frame(leg, std::move(frame)); });
     if (!outcome) self->report(leg, outcome.error());
@@ -105,6 +118,10 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
   void on_frame(const LegCall& leg, engines::Frame frame) {
     if (frame.ticket) on_ticket(leg, *frame.ticket);
     handoff.on_frame(leg.role(), std::move(frame));
+    const engines::Output& waiting = handoff.output();
+    if (!winding_down_ &&
+        (waiting.tokens.size() > kMaxWaitingTokens || waiting.relayed.size() > kMaxWaitingEvents))
+      set_paused(true);
     advance();
   }
 
@@ -125,20 +142,47 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
   }
 
   void report(const LegCall& leg, Error error) {
-    if (handoff.ending()) return;
-    const bool at_fault = error.kind != ErrorKind::invalid;
+    const bool at_fault = http_status(error.kind) >= 500;
     if (at_fault) request_->model.fleet.suspect(leg.worker().id);
+    if (handoff.ending()) return;
     // The client is told the worker's role. Its address is for the log.
     const std::string_view role = leg.role() == Role::both ? "model's" : to_string(leg.role());
-    error.message = fmt::format("the {} worker {}: {}", role,
-                                at_fault ? "failed" : "refused the request", error.message);
+    const std::string heading =
+        fmt::format("the {} worker {}: ", role, at_fault ? "failed" : "refused the request");
+    error.message.insert(0, heading);
+    if (error.quotation_at != std::string::npos) error.quotation_at += heading.size();
+    const ErrorKind kind = error.kind;
     handoff.on_failure(leg.role(), std::move(error));
+    if (handoff.failed_leg()) note_setback(leg, kind);
     advance();
+  }
+
+  void note_setback(const LegCall& leg, ErrorKind kind) {
+    setback = {.kind = kind,
+               .first_worker = assignment_.prefill.worker->id,
+               .decode_worker = assignment_.decode ? std::optional(assignment_.decode->worker->id)
+                                                   : std::nullopt,
+               .on_decode = leg.role() == Role::decode,
+               .had_arrived = leg.may_have_arrived()};
+    if (kind == ErrorKind::upstream) add_suspect(leg);
+    if (kind != ErrorKind::timeout) return;
+    // Each of two legs that run at once may be waiting for the other. And a reply that comes only
+    // as a whole may just be long.
+    const bool ran_alone = legs_.size() == 1 || handoff.prompt_computed();
+    if (ran_alone && prompt_->routing.shows_first_token)
+      return leg.worker().vitals->note_failure(leg.last_heard());
+    for (const LegCall& each : legs_) add_suspect(each);
+  }
+
+  void add_suspect(const LegCall& leg) {
+    const fleet::Target& target =
+        leg.role() == Role::decode ? *assignment_.decode : assignment_.prefill;
+    suspects.push_back({target.worker, leg.last_heard()});
   }
 
   Context& context_;
   std::shared_ptr<const PreparedRequest> request_;
-  const engines::Job& job_;
+  std::shared_ptr<const PreparedPrompt> prompt_;
   fleet::Assignment assignment_;
   engines::Trip trip_;
   std::list<LegCall> legs_;
@@ -146,10 +190,11 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
   bool winding_down_ = false;
 };
 
-Legs::Legs(Context& context, std::shared_ptr<const PreparedRequest> request, std::size_t choice,
+Legs::Legs(Context& context, std::shared_ptr<const PreparedRequest> request,
+           std::shared_ptr<const PreparedPrompt> prompt, std::size_t sample,
            fleet::Assignment assignment, std::string reply_id)
-    : driver_(std::make_shared<Driver>(context, std::move(request), choice, std::move(assignment),
-                                       std::move(reply_id))) {
+    : driver_(std::make_shared<Driver>(context, std::move(request), std::move(prompt), sample,
+                                       std::move(assignment), std::move(reply_id))) {
   driver_->start();
 }
 
@@ -159,6 +204,7 @@ Legs::~Legs() {
 
 net::Task<> Legs::next() {
   Handoff& handoff = driver_->handoff;
+  driver_->set_paused(false);
   while (!handoff.ending() && (handoff.output().empty() || handoff.waits_for_reports())) {
     if (!handoff.waits_for_reports()) {
       co_await driver_->changed.wait();
@@ -171,6 +217,14 @@ net::Task<> Legs::next() {
 
 Handoff& Legs::handoff() {
   return driver_->handoff;
+}
+
+const std::optional<Setback>& Legs::setback() const {
+  return driver_->setback;
+}
+
+std::span<const Suspect> Legs::suspects() const {
+  return driver_->suspects;
 }
 
 void Legs::cancel() {

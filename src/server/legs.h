@@ -6,12 +6,19 @@
 
 namespace baton::server {
 
+// A worker that may have caused a failure, and when the request had last heard from it.
+struct Suspect {
+  std::shared_ptr<const fleet::Worker> worker;
+  TimePoint since;
+};
+
 // Runs one choice of a routed request on its workers, and tells an engines::Handoff what they do.
 // When that is over, or this object goes, the legs that still run are ended in the background. Each
 // leg holds its booked load until its worker has let go.
 class Legs {
  public:
-  Legs(Context& context, std::shared_ptr<const PreparedRequest> request, std::size_t choice,
+  Legs(Context& context, std::shared_ptr<const PreparedRequest> request,
+       std::shared_ptr<const PreparedPrompt> prompt, std::size_t sample,
        fleet::Assignment assignment, std::string reply_id);
   Legs(const Legs&) = delete;
   Legs& operator=(const Legs&) = delete;
@@ -22,6 +29,10 @@ class Legs {
   net::Task<> next();
   engines::Handoff& handoff();
   void cancel();
+
+  // These are for after a worker's failure.
+  const std::optional<Setback>& setback() const;
+  std::span<const Suspect> suspects() const;
 
  private:
   class Driver;

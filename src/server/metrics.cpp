@@ -6,6 +6,8 @@
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 
+#include "preparation.h"
+
 namespace baton::server {
 namespace {
 
@@ -63,6 +65,19 @@ void add_worker(Registry& registry, std::string_view model, const fleet::WorkerS
   }
 }
 
+void add_server(Registry& registry, const ServerStatus& server) {
+  set_gauge(registry, "baton_connections", "Open connections of clients.", {}, server.connections);
+  set_gauge(registry, "baton_bytes_in_flight", "The bodies of unfinished requests.", {},
+            server.bytes_in_flight);
+  set_gauge(registry, "baton_slot_queue", "Choices that wait under limits.concurrency.", {},
+            server.waiting_for_slot);
+  for (std::size_t size = 0; size < Preparation::kSizeNames.size(); ++size) {
+    set_gauge(registry, "baton_preparation_queue", "Requests that wait to be parsed and tokenized.",
+              {{"size", std::string(Preparation::kSizeNames.at(size))}},
+              server.waiting_for_preparation.at(size));
+  }
+}
+
 }  // namespace
 
 struct Metrics::Families {
@@ -84,6 +99,19 @@ struct Metrics::Families {
                                         "Prompt tokens that routing expected in the cache.");
   Counters& completion_tokens =
       counters(registry, "baton_completion_tokens_total", "Output tokens.");
+  Counters& retries = counters(registry, "baton_retries_total",
+                               "Choices that a worker failed, and that had somewhere else to go.");
+  Counters& tenant_requests =
+      counters(registry, "baton_tenant_requests_total", "A tenant's requests, by outcome.");
+  Counters& tenant_tokens =
+      counters(registry, "baton_tenant_tokens_total", "A tenant's prompt and output tokens.");
+  prometheus::Histogram& loop_lag =
+      prometheus::BuildHistogram()
+          .Name("baton_event_loop_lag_seconds")
+          .Help("How late a timer runs on an I/O thread.")
+          .Register(registry)
+          .Add({}, prometheus::Histogram::BucketBoundaries{0.001, 0.005, 0.01, 0.025, 0.05, 0.1,
+                                                           0.25, 1, 5});
   prometheus::Family<prometheus::Histogram>& first_token =
       prometheus::BuildHistogram()
           .Name("baton_time_to_first_token_seconds")
@@ -105,7 +133,15 @@ void Metrics::count(const RequestRecord& record) {
   families_->requests.Add({{"model", model}, {"outcome", outcome}}).Increment();
   if (record.route && !record.passthrough_cause.empty())
     families_->passthrough.Add({{"model", model}}).Increment();
+  const std::string tenant(record.tenant);
+  if (!tenant.empty())
+    families_->tenant_requests.Add({{"tenant", tenant}, {"outcome", outcome}}).Increment();
   if (!record.first_output) return;
+  if (!tenant.empty()) {
+    families_->tenant_tokens.Add({{"tenant", tenant}})
+        .Increment(
+            static_cast<double>(record.usage.prompt_tokens + record.usage.completion_tokens));
+  }
 
   const Labels labels{{"model", model}};
   const auto add = [&](Counters& family, std::size_t tokens) {
@@ -132,14 +168,26 @@ void Metrics::count_cache_release(const std::string& model) {
   families_->cache_releases.Add({{"model", model}}).Increment();
 }
 
-std::string Metrics::render(std::span<const ModelStatus> statuses) const {
+void Metrics::count_retry(const std::string& model, const std::string& way) {
+  families_->retries.Add({{"model", model}, {"way", way}}).Increment();
+}
+
+void Metrics::count_loop_lag(Duration lag) {
+  families_->loop_lag.Observe(to_seconds(lag));
+}
+
+std::string Metrics::render(const ServerStatus& server,
+                            std::span<const ModelStatus> statuses) const {
   // State is read afresh for each scrape, so a rank that is gone leaves no stale series.
   Registry state;
   set_gauge(state, "baton_requests_in_flight", "Requests being served.", {}, in_flight_.load());
+  add_server(state, server);
   for (const ModelStatus& status : statuses) {
     const Labels labels{{"model", std::string(status.model)}};
     set_gauge(state, "baton_tokenizer_cache_bytes", "The size of the tokenizer's cache.", labels,
               status.tokenizer_cache.held_bytes);
+    set_gauge(state, "baton_event_backlog", "Batches of KV events that wait to be applied.", labels,
+              status.event_backlog);
     counters(state, "baton_tokenizer_cache_reused_bytes_total",
              "Prompt text that was not tokenized again.")
         .Add(labels)

@@ -14,7 +14,15 @@ namespace baton::server {
 struct ModelStatus {
   std::string_view model;
   tokenizer::PrefixCache::Stats tokenizer_cache;
+  std::size_t event_backlog = 0;
   std::vector<fleet::WorkerStatus> workers;
+};
+
+struct ServerStatus {
+  std::size_t connections = 0;
+  std::size_t bytes_in_flight = 0;
+  std::size_t waiting_for_slot = 0;
+  std::array<std::size_t, 3> waiting_for_preparation{};
 };
 
 // The daemon's Prometheus metrics. Labels come from the config, never from a client.
@@ -38,7 +46,9 @@ class Metrics {
   void count(const RequestRecord& record);
   void count_missing_handoff(const std::string& model);
   void count_cache_release(const std::string& model);
-  std::string render(std::span<const ModelStatus> statuses) const;
+  void count_retry(const std::string& model, const std::string& way);
+  void count_loop_lag(Duration lag);
+  std::string render(const ServerStatus& server, std::span<const ModelStatus> statuses) const;
 
  private:
   struct Families;

@@ -21,14 +21,14 @@ std::string read_adapter(const JsonFields& body, const NamedModel& named,
 }
 
 engines::Job make_job(const api::RequestOptions& options, const ModelEntry& settings,
-                      const std::string& adapter) {
+                      const std::string& adapter, std::string_view tenant) {
   return {.sampling = options.sampling,
           .stop_strings = options.text.stop_strings,
           .skip_special_tokens = options.text.skip_special_tokens,
           .priority = settings.lower_priority_first ? -options.priority : options.priority,
           .adapter = adapter,
-          .salted = !options.cache_salt.empty(),
-          .cache_salt = engines::engine_salt(options.cache_salt, adapter),
+          .salted = !options.cache_salt.empty() || !tenant.empty(),
+          .cache_salt = engines::engine_salt(options.cache_salt, adapter, tenant),
           .choices = options.choices,
           .stream = options.stream,
           .include_usage = options.include_usage};
@@ -41,9 +41,16 @@ void pass_through(engines::Job& job, std::string_view cause) {
 // What all of a request's prompts have in common.
 engines::Job read_job(const JsonFields& body, api::Endpoint endpoint,
                       const api::RequestOptions& options, const NamedModel& named,
-                      const fleet::Roster& roster) {
+                      const fleet::Roster& roster, const Tenant& tenant) {
   const ServedModel& model = named.model;
-  engines::Job job = make_job(options, model.settings, read_adapter(body, named, roster));
+  engines::Job job =
+      make_job(options, model.settings, read_adapter(body, named, roster), tenant.cache_name());
+  if (const std::int64_t most = tenant.settings.max_priority; job.priority > most) {
+    throw Failure({ErrorKind::forbidden,
+                   fmt::format("'priority' may go as far as {} with this key",
+                               model.settings.lower_priority_first ? -most : most),
+                   "priority"});
+  }
   job.is_chat = endpoint == api::Endpoint::chat;
   engines::SpecialFields special = engines::find_special_fields(body, job.is_chat);
   job.special_fields = std::move(special.names);
@@ -56,16 +63,33 @@ engines::Job read_job(const JsonFields& body, api::Endpoint endpoint,
 
 // One that has no ids for a chat that is the engine's to render, and that we cannot read.
 std::vector<api::Prompt> read_prompts(api::Endpoint endpoint, const JsonFields& body,
-                                      const chat::Model& model, const engines::Job& job) {
-  auto prompts =
-      catching([&] { return api::read_prompts(endpoint, body, model, job.sampling.constraint); });
-  if (!prompts && job.is_chat && job.mode == Mode::passthrough)
-    return {{.constraint = job.sampling.constraint}};
+                                      const chat::Model& model, const engines::Job& job,
+                                      std::string_view tenant) {
+  auto prompts = catching(
+      [&] { return api::read_prompts(endpoint, body, model, tenant, job.sampling.constraint); });
+  if (!prompts && job.is_chat && job.mode == Mode::passthrough) return {{}};
   if (!prompts) throw Failure(prompts.error());
   for (const api::Prompt& prompt : *prompts) {
     if (prompt.ids.empty()) body.reject(job.is_chat ? "messages" : "prompt", "gives no tokens");
   }
   return std::move(*prompts);
+}
+
+// Each choice has a copy of the settings, so a small body could otherwise ask for gigabytes.
+void limit_choices(const JsonFields& body, const engines::Job& job,
+                   std::span<const api::Prompt> prompts) {
+  constexpr std::size_t kMaxCopiedBytes = 8 << 20;
+  const std::size_t choices = prompts.size() * job.choices;
+  if (choices > api::kMaxChoices)
+    body.reject("n",
+                fmt::format("times the number of prompts must be at most {}", api::kMaxChoices));
+  const auto& constraint = prompts[0].constraint ? prompts[0].constraint : job.sampling.constraint;
+  std::size_t bytes = constraint ? constraint->text.size() : 0;
+  for (const std::string& stop : job.stop_strings) bytes += stop.size();
+  if (choices > 1 && choices * bytes > kMaxCopiedBytes) {
+    body.reject(
+        "n", "gives so many choices that their stop strings and constraints pass 8 MiB together");
+  }
 }
 
 void hash_prompt(PreparedPrompt& prepared, const api::Prompt& prompt,
@@ -85,12 +109,14 @@ void hash_prompt(PreparedPrompt& prepared, const api::Prompt& prompt,
 }
 
 PreparedPrompt prepare_prompt(const JsonFields& body, api::Prompt prompt, engines::Job common,
-                              const PreparedRequest& request, const fleet::Roster& roster) {
+                              const PreparedRequest& request, const fleet::Roster& roster,
+                              std::string_view tenant) {
   PreparedPrompt prepared{.job = std::move(common), .plan = std::move(prompt.plan)};
   engines::Job& job = prepared.job;
-  job.prompt_tokens = prompt.ids.empty() ? std::max<std::size_t>(
-                                               api::count_text_tokens(body, request.model.text), 1)
-                                         : prompt.ids.size();
+  job.prompt_tokens =
+      prompt.ids.empty()
+          ? std::max<std::size_t>(api::count_text_tokens(body, request.model.text, tenant), 1)
+          : prompt.ids.size();
   if (!prompt.media_field.empty()) {
     // The parts of a translated request are numbered otherwise than the client's.
     pass_through(job, api::is_translated(request.terms.protocol) ? "messages" : prompt.media_field);
@@ -121,8 +147,9 @@ PreparedPrompt prepare_prompt(const JsonFields& body, api::Prompt prompt, engine
 }
 
 // `body` is a chat's or a completion's.
-std::shared_ptr<const PreparedRequest> read_request(Context& context, api::Protocol protocol,
-                                                    const JsonFields& body, api::Echo echo = {}) {
+std::shared_ptr<PreparedRequest> read_request(Context& context, const Tenant& tenant,
+                                              api::Protocol protocol, const JsonFields& body,
+                                              api::Echo echo = {}) {
   const auto endpoint =
       protocol == api::Protocol::completions ? api::Endpoint::completions : api::Endpoint::chat;
   const std::string_view name = body.required_string("model");
@@ -130,12 +157,10 @@ std::shared_ptr<const PreparedRequest> read_request(Context& context, api::Proto
   ServedModel& model = named.model;
   const auto roster = model.fleet.roster();
   const api::RequestOptions options = api::read_options(endpoint, body, model.text);
-  const engines::Job job = read_job(body, endpoint, options, named, *roster);
-  std::vector<api::Prompt> prompts = read_prompts(endpoint, body, model.text, job);
-  if (prompts.size() * options.choices > api::kMaxChoices) {
-    body.reject("n",
-                fmt::format("times the number of prompts must be at most {}", api::kMaxChoices));
-  }
+  const engines::Job job = read_job(body, endpoint, options, named, *roster, tenant);
+  std::vector<api::Prompt> prompts =
+      read_prompts(endpoint, body, model.text, job, tenant.cache_name());
+  limit_choices(body, job, prompts);
 
   const api::ReplyTerms terms{.protocol = protocol,
                               .model = std::string(name),
@@ -152,7 +177,8 @@ std::shared_ptr<const PreparedRequest> read_request(Context& context, api::Proto
   for (api::Prompt& prompt : prompts) {
     const engines::Job& own =
         request->prompts
-            .emplace_back(prepare_prompt(body, std::move(prompt), job, *request, *roster))
+            .emplace_back(prepare_prompt(body, std::move(prompt), job, *request, *roster,
+                                         tenant.cache_name()))
             .job;
     if (own.mode == Mode::passthrough && prompts.size() > 1) {
       body.reject("prompt", fmt::format("cannot be a batch in passthrough, which '{}' causes",
@@ -164,11 +190,15 @@ std::shared_ptr<const PreparedRequest> read_request(Context& context, api::Proto
   return request;
 }
 
-api::Translation translate(Context& context, api::Protocol protocol, const JsonFields& body) {
+std::shared_ptr<PreparedRequest> read_translated(Context& context, const Tenant& tenant,
+                                                 api::Protocol protocol, const JsonFields& body) {
   const chat::Model& model = find_model(context, body.required_string("model")).model.text;
-  return protocol == api::Protocol::responses
-             ? api::translate_responses(body, model)
-             : api::translate_messages(body, model, api::OutputLimit::required);
+  api::Translation translation =
+      protocol == api::Protocol::responses
+          ? api::translate_responses(body, model)
+          : api::translate_messages(body, model, api::OutputLimit::required);
+  return read_request(context, tenant, protocol, parse_body(translation.chat_body),
+                      std::move(translation.echo));
 }
 
 }  // namespace
@@ -199,24 +229,50 @@ NamedModel find_model(Context& context, std::string_view name) {
                  .code = "model_not_found"});
 }
 
-Result<std::shared_ptr<const PreparedRequest>> prepare_either(Context& context,
-                                                              std::string_view body) {
-  return catching([&] {
-    const JsonFields fields = parse_body(body);
-    return read_request(
-        context, fields["messages"].is_set() ? api::Protocol::chat : api::Protocol::completions,
-        fields);
-  });
+std::shared_ptr<const PreparedRequest> prepare(Context& context, const Tenant& tenant,
+                                               api::Protocol protocol, std::string_view body) {
+  const std::hash<std::string_view> hash;
+  const std::uint64_t fingerprint = hash(body) ^ hash(tenant.settings.name);
+  if (context.quarantine.holds(fingerprint, Clock::now())) {
+    throw Failure({.kind = ErrorKind::invalid,
+                   .message = fmt::format("two workers died while they served this very request, "
+                                          "so it is refused for {} minutes",
+                                          Quarantine::kTerm.count()),
+                   .code = "request_quarantined"});
+  }
+  auto request = api::is_translated(protocol)
+                     ? read_translated(context, tenant, protocol, parse_body(body))
+                     : read_request(context, tenant, protocol, parse_body(body));
+  request->fingerprint = fingerprint;
+  return request;
 }
 
-Result<std::shared_ptr<const PreparedRequest>> prepare(Context& context, api::Protocol protocol,
-                                                       std::string_view body) {
-  return catching([&] {
-    if (!api::is_translated(protocol)) return read_request(context, protocol, parse_body(body));
-    api::Translation translation = translate(context, protocol, parse_body(body));
-    return read_request(context, protocol, parse_body(translation.chat_body),
-                        std::move(translation.echo));
-  });
+std::shared_ptr<const PreparedRequest> prepare_either(Context& context, std::string_view body) {
+  const JsonFields fields = parse_body(body);
+  const auto protocol =
+      fields["messages"].is_set() ? api::Protocol::chat : api::Protocol::completions;
+  return read_request(context, context.access.find(fields.string("tenant")), protocol, fields);
+}
+
+// Few requests come to this, so none keeps its ids but as JSON.
+PreparedPrompt prepare_sequel(const PreparedPrompt& prompt, std::span<const TokenId> output,
+                              const fleet::Roster& roster) {
+  PreparedPrompt sequel = prompt;
+  engines::Job& job = sequel.job;
+  std::vector<TokenId> ids = parse_body(fmt::format(R"({{"ids":{}}})", job.ids_json))
+                                 .token_ids("ids", JsonFields::kMaxInt);
+  ids.insert(ids.end(), output.begin(), output.end());
+  job.prompt_tokens = ids.size();
+  job.ids_json.clear();
+  JsonWriter(job.ids_json).value(ids);
+
+  generation::Sampling& sampling = job.sampling;
+  if (sampling.max_tokens) *sampling.max_tokens -= output.size();
+  sampling.min_tokens -= std::min(sampling.min_tokens, output.size());
+  sequel.routing.output_tokens = sampling.max_tokens;
+  sequel.routing.prompt =
+      std::make_shared<routing::PromptBlocks>(ids, job.cache_salt, roster.block_sizes);
+  return sequel;
 }
 
 }  // namespace baton::server

@@ -23,6 +23,7 @@ struct PreparedRequest {
   std::vector<PreparedPrompt> prompts;
   std::size_t samples = 1;  // that we draw of each; in passthrough the engine draws them all
   bool has_tools = false;
+  std::uint64_t fingerprint = 0;  // of its body and its tenant
 };
 
 struct NamedModel {
@@ -35,12 +36,15 @@ JsonFields parse_body(std::string_view body);
 // `name` is a model's, an adapter's, or "model:adapter".
 NamedModel find_model(Context& context, std::string_view name);
 
-// As `prepare`, for a body that is a chat's if it has `messages`, and else a completion's.
-Result<std::shared_ptr<const PreparedRequest>> prepare_either(Context& context,
-                                                              std::string_view body);
-
-// Parses, renders, tokenizes and hashes. It runs in the preparation pool, never on an I/O thread.
-Result<std::shared_ptr<const PreparedRequest>> prepare(Context& context, api::Protocol protocol,
-                                                       std::string_view body);
+// Parses, renders, tokenizes and hashes, or throws a Failure. These three run in the preparation
+// pool, never on an I/O thread.
+std::shared_ptr<const PreparedRequest> prepare(Context& context, const Tenant& tenant,
+                                               api::Protocol protocol, std::string_view body);
+// For a body that is a chat's if it has `messages`, and else a completion's. It may name a
+// `tenant`.
+std::shared_ptr<const PreparedRequest> prepare_either(Context& context, std::string_view body);
+// The prompt that makes another worker go on after `output`. It is in tokens mode.
+PreparedPrompt prepare_sequel(const PreparedPrompt& prompt, std::span<const TokenId> output,
+                              const fleet::Roster& roster);
 
 }  // namespace baton::server

@@ -3,9 +3,7 @@
 namespace baton::server {
 
 void RecentRequests::keep(RequestRecord record) {
-  // A complaint about a request may quote it.
-  if (!record.outcome && http_status(record.outcome.error().kind) < 500)
-    record.outcome.error().message.clear();
+  if (!record.outcome) record.outcome.error().message = loggable_message(record.outcome.error());
   const std::scoped_lock lock(mutex_);
   std::deque<RequestRecord>& records = record.ended ? ended_ : unfinished_;
   if (records.size() == kKept) records.pop_front();

@@ -7,7 +7,7 @@ namespace baton::server {
 net::Task<> send_release(std::shared_ptr<const fleet::Worker> prefill, engines::Call release,
                          Duration timeout, std::string reply_id) {
   const fleet::WorkerConfig& config = prefill->config;
-  net::HttpCall call(config.address, timeout);
+  net::HttpCall call(config.address, timeout, config.tls);
   fleet::authorize(call, config.keys.api);
   for (const auto& [name, value] : release.headers) call.add_header(name, value);
 

@@ -7,7 +7,7 @@
 namespace baton::server {
 
 // Sends a request's replies to the client as they grow, or gathers them for one response. Nothing
-// is sent before the first token, so that an early failure gets a real status.
+// is sent before the first token or a long silence, so that an early failure gets a real status.
 class ReplySender {
  public:
   ReplySender(net::HttpExchange& http, api::Protocol protocol) : http_(http), protocol_(protocol) {}
@@ -19,11 +19,17 @@ class ReplySender {
   net::Task<Result<>> send_progress(std::size_t choice);
   // For passthrough: the engine's own events or body, in place of ours.
   net::Task<Result<>> send_relayed(std::vector<std::string> relayed, bool last);
+  // A comment, if a stream has been silent since the last call. It keeps proxies from hanging up.
+  net::Task<Result<>> keep_alive();
   net::Task<Result<>> send_end(generation::Usage usage);
   // As a response, or as the end of a stream that has begun.
   net::Task<> send_failure(Error error);
 
  private:
+  // With `is_last` it does nothing, since the last events go in one write with the end.
+  net::Task<Result<>> send_waiting(bool is_last);
+  void catch_up();
+
   net::HttpExchange& http_;
   api::Protocol protocol_;
   std::shared_ptr<const PreparedRequest> request_;
@@ -32,7 +38,9 @@ class ReplySender {
   std::size_t unfinished_ = 0;
   bool has_relayed_ = false;
   bool is_sending_ = false;
-  std::string waiting_;  // events
+  bool has_written_ = false;
+  std::vector<std::size_t> behind_;  // the choices whose progress has not been written
+  std::string waiting_;              // events, or the engine's whole body
   std::string sending_;
 };
 

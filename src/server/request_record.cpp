@@ -1,18 +1,10 @@
 #include "request_record.h"
 
-#include <algorithm>
-
+#include "plain_name.h"
 #include "prepare.h"
 
 namespace baton::server {
 namespace {
-
-bool is_plain_id(std::string_view id) {
-  const auto allowed = [](unsigned char c) {
-    return std::isalnum(c) != 0 || std::string_view("-_.:").contains(static_cast<char>(c));
-  };
-  return !id.empty() && id.size() <= 128 && std::ranges::all_of(id, allowed);
-}
 
 std::string describe_placement(const ModelEntry& model, const routing::Placement& placement) {
   const fleet::WorkerConfig& worker = model.fleet.workers[placement.worker];
@@ -25,7 +17,7 @@ std::string describe_placement(const ModelEntry& model, const routing::Placement
 
 RequestRecord::RequestRecord(const net::HttpMessage& request) {
   const std::string_view given = request.header("x-request-id").value_or("");
-  id = is_plain_id(given) ? std::string(given) : random_id();
+  id = is_plain_name(given) ? std::string(given) : random_id();
 }
 
 void RequestRecord::note_request(const PreparedRequest& request) {
@@ -38,12 +30,13 @@ void RequestRecord::note_request(const PreparedRequest& request) {
 }
 
 void RequestRecord::note_route(routing::Route chosen) {
-  routed = Clock::now();
+  if (!routed) routed = Clock::now();
   route = std::move(chosen);
 }
 
 std::string RequestRecord::describe() const {
   std::string line = fmt::format("request {}", id);
+  if (!tenant.empty()) line += fmt::format(" tenant={}", tenant);
   if (model != nullptr)
     line += fmt::format(" model={} prompt={}", model->name, usage.prompt_tokens);
   if (!passthrough_cause.empty()) line += fmt::format(" passthrough={}", passthrough_cause);
@@ -53,16 +46,16 @@ std::string RequestRecord::describe() const {
     line += fmt::format(" reason={}",
                         routing::kReasonNames.at(std::to_underlying(route->explanation.reason)));
   }
+  if (retries > 0) line += fmt::format(" retries={}", retries);
   if (first_output) {
     line += fmt::format(" cached={} predicted={} output={} first_token={:.0f}ms",
                         usage.cached_tokens, predicted_hit, usage.completion_tokens,
                         to_seconds(*first_output - received) * 1e3);
   }
   if (outcome) return line + " ok";
-  // A complaint about the request may quote it.
-  const Error& error = outcome.error();
-  line += fmt::format(" {}", to_string(error.kind));
-  return http_status(error.kind) >= 500 ? fmt::format("{}: {}", line, error.message) : line;
+  line += fmt::format(" {}", to_string(outcome.error().kind));
+  const std::string message = loggable_message(outcome.error());
+  return message.empty() ? line : fmt::format("{}: {}", line, message);
 }
 
 }  // namespace baton::server

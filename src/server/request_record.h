@@ -24,12 +24,14 @@ struct RequestRecord {
   std::string describe() const;
 
   std::string id;
+  std::string_view tenant;
   const ModelEntry* model = nullptr;    // until the request has been read
   std::string passthrough_cause;        // empty in tokens mode
   bool shows_first_token = true;        // if not, its first output is the whole reply
   std::optional<routing::Route> route;  // of its first choice
   std::size_t predicted_hit = 0;        // of all its prompts
   std::optional<std::size_t> reported_hit;
+  std::size_t retries = 0;
   generation::Usage usage;
   Result<> outcome;
 

@@ -8,6 +8,6 @@ namespace baton::server {
 
 // For `listen` and for `admin_listen`.
 std::vector<net::HttpRoute> client_routes(Context& context);
-std::vector<net::HttpRoute> admin_routes(Context& context);
+std::vector<net::HttpRoute> admin_routes(Context& context, const net::HttpServer& client_port);
 
 }  // namespace baton::server

@@ -5,7 +5,16 @@ import re
 import tempfile
 from pathlib import Path
 
-from bench import argument_cost, live_agreement, prompt_cost, stream_cost, turn_cost
+from bench import (
+    argument_cost,
+    burst,
+    chaos,
+    live_agreement,
+    memory,
+    prompt_cost,
+    stream_cost,
+    turn_cost,
+)
 from harness.fleet import DEMO_MODEL, Fleet
 
 BENCHMARKS = {
@@ -14,12 +23,18 @@ BENCHMARKS = {
     "turns": turn_cost.run,
     "arguments": argument_cost.run,
 }
+ENDURANCE_RUNS = {
+    "burst": burst.run,
+    "chaos": chaos.run,
+    "open-streams": memory.open_streams,
+    "soak": memory.soak,
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench")
-    names = [*BENCHMARKS, "agreement"]
-    parser.add_argument("name", nargs="?", choices=names, help="by default, all but agreement")
+    names = [*BENCHMARKS, *ENDURANCE_RUNS, "agreement"]
+    parser.add_argument("name", nargs="?", choices=names, help="by default, the first four")
     parser.add_argument("--model", default=DEMO_MODEL, help="whose tokenizer and template to use")
     agreement = parser.add_argument_group("agreement")
     agreement.add_argument("trace", nargs="?", type=Path, help="a Mooncake trace")
@@ -40,7 +55,8 @@ def main() -> None:
             if name == "agreement":
                 live_agreement.run(fleet, arguments.trace, arguments.seconds, arguments.policy)
             else:
-                BENCHMARKS[name](fleet)
+                (BENCHMARKS | ENDURANCE_RUNS)[name](fleet)
 
 
-main()
+if __name__ == "__main__":
+    main()

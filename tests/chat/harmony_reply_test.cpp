@@ -1,6 +1,6 @@
 #include <fstream>
 
-#include "byte_model.h"
+#include "read_every_way.h"
 #include "support/shared_data.h"
 
 namespace baton::chat {

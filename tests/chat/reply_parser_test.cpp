@@ -1,6 +1,6 @@
 #include <random>
 
-#include "byte_model.h"
+#include "read_every_way.h"
 #include "reply/typed_value.h"
 
 namespace baton::chat {

@@ -1,6 +1,6 @@
 // A model writes its calls as its template does. So what a template has written must read back.
 
-#include "byte_model.h"
+#include "read_every_way.h"
 #include "support/shared_data.h"
 
 namespace baton::chat {

@@ -2,14 +2,17 @@
 
 import json
 import random
+import socket
 import string
 import subprocess
 import time
+from urllib.parse import urlsplit
 
 import openai
 
 from harness.fleet import BUILD, wait_for
-from harness.http import Call, fetch, fetch_ok
+from harness.http import TIMEOUT_S, Call, fetch, fetch_ok
+from harness.load import Reply
 
 
 def sdk(url):
@@ -96,3 +99,14 @@ def predicted_hit(router, messages, **fields):
 def outlast_guesses():
     """For 2 s the router counts a prompt as cached without any event."""
     time.sleep(2.1)
+
+
+def connect(router):
+    address = urlsplit(router.url)
+    return socket.create_connection((address.hostname, address.port), TIMEOUT_S)
+
+
+def read_reply(connection):
+    """Up to the end of the connection."""
+    with connection.makefile("rb") as stream:
+        return Reply.parse(stream.read())

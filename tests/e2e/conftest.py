@@ -80,6 +80,13 @@ def serve(fleet):
 
 
 @pytest.fixture(scope="session")
+def unsanitized():
+    """For tests of memory, of which a sanitizer takes much and keeps more."""
+    if BUILD.name in ("asan", "tsan"):
+        pytest.skip("a sanitizer's own memory would be measured")
+
+
+@pytest.fixture(scope="session")
 def llama():
     check = [BUILD / "baton-worker", "--check-llama"]
     answer = subprocess.run(check, capture_output=True, text=True, check=True).stdout.strip()

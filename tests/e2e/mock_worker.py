@@ -3,7 +3,9 @@
 import contextlib
 import json
 import select
+import socket
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -14,6 +16,9 @@ class Leg(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self):
+        if self.path == "/health":
+            self.server.probes += 1
+            time.sleep(self.server.probe_seconds)
         self.reply(200, {"/server_info": self.server.info}.get(self.path, self.server.models))
 
     def do_POST(self):
@@ -68,6 +73,11 @@ class Leg(BaseHTTPRequestHandler):
         self.write(self.frame(ids, {"type": finish, **details}, cached) + b"data: [DONE]\n\n")
         self.write(b"")
 
+    def drop(self):
+        """As a worker that dies."""
+        self.close_connection = True
+        self.connection.shutdown(socket.SHUT_RDWR)
+
     def run_until_aborted(self):
         self.abort.wait(30)
         self.end(finish="abort")
@@ -93,10 +103,19 @@ def hangs(leg):
     leg.run_until_aborted()
 
 
+def refuses(leg):
+    leg.reply(400, {"error": {"message": "the cause"}})
+
+
 class MockWorker(ThreadingHTTPServer):
-    def __init__(self, role, script, **info):
+    request_queue_size = 1024
+
+    def __init__(self, role, script, tls=None, **info):
         super().__init__(("127.0.0.1", 0), Leg)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
+        self.probes = self.probe_seconds = 0
         self.role, self.engine, self.settings = role, "sglang", {}
         self.script = script
         self.info = {

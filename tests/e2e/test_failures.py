@@ -1,15 +1,12 @@
 """Clients leave and workers die. The `fleet` fixture then checks that nothing has leaked."""
 
-import signal
-import socket
-from urllib.parse import urlsplit
-
 import openai
 import pytest
 
 from client import chat, chat_body, chat_url, sdk, start_chat, words
 from harness.fleet import wait_for
 from harness.http import fetch
+from mock_worker import hangs
 
 # With these, a prompt of 3,000 tokens or a reply of 3,000 takes a minute.
 SLOW_PREFILL = ["--sim-prefill-rate", 50, "--chunk-tokens", 8]
@@ -18,6 +15,29 @@ LONG = 3000
 
 def wait_until_running(worker):
     wait_for(lambda: worker.loads()[0]["num_running_reqs"], "the request to start")
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_client_that_leaves_the_queue_never_reaches_a_worker(fleet, mock, stream):
+    worker = mock("both", hangs)
+    router = fleet.router(worker, limits={"concurrency": 1})
+    with start_chat(router):
+        wait_for(lambda: worker.requests, "the first request")
+        with start_chat(router, stream=stream):
+            wait_for(lambda: router.metric("baton_slot_queue"), "the second to wait")
+        wait_for(lambda: router.metric("baton_requests_in_flight") == 1, "the second to end")
+    fleet.wait_until_idle()
+    assert len(worker.requests) == 1
+
+
+def test_a_short_request_does_not_wait_behind_a_prefill_whose_client_has_left(fleet):
+    # The long prompt would take an hour.
+    flags = ["--context-length", 131072, "--chunk-tokens", 8]
+    prefill = fleet.worker("prefill", *flags, "--sim-prefill-rate", 35)
+    router = fleet.router(prefill, fleet.worker("decode", *flags))
+    with start_chat(router, words(0, 128_000)):
+        wait_until_running(prefill)
+    assert chat(router, max_tokens=1)["usage"]["completion_tokens"] == 1
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -80,7 +100,7 @@ def test_decode_killed_mid_stream_gives_an_error_event_and_its_successor_serves(
         list(stream)
     wait_for(lambda: not router.is_ready(), "the worker to be missed")
 
-    fleet.worker("decode", port=urlsplit(decode.url).port)
+    fleet.restart(decode)
     wait_for(router.is_ready, "the new worker")
     assert chat(router, max_tokens=2)["usage"]["completion_tokens"] == 2
 
@@ -99,11 +119,8 @@ def test_a_frozen_worker_gives_a_504(fleet):
     decode = fleet.worker("decode")
     timeouts = {"first_token": "500ms", "connect": "500ms"}
     router = fleet.router(fleet.worker("prefill"), decode, timeouts=timeouts)
-    decode.popen.send_signal(signal.SIGSTOP)
-    try:
+    with decode.frozen():
         assert fetch(chat_url(router), chat_body(max_tokens=LONG))[0] == 504
-    finally:
-        decode.popen.send_signal(signal.SIGCONT)
 
 
 def test_the_router_starts_without_its_workers(fleet):
@@ -111,7 +128,7 @@ def test_the_router_starts_without_its_workers(fleet):
     worker.kill()
     router = fleet.router(worker, wait=False)
     assert (fetch(router.url + "/health")[0], router.is_ready()) == (200, False)
-    fleet.worker("both", port=urlsplit(worker.url).port)
+    fleet.restart(worker)
     wait_for(router.is_ready, "the worker")
 
 
@@ -129,10 +146,3 @@ def test_stopping_the_router_ends_its_requests_on_the_workers(fleet):
         next(call.events())
         assert router.stop() is None
     fleet.wait_until_idle()
-
-
-def test_a_client_that_goes_silent_is_disconnected(fleet):
-    router = fleet.router(fleet.worker("both"), timeouts={"client_stall": "200ms"})
-    with socket.create_connection(("127.0.0.1", urlsplit(router.url).port), 20) as connection:
-        connection.sendall(b"POST /v1/completions HTTP/1.1\r\n")
-        assert connection.recv(100) == b""

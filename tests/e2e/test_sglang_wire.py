@@ -8,7 +8,7 @@ import pytest
 from client import cached_tokens, chat, chat_body, chat_url, deltas, start_chat, text_of, words
 from harness.fleet import wait_for
 from harness.http import fetch
-from mock_worker import hangs, says
+from mock_worker import hangs, refuses, says
 from tiny_model import CONTEXT, IM_END, IM_START
 
 
@@ -89,10 +89,6 @@ def test_a_stop_string_split_over_tokens_is_hidden_and_aborts_the_worker(fleet, 
     reply = chat(fleet.router(worker), stop="END!")
     assert (text_of(reply), reply["usage"]["completion_tokens"]) == ("one ", len("one END!"))
     wait_for(lambda: worker.aborted, "the abort")
-
-
-def refuses(leg):
-    leg.reply(400, {"error": {"message": "the cause"}})
 
 
 def fails_in_the_stream(leg):

@@ -5,10 +5,11 @@ import json
 import os
 import random
 import re
+import signal
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -77,6 +78,19 @@ class Process:
     def alive(self) -> bool:
         return self.popen.poll() is None
 
+    def memory(self, field: str = "VmRSS") -> int:
+        """In bytes. VmHWM is the peak."""
+        status = Path(f"/proc/{self.popen.pid}/status").read_text()
+        return int(status.split(field + ":")[1].split()[0]) * 1024
+
+    @contextlib.contextmanager
+    def frozen(self) -> Iterator[None]:
+        self.popen.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.popen.send_signal(signal.SIGCONT)
+
     def kill(self) -> None:
         self._killed = True
         self.popen.kill()
@@ -104,6 +118,7 @@ class Worker(Process):
     def __init__(self, role: str, flags: Sequence[object], log_path: Path) -> None:
         super().__init__([BUILD / "baton-worker", "--role", role, *flags], log_path)
         self.role = role
+        self.flags: Sequence[object] = ()  # beyond the basic ones
         self.url = ""
         self.engine = "sglang"
         self.settings: dict[str, Any] = {}
@@ -126,13 +141,20 @@ class Worker(Process):
 
 
 class Router(Process):
-    def __init__(self, config_path: Path) -> None:
-        command = [BUILD / "baton", "serve", "--config", config_path]
+    def __init__(self, config_path: Path, launcher: Sequence[str]) -> None:
+        command = [*launcher, BUILD / "baton", "serve", "--config", config_path]
         super().__init__(command, config_path.with_suffix(".log"))
         self.url = self.admin_url = ""
+        self.admin_headers: dict[str, str] = {}
+
+    def ask_admin(self, path: str, body: Any = None) -> Any:
+        return fetch_ok(self.admin_url + path, body, self.admin_headers)
 
     def workers(self) -> list[Any]:
-        return list(fetch_ok(self.admin_url + "/workers")["workers"])
+        return list(self.ask_admin("/workers")["workers"])
+
+    def wait_until_all_are_up(self) -> None:
+        wait_for(lambda: all(w["up"] for w in self.workers()), "the workers to be up")
 
     def ranks(self, role: str) -> list[Any]:
         return [rank for w in self.workers() if w["role"] == role for rank in w["ranks"]]
@@ -142,7 +164,7 @@ class Router(Process):
 
     def metric(self, name: str, label: str = "") -> float:
         """The sum of the series of that name whose labels contain `label`."""
-        lines = fetch_text(self.admin_url + "/metrics")[1].splitlines()
+        lines = fetch_text(self.admin_url + "/metrics", headers=self.admin_headers)[1].splitlines()
         series = [line for line in lines if re.match(rf"{name}[{{ ]", line)]
         if not series:
             raise KeyError(name)
@@ -171,30 +193,42 @@ class Fleet:
     def worker(self, role: str, *flags: object, engine: str = "sim", port: int = 0) -> Worker:
         basics = ["--engine", engine, "--model", self.model, "--port", port]
         worker = Worker(role, [*basics, *flags], self.next_path(f"{role}.log"))
+        worker.flags = flags
         self.processes.append(worker)
         worker.url = worker.wait_for_line(r"^(http://\S+)\n")[1]
         return worker
+
+    def restart(self, worker: Worker) -> Worker:
+        """Starts the successor of one that was killed, on its port."""
+        port = int(worker.url.rsplit(":", 1)[1])
+        return self.worker(worker.role, *worker.flags, port=port)
+
+    def model_entry(self, name: str, *workers: Backend) -> dict[str, Any]:
+        entries = [{"url": w.url, "engine": w.engine, "role": w.role} | w.settings for w in workers]
+        return {"name": name, "path": str(self.model), "workers": entries}
 
     def router(
         self,
         *workers: Backend,
         wait: bool = True,
         model: dict[str, Any] | None = None,
+        launcher: Sequence[str] = (),
         **settings: Any,
     ) -> Router:
         """`model` and `settings` are further keys for the model and for the top level."""
-        entries = [{"url": w.url, "engine": w.engine, "role": w.role} | w.settings for w in workers]
-        model = {"name": "m", "path": str(self.model), "workers": entries} | (model or {})
+        model = self.model_entry("m", *workers) | (model or {})
         config = {"listen": "127.0.0.1:0", "admin_listen": "127.0.0.1:0", "models": [model]}
         path = self.next_path("baton.yaml")
         path.write_text(json.dumps(config | settings))
 
-        router = Router(path)
+        router = Router(path, launcher)
+        if key_file := settings.get("admin_key_file"):
+            router.admin_headers["Authorization"] = f"Bearer {Path(key_file).read_text().strip()}"
         self.processes.append(router)
         line = router.wait_for_line(r"listening on (\S+), admin on (\S+)\n")
         router.url, router.admin_url = line.groups()
         if wait:
-            wait_for(lambda: all(w["up"] for w in router.workers()), "the workers to be up")
+            router.wait_until_all_are_up()
         return router
 
     def wait_until_idle(self) -> None:

@@ -8,15 +8,20 @@ from urllib.parse import urlsplit
 
 TIMEOUT_S = 120
 
+Headers = dict[str, str] | None
+
 
 class Call:
     """One request on a connection of its own. It is sent at once, and read when asked."""
 
-    def __init__(self, url: str, body: Any = None, headers: dict[str, str] | None = None) -> None:
+    def __init__(self, url: str, body: Any = None, headers: Headers = None) -> None:
         parts = urlsplit(url)
         target = url.split(parts.netloc, 1)[1]
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-        self._connection = http.client.HTTPConnection(parts.netloc, timeout=TIMEOUT_S)
+        kind = (
+            http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
+        )
+        self._connection = kind(parts.netloc, timeout=TIMEOUT_S)
         headers = {"Content-Type": "application/json"} | (headers or {})
         self._connection.request("GET" if data is None else "POST", target, data, headers)
         self._response: http.client.HTTPResponse | None = None
@@ -46,18 +51,18 @@ class Call:
                 yield data if data == "[DONE]" else json.loads(data)
 
 
-def fetch_text(url: str, body: Any = None) -> tuple[int, str]:
-    with Call(url, body) as call:
+def fetch_text(url: str, body: Any = None, headers: Headers = None) -> tuple[int, str]:
+    with Call(url, body, headers) as call:
         return call.response.status, call.response.read().decode()
 
 
-def fetch(url: str, body: Any = None) -> tuple[int, Any]:
-    status, text = fetch_text(url, body)
+def fetch(url: str, body: Any = None, headers: Headers = None) -> tuple[int, Any]:
+    status, text = fetch_text(url, body, headers)
     return status, json.loads(text) if text else None
 
 
-def fetch_ok(url: str, body: Any = None) -> Any:
-    status, reply = fetch(url, body)
+def fetch_ok(url: str, body: Any = None, headers: Headers = None) -> Any:
+    status, reply = fetch(url, body, headers)
     if status != 200:
         raise RuntimeError(f"{url} answered {status}: {reply}")
     return reply

@@ -112,8 +112,34 @@ TEST_F(ConfigFile, ASettingForAnotherEngineIsRefused) {
 TEST_F(ConfigFile, AKeyFileThatHoldsMoreThanAKeyIsRefusedUnquoted) {
   std::ofstream(folder.path() / "key") << "secret\r\nX-Injected: 1\n";
   const std::string error = error_with("role: decode", "role: decode, api_key_file: key");
-  EXPECT_TRUE(error.ends_with("the file must hold just the key, as one line of plain ASCII"));
+  EXPECT_TRUE(
+      error.ends_with("line 2 of the file must hold just the key, in plain ASCII with no space"));
   EXPECT_FALSE(error.contains("secret"));
+}
+
+TEST_F(ConfigFile, AKeyFileMayBeSavedOnWindowsAndHoldSeveralKeys) {
+  folder.write("a",
+               "\xef\xbb\xbf"
+               "old \r\n\r\n# since May\r\nnew");
+  const Config config = *load(std::string(kMinimal) + "tenants: [{name: a, key_file: a}]");
+  EXPECT_EQ(config.tenants.at(0).keys, (std::vector<std::string>{"old", "new"}));
+}
+
+TEST_F(ConfigFile, AccessThatWouldNotBeWhatItSeemsIsRefused) {
+  folder.write("key", "secret");
+  folder.write("empty", "\n");
+  for (const auto& [setting, problem] : std::vector<std::pair<std::string, std::string>>{
+           {"admin_listen: 0.0.0.0:1", "unless admin_key_file is set"},
+           {"tenants: []", "at least one"},
+           {"tenants: [{name: a, key_file: empty}]", "holds no key"},
+           {"tenants: [{name: 'a b', key_file: key}]", "letters, digits"},
+           {"tenants: [{name: a, key_file: key}, {name: b, key_file: key}]", "belongs to 'a' too"},
+           {"admin_key_file: key\ntenants: [{name: a, key_file: key}]", "the admin port's too"},
+           {"tls: {certificate_file: key, key_file: key}", "cannot read a PEM certificate"}}) {
+    const std::string error = error_with("models:", setting + "\nmodels:");
+    EXPECT_TRUE(error.contains(problem) && !error.contains("secret")) << error;
+  }
+  EXPECT_TRUE(error_with("role: decode", "role: decode, ca_file: key").ends_with("https://"));
 }
 
 TEST_F(ConfigFile, AMissingFileIsNamed) {

@@ -26,6 +26,9 @@ if(BATON_SANITIZE MATCHES fuzzer)
   add_executable(frame_fuzzer EXCLUDE_FROM_ALL fuzz_target.cpp)
   target_link_libraries(frame_fuzzer PRIVATE transfer_support)
   target_link_options(frame_fuzzer PRIVATE -fsanitize=fuzzer)
+  set_target_properties(frame_fuzzer PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fuzzers)
+  add_dependencies(fuzzers frame_fuzzer)
 endif()
 
 # A C program is built against the installed package, and run.

@@ -31,23 +31,24 @@ struct Prompt {
   // The first part that is not text, if there is one. The ids then leave all such parts out.
   std::string media_field;
   chat::ReplyPlan plan;
-  std::optional<generation::Constraint> constraint;  // for the whole output
+  std::optional<generation::Constraint> constraint;  // for a chat's whole output
 };
 
 // Reads the fields that tokens mode carries, and ignores the rest.
 RequestOptions read_options(Endpoint endpoint, const JsonFields& body, const chat::Model& model);
 // Renders and tokenizes. Only a completion can have more than one. `answer` is the options'
-// constraint.
+// constraint. Earlier work is reused only within a `tenant` and a salt, so its speed tells nothing.
 std::vector<Prompt> read_prompts(
-    Endpoint endpoint, const JsonFields& body, const chat::Model& model,
+    Endpoint endpoint, const JsonFields& body, const chat::Model& model, std::string_view tenant,
     const std::optional<generation::Constraint>& answer = std::nullopt);
 
 // For a chat that we cannot render: the tokens of its bare text, which its prompt has at least.
-std::size_t count_text_tokens(const JsonFields& body, const chat::Model& model);
+std::size_t count_text_tokens(const JsonFields& body, const chat::Model& model,
+                              std::string_view tenant);
 
 // These two refuse a part that is not text, and a batch.
 std::vector<TokenId> read_prompt_ids(Endpoint endpoint, const JsonFields& body,
-                                     const chat::Model& model);
+                                     const chat::Model& model, std::string_view tenant);
 chat::Conversation read_conversation(const JsonFields& body);
 std::string_view read_cache_salt(const JsonFields& body);
 

@@ -8,10 +8,10 @@
 // vLLM's routes /tokenize and /detokenize. Each returns its reply's body, or throws a Failure.
 namespace baton::api {
 
-std::string tokenize(const JsonFields& body, const chat::Model& model);
-std::string detokenize(const JsonFields& body, const chat::Model& model);
+std::string tokenize(const JsonFields& body, const chat::Model& model, std::string_view tenant);
+std::string detokenize(const JsonFields& body, const chat::Model& model, std::string_view tenant);
 
 // Anthropic's /v1/messages/count_tokens, likewise.
-std::string count_tokens(const JsonFields& body, const chat::Model& model);
+std::string count_tokens(const JsonFields& body, const chat::Model& model, std::string_view tenant);
 
 }  // namespace baton::api

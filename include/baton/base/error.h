@@ -13,22 +13,29 @@ namespace baton {
 
 // Whose fault a failure is. The HTTP status and the metric label both derive from it.
 enum class ErrorKind {
-  invalid,      // the caller's input is wrong
-  not_found,    // the caller named something that does not exist
-  too_large,    // the caller's input is past a size limit
-  cancelled,    // the caller went away
-  unavailable,  // nothing can serve this now; it may work later
-  unreachable,  // a peer refused or dropped the connection
-  upstream,     // a peer failed or broke its protocol
-  timeout,      // a peer was silent for too long
-  internal,     // our own fault
+  invalid,       // the caller's input is wrong
+  unauthorized,  // the caller has no valid key
+  forbidden,     // the caller may not ask for this
+  not_found,     // the caller named something that does not exist
+  too_slow,      // the caller took too long over its request
+  too_large,     // the caller's input is past a size limit
+  rate_limited,  // the caller has used up its own share
+  cancelled,     // the caller went away
+  unavailable,   // nothing can serve this now; it may work later
+  unreachable,   // a peer refused or dropped the connection
+  upstream,      // a peer failed or broke its protocol
+  timeout,       // a peer was silent for too long
+  internal,      // our own fault
 };
 
 struct Error {
   ErrorKind kind = ErrorKind::internal;
   std::string message;
-  std::string param;  // the request field at fault, if there is one
-  std::string code;   // a stable word that clients match on, if there is one
+  std::string param;      // the request field at fault, if there is one
+  std::string code;       // a stable word that clients match on, if there is one
+  int retry_after_s = 1;  // if it is `unavailable` or `rate_limited`
+  // A worker's own words begin here in `message`. They may quote a prompt, so they are not logged.
+  std::size_t quotation_at = std::string::npos;
 };
 
 template <class T = void>
@@ -36,6 +43,8 @@ using Result = std::expected<T, Error>;
 
 int http_status(ErrorKind kind);
 std::string_view to_string(ErrorKind kind);
+// What of a request's error may be logged or kept. A complaint about a request may quote it.
+std::string loggable_message(const Error& error);
 
 template <class... Args>
 std::unexpected<Error> fail(ErrorKind kind, fmt::format_string<Args...> format, Args&&... args) {

@@ -25,6 +25,11 @@ class Handoff {
   Output& output() { return output_; }
   const std::optional<Ending>& ending() const { return ending_; }
 
+  // The leg whose failure is the ending.
+  std::optional<Role> failed_leg() const { return failed_leg_; }
+  // Prefill has reported a fault, so decode's output may come from a bad cache.
+  bool output_is_suspect() const { return failed_leg_ == Role::prefill && output_begun_; }
+
   bool output_begun() const { return output_begun_; }
   bool output_finished() const { return finish_.has_value(); }
   // The output is whole, but a leg has yet to end and to tell its cache hit.
@@ -55,6 +60,7 @@ class Handoff {
   std::optional<generation::FinishReason> finish_;
   Output output_;
   std::optional<Ending> ending_;
+  std::optional<Role> failed_leg_;
 };
 
 }  // namespace baton::engines

@@ -25,7 +25,7 @@ struct Job {
   bool skip_special_tokens = true;
   std::int64_t priority = 0;  // higher runs first
   std::string adapter;        // the name of a LoRA adapter, if there is one
-  bool salted = false;        // by the client
+  bool salted = false;        // by the client, or for its tenant
   std::string cache_salt;     // from `engine_salt`
 
   std::size_t prompt_tokens = 0;
@@ -43,8 +43,9 @@ struct Job {
 
 // The salt that engines are sent and that the index is keyed by. It is the client's own where every
 // engine takes that, and otherwise a digest. An adapter always gives a digest, because not all KV
-// events name the adapter.
-std::string engine_salt(std::string_view client_salt, std::string_view adapter);
+// events name the adapter, and so does a tenant.
+std::string engine_salt(std::string_view client_salt, std::string_view adapter,
+                        std::string_view tenant = "");
 
 // Why this worker cannot serve the job in its mode, as an error that names the request's field.
 std::optional<Error> why_not(const Job& job, Engine engine, Role role, const WorkerFacts& facts);

@@ -20,6 +20,11 @@ struct FleetConfig {
   std::vector<WorkerConfig> workers;
 };
 
+struct ProbeTimeouts {
+  Duration connect;
+  Duration answer;
+};
+
 // What a fleet needs to know of its model.
 struct ModelTraits {
   std::string name;
@@ -82,7 +87,7 @@ class Wait {
 // routes requests among them. Every method may be called from any thread.
 class Fleet {
  public:
-  Fleet(const FleetConfig& config, const ModelTraits& model);
+  Fleet(const FleetConfig& config, ProbeTimeouts timeouts, const ModelTraits& model);
   ~Fleet();
 
   // Where a request would go, without sending it.
@@ -90,6 +95,8 @@ class Fleet {
   net::Task<std::vector<WorkerStatus>> status();
 
   std::shared_ptr<const Roster> roster() const;
+  // Batches of KV events that have been read and not yet applied.
+  std::size_t event_backlog() const;
 
   // Has a worker checked now, because a request to it failed.
   void suspect(routing::WorkerId worker);

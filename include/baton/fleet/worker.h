@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "baton/engines/adapter.h"
+#include "baton/fleet/vitals.h"
 #include "baton/net/http_call.h"
 #include "baton/routing/router.h"
 
@@ -20,6 +21,7 @@ struct WorkerKeys {
 
 struct WorkerConfig {
   net::Address address;
+  net::TlsContext tls;
   engines::Engine engine = engines::Engine::sglang;
   Role role = Role::both;
   // For rank 0, in place of what the worker advertises.
@@ -28,7 +30,7 @@ struct WorkerConfig {
   WorkerKeys keys;
   engines::WorkerClaims claims;
 
-  std::string url() const { return address.to_url("http"); }
+  std::string url() const { return address.to_url(tls ? "https" : "http"); }
   const engines::Adapter& adapter() const { return engines::Adapter::of(engine); }
 };
 
@@ -41,6 +43,7 @@ struct Worker {
   routing::WorkerId id = 0;
   WorkerConfig config;
   engines::WorkerFacts facts;
+  std::shared_ptr<Vitals> vitals;  // null for one that has never been up
 };
 
 struct WorkerStatus {

@@ -14,10 +14,11 @@ struct Address {
 
   // "host:port" or "[::1]:port".
   static Result<Address> parse(std::string_view text);
-  // "SCHEME://host:port". The scheme may be left out and a slash may follow. For http the port
-  // defaults to 80.
+  // "SCHEME://host:port". The scheme may be left out and a slash may follow. For http and https
+  // the port has its default.
   static Result<Address> parse_url(std::string_view text, std::string_view scheme);
 
+  bool is_loopback() const;
   std::string to_string() const;
   std::string to_url(std::string_view scheme) const;
 

@@ -9,6 +9,7 @@
 #include "baton/net/address.h"
 #include "baton/net/http_message.h"
 #include "baton/net/task.h"
+#include "baton/net/tls.h"
 
 namespace baton::net {
 
@@ -18,7 +19,7 @@ class Stream;
 // One request to another server. Connections are kept alive in a pool of the calling loop.
 class HttpCall {
  public:
-  HttpCall(Address server, Duration connect_timeout);
+  HttpCall(Address server, Duration connect_timeout, TlsContext tls = {});
   // Pools the connection if the response was read to its end, and closes it if not.
   ~HttpCall();
 
@@ -39,6 +40,9 @@ class HttpCall {
   Task<Result<HttpMessage>> fetch(std::string_view method, std::string_view path, std::string body,
                                   Duration timeout);
 
+  // Whether the server can have got the request.
+  bool may_have_arrived() const { return may_have_arrived_; }
+
   // Shows the server a client that has left, but still reads a response that was on its way.
   // Cancels if the request has not gone out whole.
   void stop_sending();
@@ -50,11 +54,13 @@ class HttpCall {
 
   Address server_;
   Duration connect_timeout_;
+  TlsContext tls_;
   std::shared_ptr<Stream> stream_;
   std::unique_ptr<HttpParser> response_;
   std::string headers_;
   std::string delivered_;
-  bool sent_ = false;
+  bool sent_ = false;  // on the present connection
+  bool may_have_arrived_ = false;
   bool cancelled_ = false;
 };
 

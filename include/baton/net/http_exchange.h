@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "baton/base/allowance.h"
 #include "baton/base/clock.h"
 #include "baton/base/error.h"
 #include "baton/net/http_message.h"
@@ -12,10 +13,14 @@
 
 namespace baton::net {
 
+class HttpParser;
 class Stream;
 
 struct HttpLimits {
   std::size_t max_body_bytes = 64 << 20;
+  // Of all bodies together, each from its arrival to the end of its response.
+  std::size_t max_bytes_in_flight = std::size_t{4} << 30;
+  std::size_t max_connections = SIZE_MAX;
   // Longer than clients keep their pooled connections, so that they are the ones to close.
   Duration idle_timeout = std::chrono::minutes(10);
   // For the whole head of a request, for each part of its body, and for each write.
@@ -25,7 +30,8 @@ struct HttpLimits {
 // One request to our server and the response to it, whole or streamed.
 class HttpExchange {
  public:
-  HttpExchange(Stream& stream, const HttpLimits& limits) : stream_(stream), limits_(limits) {}
+  HttpExchange(Stream& stream, const HttpLimits& limits, Allowance& bytes_in_flight);
+  ~HttpExchange();
 
   // Calls back if the client leaves while the guard lives, or at once if it has left already.
   class DisconnectGuard {
@@ -39,13 +45,17 @@ class HttpExchange {
     Stream& stream_;
   };
 
-  Task<Result<>> receive();
+  Task<Result<>> receive_head();
+  Task<Result<>> receive_body();
+  bool is_received() const { return is_received_; }
   HttpMessage& request() { return request_; }
 
   // `value` must hold no control characters.
   void add_header(std::string_view name, std::string_view value);
 
   Task<Result<>> respond(int status, std::string_view content_type, std::string body);
+  // With the status and the headers that go with `error`.
+  Task<Result<>> respond_error(const Error& error, std::string json);
 
   // The first call begins a 200 response of server-sent events, and `last` ends it.
   Task<Result<>> send_events(std::string_view events, bool last);
@@ -57,12 +67,17 @@ class HttpExchange {
  private:
   enum class Progress { none, begun, complete };
 
+  Result<> note_received(Result<> status);
   std::string head(int status, std::string_view content_type, std::string_view framing) const;
 
   Stream& stream_;
   const HttpLimits& limits_;
+  Allowance& bytes_in_flight_;
+  Allowance::Share body_bytes_{bytes_in_flight_};
+  std::unique_ptr<HttpParser> parser_;  // until the request is whole
   HttpMessage request_;
   std::string extra_headers_;
+  bool is_received_ = false;
   bool keep_alive_ = false;
   Progress progress_ = Progress::none;
 };

@@ -8,6 +8,7 @@
 #include "baton/net/address.h"
 #include "baton/net/event_loop.h"
 #include "baton/net/http_exchange.h"
+#include "baton/net/tls.h"
 
 namespace baton::net {
 
@@ -26,6 +27,9 @@ struct HttpService {
   // The JSON body for a request that reached no handler, or whose handler threw.
   std::function<std::string(const Error&, std::string_view path)> error_body;
   HttpLimits limits;
+  TlsContext tls;
+  // If set, it may refuse a request by its head, before the body is read.
+  std::function<Result<>(const HttpMessage&)> screen;
 };
 
 // Accepts on the first loop, and gives each connection for good to the loop that has the fewest.
@@ -38,6 +42,9 @@ class HttpServer {
   ~HttpServer();
 
   const Address& address() const { return address_; }
+  std::string url() const;
+  std::size_t connections() const;
+  std::size_t bytes_in_flight() const;
 
  private:
   struct Shared;

@@ -15,9 +15,11 @@ namespace baton::net {
 // run one at a time, in order. The destructor finishes the jobs that are queued.
 class ThreadPool {
  public:
-  ThreadPool(const std::string& thread_name, std::size_t threads);
+  // The kernel runs threads with a higher `niceness` only when others leave room.
+  ThreadPool(const std::string& thread_name, std::size_t threads, int niceness = 0);
 
   void post(Job job);
+  std::size_t queued() const;
   // The pool has one alarm, which this replaces. It is dropped if the pool goes first.
   void set_alarm(TimePoint time, Job job);
 
@@ -43,7 +45,7 @@ class ThreadPool {
 
   void work_until(const std::stop_token& stop);
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::condition_variable_any job_posted_;
   std::deque<Job> jobs_;
   TimePoint alarm_time_;

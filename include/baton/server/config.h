@@ -22,11 +22,34 @@ struct ModelEntry {
   bool lower_priority_first = false;
 };
 
-// How long a worker may take.
 struct Timeouts {
   Duration connect = std::chrono::seconds(5);
+  Duration probe = std::chrono::seconds(30);  // SGLang's can take 20 s behind a long prefill
+  Duration queue = std::chrono::minutes(10);  // for all of a request's waits in the router
   Duration first_token = std::chrono::minutes(10);
   Duration between_tokens = std::chrono::minutes(5);
+  Duration keep_alive = std::chrono::seconds(15);
+};
+
+// Each counts choices, of which most requests have one.
+struct LoadLimits {
+  std::size_t concurrency = 32768;
+  std::size_t queue = 32768;
+};
+
+struct Retries {
+  std::size_t attempts = 3;    // in a row, after the first
+  std::size_t budget = 16384;  // that a model can spend at once
+  bool resume = true;          // whether a stream that has begun goes on elsewhere
+};
+
+struct TenantEntry {
+  std::string name;
+  std::vector<std::string> keys;
+  std::size_t concurrency = SIZE_MAX;
+  std::optional<std::size_t> tokens_per_minute;
+  std::int64_t max_priority = 0;  // with higher running first
+  bool own_cache = true;
 };
 
 struct Config {
@@ -35,8 +58,14 @@ struct Config {
   std::optional<std::size_t> io_threads;       // by default, from the number of cores
   std::optional<std::size_t> prepare_threads;  // likewise
   bool log_requests = false;
+  net::TlsContext tls;
+  net::TlsContext admin_tls;
+  std::vector<std::string> admin_keys;
+  std::vector<TenantEntry> tenants;  // with none, no key is needed
   net::HttpLimits http;
+  LoadLimits capacity;
   Timeouts timeouts;
+  Retries retries;
   std::vector<ModelEntry> models;
 
   // An error names the file, the line and what is allowed there.

@@ -14,8 +14,8 @@ class Server {
   // Ends the requests that are running, on the workers too.
   ~Server();
 
-  const net::Address& address() const;
-  const net::Address& admin_address() const;
+  std::string url() const;
+  std::string admin_url() const;
   bool ready() const;
 
  private:

@@ -63,7 +63,9 @@ void Trtllm::assign_blame(const Leg& leg, Error& error) const {
       {"cache transfer", "CUDA", "NCCL", "out of memory", "executor", "Executor"});
   const auto is_named = [&](std::string_view fault) { return error.message.contains(fault); };
   if (leg.role == Role::decode || std::ranges::any_of(kOwnFaults, is_named))
-    error = {ErrorKind::upstream, std::move(error.message)};
+    error = {.kind = ErrorKind::upstream,
+             .message = std::move(error.message),
+             .quotation_at = error.quotation_at};
 }
 
 }  // namespace baton::engines

@@ -1,0 +1,114 @@
+#include <csignal>
+#include <system_error>
+
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
+
+#include "tls_session.h"
+
+namespace baton::net {
+namespace {
+
+// The first of this thread's errors is the cause of the rest.
+std::string take_error() {
+  const auto code = ERR_get_error();
+  ERR_clear_error();
+  if (ERR_SYSTEM_ERROR(code)) return std::generic_category().message(ERR_GET_REASON(code));
+  const char* reason = ERR_reason_error_string(code);
+  return reason != nullptr ? reason : "the connection was closed";
+}
+
+TlsContext make_context(const SSL_METHOD* method) {
+  // OpenSSL writes to a socket without MSG_NOSIGNAL.
+  (void)std::signal(SIGPIPE, SIG_IGN);
+  TlsContext context(SSL_CTX_new(method), SSL_CTX_free);
+  SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
+  // HTTP's own framing shows a reply that was cut off.
+  SSL_CTX_set_options(context.get(), SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
+  SSL_CTX_set_mode(context.get(), SSL_MODE_RELEASE_BUFFERS | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+  // Else it would ask the terminal for the password of a key.
+  SSL_CTX_set_default_passwd_cb(context.get(), [](char*, int, int, void*) { return -1; });
+  return context;
+}
+
+}  // namespace
+
+TlsContext make_server_tls(const std::filesystem::path& certificate_chain,
+                           const std::filesystem::path& key) {
+  TlsContext context = make_context(TLS_server_method());
+  if (SSL_CTX_use_certificate_chain_file(context.get(), certificate_chain.c_str()) != 1)
+    throw_invalid("cannot read a PEM certificate from {}: {}", certificate_chain.string(),
+                  take_error());
+  if (SSL_CTX_use_PrivateKey_file(context.get(), key.c_str(), SSL_FILETYPE_PEM) != 1 ||
+      SSL_CTX_check_private_key(context.get()) != 1) {
+    throw_invalid("{} must hold the certificate's key, as PEM with no password: {}", key.string(),
+                  take_error());
+  }
+  return context;
+}
+
+TlsContext make_client_tls(const std::optional<std::filesystem::path>& authorities) {
+  TlsContext context = make_context(TLS_client_method());
+  SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
+  if (!authorities) {
+    SSL_CTX_set_default_verify_paths(context.get());
+  } else if (SSL_CTX_load_verify_file(context.get(), authorities->c_str()) != 1) {
+    throw_invalid("cannot read PEM certificates from {}: {}", authorities->string(), take_error());
+  }
+  return context;
+}
+
+TlsSession::TlsSession(const TlsContext& context, int descriptor, const std::string& server_name)
+    : ssl_(SSL_new(context.get()), SSL_free) {
+  if (!ssl_ || SSL_set_fd(ssl_.get(), descriptor) != 1) throw std::bad_alloc();
+  if (server_name.empty()) {
+    SSL_set_accept_state(ssl_.get());
+    return;
+  }
+  SSL_set_connect_state(ssl_.get());
+  if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl_.get()), server_name.c_str()) == 1) return;
+  if (SSL_set1_host(ssl_.get(), server_name.c_str()) != 1) throw std::bad_alloc();
+  SSL_set_tlsext_host_name(ssl_.get(), server_name.c_str());
+}
+
+TlsSession::Step TlsSession::shake_hands() {
+  ERR_clear_error();
+  return step_after(SSL_do_handshake(ssl_.get()), 0);
+}
+
+TlsSession::Step TlsSession::read(std::span<char> space) {
+  std::size_t bytes = 0;
+  ERR_clear_error();
+  const int result = SSL_read_ex(ssl_.get(), space.data(), space.size(), &bytes);
+  return step_after(result, bytes);
+}
+
+TlsSession::Step TlsSession::write(std::span<const char> bytes) {
+  std::size_t written = 0;
+  ERR_clear_error();
+  const int result = SSL_write_ex(ssl_.get(), bytes.data(), bytes.size(), &written);
+  return step_after(result, written);
+}
+
+bool TlsSession::has_input() const {
+  return SSL_pending(ssl_.get()) > 0;
+}
+
+void TlsSession::say_goodbye() {
+  if (!is_broken_ && SSL_is_init_finished(ssl_.get()) == 1) SSL_shutdown(ssl_.get());
+}
+
+TlsSession::Step TlsSession::step_after(int result, std::size_t bytes) {
+  if (result == 1) return {.bytes = bytes};
+  const int kind = SSL_get_error(ssl_.get(), result);
+  if (kind == SSL_ERROR_WANT_READ) return {.wait = Wait::readable};
+  if (kind == SSL_ERROR_WANT_WRITE) return {.wait = Wait::writable};
+  if (kind == SSL_ERROR_ZERO_RETURN) return {.ended = true, .failure = "the connection was closed"};
+  is_broken_ = true;
+  const auto verdict = SSL_get_verify_result(ssl_.get());
+  return {.failure = "TLS: " + (verdict != X509_V_OK ? X509_verify_cert_error_string(verdict)
+                                                     : take_error())};
+}
+
+}  // namespace baton::net

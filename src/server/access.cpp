@@ -1,0 +1,116 @@
+#include "access.h"
+
+#include <openssl/crypto.h>
+#include <openssl/sha.h>
+#include <strings.h>
+
+#include "baton/base/text.h"
+
+namespace baton::server {
+namespace {
+
+std::array<unsigned char, SHA256_DIGEST_LENGTH> digest_of(std::string_view key) {
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+  SHA256(reinterpret_cast<const unsigned char*>(key.data()), key.size(), digest.data());
+  return digest;
+}
+
+std::string_view bearer_token(const net::HttpMessage& request) {
+  constexpr std::string_view kScheme = "Bearer ";
+  const std::string header(request.header("authorization").value_or(""));
+  if (strncasecmp(header.c_str(), "Bearer ", kScheme.size()) != 0) return "";
+  return trimmed(request.header("authorization")->substr(kScheme.size()));
+}
+
+std::unexpected<Error> no_valid_key() {
+  return std::unexpected(
+      Error{.kind = ErrorKind::unauthorized,
+            .message = "the API key is missing or wrong; send it as 'Authorization: Bearer KEY'",
+            .code = "invalid_api_key"});
+}
+
+bool names_loopback(std::string_view host) {
+  auto address = net::Address::parse(host);
+  if (!address) address = net::Address::parse(fmt::format("{}:80", host));
+  return address && address->is_loopback();
+}
+
+bool comes_from_another_site(const net::HttpMessage& request) {
+  const std::string_view host = request.header("host").value_or("");
+  if (const auto origin = request.header("origin"))
+    return !origin->ends_with(fmt::format("://{}", host));
+  // An image or a script is fetched with no origin. A link that the operator follows is harmless.
+  const std::string_view site = request.header("sec-fetch-site").value_or("none");
+  return site != "none" && site != "same-origin" && request.header("sec-fetch-dest") != "document";
+}
+
+}  // namespace
+
+Tenant::Tenant(const TenantEntry& entry) : settings(entry) {
+  if (const auto limit = entry.tokens_per_minute)
+    tokens.emplace(*limit, static_cast<double>(*limit) / 60);
+}
+
+Access::Access(const Config& config) {
+  for (const TenantEntry& entry : config.tenants) {
+    Tenant& tenant = tenants_.emplace_back(entry);
+    for (const std::string& key : entry.keys) client_keys_.push_back({digest_of(key), &tenant});
+  }
+  for (const std::string& key : config.admin_keys) admin_keys_.push_back({digest_of(key), nullptr});
+}
+
+// Digests are all of one length, and each is compared in full, so the time taken tells nothing.
+const Access::Key* Access::match(const std::vector<Key>& keys, const net::HttpMessage& request) {
+  const Key* found = nullptr;
+  // Anthropic's clients send the first, and may send an unrelated token beside it.
+  for (const std::string_view given :
+       {request.header("x-api-key").value_or(""), bearer_token(request)}) {
+    if (given.empty()) continue;
+    const auto digest = digest_of(given);
+    for (const Key& key : keys) {
+      if (CRYPTO_memcmp(digest.data(), key.digest.data(), digest.size()) == 0) found = &key;
+    }
+  }
+  return found;
+}
+
+Result<Tenant*> Access::identify(const net::HttpMessage& request) {
+  if (tenants_.empty()) return &anyone_;
+  const Key* key = match(client_keys_, request);
+  if (key == nullptr) return no_valid_key();
+  return key->tenant;
+}
+
+Tenant& Access::find(std::optional<std::string_view> name) {
+  if (!name) return anyone_;
+  for (Tenant& tenant : tenants_) {
+    if (tenant.settings.name == name) return tenant;
+  }
+  throw Failure(
+      {ErrorKind::not_found, fmt::format("there is no tenant '{}'", excerpt(*name)), "tenant"});
+}
+
+Result<> Access::screen_client(const net::HttpMessage& request) {
+  if (request.path == "/health" || request.path == "/ready" || identify(request)) return {};
+  return no_valid_key();
+}
+
+Result<> Access::screen_admin(const net::HttpMessage& request) const {
+  if (comes_from_another_site(request))
+    return fail(ErrorKind::forbidden, "the admin port takes no requests from other sites' pages");
+  if (!admin_keys_.empty()) {
+    if (match(admin_keys_, request) == nullptr) return no_valid_key();
+    return {};
+  }
+  // A page can have its own name resolve to loopback, and so become the same site.
+  if (!names_loopback(request.header("host").value_or("localhost")))
+    return fail(ErrorKind::forbidden,
+                "with no admin_key_file, the Host must be a loopback address or localhost");
+  const bool only_reads =
+      request.method == "GET" || request.method == "HEAD" || request.path == "/explain";
+  if (!only_reads)
+    return fail(ErrorKind::forbidden, "with no admin_key_file, the admin port is read-only");
+  return {};
+}
+
+}  // namespace baton::server

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <array>
+#include <deque>
+
+#include "baton/base/token_bucket.h"
+#include "baton/server/config.h"
+
+namespace baton::server {
+
+// Whoever a key belongs to. Safe to use from many threads.
+struct Tenant {
+  explicit Tenant(const TenantEntry& entry);
+
+  // What is folded into its cache salts.
+  std::string_view cache_name() const {
+    return settings.own_cache ? settings.name : std::string_view();
+  }
+
+  const TenantEntry& settings;
+  Allowance running{settings.concurrency};
+  std::optional<TokenBucket> tokens;
+};
+
+// Decides by a request's head who is calling, and whether they may come in.
+class Access {
+ public:
+  // `config` must outlive it.
+  explicit Access(const Config& config);
+
+  // With no tenants in the config, all callers are one, which has no name and no limits.
+  Result<Tenant*> identify(const net::HttpMessage& request);
+  // For an operator who asks on a tenant's behalf. Throws a Failure.
+  Tenant& find(std::optional<std::string_view> name);
+
+  Result<> screen_client(const net::HttpMessage& request);
+  Result<> screen_admin(const net::HttpMessage& request) const;
+
+ private:
+  struct Key {
+    std::array<unsigned char, 32> digest;
+    Tenant* tenant;  // null for the admin port
+  };
+
+  static const Key* match(const std::vector<Key>& keys, const net::HttpMessage& request);
+
+  const TenantEntry nobody_{.max_priority = INT64_MAX};
+  Tenant anyone_{nobody_};
+  std::deque<Tenant> tenants_;
+  std::vector<Key> client_keys_;
+  std::vector<Key> admin_keys_;
+};
+
+}  // namespace baton::server

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "access.h"
+
+namespace baton::server {
+
+// One request's share of the server's limits and of its tenant's, for as long as this lives.
+class Admission {
+ public:
+  Admission(Allowance& server, Tenant& tenant) : tenant_(tenant), of_server_(server) {}
+
+  Result<> take_choices(std::size_t count);
+  // The prompt is paid for first, and the output at the end.
+  Result<> take_tokens(std::size_t count, TimePoint now);
+  void settle_tokens(std::size_t used, TimePoint now);
+
+ private:
+  Tenant& tenant_;
+  Allowance::Share of_server_;
+  Allowance::Share of_tenant_{tenant_.running};
+  std::size_t tokens_taken_ = 0;
+};
+
+}  // namespace baton::server

@@ -1,0 +1,1 @@
+baton_test(fleet health_test.cpp)

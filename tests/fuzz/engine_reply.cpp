@@ -1,0 +1,66 @@
+// What a worker says: digits for its engine, its role and the mode, and then the stream.
+
+#include "baton/api/reply_writer.h"
+#include "baton/engines/adapter.h"
+#include "baton/engines/handoff.h"
+#include "baton/net/sse.h"
+
+#include "fuzzer.h"
+
+namespace baton::fuzz {
+namespace {
+
+using namespace engines;
+
+// Each line answers one probe.
+void read_as_facts(const Adapter& adapter, std::string_view input) {
+  read_listed_adapters(input);
+  Answers answers;
+  for (const Probe& probe : adapter.probes())
+    answers[probe.path] = {200, std::string(take_part(input, "\n"))};
+  require(adapter.read_facts(answers, {}, "").ranks > 0, "a worker has a rank");
+}
+
+void read_as_stream(const Adapter& adapter, const Leg& leg, std::string_view input) {
+  const auto reader = adapter.make_reader(leg);
+  Handoff handoff(leg.role != Role::both);
+  chat::Reply reply;
+  net::SseReader events;
+  while (!input.empty()) {
+    events.feed(input.substr(0, 100));
+    input.remove_prefix(std::min<std::size_t>(input.size(), 100));
+    while (const auto data = events.next()) {
+      const Frame frame = value_or_throw(reader->read(*data));
+      require(frame.output.logprobs.empty() ||
+                  frame.output.logprobs.size() == frame.output.tokens.size(),
+              "each token has its logprobs");
+      for (const std::string& event : frame.output.relayed) api::read_relayed(event, reply);
+      handoff.on_frame(leg.role, frame);
+      if (frame.last) return;
+    }
+  }
+  value_or_throw(reader->read(kEndOfReply));
+}
+
+}  // namespace
+
+void consume(std::string_view input) {
+  const Adapter& adapter =
+      Adapter::of(static_cast<Engine>(take_choice(input, kEngineNames.size())));
+  const auto role = static_cast<Role>(take_choice(input, kRoleNames.size()));
+  const std::size_t mode = take_choice(input, 5);
+  if (mode == 4) return read_as_facts(adapter, input);
+  require(is_utf8(read_refusal(500, input).message), "a refusal is UTF-8");
+
+  Job job{.mode = mode < 2 ? Mode::tokens : Mode::passthrough,
+          .is_chat = true,
+          .prompt_tokens = 3,
+          .ids_json = "[1,2,3]",
+          .stream = mode % 2 == 0};
+  if (mode == 1) job.sampling.logprobs = 2;
+  const WorkerFacts facts;
+  const Trip trip{.output_room = 50, .prefill = role == Role::both ? nullptr : &facts};
+  read_as_stream(adapter, {job, trip, facts, role}, input);
+}
+
+}  // namespace baton::fuzz

@@ -1,0 +1,30 @@
+// KV events, which go into an index: a digit for the page size, and batches between lines of
+// dashes.
+
+#include "baton/engines/events.h"
+
+#include "fuzzer.h"
+#include "routing/block_index.h"
+
+namespace baton::fuzz {
+
+void consume(std::string_view input) {
+  constexpr std::array<std::size_t, 4> kPageSizes{1, 4, 16, 1};
+  const std::size_t choice = take_choice(input, kPageSizes.size());
+  engines::PublishedEvents published(kPageSizes.at(choice), choice > 1);
+  engines::PolledEvents polled(kPageSizes.at(choice));
+  routing::BlockIndex index;
+  index.reset(0, 8);
+  while (!input.empty()) {
+    const std::string_view batch = take_part(input, "\n---\n");
+    const auto batches = batch.starts_with('[')
+                             ? value_or_throw(polled.read(batch))
+                             : std::vector{value_or_throw(published.read(batch))};
+    for (const engines::EventBatch& each : batches) {
+      for (const routing::KvEvent& event : each.events) index.apply(0, event);
+    }
+    require(index.stats(0).blocks <= 8, "the index keeps to its bound");
+  }
+}
+
+}  // namespace baton::fuzz
