@@ -117,6 +117,8 @@ Task<Result<int>> HttpCall::exchange_heads(std::span<const std::string_view> req
   may_have_arrived_ = may_have_arrived_ || sent_;
   if (status) status = co_await response_->read_head(*stream_, deadline);
   if (!status) co_return std::unexpected(status.error());
+  // No caller reads them, and a stream would hold them for long.
+  std::exchange(response_->message.headers, {});
   co_return response_->message.status;
 }
 

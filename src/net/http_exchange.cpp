@@ -3,6 +3,7 @@
 #include <array>
 
 #include "http_parser.h"
+#include "pacer.h"
 
 namespace baton::net {
 namespace {
@@ -43,7 +44,9 @@ Task<Result<>> HttpExchange::receive_body() {
   const auto no_room = [] {
     return fail(ErrorKind::unavailable, "the server holds as many request bytes as it may");
   };
+  // A burst of uploads must not hold up running streams, nor probes, which have no body.
   if (is_received_) {
+    if (!request_.body.empty()) co_await Pacer::turn();
     if (body_bytes_.grow_to(request_.body.size())) co_return {};
     co_return no_room();
   }
@@ -59,6 +62,7 @@ Task<Result<>> HttpExchange::receive_body() {
   const TimePoint start = Clock::now();
   const std::string& body = parser_->message.body;
   while (status && !parser_->done()) {
+    co_await Pacer::turn();
     const TimePoint paid_until = start + std::chrono::seconds(body.size() / kSlowestBytesPerSecond);
     status = co_await parser_->read_body_part(
         stream_, std::min(Clock::now(), paid_until) + limits_.stall_timeout);

@@ -18,7 +18,7 @@ using Wait = TlsSession::Wait;
 using Buffers = boost::container::small_vector<asio::const_buffer, 4>;
 
 // The buffer starts small, for the sake of many idle streams, and grows when reads fill it.
-constexpr std::size_t kInitialBufferBytes = 2048;
+constexpr std::size_t kInitialBufferBytes = 1024;
 constexpr std::size_t kBulkBufferBytes = 65536;
 
 Error connection_error(const error_code& error) {

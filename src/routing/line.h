@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 #include <vector>
 
@@ -16,12 +17,15 @@ class Line {
     double key;
     double seconds;  // of prefill
     double new_tokens = 0;
+    bool may_slip_ahead = false;
+    double tokens_let_by = 0;
   };
 
   bool empty() const { return places_.empty(); }
   std::span<const Place> places() const { return places_; }
 
   void add(Place place) {
+    if (place.may_slip_ahead) slip_ahead(place);
     places_.insert(std::ranges::upper_bound(places_, place.key, {}, &Place::key), place);
   }
 
@@ -45,6 +49,17 @@ class Line {
   }
 
  private:
+  // Even a prompt whose turn has come lets small ones by, up to a quarter of its own length.
+  void slip_ahead(Place& small) {
+    for (Place& other : places_) {
+      if (other.key > small.key) return;
+      if (4 * (other.tokens_let_by + small.new_tokens) > other.new_tokens) continue;
+      other.tokens_let_by += small.new_tokens;
+      small.key = std::nextafter(other.key, -HUGE_VAL);
+      return;
+    }
+  }
+
   std::vector<Place> places_;
 };
 

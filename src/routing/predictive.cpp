@@ -146,9 +146,12 @@ Line::Place Predictive::place_in_line(const Question& question, TargetId target,
       ledger.targets[target].slowness * typical_seconds(question, ledger.caches.credits()[target]);
   // It is short only if it follows the request whose prefix it counts on.
   const double key = line_key(question, seconds);
-  const double new_tokens =
-      static_cast<double>(question.request.prompt->tokens()) - ledger.caches.credits()[target];
-  return {id, std::max(key, ledger.caches.provider_key(target).value_or(key)), seconds, new_tokens};
+  const auto tokens = static_cast<double>(question.request.prompt->tokens());
+  return {.request = id,
+          .key = std::max(key, ledger.caches.provider_key(target).value_or(key)),
+          .seconds = seconds,
+          .new_tokens = tokens - ledger.caches.credits()[target],
+          .may_slip_ahead = tokens <= kBatchTokens && question.request.priority >= 0};
 }
 
 double Predictive::wait(const Question& question, TargetId id, const Line::Place& place) {

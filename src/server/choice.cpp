@@ -55,17 +55,20 @@ void Choice::cancel() {
 }
 
 net::Task<Result<>> Choice::attempt(TimePoint deadline) {
-  if (cancelled_) co_return client_has_left();
-  {
-    routing::Request wanted = prompt_->routing;
-    wanted.allowed = allowed_;
-    auto assignment = co_await wait_.route(std::move(wanted), deadline);
-    if (!assignment) co_return std::unexpected(assignment.error());
-    if (cancelled_) co_return client_has_left();
-    start_legs(std::move(*assignment));
-  }
+  if (Result<> routed = co_await route(deadline); !routed) co_return routed;
   co_return co_await (original_.job.mode == engines::Mode::tokens ? relay_tokens()
                                                                   : relay_passthrough());
+}
+
+net::Task<Result<>> Choice::route(TimePoint deadline) {
+  if (cancelled_) co_return client_has_left();
+  routing::Request wanted = prompt_->routing;
+  wanted.allowed = allowed_;
+  auto assignment = co_await wait_.route(std::move(wanted), deadline);
+  if (!assignment) co_return std::unexpected(assignment.error());
+  if (cancelled_) co_return client_has_left();
+  start_legs(std::move(*assignment));
+  co_return {};
 }
 
 void Choice::start_legs(fleet::Assignment assignment) {

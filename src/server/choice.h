@@ -22,6 +22,7 @@ class Choice {
 
  private:
   net::Task<Result<>> attempt(TimePoint deadline);
+  net::Task<Result<>> route(TimePoint deadline);
   void start_legs(fleet::Assignment assignment);
   void note_progress();
   net::Task<Result<>> relay_tokens();

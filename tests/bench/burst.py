@@ -103,6 +103,8 @@ def burst(fleet: Fleet, title: str, tokens: int) -> dict[str, float]:
         print(
             f"    {name:14} median {statistics.median(times):.1f} ms, longest {max(times):.0f} ms"
         )
+    late = [router.metric("baton_event_loop_lag_seconds_bucket", f'"{s}"') for s in ["+Inf", 0.1]]
+    print(f"    the event loops were over 100 ms late {late[0] - late[1]:.0f} times")
     fleet.close()
     if served != CONNECTIONS:
         raise RuntimeError("some were not served")

@@ -186,7 +186,7 @@ def certify(tmp_path):
         files = {
             part: str(tmp_path / f"{name}.{part}") for part in ["certificate_file", "key_file"]
         }
-        command = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256".split()
+        command = ["openssl", "req", "-x509", "-nodes", "-newkey", "rsa:2048"]
         command += ["-subj", f"/CN={name}", "-addext", f"subjectAltName={subject}"]
         command += ["-out", files["certificate_file"], "-keyout", files["key_file"]]
         subprocess.run(command, check=True, capture_output=True)
@@ -200,7 +200,8 @@ def test_both_ports_speak_tls(monkeypatch, fleet, certify):
     monkeypatch.setenv("SSL_CERT_FILE", tls["certificate_file"])
     worker = fleet.worker("both", "--sim-instant")
     plain, secure = fleet.router(worker), fleet.router(worker, tls=tls, admin_tls=tls)
-    assert secure.url.startswith("https://") and secure.admin_url.startswith("https://")
+    assert secure.url.startswith("https://")
+    assert secure.admin_url.startswith("https://")
     body = chat_body(max_tokens=3000, n=100, padding="x" * 3_000_000)
     assert fetch_ok(chat_url(secure), body)["choices"] == fetch_ok(chat_url(plain), body)["choices"]
     with pytest.raises(ConnectionError):

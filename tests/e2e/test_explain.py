@@ -2,7 +2,6 @@
 
 import json
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -80,18 +79,13 @@ def wait_until_holding(router, count):
 
 
 def test_held_requests_leave_shortest_first(busy):
-    def first_token_time(call):
-        with call:
-            call.response.read()
-        return time.monotonic()
-
     longer = send(busy, "longer", words(1, 2000))
     wait_until_holding(busy, 1)
     shorter = send(busy, "shorter", words(2, 300))
-    with ThreadPoolExecutor(2) as pool:
-        times = list(pool.map(first_token_time, [shorter, longer]))
-    assert times == sorted(times)
-    assert record_of(busy, "longer")["phases_s"]["queue"] > 0.1
+    with shorter, longer:
+        assert shorter.response.status == longer.response.status == 200
+    waits = [record_of(busy, name)["phases_s"]["queue"] for name in ["shorter", "longer"]]
+    assert 0.1 < waits[0] < waits[1]
     assert 1500 < busy.ranks("prefill")[0]["prefill_tokens_per_second"] < 2300
 
 

@@ -33,7 +33,8 @@ def test_a_worker_whose_probes_time_out_while_it_gives_output_is_only_busy(fleet
         wait_for_probes(worker, 5)
         worker.probe_seconds = 0
         events = list(call.events())
-    assert deltas(events) and events[-1] == "[DONE]"
+    assert deltas(events)
+    assert events[-1] == "[DONE]"
     assert "is down" not in router.log()
 
 
@@ -42,7 +43,8 @@ def test_a_silent_worker_leaves_after_three_probes_and_rejoins_after_two(fleet, 
     router = fleet.router(worker, timeouts={"probe": "200ms"})
     worker.probe_seconds = 0.4
     wait_for(lambda: "is down: " in router.log(), "it to leave")
-    assert "missed probe 1 of 3: " in router.log() and "missed probe 2 of 3: " in router.log()
+    assert "missed probe 1 of 3: " in router.log()
+    assert "missed probe 2 of 3: " in router.log()
     probes, worker.probe_seconds = worker.probes, 0
     router.wait_until_all_are_up()
     assert worker.probes - probes >= 2

@@ -135,7 +135,8 @@ def test_under_a_memory_cap_greedy_requests_are_refused_and_the_daemon_lives(fle
     ]
     requests = [request_bytes(url, body) for body in greedy] * 4
     statuses = {reply.status for reply in run_all(lambda data: exchange(url, data), requests)}
-    assert 503 in statuses and statuses <= {400, 503}
+    assert 503 in statuses
+    assert statuses <= {400, 503}
     assert chat(router)["usage"]["completion_tokens"] == 20
 
 

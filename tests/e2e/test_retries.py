@@ -226,5 +226,6 @@ def test_a_stream_outlives_its_decode_worker(fleet, fault):
 
 def test_in_a_short_chaos_run_every_client_that_stays_gets_the_calm_reply(fleet):
     outcome = chaos.compare(fleet, requests=1200)
-    assert outcome.faults and outcome.stayed > 1000
+    assert outcome.faults
+    assert outcome.stayed > 1000
     assert outcome.wrong == []

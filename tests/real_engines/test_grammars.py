@@ -14,8 +14,20 @@ from harness.fleet import Fleet
 from mock_worker import MockWorker
 from real_engines.real_fleet import environment
 
-FORMATS = """hermes qwen3_coder deepseek_v3 deepseek_v31 deepseek_v32 deepseek_v4 glm kimi_k2
-    minimax mistral mistral_json llama3_json""".split()
+FORMATS = [
+    "hermes",
+    "qwen3_coder",
+    "deepseek_v3",
+    "deepseek_v31",
+    "deepseek_v32",
+    "deepseek_v4",
+    "glm",
+    "kimi_k2",
+    "minimax",
+    "mistral",
+    "mistral_json",
+    "llama3_json",
+]
 PROPERTIES = {
     "zip": {"type": "string", "enum": ["00501", "a b"]},
     "days": {"type": "integer", "minimum": 1, "maximum": 9},

@@ -1,7 +1,7 @@
 """Runs in vLLM's environment. Reads a structural tag as xgrammar does, on a vocabulary of bytes.
 
-In, a line each: {"tag", "texts", "start", "walks"}. Out: which texts it accepts, and random outputs that it
-allows after `start`.
+In, a line each: {"tag", "texts", "start", "walks"}. Out: which texts it accepts, and random
+outputs that it allows after `start`.
 """
 
 import json

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <map>
 
 #include "routing_fixture.h"
@@ -97,6 +98,19 @@ TEST_F(Holding, ALongPromptIsNotStarvedByAStreamOfShortOnes) {
     ASSERT_LT(now - arrival, 60s);
   }
   EXPECT_GT(now - arrival, 20s);
+}
+
+TEST_F(Holding, SmallPromptsPassAnOverdueBacklogButCannotStarveIt) {
+  teach(a_second_per_10k);
+  for (int i = 0; i < 3; ++i) submit(20'000);
+  const RequestId last_long = last_id;
+  now += 5min;
+  for (int i = 0; i < 30; ++i) submit(1000);
+  for (std::size_t next = 0; !decisions.contains(last_long); ++next)
+    complete(released.at(next), 110ms);
+  const auto ahead = std::ranges::find(released, last_long) - released.begin();
+  EXPECT_GE(ahead, 2 + 5);
+  EXPECT_LE(ahead, 2 + 2 * 5);
 }
 
 TEST_F(Holding, DecodeIsChosenWhenTheRequestLeaves) {

@@ -16,7 +16,8 @@ using Verdict = Recovery::Verdict;
 std::vector<routing::WorkerSpec> specs_of(std::initializer_list<Role> roles) {
   std::vector<routing::WorkerSpec> specs;
   for (const Role role : roles)
-    specs.push_back({.role = role, .ranks = 2, .max_prompt_tokens = 9000, .context_tokens = 9999});
+    specs.push_back(
+        {.role = role, .ranks = 2, .max_prompt_tokens = 9000, .context_tokens = 9999, .up = true});
   return specs;
 }
 
