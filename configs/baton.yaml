@@ -6,13 +6,30 @@ log_requests: false
 
 # threads: {io: 2, prepare: 8}  # by default, from the number of cores
 
+# tls: {certificate_file: chain.pem, key_file: key.pem}
+# admin_key_file: admin.key
+# tenants:                      # with none, clients need no key
+#   - {name: search, key_file: search.keys, concurrency: 200, tokens_per_minute: 5000000}
+
 limits:
   body: 64MiB
+  bytes_in_flight: 4GiB
+  concurrency: 32768
+  queue: 32768
+  # connections: 10000          # by default, from the limit on descriptors
+
+retries:
+  attempts: 3
+  budget: 16384
+  resume: true
 
 timeouts:
   connect: 5s
+  probe: 30s
+  queue: 10m
   first_token: 10m
   between_tokens: 5m
+  keep_alive: 15s
   client_idle: 10m
   client_stall: 60s
 

@@ -51,6 +51,14 @@ TEST_F(ConfigFile, TheExampleSpellsOutTheDefaults) {
   EXPECT_EQ(example.http.idle_timeout, defaults.http.idle_timeout);
   EXPECT_EQ(example.http.stall_timeout, defaults.http.stall_timeout);
   EXPECT_EQ(example.models.at(0).prompts.cache_bytes, chat::PromptOptions().cache_bytes);
+  EXPECT_EQ(example.http.max_bytes_in_flight, defaults.http.max_bytes_in_flight);
+  EXPECT_EQ(example.capacity.concurrency, defaults.capacity.concurrency);
+  EXPECT_EQ(example.capacity.queue, defaults.capacity.queue);
+  EXPECT_EQ(example.retries.attempts, defaults.retries.attempts);
+  EXPECT_EQ(example.retries.budget, defaults.retries.budget);
+  EXPECT_EQ(example.timeouts.probe, defaults.timeouts.probe);
+  EXPECT_EQ(example.timeouts.queue, defaults.timeouts.queue);
+  EXPECT_EQ(example.timeouts.keep_alive, defaults.timeouts.keep_alive);
   EXPECT_EQ(example.timeouts.connect, defaults.timeouts.connect);
   EXPECT_EQ(example.timeouts.first_token, defaults.timeouts.first_token);
   EXPECT_EQ(example.timeouts.between_tokens, defaults.timeouts.between_tokens);
