@@ -54,7 +54,11 @@ void Handoff::on_failure(Role leg, Error error) {
 }
 
 void Handoff::cancel() {
-  if (!ending_) ending_ = fail(ErrorKind::cancelled, "the client closed the connection");
+  abort({ErrorKind::cancelled, "the client closed the connection"});
+}
+
+void Handoff::abort(Error error) {
+  if (!ending_) ending_ = std::unexpected(std::move(error));
 }
 
 void Handoff::give_up_on_reports() {

@@ -1,5 +1,7 @@
 #include "baton/fleet/vitals.h"
 
+#include <algorithm>
+
 namespace baton::fleet {
 
 Vitals::Watch::Watch(Vitals& vitals, std::function<void()> on_lost)
@@ -11,6 +13,28 @@ Vitals::Watch::Watch(Vitals& vitals, std::function<void()> on_lost)
 Vitals::Watch::~Watch() {
   const std::scoped_lock lock(vitals_.mutex_);
   vitals_.watches_.erase(place_);
+}
+
+void Vitals::note_failure(std::uint64_t request, TimePoint since) {
+  constexpr std::size_t kEnough = 16;
+  if (last_output() > since) return;
+  const std::scoped_lock lock(mutex_);
+  if (failures() == 0) failed_requests_.clear();
+  if (failed_requests_.size() < kEnough && failed_requests_.insert(request).second) ++failures_;
+}
+
+void Vitals::note_abandoned(std::uint64_t request, TimePoint since, TimePoint now,
+                            Duration patience) {
+  // An impatient client says nothing of the worker.
+  if (last_output() > since || now - since < patience / 20) return;
+  {
+    const std::scoped_lock lock(mutex_);
+    if (last_output() > waited_until_) waited_ = {};
+    waited_ += now - std::clamp(waited_until_, since, now);
+    waited_until_ = now;
+    if (waited_ < patience) return;
+  }
+  note_failure(request, since);
 }
 
 void Vitals::give_up_on_requests() {

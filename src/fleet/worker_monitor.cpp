@@ -124,7 +124,7 @@ net::Task<std::optional<std::string>> WorkerMonitor::serve_while_healthy() {
 
   const auto followed = catching([&] { return start_feeds(*facts); });
   if (!followed) co_return followed.error().message;
-  vitals_->forgive();
+  vitals_->forgive(Clock::now());
   announce(*facts, *followed);
   routing_.set_up(std::make_shared<Worker>(id_, config_, *facts, vitals_), *followed);
   logged_reason_.clear();

@@ -181,6 +181,8 @@ Task<Result<>> Stream::write(std::span<const std::string_view> parts, Duration s
     if (!part.empty()) unsent.push_back(asio::buffer(part));
   }
 
+  // Input wakes us too, and must not put the deadline off.
+  std::optional<TimePoint> deadline;
   while (!unsent.empty()) {
     if (failure_) co_return std::unexpected(*failure_);
     error_code error;
@@ -188,6 +190,7 @@ Task<Result<>> Stream::write(std::span<const std::string_view> parts, Duration s
         tls_ ? write_record(*tls_, unsent) : TlsSession::Step{socket_->write_some(unsent, error)};
     if (error == asio::error::would_block) step.wait = Wait::writable;
     std::size_t sent = step.bytes;
+    if (sent > 0) deadline.reset();
     while (!unsent.empty() && sent >= unsent.front().size()) {
       sent -= unsent.front().size();
       unsent.erase(unsent.begin());
@@ -196,7 +199,8 @@ Task<Result<>> Stream::write(std::span<const std::string_view> parts, Duration s
 
     if (step.wait != Wait::none) {
       notify_when(step.wait);
-      if (!co_await progress_.wait_for(stall_timeout)) {
+      if (!deadline) deadline = Clock::now() + stall_timeout;
+      if (!co_await progress_.wait_until(*deadline)) {
         close_with({ErrorKind::timeout, "the peer stopped reading"});
       }
     } else if (error) {

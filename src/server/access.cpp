@@ -91,7 +91,11 @@ Tenant& Access::find(std::optional<std::string_view> name) {
 }
 
 Result<> Access::screen_client(const net::HttpMessage& request) {
-  if (request.path == "/health" || request.path == "/ready" || identify(request)) return {};
+  // A body would take up bytes in flight.
+  const bool is_probe = (request.path == "/health" || request.path == "/ready") &&
+                        request.header("content-length").value_or("0") == "0" &&
+                        !request.header("transfer-encoding");
+  if (is_probe || identify(request)) return {};
   return no_valid_key();
 }
 

@@ -128,7 +128,7 @@ net::Task<Result<>> Choice::relay_tokens() {
 
     if (ending && *ending) reader_->finish(**ending);
     // A worker that is lost after its last token has left nothing undone.
-    if (ending && output_.size() == sampling.max_tokens.value_or(output_room_) && !cancelled_)
+    if (ending && output_.size() >= sampling.max_tokens.value_or(output_room_) && !cancelled_)
       reader_->finish(generation::FinishReason::length);
     Result<> sent;
     if (has_news || reply.finish) {
@@ -151,6 +151,8 @@ net::Task<Result<>> Choice::relay_passthrough() {
     // Copied, since it can come about while we write.
     const std::optional<engines::Handoff::Ending> ending = handoff.ending();
     const bool complete = ending && *ending;
+    // A client that leaves before the engine's own count must still be charged.
+    usage_.completion_tokens += relayed.size();
     usage_ = handoff.usage().value_or(usage_);
     if (ending && handoff.usage() && original_.rendered_twice) {
       ServedModel& model = request_->model;
@@ -182,19 +184,18 @@ net::Task<bool> Choice::recover(const Error& error) {
   if (cancelled_ || !legs_ || !legs_->setback()) co_return false;
   ServedModel& model = request_->model;
   Setback setback = *legs_->setback();
-  setback.tokens_gained =
-      output_.size() - (prompt_->job.prompt_tokens - original_.job.prompt_tokens);
   const bool resumes = !output_.empty() && can_resume();
+  if (resumes)
+    setback.tokens_gained =
+        output_.size() - (prompt_->job.prompt_tokens - original_.job.prompt_tokens);
   std::ranges::copy(legs_->suspects(), std::back_inserter(suspects_));
   legs_.reset();
 
-  const Recovery::Verdict verdict = recovery_.judge(setback);
-  if (verdict == Recovery::Verdict::quarantine) {
-    context_.quarantine.add(request_->fingerprint, Clock::now());
-    log::warning("request {}: two workers died while they served it, so it is quarantined",
-                 record_.id);
-  }
-  if (verdict != Recovery::Verdict::try_again || (has_shown_output_ && !resumes)) co_return false;
+  if (context_.quarantine.note(request_->fingerprint, setback, Clock::now()))
+    log::warning("request {}: workers keep dying under it, so it is quarantined", record_.id);
+  if (context_.quarantine.holds(request_->fingerprint, Clock::now()) ||
+      !recovery_.may_try_again(setback) || (has_shown_output_ && !resumes))
+    co_return false;
   const auto roster = model.fleet.roster();
   auto others = recovery_.other_workers(roster->specs, original_.routing.allowed);
   if (!others) co_return false;
@@ -204,9 +205,7 @@ net::Task<bool> Choice::recover(const Error& error) {
   if (is_over_budget) co_return false;
 
   ++record_.retries;
-  const fleet::WorkerConfig& worker =
-      model.settings.fleet
-          .workers[setback.on_decode ? *setback.decode_worker : setback.first_worker];
+  const fleet::WorkerConfig& worker = roster->workers[setback.reporter()]->config;
   log::warning("request {} leaves {} after {} tokens: {}", record_.id, worker.url(), output_.size(),
                loggable_message(error));
   allowed_ = std::move(*others);
@@ -235,7 +234,8 @@ bool Choice::can_resume() const {
 
 // Others have served this very request, so the failures were not its own doing.
 void Choice::convict_suspects() {
-  for (const auto& [worker, since] : suspects_) worker->vitals->note_failure(since);
+  for (const auto& [worker, since] : suspects_)
+    worker->vitals->note_failure(request_->fingerprint, since);
 }
 
 }  // namespace baton::server

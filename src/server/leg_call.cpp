@@ -38,6 +38,10 @@ net::Task<Result<>> LegCall::run(OnFrame on_frame) {
 
 net::Task<> LegCall::close() {
   if (responded_) co_await call_->read_all(Clock::now() + kTrailerTimeout);
+  drop();
+}
+
+void LegCall::drop() {
   call_.reset();
   progress_.notify();
 }

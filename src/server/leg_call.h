@@ -27,6 +27,7 @@ class LegCall {
   net::Task<Result<>> run(OnFrame on_frame);
   // Follows `run`. Reading on keeps the stream open for an abort, and the connection for reuse.
   net::Task<> close();
+  void drop();
 
   // While it is paused, no more of a stream is read.
   void set_paused(bool paused);

@@ -63,6 +63,16 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
     changed.notify();
   }
 
+  // Clients may give up sooner than we would, and a stuck worker must still be found.
+  void note_abandoned() const {
+    if (handoff.ending() || handoff.output_begun() || !prompt_->routing.shows_first_token) return;
+    for (const LegCall& leg : legs_) {
+      if (leg.role() == Role::prefill && handoff.prompt_computed()) continue;
+      leg.worker().vitals->note_abandoned(request_->fingerprint, leg.last_heard(), Clock::now(),
+                                          context_.config.timeouts.first_token);
+    }
+  }
+
   // The leg that gives the output is the last.
   void set_paused(bool paused) { legs_.back().set_paused(paused); }
 
@@ -93,10 +103,15 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
       if (const auto alive = driver.lock())
         alive->report(leg, {ErrorKind::timeout, "it has stopped answering"});
     });
-    const Result<> outcome =
-        co_await leg.run([&](engines::Frame frame) { self->on_frame(leg, std::move(frame)); });
-    if (!outcome) self->report(leg, outcome.error());
-    co_await leg.close();
+    try {
+      const Result<> outcome =
+          co_await leg.run([&](engines::Frame frame) { self->on_frame(leg, std::move(frame)); });
+      if (!outcome) self->report(leg, outcome.error());
+      co_await leg.close();
+    } catch (const std::bad_alloc&) {
+      leg.drop();
+      self->handoff.abort({ErrorKind::unavailable, "the server is out of memory"});
+    }
     fleet::Assignment& assignment = self->assignment_;
     (leg.role() == Role::prefill ? assignment.prefill_load : assignment.decode_load)
         .release(self->handoff.cached_tokens());
@@ -164,13 +179,14 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
                                                    : std::nullopt,
                .on_decode = leg.role() == Role::decode,
                .had_arrived = leg.may_have_arrived()};
-    if (kind == ErrorKind::upstream) add_suspect(leg);
+    if (kind == ErrorKind::upstream || (kind == ErrorKind::unreachable && setback->had_arrived))
+      add_suspect(leg);
     if (kind != ErrorKind::timeout) return;
     // Each of two legs that run at once may be waiting for the other. And a reply that comes only
     // as a whole may just be long.
     const bool ran_alone = legs_.size() == 1 || handoff.prompt_computed();
     if (ran_alone && prompt_->routing.shows_first_token)
-      return leg.worker().vitals->note_failure(leg.last_heard());
+      return leg.worker().vitals->note_failure(request_->fingerprint, leg.last_heard());
     for (const LegCall& each : legs_) add_suspect(each);
   }
 
@@ -228,6 +244,7 @@ std::span<const Suspect> Legs::suspects() const {
 }
 
 void Legs::cancel() {
+  driver_->note_abandoned();
   driver_->handoff.cancel();
   driver_->advance();
 }

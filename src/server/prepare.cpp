@@ -235,7 +235,7 @@ std::shared_ptr<const PreparedRequest> prepare(Context& context, const Tenant& t
   const std::uint64_t fingerprint = hash(body) ^ hash(tenant.settings.name);
   if (context.quarantine.holds(fingerprint, Clock::now())) {
     throw Failure({.kind = ErrorKind::invalid,
-                   .message = fmt::format("two workers died while they served this very request, "
+                   .message = fmt::format("workers kept dying while they served this very request, "
                                           "so it is refused for {} minutes",
                                           Quarantine::kTerm.count()),
                    .code = "request_quarantined"});

@@ -10,56 +10,68 @@ using routing::WorkerSet;
 // An attempt that has come this far shows that the earlier failures were not the request's doing.
 constexpr std::size_t kProofOfInnocence = 64;
 constexpr std::ptrdiff_t kMostHarm = 2;
-constexpr std::size_t kMostQuarantined = 4096;
+// A death adds 2, or 1 if the request had come far on that worker.
+constexpr int kEnoughSuspicion = 4;
+// Reports this close together are of one death.
+constexpr auto kShortestRestart = std::chrono::seconds(5);
+constexpr std::size_t kMostRecords = 65536;
 
 // A worker that is full, or that never got the request, has come to no harm by it.
 bool may_be_harm(const Setback& setback) {
   return setback.had_arrived && setback.kind != ErrorKind::unavailable;
 }
 
-bool is_death(const Setback& setback) {
-  return setback.had_arrived && setback.kind == ErrorKind::unreachable;
-}
-
 }  // namespace
 
-Recovery::Verdict Recovery::judge(const Setback& setback) {
-  if (http_status(setback.kind) < 500) return Verdict::give_up;
+bool Recovery::may_try_again(const Setback& setback) {
+  if (http_status(setback.kind) < 500) return false;
   if (setback.tokens_gained >= kProofOfInnocence) setbacks_.clear();
   setbacks_.push_back(setback);
-  if (std::ranges::count_if(setbacks_, is_death) >= kMostHarm) return Verdict::quarantine;
-  const bool is_spent =
-      setbacks_.size() > attempts_ || std::ranges::count_if(setbacks_, may_be_harm) >= kMostHarm;
-  return is_spent ? Verdict::give_up : Verdict::try_again;
+  return setbacks_.size() <= attempts_ && std::ranges::count_if(setbacks_, may_be_harm) < kMostHarm;
 }
 
-// The leg that reports a failure is not always the one at fault. So both workers are avoided if
-// that leaves a way, and else those of one role, beginning with the role that reported it.
+// The leg that reports a failure is not always the one at fault. So both workers of each failed
+// pair are avoided if that leaves a way, and else one of them.
 std::optional<WorkerSet> Recovery::other_workers(std::span<const routing::WorkerSpec> workers,
                                                  const WorkerSet& allowed) const {
-  const bool on_decode = setbacks_.back().on_decode;
-  for (const auto& [avoids_first, avoids_decode] :
-       {std::pair(true, true), {!on_decode, on_decode}, {on_decode, !on_decode}}) {
-    WorkerSet others = allowed.empty() ? WorkerSet(workers.size(), true) : allowed;
+  enum class Avoid { both, reporter, its_partner, prefill, decode };
+  using enum Avoid;
+  for (const Avoid avoid : {both, reporter, its_partner, prefill, decode}) {
+    WorkerSet others = allowed;
+    others.resize(workers.size(), true);
     for (const Setback& setback : setbacks_) {
-      if (avoids_first || !setback.decode_worker) others[setback.first_worker] = false;
-      if (avoids_decode && setback.decode_worker) others[*setback.decode_worker] = false;
+      const bool blames_decode =
+          avoid == decode || avoid == (setback.on_decode ? reporter : its_partner);
+      if (avoid == both || !blames_decode || !setback.decode_worker)
+        others[setback.first_worker] = false;
+      if (setback.decode_worker && (avoid == both || blames_decode))
+        others[*setback.decode_worker] = false;
     }
     if (has_path(workers, others, routing::Liveness::up_only)) return others;
   }
   return std::nullopt;
 }
 
-void Quarantine::add(std::uint64_t fingerprint, TimePoint now) {
+bool Quarantine::note(std::uint64_t fingerprint, const Setback& setback, TimePoint now) {
+  if (!setback.had_arrived || setback.kind != ErrorKind::unreachable) return false;
   const std::scoped_lock lock(mutex_);
-  std::erase_if(ends_, [&](const auto& entry) { return entry.second <= now; });
-  if (ends_.size() < kMostQuarantined) ends_[fingerprint] = now + kTerm;
+  if (records_.size() == kMostRecords) records_.erase(records_.begin());
+  Record& record = records_[fingerprint];
+  if (record.ends <= now) record = {};
+  const auto [death, is_first] = record.deaths.emplace(setback.reporter(), now);
+  if (!is_first && now - std::exchange(death->second, now) < kShortestRestart) return false;
+
+  record.ends = now + kTerm;
+  const bool was_held = record.suspicion >= kEnoughSuspicion;
+  record.suspicion += setback.tokens_gained >= kProofOfInnocence ? 1 : 2;
+  return !was_held && record.suspicion >= kEnoughSuspicion;
 }
 
 bool Quarantine::holds(std::uint64_t fingerprint, TimePoint now) const {
   const std::scoped_lock lock(mutex_);
-  const auto found = ends_.find(fingerprint);
-  return found != ends_.end() && now < found->second;
+  const auto found = records_.find(fingerprint);
+  return found != records_.end() && found->second.suspicion >= kEnoughSuspicion &&
+         now < found->second.ends;
 }
 
 }  // namespace baton::server

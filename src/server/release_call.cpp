@@ -18,7 +18,7 @@ net::Task<> send_release(std::shared_ptr<const fleet::Worker> prefill, engines::
   // one this does not mean that the cache is still held.
   const Error error = answer ? engines::read_refusal(answer->status, answer->body) : answer.error();
   log::warning("{}: prefill worker {} did not confirm the release of its cache: {}", reply_id,
-               config.url(), error.message);
+               config.url(), loggable_message(error));
 }
 
 }  // namespace baton::server

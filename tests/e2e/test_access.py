@@ -1,5 +1,6 @@
 """Keys, tenants, TLS and the admin port."""
 
+import itertools
 import ssl
 import subprocess
 
@@ -47,7 +48,7 @@ def test_every_route_but_the_probes_needs_a_key(fleet, mock, tenant):
         {"Authorization": "secret-of-a"},
         {"x-api-key": ""},
     ]
-    for path in ["/v1/chat/completions", "/v1/messages", "/tokenize", "/v1/models", "/nothing"]:
+    for path in ["/v1/chat/completions", "/v1/messages", "/tokenize", "/v1/models", "/health"]:
         assert {fetch(router.url + path, chat_body(), headers)[0] for headers in wrong} == {401}
     assert not worker.requests
     assert fetch(router.url + "/health")[0] == fetch(router.url + "/ready")[0] == 200
@@ -119,6 +120,14 @@ def test_a_tenants_tokens_count_prompt_and_output_and_tell_how_long_to_wait(flee
         assert call.response.status == 429
         assert 80 < int(call.response.getheader("Retry-After")) <= 101
     assert router.metric("baton_tenant_tokens_total", 'tenant="a"') == 1600
+
+
+def test_a_passthrough_stream_is_charged_though_its_client_leaves(engine, serve, tenant):
+    router = serve(engine("vllm", "both"), tenants=[tenant("a")], model={"mode": "passthrough"})
+    with Call(chat_url(router), chat_body(stream=True, max_tokens=4000), key("a")) as call:
+        list(itertools.islice(call.events(), 500))
+    wait_for(router.is_idle, "the request to be counted")
+    assert router.metric("baton_tenant_tokens_total") > 500
 
 
 @pytest.mark.parametrize(("order", "sign"), [("higher_first", 1), ("lower_first", -1)])

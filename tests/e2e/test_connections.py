@@ -125,11 +125,17 @@ def test_readers_that_stop_hold_up_nobody_and_are_cut_off(fleet, mock):
     router = fleet.router(worker, timeouts={"client_stall": "2s"})
     body = LONG_REPLY | {"max_tokens": 1 << 29}
     with contextlib.ExitStack() as stack:
-        for _ in range(20):
-            stack.enter_context(connect_narrowly(router, body))
+        readers = [stack.enter_context(connect_narrowly(router, body)) for _ in range(20)]
+
+        def have_been_cut_off():
+            # Sending is no excuse for not reading.
+            with contextlib.suppress(ConnectionError):
+                readers[0].send(b" ")
+            return router.is_idle()
+
         wait_for(lambda: len(worker.requests) == 20, "the streams")
         assert text_of(chat(router)) == "ok"
-        wait_for(router.is_idle, "the stall deadline", 60)
+        wait_for(have_been_cut_off, "the stall deadline", 60)
     assert router.metric("baton_requests_total", 'outcome="cancelled"') == 20
 
 

@@ -63,6 +63,29 @@ def test_a_worker_that_answers_probes_and_finishes_nothing_is_taken_out(fleet, m
     assert not is_up(router)
 
 
+def test_a_worker_that_drops_every_request_is_taken_out(fleet, mock):
+    router = fleet.router(mock("both", lambda leg: leg.drop()), mock("both", says(b"ok")))
+    replies = post_all(chat_url(router), [chat_body(words(seed, 40)) for seed in range(20)], 1)
+    assert {reply.text() for reply in replies} == {"ok"}
+    wait_for(lambda: not is_up(router), "it to leave")
+
+
+def test_a_worker_that_hangs_is_found_though_its_clients_leave_first(fleet, mock):
+    router = fleet.router(mock("both", hangs), timeouts={"first_token": "1s"})
+    for seed in range(8):
+        with start_chat(router, words(seed, 40)):
+            time.sleep(0.3)
+    wait_for(lambda: not is_up(router), "it to leave")
+
+
+def test_one_request_with_many_choices_takes_no_worker_out(fleet, mock):
+    worker = mock("both", hangs)
+    router = fleet.router(worker, timeouts={"first_token": "300ms"})
+    assert fetch(chat_url(router), chat_body(n=8))[0] == 504
+    wait_for_probes(worker, 2)
+    assert "is down" not in router.log()
+
+
 def test_a_clients_mistakes_never_count_against_a_worker(fleet, mock):
     worker = mock("both", refuses)
     router = fleet.router(worker)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import resource
 from collections import Counter
 
 import pytest
@@ -23,7 +24,7 @@ from client import (
 from harness.fleet import wait_for
 from harness.http import fetch, fetch_ok
 from harness.load import exchange, post_all, request_bytes, run_all
-from mock_worker import hangs
+from mock_worker import hangs, says
 
 
 def announce(router, length):
@@ -138,6 +139,20 @@ def test_under_a_memory_cap_greedy_requests_are_refused_and_the_daemon_lives(fle
     assert 503 in statuses
     assert statuses <= {400, 503}
     assert chat(router)["usage"]["completion_tokens"] == 20
+
+
+def test_a_workers_frame_that_memory_cannot_hold_fails_only_its_request(fleet, mock, unsanitized):
+    def script(leg):
+        leg.begin()
+        leg.write(b"data: " + b" " * (60 << 20))
+
+    worker = mock("both", script)
+    router = fleet.router(worker)
+    limit = router.memory("VmData") + (40 << 20)
+    resource.prlimit(router.popen.pid, resource.RLIMIT_DATA, (limit, limit))
+    assert fetch(chat_url(router), chat_body())[0] == 503
+    worker.script = says(b"ok")
+    assert text_of(chat(router)) == "ok"
 
 
 def test_memory_levels_off_under_unique_prompts_and_a_lost_workers_index_goes(fleet, unsanitized):

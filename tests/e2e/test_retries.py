@@ -96,7 +96,8 @@ def test_a_fault_at_any_step_leaves_the_reply_as_it_was(fleet, mock, failing, st
             scripts.update(prefill=first(fault, prefills), decode=decodes)
         else:
             scripts.update(prefill=prefills, decode=first(fault))
-        [reply] = post_all(chat_url(router), [chat_body(max_tokens=3, stream=stream)])
+        body = chat_body(max_tokens=3, stream=stream, user=str(number))
+        [reply] = post_all(chat_url(router), [body])
         assert reply.text() == "abc", number
         wait_for(router.is_idle, "its load to be released")
         # Output clears the workers of suspicion.
@@ -206,6 +207,36 @@ def test_a_request_that_kills_two_workers_is_given_to_no_third(fleet, mock):
     assert (status, reply["error"]["code"]) == (400, "request_quarantined")
     assert len(requests_of(workers)) == 2
     assert text_of(chat(router)) == "ok"
+
+
+@pytest.mark.parametrize(
+    ("fields", "legs"),
+    [({}, 4), ({"frequency_penalty": 1}, 2), ({"frequency_penalty": 1, "stream": True}, 2)],
+)
+def test_a_request_that_kills_late_is_stopped_too_however_often_it_is_sent(
+    fleet, mock, fields, legs
+):
+    def script(leg):
+        leg.begin()
+        leg.write(leg.frame(b"x" * 70))
+        leg.drop()
+
+    workers = [mock("both", script) for _ in range(6)]
+    router = fleet.router(*workers, model={"routing": {"policy": "round_robin"}})
+    replies = post_all(chat_url(router), [chat_body(max_tokens=1000, **fields)] * 5, 1)
+    assert replies[-1].status == 400
+    assert legs <= len(requests_of(workers)) <= legs + 2
+
+
+def test_a_worker_that_overshoots_the_limit_and_dies_has_finished(fleet, mock):
+    def script(leg):
+        leg.begin()
+        leg.write(leg.frame(b"abc"))
+        leg.drop()
+
+    workers = [mock("both", script) for _ in range(2)]
+    assert chat(fleet.router(*workers), max_tokens=2)["choices"][0]["finish_reason"] == "length"
+    assert len(requests_of(workers)) == 1
 
 
 @pytest.mark.parametrize("fault", ["kill", "freeze"])

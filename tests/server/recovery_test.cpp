@@ -11,7 +11,6 @@ namespace baton::server {
 namespace {
 
 using namespace std::chrono_literals;
-using Verdict = Recovery::Verdict;
 
 std::vector<routing::WorkerSpec> specs_of(std::initializer_list<Role> roles) {
   std::vector<routing::WorkerSpec> specs;
@@ -21,29 +20,54 @@ std::vector<routing::WorkerSpec> specs_of(std::initializer_list<Role> roles) {
   return specs;
 }
 
-TEST(Recovery, TwoDeathsAreQuarantinedUnlessTheReplyGotFarBetweenThem) {
-  Setback death{.kind = ErrorKind::unreachable, .had_arrived = true, .tokens_gained = 64};
+TEST(Recovery, ASecondHarmfulFailureEndsItUnlessTheReplyGotFarBetweenThem) {
+  Setback error{.had_arrived = true, .tokens_gained = 64};
   Recovery recovery(3);
-  for (int i = 0; i < 10; ++i) EXPECT_EQ(recovery.judge(death), Verdict::try_again);
-  death.tokens_gained = 63;
-  EXPECT_EQ(recovery.judge(death), Verdict::quarantine);
+  for (int i = 0; i < 10; ++i) EXPECT_TRUE(recovery.may_try_again(error));
+  error.tokens_gained = 63;
+  EXPECT_FALSE(recovery.may_try_again(error));
+}
+
+TEST(Recovery, TheSoundHalvesOfTwoFailedPairsAreTriedTogether) {
+  Recovery recovery(3);
+  recovery.may_try_again({.first_worker = 0, .decode_worker = 2, .on_decode = true});
+  recovery.may_try_again({.first_worker = 1, .decode_worker = 3});
+  EXPECT_EQ(recovery.other_workers(
+                specs_of({Role::prefill, Role::prefill, Role::decode, Role::decode}), {}),
+            (routing::WorkerSet{true, false, false, true}));
 }
 
 TEST(Recovery, TheWorkerThatDidNotReportIsKeptIfItIsTheOnlyOne) {
   Recovery recovery(3);
-  recovery.judge({.first_worker = 0, .decode_worker = 1, .on_decode = true});
+  recovery.may_try_again({.first_worker = 0, .decode_worker = 1, .on_decode = true});
   EXPECT_EQ(recovery.other_workers(specs_of({Role::prefill, Role::decode, Role::decode}), {}),
             (routing::WorkerSet{true, false, true}));
   EXPECT_FALSE(recovery.other_workers(specs_of({Role::prefill, Role::decode}), {}));
 }
 
-TEST(Quarantine, EndsAfterItsTerm) {
+Setback death_of(routing::WorkerId worker, std::size_t tokens = 0) {
+  return {.kind = ErrorKind::unreachable,
+          .first_worker = worker,
+          .had_arrived = true,
+          .tokens_gained = tokens};
+}
+
+TEST(Quarantine, TakesTwoDeathsAndEndsAfterItsTerm) {
   Quarantine quarantine;
-  const TimePoint start;
-  quarantine.add(7, start);
+  const TimePoint start = TimePoint() + 1h;
+  for (int choice = 0; choice < 8; ++choice)
+    EXPECT_FALSE(quarantine.note(7, death_of(0), start - 1min));
+  EXPECT_TRUE(quarantine.note(7, death_of(0), start));
   EXPECT_TRUE(quarantine.holds(7, start + Quarantine::kTerm - 1s));
   EXPECT_FALSE(quarantine.holds(8, start));
   EXPECT_FALSE(quarantine.holds(7, start + Quarantine::kTerm));
+  EXPECT_FALSE(quarantine.note(7, death_of(1), start + Quarantine::kTerm));
+}
+
+TEST(Quarantine, TakesFourDeathsOfWorkersThatServedTheRequestForLong) {
+  Quarantine quarantine;
+  for (routing::WorkerId worker = 0; worker < 4; ++worker)
+    EXPECT_EQ(quarantine.note(7, death_of(worker, 64), TimePoint() + 1h), worker == 3);
 }
 
 // The router, the hand-off and recovery together, in virtual time. A seed orders the steps of
@@ -190,7 +214,7 @@ class Simulation {
                           .decode_worker = route.decode->worker,
                           .on_decode = before.failed_leg() == Role::decode,
                           .had_arrived = true};
-    if (!before.output_is_suspect() && client.recovery.judge(setback) == Verdict::try_again)
+    if (!before.output_is_suspect() && client.recovery.may_try_again(setback))
       return submit(id, client.recovery.other_workers(router_.specs(), {}).value());
     client.endings.emplace_back(std::unexpected(ending->error()));
   }

@@ -18,6 +18,8 @@ class Handoff {
   void on_frame(Role leg, Frame frame);
   void on_failure(Role leg, Error error);
   void cancel();
+  // For a failure that is no leg's.
+  void abort(Error error);
   // Ends it cleanly, where only reports are missing and they are overdue.
   void give_up_on_reports();
 

@@ -4,6 +4,7 @@
 #include <functional>
 #include <list>
 #include <mutex>
+#include <set>
 
 #include "baton/net/event_loop.h"
 
@@ -37,10 +38,13 @@ class Vitals {
   }
   // It has failed a request, which last heard from it at `since`. If it has served others since
   // then, it is only busy.
-  void note_failure(TimePoint since) {
-    if (last_output() <= since) ++failures_;
-  }
-  void forgive() { failures_ = 0; }
+  // One request counts once, however many choices it has.
+  void note_failure(std::uint64_t request, TimePoint since);
+  // A client has left after waiting since then. Once clients have waited out `patience` between
+  // them, with no output, that is a failure too.
+  void note_abandoned(std::uint64_t request, TimePoint since, TimePoint now, Duration patience);
+  // For when it joins. What it did before no longer counts.
+  void forgive(TimePoint now) { note_output(now); }
   void give_up_on_requests();
 
   TimePoint last_output() const { return last_output_.load(std::memory_order_relaxed); }
@@ -52,6 +56,9 @@ class Vitals {
   std::atomic<int> failures_ = 0;
   std::mutex mutex_;
   std::list<Watch*> watches_;
+  std::set<std::uint64_t> failed_requests_;
+  Duration waited_{};
+  TimePoint waited_until_;
 };
 
 }  // namespace baton::fleet

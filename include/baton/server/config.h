@@ -25,7 +25,7 @@ struct ModelEntry {
 struct Timeouts {
   Duration connect = std::chrono::seconds(5);
   Duration probe = std::chrono::seconds(30);  // SGLang's can take 20 s behind a long prefill
-  Duration queue = std::chrono::minutes(10);  // for all of a request's waits in the router
+  Duration queue = std::chrono::minutes(10);  // for an attempt's waits in the router
   Duration first_token = std::chrono::minutes(10);
   Duration between_tokens = std::chrono::minutes(5);
   Duration keep_alive = std::chrono::seconds(15);

@@ -164,7 +164,7 @@ class Composer {
   // One call or more, in their section.
   Rule calls() const {
     const CallSyntax& syntax = *format_.calls();
-    const Rule list = fmt::format(
+    Rule list = fmt::format(
         R"({{"type":"tags_with_separator","tags":[{}],"separator":{},"at_least_one":true,)"
         R"("stop_after_first":{}}})",
         fmt::join(call_rules(), ","), quote(syntax.separator),
