@@ -26,12 +26,6 @@ if(BATON_SANITIZE)
   add_link_options(-fsanitize=${BATON_SANITIZE})
 endif()
 
-if(BATON_CLANG_TIDY)
-  # Compiler warnings are reported through clang-tidy, so that the compile line stays equal to the
-  # release build's and ccache answers it.
-  set(CMAKE_CXX_CLANG_TIDY ${BATON_CLANG_TIDY} --quiet "--checks=clang-diagnostic-*")
-endif()
-
 find_program(BATON_CCACHE ccache)
 if(BATON_CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${BATON_CCACHE})

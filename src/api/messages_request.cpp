@@ -73,7 +73,7 @@ void read_assistant_block(const JsonFields& block, ChatBody& chat) {
   block.reject("type", fmt::format("cannot be {} here", excerpt(type)));
 }
 
-void read_message(const JsonFields& message, ChatBody& chat) {
+void read_anthropic_message(const JsonFields& message, ChatBody& chat) {
   const std::string_view role = message.required_string("role");
   if (!message["content"].is_set()) message.reject("content", "is required");
   if (role == "system") return read_instructions(message, "content", chat);
@@ -148,7 +148,8 @@ Translation translate_messages(const JsonFields& body, const chat::Model& model,
   ChatBody chat(body, model);
   read_instructions(body, "system", chat);
   if (body.array("messages").empty()) body.reject("messages", "must hold at least one message");
-  body.for_each_object("messages", [&](const JsonFields& message) { read_message(message, chat); });
+  body.for_each_object("messages",
+                       [&](const JsonFields& message) { read_anthropic_message(message, chat); });
   if (chat.ends_with_answer()) {
     chat.fields().field("continue_final_message", true).field("add_generation_prompt", false);
   }

@@ -11,7 +11,7 @@ using chat::ReplyPart;
 using generation::Usage;
 
 // Clients add the two counts of the input.
-void write_usage(JsonWriter& json, const Usage& usage) {
+void write_message_usage(JsonWriter& json, const Usage& usage) {
   json.key("usage")
       .begin_object()
       .field("input_tokens",
@@ -56,7 +56,7 @@ class MessagesWriter final : public ReplyWriter {
       if (is_shown(part) && !part.cut_short) write_block(json, part, part.text);
     }
     write_stop(json.end_array(), choices[0]);
-    write_usage(json, usage);
+    write_message_usage(json, usage);
     json.end_object();
     return body;
   }
@@ -88,7 +88,7 @@ class MessagesWriter final : public ReplyWriter {
   void write_end(std::span<const Reply> choices, const Usage& usage, std::string& events) override {
     write_typed_event(events, "message_delta", [&](JsonWriter& json) {
       write_stop(json.key("delta").begin_object(), choices[0]);
-      write_usage(json.end_object(), usage);
+      write_message_usage(json.end_object(), usage);
     });
     write_typed_event(events, "message_stop", [](JsonWriter&) {});
   }
@@ -112,7 +112,7 @@ class MessagesWriter final : public ReplyWriter {
     write_typed_event(events, "message_start", [&](JsonWriter& json) {
       write_heading(json.key("message")).key("content").raw("[]");
       json.key("stop_reason").null().key("stop_sequence").null();
-      write_usage(json, {.prompt_tokens = terms_.prompt_tokens});
+      write_message_usage(json, {.prompt_tokens = terms_.prompt_tokens});
       json.end_object();
     });
   }

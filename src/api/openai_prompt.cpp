@@ -79,7 +79,7 @@ chat::Message read_message(const JsonFields& fields, std::string& media_field) {
   return message;
 }
 
-Json read_tool(const JsonFields& tool) {
+Json read_chat_tool(const JsonFields& tool) {
   if (tool.string("type").value_or("function") != "function")
     tool.reject("type", "must be function");
   const JsonFields function(tool["function"], tool.path_of("function"));
@@ -120,7 +120,7 @@ std::vector<Prompt> read_completion_prompts(const JsonFields& body, const chat::
 chat::Conversation read_any_conversation(const JsonFields& body, std::string& media_field) {
   const auto read = [&](const JsonFields& message) { return read_message(message, media_field); };
   chat::Conversation conversation{.messages = read_each(body, "messages", read),
-                                  .tools = read_each(body, "tools", read_tool)};
+                                  .tools = read_each(body, "tools", read_chat_tool)};
   if (conversation.messages.empty()) body.reject("messages", "must hold at least one message");
   conversation.tool_use = read_tool_use(body, conversation.tools);
 

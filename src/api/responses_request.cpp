@@ -75,7 +75,7 @@ void read_tools(const JsonFields& parent, ChatBody& chat) {
   parent.for_each_object("tools", [&](const JsonFields& tool) { read_tool(tool, "", chat); });
 }
 
-ContentPart read_part(const JsonFields& part) {
+ContentPart read_item_part(const JsonFields& part) {
   const std::string_view type = part.required_string("type");
   if (type.ends_with("text")) return {std::string(part.required_string("text"))};
   if (type == "refusal") return {std::string(part.required_string("refusal"))};
@@ -86,11 +86,12 @@ ContentPart read_part(const JsonFields& part) {
 std::vector<ContentPart> read_content(const JsonFields& item, std::string_view key) {
   if (!item[key].is_array()) return {{std::string(item.required_string(key))}};
   std::vector<ContentPart> content;
-  item.for_each_object(key, [&](const JsonFields& part) { content.push_back(read_part(part)); });
+  item.for_each_object(key,
+                       [&](const JsonFields& part) { content.push_back(read_item_part(part)); });
   return content;
 }
 
-void read_message(const JsonFields& message, ChatBody& chat) {
+void read_message_item(const JsonFields& message, ChatBody& chat) {
   const std::string_view role = message.required_string("role");
   if (role != "user" && role != "assistant" && role != "system" && role != "developer") {
     message.reject("role", "must be user, assistant, system or developer");
@@ -128,7 +129,7 @@ void read_search_item(const JsonFields& item, ChatBody& chat) {
 
 void read_item(const JsonFields& item, ChatBody& chat) {
   const std::string_view type = item.string("type").value_or("message");
-  if (type == "message") return read_message(item, chat);
+  if (type == "message") return read_message_item(item, chat);
   if (type == "reasoning") return read_reasoning(item, chat);
   if (type == "function_call") {
     return chat.add_call(item.required_string("call_id"), function_name(item),
@@ -147,7 +148,7 @@ void read_item(const JsonFields& item, ChatBody& chat) {
   if (!is_hosted(type)) item.reject("type", fmt::format("cannot be {}", excerpt(type)));
 }
 
-void read_tool_choice(const JsonFields& body, ChatBody& chat) {
+void read_responses_tool_choice(const JsonFields& body, ChatBody& chat) {
   if (!body["tool_choice"].is_object()) {
     chat.fields().field_if_set("tool_choice", body.string("tool_choice"));
     return;
@@ -223,7 +224,7 @@ Translation translate_responses(const JsonFields& body, const chat::Model& model
     chat.add_user({std::string(body.required_string("input"))});
   }
 
-  read_tool_choice(body, chat);
+  read_responses_tool_choice(body, chat);
   if (const auto text = body.object("text")) {
     if (const auto format = text->object("format")) read_text_format(*format, chat);
   }

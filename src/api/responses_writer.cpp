@@ -12,7 +12,7 @@ using chat::Reply;
 using chat::ReplyPart;
 using generation::Usage;
 
-void write_usage(JsonWriter& json, const Usage& usage) {
+void write_response_usage(JsonWriter& json, const Usage& usage) {
   json.begin_object().field("input_tokens", usage.prompt_tokens);
   json.key("input_tokens_details").begin_object().field("cached_tokens", usage.cached_tokens);
   json.field("cache_write_tokens", 0).end_object().field("output_tokens", usage.completion_tokens);
@@ -139,7 +139,7 @@ class ResponsesWriter final : public ReplyWriter {
     json.key("output").begin_array();
     for (std::size_t index = 0; index < reply.parts.size(); ++index)
       write_ended_item(json, reply, index);
-    write_usage(json.end_array().key("usage"), usage);
+    write_response_usage(json.end_array().key("usage"), usage);
     json.end_object();
   }
 

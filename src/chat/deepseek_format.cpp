@@ -8,7 +8,7 @@ namespace baton::chat {
 namespace {
 
 constexpr std::string_view kBegin = "<｜begin▁of▁sentence｜>";
-constexpr std::string_view kEnd = "<｜end▁of▁sentence｜>";
+constexpr std::string_view kEndOfSentence = "<｜end▁of▁sentence｜>";
 constexpr std::string_view kUser = "<｜User｜>";
 constexpr std::string_view kAssistant = "<｜Assistant｜>";
 constexpr std::string_view kThink = "<think>";
@@ -58,9 +58,9 @@ std::string tool_calls_text(const Message& message) {
 }
 
 // Writes one conversation.
-class Writer {
+class DeepseekWriter {
  public:
-  Writer(const Conversation& conversation, bool protect)
+  DeepseekWriter(const Conversation& conversation, bool protect)
       : conversation_(conversation),
         protect_(protect),
         thinking_(conversation.argument("thinking").boolean() == true ||
@@ -142,7 +142,7 @@ class Writer {
     }
     prompt_.text += content;
     if (has_calls) prompt_.text += tool_calls_text(message);
-    if (!continued) prompt_.text += kEnd;
+    if (!continued) prompt_.text += kEndOfSentence;
     if (is_last(index) && conversation_.add_generation_prompt) {
       prompt_.text.append(kAssistant).append(opening_at(index));
     }
@@ -178,15 +178,15 @@ class DeepSeekFormat final : public PromptFormat {
   explicit DeepSeekFormat(bool protect) : protect_(protect) {}
 
   PromptText render(const Conversation& conversation, const std::tm&) const override {
-    return Writer(conversation, protect_).write();
+    return DeepseekWriter(conversation, protect_).write();
   }
 
   bool mentions(std::string_view marker) const override { return marker == kThink; }
 
   std::vector<std::string_view> required_tokens() const override {
-    return {kBegin, kEnd, kUser, kAssistant};
+    return {kBegin, kEndOfSentence, kUser, kAssistant};
   }
-  std::vector<std::string_view> end_tokens() const override { return {kEnd}; }
+  std::vector<std::string_view> end_tokens() const override { return {kEndOfSentence}; }
 
  private:
   bool protect_;

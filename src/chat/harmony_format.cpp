@@ -50,7 +50,7 @@ std::string instructions_text(const Message& message) {
   return "# Instructions\n\n" + message.joined_text("");
 }
 
-class Writer {
+class HarmonyWriter {
  public:
   // The library tokenizes the pieces of a header and the parts of a text each on their own.
   void write(const Header& header, std::span<const std::string_view> parts) {
@@ -95,7 +95,7 @@ class Writer {
 };
 
 // Returns the messages that follow the opening instructions.
-std::span<const Message> write_opening(Writer& writer, const Conversation& conversation,
+std::span<const Message> write_opening(HarmonyWriter& writer, const Conversation& conversation,
                                        const std::tm& now) {
   writer.write({"system"}, system_text(conversation, now));
 
@@ -121,7 +121,7 @@ class HarmonyFormat final : public PromptFormat {
       refuse("continue_final_message",
              "a last assistant message cannot be continued in the Harmony format");
     }
-    Writer writer;
+    HarmonyWriter writer;
     const std::span<const Message> messages = write_opening(writer, conversation, now);
 
     std::size_t after_last_answer = 0;

@@ -9,7 +9,7 @@ using namespace std::chrono_literals;
 using engines::PolledEvents;
 
 constexpr auto kPollInterval = 100ms;
-constexpr auto kRetryInterval = 1s;
+constexpr auto kIntervalAfterFailure = 1s;
 constexpr auto kConnectTimeout = 5s;
 // Giving up on an answer loses its events.
 constexpr auto kPollTimeout = 60s;
@@ -29,7 +29,7 @@ net::Task<> PolledFeed::run(std::shared_ptr<PolledFeed> self) {
       log::warning("{}: cannot read its KV events: {}", self->name_, polled.error().message);
     failing = !polled;
     co_await self->wait_for_room();
-    co_await self->wakeup_.wait_for(failing ? Duration(kRetryInterval) : kPollInterval);
+    co_await self->wakeup_.wait_for(failing ? Duration(kIntervalAfterFailure) : kPollInterval);
   }
 }
 

@@ -106,7 +106,7 @@ Value slice(const Value& subject, const Arguments& arguments) {
   return Value(std::move(columns), Kind::generator);
 }
 
-constexpr auto kFilters = std::to_array<Builtin>({
+constexpr auto kCollectionFilters = std::to_array<Builtin>({
     {"attr", attr},
     {"batch", batch},
     {"count", without_arguments<length_filter>},
@@ -126,7 +126,7 @@ constexpr auto kFilters = std::to_array<Builtin>({
 }  // namespace
 
 std::span<const Builtin> collection_filters() {
-  return kFilters;
+  return kCollectionFilters;
 }
 
 }  // namespace baton::jinja

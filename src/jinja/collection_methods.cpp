@@ -25,7 +25,7 @@ Value get(const Value& subject, const Arguments& arguments) {
   return value != nullptr ? *value : fallback.value_or_none();
 }
 
-Value count(const Value& subject, const Arguments& arguments) {
+Value count_items(const Value& subject, const Arguments& arguments) {
   const auto [wanted] = arguments.bind("value");
   std::int64_t matches = 0;
   for (const Value& item : subject.items()) matches += equal(item, wanted.value()) ? 1 : 0;
@@ -57,7 +57,7 @@ constexpr auto kDictMethods = std::to_array<Builtin>({
 
 // The first two are also a tuple's.
 constexpr auto kListMethods = std::to_array<Builtin>({
-    {"count", count},
+    {"count", count_items},
     {"index", index},
     {"copy", without_arguments<copy>},
     {"append"},

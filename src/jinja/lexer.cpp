@@ -13,8 +13,6 @@
 namespace baton::jinja {
 namespace {
 
-constexpr std::size_t kNotFound = std::string_view::npos;
-
 // Every line ends in LF, except the last.
 std::string normalize_newlines(std::string_view source) {
   std::string normal;

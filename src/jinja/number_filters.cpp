@@ -64,7 +64,7 @@ Value round_filter(const Value& subject, const Arguments& arguments) {
   return Value::real((how == "ceil" ? std::ceil(scaled) : std::floor(scaled)) / scale + 0.0);
 }
 
-constexpr auto kFilters = std::to_array<Builtin>({
+constexpr auto kNumberFilters = std::to_array<Builtin>({
     {"abs", without_arguments<absolute>},
     {"float", float_filter},
     {"int", int_filter},
@@ -74,7 +74,7 @@ constexpr auto kFilters = std::to_array<Builtin>({
 }  // namespace
 
 std::span<const Builtin> number_filters() {
-  return kFilters;
+  return kNumberFilters;
 }
 
 }  // namespace baton::jinja

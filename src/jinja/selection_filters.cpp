@@ -155,7 +155,7 @@ Value extreme(const Value& subject, const Arguments& arguments) {
   return best;
 }
 
-constexpr auto kFilters = std::to_array<Builtin>({
+constexpr auto kSelectionFilters = std::to_array<Builtin>({
     {"dictsort", dictsort},
     {"groupby", groupby},
     {"map", map},
@@ -172,7 +172,7 @@ constexpr auto kFilters = std::to_array<Builtin>({
 }  // namespace
 
 std::span<const Builtin> selection_filters() {
-  return kFilters;
+  return kSelectionFilters;
 }
 
 }  // namespace baton::jinja

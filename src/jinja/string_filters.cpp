@@ -119,7 +119,7 @@ Value url_encode(const Value& subject) {
   return Value(std::move(out));
 }
 
-constexpr auto kFilters = std::to_array<Builtin>({
+constexpr auto kStringFilters = std::to_array<Builtin>({
     {"capitalize", on_text<capitalize>},
     {"center", center},
     {"e", on_text<escape_html>},
@@ -143,7 +143,7 @@ constexpr auto kFilters = std::to_array<Builtin>({
 }  // namespace
 
 std::span<const Builtin> string_filters() {
-  return kFilters;
+  return kStringFilters;
 }
 
 }  // namespace baton::jinja

@@ -10,8 +10,6 @@
 namespace baton::jinja {
 namespace {
 
-constexpr std::size_t kNotFound = std::string_view::npos;
-
 // The part of a string that the `start` and `end` arguments of a search leave.
 std::string_view window(const Value& string, const Parameter& start, const Parameter& end) {
   if (!start.is_set() && !end.is_set()) return string.text();

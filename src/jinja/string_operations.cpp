@@ -11,8 +11,6 @@
 namespace baton::jinja {
 namespace {
 
-constexpr std::size_t kNotFound = std::string_view::npos;
-
 using ChooseCase = Case (*)(std::string_view before, char32_t code);
 
 Value change_case(const Value& string, ChooseCase choose) {

@@ -7,6 +7,8 @@
 // Characters as Python sees them, in UTF-8. A byte that is not UTF-8 counts as one U+FFFD.
 namespace baton::jinja {
 
+inline constexpr std::size_t kNotFound = std::string_view::npos;
+
 struct Character {
   char32_t code = 0;
   std::string_view bytes;  // within the text that it was read from

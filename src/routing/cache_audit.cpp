@@ -6,7 +6,7 @@ namespace baton::routing {
 namespace {
 
 // Five misses in a row raise the alert. Evictions between routing and prefill cause a few.
-constexpr double kMemory = 0.87;
+constexpr double kAuditMemory = 0.87;
 constexpr double kRaiseBelow = 0.5;
 constexpr double kClearAbove = 0.8;
 constexpr double kLeastTrust = 0.1;
@@ -27,7 +27,7 @@ void CacheAudit::compare(std::size_t predicted_hit, std::size_t reported_hit) {
   if (predicted_hit == 0) return;
   const double share = static_cast<double>(std::min(reported_hit, predicted_hit)) /
                        static_cast<double>(predicted_hit);
-  delivered_ = kMemory * delivered_ + (1 - kMemory) * share;
+  delivered_ = kAuditMemory * delivered_ + (1 - kAuditMemory) * share;
   if (delivered_ < kRaiseBelow) set(Alert::hit_shortfall, true);
   if (delivered_ > kClearAbove) set(Alert::hit_shortfall, false);
 }

@@ -10,7 +10,7 @@ constexpr float kLowerTierWorth = 0.75F;
 // Room for the tiers that a rank offloads to, whose size it does not tell.
 constexpr std::size_t kIndexedPerGpuBlock = 16;
 // For a worker that does not tell its capacity.
-constexpr std::size_t kUnknownCapacityTokens = 1 << 20;
+constexpr std::size_t kUnknownCacheTokens = 1 << 20;
 
 }  // namespace
 
@@ -28,7 +28,7 @@ void Caches::reset(TargetId target, const WorkerSpec* spec) {
   if (spec == nullptr || !spec->block_size) return;
 
   known.block_size = *spec->block_size;
-  known.capacity_blocks = spec->capacity_tokens.value_or(kUnknownCapacityTokens) / known.block_size;
+  known.capacity_blocks = spec->capacity_tokens.value_or(kUnknownCacheTokens) / known.block_size;
   known.has_events = spec->has_events;
   shelves_.try_emplace(known.block_size);
   if (!spec->events_show_salt) known.witness.emplace();

@@ -4,13 +4,13 @@ namespace baton::routing {
 namespace {
 
 // Longer than a request waits in an engine's queue.
-constexpr auto kMemory = std::chrono::minutes(2);
+constexpr auto kWitnessMemory = std::chrono::minutes(2);
 
 }  // namespace
 
 void SaltWitness::note_sent(std::uint64_t first_block, BlockHash salt, bool salt_is_sent,
                             TimePoint now) {
-  if (now - last_sweep_ > kMemory) forget_old(now);
+  if (now - last_sweep_ > kWitnessMemory) forget_old(now);
   by_first_block_[first_block][salt] = {now, salt_is_sent};
 }
 
@@ -31,7 +31,7 @@ std::optional<BlockHash> SaltWitness::salt_of(const BlocksStored& chain_start) {
 
 void SaltWitness::forget_old(TimePoint now) {
   last_sweep_ = now;
-  const auto is_old = [now](const auto& entry) { return now - entry.second.sent > kMemory; };
+  const auto is_old = [now](const auto& entry) { return now - entry.second.sent > kWitnessMemory; };
   for (auto& [block, salts] : by_first_block_) std::erase_if(salts, is_old);
   std::erase_if(by_first_block_, [](const auto& entry) { return entry.second.empty(); });
 }

@@ -13,7 +13,7 @@ using Pieces = std::vector<std::string>;
 
 enum Token : TokenId { e, nd, bang_more, a, b, ab, lead_byte, tail_byte, end };
 
-class Reply : public testing::Test {
+class TextOfAReply : public testing::Test {
  protected:
   static tokenizer::Tokenizer load() {
     const test::TempDir folder;
@@ -42,42 +42,42 @@ class Reply : public testing::Test {
   std::size_t counted = 0;
 };
 
-TEST_F(Reply, ShowsNothingOfAStopStringOrOfWhatFollows) {
+TEST_F(TextOfAReply, ShowsNothingOfAStopStringOrOfWhatFollows) {
   options.stop_strings = {"END!"};
   EXPECT_EQ(pieces({a, e, nd, bang_more, b}), (Pieces{"a", "", "", "", "", ""}));
   EXPECT_EQ(counted, 4U);
 }
 
-TEST_F(Reply, HoldsOnlyWhatCouldBecomeAStopString) {
+TEST_F(TextOfAReply, HoldsOnlyWhatCouldBecomeAStopString) {
   options.stop_strings = {"END!"};
   EXPECT_EQ(pieces({e, nd, a, e, e, nd}), (Pieces{"", "", "ENDa", "", "E", "", "END"}));
 }
 
-TEST_F(Reply, NeverSplitsACharacter) {
+TEST_F(TextOfAReply, NeverSplitsACharacter) {
   options.stop_strings = {"éb"};
   EXPECT_EQ(pieces({lead_byte, tail_byte, a, lead_byte}), (Pieces{"", "", "éa", "", "\ufffd"}));
 }
 
-TEST_F(Reply, AStopTokenHasNoTextButCounts) {
+TEST_F(TextOfAReply, AStopTokenHasNoTextButCounts) {
   options.stop_strings = {"END!"};
   sampling.stop_token_ids = {b};
   EXPECT_EQ(pieces({e, b, a}), (Pieces{"", "E", "", ""}));
   EXPECT_EQ(counted, 2U);
 }
 
-TEST_F(Reply, NothingStopsItBeforeMinTokens) {
+TEST_F(TextOfAReply, NothingStopsItBeforeMinTokens) {
   options.stop_strings = {"a"};
   sampling.min_tokens = 2;
   EXPECT_EQ(pieces({a, a, b, a, b}), (Pieces{"a", "a", "b", "", "", ""}));
 }
 
-TEST_F(Reply, SpecialTokensAreShownOnlyOnRequest) {
+TEST_F(TextOfAReply, SpecialTokensAreShownOnlyOnRequest) {
   EXPECT_EQ(pieces({end}), (Pieces{"", ""}));
   options.skip_special_tokens = false;
   EXPECT_EQ(pieces({end}), (Pieces{"<end>", ""}));
 }
 
-TEST_F(Reply, EqualsCuttingTheWholeTextAtItsFirstStop) {
+TEST_F(TextOfAReply, EqualsCuttingTheWholeTextAtItsFirstStop) {
   std::mt19937 random(1);
   for (int round = 0; round < 2000; ++round) {
     std::vector<TokenId> tokens(random() % 12);

@@ -17,7 +17,7 @@ constexpr std::string_view kEnd = "\xfb";
 
 constexpr std::string_view kFunctions = "functions.";
 
-struct Header {
+struct ReplyHeader {
   bool has_channel = false;
   bool is_analysis = false;
   std::string recipient;
@@ -30,7 +30,7 @@ class HeaderReader {
   // `is_closed` if <|message|> followed it.
   HeaderReader(std::string_view text, bool is_closed) : rest_(text), is_closed_(is_closed) {}
 
-  Header read() && {
+  ReplyHeader read() && {
     // With no framing at all it is a reply in plain text, which may begin with any word.
     if (!is_closed_ && std::ranges::none_of(rest_, is_framing) && !rest_.starts_with(" to=")) {
       return {.text = std::string(rest_)};
@@ -90,7 +90,7 @@ class HeaderReader {
 
   std::string_view rest_;
   bool is_closed_;
-  Header header_;
+  ReplyHeader header_;
 };
 
 // Nothing for one of the model's built-in tools, which nobody here runs.
@@ -119,7 +119,7 @@ class HarmonyParser final : public ReplyParser {
     const auto found = scanner_.until({kMessage, kEnd}, header_, kMaxNameBytes);
     if (!found || (header_.empty() && found->empty())) return false;
     const bool is_framed = std::ranges::any_of(header_, is_framing) || header_.starts_with(" to=");
-    const Header header = HeaderReader(std::exchange(header_, {}), found == kMessage).read();
+    const ReplyHeader header = HeaderReader(std::exchange(header_, {}), found == kMessage).read();
     // The limit fell in the header, so even its last word may be half of one.
     if (found->empty() && parsing().is_at_cut() && is_framed && !header.text.contains(' '))
       return true;

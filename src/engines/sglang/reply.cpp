@@ -34,7 +34,7 @@ std::vector<Json> new_items(Json list, Positions positions) {
 }
 
 // [logprob, id, text]
-generation::Logprob read_entry(Json entry) {
+generation::Logprob read_triple(Json entry) {
   const std::vector<Json> parts = entry.items();
   if (parts.size() < 2) throw_upstream("a logprob names no token id");
   return {read_token(parts[1]), read_logprob(parts[0])};
@@ -42,11 +42,11 @@ generation::Logprob read_entry(Json entry) {
 
 void read_logprobs(Json meta, Positions positions, std::size_t alternatives, Output& output) {
   for (const Json& entry : new_items(meta["output_token_logprobs"], positions))
-    output.logprobs.push_back({read_entry(entry)});
+    output.logprobs.push_back({read_triple(entry)});
   if (alternatives == 0) return;
   for (auto position = output.logprobs.begin();
        const Json& entries : new_items(meta["output_top_logprobs"], positions)) {
-    for (const Json& entry : entries.items()) position->likeliest.push_back(read_entry(entry));
+    for (const Json& entry : entries.items()) position->likeliest.push_back(read_triple(entry));
     ++position;
   }
 }

@@ -6,7 +6,7 @@ namespace {
 
 using generation::Constraint;
 
-constexpr int kNoTopK = -1;
+constexpr int kSglangNoTopK = -1;
 
 void write_constraint(JsonWriter& json, const Constraint& constraint) {
   // In the order of Constraint::Kind. Every value is a string, even a schema.
@@ -28,7 +28,7 @@ void write_token_fields(JsonWriter& json, const Leg& leg) {
   const generation::Sampling& sampling = leg.job.sampling;
   json.field("stream", true).key("sampling_params").begin_object();
   json.field("max_new_tokens", output_limit(leg)).field_if_set("sampling_seed", seed_of(leg));
-  write_common_sampling(json, sampling, kNoTopK);
+  write_common_sampling(json, sampling, kSglangNoTopK);
   if (sampling.min_tokens > 0) json.field("min_new_tokens", sampling.min_tokens);
   if (sampling.constraint) write_constraint(json, *sampling.constraint);
   json.end_object();
@@ -78,7 +78,7 @@ Call Sglang::write_call(const Leg& leg) const {
   call.streams = job.stream || leg.role == Role::prefill;
   json.field("model", leg.worker.model_name).field_if_set("seed", seed_of(leg));
   write_client_limits(json, job.sampling);
-  write_distribution(json, job.sampling, kNoTopK);
+  write_distribution(json, job.sampling, kSglangNoTopK);
   write_stream_fields(json, call.streams);
   if (!job.is_chat) end_with_prompt(json, call, "prompt", job.client_prompt);
   return call;

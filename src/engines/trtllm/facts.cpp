@@ -5,8 +5,8 @@
 namespace baton::engines {
 namespace {
 
-constexpr std::string_view kVersionPath = "/version";
-constexpr std::string_view kInfoPath = "/server_info";
+constexpr std::string_view kTrtllmVersionPath = "/version";
+constexpr std::string_view kTrtllmInfoPath = "/server_info";
 constexpr std::size_t kDefaultBlockSize = 32;
 
 void note_lacks(const WorkerClaims& claims, std::string_view model_type, WorkerFacts& facts) {
@@ -32,7 +32,7 @@ void note_lacks(const WorkerClaims& claims, std::string_view model_type, WorkerF
 
 std::span<const Probe> Trtllm::probes() const {
   static constexpr auto kProbes =
-      std::to_array<Probe>({{kVersionPath, true}, {kModelsPath, true}, {kInfoPath}});
+      std::to_array<Probe>({{kTrtllmVersionPath, true}, {kModelsPath, true}, {kTrtllmInfoPath}});
   return kProbes;
 }
 
@@ -41,7 +41,7 @@ WorkerFacts Trtllm::read_facts(const Answers& answers, const WorkerClaims& claim
   JsonParser parser;
   WorkerFacts facts;
   facts.version =
-      parse_answer(parser, answers, kVersionPath)["version"].string().value_or("unknown");
+      parse_answer(parser, answers, kTrtllmVersionPath)["version"].string().value_or("unknown");
   facts.dialect.takes_transfer_id = !is_before(facts.version, {1, 3, 0});
   read_model_list(answers, facts);
   facts.adapters = claims.adapters;
@@ -50,7 +50,7 @@ WorkerFacts Trtllm::read_facts(const Answers& answers, const WorkerClaims& claim
 
   // The runtime can override the size that it was given, so its own word comes first.
   const auto reported =
-      parse_answer(parser, answers, kInfoPath)["tokens_per_block"].unsigned_integer();
+      parse_answer(parser, answers, kTrtllmInfoPath)["tokens_per_block"].unsigned_integer();
   facts.event_page_size = reported > 0U ? *reported : claims.block_size.value_or(kDefaultBlockSize);
   facts.layout = {.engine = "trtllm",
                   .kv_type = claims.kv_type.value_or("auto"),

@@ -14,9 +14,9 @@ namespace {
 
 using generation::Constraint;
 
-constexpr int kNoTopK = 0;
+constexpr int kTrtllmNoTopK = 0;
 
-void write_constraint(JsonWriter& json, const Constraint& constraint) {
+void write_guided_decoding(JsonWriter& json, const Constraint& constraint) {
   json.key("response_format");
   if (constraint.kind == Constraint::Kind::structural_tag) {
     json.raw(constraint.text);
@@ -85,15 +85,15 @@ void write_token_fields(JsonWriter& json, const Leg& leg, Call& call) {
     json.key("stream_options").raw(R"({"include_usage":true,"continuous_usage_stats":true})");
   json.field("detokenize", false)
       .field("include_stop_str_in_output", true);  // or a stop token would be cut from the ids
-  write_common_sampling(json, sampling, kNoTopK);
-  if (sampling.constraint) write_constraint(json, *sampling.constraint);
+  write_common_sampling(json, sampling, kTrtllmNoTopK);
+  if (sampling.constraint) write_guided_decoding(json, *sampling.constraint);
   end_with_prompt(json, call, "prompt", leg.job.ids_json);
 }
 
 void write_passthrough(JsonWriter& json, const Job& job, Call& call) {
   call.path = openai_path(job);
   write_stream_fields(json, call.streams);
-  write_distribution(json, job.sampling, kNoTopK);
+  write_distribution(json, job.sampling, kTrtllmNoTopK);
   if (job.salted) json.field("cache_salt", job.cache_salt);
   // It then caches the very ids that we hashed.
   if (!job.ids_json.empty())

@@ -6,14 +6,14 @@ namespace {
 
 using generation::Constraint;
 
-constexpr int kNoTopK = 0;
+constexpr int kVllmNoTopK = 0;
 
 // Prefill only has to compute the prompt, and decode draws the first token again.
 bool wants_one_token(const Leg& leg) {
   return leg.role == Role::prefill || leg.collect_only;
 }
 
-void write_constraint(JsonWriter& json, const Constraint& constraint) {
+void write_structured_outputs(JsonWriter& json, const Constraint& constraint) {
   // In the order of Constraint::Kind.
   constexpr auto kKeys = std::to_array<std::string_view>(
       {"json_object", "json", "regex", "grammar", "structural_tag"});
@@ -33,8 +33,8 @@ void write_sampling(JsonWriter& json, const Leg& leg) {
       .field("min_tokens", brief ? 0 : sampling.min_tokens)
       .field_if_set("seed", sample_seed(leg))
       .field_if_set("logprobs", sampling.logprobs);
-  write_common_sampling(json, sampling, kNoTopK);
-  if (sampling.constraint) write_constraint(json, *sampling.constraint);
+  write_common_sampling(json, sampling, kVllmNoTopK);
+  if (sampling.constraint) write_structured_outputs(json, *sampling.constraint);
 
   // vLLM tells its cache hit only at the end of a reply, so it has to reach the end by itself.
   if (leg.job.stop_strings.empty()) return;
@@ -66,7 +66,7 @@ void write_passthrough(JsonWriter& json, const Leg& leg, Call& call) {
   json.field_if_set("seed", leg.job.sampling.seed);
   write_client_limits(
       json, wants_one_token(leg) ? generation::Sampling{.max_tokens = 1} : leg.job.sampling);
-  write_distribution(json, leg.job.sampling, kNoTopK);
+  write_distribution(json, leg.job.sampling, kVllmNoTopK);
   if (!leg.job.is_chat) end_with_prompt(json, call, "prompt", leg.job.client_prompt);
 }
 
