@@ -41,6 +41,7 @@ add_subdirectory(kernels)
 foreach(module IN LISTS BATON_MODULES)
   add_subdirectory(src/${module})
 endforeach()
+add_subdirectory(packaging)
 
 if(BATON_TESTS AND GTest_FOUND)
   enable_testing()

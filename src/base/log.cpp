@@ -1,32 +1,29 @@
 #include "baton/base/log.h"
 
 #include <array>
+#include <atomic>
 #include <string>
 
+#include <poll.h>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "baton/base/json_writer.h"
 
 namespace baton::log {
 namespace {
 
-spdlog::logger make_logger(std::string_view name) {
-  spdlog::logger logger(std::string(name), std::make_shared<spdlog::sinks::stderr_sink_mt>());
-  logger.set_pattern("%Y-%m-%d %H:%M:%S.%e %n %l: %v");
-  return logger;
+// A child can inherit the variable and have another stderr.
+bool stderr_is_the_journal() {
+  const char* stream = std::getenv("JOURNAL_STREAM");
+  struct stat status{};
+  return stream != nullptr && fstat(STDERR_FILENO, &status) == 0 &&
+         stream == fmt::format("{}:{}", status.st_dev, status.st_ino);
 }
 
-spdlog::logger& logger() {
-  static spdlog::logger instance = make_logger("baton");
-  return instance;
-}
-
-}  // namespace
-
-void set_name(std::string_view name) {
-  logger() = make_logger(name);
-}
-
-void write(Level level, std::string_view message) {
+std::string escaped(std::string_view message) {
   std::string line;
   for (const char byte : message) {
     if (static_cast<unsigned char>(byte) < 0x20 || byte == 0x7f) {
@@ -35,8 +32,61 @@ void write(Level level, std::string_view message) {
       line += byte;
     }
   }
-  constexpr std::array kLevels{spdlog::level::info, spdlog::level::warn, spdlog::level::err};
-  logger().log(kLevels.at(std::to_underlying(level)), spdlog::string_view_t(line));
+  return line;
+}
+
+class Writer {
+ public:
+  explicit Writer(const Style& style)
+      : is_json_(style.is_json),
+        least_(style.least),
+        logger_(std::string(style.name), std::make_shared<spdlog::sinks::stderr_sink_mt>()) {
+    logger_.set_pattern(has_priorities_ ? "%v" : "%Y-%m-%d %H:%M:%S.%e %n %l: %v");
+    if (style.is_json)
+      logger_.set_pattern(R"({"time":"%Y-%m-%dT%H:%M:%S.%e%z","level":"%l","message":%v})");
+  }
+
+  void write(Level level, std::string_view message) {
+    constexpr std::array kLevels{spdlog::level::info, spdlog::level::warn, spdlog::level::err};
+    constexpr std::array kPriorities{"<6>", "<4>", "<3>"};
+    if (level < least_) return;
+    std::string line = has_priorities_ ? kPriorities.at(std::to_underlying(level)) : "";
+    if (is_json_) {
+      JsonWriter(line).value(message);
+    } else {
+      line += escaped(message);
+    }
+    logger_.log(kLevels.at(std::to_underlying(level)), spdlog::string_view_t(line));
+  }
+
+ private:
+  bool is_json_;
+  Level least_;
+  bool has_priorities_ = !is_json_ && stderr_is_the_journal();
+  spdlog::logger logger_;
+};
+
+Writer& writer() {
+  static Writer instance({});
+  return instance;
+}
+
+}  // namespace
+
+void set_style(const Style& style) {
+  writer() = Writer(style);
+}
+
+void write(Level level, std::string_view message) {
+  static std::atomic<std::size_t> dropped = 0;
+  if (pollfd output{.fd = STDERR_FILENO, .events = POLLOUT}; poll(&output, 1, 0) == 0) {
+    ++dropped;
+    return;
+  }
+  if (const std::size_t count = dropped.exchange(0); count > 0)
+    writer().write(Level::warning,
+                   fmt::format("{} lines were dropped, since the log was full", count));
+  writer().write(level, message);
 }
 
 }  // namespace baton::log

@@ -104,6 +104,14 @@ Yaml Yaml::require(std::string_view key) const {
   return *value;
 }
 
+Yaml Yaml::without(std::string_view key) const {
+  Node rest = {YAML::Node(YAML::NodeType::Map), node_->file, node_->path, node_->line};
+  for (const auto& entry : node_->value) {
+    if (entry.first.Scalar() != key) rest.value.force_insert(entry.first, entry.second);
+  }
+  return Yaml(std::make_shared<Node>(std::move(rest)));
+}
+
 std::vector<Yaml> Yaml::items() const {
   if (!node_->value.IsSequence() || node_->value.size() == 0) {
     expected("a list with at least one entry");

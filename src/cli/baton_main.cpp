@@ -1,26 +1,54 @@
-#include "baton/base/log.h"
 #include "baton/base/text.h"
-#include "baton/server/server.h"
 
 #include "command_line.h"
 #include "demo.h"
 #include "flag_values.h"
 #include "process.h"
 #include "replay_command.h"
+#include "serve_command.h"
 #include "text_commands.h"
 
 namespace baton::cli {
 namespace {
 
+void add_source_flags(CLI::App& command, ConfigSource& source) {
+  CLI::Option* file =
+      command.add_option("--config", source.file, "The YAML file")->type_name("FILE");
+  const auto add = [&](const char* name, auto& target, const char* type, const char* help) {
+    return command.add_option(name, target, help)
+        ->type_name(type)
+        ->group("In place of a file")
+        ->excludes(file);
+  };
+  add("--model", source.model, "ID", "A Hugging Face id or a folder");
+  add("--name", source.name, "TEXT", "What clients call it [the same]");
+  add("--prefill", source.prefill, "URL", "Prefill workers");
+  add("--decode", source.decode, "URL", "Decode workers");
+  add("--worker", source.both, "URL", "Workers that do both");
+  add("--engine", source.engine, "NAME", "By default, the workers are asked")
+      ->check(one_of(engines::kEngineNames));
+  add("--policy", source.policy, "NAME", "[predictive]")->check(one_of(routing::kPolicyNames));
+  add("--listen", source.listen, "HOST:PORT", "For clients [127.0.0.1:8000]");
+  add("--admin-listen", source.admin_listen, "HOST:PORT",
+      "For metrics and the status page [127.0.0.1:8001]");
+}
+
 void add_serve(CLI::App& app) {
-  const auto path = std::make_shared<std::string>();
+  const auto options = std::make_shared<ServeOptions>();
   CLI::App* command = app.add_subcommand("serve", "Run the router");
-  command->add_option("--config", *path, "The YAML file")->required()->type_name("FILE");
-  command->callback([path] {
-    const server::Server server(value_or_throw(server::Config::load(*path)));
-    wait_for_stop_signal(
-        [&] { log::info("listening on {}, admin on {}", server.url(), server.admin_url()); });
-  });
+  add_source_flags(*command, options->source);
+  command->add_flag("--log-json", options->logs_json, "Log a JSON object a line");
+  command->callback([options] { run_serve(*options); });
+}
+
+void add_check(CLI::App& app) {
+  const auto options = std::make_shared<CheckOptions>();
+  CLI::App* command =
+      app.add_subcommand("check", "Try a config and its workers, and say what to change");
+  add_source_flags(*command, options->source);
+  command->add_flag("--offline", options->is_offline, "Read only the files, and contact nothing");
+  command->add_flag("--strict", options->is_strict, "Fail on any problem, even if it would serve");
+  command->callback([options] { run_check(*options); });
 }
 
 void add_demo(CLI::App& app) {
@@ -156,6 +184,7 @@ int main(int argc, char** argv) {
     CLI::App app("A KV-aware router for disaggregated LLM fleets", "baton");
     app.require_subcommand(1);
     add_serve(app);
+    add_check(app);
     add_demo(app);
     add_tokenize(app);
     add_render(app);

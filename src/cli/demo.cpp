@@ -90,7 +90,7 @@ void print_welcome(const server::Server& server, const std::string& model, bool 
     fmt::print("They run the timing model, which has no weights: replies are random tokens.\n");
   fmt::print("\n  curl {}/v1/chat/completions -H 'Content-Type: application/json' -d {}\n\n", url,
              shell_quoted(request));
-  fmt::print("OpenAI base URL: {}/v1\nMetrics: {}/metrics\nCtrl-C stops everything.\n\n", url,
+  fmt::print("OpenAI base URL: {}/v1\nStatus page: {}/\nCtrl-C stops everything.\n\n", url,
              server.admin_url());
   std::fflush(stdout);
 }

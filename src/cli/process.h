@@ -1,6 +1,9 @@
 #pragma once
 
 #include <functional>
+#include <optional>
+
+#include "baton/base/clock.h"
 
 // What the `main`s have in common.
 namespace baton::cli {
@@ -11,8 +14,15 @@ inline constexpr int kExitBadInput = 2;
 // Runs a program, and turns an exception into a message and an exit status.
 int run_main(const std::function<int()>& program);
 
-// Blocks until SIGINT or SIGTERM. Until now they ended the process at once, so `announce`, which
-// tells the world that we are up, runs only when they are caught.
+// For a start that has nothing to undo yet: SIGINT and SIGTERM end the process with status 0, and
+// SIGHUP is kept for later.
+void exit_on_stop_signals();
+// From now on they are all kept for `next_signal`. Call it before telling the world that we are up.
+void catch_signals();
+// Nothing if the timeout comes first.
+std::optional<int> next_signal(Duration timeout);
+
+// Calls `announce` once they are caught, and blocks until one comes.
 void wait_for_stop_signal(const std::function<void()>& announce);
 
 }  // namespace baton::cli

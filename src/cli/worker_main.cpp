@@ -130,7 +130,7 @@ worker::Options to_options(const Flags& flags) {
 
 void run(const Flags& flags) {
   if (flags.check_llama) return fmt::print("{}\n", worker::why_no_llama().value_or("ok"));
-  log::set_name(flags.role + "-worker");
+  log::set_style({.name = flags.role + "-worker"});
   const worker::Worker worker(to_options(flags));
   // The one line on stdout, for whoever started us with --port 0.
   wait_for_stop_signal([&] {

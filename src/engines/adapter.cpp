@@ -7,6 +7,17 @@
 
 namespace baton::engines {
 
+std::optional<Engine> detect_engine(const Answers& answers) {
+  JsonParser parser;
+  if (parse_answer(parser, answers, kEngineProbes[0])["max_req_input_len"].is_set())
+    return Engine::sglang;
+  for (const Json& model : parse_answer(parser, answers, kModelsPath)["data"].items()) {
+    if (model["owned_by"].string() == "vllm") return Engine::vllm;
+    if (model["owned_by"].string() == "tensorrt_llm") return Engine::trtllm;
+  }
+  return std::nullopt;
+}
+
 WorkerFacts Adapter::presume_facts(const WorkerClaims& claims,
                                    std::string_view /*model_type*/) const {
   WorkerFacts facts;

@@ -19,6 +19,7 @@ void Handoff::on_frame(Role leg, Frame frame) {
     prefill_running_ = !frame.last;
     prefill_done_ = frame.last;
     has_ticket_ = frame.ticket.has_value();
+    handed_nothing_over_ = has_ticket_ && frame.ticket->json.empty();
   }
   // Otherwise prefill's one token is dropped: decode sends that again.
   if (leg != Role::prefill || frame.ends_on_prefill) take_output(frame);

@@ -1,7 +1,10 @@
 #include "baton/fleet/fleet.h"
 
-#include "routing_strand.h"
-#include "worker_monitor.h"
+#include "baton/base/log.h"
+#include "baton/net/blocking.h"
+#include "baton/net/resolve.h"
+
+#include "crew.h"
 
 namespace baton::fleet {
 
@@ -41,20 +44,77 @@ void Wait::cancel() {
   if (id_) strand_.cancel(*id_);
 }
 
-Fleet::Fleet(const FleetConfig& config, ProbeTimeouts timeouts, const ModelTraits& model)
-    : routing_(std::make_unique<RoutingStrand>(config, model)) {
-  for (const WorkerConfig& worker : config.workers) {
-    monitors_.push_back(
-        std::make_unique<WorkerMonitor>(monitors_.size(), worker, timeouts, model, *routing_));
-    loop_.spawn(monitors_.back()->run());
+Fleet::Fleet()
+    : routing_(std::make_unique<RoutingStrand>()),
+      membership_(std::make_unique<Membership>()),
+      crew_(std::make_unique<Crew>(*routing_)),
+      resolver_([this](const std::stop_token& stop) { follow_names(stop); }) {}
+
+Fleet::~Fleet() {
+  stop();
+}
+
+void Fleet::stop() {
+  if (!resolver_.joinable()) return;
+  resolver_ = {};
+  loop_.call([this] { crew_->stop(); });
+  loop_.stop();
+}
+
+void Fleet::configure(const FleetConfig& config, const Monitoring& monitoring) {
+  routing_->set_settings(config.routing);
+  change_members([&](Membership& members) {
+    crew_->set_monitoring(monitoring);
+    members.configure(config.workers);
+  });
+  resolve_names();
+  wait_for_contact(std::chrono::seconds(3));
+  change_members(&Membership::drop_leavers);
+}
+
+Result<> Fleet::add(WorkerConfig worker) {
+  Result<> outcome;
+  change_members([&](Membership& members) { outcome = members.add(std::move(worker)); });
+  return outcome;
+}
+
+Result<> Fleet::set_standing(const net::Address& worker, Standing standing) {
+  Result<> outcome;
+  change_members([&](Membership& members) { outcome = members.set_standing(worker, standing); });
+  return outcome;
+}
+
+void Fleet::wait_for_contact(Duration timeout) {
+  const TimePoint deadline = Clock::now() + timeout;
+  while (!routing_->has_contacted_all() && Clock::now() < deadline)
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+}
+
+void Fleet::change_members(const std::function<void(Membership&)>& change) {
+  loop_.call([&] {
+    change(*membership_);
+    crew_->follow(membership_->members());
+  });
+}
+
+// When a lookup fails, the workers stay as they are.
+void Fleet::resolve_names() {
+  std::vector<std::string> names;
+  loop_.call([&] { names = membership_->names_to_resolve(); });
+  for (const std::string& name : names) {
+    const auto hosts = net::resolve(name);
+    change_members([&](Membership& members) {
+      if (hosts) members.set_hosts(name, *hosts);
+      std::string problem = hosts ? "" : hosts.error().message;
+      if (hosts && hosts->empty()) problem = "it has no address";
+      if (std::exchange(name_problems_[name], problem) != problem && !problem.empty())
+        log::warning("cannot resolve {}: {}", name, problem);
+    });
   }
 }
 
-Fleet::~Fleet() {
-  loop_.call([this] {
-    for (const auto& monitor : monitors_) monitor->stop();
-  });
-  loop_.stop();
+void Fleet::follow_names(const std::stop_token& stop) {
+  while (net::sleep_unless_stopped(stop, std::chrono::seconds(2))) resolve_names();
 }
 
 net::Task<Result<routing::Route>> Fleet::explain(routing::Request request) {
@@ -74,7 +134,7 @@ std::size_t Fleet::event_backlog() const {
 }
 
 void Fleet::suspect(routing::WorkerId worker) {
-  loop_.post([this, worker] { monitors_[worker]->suspect(); });
+  loop_.post([this, worker] { crew_->suspect(worker); });
 }
 
 }  // namespace baton::fleet

@@ -16,8 +16,8 @@ constexpr auto kPollTimeout = 60s;
 
 }  // namespace
 
-PolledFeed::PolledFeed(WorkerConfig worker, std::size_t page_size, Sink sink)
-    : EventFeed(worker.url(), page_size, std::move(sink)),
+PolledFeed::PolledFeed(std::shared_ptr<const WorkerConfig> worker, std::size_t page_size, Sink sink)
+    : EventFeed(worker->url(), page_size, std::move(sink)),
       worker_(std::move(worker)),
       decoder_(page_size) {}
 
@@ -39,7 +39,7 @@ void PolledFeed::stop() {
 }
 
 net::Task<Result<>> PolledFeed::poll() {
-  authorize(call_.emplace(worker_.address, kConnectTimeout, worker_.tls), worker_.keys.api);
+  authorize(call_.emplace(worker_->address, kConnectTimeout, worker_->tls), worker_->keys.api);
   const auto answer = co_await call_->fetch("POST", PolledEvents::kPath, "", kPollTimeout);
   call_.reset();
   if (!answer) co_return std::unexpected(answer.error());

@@ -10,7 +10,7 @@ namespace baton::fleet {
 // poll that worker.
 class PolledFeed final : public EventFeed {
  public:
-  PolledFeed(WorkerConfig worker, std::size_t page_size, Sink sink);
+  PolledFeed(std::shared_ptr<const WorkerConfig> worker, std::size_t page_size, Sink sink);
 
   static net::Task<> run(std::shared_ptr<PolledFeed> self);
   void stop() override;
@@ -18,7 +18,7 @@ class PolledFeed final : public EventFeed {
  private:
   net::Task<Result<>> poll();
 
-  WorkerConfig worker_;
+  std::shared_ptr<const WorkerConfig> worker_;
   engines::PolledEvents decoder_;
   std::optional<net::HttpCall> call_;
 };

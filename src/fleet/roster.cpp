@@ -17,7 +17,7 @@ struct Selection {
 Selection select_in_mode(const Roster& roster, const engines::Job& job) {
   Selection selection;
   for (const auto& worker : roster.workers) {
-    auto refusal = engines::why_not(job, worker->config.engine, worker->config.role, worker->facts);
+    auto refusal = worker->why_not(job);
     selection.workers.push_back(!refusal);
     if (!selection.refusal) selection.refusal = std::move(refusal);
   }
@@ -72,7 +72,9 @@ bool Roster::all_have(engines::Feature feature) const {
 
 bool Roster::all_take_our_ids(const WorkerSet& selected) const {
   for (std::size_t i = 0; i < workers.size(); ++i) {
-    if (selected[i] && workers[i]->config.engine != engines::Engine::trtllm) return false;
+    if (selected[i] && workers[i]->standing == Standing::member &&
+        workers[i]->config.engine != engines::Engine::trtllm)
+      return false;
   }
   return true;
 }

@@ -1,10 +1,14 @@
 #include "routing_strand.h"
 
+#include <future>
+
 #include "baton/base/log.h"
 #include "baton/engines/events.h"
 
 namespace baton::fleet {
 namespace {
+
+constexpr std::string_view kNotContacted = "not contacted yet";
 
 routing::WorkerSpec spec_of(const Worker& worker, bool cache_is_followed) {
   const engines::WorkerFacts& facts = worker.facts;
@@ -47,15 +51,60 @@ std::string_view meaning_of(routing::Alert alert) {
 
 }  // namespace
 
-RoutingStrand::RoutingStrand(const FleetConfig& config, const ModelTraits& model)
-    : router_(config.routing, config.workers.size()) {
-  for (const WorkerConfig& worker : config.workers) {
-    const routing::WorkerId id = statuses_.size();
-    presumed_.push_back(presume(id, worker, model));
-    router_.presume(id, spec_of(*presumed_.back(), false));
-    statuses_.push_back({.config = worker, .down_because = "not contacted yet"});
-  }
+void RoutingStrand::set_settings(const routing::Settings& settings) {
+  change([this, settings] { router_.set_settings(settings); });
+}
+
+void RoutingStrand::enrol(routing::WorkerId id, WorkerConfig worker, ModelTraits model) {
+  change([this, id, worker = std::move(worker), model = std::move(model)] {
+    statuses_.resize(std::max(statuses_.size(), id + 1));
+    presumed_.resize(statuses_.size());
+    router_.vacate(id);
+    await_contact(id, worker, model);
+  });
+}
+
+void RoutingStrand::readmit(routing::WorkerId id, WorkerConfig worker, ModelTraits model) {
+  change([this, id, worker = std::move(worker), model = std::move(model)] {
+    await_contact(id, worker, model);
+  });
+}
+
+void RoutingStrand::await_contact(routing::WorkerId id, const WorkerConfig& worker,
+                                  const ModelTraits& model) {
+  presumed_[id] = presume(id, worker, model);
+  router_.presume(id, spec_of(*presumed_[id], false));
+  statuses_[id] = {.config = worker, .down_because = std::string(kNotContacted)};
   publish_roster();
+}
+
+void RoutingStrand::retire(routing::WorkerId id, Standing standing) {
+  change([this, id, standing] {
+    const WorkerConfig config = statuses_[id].config;
+    presumed_[id] =
+        std::make_shared<Worker>(Worker{.id = id, .config = config, .standing = standing});
+    statuses_[id] = {
+        .config = config,
+        .down_because = standing == Standing::drained ? "it was drained" : "it was removed",
+        .standing = standing};
+    router_.retire(id);
+    publish_roster();
+  });
+}
+
+bool RoutingStrand::has_contacted_all() {
+  std::packaged_task<bool()> question([this] {
+    return std::ranges::none_of(
+        statuses_, [](const WorkerStatus& status) { return status.down_because == kNotContacted; });
+  });
+  std::future<bool> answer = question.get_future();
+  strand_.post(std::move(question));
+  return answer.get();
+}
+
+void RoutingStrand::report_load(routing::WorkerId worker,
+                                std::vector<routing::ReportedLoad> ranks) {
+  change([this, worker, ranks = std::move(ranks)] { router_.report_load(worker, ranks); });
 }
 
 std::shared_ptr<const Roster> RoutingStrand::roster() const {
@@ -74,6 +123,7 @@ void RoutingStrand::set_up(std::shared_ptr<const Worker> worker, bool cache_is_f
 
 void RoutingStrand::update(std::shared_ptr<const Worker> worker) {
   strand_.post([this, worker = std::move(worker)] {
+    statuses_[worker->id].config = worker->config;
     statuses_[worker->id].worker = worker;
     publish_roster();
   });
@@ -91,6 +141,7 @@ void RoutingStrand::apply(routing::WorkerId worker, engines::EventBatch batch) {
   ++event_backlog_;
   change([this, worker, batch = std::move(batch)] {
     --event_backlog_;
+    ++statuses_[worker].event_batches;
     router_.apply(worker, batch.rank, batch.events);
     if (batch.other_page_size > 0) router_.note_other_block_size(worker, batch.rank);
   });
@@ -162,6 +213,9 @@ net::Task<std::vector<WorkerStatus>> RoutingStrand::status() {
     std::vector<WorkerStatus> statuses = statuses_;
     for (routing::WorkerId id = 0; id < statuses.size(); ++id)
       statuses[id].ranks = router_.status(id);
+    std::erase_if(statuses, [](const WorkerStatus& status) {
+      return status.standing == Standing::removed && !status.has_requests();
+    });
     return statuses;
   });
 }
@@ -174,6 +228,7 @@ Assignment RoutingStrand::to_assignment(routing::Decision decision) {
   return {.prefill = target(route.prefill),
           .decode = route.decode ? std::optional(target(*route.decode)) : std::nullopt,
           .route = std::move(decision.route),
+          .roster = roster_,
           .prefill_load = Lease(*this, std::move(decision.prefill_booking)),
           .decode_load = Lease(*this, std::move(decision.decode_booking))};
 }

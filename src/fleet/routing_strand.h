@@ -12,13 +12,22 @@ namespace baton::fleet {
 // The one owner of a model's index and load. Other threads reach the router only through here.
 class RoutingStrand {
  public:
-  RoutingStrand(const FleetConfig& config, const ModelTraits& model);
+  RoutingStrand() { publish_roster(); }
 
   // For threads that cannot wait for a visit to the strand.
   std::shared_ptr<const Roster> roster() const;
 
+  void set_settings(const routing::Settings& settings);
+  // For a newcomer, and for one that was retired and may still have load.
+  void enrol(routing::WorkerId id, WorkerConfig worker, ModelTraits model);
+  void readmit(routing::WorkerId id, WorkerConfig worker, ModelTraits model);
+  void retire(routing::WorkerId id, Standing standing);
+  // It blocks until all that was told before has been done.
+  bool has_contacted_all();
+
+  void report_load(routing::WorkerId worker, std::vector<routing::ReportedLoad> ranks);
   void set_up(std::shared_ptr<const Worker> worker, bool cache_is_followed);
-  // For a change in its facts that routing does not depend on.
+  // For a change in its facts or its keys that routing does not depend on.
   void update(std::shared_ptr<const Worker> worker);
   void set_down(routing::WorkerId worker, std::string reason);
   void apply(routing::WorkerId worker, engines::EventBatch batch);
@@ -34,6 +43,7 @@ class RoutingStrand {
   net::Task<std::vector<WorkerStatus>> status();
 
  private:
+  void await_contact(routing::WorkerId id, const WorkerConfig& worker, const ModelTraits& model);
   void advance();
   void answer(routing::RequestId id, Result<Assignment> assignment);
   void log_alert(const routing::AlertChange& change) const;
@@ -41,7 +51,7 @@ class RoutingStrand {
   void log_mismatches(const Worker& newcomer);
   void publish_roster();
 
-  routing::Router router_;
+  routing::Router router_{{}, 0};
   std::vector<WorkerStatus> statuses_;
   std::vector<std::shared_ptr<const Worker>> presumed_;  // stand in for those that have not been up
   std::set<std::string> logged_mismatches_;

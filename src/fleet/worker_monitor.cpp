@@ -2,6 +2,7 @@
 
 #include "baton/base/log.h"
 
+#include "load_feed.h"
 #include "polled_feed.h"
 #include "published_feed.h"
 
@@ -28,13 +29,39 @@ std::optional<net::Address> rank_address(std::optional<net::Address> configured,
 
 }  // namespace
 
-net::Task<> WorkerMonitor::run() {
+net::Task<> WorkerMonitor::run(std::shared_ptr<WorkerMonitor> self) {
+  co_await self->keep_watch();
+}
+
+bool WorkerMonitor::adopt(const WorkerConfig& config, const Monitoring& settings) {
+  const auto nature = [](const WorkerConfig& worker, const Monitoring& monitoring) {
+    return std::tie(worker.engine, worker.role, worker.kv_events, worker.kv_replay, worker.claims,
+                    monitoring.model, monitoring.reads_load);
+  };
+  if (nature(config, settings) != nature(*config_, settings_)) return false;
+  settings_ = settings;
+  const auto access = [](const WorkerConfig& worker) {
+    return std::tie(worker.tls, worker.keys.api, worker.keys.admin, worker.keys.signing,
+                    worker.origin);
+  };
+  if (access(config) == access(*config_)) return true;
+  *config_ = config;
+  if (facts_) routing_.update(describe());
+  return true;
+}
+
+std::shared_ptr<const Worker> WorkerMonitor::describe() const {
+  return std::make_shared<Worker>(id_, *config_, *facts_, vitals_);
+}
+
+net::Task<> WorkerMonitor::keep_watch() {
   while (true) {
     const std::optional<std::string> reason = co_await serve_while_healthy();
+    facts_.reset();
     stop_feeds();
     if (stopped_) co_return;
     if (reason && *reason != logged_reason_) {
-      log::warning("{} worker {} is down: {}", to_string(config_.role), config_.url(), *reason);
+      log::warning("{} worker {} is down: {}", to_string(config_->role), config_->url(), *reason);
       logged_reason_ = *reason;
       routing_.set_down(id_, *reason);
     }
@@ -49,16 +76,19 @@ void WorkerMonitor::suspect() {
 
 void WorkerMonitor::stop() {
   stopped_ = true;
+  stop_feeds();
   if (call_) call_->cancel();
   wakeup_.notify();
 }
 
 net::Task<Result<engines::Answer>> WorkerMonitor::ask(engines::Probe probe) {
   if (stopped_) co_return fail(ErrorKind::cancelled, "stopping");
-  authorize(call_.emplace(config_.address, timeouts_.connect, config_.tls), config_.keys.api);
-  auto response =
-      co_await call_->fetch(probe.method, probe.path, std::string(probe.body), timeouts_.answer);
+  authorize(call_.emplace(config_->address, settings_.connect_timeout, config_->tls),
+            config_->keys.api);
+  auto response = co_await call_->fetch(probe.method, probe.path, std::string(probe.body),
+                                        settings_.probe_timeout);
   call_.reset();
+  if (stopped_) co_return fail(ErrorKind::cancelled, "stopping");
   if (!response) co_return std::unexpected(response.error());
   if (probe.required && response->status == 401)
     co_return fail(ErrorKind::invalid,
@@ -77,26 +107,28 @@ net::Task<Health::Probe> WorkerMonitor::probe() {
                        .failed_requests = vitals_->failures()};
   if (answer) co_return result;
   result.outcome = std::unexpected(answer.error());
-  result.went_unanswered = Clock::now() - start >= std::min(timeouts_.connect, timeouts_.answer);
+  result.went_unanswered =
+      Clock::now() - start >= std::min(settings_.connect_timeout, settings_.probe_timeout);
   co_return result;
 }
 
 net::Task<Result<WorkerFacts>> WorkerMonitor::read_facts() {
   suspected_ = false;
   engines::Answers answers;
-  for (const engines::Probe& probe : config_.adapter().probes()) {
+  for (const engines::Probe& probe : config_->adapter().probes()) {
     auto answer = co_await ask(probe);
     if (!answer) co_return std::unexpected(answer.error());
     answers.emplace(probe.path, std::move(*answer));
   }
   co_return catching([&] {
-    WorkerFacts facts = config_.adapter().read_facts(answers, config_.claims, model_.model_type);
-    if (facts.role.value_or(config_.role) != config_.role) {
+    WorkerFacts facts =
+        config_->adapter().read_facts(answers, config_->claims, settings_.model.model_type);
+    if (facts.role.value_or(config_->role) != config_->role) {
       throw_invalid("it runs in the role {}, but the config says {}", to_string(*facts.role),
-                    to_string(config_.role));
+                    to_string(config_->role));
     }
-    if (facts.model_name.empty()) facts.model_name = model_.name;
-    if (!facts.context_tokens) facts.context_tokens = model_.context_tokens;
+    if (facts.model_name.empty()) facts.model_name = settings_.model.name;
+    if (!facts.context_tokens) facts.context_tokens = settings_.model.context_tokens;
     if (!facts.context_tokens)
       throw_invalid(
           "neither it nor the model's config.json names a context length; set context_length");
@@ -104,14 +136,14 @@ net::Task<Result<WorkerFacts>> WorkerMonitor::read_facts() {
   });
 }
 
-net::Task<> WorkerMonitor::refresh_adapters(WorkerFacts& facts) {
-  if (config_.engine == engines::Engine::trtllm) co_return;  // It lists none.
+net::Task<> WorkerMonitor::refresh_adapters() {
+  if (config_->engine == engines::Engine::trtllm) co_return;  // It lists none.
   const auto answer = co_await ask({engines::kModelsPath, true});
   if (!answer) co_return;
   auto adapters = engines::read_listed_adapters(answer->body);
-  if (adapters == facts.adapters) co_return;
-  facts.adapters = std::move(adapters);
-  routing_.update(std::make_shared<Worker>(id_, config_, facts, vitals_));
+  if (adapters == facts_->adapters) co_return;
+  facts_->adapters = std::move(adapters);
+  routing_.update(describe());
 }
 
 net::Task<std::optional<std::string>> WorkerMonitor::serve_while_healthy() {
@@ -126,18 +158,19 @@ net::Task<std::optional<std::string>> WorkerMonitor::serve_while_healthy() {
   if (!followed) co_return followed.error().message;
   vitals_->forgive(Clock::now());
   announce(*facts, *followed);
-  routing_.set_up(std::make_shared<Worker>(id_, config_, *facts, vitals_), *followed);
+  facts_ = *facts;
+  routing_.set_up(describe(), *followed);
   logged_reason_.clear();
-  co_return co_await watch(*facts);
+  co_return co_await watch();
 }
 
 void WorkerMonitor::announce(const WorkerFacts& facts, bool cache_is_followed) const {
-  const std::string url = config_.url();
+  const std::string url = config_->url();
   log::info("{} worker {} is up: version {}, {} rank(s), {}, a context of {} tokens{}",
-            to_string(config_.role), url, facts.version, facts.ranks, facts.layout.describe(),
+            to_string(config_->role), url, facts.version, facts.ranks, facts.layout.describe(),
             *facts.context_tokens, facts.deterministic ? ", deterministic" : "");
-  if (config_.role == Role::decode) return;
   for (const std::string& warning : facts.warnings) log::warning("{}: {}", url, warning);
+  if (config_->role == Role::decode) return;
   if (!facts.has_prefix_cache) {
     log::warning("{} has no prefix cache, so it gets no cache credit and is routed by load alone",
                  url);
@@ -149,11 +182,12 @@ void WorkerMonitor::announce(const WorkerFacts& facts, bool cache_is_followed) c
   }
 }
 
-net::Task<std::string> WorkerMonitor::watch(WorkerFacts facts) {
+net::Task<std::string> WorkerMonitor::watch() {
   TimePoint adapters_due = Clock::now() + kAdapterInterval;
   while (!stopped_) {
     co_await wakeup_.wait_for(health_.next_probe_in());
     const Health::Probe result = co_await probe();
+    if (stopped_) break;
     if (const auto leave = health_.judge(result, Clock::now())) {
       // It leaves first, so that its requests are not sent back to it.
       routing_.set_down(id_, leave->reason);
@@ -161,8 +195,8 @@ net::Task<std::string> WorkerMonitor::watch(WorkerFacts facts) {
       co_return leave->reason;
     }
     if (!result.outcome) {
-      if (!stopped_ && health_.misses() > 0) {
-        log::info("{} missed probe {} of {}: {}", config_.url(), health_.misses(),
+      if (health_.misses() > 0) {
+        log::info("{} missed probe {} of {}: {}", config_->url(), health_.misses(),
                   Health::kResultsToLeave, result.outcome.error().message);
       }
       continue;
@@ -170,11 +204,11 @@ net::Task<std::string> WorkerMonitor::watch(WorkerFacts facts) {
     if (suspected_) {
       auto current = co_await read_facts();
       if (!current && current.error().kind == ErrorKind::invalid) co_return current.error().message;
-      if (current) current->adapters = facts.adapters;
-      if (current && *current != facts) co_return "it restarted with other settings";
+      if (current) current->adapters = facts_->adapters;
+      if (current && *current != *facts_) co_return "it restarted with other settings";
     }
     if (Clock::now() >= adapters_due) {
-      co_await refresh_adapters(facts);
+      co_await refresh_adapters();
       adapters_due = Clock::now() + kAdapterInterval;
     }
   }
@@ -182,34 +216,39 @@ net::Task<std::string> WorkerMonitor::watch(WorkerFacts facts) {
 }
 
 bool WorkerMonitor::start_feeds(const WorkerFacts& facts) {
-  if (!facts.has_prefix_cache) return false;
-  const auto start = [this]<class Feed>(std::shared_ptr<Feed> feed) {
+  const auto start = [this]<class Kind>(std::shared_ptr<Kind> feed) {
     feeds_.push_back(feed);
-    net::EventLoop::current().spawn(Feed::run(std::move(feed)));
+    net::EventLoop::current().spawn(Kind::run(std::move(feed)));
   };
+  if (settings_.reads_load && !config_->adapter().load_path().empty())
+    start(std::make_shared<LoadFeed>(id_, config_, facts, routing_));
+  if (!facts.has_prefix_cache) return false;
   const EventFeed::Sink sink{
       .take = [this](engines::EventBatch batch) { routing_.apply(id_, std::move(batch)); },
       .backlog = [this] { return routing_.event_backlog(); }};
-  if (config_.engine == engines::Engine::trtllm && !config_.kv_events) {
-    if (config_.role == Role::decode) return false;
+  if (config_->engine == engines::Engine::trtllm && !config_->kv_events) {
+    if (config_->role == Role::decode) return false;
     start(std::make_shared<PolledFeed>(config_, facts.event_page_size, sink));
     return true;
   }
 
-  const std::string& host = config_.address.host;
+  const std::string& host = config_->address.host;
   for (std::size_t rank = 0; rank < facts.ranks; ++rank) {
     const engines::EventPorts* ports =
         facts.event_ports.empty() ? nullptr : &facts.event_ports[rank];
-    const auto events = rank_address(config_.kv_events, rank, host,
+    const auto events = rank_address(config_->kv_events, rank, host,
                                      ports ? std::optional(ports->live) : std::nullopt);
     if (!events) return false;
     const PublishedFeed::Options options{
         .rank = rank,
         .events = *events,
-        .replay = rank_address(config_.kv_replay, rank, host, ports ? ports->replay : std::nullopt),
+        .replay =
+            rank_address(config_->kv_replay, rank, host, ports ? ports->replay : std::nullopt),
         .counts_copies = facts.events_count_copies,
-        .on_disconnect = [this] { suspect(); }};
-    start(std::make_shared<PublishedFeed>(fmt::format("{} rank {}", config_.url(), rank),
+        .on_disconnect = [monitor = weak_from_this()] {
+          if (const auto alive = monitor.lock()) alive->suspect();
+        }};
+    start(std::make_shared<PublishedFeed>(fmt::format("{} rank {}", config_->url(), rank),
                                           facts.event_page_size, sink, options));
   }
   return true;

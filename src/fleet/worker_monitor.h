@@ -8,43 +8,48 @@ namespace baton::fleet {
 
 // Keeps the router told whether one worker is up, what it is, and what its ranks have cached.
 // Used only on the fleet's loop.
-class WorkerMonitor {
+class WorkerMonitor : public std::enable_shared_from_this<WorkerMonitor> {
  public:
-  WorkerMonitor(routing::WorkerId id, WorkerConfig config, ProbeTimeouts timeouts,
-                ModelTraits model, RoutingStrand& routing)
+  WorkerMonitor(routing::WorkerId id, WorkerConfig config, Monitoring settings,
+                std::shared_ptr<Vitals> vitals, RoutingStrand& routing)
       : id_(id),
-        config_(std::move(config)),
-        timeouts_(timeouts),
-        model_(std::move(model)),
-        routing_(routing) {}
+        config_(std::make_shared<WorkerConfig>(std::move(config))),
+        settings_(std::move(settings)),
+        routing_(routing),
+        vitals_(std::move(vitals)) {}
 
-  net::Task<> run();
+  static net::Task<> run(std::shared_ptr<WorkerMonitor> self);
+  // Takes new keys, certificates and timeouts. False if more than those has changed.
+  bool adopt(const WorkerConfig& config, const Monitoring& settings);
   // Reads the worker's facts again at once, which shows a death or a restart.
   void suspect();
+  // The router is told nothing after this.
   void stop();
 
  private:
   net::Task<Result<engines::Answer>> ask(engines::Probe probe);
   net::Task<Health::Probe> probe();
   net::Task<Result<engines::WorkerFacts>> read_facts();
-  net::Task<> refresh_adapters(engines::WorkerFacts& facts);
+  net::Task<> keep_watch();
+  net::Task<> refresh_adapters();
   // These return why the worker is out of service, or nothing while it waits to join.
   net::Task<std::optional<std::string>> serve_while_healthy();
-  net::Task<std::string> watch(engines::WorkerFacts facts);
+  net::Task<std::string> watch();
 
+  std::shared_ptr<const Worker> describe() const;
   void announce(const engines::WorkerFacts& facts, bool cache_is_followed) const;
   // Whether there are events to follow.
   bool start_feeds(const engines::WorkerFacts& facts);
   void stop_feeds();
 
   routing::WorkerId id_;
-  WorkerConfig config_;
-  ProbeTimeouts timeouts_;
-  ModelTraits model_;
+  std::shared_ptr<WorkerConfig> config_;  // its feeds see a change too
+  Monitoring settings_;
   RoutingStrand& routing_;
-  std::shared_ptr<Vitals> vitals_ = std::make_shared<Vitals>();
-  Health health_{timeouts_.answer};
-  std::vector<std::shared_ptr<EventFeed>> feeds_;
+  std::shared_ptr<Vitals> vitals_;
+  std::optional<engines::WorkerFacts> facts_;  // while it is up
+  Health health_{settings_.probe_timeout};
+  std::vector<std::shared_ptr<Feed>> feeds_;
   std::optional<net::HttpCall> call_;
   net::Wakeup wakeup_;
   std::string logged_reason_;

@@ -38,6 +38,8 @@ class Snapshot {
 
   const fs::path& dir() const { return dir_; }
 
+  bool has_text() const { return fs::exists(marker_of("tokenizer")); }
+
   void fetch_text() const {
     once("tokenizer", [this] {
       require("tokenizer_config.json");
@@ -56,10 +58,14 @@ class Snapshot {
   }
 
  private:
+  fs::path marker_of(std::string_view part) const {
+    return dir_ / fmt::format(".{}-complete", part);
+  }
+
   // The marker records that files which are not here do not exist, so that we can start offline.
   template <class Fetch>
   void once(std::string_view part, Fetch fetch_part) const {
-    const fs::path marker = dir_ / fmt::format(".{}-complete", part);
+    const fs::path marker = marker_of(part);
     if (fs::exists(marker)) return;
     log::info("downloading the {} of {} to {}", part, id_, dir_.string());
     fetch_part();
@@ -107,6 +113,10 @@ bool is_model_id(std::string_view text) {
 
 bool is_revision(std::string_view text) {
   return is_plain_name(text);
+}
+
+bool is_at_hand(const ModelSource& source) {
+  return (!source.revision && fs::exists(source.path)) || Snapshot(source).has_text();
 }
 
 Result<fs::path> locate(const ModelSource& source, Files files) {

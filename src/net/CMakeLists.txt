@@ -1,7 +1,7 @@
 baton_module(net
   SOURCES address.cpp download.cpp event_loop.cpp gate.cpp http_call.cpp http_exchange.cpp
-          http_parser.cpp http_server.cpp listener.cpp sse.cpp stream.cpp thread_pool.cpp tls.cpp
-          wakeup.cpp zmq_socket.cpp
+          http_parser.cpp http_server.cpp listener.cpp resolve.cpp sse.cpp stream.cpp
+          thread_pool.cpp tls.cpp wakeup.cpp zmq_socket.cpp
   USES base
   LINKS Boost::headers CURL::libcurl OpenSSL::SSL PkgConfig::zmq)
 target_compile_definitions(baton_net PRIVATE BOOST_ASIO_NO_DEPRECATED BOOST_ASIO_NO_TS_EXECUTORS)

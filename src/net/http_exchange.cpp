@@ -127,7 +127,8 @@ Task<Result<>> HttpExchange::send_events(std::string_view events, bool last) {
 }
 
 std::string HttpExchange::head(int status, std::string_view content_type,
-                               std::string_view framing) const {
+                               std::string_view framing) {
+  keep_alive_ = keep_alive_ && !stream_.is_retiring();
   return fmt::format("HTTP/1.1 {} {}\r\nContent-Type: {}\r\n{}{}{}\r\n", status,
                      reason_phrase(status), content_type, framing, extra_headers_,
                      keep_alive_ ? "" : "Connection: close\r\n");

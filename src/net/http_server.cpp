@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <deque>
+#include <mutex>
 #include <unordered_map>
 
 #include "baton/base/log.h"
@@ -21,16 +22,22 @@ constexpr auto kSpareAfter = std::chrono::milliseconds(500);
 struct Lane {
   explicit Lane(EventLoop* event_loop) : loop(*event_loop) {}
 
-  void close_spare() const {
-    for (const auto& [stream, idle_since] : streams) {
-      if (idle_since && Clock::now() - *idle_since > kSpareAfter) stream->close();
+  struct Activity {
+    std::optional<TimePoint> idle_since = Clock::now();  // none during a request
+    bool has_been_served = false;
+  };
+
+  void close_spare(bool only_served_ones) const {
+    for (const auto& [stream, activity] : streams) {
+      const bool is_spare =
+          activity.idle_since && Clock::now() - *activity.idle_since > kSpareAfter;
+      if (is_spare && (activity.has_been_served || !only_served_ones)) stream->close();
     }
   }
 
   EventLoop& loop;
   std::atomic<std::size_t> load = 0;
-  // Each with the end of its last response, if no request has come since. Used only on `loop`.
-  std::unordered_map<std::shared_ptr<Stream>, std::optional<TimePoint>> streams;
+  std::unordered_map<std::shared_ptr<Stream>, Activity> streams;  // used only on `loop`
 };
 
 Task<> dispatch(const HttpService& service, HttpExchange& exchange) {
@@ -96,10 +103,24 @@ Task<> serve_json(std::string body, HttpExchange& exchange) {
 }
 
 struct HttpServer::Shared {
-  Shared(const Address& address, const std::vector<EventLoop*>& loops, HttpService routes)
+  Shared(const Address& address, const std::vector<EventLoop*>& loops, HttpService routes,
+         std::optional<int> inherited)
       : service(std::move(routes)),
-        listener(*loops.front(), address),
+        listener(*loops.front(), address, inherited),
         lanes(loops.begin(), loops.end()) {}
+
+  TlsContext tls() const {
+    const std::scoped_lock lock(tls_mutex);
+    return service.tls;
+  }
+
+  void for_each_stream(void (Stream::*action)()) {
+    for (Lane& lane : lanes) {
+      lane.loop.call([&] {
+        for (const auto& [stream, activity] : lane.streams) std::invoke(action, *stream);
+      });
+    }
+  }
 
   static Task<> accept(std::shared_ptr<Shared> self) {
     Listener::OnAccept hand_over = [&self](int descriptor, bool ipv6) {
@@ -110,7 +131,7 @@ struct HttpServer::Shared {
     };
     Listener::HasRoom has_room = [&self] {
       if (self->connections() < self->service.limits.max_connections) return true;
-      for (Lane& lane : self->lanes) lane.loop.post([self, &lane] { lane.close_spare(); });
+      for (Lane& lane : self->lanes) lane.loop.post([self, &lane] { lane.close_spare(true); });
       return false;
     };
     co_await self->listener.accept_until_closed(std::move(hand_over), std::move(has_room));
@@ -119,7 +140,8 @@ struct HttpServer::Shared {
   static Task<> serve(std::shared_ptr<Shared> self, Lane& lane, int descriptor, bool ipv6) {
     const auto stream = std::make_shared<Stream>();
     try {
-      stream->adopt(descriptor, ipv6, self->service.tls);
+      stream->adopt(descriptor, ipv6, self->tls());
+      if (self->keep_alive_has_ended) stream->retire();
       co_await self->serve_requests(*stream, lane.streams[stream]);
     } catch (const std::exception& exception) {
       log::error("a connection failed: {}", exception.what());
@@ -130,13 +152,13 @@ struct HttpServer::Shared {
   }
 
   // A client that has sent nothing is owed no answer.
-  Task<> serve_requests(Stream& stream, std::optional<TimePoint>& idle_since) {
+  Task<> serve_requests(Stream& stream, Lane::Activity& activity) {
     Duration patience = service.limits.stall_timeout;
     while (stream.is_open() &&
            (!stream.input().empty() || co_await stream.read_more(Clock::now() + patience))) {
-      idle_since.reset();
+      activity.idle_since.reset();
       if (!co_await serve_request(service, stream, bytes_in_flight)) co_return;
-      idle_since = Clock::now();
+      activity = {.has_been_served = true};
       patience = service.limits.idle_timeout;
     }
   }
@@ -148,20 +170,47 @@ struct HttpServer::Shared {
   }
 
   HttpService service;
+  mutable std::mutex tls_mutex;
+  std::atomic<bool> keep_alive_has_ended = false;
   Allowance bytes_in_flight{service.limits.max_bytes_in_flight};
   Listener listener;
   std::deque<Lane> lanes;
 };
 
 HttpServer::HttpServer(const Address& address, const std::vector<EventLoop*>& loops,
-                       HttpService service)
-    : shared_(std::make_shared<Shared>(address, loops, std::move(service))),
-      address_{address.host, shared_->listener.port()} {
+                       HttpService service, std::optional<int> inherited)
+    : shared_(std::make_shared<Shared>(address, loops, std::move(service), inherited)) {
   loops.front()->spawn(Shared::accept(shared_));
 }
 
+void HttpServer::set_tls(TlsContext tls) {
+  const std::scoped_lock lock(shared_->tls_mutex);
+  shared_->service.tls = std::move(tls);
+}
+
+void HttpServer::end_keep_alive() {
+  shared_->keep_alive_has_ended = true;
+  shared_->for_each_stream(&Stream::retire);
+}
+
+void HttpServer::stop_accepting() {
+  shared_->lanes.front().loop.call([this] { shared_->listener.close(); });
+}
+
+void HttpServer::close_idle_connections() {
+  for (Lane& lane : shared_->lanes) lane.loop.call([&lane] { lane.close_spare(false); });
+}
+
+void HttpServer::interrupt_requests() {
+  shared_->for_each_stream(&Stream::interrupt);
+}
+
+const Address& HttpServer::address() const {
+  return shared_->listener.address();
+}
+
 std::string HttpServer::url() const {
-  return address_.to_url(shared_->service.tls ? "https" : "http");
+  return address().to_url(shared_->tls() ? "https" : "http");
 }
 
 std::size_t HttpServer::connections() const {
@@ -173,12 +222,8 @@ std::size_t HttpServer::bytes_in_flight() const {
 }
 
 HttpServer::~HttpServer() {
-  shared_->lanes.front().loop.call([this] { shared_->listener.close(); });
-  for (Lane& lane : shared_->lanes) {
-    lane.loop.call([&lane] {
-      for (const auto& [stream, idle_since] : lane.streams) stream->close();
-    });
-  }
+  stop_accepting();
+  shared_->for_each_stream(&Stream::close);
 }
 
 }  // namespace baton::net

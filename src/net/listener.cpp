@@ -17,27 +17,31 @@ struct Listener::State {
   tcp::endpoint endpoint;
 };
 
-Listener::Listener(EventLoop& loop, const Address& address) {
+Listener::Listener(EventLoop& loop, const Address& address, std::optional<int> inherited)
+    : address_(address) {
+  using Acceptor = decltype(State::acceptor);
   const Executor executor = loop.state().io.get_executor();
   try {
-    asio::ip::basic_resolver<tcp, Executor> resolver(executor);
-    const auto found =
-        resolver.resolve(address.host, std::to_string(address.port), tcp::resolver::passive);
-    state_ =
-        std::make_unique<State>(decltype(State::acceptor)(executor, found.begin()->endpoint()));
+    if (inherited) {
+      // The family that is named here is used only for sockets that Asio would open itself.
+      state_ = std::make_unique<State>(Acceptor(executor, tcp::v6(), *inherited));
+    } else {
+      asio::ip::basic_resolver<tcp, Executor> resolver(executor);
+      const auto found =
+          resolver.resolve(address.host, std::to_string(address.port), tcp::resolver::passive);
+      state_ = std::make_unique<State>(Acceptor(executor, found.begin()->endpoint()));
+    }
     state_->acceptor.listen(INT_MAX);  // The kernel cuts it to net.core.somaxconn.
     state_->acceptor.non_blocking(true);
     state_->endpoint = state_->acceptor.local_endpoint();
   } catch (const boost::system::system_error& error) {
     throw_invalid("cannot listen on {}: {}", address.to_string(), error.code().message());
   }
+  address_.port = state_->endpoint.port();
+  if (inherited) address_.host = state_->endpoint.address().to_string();
 }
 
 Listener::~Listener() = default;
-
-std::uint16_t Listener::port() const {
-  return state_->endpoint.port();
-}
 
 Task<> Listener::accept_until_closed(OnAccept on_accept, HasRoom has_room) {
   auto& acceptor = state_->acceptor;

@@ -16,11 +16,11 @@ class Listener {
   // While it says no, connections wait in the backlog.
   using HasRoom = std::function<bool()>;
 
-  // Throws a Failure if it cannot bind.
-  Listener(EventLoop& loop, const Address& address);
+  // Takes over `inherited`, or else binds `address`. Throws a Failure if it cannot.
+  Listener(EventLoop& loop, const Address& address, std::optional<int> inherited);
   ~Listener();
 
-  std::uint16_t port() const;
+  const Address& address() const { return address_; }
 
   // These run on the listener's loop. The task ends after `close`.
   Task<> accept_until_closed(OnAccept on_accept, HasRoom has_room);
@@ -29,6 +29,7 @@ class Listener {
  private:
   struct State;
   std::unique_ptr<State> state_;
+  Address address_;
 };
 
 }  // namespace baton::net

@@ -213,9 +213,14 @@ Task<Result<>> Stream::write(std::span<const std::string_view> parts, Duration s
 }
 
 void Stream::watch(std::function<void()> on_close) {
-  if (on_close && failure_) return on_close();
+  if (on_close && (failure_ || is_interrupted_)) return on_close();
   on_close_ = std::move(on_close);
   if (on_close_) start_read();
+}
+
+void Stream::interrupt() {
+  is_interrupted_ = true;
+  if (on_close_) std::exchange(on_close_, {})();
 }
 
 void Stream::stop_sending() {

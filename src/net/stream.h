@@ -42,6 +42,12 @@ class Stream : public std::enable_shared_from_this<Stream> {
   // the watch.
   void watch(std::function<void()> on_close);
 
+  // Calls back as if the peer had closed, now and for any later watch, but can still be written to.
+  void interrupt();
+  // Its next response is to be its last.
+  void retire() { is_retiring_ = true; }
+  bool is_retiring() const { return is_retiring_; }
+
   bool is_open() const { return !failure_; }
   bool ended_by_peer() const { return ended_by_peer_; }
   void stop_sending();
@@ -62,6 +68,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
   std::unique_ptr<TlsSession> tls_;
   std::optional<Error> failure_;
   bool ended_by_peer_ = false;
+  bool is_interrupted_ = false;
+  bool is_retiring_ = false;
 
   std::vector<char> buffer_;
   std::size_t begin_ = 0;

@@ -48,9 +48,12 @@ TlsContext make_server_tls(const std::filesystem::path& certificate_chain,
   return context;
 }
 
-TlsContext make_client_tls(const std::optional<std::filesystem::path>& authorities) {
+TlsContext make_client_tls(const std::optional<std::filesystem::path>& authorities,
+                           const std::string& name) {
   TlsContext context = make_context(TLS_client_method());
   SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
+  if (!name.empty())
+    X509_VERIFY_PARAM_set1_host(SSL_CTX_get0_param(context.get()), name.c_str(), 0);
   if (!authorities) {
     SSL_CTX_set_default_verify_paths(context.get());
   } else if (SSL_CTX_load_verify_file(context.get(), authorities->c_str()) != 1) {
@@ -67,6 +70,10 @@ TlsSession::TlsSession(const TlsContext& context, int descriptor, const std::str
     return;
   }
   SSL_set_connect_state(ssl_.get());
+  if (const char* name = X509_VERIFY_PARAM_get0_host(SSL_get0_param(ssl_.get()), 0)) {
+    SSL_set_tlsext_host_name(ssl_.get(), name);
+    return;
+  }
   if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl_.get()), server_name.c_str()) == 1) return;
   if (SSL_set1_host(ssl_.get(), server_name.c_str()) != 1) throw std::bad_alloc();
   SSL_set_tlsext_host_name(ssl_.get(), server_name.c_str());

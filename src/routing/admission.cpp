@@ -16,7 +16,7 @@ bool is_pair(const WorkerSpec& prefill, const WorkerSpec& decode) {
 }
 
 bool contains(const WorkerSet& set, std::size_t worker) {
-  return set.empty() || set[worker];
+  return worker >= set.size() || set[worker];
 }
 
 // Those among `workers` that are in `set`, as indexes.

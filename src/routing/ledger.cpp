@@ -26,6 +26,12 @@ void Booking::report_hit(TimePoint now, std::size_t reported_hit) {
   if (ledger_) ledger_->report_hit(request_, now, reported_hit);
 }
 
+void Ledger::make_room_for(WorkerId newcomer) {
+  workers_.resize(std::max(workers_.size(), newcomer + 1));
+  workers_[newcomer].active = 0;
+  for (const TargetId id : workers_[newcomer].targets) targets[id].routed = 0;
+}
+
 void Ledger::set_up(WorkerId id, const WorkerSpec& spec) {
   set_down(id);
   Worker& worker = workers_[id];
@@ -57,7 +63,28 @@ void Ledger::set_up(WorkerId id, const WorkerSpec& spec) {
 
 void Ledger::set_down(WorkerId worker) {
   prefill_targets -= std::exchange(workers_[worker].prefill_targets, 0);
-  for (const TargetId target : targets_of(worker)) caches.reset(target, nullptr);
+  for (const TargetId target : targets_of(worker)) {
+    caches.reset(target, nullptr);
+    report_load(target, {});
+  }
+}
+
+// Not every engine counts waiting tokens, so other routers' prompts are taken to be like ours.
+void Ledger::report_load(TargetId id, const ReportedLoad& reported) {
+  Target& target = targets[id];
+  const Load own = target.own_load();
+  const auto beyond = [](std::size_t all, std::size_t ours) { return all - std::min(all, ours); };
+  Load others{.requests = beyond(reported.running + reported.waiting, own.requests)};
+  std::size_t prefills = target.role == Role::prefill ? others.requests : 0;
+  if (target.role == Role::both)
+    prefills = std::min(others.requests, beyond(reported.waiting, target.backlog.size()));
+  others.prefill_tokens = prefills * static_cast<std::size_t>(usual_new_tokens_);
+  if (target.role != Role::prefill && others.requests > 0)
+    others.decode_tokens = beyond(reported.used_tokens, own.decode_tokens);
+
+  target.others_load = others;
+  target.load = {own.requests + others.requests, own.prefill_tokens + others.prefill_tokens,
+                 own.decode_tokens + others.decode_tokens};
 }
 
 TargetId Ledger::target_of(WorkerId worker, std::size_t rank) const {
@@ -84,6 +111,8 @@ Decision Ledger::book(RequestId id, const Request& request, TargetId prefill, Ta
   const auto capacity = static_cast<std::size_t>(first.capacity_tokens);
   traffic.note({prefill, capacity, *request.prompt, route.predicted_hit, seconds, saved},
                clock_seconds(now));
+
+  usual_new_tokens_ += (static_cast<double>(tokens - route.predicted_hit) - usual_new_tokens_) / 16;
 
   const bool unseen = prefill == decode && !request.shows_first_token;
   const std::size_t booked_tokens = unseen ? 0 : tokens - route.predicted_hit;

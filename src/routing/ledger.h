@@ -13,6 +13,7 @@ struct Target {
   Backlog backlog;
   Line line;
   Load load;
+  Load others_load;  // the part of it that other routers sent
   // What its worker's prefills take against the typical worker's, over its parallelism.
   double slowness = 1;
   std::uint64_t last_chosen = 0;  // a count of decisions; 0 if never
@@ -24,6 +25,10 @@ struct Target {
   double max_running = 0;
   std::uint64_t routed = 0;
 
+  Load own_load() const {
+    return {load.requests - others_load.requests, load.prefill_tokens - others_load.prefill_tokens,
+            load.decode_tokens - others_load.decode_tokens};
+  }
   // The share of its memory that it would use with one more prompt, and some output for each.
   double fill_with(std::size_t prompt_tokens) const {
     constexpr std::size_t kOutputTokens = 512;
@@ -43,8 +48,10 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
  public:
   explicit Ledger(std::size_t worker_count) : workers_(worker_count) {}
 
+  void make_room_for(WorkerId newcomer);
   void set_up(WorkerId id, const WorkerSpec& spec);
   void set_down(WorkerId worker);
+  void report_load(TargetId id, const ReportedLoad& reported);
   void apply(WorkerId worker, std::size_t rank, std::span<const KvEvent> events);
   std::span<const TargetId> targets_of(WorkerId worker) const {
     return std::span(workers_[worker].targets).first(workers_[worker].active);
@@ -99,6 +106,7 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
   std::unordered_map<RequestId, Entry> entries_;
   std::vector<TargetId> idled_;
   std::size_t next_to_fade_ = 0;
+  double usual_new_tokens_ = 1024;  // of a prompt
 };
 
 }  // namespace baton::routing

@@ -29,7 +29,13 @@ Reason reason_for(const Explanation& explanation) {
 Planner::Planner(const Settings& settings, Ledger& ledger, std::size_t workers)
     : settings_(settings), ledger_(ledger), chooser_(Chooser::make(settings)), specs_(workers) {}
 
+void Planner::set_settings(const Settings& settings) {
+  settings_ = settings;
+  chooser_ = Chooser::make(settings);
+}
+
 void Planner::set_spec(WorkerId worker, WorkerSpec spec) {
+  specs_.resize(std::max(specs_.size(), worker + 1));
   specs_[worker] = std::move(spec);
   usual_ = {};
   std::vector<CacheLayout> layouts;

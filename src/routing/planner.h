@@ -12,6 +12,7 @@ class Planner {
 
   std::span<const WorkerSpec> specs() const { return specs_; }
   void set_spec(WorkerId worker, WorkerSpec spec);
+  void set_settings(const Settings& settings);
   Chooser& chooser() { return *chooser_; }
 
   // The targets that can start the request. They last until the next call.

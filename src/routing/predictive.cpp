@@ -89,7 +89,8 @@ Ranking Predictive::rank_prefill(const Question& question) {
   const std::size_t tokens = question.request.prompt->tokens();
   const double to_rate = ledger.traffic.to_rate(question.now);
   const double price = queue_price(busy_share(ledger, to_rate));
-  const double per_request = kRunningRequestTokens * ledger.model.seconds_per_token();
+  const double per_token = ledger.model.seconds_per_token();
+  const double per_request = kRunningRequestTokens * per_token;
 
   Ranking ranking;
   float last_credit = -1;
@@ -112,6 +113,7 @@ Ranking Predictive::rank_prefill(const Question& question) {
                                      target.capacity_tokens);
     cost += kEvictionPrice * in_use * in_use * in_use * work;
     cost += per_request * static_cast<double>(target.load.requests);
+    cost += target.slowness * per_token * static_cast<double>(target.others_load.prefill_tokens);
     if (cost > ranking.bar()) continue;
 
     const Line::Place place{0, line_key(question, own), own, static_cast<double>(tokens) - credit};

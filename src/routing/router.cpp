@@ -207,8 +207,36 @@ void Router::set_down(WorkerId worker) {
   state_->fleet_changed = true;
 }
 
+void Router::vacate(WorkerId worker) {
+  state_->ledger->make_room_for(worker);
+}
+
 void Router::presume(WorkerId worker, WorkerSpec spec) {
   state_->planner.set_spec(worker, std::move(spec));
+}
+
+void Router::retire(WorkerId worker) {
+  set_down(worker);
+  // No prefill worker has this layout.
+  state_->planner.set_spec(worker, {.role = Role::decode, .layout = {.engine = "retired"}});
+}
+
+void Router::set_settings(const Settings& settings) {
+  if (std::exchange(state_->settings, settings) == settings) return;
+  state_->planner.set_settings(settings);
+  state_->fleet_changed = true;
+}
+
+void Router::report_load(WorkerId worker, std::span<const ReportedLoad> ranks) {
+  const std::span<const TargetId> targets = state_->ledger->targets_of(worker);
+  std::vector<ReportedLoad> sums(targets.size());
+  for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
+    ReportedLoad& sum = sums[std::min(rank, sums.size() - 1)];
+    sum.running += ranks[rank].running;
+    sum.waiting += ranks[rank].waiting;
+    sum.used_tokens += ranks[rank].used_tokens;
+  }
+  for (std::size_t i = 0; i < targets.size(); ++i) state_->ledger->report_load(targets[i], sums[i]);
 }
 
 void Router::apply(WorkerId worker, std::size_t rank, std::span<const KvEvent> events) {
@@ -279,7 +307,8 @@ std::vector<RankStatus> Router::status(WorkerId worker) const {
   for (const TargetId id : ledger.targets_of(worker)) {
     const Target& target = ledger.targets[id];
     statuses.push_back(
-        {.load = target.load,
+        {.load = target.own_load(),
+         .others_load = target.others_load,
          .waiting = target.line.places().size(),
          .routed = target.routed,
          .prefill_tokens_per_second = kStatusPromptTokens / (target.slowness * typical_seconds)});

@@ -29,6 +29,12 @@ std::unexpected<Error> no_valid_key() {
             .code = "invalid_api_key"});
 }
 
+// A caller with no key must not take up bytes in flight.
+bool has_no_body(const net::HttpMessage& request) {
+  return request.header("content-length").value_or("0") == "0" &&
+         !request.header("transfer-encoding");
+}
+
 bool names_loopback(std::string_view host) {
   auto address = net::Address::parse(host);
   if (!address) address = net::Address::parse(fmt::format("{}:80", host));
@@ -46,15 +52,19 @@ bool comes_from_another_site(const net::HttpMessage& request) {
 
 }  // namespace
 
-Tenant::Tenant(const TenantEntry& entry) : settings(entry) {
-  if (const auto limit = entry.tokens_per_minute)
+Tenant::Tenant(TenantEntry entry) : settings(std::move(entry)) {
+  if (const auto limit = settings.tokens_per_minute)
     tokens.emplace(*limit, static_cast<double>(*limit) / 60);
 }
 
-Access::Access(const Config& config) {
-  for (const TenantEntry& entry : config.tenants) {
-    Tenant& tenant = tenants_.emplace_back(entry);
-    for (const std::string& key : entry.keys) client_keys_.push_back({digest_of(key), &tenant});
+Access::Access(const Config& config, const Access* earlier) {
+  for (TenantEntry entry : config.tenants) {
+    const std::vector<std::string> keys = std::exchange(entry.keys, {});
+    std::shared_ptr<Tenant>& tenant = tenants_[entry.name];
+    if (earlier != nullptr && earlier->tenants_.contains(entry.name))
+      tenant = earlier->tenants_.at(entry.name);
+    if (!tenant || tenant->settings != entry) tenant = std::make_shared<Tenant>(std::move(entry));
+    for (const std::string& key : keys) client_keys_.push_back({digest_of(key), tenant.get()});
   }
   for (const std::string& key : config.admin_keys) admin_keys_.push_back({digest_of(key), nullptr});
 }
@@ -83,18 +93,14 @@ Result<Tenant*> Access::identify(const net::HttpMessage& request) {
 
 Tenant& Access::find(std::optional<std::string_view> name) {
   if (!name) return anyone_;
-  for (Tenant& tenant : tenants_) {
-    if (tenant.settings.name == name) return tenant;
-  }
+  if (const auto found = tenants_.find(*name); found != tenants_.end()) return *found->second;
   throw Failure(
       {ErrorKind::not_found, fmt::format("there is no tenant '{}'", excerpt(*name)), "tenant"});
 }
 
 Result<> Access::screen_client(const net::HttpMessage& request) {
-  // A body would take up bytes in flight.
-  const bool is_probe = (request.path == "/health" || request.path == "/ready") &&
-                        request.header("content-length").value_or("0") == "0" &&
-                        !request.header("transfer-encoding");
+  const bool is_probe =
+      (request.path == "/health" || request.path == "/ready") && has_no_body(request);
   if (is_probe || identify(request)) return {};
   return no_valid_key();
 }
@@ -103,7 +109,9 @@ Result<> Access::screen_admin(const net::HttpMessage& request) const {
   if (comes_from_another_site(request))
     return fail(ErrorKind::forbidden, "the admin port takes no requests from other sites' pages");
   if (!admin_keys_.empty()) {
-    if (match(admin_keys_, request) == nullptr) return no_valid_key();
+    // The status page holds no data, and asks for the key.
+    const bool is_page = request.path == "/" && has_no_body(request);
+    if (!is_page && match(admin_keys_, request) == nullptr) return no_valid_key();
     return {};
   }
   // A page can have its own name resolve to loopback, and so become the same site.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <array>
-#include <deque>
+#include <map>
 
 #include "baton/base/token_bucket.h"
 #include "baton/server/config.h"
@@ -10,14 +10,14 @@ namespace baton::server {
 
 // Whoever a key belongs to. Safe to use from many threads.
 struct Tenant {
-  explicit Tenant(const TenantEntry& entry);
+  explicit Tenant(TenantEntry entry);
 
   // What is folded into its cache salts.
   std::string_view cache_name() const {
     return settings.own_cache ? settings.name : std::string_view();
   }
 
-  const TenantEntry& settings;
+  const TenantEntry settings;  // without its keys
   Allowance running{settings.concurrency};
   std::optional<TokenBucket> tokens;
 };
@@ -25,8 +25,8 @@ struct Tenant {
 // Decides by a request's head who is calling, and whether they may come in.
 class Access {
  public:
-  // `config` must outlive it.
-  explicit Access(const Config& config);
+  // A tenant whose limits are as they were in `earlier` keeps what it has used of them.
+  Access(const Config& config, const Access* earlier);
 
   // With no tenants in the config, all callers are one, which has no name and no limits.
   Result<Tenant*> identify(const net::HttpMessage& request);
@@ -44,9 +44,8 @@ class Access {
 
   static const Key* match(const std::vector<Key>& keys, const net::HttpMessage& request);
 
-  const TenantEntry nobody_{.max_priority = INT64_MAX};
-  Tenant anyone_{nobody_};
-  std::deque<Tenant> tenants_;
+  Tenant anyone_{{.max_priority = INT64_MAX}};
+  std::map<std::string, std::shared_ptr<Tenant>, std::less<>> tenants_;
   std::vector<Key> client_keys_;
   std::vector<Key> admin_keys_;
 };

@@ -61,14 +61,26 @@ net::Task<Result<>> Choice::attempt(TimePoint deadline) {
 }
 
 net::Task<Result<>> Choice::route(TimePoint deadline) {
-  if (cancelled_) co_return client_has_left();
-  routing::Request wanted = prompt_->routing;
-  wanted.allowed = allowed_;
-  auto assignment = co_await wait_.route(std::move(wanted), deadline);
-  if (!assignment) co_return std::unexpected(assignment.error());
-  if (cancelled_) co_return client_has_left();
-  start_legs(std::move(*assignment));
-  co_return {};
+  while (!cancelled_) {
+    routing::Request wanted = prompt_->routing;
+    wanted.allowed = allowed_;
+    auto assignment = co_await wait_.route(std::move(wanted), deadline);
+    if (!assignment) co_return std::unexpected(assignment.error());
+    if (cancelled_ || !admits(assignment->prefill) ||
+        !admits(assignment->decode.value_or(assignment->prefill)))
+      continue;
+    start_legs(std::move(*assignment));
+    co_return {};
+  }
+  co_return client_has_left();
+}
+
+// A worker may have joined or changed since the request was prepared.
+bool Choice::admits(const fleet::Target& target) {
+  if (!target.worker->why_not(prompt_->job)) return true;
+  allowed_.resize(std::max(allowed_.size(), target.worker->id + 1), true);
+  allowed_[target.worker->id] = false;
+  return false;
 }
 
 void Choice::start_legs(fleet::Assignment assignment) {
@@ -76,8 +88,8 @@ void Choice::start_legs(fleet::Assignment assignment) {
   if (is_first_attempt && index_ % request_->samples == 0)
     record_.predicted_hit += assignment.route.predicted_hit;
   if (!record_.route || (!is_first_attempt && index_ == 0)) {
-    record_.note_route(assignment.route);
-    context_.recent.keep(record_);
+    record_.note_route(assignment.route, assignment.roster);
+    context_.commons.recent.keep(record_);
   }
   output_room_ = output_.size() + assignment.route.output_room;
   // One that is part of this attempt is shown to be sound if that succeeds.
@@ -86,12 +98,18 @@ void Choice::start_legs(fleet::Assignment assignment) {
            (assignment.decode && suspect.worker->id == assignment.decode->worker->id);
   });
   legs_.emplace(context_, request_, prompt_, index_ % request_->samples, std::move(assignment),
-                api::reply_id(request_->terms.protocol, record_.id));
+                api::reply_id(request_->terms.protocol, record_.id), record_.traceparent);
 }
 
 void Choice::note_progress() {
-  const engines::Handoff& handoff = legs_->handoff();
-  if (!record_.first_output && handoff.output_begun()) record_.first_output = Clock::now();
+  engines::Handoff& handoff = legs_->handoff();
+  const engines::Output& output = handoff.output();
+  if (const std::size_t tokens = output.tokens.size() + output.relayed.size(); tokens > 0) {
+    const TimePoint now = Clock::now();
+    if (!record_.first_output) record_.first_output = now;
+    if (last_output_) record_.gaps.add(now - *last_output_, tokens);
+    last_output_ = now;
+  }
   // A sequel's cache hit is not the client's.
   if (prompt_.get() != &original_) return;
   usage_.cached_tokens = handoff.cached_tokens().value_or(0);
@@ -191,16 +209,16 @@ net::Task<bool> Choice::recover(const Error& error) {
   std::ranges::copy(legs_->suspects(), std::back_inserter(suspects_));
   legs_.reset();
 
-  if (context_.quarantine.note(request_->fingerprint, setback, Clock::now()))
+  if (context_.commons.quarantine.note(request_->fingerprint, setback, Clock::now()))
     log::warning("request {}: workers keep dying under it, so it is quarantined", record_.id);
-  if (context_.quarantine.holds(request_->fingerprint, Clock::now()) ||
+  if (context_.commons.quarantine.holds(request_->fingerprint, Clock::now()) ||
       !recovery_.may_try_again(setback) || (has_shown_output_ && !resumes))
     co_return false;
   const auto roster = model.fleet.roster();
   auto others = recovery_.other_workers(roster->specs, original_.routing.allowed);
   if (!others) co_return false;
   const bool is_over_budget = model.retry_budget.take(1, Clock::now()).has_value();
-  context_.metrics.count_retry(
+  context_.commons.metrics.count_retry(
       model.settings.name, is_over_budget ? "over_budget" : (resumes ? "resumed" : "restarted"));
   if (is_over_budget) co_return false;
 
@@ -210,7 +228,7 @@ net::Task<bool> Choice::recover(const Error& error) {
                loggable_message(error));
   allowed_ = std::move(*others);
   if (resumes) {
-    net::ThreadPool& pool = context_.preparation.pool_for(original_.job.ids_json.size());
+    net::ThreadPool& pool = context_.commons.preparation.pool_for(original_.job.ids_json.size());
     prompt_ = co_await pool.run([&] {
       return std::make_shared<PreparedPrompt>(prepare_sequel(original_, output_, *roster));
     });

@@ -23,6 +23,7 @@ class Choice {
  private:
   net::Task<Result<>> attempt(TimePoint deadline);
   net::Task<Result<>> route(TimePoint deadline);
+  bool admits(const fleet::Target& target);
   void start_legs(fleet::Assignment assignment);
   void note_progress();
   net::Task<Result<>> relay_tokens();
@@ -42,7 +43,7 @@ class Choice {
   RequestRecord& record_;
   generation::Usage usage_;
   bool cancelled_ = false;
-  net::Gate::Pass slot_{context_.slots};
+  net::Gate::Pass slot_{context_.commons.slots};
   fleet::Wait wait_;
 
   // Of the present attempt.
@@ -54,6 +55,7 @@ class Choice {
   // What outlasts an attempt.
   std::optional<chat::ReplyReader> reader_;
   std::vector<TokenId> output_;
+  std::optional<TimePoint> last_output_;
   bool is_tainted_ = false;
   bool has_shown_output_ = false;
   Recovery recovery_{context_.config.retries.attempts};

@@ -12,6 +12,8 @@ namespace {
 using net::serve_json;
 
 net::Task<> serve_ready(const Context& context, net::HttpExchange& http) {
+  if (context.commons.is_draining)
+    return send_error(http, {ErrorKind::unavailable, "the server is shutting down"});
   if (context.ready()) return serve_json(R"({"status":"ready"})", http);
   return send_error(http, {ErrorKind::unavailable, "no model has the workers that it needs"});
 }
@@ -32,18 +34,16 @@ using TextHandler = std::string (*)(const JsonFields&, const chat::Model&, std::
 // For the routes that need a model's files and no worker.
 net::Task<> serve_in_pool(Context& context, TextHandler handler, api::Protocol protocol,
                           net::HttpExchange& http) {
-  Tenant& tenant = *context.access.identify(http.request()).value();
-  Admission admission(context.admitted, tenant);
+  const auto caller = context.access.identify(http.request());
+  if (!caller) co_return co_await send_error(http, caller.error(), protocol);
+  Tenant& tenant = **caller;
+  Admission admission(context.commons.admitted, tenant);
   if (const Result<> admitted = admission.take_choices(1); !admitted)
     co_return co_await send_error(http, admitted.error(), protocol);
   const TimePoint deadline = Clock::now() + context.config.timeouts.queue;
-  auto reply = co_await context.preparation.run(http, deadline, [&](std::string_view text) {
+  auto reply = co_await context.commons.preparation.run(http, deadline, [&](std::string_view text) {
     const JsonFields body = parse_body(text);
-    // As in vLLM, a server with one model needs no name.
-    const bool unnamed = context.models.size() == 1 && !body["model"].is_set();
-    const ServedModel& model =
-        unnamed ? context.models[0] : find_model(context, body.required_string("model")).model;
-    return handler(body, model.text, tenant.cache_name());
+    return handler(body, find_model_or_the_only(context, body).text, tenant.cache_name());
   });
   co_await (reply ? serve_json(std::move(*reply), http)
                   : send_error(http, reply.error(), protocol));
@@ -51,14 +51,13 @@ net::Task<> serve_in_pool(Context& context, TextHandler handler, api::Protocol p
 
 }  // namespace
 
-std::vector<net::HttpRoute> client_routes(Context& context) {
+std::vector<net::HttpRoute> client_routes(const CurrentContext& current) {
   using api::Protocol;
-  using std::bind_front;
   const auto generating = [&](Protocol protocol) {
-    return bind_front(serve_generation, std::ref(context), protocol);
+    return in_context(current, serve_generation, protocol);
   };
   const auto in_pool = [&](TextHandler handler, Protocol protocol) {
-    return bind_front(serve_in_pool, std::ref(context), handler, protocol);
+    return in_context(current, serve_in_pool, handler, protocol);
   };
 
   return {
@@ -69,9 +68,9 @@ std::vector<net::HttpRoute> client_routes(Context& context) {
       {"POST", "/v1/messages/count_tokens", in_pool(api::count_tokens, Protocol::messages)},
       {"POST", "/tokenize", in_pool(api::tokenize, Protocol::chat)},
       {"POST", "/detokenize", in_pool(api::detokenize, Protocol::chat)},
-      {"GET", "/v1/models", bind_front(serve_models, std::cref(context), std::time(nullptr))},
-      {"GET", "/health", bind_front(serve_json, R"({"status":"alive"})")},
-      {"GET", "/ready", bind_front(serve_ready, std::cref(context))},
+      {"GET", "/v1/models", in_context(current, serve_models, std::time(nullptr))},
+      {"GET", "/health", std::bind_front(serve_json, R"({"status":"alive"})")},
+      {"GET", "/ready", in_context(current, serve_ready)},
   };
 }
 

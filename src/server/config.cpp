@@ -84,13 +84,14 @@ routing::DynamoSettings read_dynamo(const Yaml& node) {
 }
 
 void read_routing(const Yaml& node, ModelEntry& model) {
-  node.allow_keys(
-      {"policy", "local_prefill_tokens", "seeded_to_deterministic", "priority", "hold", "dynamo"});
+  node.allow_keys({"policy", "local_prefill_tokens", "seeded_to_deterministic", "priority", "hold",
+                   "dynamo", "other_routers"});
   routing::Settings& settings = model.fleet.routing;
   if (const auto policy = node.find("policy"))
     settings.policy = policy->choice<routing::Policy>(routing::kPolicyNames);
   if (const auto tokens = node.find("local_prefill_tokens"))
     settings.local_prefill_tokens = tokens->integer(0, INT32_MAX);
+  if (const auto others = node.find("other_routers")) model.has_other_routers = others->boolean();
   if (const auto hold = node.find("hold")) settings.hold = hold->boolean();
   if (const auto dynamo = node.find("dynamo")) {
     if (settings.policy != routing::Policy::dynamo)
@@ -133,7 +134,7 @@ void read_threads(const Yaml& node, Config& config) {
 
 void read_timeouts(const Yaml& node, Config& config) {
   node.allow_keys({"connect", "probe", "queue", "first_token", "between_tokens", "keep_alive",
-                   "client_idle", "client_stall"});
+                   "client_idle", "client_stall", "grace", "drain"});
   const auto read = [&](std::string_view key, Duration& setting) {
     if (const auto value = node.find(key)) setting = value->duration();
   };
@@ -141,6 +142,8 @@ void read_timeouts(const Yaml& node, Config& config) {
   read("probe", config.timeouts.probe);
   read("queue", config.timeouts.queue);
   read("keep_alive", config.timeouts.keep_alive);
+  read("grace", config.timeouts.grace);
+  read("drain", config.timeouts.drain);
   read("first_token", config.timeouts.first_token);
   read("between_tokens", config.timeouts.between_tokens);
   read("client_idle", config.http.idle_timeout);
@@ -171,7 +174,7 @@ void read_retries(const Yaml& node, Retries& retries) {
 Config read_config(const Yaml& root, const std::filesystem::path& config_dir) {
   root.allow_keys({"listen", "admin_listen", "tls", "admin_tls", "admin_key_file", "tenants",
                    "log_requests", "threads", "timeouts", "limits", "retries", "models"});
-  Config config;
+  Config config{.directory = config_dir};
   if (const auto node = root.find("listen")) config.listen = read_listen(*node);
   if (const auto node = root.find("admin_listen")) config.admin_listen = read_listen(*node);
   if (const auto node = root.find("log_requests")) config.log_requests = node->boolean();
@@ -198,6 +201,11 @@ Result<Config> Config::load(const std::string& path) {
     const Yaml root = Yaml::load(path);
     return read_config(root, std::filesystem::absolute(path).parent_path());
   });
+}
+
+Result<Config> Config::parse(const std::string& text, const std::string& name) {
+  return catching(
+      [&] { return read_config(Yaml::parse(text, name), std::filesystem::current_path()); });
 }
 
 }  // namespace baton::server

@@ -16,8 +16,8 @@ namespace fs = std::filesystem;
 net::TlsContext read_tls(const std::optional<Yaml>& node, const fs::path& config_dir) {
   if (!node) return nullptr;
   node->allow_keys({"certificate_file", "key_file"});
-  const fs::path certificate = config_dir / node->require("certificate_file").string();
-  const fs::path key = config_dir / node->require("key_file").string();
+  const fs::path certificate = read_secret_path(node->require("certificate_file"), config_dir);
+  const fs::path key = read_secret_path(node->require("key_file"), config_dir);
   const auto tls = catching([&] { return net::make_server_tls(certificate, key); });
   if (!tls) node->reject(tls.error().message);
   return *tls;
@@ -46,8 +46,18 @@ bool share_a_key(const std::vector<std::string>& some, const std::vector<std::st
 
 }  // namespace
 
+fs::path read_secret_path(const Yaml& node, const fs::path& config_dir) {
+  constexpr std::string_view kPrefix = "credential:";
+  const std::string path = node.string();
+  if (!path.starts_with(kPrefix)) return config_dir / path;
+  const char* credentials = std::getenv("CREDENTIALS_DIRECTORY");
+  if (credentials == nullptr)
+    node.reject("needs $CREDENTIALS_DIRECTORY, which systemd sets for a unit with LoadCredential=");
+  return fs::path(credentials) / path.substr(kPrefix.size());
+}
+
 std::vector<std::string> read_key_file(const Yaml& node, const fs::path& config_dir) {
-  const auto content = read_file(config_dir / node.string());
+  const auto content = read_file(read_secret_path(node, config_dir));
   if (!content)
     node.reject(
         fmt::format("expected the path of a file that holds the key: {}", content.error().message));

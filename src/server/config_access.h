@@ -5,6 +5,9 @@
 
 namespace baton::server {
 
+// A file that may be secret. `credential:NAME` stands for one that systemd has loaded for us.
+std::filesystem::path read_secret_path(const Yaml& node, const std::filesystem::path& config_dir);
+
 // A file of keys, one to a line. They go into headers, and never into a message.
 std::vector<std::string> read_key_file(const Yaml& node, const std::filesystem::path& config_dir);
 

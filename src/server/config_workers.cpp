@@ -23,12 +23,21 @@ std::string read_key(const std::optional<Yaml>& node, const fs::path& config_dir
   return keys[0];
 }
 
-net::TlsContext read_tls(const Yaml& worker, bool is_https, const fs::path& config_dir) {
+bool is_https(const Yaml& url) {
+  return url.string().starts_with("https://");
+}
+
+// The addresses that a name stands for must all have a certificate for that name.
+net::TlsContext read_worker_tls(const Yaml& worker, const std::string& name,
+                                const fs::path& config_dir) {
   const auto file = worker.find("ca_file");
-  if (file && !is_https) file->reject("applies only to a url with https://");
-  if (!is_https) return nullptr;
-  if (!file) return net::make_client_tls(std::nullopt);
-  const auto tls = catching([&] { return net::make_client_tls(config_dir / file->string()); });
+  if (!is_https(worker.require("url"))) {
+    if (file) file->reject("applies only to a url with https://");
+    return nullptr;
+  }
+  if (!file) return net::make_client_tls(std::nullopt, name);
+  const fs::path path = read_secret_path(*file, config_dir);
+  const auto tls = catching([&] { return net::make_client_tls(path, name); });
   if (!tls) file->reject(tls.error().message);
   return *tls;
 }
@@ -77,18 +86,27 @@ engines::WorkerClaims read_claims(const Yaml& worker) {
   return claims;
 }
 
+}  // namespace
+
+net::Address read_worker_url(const Yaml& node) {
+  return read_url(node, is_https(node) ? "https" : "http");
+}
+
 fleet::WorkerConfig read_worker(const Yaml& node, const fs::path& config_dir) {
   node.allow_keys(
       {"url",          "engine",         "role",           "kv_events",        "kv_replay",
        "ca_file",      "api_key_file",   "admin_key_file", "signing_key_file", "context_length",
        "cache_tokens", "prefix_cache",   "deterministic",  "repages",          "ranks",
-       "block_size",   "kv_cache_dtype", "honours_salt",   "guided_decoding",  "adapters"});
-  const bool is_https = node.require("url").string().starts_with("https://");
-  fleet::WorkerConfig worker{.address = read_url(node.require("url"), is_https ? "https" : "http"),
-                             .tls = read_tls(node, is_https, config_dir),
+       "block_size",   "kv_cache_dtype", "honours_salt",   "guided_decoding",  "adapters",
+       "follow_dns"});
+  fleet::WorkerConfig worker{.address = read_worker_url(node.require("url")),
                              .engine = node.require("engine").choice<Engine>(engines::kEngineNames),
                              .role = node.require("role").choice<Role>(kRoleNames)};
   reject_other_engines_keys(node, worker.engine);
+  const auto follow = node.find("follow_dns");
+  const bool follows_dns = follow && follow->boolean();
+  if (follows_dns) worker.origin = fleet::Origin::dns;
+  worker.tls = read_worker_tls(node, follows_dns ? worker.address.host : "", config_dir);
   if (const auto events = node.find("kv_events")) worker.kv_events = read_url(*events, "tcp");
   if (const auto replay = node.find("kv_replay")) worker.kv_replay = read_url(*replay, "tcp");
   worker.keys = {.api = read_key(node.find("api_key_file"), config_dir),
@@ -97,8 +115,6 @@ fleet::WorkerConfig read_worker(const Yaml& node, const fs::path& config_dir) {
   worker.claims = read_claims(node);
   return worker;
 }
-
-}  // namespace
 
 std::vector<fleet::WorkerConfig> read_workers(const Yaml& list, const fs::path& config_dir) {
   std::vector<fleet::WorkerConfig> workers;

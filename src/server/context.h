@@ -1,66 +1,66 @@
 #pragma once
 
-#include <algorithm>
 #include <deque>
 
-#include "baton/chat/model.h"
 #include "baton/net/gate.h"
-#include "baton/server/config.h"
 
 #include "access.h"
 #include "metrics.h"
 #include "preparation.h"
 #include "recent_requests.h"
 #include "recovery.h"
-#include "rendering_check.h"
+#include "served_model.h"
 
 namespace baton::server {
 
-struct ServedModel {
-  // The budget for retries gains these.
-  static constexpr double kRetriesPerSecond = 10;
-  static constexpr double kRetriesPerChoice = 0.2;
+// What lasts for as long as the daemon runs. All of it may be used from any thread.
+struct Commons {
+  explicit Commons(const Config& config);
 
-  ServedModel(const ModelEntry& entry, const std::filesystem::path& model_dir, const Config& config)
-      : settings(entry),
-        text(model_dir, entry.prompts),
-        fleet(entry.fleet, {config.timeouts.connect, config.timeouts.probe},
-              {entry.name, text.config().model_type, text.config().context_tokens}),
-        retry_budget(static_cast<double>(config.retries.budget), kRetriesPerSecond) {}
-
-  const ModelEntry settings;
-  chat::Model text;
-  fleet::Fleet fleet;
-  RenderingCheck rendering;
-  TokenBucket retry_budget;
-};
-
-// What every handler shares. All of it may be used from any thread.
-struct Context {
-  Context(Config settings, std::size_t prepare_threads)
-      : config(std::move(settings)), preparation(prepare_threads) {}
-
-  bool ready() const {
-    return std::ranges::any_of(
-        models, [](const ServedModel& model) { return model.fleet.roster()->ready; });
-  }
-
-  std::vector<std::string_view> model_names() const {
-    std::vector<std::string_view> names;
-    names.reserve(models.size());
-    for (const ServedModel& model : models) names.emplace_back(model.settings.name);
-    return names;
-  }
-
-  const Config config;
-  std::deque<ServedModel> models;
-  Access access{config};
-  Allowance admitted{config.capacity.concurrency + config.capacity.queue};
-  net::Gate slots{config.capacity.concurrency};
+  Allowance admitted;
+  net::Gate slots;
   Quarantine quarantine;
   Metrics metrics;
   RecentRequests recent;
-  Preparation preparation;  // last, so that its jobs end before the models go
+  Preparation preparation;
+  std::atomic<bool> is_draining = false;
+  std::atomic<bool> has_given_up = false;  // on the requests that still run
+};
+
+// All that follows from one reading of the config. A request keeps the one that it began with, so a
+// reload changes nothing under it. All of it may be used from any thread.
+struct Context : std::enable_shared_from_this<Context> {
+  // Loads the models' files, or throws a Failure. It shares what it can with `earlier`, and changes
+  // nothing of that.
+  Context(Config settings, Commons& lasting, const Context* earlier);
+
+  // Has each fleet follow this config, and waits until its new workers have been contacted.
+  void configure_fleets();
+
+  bool ready() const;
+  std::vector<std::string_view> model_names() const;
+
+  const Config config;
+  Commons& commons;
+  Access access;
+  std::deque<ServedModel> models;
+};
+
+// The context that new requests get.
+class CurrentContext {
+ public:
+  std::shared_ptr<Context> get() const {
+    const std::scoped_lock lock(mutex_);
+    return context_;
+  }
+  void set(std::shared_ptr<Context> context) {
+    const std::scoped_lock lock(mutex_);
+    context_.swap(context);
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::shared_ptr<Context> context_;
 };
 
 }  // namespace baton::server

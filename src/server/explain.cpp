@@ -11,14 +11,14 @@ double rounded(double number) {
   return std::round(number * 1e6) / 1e6;
 }
 
-void write_placement(JsonWriter& json, const ModelEntry& model,
+void write_placement(JsonWriter& json, const RequestRecord& record,
                      const routing::Placement& placement) {
-  json.field("worker", model.fleet.workers[placement.worker].url()).field("rank", placement.rank);
+  json.field("worker", record.worker_at(placement).url()).field("rank", placement.rank);
 }
 
-void write_candidate(JsonWriter& json, const ModelEntry& model,
+void write_candidate(JsonWriter& json, const RequestRecord& record,
                      const routing::Candidate& candidate) {
-  write_placement(json.begin_object(), model, candidate.placement);
+  write_placement(json.begin_object(), record, candidate.placement);
   json.field("overlap_tokens", candidate.overlap_tokens)
       .field("requests", candidate.load.requests)
       .field("prefill_tokens", candidate.load.prefill_tokens)
@@ -31,17 +31,16 @@ void write_candidate(JsonWriter& json, const ModelEntry& model,
 }
 
 void write_decision_fields(JsonWriter& json, const RequestRecord& record) {
-  if (record.model == nullptr) return;
-  const ModelEntry& model = *record.model;
-  json.field("model", model.name)
+  if (record.model.empty()) return;
+  json.field("model", record.model)
       .field("mode", record.passthrough_cause.empty() ? "tokens" : "passthrough")
-      .field("policy", routing::kPolicyNames.at(std::to_underlying(model.fleet.routing.policy)))
+      .field("policy", routing::kPolicyNames.at(std::to_underlying(record.policy)))
       .field("prompt_tokens", record.usage.prompt_tokens);
   if (!record.route) return;
 
   const routing::Route& route = *record.route;
-  write_placement(json.key("prefill").begin_object(), model, route.prefill);
-  write_placement(json.end_object().key("decode").begin_object(), model,
+  write_placement(json.key("prefill").begin_object(), record, route.prefill);
+  write_placement(json.end_object().key("decode").begin_object(), record,
                   route.decode.value_or(route.prefill));
   json.end_object()
       .field("reason", routing::kReasonNames.at(std::to_underlying(route.explanation.reason)))
@@ -50,7 +49,7 @@ void write_decision_fields(JsonWriter& json, const RequestRecord& record) {
       .field("candidate_count", route.explanation.candidate_count);
   json.key("candidates").begin_array();
   for (const routing::Candidate& candidate : route.explanation.candidates)
-    write_candidate(json, model, candidate);
+    write_candidate(json, record, candidate);
   json.end_array();
 }
 
@@ -93,6 +92,7 @@ std::string write_request(const RequestRecord& record) {
     json.value(record.ended ? "ok" : unfinished);
   }
   write_decision_fields(json, record);
+  json.field("age_s", rounded(to_seconds(Clock::now() - record.received)));
   if (!record.tenant.empty()) json.field("tenant", record.tenant);
   json.field("retries", record.retries)
       .field("reported_hit", record.reported_hit)

@@ -75,14 +75,17 @@ class Choices {
 
 net::Task<Result<>> generate(Context& context, api::Protocol protocol, net::HttpExchange& http,
                              ReplySender& sender, RequestRecord& record) {
-  Tenant& tenant = *context.access.identify(http.request()).value();
+  // A reload may have revoked the key since the head was screened.
+  const auto caller = context.access.identify(http.request());
+  if (!caller) co_return std::unexpected(caller.error());
+  Tenant& tenant = **caller;
   record.tenant = tenant.settings.name;
-  Admission admission(context.admitted, tenant);
+  Admission admission(context.commons.admitted, tenant);
   Result<> admitted = admission.take_choices(1);
   if (admitted) admitted = admission.take_tokens(0, record.received);
   if (!admitted) co_return admitted;
 
-  const auto prepared = co_await context.preparation.run(
+  const auto prepared = co_await context.commons.preparation.run(
       http, record.received + context.config.timeouts.queue,
       [&](std::string_view body) { return prepare(context, tenant, protocol, body); });
   if (!prepared) co_return std::unexpected(prepared.error());
@@ -91,7 +94,7 @@ net::Task<Result<>> generate(Context& context, api::Protocol protocol, net::Http
   admitted = admission.take_choices(terms.choices);
   if (admitted) admitted = admission.take_tokens(terms.prompt_tokens, Clock::now());
   if (!admitted) co_return admitted;
-  context.recent.keep(record);
+  context.commons.recent.keep(record);
 
   sender.begin(*prepared, record.id);
   Choices choices(context, *prepared, sender, record);
@@ -111,23 +114,26 @@ net::Task<Result<>> generate(Context& context, api::Protocol protocol, net::Http
 }  // namespace
 
 net::Task<> serve_generation(Context& context, api::Protocol protocol, net::HttpExchange& http) {
-  const Metrics::InFlight in_flight(context.metrics);
+  const Metrics::InFlight in_flight(context.commons.metrics);
   RequestRecord record(http.request());
   http.add_header("x-request-id", record.id);
   if (protocol == api::Protocol::messages) http.add_header("request-id", record.id);
 
   ReplySender sender(http, protocol);
   record.outcome = co_await generate(context, protocol, http, sender, record);
+  if (!record.outcome && record.outcome.error().kind == ErrorKind::cancelled &&
+      context.commons.has_given_up)
+    record.outcome = fail(ErrorKind::unavailable, "the server is shutting down");
   if (!record.outcome) co_await sender.send_failure(record.outcome.error());
 
   record.ended = Clock::now();
-  context.metrics.count(record);
+  context.commons.metrics.count(record);
   if (record.failed_on_worker()) {
     log::write(log::Level::warning, record.describe());
   } else if (context.config.log_requests) {
     log::write(log::Level::info, record.describe());
   }
-  context.recent.keep(std::move(record));
+  context.commons.recent.keep(std::move(record));
 }
 
 }  // namespace baton::server

@@ -23,6 +23,7 @@ class LegCall {
     return adapter_.write_release(leg_, ticket);
   }
 
+  void add_header(std::string_view name, std::string_view value) { call_->add_header(name, value); }
   // Sends the request and reads the reply up to its last frame.
   net::Task<Result<>> run(OnFrame on_frame);
   // Follows `run`. Reading on keeps the stream open for an abort, and the connection for reuse.

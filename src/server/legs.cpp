@@ -38,13 +38,14 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
  public:
   Driver(Context& context, std::shared_ptr<const PreparedRequest> request,
          std::shared_ptr<const PreparedPrompt> prompt, std::size_t sample,
-         fleet::Assignment assignment, std::string reply_id)
+         fleet::Assignment assignment, std::string reply_id, std::string traceparent)
       : handoff(assignment.decode.has_value()),
-        context_(context),
+        context_(context.shared_from_this()),
         request_(std::move(request)),
         prompt_(std::move(prompt)),
         assignment_(std::move(assignment)),
-        trip_(plan_trip(*request_, sample, assignment_, std::move(reply_id))) {}
+        trip_(plan_trip(*request_, sample, assignment_, std::move(reply_id))),
+        traceparent_(std::move(traceparent)) {}
 
   void start() {
     start_leg(assignment_.prefill, std::nullopt);
@@ -69,7 +70,7 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
     for (const LegCall& leg : legs_) {
       if (leg.role() == Role::prefill && handoff.prompt_computed()) continue;
       leg.worker().vitals->note_abandoned(request_->fingerprint, leg.last_heard(), Clock::now(),
-                                          context_.config.timeouts.first_token);
+                                          context_->config.timeouts.first_token);
     }
   }
 
@@ -93,7 +94,8 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
                      .ticket = std::move(ticket),
                      .signing_key = worker.config.keys.signing,
                      .collect_only = winding_down_};
-    LegCall& call = legs_.emplace_back(worker, std::move(leg), context_.config.timeouts);
+    LegCall& call = legs_.emplace_back(worker, std::move(leg), context_->config.timeouts);
+    if (!traceparent_.empty()) call.add_header("traceparent", traceparent_);
     net::EventLoop::current().spawn(run(shared_from_this(), call));
     if (winding_down_) spawn_stop(call);
   }
@@ -124,10 +126,10 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
 
   // It does not hold the driver, so that no load stays booked for a request that is over.
   void spawn_release() {
-    context_.metrics.count_cache_release(request_->model.settings.name);
-    net::EventLoop::current().spawn(send_release(assignment_.prefill.worker,
-                                                 *std::exchange(release_, std::nullopt),
-                                                 context_.config.timeouts.connect, trip_.reply_id));
+    context_->commons.metrics.count_cache_release(request_->model.settings.name);
+    net::EventLoop::current().spawn(
+        send_release(assignment_.prefill.worker, *std::exchange(release_, std::nullopt),
+                     context_->config.timeouts.connect, trip_.reply_id));
   }
 
   void on_frame(const LegCall& leg, engines::Frame frame) {
@@ -149,7 +151,7 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
   }
 
   void note_missing_handoff(const fleet::Worker& prefill) {
-    context_.metrics.count_missing_handoff(request_->model.settings.name);
+    context_->commons.metrics.count_missing_handoff(request_->model.settings.name);
     log::warning(
         "{}: prefill worker {} handed over no cache, so decode computes the prompt again; does it "
         "have a KV connector?",
@@ -196,11 +198,12 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
     suspects.push_back({target.worker, leg.last_heard()});
   }
 
-  Context& context_;
+  std::shared_ptr<const Context> context_;
   std::shared_ptr<const PreparedRequest> request_;
   std::shared_ptr<const PreparedPrompt> prompt_;
   fleet::Assignment assignment_;
   engines::Trip trip_;
+  std::string traceparent_;
   std::list<LegCall> legs_;
   std::optional<engines::Call> release_;  // until it is sent
   bool winding_down_ = false;
@@ -208,9 +211,10 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
 
 Legs::Legs(Context& context, std::shared_ptr<const PreparedRequest> request,
            std::shared_ptr<const PreparedPrompt> prompt, std::size_t sample,
-           fleet::Assignment assignment, std::string reply_id)
+           fleet::Assignment assignment, std::string reply_id, std::string traceparent)
     : driver_(std::make_shared<Driver>(context, std::move(request), std::move(prompt), sample,
-                                       std::move(assignment), std::move(reply_id))) {
+                                       std::move(assignment), std::move(reply_id),
+                                       std::move(traceparent))) {
   driver_->start();
 }
 

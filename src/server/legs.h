@@ -19,7 +19,7 @@ class Legs {
  public:
   Legs(Context& context, std::shared_ptr<const PreparedRequest> request,
        std::shared_ptr<const PreparedPrompt> prompt, std::size_t sample,
-       fleet::Assignment assignment, std::string reply_id);
+       fleet::Assignment assignment, std::string reply_id, std::string traceparent);
   Legs(const Legs&) = delete;
   Legs& operator=(const Legs&) = delete;
   ~Legs();

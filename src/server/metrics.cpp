@@ -14,6 +14,12 @@ namespace {
 using prometheus::Labels;
 using prometheus::Registry;
 using Counters = prometheus::Family<prometheus::Counter>;
+using Histograms = prometheus::Family<prometheus::Histogram>;
+using Buckets = prometheus::Histogram::BucketBoundaries;
+
+Histograms& histograms(Registry& registry, const char* name, const char* help) {
+  return prometheus::BuildHistogram().Name(name).Help(help).Register(registry);
+}
 
 Counters& counters(Registry& registry, const char* name, const char* help) {
   return prometheus::BuildCounter().Name(name).Help(help).Register(registry);
@@ -32,6 +38,8 @@ void add_rank(Registry& registry, const Labels& labels, const routing::RankStatu
             "Prompt tokens that a rank has still to compute.", labels, rank.load.prefill_tokens);
   set_gauge(registry, "baton_booked_decode_tokens", "Prompt tokens that a rank holds for decoding.",
             labels, rank.load.decode_tokens);
+  set_gauge(registry, "baton_other_routers_requests", "Requests that a rank reports beyond ours.",
+            labels, rank.others_load.requests);
   set_gauge(registry, "baton_indexed_blocks", "Blocks known to be in a rank's cache.", labels,
             rank.indexed_blocks);
   set_gauge(registry, "baton_waiting_requests", "Requests that the router holds for a rank.",
@@ -57,8 +65,10 @@ void add_worker(Registry& registry, std::string_view model, const fleet::WorkerS
   Labels labels{{"model", std::string(model)},
                 {"worker", worker.config.url()},
                 {"role", std::string(to_string(worker.config.role))}};
-  set_gauge(registry, "baton_worker_up", "1 if a worker takes requests.", labels,
-            worker.down_because ? 0 : 1);
+  // One that was taken out on purpose is not down.
+  if (worker.standing == fleet::Standing::member)
+    set_gauge(registry, "baton_worker_up", "1 if a worker takes requests.", labels,
+              worker.down_because ? 0 : 1);
   for (std::size_t rank = 0; rank < worker.ranks.size(); ++rank) {
     labels["rank"] = std::to_string(rank);
     add_rank(registry, labels, worker.ranks[rank]);
@@ -106,34 +116,32 @@ struct Metrics::Families {
   Counters& tenant_tokens =
       counters(registry, "baton_tenant_tokens_total", "A tenant's prompt and output tokens.");
   prometheus::Histogram& loop_lag =
-      prometheus::BuildHistogram()
-          .Name("baton_event_loop_lag_seconds")
-          .Help("How late a timer runs on an I/O thread.")
-          .Register(registry)
-          .Add({}, prometheus::Histogram::BucketBoundaries{0.001, 0.005, 0.01, 0.025, 0.05, 0.1,
-                                                           0.25, 1, 5});
-  prometheus::Family<prometheus::Histogram>& first_token =
-      prometheus::BuildHistogram()
-          .Name("baton_time_to_first_token_seconds")
-          .Help("From the end of the upload to the first token.")
-          .Register(registry);
-  prometheus::Family<prometheus::Histogram>& queue = prometheus::BuildHistogram()
-                                                         .Name("baton_queue_seconds")
-                                                         .Help("The wait in the router.")
-                                                         .Register(registry);
+      histograms(registry, "baton_event_loop_lag_seconds",
+                 "How late a timer runs on an I/O thread.")
+          .Add({}, Buckets{0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5});
+  Histograms& first_token = histograms(registry, "baton_time_to_first_token_seconds",
+                                       "From the end of the upload to the first token.");
+  Histograms& token_gap = histograms(registry, "baton_token_gap_seconds", "Between output tokens.");
+  Histograms& phases =
+      histograms(registry, "baton_phase_seconds", "The time of each phase of a request.");
+  Counters& reloads =
+      counters(registry, "baton_reloads_total", "Reloads of the config, by outcome.");
 };
 
-Metrics::Metrics() : families_(std::make_unique<Families>()) {}
+// Prometheus sees no increase in a series' first sample, so those that alerts watch begin at 0.
+Metrics::Metrics() : families_(std::make_unique<Families>()) {
+  families_->reloads.Add({{"outcome", "failed"}});
+}
 
 Metrics::~Metrics() = default;
 
 void Metrics::count(const RequestRecord& record) {
-  const std::string model = record.model != nullptr ? record.model->name : "";
+  const std::string& model = record.model;
   const std::string outcome(record.outcome ? "ok" : to_string(record.outcome.error().kind));
   families_->requests.Add({{"model", model}, {"outcome", outcome}}).Increment();
   if (record.route && !record.passthrough_cause.empty())
     families_->passthrough.Add({{"model", model}}).Increment();
-  const std::string tenant(record.tenant);
+  const std::string& tenant = record.tenant;
   if (!tenant.empty())
     families_->tenant_requests.Add({{"tenant", tenant}, {"outcome", outcome}}).Increment();
   if (!record.first_output) return;
@@ -152,12 +160,32 @@ void Metrics::count(const RequestRecord& record) {
   add(families_->predicted_tokens, record.predicted_hit);
   add(families_->completion_tokens, record.usage.completion_tokens);
 
-  static const prometheus::Histogram::BucketBoundaries buckets{0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1,
-                                                               2.5,  5,     10,   30,  60,   300};
-  families_->queue.Add(labels, buckets).Observe(to_seconds(*record.routed - *record.prepared));
-  if (record.shows_first_token)
-    families_->first_token.Add(labels, buckets)
-        .Observe(to_seconds(*record.first_output - record.received));
+  count_times(record);
+}
+
+void Metrics::count_times(const RequestRecord& record) {
+  static const Buckets buckets{0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5,
+                               1,     2.5,   5,    10,    30,   60,  300};
+  const auto phase = [&](const char* name, TimePoint begin, TimePoint end) {
+    families_->phases.Add({{"model", record.model}, {"phase", name}}, buckets)
+        .Observe(to_seconds(end - begin));
+  };
+  phase("prepare", record.received, *record.prepared);
+  phase("queue", *record.prepared, *record.routed);
+  if (!record.shows_first_token) return;
+  phase("first_token", *record.routed, *record.first_output);
+  phase("decode", *record.first_output, *record.ended);
+
+  const Labels labels{{"model", record.model}};
+  families_->first_token.Add(labels, buckets)
+      .Observe(to_seconds(*record.first_output - record.received));
+  static const Buckets gap_buckets(TokenGaps::kBounds.begin(), TokenGaps::kBounds.end());
+  families_->token_gap.Add(labels, gap_buckets)
+      .ObserveMultiple({record.gaps.counts.begin(), record.gaps.counts.end()}, record.gaps.seconds);
+}
+
+void Metrics::count_reload(bool has_succeeded) {
+  families_->reloads.Add({{"outcome", has_succeeded ? "ok" : "failed"}}).Increment();
 }
 
 void Metrics::count_missing_handoff(const std::string& model) {
@@ -184,6 +212,7 @@ std::string Metrics::render(const ServerStatus& server,
   add_server(state, server);
   for (const ModelStatus& status : statuses) {
     const Labels labels{{"model", std::string(status.model)}};
+    families_->missing_handoffs.Add(labels);
     set_gauge(state, "baton_tokenizer_cache_bytes", "The size of the tokenizer's cache.", labels,
               status.tokenizer_cache.held_bytes);
     set_gauge(state, "baton_event_backlog", "Batches of KV events that wait to be applied.", labels,

@@ -43,15 +43,20 @@ class Metrics {
   Metrics();
   ~Metrics();
 
+  std::size_t in_flight() const { return in_flight_; }
+
   void count(const RequestRecord& record);
   void count_missing_handoff(const std::string& model);
   void count_cache_release(const std::string& model);
   void count_retry(const std::string& model, const std::string& way);
+  void count_reload(bool has_succeeded);
   void count_loop_lag(Duration lag);
   std::string render(const ServerStatus& server, std::span<const ModelStatus> statuses) const;
 
  private:
   struct Families;
+
+  void count_times(const RequestRecord& record);
 
   std::unique_ptr<Families> families_;
   std::atomic<std::size_t> in_flight_ = 0;

@@ -229,11 +229,16 @@ NamedModel find_model(Context& context, std::string_view name) {
                  .code = "model_not_found"});
 }
 
+ServedModel& find_model_or_the_only(Context& context, const JsonFields& body) {
+  if (context.models.size() == 1 && !body["model"].is_set()) return context.models[0];
+  return find_model(context, body.required_string("model")).model;
+}
+
 std::shared_ptr<const PreparedRequest> prepare(Context& context, const Tenant& tenant,
                                                api::Protocol protocol, std::string_view body) {
   const std::hash<std::string_view> hash;
   const std::uint64_t fingerprint = hash(body) ^ hash(tenant.settings.name);
-  if (context.quarantine.holds(fingerprint, Clock::now())) {
+  if (context.commons.quarantine.holds(fingerprint, Clock::now())) {
     throw Failure({.kind = ErrorKind::invalid,
                    .message = fmt::format("workers kept dying while they served this very request, "
                                           "so it is refused for {} minutes",

@@ -10,6 +10,12 @@ void RecentRequests::keep(RequestRecord record) {
   records.push_back(std::move(record));
 }
 
+std::vector<RequestRecord> RecentRequests::latest(std::size_t count) const {
+  const std::scoped_lock lock(mutex_);
+  return {ended_.rbegin(),
+          ended_.rbegin() + static_cast<std::ptrdiff_t>(std::min(count, ended_.size()))};
+}
+
 // Looking up is rare and keeping is not, so there is no index to maintain.
 std::optional<RequestRecord> RecentRequests::find(std::string_view id) const {
   const std::scoped_lock lock(mutex_);

@@ -14,6 +14,8 @@ class RecentRequests {
 
   // A request is kept when it begins to wait, when it is sent, and at its end.
   void keep(RequestRecord record);
+  // Of those that have ended, the newest first.
+  std::vector<RequestRecord> latest(std::size_t count) const;
   // Clients can repeat an id, and then the latest counts.
   std::optional<RequestRecord> find(std::string_view id) const;
 

@@ -1,14 +1,19 @@
 """Shorthands for the requests that tests make."""
 
 import json
+import os
 import random
+import shutil
 import socket
 import string
 import subprocess
+import sys
 import time
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import openai
+import pytest
 
 from harness.fleet import BUILD, wait_for
 from harness.http import TIMEOUT_S, Call, fetch, fetch_ok
@@ -26,6 +31,11 @@ def words(seed, length):
 
 def user(text):
     return {"role": "user", "content": text}
+
+
+def key(name):
+    """The header for what the `key_file` fixture writes."""
+    return {"Authorization": f"Bearer secret-of-{name}"}
 
 
 def chat_body(messages="Hello", **fields):
@@ -62,6 +72,18 @@ def generate(worker, ids, **sampling):
     """Straight to a worker, in SGLang's protocol."""
     body = {"input_ids": ids, "sampling_params": {"temperature": 0, **sampling}}
     return fetch_ok(worker.url + "/generate", body)
+
+
+def run_baton(*arguments):
+    command = [BUILD / "baton", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300)
+
+
+def program(name):
+    """Its path. The test is skipped without it."""
+    folders = [Path(sys.executable).parent, os.environ["PATH"], "/usr/sbin"]
+    found = shutil.which(name, path=os.pathsep.join(map(str, folders)))
+    return found or pytest.skip(f"{name} is not installed")
 
 
 def run_lines(arguments, lines):

@@ -79,6 +79,38 @@ def serve(fleet):
     return start
 
 
+@pytest.fixture
+def key_file(tmp_path):
+    def write(name):
+        path = tmp_path / f"{name}.key"
+        path.write_text(f"secret-of-{name}\n")
+        return str(path)
+
+    return write
+
+
+@pytest.fixture
+def tenant(key_file):
+    return lambda name, **limits: {"name": name, "key_file": key_file(name), **limits}
+
+
+@pytest.fixture
+def certify(tmp_path):
+    """Makes a self-signed certificate, as the config's `tls` names one."""
+
+    def make(name, subject="IP:127.0.0.1"):
+        files = {
+            part: str(tmp_path / f"{name}.{part}") for part in ["certificate_file", "key_file"]
+        }
+        command = ["openssl", "req", "-x509", "-nodes", "-newkey", "rsa:2048"]
+        command += ["-subj", f"/CN={name}", "-addext", f"subjectAltName={subject}"]
+        command += ["-out", files["certificate_file"], "-keyout", files["key_file"]]
+        subprocess.run(command, check=True, capture_output=True)
+        return files
+
+    return make
+
+
 @pytest.fixture(scope="session")
 def unsanitized():
     """For tests of memory, of which a sanitizer takes much and keeps more."""

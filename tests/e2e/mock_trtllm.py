@@ -45,7 +45,7 @@ class MockTrtllm(MockEngine):
         return {
             "/health": "",
             "/version": {"version": "1.3.0rc9"},
-            "/v1/models": {"data": [{"id": "served"}]},
+            "/v1/models": {"data": [{"id": "served", "owned_by": "tensorrt_llm"}]},
             "/server_info": {"tokens_per_block": self.block_size},
         }[path]
 

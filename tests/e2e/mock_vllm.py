@@ -50,7 +50,9 @@ class MockVllm(MockEngine):
             assert publisher.poll(20_000)
 
     def get(self, path):
-        cards = [{"id": "served", "parent": None, "max_model_len": self.context}]
+        cards = [
+            {"id": "served", "owned_by": "vllm", "parent": None, "max_model_len": self.context}
+        ]
         cards += [{"id": name, "parent": "served"} for name in self.adapters]
         labels = f'block_size="{self.block_size}",cache_dtype="{self.kv_type}"'
         pages = {
@@ -98,8 +100,10 @@ class MockVllm(MockEngine):
             raise RefusalError(400, error(400, "validation errors"))
 
     def post(self, exchange):
-        self.check(exchange)
         body = exchange.body
+        if exchange.path == "/tokenize":
+            return exchange.reply(200, {"tokens": self.render(body["messages"])})
+        self.check(exchange)
         ids = body.get("token_ids") or body.get("prompt") or self.render(body["messages"])
         ids = list(ids.encode()) if isinstance(ids, str) else ids
         rank = int(exchange.headers.get("X-data-parallel-rank", 0))

@@ -2,35 +2,15 @@
 
 import itertools
 import ssl
-import subprocess
 
 import anthropic
 import openai
 import pytest
 
-from client import cached_tokens, chat, chat_body, chat_url, text_of, words
+from client import cached_tokens, chat, chat_body, chat_url, key, text_of, words
 from harness.fleet import wait_for
 from harness.http import Call, fetch, fetch_ok, fetch_text
 from mock_worker import hangs, says
-
-
-def key(name):
-    return {"Authorization": f"Bearer secret-of-{name}"}
-
-
-@pytest.fixture
-def key_file(tmp_path):
-    def write(name):
-        path = tmp_path / f"{name}.key"
-        path.write_text(f"secret-of-{name}\n")
-        return str(path)
-
-    return write
-
-
-@pytest.fixture
-def tenant(key_file):
-    return lambda name, **limits: {"name": name, "key_file": key_file(name), **limits}
 
 
 def status_of(router, name, messages="Hello", **fields):
@@ -185,23 +165,6 @@ def test_the_admin_key_and_a_tenants_open_only_their_own_ports(fleet, mock, tena
     url = router.admin_url + "/workers"
     assert [fetch(url, None, h)[0] for h in (None, key("a"), key("admin"))] == [401, 401, 200]
     assert status_of(router, "admin") == 401
-
-
-@pytest.fixture
-def certify(tmp_path):
-    """Makes a self-signed certificate, as the config's `tls` names one."""
-
-    def make(name, subject="IP:127.0.0.1"):
-        files = {
-            part: str(tmp_path / f"{name}.{part}") for part in ["certificate_file", "key_file"]
-        }
-        command = ["openssl", "req", "-x509", "-nodes", "-newkey", "rsa:2048"]
-        command += ["-subj", f"/CN={name}", "-addext", f"subjectAltName={subject}"]
-        command += ["-out", files["certificate_file"], "-keyout", files["key_file"]]
-        subprocess.run(command, check=True, capture_output=True)
-        return files
-
-    return make
 
 
 def test_both_ports_speak_tls(monkeypatch, fleet, certify):

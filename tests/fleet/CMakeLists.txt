@@ -1,1 +1,1 @@
-baton_test(fleet health_test.cpp)
+baton_test(fleet health_test.cpp membership_test.cpp)

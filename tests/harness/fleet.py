@@ -15,7 +15,8 @@ from typing import Any, Protocol, TypeVar
 
 from harness.http import fetch, fetch_ok, fetch_text
 
-BUILD = Path(os.environ.get("BATON_BUILD_DIR", Path(__file__).resolve().parents[2] / "build"))
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("BATON_BUILD_DIR", ROOT / "build"))
 DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 T = TypeVar("T")
@@ -53,12 +54,14 @@ def free_ports(count: int = 1) -> int:
 class Process:
     """A program whose output goes to a log file."""
 
-    def __init__(self, command: Sequence[object], log_path: Path) -> None:
+    stop_signal = signal.SIGTERM
+
+    def __init__(self, command: Sequence[object], log_path: Path, **options: Any) -> None:
         self._log_path = log_path
         self._killed = False
         with log_path.open("wb") as log:
             self.popen = subprocess.Popen(
-                [str(part) for part in command], stdout=log, stderr=log, process_group=0
+                [str(part) for part in command], stdout=log, stderr=log, process_group=0, **options
             )
 
     def log(self) -> str:
@@ -97,8 +100,8 @@ class Process:
         self.popen.wait()
 
     def stop(self) -> str | None:
-        """Asks it to end. Returns its log if it had crashed, or did not end cleanly."""
-        self.popen.terminate()
+        """Asks it to end at once. Returns its log if it had crashed, or did not end cleanly."""
+        self.popen.send_signal(self.stop_signal)
         try:
             self.popen.wait(20)
         except subprocess.TimeoutExpired:
@@ -141,17 +144,37 @@ class Worker(Process):
 
 
 class Router(Process):
-    def __init__(self, config_path: Path, launcher: Sequence[str]) -> None:
-        command = [*launcher, BUILD / "baton", "serve", "--config", config_path]
-        super().__init__(command, config_path.with_suffix(".log"))
+    stop_signal = signal.SIGINT  # SIGTERM would drain
+
+    def __init__(self, command: Sequence[object], log_path: Path, **options: Any) -> None:
+        super().__init__(command, log_path, **options)
         self.url = self.admin_url = ""
         self.admin_headers: dict[str, str] = {}
+        self.config_path = log_path.with_suffix(".yaml")
+
+    def wait_until_it_listens(self) -> None:
+        line = self.wait_for_line(r'listening on (\S+), admin on ([^\s"]+)["\n]')
+        self.url, self.admin_url = line.groups()
+
+    def reload(self, config: dict[str, Any] | str) -> str:
+        """Returns what it logs about the outcome."""
+
+        def outcomes() -> list[str]:
+            return re.findall(r"(reloaded the config|the reload failed.*)\n", self.log())
+
+        before = len(outcomes())
+        self.config_path.write_text(config if isinstance(config, str) else json.dumps(config))
+        self.popen.send_signal(signal.SIGHUP)
+        return wait_for(lambda: outcomes()[before:], "the reload")[0]
 
     def ask_admin(self, path: str, body: Any = None) -> Any:
         return fetch_ok(self.admin_url + path, body, self.admin_headers)
 
     def workers(self) -> list[Any]:
         return list(self.ask_admin("/workers")["workers"])
+
+    def states(self) -> dict[str, str]:
+        return {worker["url"]: worker["state"] for worker in self.workers()}
 
     def wait_until_all_are_up(self) -> None:
         wait_for(lambda: all(w["up"] for w in self.workers()), "the workers to be up")
@@ -207,26 +230,28 @@ class Fleet:
         entries = [{"url": w.url, "engine": w.engine, "role": w.role} | w.settings for w in workers]
         return {"name": name, "path": str(self.model), "workers": entries}
 
-    def router(
-        self,
-        *workers: Backend,
-        wait: bool = True,
-        model: dict[str, Any] | None = None,
-        launcher: Sequence[str] = (),
-        **settings: Any,
-    ) -> Router:
+    def config(
+        self, *workers: Backend, model: dict[str, Any] | None = None, **settings: Any
+    ) -> dict[str, Any]:
         """`model` and `settings` are further keys for the model and for the top level."""
         model = self.model_entry("m", *workers) | (model or {})
-        config = {"listen": "127.0.0.1:0", "admin_listen": "127.0.0.1:0", "models": [model]}
-        path = self.next_path("baton.yaml")
-        path.write_text(json.dumps(config | settings))
+        ports = {"listen": "127.0.0.1:0", "admin_listen": "127.0.0.1:0"}
+        return ports | {"models": [model]} | settings
 
-        router = Router(path, launcher)
+    def start_router(self, *command: object, **options: Any) -> Router:
+        router = Router(command, self.next_path("baton.log"), **options)
+        self.processes.append(router)
+        return router
+
+    def router(
+        self, *workers: Backend, wait: bool = True, launcher: Sequence[str] = (), **settings: Any
+    ) -> Router:
+        path = self.next_path("baton.yaml")
+        path.write_text(json.dumps(self.config(*workers, **settings)))
+        router = self.start_router(*launcher, BUILD / "baton", "serve", "--config", path)
         if key_file := settings.get("admin_key_file"):
             router.admin_headers["Authorization"] = f"Bearer {Path(key_file).read_text().strip()}"
-        self.processes.append(router)
-        line = router.wait_for_line(r"listening on (\S+), admin on (\S+)\n")
-        router.url, router.admin_url = line.groups()
+        router.wait_until_it_listens()
         if wait:
             router.wait_until_all_are_up()
         return router

@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include "baton/net/blocking.h"
 #include "baton/net/http_call.h"
 #include "baton/net/http_server.h"
 #include "baton/net/thread_pool.h"
@@ -13,11 +14,6 @@ namespace baton::net {
 namespace {
 
 using namespace std::chrono_literals;
-
-template <class T>
-Task<> fulfil(Task<T> task, std::promise<T> promise) {
-  promise.set_value(co_await task);
-}
 
 Task<> echo(HttpExchange& http) {
   co_await http.respond(200, kJsonType, http.request().body);
@@ -76,10 +72,7 @@ class Http : public testing::Test {
 
   template <class T>
   T run(Task<T> task) {
-    std::promise<T> promise;
-    std::future<T> result = promise.get_future();
-    client_loop.spawn(fulfil(std::move(task), std::move(promise)));
-    return result.get();
+    return run_on(client_loop, std::move(task));
   }
 
   Result<HttpMessage> call(const std::string& path, const std::string& body = "",

@@ -9,10 +9,17 @@ namespace baton::log {
 
 enum class Level { info, warning, error };
 
-// Names the process in every line. Call it before any thread starts.
-void set_name(std::string_view name);
+struct Style {
+  std::string_view name = "baton";
+  bool is_json = false;  // if not, lines are text, with priorities where journald reads them
+  Level least = Level::info;
+};
+
+// Call it before any thread starts.
+void set_style(const Style& style);
 
 // Writes one line to stderr. Control characters are escaped, so quoted text cannot forge a line.
+// While stderr's reader takes no more, lines are dropped and counted, and nobody waits.
 void write(Level level, std::string_view message);
 
 template <class... Args>

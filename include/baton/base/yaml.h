@@ -25,6 +25,7 @@ class Yaml {
   void allow_keys(std::initializer_list<std::string_view> keys) const;
   std::optional<Yaml> find(std::string_view key) const;
   Yaml require(std::string_view key) const;
+  Yaml without(std::string_view key) const;
 
   // A list with at least one entry.
   std::vector<Yaml> items() const;

@@ -27,6 +27,8 @@ struct PromptOptions {
   // By default, from how the prompt format writes a reply.
   std::optional<std::string> tool_format;
   std::optional<std::string> reasoning_format;
+
+  bool operator==(const PromptOptions&) const = default;
 };
 
 }  // namespace baton::chat

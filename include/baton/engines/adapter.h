@@ -5,6 +5,7 @@
 #include <span>
 
 #include "baton/engines/leg.h"
+#include "baton/routing/load.h"
 
 namespace baton::engines {
 
@@ -30,6 +31,10 @@ using Answers = std::map<std::string_view, Answer>;
 // The adapters in an answer to kModelsPath.
 std::vector<LoraAdapter> read_listed_adapters(std::string_view body);
 
+// Which engine gave these answers to kEngineProbes, if it is one that we know.
+inline constexpr std::array<std::string_view, 2> kEngineProbes{"/server_info", kModelsPath};
+std::optional<Engine> detect_engine(const Answers& answers);
+
 // One engine's protocol. It touches no socket, and keeps no state.
 class Adapter {
  public:
@@ -44,6 +49,13 @@ class Adapter {
 
   // For a worker that has not answered yet: the best that it could turn out to be.
   virtual WorkerFacts presume_facts(const WorkerClaims& claims, std::string_view model_type) const;
+
+  // Where it tells its ranks' load. Empty if it has no cheap way to.
+  virtual std::string_view load_path() const { return ""; }
+  virtual std::vector<routing::ReportedLoad> read_load(std::string_view /*body*/,
+                                                       const WorkerFacts& /*facts*/) const {
+    return {};
+  }
 
   // If so, decode is called with the ticket in prefill's reply. If not, both are called at once.
   virtual bool legs_run_in_turn() const = 0;

@@ -40,6 +40,8 @@ class Handoff {
   std::optional<std::size_t> cached_tokens() const {
     return prefill_hit_ || has_ticket_ ? prefill_hit_ : decode_hit_;
   }
+  // Prefill kept no cache, so decode computed the prompt again.
+  bool handed_nothing_over() const { return handed_nothing_over_; }
   bool prompt_computed() const { return output_begun_ || prefill_done_; }
   // It is over, and nothing shows that decode has fetched prefill's cache.
   bool strands_cache() const { return ending_ && !output_begun_ && !finish_; }
@@ -57,6 +59,7 @@ class Handoff {
   std::optional<std::size_t> prefill_hit_;
   std::optional<std::size_t> decode_hit_;
   bool has_ticket_ = false;
+  bool handed_nothing_over_ = false;
   bool prefill_done_ = false;
   std::optional<generation::Usage> usage_;
   std::optional<generation::FinishReason> finish_;

@@ -40,6 +40,8 @@ struct WorkerClaims {
   bool guided_decoding = false;
   bool repages = false;
   std::vector<LoraAdapter> adapters;
+
+  bool operator==(const WorkerClaims&) const = default;
 };
 
 // What a request may need, and some workers cannot do.

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <thread>
 #include <vector>
 
 #include "baton/fleet/roster.h"
@@ -11,18 +12,14 @@
 
 namespace baton::fleet {
 
+class Crew;
 class Fleet;
+class Membership;
 class RoutingStrand;
-class WorkerMonitor;
 
 struct FleetConfig {
   routing::Settings routing;
   std::vector<WorkerConfig> workers;
-};
-
-struct ProbeTimeouts {
-  Duration connect;
-  Duration answer;
 };
 
 // What a fleet needs to know of its model.
@@ -30,6 +27,16 @@ struct ModelTraits {
   std::string name;
   std::string model_type;
   std::optional<std::size_t> context_tokens;  // for workers that name none of their own
+
+  bool operator==(const ModelTraits&) const = default;
+};
+
+// How each of a fleet's workers is watched.
+struct Monitoring {
+  ModelTraits model;
+  Duration connect_timeout;
+  Duration probe_timeout;
+  bool reads_load = false;
 };
 
 // Booked load that may be ended from any thread: it is sent home to the router's strand.
@@ -60,6 +67,7 @@ struct Assignment {
   Target prefill;
   std::optional<Target> decode;
   routing::Route route;
+  std::shared_ptr<const Roster> roster;  // which the ids in `route` refer to
   Lease prefill_load;
   Lease decode_load;
 };
@@ -87,8 +95,19 @@ class Wait {
 // routes requests among them. Every method may be called from any thread.
 class Fleet {
  public:
-  Fleet(const FleetConfig& config, ProbeTimeouts timeouts, const ModelTraits& model);
+  Fleet();
   ~Fleet();
+
+  // These block, so they are not for an event loop. Workers that stay keep their index and their
+  // load. Those that go do so only when the newcomers have been contacted, or 3 s have passed.
+  void configure(const FleetConfig& config, const Monitoring& monitoring);
+  // These outlast `configure`. An address that is not known is an error.
+  Result<> add(WorkerConfig worker);
+  Result<> set_standing(const net::Address& worker, Standing standing);
+  // Until every member is up or down.
+  void wait_for_contact(Duration timeout);
+  // It contacts nothing after this.
+  void stop();
 
   // Where a request would go, without sending it.
   net::Task<Result<routing::Route>> explain(routing::Request request);
@@ -104,9 +123,17 @@ class Fleet {
  private:
   friend class Wait;
 
+  void change_members(const std::function<void(Membership&)>& change);
+  void resolve_names();
+  void follow_names(const std::stop_token& stop);
+
   std::unique_ptr<RoutingStrand> routing_;
+  // These three are used only on the loop.
+  std::map<std::string, std::string> name_problems_;  // as last logged
+  std::unique_ptr<Membership> membership_;
+  std::unique_ptr<Crew> crew_;
   net::EventLoop loop_{"fleet"};
-  std::vector<std::unique_ptr<WorkerMonitor>> monitors_;
+  std::jthread resolver_;
 };
 
 }  // namespace baton::fleet

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,6 +20,14 @@ struct WorkerKeys {
   std::string signing;  // TensorRT-LLM's internal_request_auth_key
 };
 
+// Who named a worker.
+enum class Origin { file, dns, admin };
+
+inline constexpr std::array<std::string_view, 3> kOriginNames{"file", "dns", "admin"};
+
+// A worker that is drained or removed gets no new requests, and is not probed.
+enum class Standing { member, drained, removed };
+
 struct WorkerConfig {
   net::Address address;
   net::TlsContext tls;
@@ -29,6 +38,7 @@ struct WorkerConfig {
   std::optional<net::Address> kv_replay;
   WorkerKeys keys;
   engines::WorkerClaims claims;
+  Origin origin = Origin::file;  // in a config, `dns` stands for every address of the host
 
   std::string url() const { return address.to_url(tls ? "https" : "http"); }
   const engines::Adapter& adapter() const { return engines::Adapter::of(engine); }
@@ -44,6 +54,13 @@ struct Worker {
   WorkerConfig config;
   engines::WorkerFacts facts;
   std::shared_ptr<Vitals> vitals;  // null for one that has never been up
+  Standing standing = Standing::member;
+
+  // One that is out of the fleet objects to nothing, since routing never picks it.
+  std::optional<Error> why_not(const engines::Job& job) const {
+    if (standing != Standing::member) return std::nullopt;
+    return engines::why_not(job, config.engine, config.role, facts);
+  }
 };
 
 struct WorkerStatus {
@@ -51,7 +68,13 @@ struct WorkerStatus {
   std::shared_ptr<const Worker> worker;  // null until it has been up
   std::optional<std::string> down_because;
   bool cache_is_followed = false;
+  Standing standing = Standing::member;
+  std::uint64_t event_batches = 0;  // since it came up
   std::vector<routing::RankStatus> ranks;
+
+  bool has_requests() const {
+    return std::ranges::any_of(ranks, [](const auto& rank) { return rank.load.requests > 0; });
+  }
 };
 
 }  // namespace baton::fleet

@@ -24,6 +24,9 @@ struct ModelSource {
 
 enum class Files { text, text_and_weights };
 
+// Whether `locate` would contact nothing for a model's text files.
+bool is_at_hand(const ModelSource& source);
+
 // Where the files are, after downloading what is missing with a progress bar on stderr. Once they
 // are cached, nothing is contacted.
 Result<std::filesystem::path> locate(const ModelSource& source, Files files);

@@ -27,7 +27,7 @@ class EventLoop {
   void post(Job job);
   void spawn(Task<> task);
 
-  // Runs a job on the loop and waits for it. For start-up and shutdown, from another thread.
+  // Runs a job on the loop and waits for it. For rare changes, from a thread that is no loop.
   void call(Job job);
 
   // Gives the spawned tasks a few seconds to end, and then stops the thread. Close whatever they

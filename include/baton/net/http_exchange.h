@@ -25,6 +25,8 @@ struct HttpLimits {
   Duration idle_timeout = std::chrono::minutes(10);
   // For the whole head of a request, for each part of its body, and for each write.
   Duration stall_timeout = std::chrono::seconds(60);
+
+  bool operator==(const HttpLimits&) const = default;
 };
 
 // One request to our server and the response to it, whole or streamed.
@@ -68,7 +70,7 @@ class HttpExchange {
   enum class Progress { none, begun, complete };
 
   Result<> note_received(Result<> status);
-  std::string head(int status, std::string_view content_type, std::string_view framing) const;
+  std::string head(int status, std::string_view content_type, std::string_view framing);
 
   Stream& stream_;
   const HttpLimits& limits_;

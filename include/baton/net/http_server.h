@@ -35,13 +35,26 @@ struct HttpService {
 // Accepts on the first loop, and gives each connection for good to the loop that has the fewest.
 class HttpServer {
  public:
-  // Binds at once, and throws a Failure if it cannot. Port 0 takes a free port.
-  HttpServer(const Address& address, const std::vector<EventLoop*>& loops, HttpService service);
+  // Binds at once, and throws a Failure if it cannot. Port 0 takes a free port. An `inherited`
+  // listening socket takes the address's place.
+  HttpServer(const Address& address, const std::vector<EventLoop*>& loops, HttpService service,
+             std::optional<int> inherited = std::nullopt);
   // Closes every connection, which running handlers see as their client leaving. The loops must
   // still be running.
   ~HttpServer();
 
-  const Address& address() const { return address_; }
+  // For the connections that come from now on.
+  void set_tls(TlsContext tls);
+
+  // The steps of a drain. Each further response closes its connection.
+  void end_keep_alive();
+  void stop_accepting();
+  // Closes those that have had no request for a moment.
+  void close_idle_connections();
+  // Handlers see their client leave, but can still answer it.
+  void interrupt_requests();
+
+  const Address& address() const;
   std::string url() const;
   std::size_t connections() const;
   std::size_t bytes_in_flight() const;
@@ -50,7 +63,6 @@ class HttpServer {
   struct Shared;
 
   std::shared_ptr<Shared> shared_;
-  Address address_;
 };
 
 }  // namespace baton::net

@@ -14,7 +14,9 @@ using TlsContext = std::shared_ptr<ssl_ctx_st>;
 // These take PEM files, and throw a Failure that names the one at fault.
 TlsContext make_server_tls(const std::filesystem::path& certificate_chain,
                            const std::filesystem::path& key);
-// It verifies a server's chain and name. Without a file it trusts the system's authorities.
-TlsContext make_client_tls(const std::optional<std::filesystem::path>& authorities);
+// It verifies a server's chain, and that it is for `name`, or else for the host that is called.
+// Without a file it trusts the system's authorities.
+TlsContext make_client_tls(const std::optional<std::filesystem::path>& authorities,
+                           const std::string& name = "");
 
 }  // namespace baton::net

@@ -43,7 +43,7 @@ struct WorkerSpec {
   bool up = false;
 };
 
-// By a worker's index. Empty stands for all of them.
+// By a worker's index. It holds all those past its end, so an empty one holds all.
 using WorkerSet = std::vector<bool>;
 
 struct Demand {

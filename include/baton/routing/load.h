@@ -13,4 +13,11 @@ struct Load {
   bool operator==(const Load&) const = default;
 };
 
+// What an engine says of one rank, whoever sent it the work.
+struct ReportedLoad {
+  std::size_t running = 0;
+  std::size_t waiting = 0;
+  std::size_t used_tokens = 0;
+};
+
 }  // namespace baton::routing

@@ -25,6 +25,7 @@ struct AlertChange {
 
 struct RankStatus {
   Load load;
+  Load others_load;  // from other routers
   std::size_t waiting = 0;
   std::size_t indexed_blocks = 0;
   std::uint64_t orphan_blocks = 0;
@@ -51,9 +52,17 @@ class Router {
   // requests that wait for it are placed again.
   void set_up(WorkerId worker, WorkerSpec spec);
   void set_down(WorkerId worker);
-  // What a worker that has never been up may be. A request that only it could serve is not called
-  // wrong.
+  // Readies an id for a newcomer: the next one, or one whose worker is retired and has no load
+  // left.
+  void vacate(WorkerId worker);
+  // What a worker that is not up may turn out to be. A request that only it could serve is not
+  // called wrong.
   void presume(WorkerId worker, WorkerSpec spec);
+  // It is down for good, so no request is told to wait for it.
+  void retire(WorkerId worker);
+  void set_settings(const Settings& settings);
+  // Whatever of this is not ours counts as other routers' load, until the next report.
+  void report_load(WorkerId worker, std::span<const ReportedLoad> ranks);
   void apply(WorkerId worker, std::size_t rank, std::span<const KvEvent> events);
   void note_other_block_size(WorkerId worker, std::size_t rank);
 

@@ -17,6 +17,8 @@ struct DynamoSettings {
   bool predicted_blocks = false;
   bool queue = false;
   std::size_t queue_tokens = 0;  // requests wait while every rank has more than this to compute
+
+  bool operator==(const DynamoSettings&) const = default;
 };
 
 struct Settings {
@@ -26,6 +28,8 @@ struct Settings {
   DynamoSettings dynamo;
   bool hold = true;        // whether `predictive` keeps requests waiting in the router
   std::uint64_t seed = 1;  // for a policy that breaks ties at random
+
+  bool operator==(const Settings&) const = default;
 };
 
 }  // namespace baton::routing

@@ -20,6 +20,7 @@ struct ModelEntry {
   api::ReasoningField reasoning_field = api::ReasoningField::both;
   bool seeded_to_deterministic = true;
   bool lower_priority_first = false;
+  bool has_other_routers = false;
 };
 
 struct Timeouts {
@@ -29,12 +30,17 @@ struct Timeouts {
   Duration first_token = std::chrono::minutes(10);
   Duration between_tokens = std::chrono::minutes(5);
   Duration keep_alive = std::chrono::seconds(15);
+  // These two count from SIGTERM. The second fits into systemd's 90 s.
+  Duration grace = std::chrono::seconds(5);
+  Duration drain = std::chrono::seconds(80);
 };
 
 // Each counts choices, of which most requests have one.
 struct LoadLimits {
   std::size_t concurrency = 32768;
   std::size_t queue = 32768;
+
+  bool operator==(const LoadLimits&) const = default;
 };
 
 struct Retries {
@@ -50,6 +56,8 @@ struct TenantEntry {
   std::optional<std::size_t> tokens_per_minute;
   std::int64_t max_priority = 0;  // with higher running first
   bool own_cache = true;
+
+  bool operator==(const TenantEntry&) const = default;
 };
 
 struct Config {
@@ -67,9 +75,12 @@ struct Config {
   Timeouts timeouts;
   Retries retries;
   std::vector<ModelEntry> models;
+  std::filesystem::path directory;  // that its paths are relative to
 
   // An error names the file, the line and what is allowed there.
   static Result<Config> load(const std::string& path);
+  // For a text with no file. Errors call it `name`.
+  static Result<Config> parse(const std::string& text, const std::string& name);
 };
 
 }  // namespace baton::server

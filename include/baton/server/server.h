@@ -6,17 +6,36 @@
 
 namespace baton::server {
 
-// The daemon. It serves from construction to destruction, on threads of its own.
+// Listening sockets that were opened for us. Each takes the place of its address in the config.
+struct InheritedSockets {
+  std::optional<int> client;
+  std::optional<int> admin;
+};
+
+// The daemon. It serves from construction to destruction, on threads of its own. One thread changes
+// it, and any may ask about it.
 class Server {
  public:
-  // Loads the models' files and binds both ports, or throws a Failure. Workers may come up later.
-  explicit Server(const Config& config);
-  // Ends the requests that are running, on the workers too.
+  // Loads the models' files, contacts the workers and binds both ports, or throws a Failure.
+  // Workers may come up later.
+  explicit Server(const Config& config, InheritedSockets sockets = {});
+  // The requests that are running get an error, and are ended on the workers too.
   ~Server();
+
+  // If it fails, nothing has changed.
+  Result<> reload(const Result<Config>& config);
+  // Fails readiness, serves late arrivals for a while, and waits for the requests that run. Between
+  // its steps it calls `pause`, which returns whether to go on.
+  void drain(const std::function<bool(Duration)>& pause);
 
   std::string url() const;
   std::string admin_url() const;
+  Timeouts timeouts() const;
   bool ready() const;
+  // One line for an operator.
+  std::string status() const;
+  // For how long some I/O thread has run no timer.
+  Duration longest_stall() const;
 
  private:
   struct State;

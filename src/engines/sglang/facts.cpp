@@ -154,8 +154,28 @@ WorkerFacts Sglang::read_facts(const Answers& answers, const WorkerClaims& claim
   read_events(info, facts);
   read_determinism(info, facts);
   read_lacks(info, facts);
+  if (facts.role != Role::prefill && info.boolean("incremental_streaming_output") == false) {
+    facts.warnings.emplace_back(
+        "each of its frames repeats the whole output, which costs CPU on both sides; start it with "
+        "--incremental-streaming-output");
+  }
   apply_claims(claims, facts);
   return facts;
+}
+
+std::vector<routing::ReportedLoad> Sglang::read_load(std::string_view body,
+                                                     const WorkerFacts& facts) const {
+  JsonParser parser;
+  std::vector<routing::ReportedLoad> ranks(facts.ranks);
+  for (const Json& entry : parser.parse(body).value_or(Json())["loads"].items()) {
+    const auto count = [&](std::string_view key) -> std::size_t {
+      return std::min<std::uint64_t>(entry[key].unsigned_integer().value_or(0), INT32_MAX);
+    };
+    if (count("dp_rank") >= ranks.size()) continue;
+    ranks[count("dp_rank")] = {count("num_running_reqs"), count("num_waiting_reqs"),
+                               count("num_used_tokens")};
+  }
+  return ranks;
 }
 
 }  // namespace baton::engines

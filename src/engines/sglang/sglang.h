@@ -12,6 +12,9 @@ class Sglang final : public Adapter {
                          std::string_view model_type) const override;
 
   // Prefill does not start until decode has reserved its pages.
+  std::string_view load_path() const override { return "/v1/loads"; }
+  std::vector<routing::ReportedLoad> read_load(std::string_view body,
+                                               const WorkerFacts& facts) const override;
   bool legs_run_in_turn() const override { return false; }
   Call write_call(const Leg& leg) const override;
   std::unique_ptr<ReplyReader> make_reader(const Leg& leg) const override;

@@ -14,12 +14,12 @@ constexpr std::string_view kEventSourcesPath = "/kv_event_sources";
 // Only with VLLM_SERVER_DEV_MODE=1.
 constexpr std::string_view kConfigPath = "/server_info?config_format=json";
 
-// The series of vllm:cache_config_info, of which each rank has one.
-std::vector<std::string_view> cache_config_lines(std::string_view metrics) {
+// The series of one metric, of which each rank has one.
+std::vector<std::string_view> series_of(std::string_view metrics, std::string_view name) {
   std::vector<std::string_view> lines;
   for (const auto range : std::views::split(metrics, '\n')) {
     const std::string_view line(range.begin(), range.end());
-    if (line.starts_with("vllm:cache_config_info{")) lines.push_back(line);
+    if (line.starts_with(name) && line.substr(name.size()).starts_with('{')) lines.push_back(line);
   }
   return lines;
 }
@@ -43,7 +43,7 @@ std::size_t to_number(std::string_view digits) {
 }
 
 void read_cache_config(std::string_view metrics, WorkerFacts& facts) {
-  const std::vector<std::string_view> lines = cache_config_lines(metrics);
+  const std::vector<std::string_view> lines = series_of(metrics, "vllm:cache_config_info");
   const std::size_t block_size = lines.empty() ? 0 : to_number(label(lines[0], "block_size"));
   if (block_size == 0) {
     throw_invalid(
@@ -135,6 +135,28 @@ WorkerFacts Vllm::read_facts(const Answers& answers, const WorkerClaims& claims,
         "FLASHINFER and TRITON_MLA");
   }
   return facts;
+}
+
+std::vector<routing::ReportedLoad> Vllm::read_load(std::string_view body,
+                                                   const WorkerFacts& facts) const {
+  std::vector<routing::ReportedLoad> ranks(facts.ranks);
+  const auto read = [&](std::string_view name, std::size_t routing::ReportedLoad::* field,
+                        std::size_t scale) {
+    // The label counts ranks over all hosts, so their order is used.
+    for (std::size_t rank = 0; const std::string_view line : series_of(body, name)) {
+      double value = 0;
+      std::from_chars(line.begin() + line.rfind(' ') + 1, line.end(), value);
+      if (rank < ranks.size() && value >= 0 && value < INT32_MAX)
+        ranks[rank].*field =
+            static_cast<std::size_t>(std::min(value * static_cast<double>(scale), 1e12));
+      ++rank;
+    }
+  };
+  read("vllm:num_requests_running", &routing::ReportedLoad::running, 1);
+  read("vllm:num_requests_waiting", &routing::ReportedLoad::waiting, 1);
+  read("vllm:kv_cache_usage_perc", &routing::ReportedLoad::used_tokens,
+       facts.capacity_tokens.value_or(0));
+  return ranks;
 }
 
 }  // namespace baton::engines

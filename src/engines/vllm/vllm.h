@@ -14,6 +14,9 @@ class Vllm final : public Adapter {
   WorkerFacts read_facts(const Answers& answers, const WorkerClaims& claims,
                          std::string_view model_type) const override;
 
+  std::string_view load_path() const override { return "/metrics"; }
+  std::vector<routing::ReportedLoad> read_load(std::string_view body,
+                                               const WorkerFacts& facts) const override;
   bool legs_run_in_turn() const override { return true; }
   Call write_call(const Leg& leg) const override;
   std::unique_ptr<ReplyReader> make_reader(const Leg& leg) const override;

@@ -1,0 +1,35 @@
+# What `cmake --install` and the .deb hold. libbaton_kv's own rules are in src/transfer.
+
+include(GNUInstallDirs)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME baton)
+set(completions ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+
+install(TARGETS baton baton-worker RUNTIME COMPONENT baton)
+install(FILES baton.service baton.socket DESTINATION lib/systemd/system)
+install(FILES baton.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+install(FILES completion.bash DESTINATION ${completions} RENAME baton)
+install(FILES completion.bash DESTINATION ${completions} RENAME baton-worker)
+install(DIRECTORY ../configs/ DESTINATION ${CMAKE_INSTALL_DATADIR}/baton)
+install(DIRECTORY ../docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES ../README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
+# Only dpkg knows how to keep an operator's changes, so `cmake --install` leaves /etc alone.
+install(FILES ../configs/baton.yaml DESTINATION /etc/baton COMPONENT etc EXCLUDE_FROM_ALL)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_OUTPUT_CONFIG_FILE ${PROJECT_BINARY_DIR}/CPackConfig.cmake)
+set(CPACK_PACKAGE_CONTACT "The baton project")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "router for disaggregated LLM fleets")
+set(CPACK_PACKAGE_DESCRIPTION "Routes OpenAI requests to SGLang, vLLM and TensorRT-LLM workers.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_COMPONENTS_ALL baton baton_kv etc)
+set(CPACK_COMPONENTS_GROUPING ALL_COMPONENTS_IN_ONE)
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION net)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# For downloads, and for the unit's `kill`.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "ca-certificates, procps")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA debian/conffiles debian/postinst debian/prerm)
+list(TRANSFORM CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+include(CPack)

@@ -1,0 +1,91 @@
+#include "config_source.h"
+
+#include <map>
+#include <thread>
+
+#include "baton/base/json_writer.h"
+#include "baton/base/log.h"
+#include "baton/fleet/detect.h"
+#include "baton/net/blocking.h"
+
+namespace baton::cli {
+namespace {
+
+using EnginesByUrl = std::map<std::string, std::string>;
+
+// As a config file, so that flags are read and refused by the same code.
+std::string write_config(const ConfigSource& flags, const EnginesByUrl& engines) {
+  std::string text;
+  JsonWriter json(text);
+  json.begin_object()
+      .field_if_set("listen", flags.listen)
+      .field_if_set("admin_listen", flags.admin_listen);
+  json.key("models").begin_array().begin_object();
+  json.field("name", flags.name.value_or(*flags.model)).field("path", *flags.model);
+  json.key("routing").begin_object().field_if_set("policy", flags.policy).end_object();
+  json.key("workers").begin_array();
+  for (const auto& [role, urls] :
+       {std::pair("prefill", flags.prefill), {"decode", flags.decode}, {"both", flags.both}}) {
+    for (const std::string& url : urls)
+      json.begin_object()
+          .field("url", url)
+          .field("engine", engines.at(url))
+          .field("role", role)
+          .end_object();
+  }
+  json.end_array().end_object().end_array().end_object();
+  return text;
+}
+
+// `workers` are in the order of `urls`. One that is down is taken to be like one that is up.
+EnginesByUrl detect_engines(const std::vector<std::string>& urls,
+                            const std::vector<fleet::WorkerConfig>& workers, bool waits) {
+  net::EventLoop loop("detect");
+  EnginesByUrl engines;
+  for (int round = 0; engines.empty(); ++round) {
+    std::string problem;
+    for (std::size_t i = 0; i < urls.size(); ++i) {
+      const auto engine =
+          net::run_on(loop, fleet::detect_engine(workers[i].address, workers[i].tls));
+      if (engine) {
+        engines[urls[i]] = to_string(*engine);
+        continue;
+      }
+      problem = fmt::format("cannot tell the engine of {}: {}", urls[i], engine.error().message);
+      if (engine.error().kind == ErrorKind::invalid) throw_invalid("{}", problem);
+    }
+    if (!engines.empty()) break;
+    if (!waits) throw Failure({ErrorKind::unreachable, problem});
+    if (round == 0) log::warning("{}; waiting until a worker answers", problem);
+    std::this_thread::sleep_for(std::chrono::milliseconds(500));
+  }
+  const std::string usual = engines.begin()->second;
+  for (const std::string& url : urls) engines.emplace(url, usual);
+  return engines;
+}
+
+}  // namespace
+
+Result<server::Config> ConfigSource::load() {
+  if (file) return server::Config::load(*file);
+  std::vector<std::string> urls = prefill;
+  urls.insert(urls.end(), decode.begin(), decode.end());
+  urls.insert(urls.end(), both.begin(), both.end());
+  if (!model || urls.empty())
+    return fail(ErrorKind::invalid,
+                "give --config FILE, or --model with --prefill and --decode, or with --worker");
+
+  const std::string label = "the command line";
+  return catching([&] {
+    if (text_of_flags.empty()) {
+      EnginesByUrl engines;
+      for (const std::string& url : urls) engines[url] = engine.value_or("sglang");
+      const auto draft = value_or_throw(server::Config::parse(write_config(*this, engines), label));
+      if (!engine) engines = detect_engines(urls, draft.models[0].fleet.workers, waits_for_workers);
+      text_of_flags = write_config(*this, engines);
+    }
+    return value_or_throw(server::Config::parse(text_of_flags, label));
+  });
+}
+
+}  // namespace baton::cli

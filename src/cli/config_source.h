@@ -1,0 +1,28 @@
+#pragma once
+
+#include "baton/server/config.h"
+
+namespace baton::cli {
+
+// Where `serve` and `check` get their config: a file, or flags for one model.
+struct ConfigSource {
+  // It can be called again, for a reload. With flags and no engine, it asks the workers for theirs,
+  // for as long as it takes if it `waits_for_workers`.
+  Result<server::Config> load();
+
+  std::optional<std::string> file;
+  std::optional<std::string> model;
+  std::optional<std::string> name;
+  std::vector<std::string> prefill;
+  std::vector<std::string> decode;
+  std::vector<std::string> both;
+  std::optional<std::string> engine;
+  std::optional<std::string> policy;
+  std::optional<std::string> listen;
+  std::optional<std::string> admin_listen;
+  bool waits_for_workers = false;
+
+  std::string text_of_flags;  // once they have been written as a config
+};
+
+}  // namespace baton::cli

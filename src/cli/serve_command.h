@@ -1,0 +1,24 @@
+#pragma once
+
+#include "config_source.h"
+
+namespace baton::cli {
+
+struct ServeOptions {
+  ConfigSource source{.waits_for_workers = true};
+  bool logs_json = false;
+};
+
+// Serves until it is told to stop. SIGHUP reloads, SIGTERM drains, and SIGINT stops at once.
+void run_serve(ServeOptions& options);
+
+struct CheckOptions {
+  ConfigSource source;
+  bool is_offline = false;
+  bool is_strict = false;
+};
+
+// Prints a report, and throws a Failure unless the config would serve.
+void run_check(CheckOptions& options);
+
+}  // namespace baton::cli

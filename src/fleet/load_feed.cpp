@@ -1,0 +1,33 @@
+#include "load_feed.h"
+
+namespace baton::fleet {
+namespace {
+
+constexpr auto kInterval = std::chrono::milliseconds(250);
+constexpr auto kTimeout = std::chrono::seconds(2);
+
+}  // namespace
+
+net::Task<> LoadFeed::run(std::shared_ptr<LoadFeed> self) {
+  while (!self->stopped_) {
+    co_await self->poll();
+    co_await self->wakeup_.wait_for(kInterval);
+  }
+}
+
+void LoadFeed::stop() {
+  stopped_ = true;
+  if (call_) call_->cancel();
+  wakeup_.notify();
+}
+
+// With no answer, no other router's load counts: an old figure could keep a worker idle for good.
+net::Task<> LoadFeed::poll() {
+  const engines::Adapter& adapter = worker_->adapter();
+  authorize(call_.emplace(worker_->address, kTimeout, worker_->tls), worker_->keys.api);
+  const auto answer = co_await call_->fetch("GET", adapter.load_path(), "", kTimeout);
+  call_.reset();
+  if (!stopped_) routing_.report_load(id_, adapter.read_load(answer ? answer->body : "", facts_));
+}
+
+}  // namespace baton::fleet

@@ -1,0 +1,55 @@
+#include "served_model.h"
+
+#include "baton/base/log.h"
+
+namespace baton::server {
+namespace {
+
+LoadedText::Stamps stamp_files(const std::filesystem::path& model_dir,
+                               const chat::PromptOptions& options) {
+  LoadedText::Stamps stamps;
+  // What cannot be read is reported when it is loaded.
+  std::error_code unreadable;
+  const auto stamp = [&](const std::filesystem::path& path) {
+    stamps[path] = std::filesystem::last_write_time(path, unreadable);
+  };
+  for (const auto& folder : {model_dir, model_dir / "additional_chat_templates"}) {
+    for (const auto& file : std::filesystem::directory_iterator(folder, unreadable)) stamp(file);
+  }
+  if (options.template_file) stamp(*options.template_file);
+  return stamps;
+}
+
+void log_formats(const ModelEntry& entry, const chat::Model& text) {
+  if (!text.takes_chats() || entry.mode == engines::Mode::passthrough) return;
+  log::info("model {}: reasoning_format {}, tool_format {}", entry.name,
+            text.reasoning_format().value_or("none"), text.tool_format().value_or("none"));
+  if (text.tool_format() || entry.prompts.tool_format) return;
+  log::warning(
+      "model {}: its chat template shows no known format of tool calls, so requests with tools go "
+      "by passthrough; tool_format can name one",
+      entry.name);
+}
+
+std::shared_ptr<const LoadedText> load_text(const ModelEntry& entry, const ServedModel* earlier) {
+  const auto model_dir = value_or_throw(hub::locate(entry.source, hub::Files::text));
+  LoadedText::Stamps stamps = stamp_files(model_dir, entry.prompts);
+  if (earlier != nullptr && earlier->loaded_text->options == entry.prompts &&
+      earlier->loaded_text->stamps == stamps)
+    return earlier->loaded_text;
+  std::shared_ptr<const LoadedText> loaded(
+      new LoadedText{entry.prompts, std::move(stamps), {model_dir, entry.prompts}});
+  log_formats(entry, loaded->model);
+  return loaded;
+}
+
+}  // namespace
+
+ServedModel::ServedModel(const ModelEntry& entry, const Retries& retries,
+                         const ServedModel* earlier)
+    : settings(entry),
+      loaded_text(load_text(entry, earlier)),
+      shared_fleet(earlier != nullptr ? earlier->shared_fleet : std::make_shared<fleet::Fleet>()),
+      retry_budget(static_cast<double>(retries.budget), kRetriesPerSecond) {}
+
+}  // namespace baton::server

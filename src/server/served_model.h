@@ -1,0 +1,37 @@
+#pragma once
+
+#include "baton/base/token_bucket.h"
+#include "baton/chat/model.h"
+#include "baton/server/config.h"
+
+#include "rendering_check.h"
+
+namespace baton::server {
+
+// A model's text files as they were loaded.
+struct LoadedText {
+  using Stamps = std::map<std::filesystem::path, std::filesystem::file_time_type>;
+
+  chat::PromptOptions options;
+  Stamps stamps;
+  chat::Model model;
+};
+
+struct ServedModel {
+  // The budget for retries gains these.
+  static constexpr double kRetriesPerSecond = 10;
+  static constexpr double kRetriesPerChoice = 0.2;
+
+  // From an `earlier` model of its name it takes the fleet, and the text unless that has changed.
+  ServedModel(const ModelEntry& entry, const Retries& retries, const ServedModel* earlier);
+
+  const ModelEntry& settings;
+  const std::shared_ptr<const LoadedText> loaded_text;
+  const std::shared_ptr<fleet::Fleet> shared_fleet;
+  const chat::Model& text = loaded_text->model;
+  fleet::Fleet& fleet = *shared_fleet;
+  RenderingCheck rendering;
+  TokenBucket retry_budget;
+};
+
+}  // namespace baton::server
