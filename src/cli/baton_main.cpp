@@ -41,6 +41,14 @@ void add_serve(CLI::App& app) {
   command->callback([options] { run_serve(*options); });
 }
 
+void add_reload(CLI::App& app) {
+  const auto process = std::make_shared<pid_t>();
+  CLI::App* command =
+      app.add_subcommand("reload", "Reload a running router, and wait for the outcome");
+  command->add_option("pid", *process, "Its process id")->required()->check(CLI::PositiveNumber);
+  command->callback([process] { run_reload(*process); });
+}
+
 void add_check(CLI::App& app) {
   const auto options = std::make_shared<CheckOptions>();
   CLI::App* command =
@@ -184,6 +192,7 @@ int main(int argc, char** argv) {
     CLI::App app("A KV-aware router for disaggregated LLM fleets", "baton");
     app.require_subcommand(1);
     add_serve(app);
+    add_reload(app);
     add_check(app);
     add_demo(app);
     add_tokenize(app);

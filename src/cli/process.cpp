@@ -15,21 +15,25 @@
 namespace baton::cli {
 namespace {
 
-// A handler writes its signal's number here.
+// It is ignored by default, so it cannot harm a sender that expects no answer.
+constexpr int kAnswer = SIGURG;
+
+// A handler writes its Signal here.
 std::array<int, 2> signal_pipe{-1, -1};
 
-void keep_signal(int number) {
+void keep_signal(int number, siginfo_t* info, void* /*context*/) {
   const int error = errno;
-  std::ignore = write(signal_pipe[1], &number, sizeof number);
+  const Signal signal{number, info->si_code == SI_QUEUE ? info->si_pid : 0};
+  std::ignore = write(signal_pipe[1], &signal, sizeof signal);
   errno = error;
 }
 
-void handle(std::initializer_list<int> signals, void (*handler)(int)) {
+void handle(std::initializer_list<int> signals, void (*handler)(int, siginfo_t*, void*)) {
   if (signal_pipe[0] < 0 && pipe2(signal_pipe.data(), O_CLOEXEC | O_NONBLOCK) != 0)
     throw std::system_error(errno, std::generic_category(), "cannot make a pipe");
   struct sigaction action{};
-  action.sa_handler = handler;
-  action.sa_flags = SA_RESTART;
+  action.sa_sigaction = handler;
+  action.sa_flags = SA_RESTART | SA_SIGINFO;
   for (const int number : signals) sigaction(number, &action, nullptr);
 }
 
@@ -57,7 +61,7 @@ int run_main(const std::function<int()>& program) {
 }
 
 void exit_on_stop_signals() {
-  handle({SIGINT, SIGTERM}, [](int) { _exit(0); });
+  handle({SIGINT, SIGTERM}, [](int, siginfo_t*, void*) { _exit(0); });
   handle({SIGHUP}, keep_signal);
 }
 
@@ -65,19 +69,38 @@ void catch_signals() {
   handle({SIGINT, SIGTERM, SIGHUP}, keep_signal);
 }
 
-std::optional<int> next_signal(Duration timeout) {
+void Signal::answer(bool has_succeeded) const {
+  if (asker != 0) sigqueue(asker, kAnswer, {.sival_int = has_succeeded ? 1 : 0});
+}
+
+Signal next_signal(Duration timeout) {
   pollfd readable{.fd = signal_pipe[0], .events = POLLIN};
   // A handler that interrupts this has written by then.
   poll(&readable, 1,
        static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(timeout).count()));
-  int number = 0;
-  return read(signal_pipe[0], &number, sizeof number) > 0 ? std::optional(number) : std::nullopt;
+  Signal signal;
+  std::ignore = read(signal_pipe[0], &signal, sizeof signal);
+  return signal;
+}
+
+bool ask_to_reload(pid_t process) {
+  sigset_t answers;
+  sigemptyset(&answers);
+  sigaddset(&answers, kAnswer);
+  sigprocmask(SIG_BLOCK, &answers, nullptr);
+  const timespec interval{.tv_sec = 1};
+  for (int status = sigqueue(process, SIGHUP, {}); status == 0; status = kill(process, 0)) {
+    siginfo_t answer{};
+    if (sigtimedwait(&answers, &answer, &interval) == kAnswer)
+      return answer.si_value.sival_int == 1;
+  }
+  throw std::system_error(errno, std::generic_category(), fmt::format("process {}", process));
 }
 
 void wait_for_stop_signal(const std::function<void()>& announce) {
   catch_signals();
   announce();
-  while (!next_signal(std::chrono::hours(1))) {
+  while (next_signal(std::chrono::hours(1)).number == 0) {
   }
 }
 

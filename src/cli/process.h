@@ -1,7 +1,8 @@
 #pragma once
 
 #include <functional>
-#include <optional>
+
+#include <sys/types.h>
 
 #include "baton/base/clock.h"
 
@@ -19,8 +20,18 @@ int run_main(const std::function<int()>& program);
 void exit_on_stop_signals();
 // From now on they are all kept for `next_signal`. Call it before telling the world that we are up.
 void catch_signals();
-// Nothing if the timeout comes first.
-std::optional<int> next_signal(Duration timeout);
+
+struct Signal {
+  int number = 0;   // 0 if the timeout came first
+  pid_t asker = 0;  // the sender, if it is in `ask_to_reload`
+
+  void answer(bool has_succeeded) const;
+};
+
+Signal next_signal(Duration timeout);
+
+// Sends SIGHUP, and returns the answer.
+bool ask_to_reload(pid_t process);
 
 // Calls `announce` once they are caught, and blocks until one comes.
 void wait_for_stop_signal(const std::function<void()>& announce);

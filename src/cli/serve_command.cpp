@@ -11,11 +11,17 @@
 namespace baton::cli {
 namespace {
 
+bool is_stop(const Signal& signal) {
+  return signal.number == SIGINT || signal.number == SIGTERM;
+}
+
 // False if a further signal says to stop at once.
 bool pause_in_drain(Duration time) {
   const TimePoint end = Clock::now() + time;
   for (TimePoint now = Clock::now(); now < end; now = Clock::now()) {
-    if (next_signal(end - now).value_or(SIGHUP) != SIGHUP) return false;
+    const Signal signal = next_signal(end - now);
+    if (is_stop(signal)) return false;
+    signal.answer(/*has_succeeded=*/false);
   }
   return true;
 }
@@ -31,10 +37,10 @@ void run_serve(ServeOptions& options) {
   server::SystemdReporter systemd(server);
   log::info("listening on {}, admin on {}", server.url(), server.admin_url());
 
-  std::optional<int> signal;
-  while (signal != SIGINT && signal != SIGTERM) {
+  Signal signal;
+  while (!is_stop(signal)) {
     signal = next_signal(std::chrono::hours(1));
-    if (signal != SIGHUP) continue;
+    if (signal.number != SIGHUP) continue;
     systemd.report_reloading();
     const Result<> reloaded = server.reload(options.source.load());
     systemd.report_reloaded(reloaded);
@@ -43,12 +49,18 @@ void run_serve(ServeOptions& options) {
     } else {
       log::error("the reload failed, and nothing has changed: {}", reloaded.error().message);
     }
+    signal.answer(reloaded.has_value());
   }
 
   systemd.report_stopping();
-  if (signal == SIGINT) return;
+  if (signal.number == SIGINT) return;
   log::info("draining");
   server.drain(pause_in_drain);
+}
+
+void run_reload(pid_t process) {
+  if (!ask_to_reload(process))
+    throw Failure({ErrorKind::unavailable, "it keeps its old config, and its log gives the cause"});
 }
 
 void run_check(CheckOptions& options) {

@@ -12,6 +12,9 @@ struct ServeOptions {
 // Serves until it is told to stop. SIGHUP reloads, SIGTERM drains, and SIGINT stops at once.
 void run_serve(ServeOptions& options);
 
+// Has a running `serve` reload, and throws a Failure unless it did.
+void run_reload(pid_t process);
+
 struct CheckOptions {
   ConfigSource source;
   bool is_offline = false;

@@ -106,7 +106,7 @@ def test_the_man_page_is_well_formed_and_names_the_flags():
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("baton re", ["render", "replay"]),
+        ("baton re", ["reload", "render", "replay"]),
         ("baton check --o", ["--offline"]),
         ("baton-worker --ro", ["--role"]),
     ],

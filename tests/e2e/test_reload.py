@@ -16,6 +16,7 @@ from client import (
     key,
     outlast_guesses,
     predicted_hit,
+    run_baton,
     start_chat,
     text_of,
     words,
@@ -145,6 +146,16 @@ def test_a_broken_file_changes_nothing(fleet, mock, change, cause):
     assert router.states() == {old.url: "up"}
     assert text_of(chat(router)) == "old"
     assert router.metric("baton_reloads_total", "failed") == 1
+
+
+def test_the_reload_command_waits_and_tells_the_outcome(fleet, mock):
+    old, new = mock("both", says(b"old")), mock("both", says(b"new"))
+    router = fleet.router(old)
+    router.config_path.write_text(json.dumps(fleet.config(new, threads={"io": 7})))
+    assert run_baton("reload", router.popen.pid).returncode == 1
+    router.config_path.write_text(json.dumps(fleet.config(new)))
+    assert run_baton("reload", router.popen.pid).returncode == 0
+    assert text_of(chat(router)) == "new"
 
 
 def test_keys_are_swapped_and_a_tenants_running_requests_still_count(fleet, mock, tenant):
