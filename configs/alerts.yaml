@@ -8,6 +8,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} does not answer"
+      - alert: BatonModelNotReady
+        expr: baton_model_ready == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.model }} lacks the workers that it needs"
       - alert: BatonWorkerDown
         expr: baton_worker_up == 0
         for: 5m

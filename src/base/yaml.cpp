@@ -51,6 +51,12 @@ std::string line_of(const std::string& text, int index) {
   return line;
 }
 
+// For causes that an editor does not show.
+std::string_view hint_for(std::string_view text) {
+  if (text.contains('\r') && !text.contains('\n')) return "; its lines end in CR alone";
+  return text.contains("\u00a0") ? "; it has a no-break space, which is not a space to YAML" : "";
+}
+
 }  // namespace
 
 Yaml Yaml::load(const std::string& path) {
@@ -63,14 +69,15 @@ Yaml Yaml::parse(const std::string& text, const std::string& file_name) {
     documents = YAML::LoadAll(text);
   } catch (const YAML::Exception& error) {
     // The line is quoted because yaml-cpp's words do not point to a tab or a missing space.
-    throw_invalid("{}:{}: invalid YAML: {}, at '{}'", file_name, error.mark.line + 1, error.msg,
-                  excerpt(line_of(text, error.mark.line)));
+    throw_invalid("{}:{}: invalid YAML: {}, at '{}'{}", file_name, error.mark.line + 1, error.msg,
+                  excerpt(line_of(text, error.mark.line)), hint_for(text));
   }
   std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
-  if (documents.empty()) throw_invalid("{}:1: the file holds no settings", file_name);
+  if (documents.empty())
+    throw_invalid("{}:1: the file holds no settings{}", file_name, hint_for(text));
   if (documents.size() > 1) {
-    throw_invalid("{}:{}: a second YAML document starts here, and only one is allowed", file_name,
-                  documents[1].Mark().line + 1);
+    throw_invalid("{}:{}: a second YAML document starts here, and only one is allowed{}", file_name,
+                  documents[1].Mark().line + 1, hint_for(text));
   }
   return Yaml(std::make_shared<Node>(documents[0], file_name, "", documents[0].Mark().line + 1));
 }

@@ -75,6 +75,12 @@ Result<server::Config> ConfigSource::load() {
     return fail(ErrorKind::invalid,
                 "give --config FILE, or --model with --prefill and --decode, or with --worker");
 
+  for (const std::string& url : prefill) {
+    if (url.find_first_not_of("0123456789") == std::string::npos)
+      return fail(ErrorKind::invalid,
+                  "--prefill takes only URLs; the bootstrap port is read from the worker");
+  }
+
   const std::string label = "the command line";
   return catching([&] {
     if (text_of_flags.empty()) {

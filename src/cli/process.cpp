@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "baton/base/error.h"
@@ -23,7 +24,7 @@ std::array<int, 2> signal_pipe{-1, -1};
 
 void keep_signal(int number, siginfo_t* info, void* /*context*/) {
   const int error = errno;
-  const Signal signal{number, info->si_code == SI_QUEUE ? info->si_pid : 0};
+  const Signal signal = number == SIGRTMIN ? Signal{SIGHUP, info->si_pid} : Signal{number};
   std::ignore = write(signal_pipe[1], &signal, sizeof signal);
   errno = error;
 }
@@ -62,11 +63,11 @@ int run_main(const std::function<int()>& program) {
 
 void exit_on_stop_signals() {
   handle({SIGINT, SIGTERM}, [](int, siginfo_t*, void*) { _exit(0); });
-  handle({SIGHUP}, keep_signal);
+  handle({SIGHUP, SIGRTMIN}, keep_signal);
 }
 
 void catch_signals() {
-  handle({SIGINT, SIGTERM, SIGHUP}, keep_signal);
+  handle({SIGINT, SIGTERM, SIGHUP, SIGRTMIN}, keep_signal);
 }
 
 void Signal::answer(bool has_succeeded) const {
@@ -83,13 +84,17 @@ Signal next_signal(Duration timeout) {
   return signal;
 }
 
+// A real-time signal is used since two of those are never merged into one.
 bool ask_to_reload(pid_t process) {
+  // A process may signal only those of its own user.
+  if (struct stat owner{}; stat(fmt::format("/proc/{}", process).c_str(), &owner) == 0)
+    std::ignore = setreuid(owner.st_uid, geteuid());
   sigset_t answers;
   sigemptyset(&answers);
   sigaddset(&answers, kAnswer);
   sigprocmask(SIG_BLOCK, &answers, nullptr);
   const timespec interval{.tv_sec = 1};
-  for (int status = sigqueue(process, SIGHUP, {}); status == 0; status = kill(process, 0)) {
+  for (int status = sigqueue(process, SIGRTMIN, {}); status == 0; status = kill(process, 0)) {
     siginfo_t answer{};
     if (sigtimedwait(&answers, &answer, &interval) == kAnswer)
       return answer.si_value.sival_int == 1;

@@ -30,7 +30,7 @@ struct Signal {
 
 Signal next_signal(Duration timeout);
 
-// Sends SIGHUP, and returns the answer.
+// To the other process it is a SIGHUP. Returns the answer.
 bool ask_to_reload(pid_t process);
 
 // Calls `announce` once they are caught, and blocks until one comes.

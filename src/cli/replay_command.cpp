@@ -8,6 +8,7 @@
 #include <future>
 #include <iostream>
 
+#include "baton/base/cores.h"
 #include "baton/base/log.h"
 #include "baton/base/text.h"
 #include "baton/replay/chart.h"
@@ -28,8 +29,7 @@ std::vector<replay::Run> run_on_all_cores(const replay::Trace& trace,
       runs[i] = {scenarios[i], replay::simulate(trace, scenarios[i])};
     }
   };
-  std::vector<std::future<void>> threads(
-      std::clamp<std::size_t>(std::thread::hardware_concurrency(), 1, runs.size()));
+  std::vector<std::future<void>> threads(std::clamp<std::size_t>(usable_cores(), 1, runs.size()));
   for (auto& thread : threads) thread = std::async(std::launch::async, work);
   for (auto& thread : threads) thread.get();
   return runs;

@@ -1,91 +1,84 @@
-#include <nlohmann/json.hpp>
-
 #include "baton/engines/events.h"
 
+#include "msgpack.h"
 #include "page_grouper.h"
 
 namespace baton::engines {
 namespace {
 
-using Node = nlohmann::json;
 using routing::Tier;
 
 // Older releases write an event as a tagged list, and newer ones as a map. A field that is absent
 // reads as null.
 constexpr std::size_t kOnlyInMaps = SIZE_MAX;
 
-const Node& field(const Node& event, std::size_t position, const char* key) {
-  static const Node absent;
-  if (event.is_array()) return position < event.size() ? event[position] : absent;
-  const auto found = event.find(key);
-  return found == event.end() ? absent : *found;
+const Msgpack& field(const Msgpack& event, std::size_t position, const char* key) {
+  return event.is_array() ? event[position] : event.find(key);
 }
 
 // A hash is a signed or an unsigned integer, or a whole digest.
-routing::EngineHandle read_handle(const Node& hash) {
-  if (!hash.is_binary()) return hash.get<std::uint64_t>();
-  const auto& digest = hash.get_binary();
-  return routing::salt_hash({reinterpret_cast<const char*>(digest.data()), digest.size()});
+routing::EngineHandle read_handle(const Msgpack& hash) {
+  return hash.is_binary() ? routing::salt_hash(hash.bytes()) : hash.integer();
 }
 
-std::vector<routing::EngineHandle> read_handles(const Node& event) {
+std::vector<routing::EngineHandle> read_handles(const Msgpack& event) {
   std::vector<routing::EngineHandle> handles;
-  for (const Node& hash : field(event, 1, "block_hashes")) handles.push_back(read_handle(hash));
+  for (const Msgpack& hash : field(event, 1, "block_hashes")) handles.push_back(read_handle(hash));
   return handles;
 }
 
 // Only the engine's own GPU and host memory are indexed: no disk, and no store that others share.
-std::optional<Tier> read_tier(const Node& event, std::size_t medium_position) {
+std::optional<Tier> read_tier(const Msgpack& event, std::size_t medium_position) {
   if (!field(event, kOnlyInMaps, "ownership").is_null()) return std::nullopt;
   if (field(event, kOnlyInMaps, "locality") == "REMOTE") return std::nullopt;
-  const Node& medium = field(event, medium_position, "medium");
+  const Msgpack& medium = field(event, medium_position, "medium");
   if (medium.is_null() || medium == "GPU") return Tier::gpu;
   if (medium == "CPU" || medium == "CPU_PINNED") return Tier::host;
   return std::nullopt;
 }
 
 // Under EAGLE, SGLang lists each token in a pair with the next.
-std::vector<TokenId> read_tokens(const Node& event) {
-  const Node& units = field(event, 3, "token_ids");
-  std::vector<TokenId> tokens;
-  tokens.reserve(units.size());
-  for (const Node& unit : units)
-    tokens.push_back((unit.is_array() ? unit.at(0) : unit).get<TokenId>());
+std::vector<TokenId> read_tokens(const Msgpack& event) {
+  const Msgpack& units = field(event, 3, "token_ids");
+  std::vector<TokenId> tokens(units.size());
+  for (auto token = tokens.begin(); const Msgpack& unit : units)
+    *token++ = static_cast<TokenId>((unit.is_array() ? unit[0] : unit).integer());
   return tokens;
 }
 
 // What sets a chain apart beside its tokens.
 struct Scope {
-  std::optional<std::string> salt;
+  std::optional<std::string_view> salt;
   std::size_t plain_pages = SIZE_MAX;  // those before the first with an image or an embedding
 };
 
 // vLLM's keys are not labelled. They are the adapter's name, any images, and on the first block of
 // a prompt the salt.
-Scope read_extra_keys(const Node& pages, bool has_adapter, bool starts_prompt) {
+Scope read_extra_keys(const Msgpack& pages, bool has_adapter, bool starts_prompt) {
   Scope scope;
-  for (std::size_t page = 0; page < pages.size() && scope.plain_pages == SIZE_MAX; ++page) {
-    for (std::size_t i = has_adapter ? 1 : 0; i < pages[page].size(); ++i) {
-      const Node& key = pages[page][i];
+  for (std::size_t page = 0; const Msgpack& keys : pages) {
+    for (bool is_adapter = has_adapter; const Msgpack& key : keys) {
+      if (std::exchange(is_adapter, false)) continue;
       const bool is_salt = key.is_string() && page == 0 && starts_prompt && !scope.salt;
       if (is_salt) {
-        scope.salt = key.get<std::string>();
+        scope.salt = key.bytes();
       } else {
-        scope.plain_pages = page;
+        scope.plain_pages = std::min(scope.plain_pages, page);
       }
     }
+    ++page;
   }
   return scope;
 }
 
-Scope read_scope(const Node& event, bool starts_prompt) {
+Scope read_scope(const Msgpack& event, bool starts_prompt) {
   // In a list, SGLang has a map of extras where vLLM has the adapter's name.
-  const Node& seventh = field(event, 7, "lora_name");
+  const Msgpack& seventh = field(event, 7, "lora_name");
   const bool has_adapter = seventh.is_string();
-  const Node& extra_keys = field(event, 8, "extra_keys");
+  const Msgpack& extra_keys = field(event, 8, "extra_keys");
   Scope scope = read_extra_keys(extra_keys, has_adapter, starts_prompt);
-  const Node& salt = field(seventh.is_object() ? seventh : event, kOnlyInMaps, "cache_salt");
-  if (salt.is_string()) scope.salt = salt.get<std::string>();
+  const Msgpack& salt = field(seventh.is_map() ? seventh : event, kOnlyInMaps, "cache_salt");
+  if (salt.is_string()) scope.salt = salt.bytes();
   // Our requests for an adapter always have a salt, so they could not use these pages.
   if (has_adapter && starts_prompt && !scope.salt && (extra_keys.is_array() || !event.is_array()))
     scope.plain_pages = 0;
@@ -110,17 +103,17 @@ struct PublishedEvents::State {
   // A hybrid model reports each kind of cache as a group, under the same hashes. We follow the
   // first with full attention, since only that holds every token. Only a store on the GPU can
   // be relied on to name its kind.
-  bool follows_group(const Node& event, std::size_t position, bool is_gpu_store) {
-    const Node& group = field(event, position, "group_idx");
+  bool follows_group(const Msgpack& event, std::size_t position, bool is_gpu_store) {
+    const Msgpack& group = field(event, position, "group_idx");
     if (group.is_null()) return true;
-    const Node& kind = field(event, 10, "kv_cache_spec_kind");
+    const Msgpack& kind = field(event, 10, "kv_cache_spec_kind");
     const bool is_full = kind.is_null() || kind == "full_attention" || kind == "mla_attention" ||
                          kind == "sink_full_attention";
-    if (is_gpu_store && is_full && !followed_group) followed_group = group.get<std::int64_t>();
-    return followed_group == group.get<std::int64_t>();
+    if (is_gpu_store && is_full && !followed_group) followed_group = group.integer();
+    return followed_group == group.integer();
   }
 
-  void read_stored(const Node& event, Tier tier, EventBatch& batch) {
+  void read_stored(const Msgpack& event, Tier tier, EventBatch& batch) {
     StoredPages pages{.handles = read_handles(event), .tokens = read_tokens(event), .tier = tier};
     if (tier == Tier::host && pages.tokens.empty()) {
       batch.events.emplace_back(grouper.store_by_handle(std::move(pages.handles), tier));
@@ -132,7 +125,7 @@ struct PublishedEvents::State {
       throw_invalid("the tokens do not fill the pages");
     }
 
-    const Node& parent = field(event, 2, "parent_block_hash");
+    const Msgpack& parent = field(event, 2, "parent_block_hash");
     if (!parent.is_null()) pages.parent = read_handle(parent);
 
     const Scope scope = read_scope(event, !pages.parent);
@@ -146,8 +139,8 @@ struct PublishedEvents::State {
     batch.events.emplace_back(routing::CacheCleared{});
   }
 
-  void read_event(const Node& event, EventBatch& batch) {
-    const Node& tag = field(event, 0, "type");
+  void read_event(const Msgpack& event, EventBatch& batch) {
+    const Msgpack& tag = field(event, 0, "type");
     if (tag == "BlockStored") {
       const auto tier = read_tier(event, 6);
       if (tier && follows_group(event, 9, tier == Tier::gpu)) read_stored(event, *tier, batch);
@@ -164,7 +157,7 @@ struct PublishedEvents::State {
 
   std::size_t page_size;
   PageGrouper grouper;
-  std::optional<std::int64_t> followed_group;
+  std::optional<std::uint64_t> followed_group;
 };
 
 PublishedEvents::PublishedEvents(std::size_t page_size, bool counts_copies)
@@ -173,13 +166,13 @@ PublishedEvents& PublishedEvents::operator=(PublishedEvents&&) noexcept = defaul
 PublishedEvents::~PublishedEvents() = default;
 
 Result<EventBatch> PublishedEvents::read(std::string_view payload) {
-  const Node root = Node::from_msgpack(payload, /*strict=*/true, /*allow_exceptions=*/false);
-  if (!root.is_array() || root.size() < 2 || !root[1].is_array()) {
+  const std::vector<Msgpack> document = Msgpack::parse(payload);
+  if (document.empty() || !document.front()[1].is_array()) {
     return fail(ErrorKind::upstream, "the payload is not a msgpack batch of events");
   }
   EventBatch batch;
   if (state_->grouper.is_overfull()) state_->clear(batch);
-  for (const Node& event : root[1]) {
+  for (const Msgpack& event : document.front()[1]) {
     try {
       state_->read_event(event, batch);
     } catch (const std::exception&) {

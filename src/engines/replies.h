@@ -11,7 +11,7 @@ namespace baton::engines {
 // A reader that works on parsed events, and whose steps throw a Failure.
 class JsonReplyReader : public ReplyReader {
  public:
-  Result<Frame> read(std::string_view data) final;
+  Result<Frame> read(std::string_view data) override;
 
   // `event` is not an error.
   virtual Frame read_event(Json event) = 0;

@@ -44,7 +44,7 @@ void Crew::keep_in_service(routing::WorkerId id, const WorkerConfig& worker) {
   if (std::exchange(place.standing, Standing::member) != Standing::member)
     routing_.readmit(id, worker, monitoring_.model);
   // With other settings it stays in service until the new monitor has read its facts.
-  if (place.monitor) place.monitor->stop();
+  place.stop_monitors();
   std::shared_ptr<Vitals> vitals = place.vitals.lock();
   if (!vitals) place.vitals = vitals = std::make_shared<Vitals>();
   place.monitor = std::make_shared<WorkerMonitor>(id, worker, monitoring_, vitals, routing_);
@@ -54,8 +54,11 @@ void Crew::keep_in_service(routing::WorkerId id, const WorkerConfig& worker) {
 void Crew::take_out(routing::WorkerId id, Standing standing) {
   Place& place = places_[id];
   if (std::exchange(place.standing, standing) == standing) return;
-  if (place.monitor) std::exchange(place.monitor, nullptr)->stop();
-  routing_.retire(id, standing);
+  if (place.monitor) {
+    place.retired_monitor = place.monitor;
+    std::exchange(place.monitor, nullptr)->retire();
+  }
+  routing_.retire(id, standing, place.vitals);
   log::info("worker {} is {}, and gets no new requests", place.address.to_string(),
             standing == Standing::drained ? "drained" : "removed");
 }
@@ -65,9 +68,12 @@ void Crew::suspect(routing::WorkerId worker) {
 }
 
 void Crew::stop() {
-  for (Place& place : places_) {
-    if (place.monitor) std::exchange(place.monitor, nullptr)->stop();
-  }
+  for (Place& place : places_) place.stop_monitors();
+}
+
+void Crew::Place::stop_monitors() {
+  if (monitor) std::exchange(monitor, nullptr)->stop();
+  if (const auto retired = retired_monitor.lock()) retired->stop();
 }
 
 }  // namespace baton::fleet

@@ -22,8 +22,11 @@ class Crew {
     net::Address address;
     Standing standing = Standing::member;
     std::shared_ptr<WorkerMonitor> monitor;
+    std::weak_ptr<WorkerMonitor> retired_monitor;
     // Whatever still refers to the worker holds these, so its id is not given to another.
     std::weak_ptr<Vitals> vitals;
+
+    void stop_monitors();
   };
 
   routing::WorkerId find_place(const WorkerConfig& worker);

@@ -7,20 +7,21 @@
 #include "baton/net/task.h"
 #include "baton/net/wakeup.h"
 
-#include "feed.h"
-
 namespace baton::fleet {
 
 // Follows KV events and passes them on decoded, in order and with none missing. Where some are lost
 // for good, it passes on a CacheCleared, since the index can no longer be trusted.
-class EventFeed : public Feed {
+class EventFeed {
  public:
   struct Sink {
     std::function<void(engines::EventBatch)> take;
     std::function<std::size_t()> backlog;
   };
 
-  void stop() override;
+  virtual ~EventFeed() = default;
+
+  // Nothing is delivered after this.
+  virtual void stop();
 
  protected:
   // `name` is for the log.

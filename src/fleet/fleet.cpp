@@ -66,10 +66,28 @@ void Fleet::configure(const FleetConfig& config, const Monitoring& monitoring) {
   change_members([&](Membership& members) {
     crew_->set_monitoring(monitoring);
     members.configure(config.workers);
+    name_problems_.clear();
   });
   resolve_names();
   wait_for_contact(std::chrono::seconds(3));
-  change_members(&Membership::drop_leavers);
+  has_leavers_ = !drop_leavers();
+  if (has_leavers_)
+    log::warning("model {}: its old workers serve until the new ones can", monitoring.model.name);
+}
+
+// Not while they are all that keeps the model served.
+bool Fleet::drop_leavers() {
+  bool may_go = true;
+  change_members([&](Membership& members) {
+    const std::set<net::Address> leavers = members.leavers();
+    const auto known = roster();
+    routing::WorkerSet others;
+    for (const auto& worker : known->workers)
+      others.push_back(!leavers.contains(worker->config.address));
+    may_go = !known->ready || has_path(known->specs, others, routing::Liveness::up_only);
+    if (may_go) members.drop_leavers();
+  });
+  return may_go;
 }
 
 Result<> Fleet::add(WorkerConfig worker) {
@@ -114,7 +132,17 @@ void Fleet::resolve_names() {
 }
 
 void Fleet::follow_names(const std::stop_token& stop) {
-  while (net::sleep_unless_stopped(stop, std::chrono::seconds(2))) resolve_names();
+  while (net::sleep_unless_stopped(stop, std::chrono::seconds(2))) {
+    resolve_names();
+    if (has_leavers_) has_leavers_ = !drop_leavers();
+  }
+}
+
+std::map<std::string, std::string> Fleet::name_problems() {
+  std::map<std::string, std::string> problems;
+  loop_.call([&] { problems = name_problems_; });
+  std::erase_if(problems, [](const auto& entry) { return entry.second.empty(); });
+  return problems;
 }
 
 net::Task<Result<routing::Route>> Fleet::explain(routing::Request request) {

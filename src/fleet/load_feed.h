@@ -1,19 +1,19 @@
 #pragma once
 
-#include "feed.h"
 #include "routing_strand.h"
 
 namespace baton::fleet {
 
 // Tells the router what load a worker reports, which shows what other routers have sent it.
-class LoadFeed final : public Feed {
+class LoadFeed {
  public:
   LoadFeed(routing::WorkerId id, std::shared_ptr<const WorkerConfig> worker,
            engines::WorkerFacts facts, RoutingStrand& routing)
       : id_(id), worker_(std::move(worker)), facts_(std::move(facts)), routing_(routing) {}
 
   static net::Task<> run(std::shared_ptr<LoadFeed> self);
-  void stop() override;
+  // Nothing is reported after this.
+  void stop();
 
  private:
   net::Task<> poll();

@@ -12,14 +12,17 @@ WorkerConfig at_host(WorkerConfig worker, const std::string& host) {
   return worker;
 }
 
+bool lists(const std::vector<WorkerConfig>& workers, const WorkerConfig& worker) {
+  return std::ranges::count(workers, worker.address, &WorkerConfig::address) > 0;
+}
+
 }  // namespace
 
 void Membership::configure(std::vector<WorkerConfig> workers) {
-  leavers_ = std::exchange(configured_, std::move(workers));
+  std::erase_if(leavers_, [&](const WorkerConfig& worker) { return lists(configured_, worker); });
+  std::ranges::move(std::exchange(configured_, std::move(workers)), std::back_inserter(leavers_));
   // The file takes over a worker that was added by hand.
-  std::erase_if(added_, [&](const WorkerConfig& worker) {
-    return std::ranges::count(configured_, worker.address, &WorkerConfig::address) > 0;
-  });
+  std::erase_if(added_, [&](const WorkerConfig& worker) { return lists(configured_, worker); });
 }
 
 void Membership::drop_leavers() {
@@ -36,16 +39,24 @@ std::vector<std::string> Membership::names_to_resolve() const {
 }
 
 void Membership::set_hosts(const std::string& name, std::vector<std::string> hosts) {
+  int& empty_answers = empty_answers_[name];
+  empty_answers = hosts.empty() ? std::min(empty_answers + 1, kEmptyAnswersToLeave) : 0;
+  if (hosts.empty() && empty_answers < kEmptyAnswersToLeave) return;
   hosts_[name] = std::move(hosts);
   forget_the_unknown();
 }
 
 Result<> Membership::add(WorkerConfig worker) {
+  worker.origin = Origin::admin;
+  const auto earlier = std::ranges::find(added_, worker.address, &WorkerConfig::address);
+  if (earlier != added_.end()) {
+    *earlier = std::move(worker);
+    return {};
+  }
   if (knows(worker.address)) {
     return fail(ErrorKind::invalid,
                 "{} is known already; to put it back in service, give only its url", worker.url());
   }
-  worker.origin = Origin::admin;
   added_.push_back(std::move(worker));
   return {};
 }
@@ -58,6 +69,15 @@ Result<> Membership::set_standing(const net::Address& worker, Standing standing)
     std::erase_if(added_, [&](const WorkerConfig& each) { return each.address == worker; });
   forget_the_unknown();
   return {};
+}
+
+std::set<net::Address> Membership::leavers() const {
+  Membership afterwards = *this;
+  afterwards.leavers_.clear();
+  std::set<net::Address> addresses;
+  for (const WorkerConfig& worker : known()) addresses.insert(worker.address);
+  for (const WorkerConfig& worker : afterwards.known()) addresses.erase(worker.address);
+  return addresses;
 }
 
 std::vector<Membership::Member> Membership::members() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "baton/fleet/worker.h"
 
@@ -17,11 +18,15 @@ class Membership {
 
   // The workers of the earlier config stay until `drop_leavers`.
   void configure(std::vector<WorkerConfig> workers);
+  std::set<net::Address> leavers() const;
   void drop_leavers();
 
   std::vector<std::string> names_to_resolve() const;
+  // A name server that restarts may deny a name for a moment, so it must do so this often in a row.
+  static constexpr int kEmptyAnswersToLeave = 5;
   void set_hosts(const std::string& name, std::vector<std::string> hosts);
 
+  // It replaces one that was added before.
   Result<> add(WorkerConfig worker);
   Result<> set_standing(const net::Address& worker, Standing standing);
 
@@ -37,6 +42,7 @@ class Membership {
   std::vector<WorkerConfig> leavers_;
   std::vector<WorkerConfig> added_;
   std::map<std::string, std::vector<std::string>> hosts_;
+  std::map<std::string, int> empty_answers_;
   std::map<net::Address, Standing> standings_;
 };
 

@@ -78,15 +78,16 @@ void RoutingStrand::await_contact(routing::WorkerId id, const WorkerConfig& work
   publish_roster();
 }
 
-void RoutingStrand::retire(routing::WorkerId id, Standing standing) {
-  change([this, id, standing] {
+void RoutingStrand::retire(routing::WorkerId id, Standing standing, std::weak_ptr<Vitals> vitals) {
+  change([this, id, standing, vitals = std::move(vitals)] {
     const WorkerConfig config = statuses_[id].config;
     presumed_[id] =
         std::make_shared<Worker>(Worker{.id = id, .config = config, .standing = standing});
     statuses_[id] = {
         .config = config,
         .down_because = standing == Standing::drained ? "it was drained" : "it was removed",
-        .standing = standing};
+        .standing = standing,
+        .vitals = vitals};
     router_.retire(id);
     publish_roster();
   });

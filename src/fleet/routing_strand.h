@@ -21,7 +21,7 @@ class RoutingStrand {
   // For a newcomer, and for one that was retired and may still have load.
   void enrol(routing::WorkerId id, WorkerConfig worker, ModelTraits model);
   void readmit(routing::WorkerId id, WorkerConfig worker, ModelTraits model);
-  void retire(routing::WorkerId id, Standing standing);
+  void retire(routing::WorkerId id, Standing standing, std::weak_ptr<Vitals> vitals);
   // It blocks until all that was told before has been done.
   bool has_contacted_all();
 

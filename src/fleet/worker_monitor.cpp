@@ -2,7 +2,6 @@
 
 #include "baton/base/log.h"
 
-#include "load_feed.h"
 #include "polled_feed.h"
 #include "published_feed.h"
 
@@ -31,15 +30,23 @@ std::optional<net::Address> rank_address(std::optional<net::Address> configured,
 
 net::Task<> WorkerMonitor::run(std::shared_ptr<WorkerMonitor> self) {
   co_await self->keep_watch();
+  if (self->is_retired_) co_await self->see_requests_out();
 }
 
 bool WorkerMonitor::adopt(const WorkerConfig& config, const Monitoring& settings) {
   const auto nature = [](const WorkerConfig& worker, const Monitoring& monitoring) {
     return std::tie(worker.engine, worker.role, worker.kv_events, worker.kv_replay, worker.claims,
-                    monitoring.model, monitoring.reads_load);
+                    monitoring.model);
   };
-  if (nature(config, settings) != nature(*config_, settings_)) return false;
+  const bool sharing_changes = settings.has_other_routers != settings_.has_other_routers;
+  if (nature(config, settings) != nature(*config_, settings_) ||
+      (sharing_changes && config.events_are_polled()))
+    return false;
   settings_ = settings;
+  if (sharing_changes && facts_) {
+    follow_load(*facts_);
+    routing_.report_load(id_, {});
+  }
   const auto access = [](const WorkerConfig& worker) {
     return std::tie(worker.tls, worker.keys.api, worker.keys.admin, worker.keys.signing,
                     worker.origin);
@@ -69,6 +76,25 @@ net::Task<> WorkerMonitor::keep_watch() {
   }
 }
 
+// A worker that hangs is often taken out for it, and its requests must not wait for their timeouts.
+net::Task<> WorkerMonitor::see_requests_out() {
+  stopped_ = false;
+  while (true) {
+    const TimePoint due = Clock::now() + health_.next_probe_in();
+    while (!stopped_ && co_await wakeup_.wait_until(due)) {
+    }
+    if (stopped_ || !vitals_->is_watched()) co_return;
+    const Health::Probe result = co_await probe();
+    const auto leave = health_.judge(result, Clock::now());
+    if (!stopped_ && leave && leave->is_silent) co_return vitals_->give_up_on_requests();
+  }
+}
+
+void WorkerMonitor::retire() {
+  stop();
+  is_retired_ = true;
+}
+
 void WorkerMonitor::suspect() {
   suspected_ = true;
   wakeup_.notify();
@@ -76,6 +102,7 @@ void WorkerMonitor::suspect() {
 
 void WorkerMonitor::stop() {
   stopped_ = true;
+  is_retired_ = false;
   stop_feeds();
   if (call_) call_->cancel();
   wakeup_.notify();
@@ -220,14 +247,13 @@ bool WorkerMonitor::start_feeds(const WorkerFacts& facts) {
     feeds_.push_back(feed);
     net::EventLoop::current().spawn(Kind::run(std::move(feed)));
   };
-  if (settings_.reads_load && !config_->adapter().load_path().empty())
-    start(std::make_shared<LoadFeed>(id_, config_, facts, routing_));
+  follow_load(facts);
   if (!facts.has_prefix_cache) return false;
   const EventFeed::Sink sink{
       .take = [this](engines::EventBatch batch) { routing_.apply(id_, std::move(batch)); },
       .backlog = [this] { return routing_.event_backlog(); }};
-  if (config_->engine == engines::Engine::trtllm && !config_->kv_events) {
-    if (config_->role == Role::decode) return false;
+  if (config_->events_are_polled()) {
+    if (config_->role == Role::decode || settings_.has_other_routers) return false;
     start(std::make_shared<PolledFeed>(config_, facts.event_page_size, sink));
     return true;
   }
@@ -254,7 +280,15 @@ bool WorkerMonitor::start_feeds(const WorkerFacts& facts) {
   return true;
 }
 
+void WorkerMonitor::follow_load(const WorkerFacts& facts) {
+  if (load_feed_) std::exchange(load_feed_, nullptr)->stop();
+  if (!settings_.has_other_routers || config_->adapter().load_path().empty()) return;
+  load_feed_ = std::make_shared<LoadFeed>(id_, config_, facts, routing_);
+  net::EventLoop::current().spawn(LoadFeed::run(load_feed_));
+}
+
 void WorkerMonitor::stop_feeds() {
+  if (load_feed_) std::exchange(load_feed_, nullptr)->stop();
   for (const auto& feed : feeds_) feed->stop();
   feeds_.clear();
 }

@@ -2,6 +2,7 @@
 
 #include "event_feed.h"
 #include "health.h"
+#include "load_feed.h"
 #include "routing_strand.h"
 
 namespace baton::fleet {
@@ -25,12 +26,15 @@ class WorkerMonitor : public std::enable_shared_from_this<WorkerMonitor> {
   void suspect();
   // The router is told nothing after this.
   void stop();
+  // Likewise, but it goes on probing for as long as the worker has requests.
+  void retire();
 
  private:
   net::Task<Result<engines::Answer>> ask(engines::Probe probe);
   net::Task<Health::Probe> probe();
   net::Task<Result<engines::WorkerFacts>> read_facts();
   net::Task<> keep_watch();
+  net::Task<> see_requests_out();
   net::Task<> refresh_adapters();
   // These return why the worker is out of service, or nothing while it waits to join.
   net::Task<std::optional<std::string>> serve_while_healthy();
@@ -40,6 +44,7 @@ class WorkerMonitor : public std::enable_shared_from_this<WorkerMonitor> {
   void announce(const engines::WorkerFacts& facts, bool cache_is_followed) const;
   // Whether there are events to follow.
   bool start_feeds(const engines::WorkerFacts& facts);
+  void follow_load(const engines::WorkerFacts& facts);
   void stop_feeds();
 
   routing::WorkerId id_;
@@ -49,12 +54,14 @@ class WorkerMonitor : public std::enable_shared_from_this<WorkerMonitor> {
   std::shared_ptr<Vitals> vitals_;
   std::optional<engines::WorkerFacts> facts_;  // while it is up
   Health health_{settings_.probe_timeout};
-  std::vector<std::shared_ptr<Feed>> feeds_;
+  std::vector<std::shared_ptr<EventFeed>> feeds_;
+  std::shared_ptr<LoadFeed> load_feed_;
   std::optional<net::HttpCall> call_;
   net::Wakeup wakeup_;
   std::string logged_reason_;
   bool suspected_ = false;
   bool stopped_ = false;
+  bool is_retired_ = false;
 };
 
 }  // namespace baton::fleet

@@ -35,7 +35,9 @@ Listener::Listener(EventLoop& loop, const Address& address, std::optional<int> i
     state_->acceptor.non_blocking(true);
     state_->endpoint = state_->acceptor.local_endpoint();
   } catch (const boost::system::system_error& error) {
-    throw_invalid("cannot listen on {}: {}", address.to_string(), error.code().message());
+    throw Failure(
+        {ErrorKind::unavailable,
+         fmt::format("cannot listen on {}: {}", address.to_string(), error.code().message())});
   }
   address_.port = state_->endpoint.port();
   if (inherited) address_.host = state_->endpoint.address().to_string();

@@ -5,7 +5,7 @@ baton_module(server
           recovery.cpp release_call.cpp rendering_check.cpp reply_sender.cpp request_record.cpp
           sampler.cpp served_model.cpp server.cpp status_page.cpp systemd.cpp worker_routes.cpp
   USES api fleet hub
-  LINKS OpenSSL::Crypto PkgConfig::prometheus PkgConfig::systemd)
+  LINKS OpenSSL::Crypto PkgConfig::prometheus PkgConfig::systemd PkgConfig::xxhash)
 
 foreach(kind html css js)
   file(READ status_page/page.${kind} page_${kind})

@@ -52,7 +52,10 @@ bool comes_from_another_site(const net::HttpMessage& request) {
 
 }  // namespace
 
-Tenant::Tenant(TenantEntry entry) : settings(std::move(entry)) {
+Tenant::Tenant(TenantEntry entry, const Tenant* earlier)
+    : settings(std::move(entry)),
+      running(earlier != nullptr ? Allowance(settings.concurrency, earlier->running)
+                                 : Allowance(settings.concurrency)) {
   if (const auto limit = settings.tokens_per_minute)
     tokens.emplace(*limit, static_cast<double>(*limit) / 60);
 }
@@ -63,7 +66,8 @@ Access::Access(const Config& config, const Access* earlier) {
     std::shared_ptr<Tenant>& tenant = tenants_[entry.name];
     if (earlier != nullptr && earlier->tenants_.contains(entry.name))
       tenant = earlier->tenants_.at(entry.name);
-    if (!tenant || tenant->settings != entry) tenant = std::make_shared<Tenant>(std::move(entry));
+    if (!tenant || tenant->settings != entry)
+      tenant = std::make_shared<Tenant>(std::move(entry), tenant.get());
     for (const std::string& key : keys) client_keys_.push_back({digest_of(key), tenant.get()});
   }
   for (const std::string& key : config.admin_keys) admin_keys_.push_back({digest_of(key), nullptr});

@@ -10,7 +10,7 @@ namespace baton::server {
 
 // Whoever a key belongs to. Safe to use from many threads.
 struct Tenant {
-  explicit Tenant(TenantEntry entry);
+  explicit Tenant(TenantEntry entry, const Tenant* earlier = nullptr);
 
   // What is folded into its cache salts.
   std::string_view cache_name() const {
@@ -18,14 +18,14 @@ struct Tenant {
   }
 
   const TenantEntry settings;  // without its keys
-  Allowance running{settings.concurrency};
+  Allowance running;
   std::optional<TokenBucket> tokens;
 };
 
 // Decides by a request's head who is calling, and whether they may come in.
 class Access {
  public:
-  // A tenant whose limits are as they were in `earlier` keeps what it has used of them.
+  // A tenant of `earlier` keeps its running requests, and its tokens unless its settings change.
   Access(const Config& config, const Access* earlier);
 
   // With no tenants in the config, all callers are one, which has no name and no limits.

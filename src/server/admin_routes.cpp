@@ -15,7 +15,7 @@ net::Task<std::vector<ModelStatus>> model_statuses(Context& context) {
   for (ServedModel& model : context.models) {
     auto workers = co_await model.fleet.status();
     statuses.push_back({model.settings.name, model.text.cache_stats(), model.fleet.event_backlog(),
-                        std::move(workers)});
+                        model.fleet.roster()->ready, std::move(workers)});
   }
   co_return statuses;
 }

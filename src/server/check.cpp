@@ -18,12 +18,6 @@ std::string describe_files(const chat::Model& text) {
                      text.takes_chats() ? formats : "no chat template");
 }
 
-std::string_view events_advice(Engine engine) {
-  return engine == Engine::trtllm
-             ? "set kv_cache_config.event_buffer_max_size on it"
-             : "start it with --kv-events-config, and open those ports to baton";
-}
-
 std::string_view hit_report_advice(Engine engine) {
   if (engine == Engine::vllm) return "start it with --enable-prompt-tokens-details";
   return engine == Engine::sglang ? "start it with --enable-cache-report" : "a newer release does";
@@ -122,7 +116,7 @@ class FleetCheck {
            "it keeps no prefix cache, so every turn is computed from the start; turn that on");
       co_return;
     }
-    co_await check_events(check, path);
+    if (!path.first.config.events_are_polled()) co_await check_events(check, path);
     const std::string text = sampler_.make_text(path);
     co_await sampler_.send(path, text);
     const auto again = co_await sampler_.send(path, text);
@@ -157,8 +151,9 @@ class FleetCheck {
       }
     }
     check.events = check.status.cache_is_followed ? "SILENT" : "OFF";
-    note(check, fmt::format("no KV events arrive, so its cache is only modelled; {}",
-                            events_advice(path.first.config.engine)));
+    note(check,
+         "no KV events arrive, so its cache is only modelled; start it with "
+         "--kv-events-config, and open those ports to baton");
   }
 
   // `text` is in its cache, under no salt.
@@ -206,6 +201,8 @@ std::vector<ModelCheck> check_fleets(Config config) {
   Timeouts& timeouts = config.timeouts;
   timeouts.first_token = timeouts.between_tokens = timeouts.queue =
       std::min<Duration>(timeouts.first_token, 60s);
+  // The service may be running.
+  for (ModelEntry& model : config.models) model.has_other_routers = true;
   Commons commons(config);
   const auto context = std::make_shared<Context>(std::move(config), commons, nullptr);
   context->configure_fleets();
@@ -216,6 +213,9 @@ std::vector<ModelCheck> check_fleets(Config config) {
     model.fleet.wait_for_contact(context->config.timeouts.probe);
     FleetCheck check(*context, model);
     reports.push_back(net::run_on(loop, check.run()));
+    for (const auto& [name, problem] : model.fleet.name_problems())
+      reports.back().problems.push_back(
+          fmt::format("{} does not resolve ({}); check the name", name, problem));
   }
   loop.stop();
   for (ServedModel& model : context->models) model.fleet.stop();

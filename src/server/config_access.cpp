@@ -52,7 +52,9 @@ fs::path read_secret_path(const Yaml& node, const fs::path& config_dir) {
   if (!path.starts_with(kPrefix)) return config_dir / path;
   const char* credentials = std::getenv("CREDENTIALS_DIRECTORY");
   if (credentials == nullptr)
-    node.reject("needs $CREDENTIALS_DIRECTORY, which systemd sets for a unit with LoadCredential=");
+    node.reject(
+        "needs $CREDENTIALS_DIRECTORY, which systemd sets for a unit with LoadCredential=; "
+        "by hand, set it to the folder with those files");
   return fs::path(credentials) / path.substr(kPrefix.size());
 }
 

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 
+#include "baton/base/cores.h"
+
 namespace baton::server {
 
 Commons::Commons(const Config& config)
     : admitted(config.capacity.concurrency + config.capacity.queue),
       slots(config.capacity.concurrency),
-      preparation(
-          config.prepare_threads.value_or(std::max(1U, std::thread::hardware_concurrency()))) {}
+      preparation(config.prepare_threads.value_or(usable_cores())) {}
 
 Context::Context(Config settings, Commons& lasting, const Context* earlier)
     : config(std::move(settings)),
@@ -21,7 +22,12 @@ Context::Context(Config settings, Commons& lasting, const Context* earlier)
   for (const ModelEntry& entry : config.models) {
     const auto loaded =
         catching([&] { models.emplace_back(entry, config.retries, namesakes[entry.name]); });
-    if (!loaded) throw_invalid("model '{}': {}", entry.name, loaded.error().message);
+    if (loaded) continue;
+    // A download may work the next time.
+    const ErrorKind kind = loaded.error().kind;
+    const bool may_pass = kind == ErrorKind::upstream || kind == ErrorKind::unreachable;
+    throw Failure({may_pass ? kind : ErrorKind::invalid,
+                   fmt::format("model '{}': {}", entry.name, loaded.error().message)});
   }
 }
 
@@ -32,7 +38,7 @@ void Context::configure_fleets() {
                           {.model = {model.settings.name, files.model_type, files.context_tokens},
                            .connect_timeout = config.timeouts.connect,
                            .probe_timeout = config.timeouts.probe,
-                           .reads_load = model.settings.has_other_routers});
+                           .has_other_routers = model.settings.has_other_routers});
   }
 }
 

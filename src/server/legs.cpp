@@ -60,6 +60,7 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
     if (handoff.ending() && !std::exchange(winding_down_, true)) {
       for (LegCall& leg : legs_) spawn_stop(leg);
     }
+    if (handoff.output_begun() || handoff.ending()) unfetched_cache_.reset();
     if (release_ && handoff.strands_cache()) spawn_release();
     changed.notify();
   }
@@ -147,6 +148,7 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
     // A ticket is used even if the request is over, where only decode can free prefill's cache.
     if (winding_down_ && !ticket.only_a_fetch_frees()) return;
     if (ticket.json.empty()) note_missing_handoff(prefill.worker());
+    unfetched_cache_.emplace(*prefill.worker().vitals, [] {});
     start_leg(*assignment_.decode, ticket);
   }
 
@@ -205,7 +207,8 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
   engines::Trip trip_;
   std::string traceparent_;
   std::list<LegCall> legs_;
-  std::optional<engines::Call> release_;  // until it is sent
+  std::optional<engines::Call> release_;                 // until it is sent
+  std::optional<fleet::Vitals::Watch> unfetched_cache_;  // keeps prefill from counting as drained
   bool winding_down_ = false;
 };
 

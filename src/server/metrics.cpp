@@ -213,6 +213,8 @@ std::string Metrics::render(const ServerStatus& server,
   for (const ModelStatus& status : statuses) {
     const Labels labels{{"model", std::string(status.model)}};
     families_->missing_handoffs.Add(labels);
+    set_gauge(state, "baton_model_ready", "1 if a model has the workers that it needs.", labels,
+              status.is_ready ? 1 : 0);
     set_gauge(state, "baton_tokenizer_cache_bytes", "The size of the tokenizer's cache.", labels,
               status.tokenizer_cache.held_bytes);
     set_gauge(state, "baton_event_backlog", "Batches of KV events that wait to be applied.", labels,

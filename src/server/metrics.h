@@ -15,6 +15,7 @@ struct ModelStatus {
   std::string_view model;
   tokenizer::PrefixCache::Stats tokenizer_cache;
   std::size_t event_backlog = 0;
+  bool is_ready = false;
   std::vector<fleet::WorkerStatus> workers;
 };
 

@@ -1,5 +1,7 @@
 #include "prepare.h"
 
+#include <xxhash.h>
+
 #include "baton/base/json_writer.h"
 #include "baton/base/text.h"
 #include "baton/engines/passthrough.h"
@@ -236,8 +238,8 @@ ServedModel& find_model_or_the_only(Context& context, const JsonFields& body) {
 
 std::shared_ptr<const PreparedRequest> prepare(Context& context, const Tenant& tenant,
                                                api::Protocol protocol, std::string_view body) {
-  const std::hash<std::string_view> hash;
-  const std::uint64_t fingerprint = hash(body) ^ hash(tenant.settings.name);
+  const std::uint64_t fingerprint = XXH3_64bits_withSeed(
+      body.data(), body.size(), std::hash<std::string>()(tenant.settings.name));
   if (context.commons.quarantine.holds(fingerprint, Clock::now())) {
     throw Failure({.kind = ErrorKind::invalid,
                    .message = fmt::format("workers kept dying while they served this very request, "

@@ -43,13 +43,24 @@ std::shared_ptr<const LoadedText> load_text(const ModelEntry& entry, const Serve
   return loaded;
 }
 
+// New files with all new workers are another model, which must get none of the old one's ids.
+bool is_same_fleet(const ModelEntry& entry, const LoadedText& text, const ServedModel* earlier) {
+  if (earlier == nullptr) return false;
+  const auto& workers = entry.fleet.workers;
+  const auto address = &fleet::WorkerConfig::address;
+  return &text == earlier->loaded_text.get() ||
+         std::ranges::find_first_of(workers, earlier->settings.fleet.workers, {}, address,
+                                    address) != workers.end();
+}
+
 }  // namespace
 
 ServedModel::ServedModel(const ModelEntry& entry, const Retries& retries,
                          const ServedModel* earlier)
     : settings(entry),
       loaded_text(load_text(entry, earlier)),
-      shared_fleet(earlier != nullptr ? earlier->shared_fleet : std::make_shared<fleet::Fleet>()),
+      shared_fleet(is_same_fleet(entry, *loaded_text, earlier) ? earlier->shared_fleet
+                                                               : std::make_shared<fleet::Fleet>()),
       retry_budget(static_cast<double>(retries.budget), kRetriesPerSecond) {}
 
 }  // namespace baton::server

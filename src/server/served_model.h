@@ -22,7 +22,7 @@ struct ServedModel {
   static constexpr double kRetriesPerSecond = 10;
   static constexpr double kRetriesPerChoice = 0.2;
 
-  // From an `earlier` model of its name it takes the fleet, and the text unless that has changed.
+  // From an `earlier` model of its name it takes the text and the fleet, unless those have changed.
   ServedModel(const ModelEntry& entry, const Retries& retries, const ServedModel* earlier);
 
   const ModelEntry& settings;

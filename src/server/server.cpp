@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include "baton/api/protocol.h"
+#include "baton/base/cores.h"
 #include "baton/base/log.h"
 
 #include "routes.h"
@@ -116,8 +117,9 @@ Server::Server(const Config& config, InheritedSockets sockets)
   const CurrentContext& current = state_->current;
 
   // Relaying is cheap next to preparing, so most cores are left to the pool.
+  const std::size_t cores = usable_cores();
   std::vector<net::EventLoop*> loops(
-      config.io_threads.value_or(std::clamp(std::thread::hardware_concurrency() / 4, 2U, 16U)));
+      config.io_threads.value_or(std::clamp<std::size_t>(cores / 4, cores > 1 ? 2 : 1, 16)));
   for (net::EventLoop*& loop : loops) {
     IoThread& thread = state_->io_threads.emplace_back();
     loop = &thread.loop;

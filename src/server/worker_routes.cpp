@@ -71,7 +71,7 @@ Result<> change_worker(Context& context, fleet::Standing standing, std::string_v
   const JsonFields fields = parse_body(text);
   fleet::Fleet& fleet = find_model_or_the_only(context, fields).fleet;
   const Yaml body = Yaml::parse(fields.json().text(), "body");
-  if (standing != fleet::Standing::member || !body.find("engine")) {
+  if (standing != fleet::Standing::member || (!body.find("engine") && !body.find("role"))) {
     body.allow_keys({"model", "url"});
     const net::Address address = read_worker_url(body.require("url"));
     return fleet.set_standing(address, standing);

@@ -1,8 +1,8 @@
 #include "settings.h"
 
 #include <algorithm>
-#include <thread>
 
+#include "baton/base/cores.h"
 #include "sim_cache.h"
 
 namespace baton::worker {
@@ -81,8 +81,7 @@ Settings::Settings(const Options& options, ModelFacts facts)
   if (deterministic) chunk_tokens = (chunk_tokens + page_tokens - 1) / page_tokens * page_tokens;
   max_running = options.max_running.value_or(defaults.max_running);
   // Past 8 threads, a small model's steps are spent on synchronizing.
-  threads = options.threads.value_or(
-      std::clamp<std::size_t>(std::thread::hardware_concurrency() / options.ranks, 1, 8));
+  threads = options.threads.value_or(std::clamp<std::size_t>(usable_cores() / options.ranks, 1, 8));
 
   if (std::min(context_tokens, capacity_tokens()) < kMinTokens) {
     throw_invalid(

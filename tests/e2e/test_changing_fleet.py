@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from client import cached_tokens, chat, deltas, program, start_chat, text_of, user, words
+from client import cached_tokens, chat, deltas, program, run_baton, start_chat, text_of, user, words
 from harness import namespace
 from harness.fleet import Process, wait_for
 from harness.http import fetch
@@ -41,6 +41,41 @@ def test_a_worker_is_added_drained_restored_and_removed(fleet, engine, mock, key
     assert text_of(chat(router, max_tokens=3)) == "one"
 
 
+def test_a_prefill_worker_is_not_drained_until_its_cache_is_fetched(fleet, engine, key_file):
+    prefill, decode = engine("vllm", "prefill"), engine("vllm", "decode")
+    router = fleet.router(prefill, decode, admin_key_file=key_file("admin"))
+    decode.first_gate.clear()
+    with start_chat(router) as call:
+        wait_for(lambda: decode.waiting and not router.ranks("prefill")[0]["requests"], "decode")
+        router.ask_admin("/workers/drain", {"url": prefill.url})
+        assert router.states()[prefill.url] == "draining"
+        decode.first_gate.set()
+        assert call.response.status == 200
+    wait_for(lambda: router.states()[prefill.url] == "drained", "the drain to end")
+
+
+def test_a_stream_leaves_a_removed_worker_that_hangs(fleet, key_file):
+    hung, other = (fleet.worker("both", "--sim-decode-step", 0.02) for _ in range(2))
+    router = fleet.router(hung, admin_key_file=key_file("admin"), timeouts={"probe": "300ms"})
+    with start_chat(router, stream=True, max_tokens=100) as call:
+        assert call.response.status == 200
+        with hung.frozen():
+            router.ask_admin("/workers", entry(other))
+            router.ask_admin("/workers/remove", {"url": hung.url})
+            assert list(call.events())[-1] == "[DONE]"
+
+
+def test_adding_a_worker_again_reads_its_key_anew(fleet, engine, mock, key_file):
+    listed, added = mock("both", says(b"listed")), engine("vllm", "both")
+    router = fleet.router(listed, admin_key_file=key_file("admin"))
+    router.ask_admin("/workers/remove", {"url": listed.url})
+    for name in "ab":
+        added.api_key = f"secret-of-{name}"
+        router.ask_admin("/workers", entry(added) | {"api_key_file": key_file(name)})
+        router.wait_until_all_are_up()
+        assert text_of(chat(router, max_tokens=3)) == "one"
+
+
 def test_changes_outlast_a_reload(fleet, mock, key_file):
     listed, added = mock("both", says(b"listed")), mock("both", says(b"added"))
     settings = {"admin_key_file": key_file("admin")}
@@ -65,6 +100,7 @@ def test_wrong_changes_are_refused_with_the_cause(fleet, mock, key_file):
     for path, body, expected, cause in [
         ("/workers", entry(worker), 400, "known already"),
         ("/workers", entry(worker) | {"role": "decoder"}, 400, "expected one of"),
+        ("/workers", {"url": "a:1", "role": "both"}, 400, "engine"),
         ("/workers", b"{", 400, "JSON"),
         ("/workers/drain", {}, 400, "url"),
         ("/workers/drain", {"url": "127.0.0.1:1"}, 404, "no worker at"),
@@ -112,7 +148,9 @@ def test_a_dns_name_is_followed_as_it_changes(request, fleet):
     followed = {"url": "prefill.test:30000", "engine": "sglang", "role": "prefill"}
     model = {"workers": [followed | {"follow_dns": True}, entry(decode)]}
     router = fleet.router(model=model, wait=False)
-    assert not router.is_ready()
+    assert router.metric("baton_model_ready") == 0
+    report = run_baton("check", "--config", router.config_path).stdout
+    assert "prefill.test does not resolve" in report
 
     def is_served_by(*hosts):
         prefills = [worker for worker in router.workers() if worker["role"] == "prefill"]

@@ -63,7 +63,11 @@ def test_the_other_engines_are_checked_too(engine, check, kind):
     result = check(prefill, decode)
     assert result.returncode == 0, result.stdout + result.stderr
     cells = row(result, prefill)
-    assert [cells[k] for k in ["EVENTS", "PREFIX CACHE", "SALT"]] == ["flowing", "on", "honoured"]
+    assert [cells["PREFIX CACHE"], cells["SALT"]] == ["on", "honoured"]
+    if kind == "vllm":
+        assert cells["EVENTS"] == "flowing"
+    else:
+        assert prefill.events, "they must be left for the service"
     assert outcome(result, prefill, decode) == "handed over"
 
 
@@ -165,6 +169,7 @@ def test_wrong_flags_name_the_cause(fleet, mock):
     for flags, cause in [
         ([], "give --config FILE, or --model"),
         (["--prefill", unknown.url], "add the other"),
+        (["--prefill", unknown.url, 8998], "bootstrap port is read"),
         (["--worker", unknown.url], "give --engine"),
         (["--worker", unknown.url, "--config", "baton.yaml"], "excludes"),
     ]:

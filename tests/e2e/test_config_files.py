@@ -148,6 +148,7 @@ def test_a_file_as_people_save_it_serves(fleet, mock, tmp_path, way):
     [
         ("30s", "30", "timeouts.connect: expected a duration such as"),
         ("64MiB", "64 megs", "limits.body: expected a size such as"),
+        ("engine: ", "engine:\u00a0", "no-break space"),
         ("a:1", "a:1/v1", "url"),
         ("        role", "\trole", "tab"),
         ("role: both", "role: both\n        role: decode", "role"),

@@ -67,6 +67,7 @@ def test_an_ordinary_user_serves_and_runs_the_demo(prefix, public, fleet):
     router = fleet.start_router(prefix / "bin/baton", "serve", *flags, **options)
     router.wait_until_it_listens()
     assert text_of(chat(router))
+    assert run_baton("reload", router.popen.pid).returncode == 0
 
     flags = ["--model", model, "--port", 0, "--engine", "sim"]
     demo = fleet.start_router(prefix / "bin/baton", "demo", *flags, **options)

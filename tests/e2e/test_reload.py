@@ -46,12 +46,19 @@ def test_twenty_reloads_that_swap_every_worker_fail_no_request(fleet):
     )
 
 
-def test_the_index_outlasts_a_reload(fleet):
-    first, second = (fleet.worker("both", "--sim-instant") for _ in range(2))
+@pytest.mark.parametrize("kind", ["sglang", "vllm"])
+def test_the_index_outlasts_a_reload(fleet, engine, kind):
+    first, second = (
+        fleet.worker("both", "--sim-instant") if kind == "sglang" else engine(kind, "both")
+        for _ in range(2)
+    )
     router = fleet.router(first)
+    if kind == "vllm":
+        first.wait_for_subscribers()
     chat(router, words(0, 1000))
     outlast_guesses()
-    assert router.reload(fleet.config(second, first, log_requests=True)) == RELOADED
+    model = {"routing": {"other_routers": True}}
+    assert router.reload(fleet.config(second, first, model=model)) == RELOADED
     predicted, reported = predicted_hit(router, words(0, 1000))
     assert predicted == reported > 900
 
@@ -88,6 +95,30 @@ def test_it_starts_with_every_worker_down_and_is_ready_once_a_pair_is_up(fleet):
     fleet.worker("decode", "--sim-instant", port=port + 1)
     wait_for(router.is_ready, "the pair to be up")
     assert text_of(chat(router))
+
+
+def test_old_workers_serve_until_the_new_ones_are_up(fleet, mock):
+    old, port = mock("both", says(b"old")), free_ports()
+    router = fleet.router(old)
+    new = {"url": f"http://127.0.0.1:{port}", "engine": "sglang", "role": "both"}
+    for _ in range(2):
+        assert router.reload(fleet.config(model={"workers": [new]})) == RELOADED
+        assert text_of(chat(router)) == "old"
+    fleet.worker("both", port=port)
+    wait_for(lambda: router.states() == {new["url"]: "up"}, "the new one to take over")
+
+
+def test_a_new_models_workers_get_none_of_the_old_ones_ids(fleet, mock, tmp_path):
+    old, new, slow = (mock("both", says(b"ok")) for _ in range(3))
+    slow.probe_seconds = 0.5
+    (template := tmp_path / "chat.jinja").write_text("new {{ messages[0].content }}")
+    router = fleet.router(old)
+    with SteadyLoad(router.url, clients=2) as load:
+        config = fleet.config(new, slow, model={"chat_template": str(template)})
+        assert router.reload(config) == RELOADED
+        wait_for(lambda: new.requests, "the new model to serve")
+        load.wait_for_more()
+    assert all(sent["input_ids"][:3] == list(b"new") for sent in new.requests)
 
 
 def test_models_come_and_go_while_a_stream_of_the_old_one_goes_on(fleet, engine, mock):
@@ -160,11 +191,12 @@ def test_the_reload_command_waits_and_tells_the_outcome(fleet, mock):
 
 def test_keys_are_swapped_and_a_tenants_running_requests_still_count(fleet, mock, tenant):
     worker = mock("both", hangs)
-    tenants = [tenant("a", concurrency=1)]
+    tenants = [tenant("a", concurrency=2)]
     router = fleet.router(worker, tenants=tenants)
     with Call(chat_url(router), chat_body(), key("a")):
         wait_for(lambda: worker.running, "the request to run")
         Path(tenants[0]["key_file"]).write_text("secret-of-b\n")
+        tenants[0]["concurrency"] = 1
         assert router.reload(fleet.config(worker, tenants=tenants)) == RELOADED
         assert fetch(chat_url(router), chat_body(), key("a"))[0] == 401
         assert fetch(chat_url(router), chat_body(), key("b"))[0] == 429

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from client import chat, chat_body, chat_url, connect, deltas, key, program, start_chat, text_of
-from harness.fleet import BUILD, ROOT, wait_for
+from harness.fleet import BUILD, ROOT, free_ports, wait_for
 from harness.http import fetch
 from mock_worker import hangs, refuses, says
 from steady_load import SteadyLoad
@@ -77,6 +77,18 @@ def test_sigterm_during_the_start_ends_it_cleanly(fleet, tmp_path):
     with path.open("w"):
         router.popen.terminate()
         assert router.popen.wait(20) == 0
+
+
+def test_a_start_that_may_work_later_does_not_exit_as_a_wrong_config(fleet, mock, tmp_path):
+    worker = mock("both", hangs)
+    closed_hub = {"HF_ENDPOINT": f"http://127.0.0.1:{free_ports()}", "BATON_CACHE_DIR": tmp_path}
+    for config in [
+        fleet.config(worker, model={"path": "some/model"}),
+        fleet.config(worker, listen=worker.url.removeprefix("http://")),
+    ]:
+        router = start(fleet, config, env=closed_hub)
+        fleet.processes.remove(router)
+        assert router.popen.wait(60) == 1
 
 
 def activated(name, listener):

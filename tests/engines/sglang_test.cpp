@@ -53,6 +53,29 @@ TEST(SglangReply, CumulativeAndIncrementalFramesGiveTheSameTokens) {
   }
 }
 
+TEST(SglangReply, SkippingWhatWasSeenLosesNoToken) {
+  const Wire wire(Engine::sglang);
+  // The list and the count of each frame. One brings nothing, and one runs ahead.
+  const std::vector<std::pair<const char*, int>> frames{{"5", 1},
+                                                        {"5,6", 2},
+                                                        {"5,6", 2},
+                                                        {"5,6,70,8,900", 4},
+                                                        {"5,6,70,8,900", 5},
+                                                        {"5, 6, 70, 8, 900, 1", 6}};
+  for (const char* layout :
+       {R"({{"text":"a,\"output_ids\":[1]","output_ids":[{0}],"meta_info":{{"completion_tokens":{1}}}}})",
+        R"({{"text":"a","meta_info":{{"completion_tokens":{1}}},"output_ids":[{0}]}})"}) {
+    const auto reader = wire.reader();
+    std::vector<TokenId> tokens;
+    for (const auto& [ids, total] : frames) {
+      const auto read = reader->read(fmt::format(fmt::runtime(layout), ids, total));
+      ASSERT_TRUE(read) << layout << ids;
+      std::ranges::copy(read->output.tokens, std::back_inserter(tokens));
+    }
+    EXPECT_EQ(tokens, (std::vector<TokenId>{5, 6, 70, 8, 900, 1})) << layout;
+  }
+}
+
 TEST(SglangReply, FailuresInsideA200StreamAreErrors) {
   const Wire wire(Engine::sglang);
   const std::vector<std::pair<std::string, ErrorKind>> cases{

@@ -57,6 +57,18 @@ TEST(Membership, ADrainEndsWhenTheAddressLeavesTheName) {
   EXPECT_EQ(hosts_of(membership), (Hosts{"a", "b"}));
 }
 
+TEST(Membership, ANameMustBeDeniedSeveralTimesInARow) {
+  Membership membership;
+  membership.configure({followed("pods")});
+  for (int round = 0; round < 2; ++round) {
+    membership.set_hosts("pods", {"a"});
+    for (int i = 1; i < Membership::kEmptyAnswersToLeave; ++i) membership.set_hosts("pods", {});
+    EXPECT_EQ(hosts_of(membership), Hosts{"a"});
+  }
+  membership.set_hosts("pods", {});
+  EXPECT_EQ(hosts_of(membership), Hosts{});
+}
+
 TEST(Membership, TheFileTakesOverAnAddedWorker) {
   Membership membership;
   ASSERT_TRUE(membership.add(worker_at("a")));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <thread>
@@ -36,7 +37,7 @@ struct Monitoring {
   ModelTraits model;
   Duration connect_timeout;
   Duration probe_timeout;
-  bool reads_load = false;
+  bool has_other_routers = false;
 };
 
 // Booked load that may be ended from any thread: it is sent home to the router's strand.
@@ -99,13 +100,15 @@ class Fleet {
   ~Fleet();
 
   // These block, so they are not for an event loop. Workers that stay keep their index and their
-  // load. Those that go do so only when the newcomers have been contacted, or 3 s have passed.
+  // load. It gives newcomers 3 s to answer. Those that go stay for as long as no others can serve.
   void configure(const FleetConfig& config, const Monitoring& monitoring);
   // These outlast `configure`. An address that is not known is an error.
   Result<> add(WorkerConfig worker);
   Result<> set_standing(const net::Address& worker, Standing standing);
   // Until every member is up or down.
   void wait_for_contact(Duration timeout);
+  // Why each name that has no address has none.
+  std::map<std::string, std::string> name_problems();
   // It contacts nothing after this.
   void stop();
 
@@ -124,10 +127,12 @@ class Fleet {
   friend class Wait;
 
   void change_members(const std::function<void(Membership&)>& change);
+  bool drop_leavers();
   void resolve_names();
   void follow_names(const std::stop_token& stop);
 
   std::unique_ptr<RoutingStrand> routing_;
+  std::atomic<bool> has_leavers_ = false;
   // These three are used only on the loop.
   std::map<std::string, std::string> name_problems_;  // as last logged
   std::unique_ptr<Membership> membership_;

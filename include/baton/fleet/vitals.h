@@ -47,6 +47,10 @@ class Vitals {
   void forgive(TimePoint now) { note_output(now); }
   void give_up_on_requests();
 
+  bool is_watched() const {
+    const std::scoped_lock lock(mutex_);
+    return !watches_.empty();
+  }
   TimePoint last_output() const { return last_output_.load(std::memory_order_relaxed); }
   // Since its last output.
   int failures() const { return failures_.load(std::memory_order_relaxed); }
@@ -54,7 +58,7 @@ class Vitals {
  private:
   std::atomic<TimePoint> last_output_;
   std::atomic<int> failures_ = 0;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::list<Watch*> watches_;
   std::set<std::uint64_t> failed_requests_;
   Duration waited_{};

@@ -25,7 +25,7 @@ enum class Origin { file, dns, admin };
 
 inline constexpr std::array<std::string_view, 3> kOriginNames{"file", "dns", "admin"};
 
-// A worker that is drained or removed gets no new requests, and is not probed.
+// A worker that is drained or removed gets no new requests, and is probed only until its last ends.
 enum class Standing { member, drained, removed };
 
 struct WorkerConfig {
@@ -41,6 +41,8 @@ struct WorkerConfig {
   Origin origin = Origin::file;  // in a config, `dns` stands for every address of the host
 
   std::string url() const { return address.to_url(tls ? "https" : "http"); }
+  // A poll takes the events away, so they can have only one reader.
+  bool events_are_polled() const { return engine == engines::Engine::trtllm && !kv_events; }
   const engines::Adapter& adapter() const { return engines::Adapter::of(engine); }
 };
 
@@ -70,10 +72,14 @@ struct WorkerStatus {
   bool cache_is_followed = false;
   Standing standing = Standing::member;
   std::uint64_t event_batches = 0;  // since it came up
+  std::weak_ptr<Vitals> vitals;     // once it is out of the fleet
   std::vector<routing::RankStatus> ranks;
 
+  // A prefill worker's load ends before its cache has been fetched.
   bool has_requests() const {
-    return std::ranges::any_of(ranks, [](const auto& rank) { return rank.load.requests > 0; });
+    const auto alive = vitals.lock();
+    return (alive && alive->is_watched()) ||
+           std::ranges::any_of(ranks, [](const auto& rank) { return rank.load.requests > 0; });
   }
 };
 

@@ -74,14 +74,15 @@ Opening ReplyFormat::find_opening(const Conversation& conversation,
   if (reasoning_ == nullptr) return Opening::answer;
   if (is_harmony()) return Opening::either;
   const std::string_view text = trimmed(prompt.text);
-  const auto is_the_templates = [&](std::size_t at) {
-    return prompt.plain.empty() || prompt.plain.back().end <= at;
+  // It can search the whole prompt, so it is asked last.
+  const auto is_open = [&] {
+    const std::size_t open = prompt.text.rfind(reasoning_->open);
+    const bool is_the_templates = prompt.plain.empty() || prompt.plain.back().end <= open;
+    return open != std::string::npos && is_the_templates &&
+           prompt.text.find(reasoning_->close, open) == std::string::npos;
   };
-  const std::size_t open = prompt.text.rfind(reasoning_->open);
-  const bool is_open = open != std::string::npos && is_the_templates(open) &&
-                       prompt.text.find(reasoning_->close, open) == std::string::npos;
-  if (conversation.continue_final_message) return is_open ? Opening::reasoning : Opening::answer;
-  if (is_open && text.ends_with(reasoning_->open)) return Opening::reasoning;
+  if (conversation.continue_final_message) return is_open() ? Opening::reasoning : Opening::answer;
+  if (text.ends_with(reasoning_->open) && is_open()) return Opening::reasoning;
   return text.ends_with(reasoning_->close) ? Opening::answer : Opening::either;
 }
 

@@ -25,12 +25,10 @@ struct Positions {
 
 // An incremental list holds just what is new. A cumulative one holds all that came before, and can
 // run ahead of its frame's count, being the engine's live list.
-std::vector<Json> new_items(Json list, Positions positions) {
-  const std::vector<Json> items = list.items();
+std::span<const Json> new_items(std::span<const Json> items, Positions positions) {
   const std::size_t count = positions.end - positions.begin;
   if (items.size() < count) throw_upstream("a frame's lists do not match its completion_tokens");
-  const auto wanted = std::span(items).first(std::min(items.size(), positions.end)).last(count);
-  return {wanted.begin(), wanted.end()};
+  return items.first(std::min(items.size(), positions.end)).last(count);
 }
 
 // [logprob, id, text]
@@ -41,20 +39,42 @@ generation::Logprob read_triple(Json entry) {
 }
 
 void read_logprobs(Json meta, Positions positions, std::size_t alternatives, Output& output) {
-  for (const Json& entry : new_items(meta["output_token_logprobs"], positions))
+  const std::vector<Json> chosen = meta["output_token_logprobs"].items();
+  for (const Json& entry : new_items(chosen, positions))
     output.logprobs.push_back({read_triple(entry)});
   if (alternatives == 0) return;
+  const std::vector<Json> likeliest = meta["output_top_logprobs"].items();
   for (auto position = output.logprobs.begin();
-       const Json& entries : new_items(meta["output_top_logprobs"], positions)) {
+       const Json& entries : new_items(likeliest, positions)) {
     for (const Json& entry : entries.items()) position->likeliest.push_back(read_triple(entry));
     ++position;
   }
+}
+
+// A cumulative frame without its text and its first `seen` ids, which are most of the work of
+// parsing it. Empty if it is not laid out as SGLang does it, or has no further id.
+std::string without_seen(std::string_view frame, std::size_t seen) {
+  constexpr std::string_view kIds = R"("output_ids":[)";
+  const std::size_t key = frame.starts_with(R"({"text":")") ? frame.find(kIds) : frame.npos;
+  if (key == frame.npos || !frame.substr(0, key).ends_with(R"(",)")) return "";
+  const std::string_view rest = frame.substr(key + kIds.size());
+  const std::string_view ids = rest.substr(0, rest.find(']'));
+  std::size_t comma = ids.size();
+  for (std::size_t kept_from = std::ranges::count(ids, ',') + 1; kept_from > seen; --kept_from)
+    comma = ids.rfind(',', comma - 1);
+  return comma < ids.size() ? fmt::format("{{{}{}", kIds, rest.substr(comma + 1)) : "";
 }
 
 // Reads /generate, whether its frames are incremental or cumulative.
 class FrameReader final : public JsonReplyReader {
  public:
   explicit FrameReader(const Leg& leg) : leg_(leg) {}
+
+  Result<Frame> read(std::string_view data) override {
+    const std::string shorter = is_cumulative_ ? without_seen(data, tokens_seen_) : "";
+    ids_skipped_ = shorter.empty() ? 0 : tokens_seen_;
+    return JsonReplyReader::read(shorter.empty() ? data : shorter);
+  }
 
   Frame read_event(Json event) override {
     const Json meta = event["meta_info"];
@@ -76,7 +96,10 @@ class FrameReader final : public JsonReplyReader {
     const auto total = meta["completion_tokens"].unsigned_integer();
     if (!total || *total < tokens_seen_) throw_upstream("a frame's completion_tokens went back");
     const Positions positions{std::exchange(tokens_seen_, *total), *total};
-    for (const Json& id : new_items(event["output_ids"], positions))
+    const std::vector<Json> ids = event["output_ids"].items();
+    is_cumulative_ = is_cumulative_ || (positions.begin > 0 && ids.size() >= positions.end);
+    for (const Json& id :
+         new_items(ids, {positions.begin - ids_skipped_, positions.end - ids_skipped_}))
       frame.output.tokens.push_back(read_token(id));
     if (const auto alternatives = leg_.job.sampling.logprobs)
       read_logprobs(meta, positions, *alternatives, frame.output);
@@ -86,6 +109,8 @@ class FrameReader final : public JsonReplyReader {
  private:
   const Leg& leg_;
   std::size_t tokens_seen_ = 0;
+  bool is_cumulative_ = false;
+  std::size_t ids_skipped_ = 0;  // in the frame that is being read
 };
 
 }  // namespace
