@@ -14,5 +14,8 @@ target_link_libraries(decision_driver PRIVATE baton_routing)
 add_executable(transfer_driver EXCLUDE_FROM_ALL transfer_driver.cpp)
 target_link_libraries(transfer_driver PRIVATE transfer_support)
 
+add_executable(chat_worker EXCLUDE_FROM_ALL chat_worker.cpp)
+target_link_libraries(chat_worker PRIVATE baton_net)
+
 add_custom_target(benchmarks
-  DEPENDS tokenizer_driver render_driver index_driver decision_driver transfer_driver)
+  DEPENDS chat_worker tokenizer_driver render_driver index_driver decision_driver transfer_driver)

@@ -1,25 +1,13 @@
 import argparse
 import contextlib
-import os
-import re
 import tempfile
 from pathlib import Path
 
-from bench import (
-    argument_cost,
-    burst,
-    chaos,
-    live_agreement,
-    memory,
-    prompt_cost,
-    stream_cost,
-    turn_cost,
-)
+from bench import argument_cost, burst, chaos, live_agreement, memory, turn_cost
+from bench.measure import describe_machine
 from harness.fleet import DEMO_MODEL, Fleet
 
 BENCHMARKS = {
-    "streams": stream_cost.run,
-    "prompts": prompt_cost.run,
     "turns": turn_cost.run,
     "arguments": argument_cost.run,
 }
@@ -34,7 +22,7 @@ ENDURANCE_RUNS = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench")
     names = [*BENCHMARKS, *ENDURANCE_RUNS, "agreement"]
-    parser.add_argument("name", nargs="?", choices=names, help="by default, the first four")
+    parser.add_argument("name", nargs="?", choices=names, help="by default, the first two")
     parser.add_argument("--model", default=DEMO_MODEL, help="whose tokenizer and template to use")
     agreement = parser.add_argument_group("agreement")
     agreement.add_argument("trace", nargs="?", type=Path, help="a Mooncake trace")
@@ -45,8 +33,7 @@ def main() -> None:
         parser.error("agreement needs a trace, and nothing else takes one")
     model = Path(arguments.model).resolve() if Path(arguments.model).exists() else arguments.model
 
-    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    print(f"{cpu[1] if cpu else os.uname().machine}, {os.cpu_count()} cores, {arguments.model}")
+    print(f"{describe_machine()}, {arguments.model}")
     for name in [arguments.name] if arguments.name else BENCHMARKS:
         with (
             tempfile.TemporaryDirectory() as directory,

@@ -1,7 +1,9 @@
 """What the benchmarks share: text, CPU clocks, and how figures are printed."""
 
 import ctypes
+import os
 import pydoc_data.topics
+import re
 import statistics
 import time
 from collections.abc import Sequence
@@ -9,6 +11,11 @@ from pathlib import Path
 
 # Python's own manual, as a stock of English words at their natural frequencies.
 WORDS = [word for topic in pydoc_data.topics.topics.values() for word in topic.split()]
+
+
+def describe_machine() -> str:
+    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return f"{cpu[1] if cpu else os.uname().machine}, {os.cpu_count()} cores"
 
 
 def cpu_seconds(pid: int) -> float:

@@ -1,0 +1,136 @@
+"""baton beside NVIDIA Dynamo, SMG and nginx. docs/performance.md gives the method."""
+
+import argparse
+import dataclasses
+import functools
+import json
+import os
+import shutil
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+from bench.measure import describe_machine, spread
+from bench.peers import chart, routers
+from bench.peers.rounds import Entry, alternate
+from bench.peers.work import AGENT, COLD, SHORT, STREAMS, Work
+from harness import namespace
+from harness.load import raise_descriptor_limit
+
+WORKS = {work.name: work for work in [AGENT, COLD, STREAMS, SHORT]}
+STARTS = {
+    "baton": routers.baton,
+    "Dynamo": routers.dynamo,
+    "SMG": routers.smg,
+    "nginx": routers.nginx,
+}
+SCALES = {"input token": (1e6, "M"), "output token": (1e3, "k"), "request": (1, "")}
+
+
+def write_model(source: Path, folder: Path) -> Path:
+    """The tokenizer and its template, with a context that holds every prompt."""
+    folder.mkdir()
+    for name in ["tokenizer.json", "tokenizer_config.json"]:
+        shutil.copyfile(source / name, folder / name)
+    added = json.loads((folder / "tokenizer.json").read_text())["added_tokens"]
+    ids = {token["content"]: token["id"] for token in added}
+    config = {"architectures": ["Qwen3ForCausalLM"], "model_type": "qwen3"}
+    numbers = {"vocab_size": max(ids.values()) + 1, "max_position_embeddings": 1 << 19}
+    numbers |= {"eos_token_id": ids["<|im_end|>"], "num_hidden_layers": 1}
+    (folder / "config.json").write_text(json.dumps(config | numbers))
+    return folder
+
+
+def ratios(ours: list[float], theirs: list[float]) -> list[float]:
+    return [a / b for a, b in zip(ours, theirs, strict=True)]
+
+
+def compare(work: Work, names: list[str], model: Path, rounds: int) -> chart.Panel:
+    entries = [Entry(name, STARTS[name], work) for name in names]
+    if work is STREAMS:
+        cumulative = functools.partial(routers.baton, cumulative=True)
+        entries.append(Entry("baton, cumulative frames", cumulative, work))
+    alternate(entries, model, rounds)
+
+    ours, (scale, prefix) = entries[0], SCALES[work.unit]
+    if ours.failure:
+        sys.exit(f"baton did not run: {ours.failure}")
+    panel = chart.Panel(f"{work.name}: {work.unit}s a CPU second", prefix, {})
+    print(f"\n{panel.title}, {statistics.mean(ours.input_tokens):,.0f} input tokens a round")
+    for entry in entries:
+        if entry.failure:
+            print(f"  {entry.name:24}  did not run: {entry.failure}")
+            continue
+        if any(entry.input_tokens) and entry.input_tokens != ours.input_tokens:
+            print(f"  {entry.name} counts other input tokens: {entry.input_tokens}")
+        rates = entry.rates(ours.input_tokens)
+        panel.bars[entry.name] = [rate / scale for rate in rates]
+        if work.gap_ms:
+            gap = statistics.median(entry.seconds_a_reply) / work.output_tokens
+            pace = f"{gap * 1e3:.0f} ms a token, {statistics.median(entry.tokens_an_event):.2f} an event"
+        else:
+            pace = f"{entry.seconds_alone * 1e3:.1f} ms a reply alone"
+        print(
+            f"  {entry.name:24}  {spread(panel.bars[entry.name]) + ' ' + prefix:28}"
+            f"  baton is {spread(ratios(ours.rates(ours.input_tokens), rates), 2):22}"
+            f"  {entry.peak_bytes / 1e6:5.0f} MB  {pace}",
+            flush=True,
+        )
+    return panel
+
+
+def show_scaling(model: Path, rounds: int) -> None:
+    few_streams = dataclasses.replace(STREAMS, clients=500, output_tokens=100, gap_ms=200)
+    cases = {
+        "prompt": (
+            COLD,
+            dataclasses.replace(COLD, prompt_tokens=300_000, clients=2, requests=5),
+            1,
+        ),
+        "streams": (few_streams, dataclasses.replace(few_streams, clients=5000), 1),
+        "workers": (SHORT, SHORT, 10),
+    }
+    print("\nbaton's CPU for a unit of work at 10 times the size, against that at 1")
+    for name, (small, large, pairs) in cases.items():
+        start_large = functools.partial(routers.baton, pairs=pairs)
+        entries = [Entry(name, routers.baton, small), Entry(name, start_large, large)]
+        alternate(entries, model, rounds)
+        if failure := entries[0].failure or entries[1].failure:
+            sys.exit(f"baton did not run: {failure}")
+        before, after = (entry.rates(entry.input_tokens) for entry in entries)
+        print(f"  {name:8}  {spread(ratios(before, after), 2)}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev bench peers", description=__doc__)
+    parser.add_argument("model", type=Path, help="a folder with Qwen3's tokenizer files")
+    parser.add_argument(
+        "--work", nargs="+", choices=[*WORKS, "scaling"], default=[*WORKS, "scaling"]
+    )
+    parser.add_argument("--peers", nargs="*", choices=list(STARTS)[1:], default=list(STARTS)[1:])
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--svg", type=Path, help="where to draw the chart")
+    arguments = parser.parse_args()
+    if not routers.OTHER_CORES:
+        parser.error("it needs two cores")
+    # Dynamo's publishers bind every interface.
+    if not namespace.is_inside():
+        os.execvp("unshare", namespace.in_own_network(sys.orig_argv))
+
+    raise_descriptor_limit()
+    os.sched_setaffinity(0, routers.OTHER_CORES)
+    print(f"{describe_machine()}; median (range) of {arguments.rounds} rounds")
+    with tempfile.TemporaryDirectory() as directory:
+        model = write_model(arguments.model, Path(directory) / "model")
+        names = ["baton", *arguments.peers]
+        works = [WORKS[name] for name in arguments.work if name in WORKS]
+        panels = [compare(work, names, model, arguments.rounds) for work in works]
+        if arguments.svg:
+            arguments.svg.write_text(chart.draw(panels))
+        if "scaling" in arguments.work:
+            show_scaling(model, arguments.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+"""Gives several routers the same requests in turn, and takes their CPU time."""
+
+import contextlib
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bench.measure import cpu_seconds
+from bench.peers.client import drive
+from bench.peers.routers import Running
+from bench.peers.work import Clients, Work
+from harness.fleet import Fleet
+
+
+@dataclass
+class Entry:
+    """A router at one kind of work. Its lists have a value for each round."""
+
+    name: str
+    start: Callable[[Fleet, Work], Running]
+    work: Work
+    failure: str = ""
+    cpu_seconds: list[float] = field(default_factory=list)
+    input_tokens: list[int] = field(default_factory=list)
+    seconds_a_reply: list[float] = field(default_factory=list)
+    tokens_an_event: list[float] = field(default_factory=list)
+    peak_bytes: int = 0
+    seconds_alone: float = 0  # for a reply, with no other request running
+
+    def run(self, router: Running, clients: Clients) -> None:
+        before = cpu_seconds(router.process.popen.pid)
+        exchanges = drive(router.port, clients)
+        time.sleep(0.2)  # for the last KV events
+        self.cpu_seconds.append(cpu_seconds(router.process.popen.pid) - before)
+        output = self.work.output_tokens
+        self.input_tokens.append(sum(each.prompt_tokens(output) for each in exchanges))
+        self.seconds_a_reply.append(statistics.median(e.ended - e.started for e in exchanges))
+        # Three events end a reply.
+        self.tokens_an_event.append(
+            output / statistics.mean(len(e.events()) - 3 or 1 for e in exchanges)
+        )
+        self.peak_bytes = router.process.memory("VmHWM")
+
+    def rates(self, input_tokens: list[int]) -> list[float]:
+        """Units of work for a second of CPU."""
+        requests = self.work.clients * self.work.requests
+        fixed = {"request": requests, "output token": requests * self.work.output_tokens}
+        pairs = zip(input_tokens, self.cpu_seconds, strict=True)
+        return [fixed.get(self.work.unit, tokens) / seconds for tokens, seconds in pairs]
+
+
+def kill_all(fleet: Fleet) -> None:
+    for process in fleet.processes:
+        process.kill()
+
+
+def alternate(entries: list[Entry], model: Path, rounds: int) -> None:
+    """A round that is not counted warms each router up."""
+    with contextlib.ExitStack() as stack:
+        running = []
+        for entry in entries:
+            fleet = Fleet(Path(stack.enter_context(tempfile.TemporaryDirectory())), model)
+            stack.callback(kill_all, fleet)
+            try:
+                router = entry.start(fleet, entry.work)
+                drive(router.port, entry.work.make(seed=-1))
+                running.append((entry, router))
+            except (OSError, RuntimeError) as error:
+                entry.failure = str(error)
+
+        for seed in range(rounds):
+            for entry, router in running if seed % 2 else reversed(running):
+                entry.run(router, entry.work.make(seed))
+
+        for entry, router in running:
+            if not entry.work.gap_ms:
+                exchanges = drive(router.port, entry.work.make(seed=-2)[:1])
+                entry.seconds_alone = statistics.median(e.ended - e.started for e in exchanges)
