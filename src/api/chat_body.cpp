@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "blank.h"
+
 namespace baton::api {
 namespace {
 
@@ -39,10 +41,7 @@ void write_content(JsonWriter& json, std::span<const ContentPart> content) {
 }  // namespace
 
 void refuse_if_set(const JsonFields& body, std::string_view key, std::string_view reason) {
-  const Json value = body[key];
-  const bool asks_nothing = value.boolean() == false || (value.is_array() && value.items().empty());
-  if (value.is_set() && !asks_nothing)
-    body.reject(key, fmt::format("is not supported: {}", reason));
+  if (!is_blank(body[key])) body.reject(key, fmt::format("is not supported: {}", reason));
 }
 
 ChatBody::ChatBody(const JsonFields& body, const chat::Model& model) : habits_(model.habits()) {
@@ -120,6 +119,11 @@ void ChatBody::require_json(Json schema) {
         .end_object();
   }
   fields_.end_object();
+}
+
+// Agents ask for levels that only their makers' models have.
+void ChatBody::set_effort(std::string_view effort) {
+  fields_.field("reasoning_effort", effort == "max" || effort == "xhigh" ? "high" : effort);
 }
 
 void ChatBody::set_template_argument(std::string_view name, bool value) {

@@ -39,6 +39,7 @@ class ChatBody {
   void force_tool(std::string_view name);
   // `schema` may be missing, for any object.
   void require_json(Json schema);
+  void set_effort(std::string_view effort);
   void set_template_argument(std::string_view name, bool value);
   // For any other field.
   JsonWriter& fields() { return fields_; }

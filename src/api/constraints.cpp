@@ -4,6 +4,8 @@
 
 #include "baton/base/text.h"
 
+#include "blank.h"
+
 namespace baton::api {
 namespace {
 
@@ -55,11 +57,6 @@ constexpr auto kInStructuredOutputs =
                              {"grammar", Kind::grammar},
                              {"structural_tag", Kind::structural_tag}});
 
-bool is_blank(Json value) {
-  return !value.is_set() || value.boolean() == false || value.string() == "" ||
-         (value.is_array() && value.items().empty());
-}
-
 Constraint read_one(const JsonFields& parent, Spelling spelling) {
   const auto [key, kind] = spelling;
   Constraint constraint{.kind = kind, .field = parent.path_of(key)};
@@ -84,7 +81,7 @@ std::optional<Constraint> read_response_format(const JsonFields& format) {
   if (type == "ebnf") return read_one(format, {"ebnf", Kind::grammar});
   if (type != "json_schema") format.reject("type", "must be text, json_object or json_schema");
 
-  const JsonFields details(format["json_schema"], format.path_of("json_schema"));
+  const JsonFields details = format.required_object("json_schema");
   if (!details["schema"].is_set()) return Constraint{Kind::json_object};
   return read_one(details, {"schema", Kind::json_schema});
 }

@@ -47,8 +47,7 @@ void write_anthropic_error(JsonWriter& json, const Error& error) {
       .field("message", is_too_long ? "prompt is too long: " + error.message : error.message);
 }
 
-}  // namespace
-
+// With the fields named as in that protocol's request.
 Error in_terms_of(Protocol protocol, Error error) {
   if (!is_translated(protocol)) return error;
   const auto* name = std::ranges::find(kFieldNames, error.param, &FieldName::in_chat);
@@ -60,6 +59,8 @@ Error in_terms_of(Protocol protocol, Error error) {
   error.param = own;
   return error;
 }
+
+}  // namespace
 
 std::string write_error(Protocol protocol, const Error& error) {
   std::string body;

@@ -72,7 +72,7 @@ std::string LogprobWriter::write_completion(std::span<const TokenLogprobs> posit
   column("text_offset", [&](const TokenLogprobs& at) {
     json.value(characters_);
     characters_ += std::ranges::count_if(tokenizer_.bytes(at.chosen.token),
-                                         [](char byte) { return (byte & 0xc0) != 0x80; });
+                                         [](char byte) { return !is_continuation(byte); });
   });
   json.end_object();
   return text;

@@ -30,7 +30,7 @@ ContentPart read_part(const JsonFields& block) {
   if (type != "image" && type != "document")
     block.reject("type", fmt::format("cannot be {} here", excerpt(type)));
 
-  const JsonFields source(block["source"], block.path_of("source"));
+  const JsonFields source = block.required_object("source");
   const std::string_view kind = source.required_string("type");
   if (type == "document" && kind == "text") return {std::string(source.required_string("data"))};
   if (type == "image" && kind == "url") return {std::string(source.required_string("url")), true};
@@ -124,10 +124,8 @@ void read_thinking(const JsonFields& body, ChatBody& chat) {
   chat.echo().hides_reasoning = !thinks;
 
   const auto output = body.object("output_config");
-  if (const auto effort = output ? output->string("effort") : std::nullopt) {
-    chat.fields().field("reasoning_effort",
-                        effort == "max" || effort == "xhigh" ? "high" : *effort);
-  }
+  if (const auto effort = output ? output->string("effort") : std::nullopt)
+    chat.set_effort(*effort);
 }
 
 void read_output_format(const JsonFields& body, ChatBody& chat) {

@@ -39,7 +39,7 @@ std::string_view read_text_part(const JsonFields& part, std::string& media_field
 }
 
 chat::ToolCall read_tool_call(const JsonFields& call) {
-  const JsonFields function(call["function"], call.path_of("function"));
+  const JsonFields function = call.required_object("function");
   return {.id = call.string("id"),
           .name = function.required_string("name"),
           .arguments = function["arguments"]};
@@ -82,7 +82,7 @@ chat::Message read_message(const JsonFields& fields, std::string& media_field) {
 Json read_chat_tool(const JsonFields& tool) {
   if (tool.string("type").value_or("function") != "function")
     tool.reject("type", "must be function");
-  const JsonFields function(tool["function"], tool.path_of("function"));
+  const JsonFields function = tool.required_object("function");
   function.required_string("name");
   function.string("description");
   function.object("parameters");
@@ -131,8 +131,13 @@ chat::Conversation read_any_conversation(const JsonFields& body, std::string& me
   for (const char* key : {"reasoning_effort", "documents"}) {
     if (body[key].is_set()) conversation.template_arguments.emplace_back(key, body[key]);
   }
-  if (const auto effort = body.string("reasoning_effort"))
-    conversation.enable_thinking = *effort != "none";
+  if (const auto effort = body.string("reasoning_effort")) {
+    // The client's own word, under either name, comes first.
+    conversation.enable_thinking =
+        conversation.argument("enable_thinking")
+            .boolean()
+            .value_or(conversation.argument("thinking").boolean().value_or(*effort != "none"));
+  }
 
   const bool continues = body.boolean("continue_final_message").value_or(false);
   conversation.continue_final_message = continues;

@@ -15,19 +15,4 @@ std::unique_ptr<ReplyWriter> ReplyWriter::make(const ReplyTerms& terms, std::str
   return make_openai_writer(terms, std::move(id), tokenizer);
 }
 
-std::string write_model_list(std::span<const ModelCard> cards, std::int64_t created) {
-  std::string body;
-  JsonWriter json(body);
-  json.begin_object().field("object", "list").key("data").begin_array();
-  for (const ModelCard& card : cards) {
-    json.begin_object()
-        .field("id", card.name)
-        .field("object", "model")
-        .field_if_set("parent", card.parent);
-    json.field("created", created).field("owned_by", "baton").end_object();
-  }
-  json.end_array().end_object();
-  return body;
-}
-
 }  // namespace baton::api

@@ -229,7 +229,7 @@ Translation translate_responses(const JsonFields& body, const chat::Model& model
     if (const auto format = text->object("format")) read_text_format(*format, chat);
   }
   if (const auto reasoning = body.object("reasoning")) {
-    chat.fields().field_if_set("reasoning_effort", reasoning->string("effort"));
+    if (const auto effort = reasoning->string("effort")) chat.set_effort(*effort);
   }
   chat.fields()
       .field_if_set("parallel_tool_calls", body.boolean("parallel_tool_calls"))

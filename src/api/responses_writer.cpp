@@ -35,10 +35,13 @@ std::string custom_input(std::string_view arguments) {
   if (const auto input = input_of(arguments)) return std::string(*input);
 
   std::string mended;
-  for (const char byte : arguments) {
-    mended += static_cast<unsigned char>(byte) < ' ' ? fmt::format("\\u{:04x}", int{byte})
-                                                     : std::string{byte};
+  for (bool in_string = false, is_escaped = false; const char byte : arguments) {
+    const bool is_raw = in_string && static_cast<unsigned char>(byte) < ' ';
+    mended += is_raw ? fmt::format("\\u{:04x}", int{byte}) : std::string{byte};
+    if (byte == '"' && !is_escaped) in_string = !in_string;
+    is_escaped = byte == '\\' && !is_escaped;
   }
+  if (const auto input = input_of(mended)) return std::string(*input);
   for (std::size_t cut = 0; cut <= kLongestEscape && cut < mended.size(); ++cut) {
     if (const auto input = input_of(mended.substr(0, mended.size() - cut) + "\"}"))
       return std::string(*input);

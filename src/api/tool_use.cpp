@@ -17,7 +17,7 @@ ToolChoice read_mode(const JsonFields& parent, std::string_view key) {
 }
 
 std::string_view read_name(const JsonFields& tool) {
-  return JsonFields(tool["function"], tool.path_of("function")).required_string("name");
+  return tool.required_object("function").required_string("name");
 }
 
 void read_choice_object(const JsonFields& choice, chat::ToolUse& use) {
@@ -28,7 +28,7 @@ void read_choice_object(const JsonFields& choice, chat::ToolUse& use) {
     use.parallel = false;
     return;
   }
-  const JsonFields allowed(choice["allowed_tools"], choice.path_of("allowed_tools"));
+  const JsonFields allowed = choice.required_object("allowed_tools");
   use.choice = read_mode(allowed, "mode");
   allowed.for_each_object("tools",
                           [&](const JsonFields& tool) { use.allowed.insert(read_name(tool)); });

@@ -10,9 +10,6 @@ std::unique_ptr<ReplyWriter> make_openai_writer(const ReplyTerms& terms, std::st
 std::unique_ptr<ReplyWriter> make_responses_writer(const ReplyTerms& terms, std::string id);
 std::unique_ptr<ReplyWriter> make_messages_writer(const ReplyTerms& terms, std::string id);
 
-// With the fields named as in that protocol's request.
-Error in_terms_of(Protocol protocol, Error error);
-
 // Appends an event that is named by its type. `write_fields` gets the open object.
 template <class WriteFields>
 void write_typed_event(std::string& events, std::string_view type, WriteFields write_fields) {
@@ -28,7 +25,10 @@ inline void write_arguments_object(JsonWriter& json, std::string_view arguments)
   if (arguments.empty()) {
     json.raw("{}");
   } else if (parser.parse(arguments).value_or(Json()).is_object()) {
-    json.raw(arguments);
+    // A line break between its members would cut an event in two.
+    std::string line(arguments);
+    std::ranges::replace_if(line, [](char byte) { return byte == '\n' || byte == '\r'; }, ' ');
+    json.raw(line);
   } else {
     json.begin_object().field("INVALID_JSON", arguments).end_object();
   }

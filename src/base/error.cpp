@@ -37,6 +37,16 @@ std::string_view to_string(ErrorKind kind) {
   return kKinds.at(std::to_underlying(kind)).name;
 }
 
+Error client_has_left() {
+  return {ErrorKind::cancelled, "the client closed the connection"};
+}
+
+Error error_of(const std::exception& exception) {
+  if (dynamic_cast<const std::bad_alloc*>(&exception) != nullptr)
+    return {ErrorKind::unavailable, "the server is out of memory"};
+  return {ErrorKind::internal, fmt::format("internal error: {}", exception.what())};
+}
+
 std::string loggable_message(const Error& error) {
   if (http_status(error.kind) < 500) return "";
   if (error.quotation_at == std::string::npos) return error.message;

@@ -37,6 +37,11 @@ Result<std::string> read_file(const std::filesystem::path& path) {
   return std::move(content).str();
 }
 
+bool is_present(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::status(path, ignored).type() != std::filesystem::file_type::not_found;
+}
+
 AtomicFile::AtomicFile(std::filesystem::path path)
     : path_(std::move(path)), draft_(fmt::format("{}.part.{}", path_.string(), getpid())) {
   std::filesystem::create_directories(path_.parent_path(), error_);

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "baton/base/file.h"
+
 namespace baton {
 
 JsonFields::JsonFields(Json object, std::string path) : object_(object), path_(std::move(path)) {
@@ -24,6 +26,19 @@ std::string_view JsonFields::required_string(std::string_view key) const {
   const auto text = string(key);
   if (!text) reject(key, "is required");
   return *text;
+}
+
+std::int64_t JsonFields::required_integer(std::string_view key, std::int64_t min,
+                                          std::int64_t max) const {
+  const auto value = integer(key, min, max);
+  if (!value) reject(key, "is required");
+  return *value;
+}
+
+std::vector<JsonFields> JsonFields::objects(std::string_view key) const {
+  std::vector<JsonFields> all;
+  for_each_object(key, [&](const JsonFields& each) { all.push_back(each); });
+  return all;
 }
 
 std::optional<double> JsonFields::number(std::string_view key, double min, double max) const {
@@ -103,12 +118,11 @@ bool JsonFields::holds(std::string_view key, Json::Type type) const {
 void read_json_file(const std::filesystem::path& path, const JsonFileReader& read) {
   JsonParser parser;
   const Json root = value_or_throw(parser.parse_file(path));
-  const auto outcome = catching([&] { read(JsonFields(root)); });
-  if (!outcome) throw_invalid("{}: {}", path.string(), outcome.error().message);
+  naming_file(path, [&] { read(JsonFields(root)); });
 }
 
 void read_json_file_if_present(const std::filesystem::path& path, const JsonFileReader& read) {
-  if (std::filesystem::exists(path)) read_json_file(path, read);
+  if (is_present(path)) read_json_file(path, read);
 }
 
 }  // namespace baton

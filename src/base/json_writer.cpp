@@ -1,12 +1,11 @@
 #include "baton/base/json_writer.h"
 
 #include <array>
-#include <bit>
-#include <charconv>
 #include <cmath>
 #include <cstring>
+#include <vector>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <utf8proc.h>
 
 namespace baton {
@@ -41,25 +40,22 @@ std::size_t append_special(std::string& out, std::string_view text) {
 
 constexpr std::size_t kMaxIdBytes = 12;
 
-// The digits of 0 to 999 as three bytes of value 0 to 9, with the first in the lowest byte.
-constexpr auto kDigitTriples = [] {
-  std::array<std::uint32_t, 1000> table{};
-  for (std::uint32_t n = 0; n < table.size(); ++n)
-    table[n] = n / 100 | n / 10 % 10 << 8 | n % 10 << 16;
-  return table;
-}();
+// An id as text with a comma after it.
+struct Spelling {
+  std::array<char, 7> text;
+  std::uint8_t size;
+};
 
-// Ids vary in length at random, so to_chars spends its time on mispredicted branches.
-char* write_id(char* out, TokenId id) {
-  static_assert(std::endian::native == std::endian::little);
-  if (id <= 0 || id > 999'999) return std::to_chars(out, out + kMaxIdBytes, id).ptr;
-  const auto number = static_cast<std::uint32_t>(id);
-  const std::uint64_t digits =
-      kDigitTriples[number / 1000] | std::uint64_t{kDigitTriples[number % 1000]} << 24;
-  const int leading_zeros = std::countr_zero(digits) / 8;
-  const std::uint64_t text = (digits | 0x303030303030) >> (8 * leading_zeros);
-  std::memcpy(out, &text, sizeof text);
-  return out + 6 - leading_zeros;
+// Ids vary in length at random, so to_chars spends its time on mispredicted branches. The table
+// covers the vocabularies in use.
+std::span<const Spelling> spellings() {
+  static const std::vector<Spelling> table = [] {
+    std::vector<Spelling> all(1 << 18);
+    for (TokenId id = 0; auto& [text, size] : all)
+      size = fmt::format_to(text.data(), "{},", id++) - text.data();
+    return all;
+  }();
+  return table;
 }
 
 }  // namespace
@@ -97,13 +93,18 @@ JsonWriter& JsonWriter::value(std::span<const TokenId> ids) {
   // Whole prompts pass through here, in batches that stay in the CPU's cache.
   constexpr std::size_t kBatch = 512;
   std::array<char, kBatch * kMaxIdBytes> buffer;
+  const std::span<const Spelling> table = spellings();
   begin_array();
   out_.reserve(out_.size() + ids.size() * 7);
   for (std::size_t first = 0; first < ids.size(); first += kBatch) {
     char* next = buffer.data();
     for (const TokenId id : ids.subspan(first, std::min(kBatch, ids.size() - first))) {
-      next = write_id(next, id);
-      *next++ = ',';
+      if (static_cast<std::size_t>(id) < table.size()) {
+        std::memcpy(next, &table[id], sizeof(Spelling));
+        next += table[id].size;
+      } else {
+        next = fmt::format_to(next, "{},", id);
+      }
     }
     out_.append(buffer.data(), next);
   }

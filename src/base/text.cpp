@@ -1,13 +1,23 @@
 #include "baton/base/text.h"
 
+#include <fmt/format.h>
 #include <utf8proc.h>
 
 namespace baton {
 
+std::vector<ByteRange> clip(std::span<const ByteRange> ranges, ByteRange window) {
+  std::vector<ByteRange> clipped;
+  auto range = std::ranges::upper_bound(ranges, window.begin, {}, &ByteRange::end);
+  for (; range != ranges.end() && range->begin < window.end; ++range) {
+    clipped.push_back({std::max(range->begin, window.begin) - window.begin,
+                       std::min(range->end, window.end) - window.begin});
+  }
+  return clipped;
+}
+
 std::string excerpt(std::string_view text, std::size_t max_bytes) {
   if (text.size() <= max_bytes) return std::string(text);
-  const auto continues_character = [](char byte) { return (byte & 0xc0) == 0x80; };
-  while (max_bytes > 0 && continues_character(text[max_bytes])) --max_bytes;
+  while (max_bytes > 0 && is_continuation(text[max_bytes])) --max_bytes;
   return std::string(text.substr(0, max_bytes)) + "...";
 }
 
@@ -22,18 +32,12 @@ std::string_view without_byte_order_mark(std::string_view text) {
 }
 
 std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+  text.remove_prefix(std::min(text.find_first_not_of(kWhiteSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kWhiteSpace) + 1);
 }
 
 std::string comma_list(std::span<const std::string_view> words) {
-  std::string list;
-  for (const std::string_view word : words) {
-    if (!list.empty()) list += ", ";
-    list += word;
-  }
-  return list;
+  return fmt::to_string(fmt::join(words, ", "));
 }
 
 }  // namespace baton

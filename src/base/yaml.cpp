@@ -142,13 +142,10 @@ bool Yaml::boolean() const {
 }
 
 std::int64_t Yaml::integer(std::int64_t min, std::int64_t max) const {
-  const std::string_view text = node_->value.Scalar();
-  std::int64_t value = 0;
-  const auto [rest, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error != std::errc{} || rest != text.end() || value < min || value > max) {
+  const auto value = parse_whole<std::int64_t>(node_->value.Scalar());
+  if (!value || *value < min || *value > max)
     expected(fmt::format("an integer from {} to {}", min, max));
-  }
-  return value;
+  return *value;
 }
 
 Duration Yaml::duration() const {

@@ -2,6 +2,8 @@
 
 #include <unordered_set>
 
+#include <fmt/format.h>
+
 #include "json_text.h"
 
 namespace baton::chat {
@@ -14,10 +16,7 @@ bool has(Json schema, std::string_view key) {
 }
 
 std::string join(const std::vector<std::string>& pieces, std::string_view separator) {
-  std::string joined;
-  for (std::size_t i = 0; i < pieces.size(); ++i)
-    joined.append(i > 0 ? separator : "").append(pieces[i]);
-  return joined;
+  return fmt::to_string(fmt::join(pieces, separator));
 }
 
 // A whole line, or nothing.

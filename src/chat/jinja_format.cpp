@@ -123,14 +123,10 @@ class JinjaFormat final : public PromptFormat {
         with_tools_ && !conversation.tools.empty() ? *with_tools_ : standard_;
     jinja::Variables variables = special_tokens_;
     variables.emplace_back("documents", Value::none());
-    // Templates read one name or the other, and the client's own word under either comes first.
+    // Templates read one name or the other.
     if (const auto thinking = conversation.enable_thinking) {
-      const auto is_switch = [](const auto& argument) {
-        return argument.first == "enable_thinking";
-      };
-      variables.emplace_back("enable_thinking", Value::boolean(*thinking));
-      if (std::ranges::none_of(conversation.template_arguments, is_switch))
-        variables.emplace_back("thinking", Value::boolean(*thinking));
+      for (const char* name : {"enable_thinking", "thinking"})
+        variables.emplace_back(name, Value::boolean(*thinking));
     }
     for (const auto& [name, value] : conversation.template_arguments) {
       // Documents are retrieved text, and no more to be trusted than a tool's result.

@@ -26,10 +26,10 @@ std::unique_ptr<PromptFormat> load_jinja_format(const fs::path& model_dir,
                                                 const PromptOptions& options,
                                                 TokenizerConfig config) {
   fs::path file = options.template_file.value_or(model_dir / "chat_template.jinja");
-  if (options.template_file || fs::exists(file)) {
+  if (options.template_file || is_present(file)) {
     config.templates = {.standard = read_template_file(file)};
     const fs::path for_tools = model_dir / "additional_chat_templates" / "tool_use.jinja";
-    if (!options.template_file && fs::exists(for_tools))
+    if (!options.template_file && is_present(for_tools))
       config.templates->with_tools = read_template_file(for_tools);
   } else {
     file = model_dir / "tokenizer_config.json";
@@ -119,14 +119,10 @@ std::vector<TokenId> Model::encode(const PromptText& prompt, std::string_view sa
   if (prompt.cuts.empty()) return value_or_throw(cache_.encode(prompt.text, prompt.plain, salt));
 
   std::vector<TokenId> ids;
-  auto range = prompt.plain.begin();
   for (std::size_t piece = 0; piece <= prompt.cuts.size(); ++piece) {
     const std::size_t begin = piece == 0 ? 0 : prompt.cuts[piece - 1];
     const std::size_t end = piece == prompt.cuts.size() ? prompt.text.size() : prompt.cuts[piece];
-    std::vector<ByteRange> plain;
-    for (; range != prompt.plain.end() && range->begin < end; ++range) {
-      plain.push_back({range->begin - begin, range->end - begin});
-    }
+    const std::vector<ByteRange> plain = clip(prompt.plain, {begin, end});
     const std::string_view text = std::string_view(prompt.text).substr(begin, end - begin);
     std::ranges::copy(value_or_throw(cache_.encode(text, plain, salt)), std::back_inserter(ids));
   }

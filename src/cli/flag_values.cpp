@@ -1,7 +1,6 @@
 #include "flag_values.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <optional>
 
@@ -15,10 +14,8 @@ constexpr std::size_t kMaxValues = 1000;
 
 template <class T>
 std::optional<T> to_number(std::string_view text) {
-  T number{};
-  const auto [stop, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error != std::errc() || stop != text.end() || !std::isfinite(number)) return std::nullopt;
-  return number;
+  const auto number = parse_whole<T>(text);
+  return number && std::isfinite(*number) ? number : std::nullopt;
 }
 
 template <class T>

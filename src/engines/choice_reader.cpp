@@ -61,7 +61,7 @@ void read_logprobs(Json logprobs, std::size_t alternatives, Output& output) {
   }
 }
 
-class ChoiceReader final : public JsonReplyReader {
+class ChoiceReader final : public JsonLegReader {
  public:
   explicit ChoiceReader(const Leg& leg) : leg_(leg) {}
 
@@ -91,7 +91,7 @@ class ChoiceReader final : public JsonReplyReader {
 
 }  // namespace
 
-std::unique_ptr<JsonReplyReader> make_choice_reader(const Leg& leg) {
+std::unique_ptr<JsonLegReader> make_choice_reader(const Leg& leg) {
   return std::make_unique<ChoiceReader>(leg);
 }
 

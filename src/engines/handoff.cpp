@@ -55,7 +55,7 @@ void Handoff::on_failure(Role leg, Error error) {
 }
 
 void Handoff::cancel() {
-  abort({ErrorKind::cancelled, "the client closed the connection"});
+  abort(client_has_left());
 }
 
 void Handoff::abort(Error error) {

@@ -121,7 +121,7 @@ struct PublishedEvents::State {
     }
     if (pages.tokens.size() != pages.handles.size() * page_size) {
       if (tier == Tier::host) return;  // A connector may offload in chunks of its own size.
-      if (!pages.tokens.empty() && !pages.handles.empty()) ++batch.other_page_size;
+      if (!pages.tokens.empty() && !pages.handles.empty()) ++batch.misfits;
       throw_invalid("the tokens do not fill the pages");
     }
 

@@ -19,7 +19,7 @@ void write_usage(JsonWriter& json, Json usage, std::size_t cached_tokens) {
   json.end_object().end_object();
 }
 
-class RelayReader final : public JsonReplyReader {
+class RelayReader final : public JsonLegReader {
  public:
   explicit RelayReader(const Leg& leg) : leg_(leg), job_(leg.job) {}
 
@@ -103,7 +103,7 @@ class RelayReader final : public JsonReplyReader {
 
 }  // namespace
 
-std::unique_ptr<JsonReplyReader> make_relay_reader(const Leg& leg) {
+std::unique_ptr<JsonLegReader> make_relay_reader(const Leg& leg) {
   return std::make_unique<RelayReader>(leg);
 }
 

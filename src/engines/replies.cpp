@@ -32,7 +32,7 @@ Error read_error(std::optional<std::int64_t> status, Json root) {
 
 }  // namespace
 
-Result<Frame> JsonReplyReader::read(std::string_view data) {
+Result<Frame> JsonLegReader::read(std::string_view data) {
   if (data == kEndOfReply) {
     if (is_finished()) return Frame{.last = true};
     return fail(ErrorKind::upstream, "the reply ended without a finish reason");
@@ -90,7 +90,7 @@ std::optional<FinishReason> read_finish_reason(Json choice) {
   return reason == "length" ? FinishReason::length : FinishReason::stop;
 }
 
-std::unique_ptr<JsonReplyReader> make_output_reader(const Leg& leg) {
+std::unique_ptr<JsonLegReader> make_output_reader(const Leg& leg) {
   return leg.job.mode == Mode::tokens ? make_choice_reader(leg) : make_relay_reader(leg);
 }
 

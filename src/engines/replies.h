@@ -9,7 +9,7 @@
 namespace baton::engines {
 
 // A reader that works on parsed events, and whose steps throw a Failure.
-class JsonReplyReader : public ReplyReader {
+class JsonLegReader : public LegReader {
  public:
   Result<Frame> read(std::string_view data) override;
 
@@ -34,10 +34,10 @@ std::optional<std::size_t> read_cached_tokens(Json usage);
 std::optional<generation::FinishReason> read_finish_reason(Json choice);
 
 // For token ids in OpenAI's envelope, as vLLM and TensorRT-LLM send them.
-std::unique_ptr<JsonReplyReader> make_choice_reader(const Leg& leg);
+std::unique_ptr<JsonLegReader> make_choice_reader(const Leg& leg);
 // For passthrough.
-std::unique_ptr<JsonReplyReader> make_relay_reader(const Leg& leg);
+std::unique_ptr<JsonLegReader> make_relay_reader(const Leg& leg);
 // One of those two, by the job's mode.
-std::unique_ptr<JsonReplyReader> make_output_reader(const Leg& leg);
+std::unique_ptr<JsonLegReader> make_output_reader(const Leg& leg);
 
 }  // namespace baton::engines

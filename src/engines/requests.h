@@ -9,10 +9,10 @@ namespace baton::engines {
 // The client's limit, or else all the room there is: the engines' own defaults are tiny.
 std::size_t output_limit(const Leg& leg);
 
-// The engine's own route for a job in passthrough.
 // Each of a seeded request's samples has the next seed, or they would all be the same.
 std::optional<std::int64_t> sample_seed(const Leg& leg);
 
+// The engine's own route for a job in passthrough.
 std::string_view openai_path(const Job& job);
 
 // The settings that a model has defaults for. They are always sent, since not every route applies

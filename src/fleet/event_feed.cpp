@@ -15,7 +15,7 @@ void EventFeed::deliver(engines::EventBatch batch) {
     log::warning("{}: some KV events are not understood, or not in blocks of {}, and are skipped",
                  name_, page_size_);
   }
-  if (!batch.events.empty() || batch.other_page_size > 0) sink_.take(std::move(batch));
+  if (!batch.events.empty() || batch.misfits > 0) sink_.take(std::move(batch));
 }
 
 net::Task<> EventFeed::wait_for_room() {

@@ -132,6 +132,7 @@ void Fleet::resolve_names() {
 }
 
 void Fleet::follow_names(const std::stop_token& stop) {
+  pthread_setname_np(pthread_self(), "dns");
   while (net::sleep_unless_stopped(stop, std::chrono::seconds(2))) {
     resolve_names();
     if (has_leavers_) has_leavers_ = !drop_leavers();

@@ -63,13 +63,17 @@ net::Task<> PublishedFeed::on_live_batch(Batch batch) {
 net::Task<> PublishedFeed::replay_missed() {
   if (!options_.replay) co_return;
   // A new socket each time, so that a late answer to an earlier request cannot be mixed in.
-  ZmqSocket dealer(ZmqSocket::Type::dealer);
-  dealer.connect(*options_.replay);
-  dealer.send({"", to_big_endian(next_sequence_)});
+  std::optional<ZmqSocket> dealer;
+  const Result<> asked = catching([&] {
+    dealer.emplace(ZmqSocket::Type::dealer).connect(*options_.replay);
+    dealer->send({"", to_big_endian(next_sequence_)});
+  });
+  if (!asked)
+    co_return log::warning("{}: cannot ask for a replay: {}", name_, asked.error().message);
 
   TimePoint deadline = Clock::now() + kReplayTimeout;
   while (!stopped_) {
-    if (const auto message = dealer.receive(wakeup_)) {
+    if (const auto message = dealer->receive(wakeup_)) {
       const auto batch = Batch::from(*message);
       if (!batch || batch->sequence == kEndOfReplay) co_return;
       accept(*batch);

@@ -73,7 +73,7 @@ bool Roster::all_have(engines::Feature feature) const {
 bool Roster::all_take_our_ids(const WorkerSet& selected) const {
   for (std::size_t i = 0; i < workers.size(); ++i) {
     if (selected[i] && workers[i]->standing == Standing::member &&
-        workers[i]->config.engine != engines::Engine::trtllm)
+        !workers[i]->config.adapter().takes_our_ids())
       return false;
   }
   return true;

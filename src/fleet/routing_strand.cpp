@@ -59,7 +59,7 @@ void RoutingStrand::enrol(routing::WorkerId id, WorkerConfig worker, ModelTraits
   change([this, id, worker = std::move(worker), model = std::move(model)] {
     statuses_.resize(std::max(statuses_.size(), id + 1));
     presumed_.resize(statuses_.size());
-    router_.vacate(id);
+    router_.enrol(id);
     await_contact(id, worker, model);
   });
 }
@@ -142,9 +142,14 @@ void RoutingStrand::apply(routing::WorkerId worker, engines::EventBatch batch) {
   ++event_backlog_;
   change([this, worker, batch = std::move(batch)] {
     --event_backlog_;
-    ++statuses_[worker].event_batches;
+    // A feed makes up a CacheCleared when its link drops.
+    const auto is_news = [](const routing::KvEvent& event) {
+      return !std::holds_alternative<routing::CacheCleared>(event);
+    };
+    if (batch.misfits > 0 || std::ranges::any_of(batch.events, is_news))
+      ++statuses_[worker].event_batches;
     router_.apply(worker, batch.rank, batch.events);
-    if (batch.other_page_size > 0) router_.note_other_block_size(worker, batch.rank);
+    if (batch.misfits > 0) router_.note_other_block_size(worker, batch.rank);
   });
 }
 
@@ -159,8 +164,7 @@ routing::RequestId RoutingStrand::submit(routing::Request request, Wait& wait) {
 
 void RoutingStrand::cancel(routing::RequestId id) {
   change([this, id] {
-    if (router_.cancel(id))
-      answer(id, fail(ErrorKind::cancelled, "the client closed the connection"));
+    if (router_.cancel(id)) answer(id, std::unexpected(client_has_left()));
   });
 }
 

@@ -164,7 +164,7 @@ net::Task<Result<WorkerFacts>> WorkerMonitor::read_facts() {
 }
 
 net::Task<> WorkerMonitor::refresh_adapters() {
-  if (config_->engine == engines::Engine::trtllm) co_return;  // It lists none.
+  if (!config_->adapter().lists_adapters()) co_return;
   const auto answer = co_await ask({engines::kModelsPath, true});
   if (!answer) co_return;
   auto adapters = engines::read_listed_adapters(answer->body);

@@ -1,7 +1,5 @@
 #include "baton/generation/sampling.h"
 
-#include <charconv>
-
 #include "baton/base/text.h"
 
 namespace baton::generation {
@@ -15,9 +13,8 @@ std::vector<LogitBias> read_logit_bias(const JsonFields& fields, std::size_t voc
   for (const auto& [key, value] : fields["logit_bias"].members()) {
     if (biases.size() == kMaxBiases)
       fields.reject("logit_bias", fmt::format("must have at most {} entries", kMaxBiases));
-    std::size_t token = 0;
-    const auto [rest, error] = std::from_chars(key.begin(), key.end(), token);
-    if (error != std::errc{} || rest != key.end() || token >= vocab_size) {
+    const auto token = parse_whole<std::size_t>(key);
+    if (!token || *token >= vocab_size) {
       fields.reject("logit_bias", fmt::format("must have token ids from 0 to {} as keys, not '{}'",
                                               vocab_size - 1, excerpt(key)));
     }
@@ -25,7 +22,7 @@ std::vector<LogitBias> read_logit_bias(const JsonFields& fields, std::size_t voc
     if (!bias || *bias < -100 || *bias > 100) {
       fields.reject("logit_bias", "must have numbers from -100 to 100 as values");
     }
-    biases.push_back({static_cast<TokenId>(token), *bias});
+    biases.push_back({static_cast<TokenId>(*token), *bias});
   }
   return biases;
 }
@@ -53,6 +50,7 @@ void read_sampling(const JsonFields& fields, std::size_t vocab_size, Sampling& s
     sampling.top_k = 1;
   }
 
+  // Engines take no defaults for these from a model's files, so neither do we.
   sampling.ignore_eos = fields.boolean("ignore_eos").value_or(false);
   sampling.stop_token_ids = fields.token_ids("stop_token_ids", vocab_size);
   sampling.logit_bias = read_logit_bias(fields, vocab_size);

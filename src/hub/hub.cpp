@@ -28,6 +28,12 @@ bool is_plain_name(std::string_view name) {
   return !name.empty() && !name.starts_with('.') && std::ranges::all_of(name, allowed);
 }
 
+// If we may not look, the download that follows says so.
+bool is_cached(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
 // One revision of one model, and our copy of it.
 class Snapshot {
  public:
@@ -38,7 +44,7 @@ class Snapshot {
 
   const fs::path& dir() const { return dir_; }
 
-  bool has_text() const { return fs::exists(marker_of("tokenizer")); }
+  bool has_text() const { return is_cached(marker_of("tokenizer")); }
 
   void fetch_text() const {
     once("tokenizer", [this] {
@@ -66,7 +72,7 @@ class Snapshot {
   template <class Fetch>
   void once(std::string_view part, Fetch fetch_part) const {
     const fs::path marker = marker_of(part);
-    if (fs::exists(marker)) return;
+    if (is_cached(marker)) return;
     log::info("downloading the {} of {} to {}", part, id_, dir_.string());
     fetch_part();
     value_or_throw(AtomicFile(marker).commit());
@@ -74,7 +80,7 @@ class Snapshot {
 
   // False if the model has no such file.
   bool fetch(const std::string& name) const {
-    if (fs::exists(dir_ / name)) return true;
+    if (is_cached(dir_ / name)) return true;
     const std::string url =
         fmt::format("{}/{}/resolve/{}/{}", environment("HF_ENDPOINT", "https://huggingface.co"),
                     id_, revision_, name);
@@ -83,8 +89,13 @@ class Snapshot {
         net::download(url, environment("HF_TOKEN"), dir_ / name,
                       [&bar](auto received, auto total) { bar.update(received, total); });
     if (outcome || outcome.error().kind == ErrorKind::not_found) return outcome.has_value();
-    throw_invalid("{} (there is no such folder either; a gated or private model needs HF_TOKEN)",
-                  outcome.error().message);
+    if (outcome.error().kind == ErrorKind::unauthorized) {
+      throw_invalid("{} (there is no such folder either; a gated or private model needs HF_TOKEN)",
+                    outcome.error().message);
+    }
+    // It may pass, and systemd starts us again unless the input is at fault.
+    throw Failure(
+        {ErrorKind::unavailable, outcome.error().message + " (there is no such folder either)"});
   }
 
   void require(const std::string& name) const {
@@ -116,11 +127,11 @@ bool is_revision(std::string_view text) {
 }
 
 bool is_at_hand(const ModelSource& source) {
-  return (!source.revision && fs::exists(source.path)) || Snapshot(source).has_text();
+  return (!source.revision && is_present(source.path)) || Snapshot(source).has_text();
 }
 
 Result<fs::path> locate(const ModelSource& source, Files files) {
-  if (!source.revision && fs::exists(source.path)) return source.path;
+  if (!source.revision && is_present(source.path)) return source.path;
   if (!is_model_id(source.path)) {
     return fail(ErrorKind::invalid, "{} does not exist, and is not a model id like Qwen/Qwen3-8B",
                 source.path);

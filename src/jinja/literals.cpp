@@ -2,6 +2,8 @@
 
 #include <charconv>
 
+#include "baton/base/text.h"
+
 #include "budget.h"
 #include "unicode.h"
 
@@ -12,15 +14,6 @@ constexpr std::string_view kDigits = "0123456789";
 
 std::size_t count_leading(std::string_view text, std::string_view characters) {
   return std::min(text.find_first_not_of(characters), text.size());
-}
-
-template <class Number, class... Base>
-std::optional<Number> parse_whole(std::string_view text, Base... base) {
-  Number number{};
-  const char* begin = text.data();
-  const char* end = begin + text.size();
-  const auto [stop, error] = std::from_chars(begin, end, number, base...);
-  return error == std::errc() && stop == end ? std::optional(number) : std::nullopt;
 }
 
 std::string take_code_point(std::string_view& text, std::size_t digits, int base) {

@@ -4,6 +4,8 @@
 
 #include <utf8proc.h>
 
+#include "baton/base/text.h"
+
 #include "budget.h"
 
 namespace baton::jinja {
@@ -61,7 +63,7 @@ Character first_character(std::string_view text) {
 Character last_character(std::string_view text) {
   for (std::size_t length = 1; length <= std::min(kMaxCharacterBytes, text.size()); ++length) {
     const std::string_view tail = text.substr(text.size() - length);
-    if ((tail[0] & 0xc0) == 0x80) continue;
+    if (is_continuation(tail[0])) continue;
     const Character character = first_character(tail);
     if (character.bytes.size() == length) return character;
   }

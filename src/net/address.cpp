@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 
 #include <arpa/inet.h>
 
@@ -18,9 +17,9 @@ Result<Address> Address::parse(std::string_view text) {
   const std::size_t colon = text.rfind(':');
   if (colon == std::string_view::npos) return invalid();
 
-  Address address;
-  const auto [rest, error] = std::from_chars(text.begin() + colon + 1, text.end(), address.port);
-  if (error != std::errc{} || rest != text.end()) return invalid();
+  const auto port = parse_whole<std::uint16_t>(text.substr(colon + 1));
+  if (!port) return invalid();
+  Address address{.port = *port};
 
   std::string_view host = text.substr(0, colon);
   const bool bracketed = host.starts_with('[') && host.ends_with(']');

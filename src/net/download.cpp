@@ -59,8 +59,9 @@ Result<> download(const std::string& url, const std::string& bearer_token,
   if (outcome == CURLE_OK || file.failed()) return file.commit();
   long status = 0;
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-  return fail(status == 404 ? ErrorKind::not_found : ErrorKind::upstream, "cannot download {}: {}",
-              url, cause.data());
+  ErrorKind kind = status == 404 ? ErrorKind::not_found : ErrorKind::upstream;
+  if (status == 401 || status == 403) kind = ErrorKind::unauthorized;
+  return fail(kind, "cannot download {}: {}", url, cause.data());
 }
 
 }  // namespace baton::net

@@ -40,6 +40,19 @@ Detached run_to_end(Task<> task, EventLoop::State& state) {
   if (--state.tasks == 0) state.task_ended.notify_all();
 }
 
+// One posted handler resumes all the tasks that a round of socket events has woken.
+void post_round(EventLoop::State& state) {
+  if (std::exchange(state.has_round, true)) return;
+  asio::post(state.io, [&state] {
+    // The list grows while it is walked.
+    for (std::size_t next = 0; next < state.ready.size();) state.ready[next++].resume();
+    state.ready.clear();
+    state.has_round = false;
+    for (const std::coroutine_handle<> task : std::exchange(state.at_end_of_round, {}))
+      task.resume();
+  });
+}
+
 }  // namespace
 
 EventLoop::EventLoop(const std::string& thread_name) : state_(std::make_unique<State>()) {
@@ -85,16 +98,15 @@ void EventLoop::stop() {
   state_->thread.join();
 }
 
-// One posted handler resumes all the tasks that a round of socket events has woken.
 void EventLoop::resume_soon(std::coroutine_handle<> task) {
-  std::vector<std::coroutine_handle<>>& ready = state_->ready;
-  ready.push_back(task);
-  if (ready.size() > 1) return;
-  asio::post(state_->io, [&ready] {
-    // The list grows while it is walked.
-    for (std::size_t next = 0; next < ready.size();) ready[next++].resume();
-    ready.clear();
-  });
+  state_->ready.push_back(task);
+  post_round(*state_);
+}
+
+void EventLoop::EndOfRound::await_suspend(std::coroutine_handle<> task) const {
+  State& state = current().state();
+  state.at_end_of_round.push_back(task);
+  post_round(state);
 }
 
 void EventLoop::run() {

@@ -24,11 +24,10 @@ class ConnectionPool {
 
   // The connection used last, so that the surplus ages out. Null if there is none.
   std::shared_ptr<Stream> take(const Server& server) {
-    std::deque<Idle>& idle = idle_[server];
-    while (!idle.empty() && Clock::now() - idle.front().since > kMaxIdle) {
-      idle.front().stream->close();
-      idle.pop_front();
-    }
+    const auto found = idle_.find(server);
+    if (found == idle_.end()) return nullptr;
+    std::deque<Idle>& idle = found->second;
+    close_old(idle);
     while (!idle.empty()) {
       std::shared_ptr<Stream> stream = std::move(idle.back().stream);
       idle.pop_back();
@@ -42,6 +41,7 @@ class ConnectionPool {
   void put(const Server& server, std::shared_ptr<Stream> stream) {
     stream->shrink();
     stream->watch([] {});  // Frees the descriptor as soon as the server closes.
+    if (!idle_.contains(server)) forget_unused_servers();
     std::deque<Idle>& idle = idle_[server];
     idle.push_back({std::move(stream), Clock::now()});
     if (idle.size() <= kMaxKept) return;
@@ -58,6 +58,19 @@ class ConnectionPool {
     std::shared_ptr<Stream> stream;
     TimePoint since;
   };
+
+  static void close_old(std::deque<Idle>& idle) {
+    while (!idle.empty() && Clock::now() - idle.front().since > kMaxIdle) {
+      idle.front().stream->close();
+      idle.pop_front();
+    }
+  }
+
+  // Addresses come and go, and each reload makes new TLS contexts.
+  void forget_unused_servers() {
+    for (auto& [server, idle] : idle_) close_old(idle);
+    std::erase_if(idle_, [](const auto& entry) { return entry.second.empty(); });
+  }
 
   std::map<Server, std::deque<Idle>> idle_;
 };

@@ -123,6 +123,7 @@ Task<Result<>> HttpExchange::send_events(std::string_view events, bool last) {
   }
   if (chunked && last) parts[3] = "0\r\n\r\n";
   parts[0] = start;
+  co_await EventLoop::EndOfRound();
   co_return co_await stream_.write(parts, limits_.stall_timeout);
 }
 

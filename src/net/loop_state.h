@@ -19,6 +19,8 @@ using Executor = asio::io_context::executor_type;
 struct EventLoop::State {
   asio::io_context io{1};
   std::vector<std::coroutine_handle<>> ready;
+  std::vector<std::coroutine_handle<>> at_end_of_round;
+  bool has_round = false;  // one is posted or running
 
   std::mutex mutex;
   std::condition_variable task_ended;

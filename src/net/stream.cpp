@@ -117,6 +117,7 @@ void Stream::configure() {
 
 Task<Result<>> Stream::read_more(TimePoint deadline) {
   const std::size_t had = input().size();
+  co_await EventLoop::EndOfRound();
   while (input().size() == had) {
     if (failure_) co_return std::unexpected(*failure_);
     start_read();

@@ -35,7 +35,7 @@ struct Line {
 };
 
 std::string policy_label(const routing::Settings& settings) {
-  const std::string_view name = routing::kPolicyNames.at(std::to_underlying(settings.policy));
+  const std::string_view name = to_string(settings.policy);
   if (settings.policy != routing::Policy::dynamo) return std::string(name);
   return fmt::format("{} (weight {})", name, settings.dynamo.weight);
 }
@@ -62,7 +62,7 @@ std::vector<Line> to_lines(std::span<const Run> runs) {
     auto line = std::ranges::find(lines, label, &Line::label);
     if (line == lines.end()) line = lines.insert(line, {.label = label});
     // A run that served nothing has no latency, and a trace of one instant has no rate.
-    const bool has_point = report.ttft.mean > 0 && std::isfinite(report.requests_per_second);
+    const bool has_point = report.ttft.mean > 0 && report.requests_per_second > 0;
     if (has_point) line->by_speed.emplace(scenario.speed, report);
   }
   assign_styles(lines, policies.size());

@@ -11,7 +11,7 @@ namespace {
 using Row = std::array<std::string, 14>;
 
 std::string_view policy_name(const Scenario& scenario) {
-  return routing::kPolicyNames.at(std::to_underlying(scenario.routing.policy));
+  return to_string(scenario.routing.policy);
 }
 
 std::optional<double> dynamo_weight(const Scenario& scenario) {

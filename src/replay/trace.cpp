@@ -22,9 +22,7 @@ constexpr double kMaxDays = 31;    // played slowly, more would overflow the clo
 
 std::size_t read_count(const JsonFields& fields, std::string_view key, std::int64_t min,
                        std::int64_t max) {
-  const auto count = fields.integer(key, min, max);
-  if (!count) fields.reject(key, "is required");
-  return static_cast<std::size_t>(*count);
+  return static_cast<std::size_t>(fields.required_integer(key, min, max));
 }
 
 // Mooncake gives the last, partial block an id too. No cache would hold that block.
@@ -117,9 +115,7 @@ class TraceBuilder {
 
   void add_conversation(const JsonFields& parent, std::uint64_t id_offset) {
     Conversation conversation{.has_start = false};
-    std::size_t position = 0;
-    for (const Json& entry : parent.array("requests")) {
-      const JsonFields request(entry, parent.path_of(fmt::format("requests[{}]", position++)));
+    for (const JsonFields& request : parent.objects("requests")) {
       if (request["requests"].is_set()) {  // a subagent
         add_conversation(request, id_offset);
         continue;

@@ -71,10 +71,7 @@ void Backlog::abandon(RequestId request) {
   if (found == running_.end()) return;
   free_at_ -= found->estimate.seconds - found->estimate.tail;
   running_.erase(found);
-  spoil_timing();
-}
-
-void Backlog::spoil_timing() {
+  // The next one's time would hold part of this one's.
   gathered_ = {};
   if (!running_.empty()) running_.front().timely = false;
 }

@@ -78,8 +78,6 @@ class Backlog {
   };
 
   static std::optional<Pair> pair_of(const Completed& first, const Completed& second);
-  // What runs beside a prefill that is not timely cannot be timed either.
-  void spoil_timing();
 
   double free_at_ = 0;
   double last_tail_ = 0;

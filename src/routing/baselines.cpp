@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "predictive.h"
+#include "policy.h"
 
 namespace baton::routing {
 namespace {
@@ -112,6 +112,8 @@ class CacheAware final : public LeastLoad {
         .first->second.use(request.prompt->hashes(block_size));
   }
 
+  void forget(TargetId target) override { trees_.erase(target); }
+
  private:
   static constexpr double kMatchThreshold = 0.3;
   static constexpr double kImbalance = 64;
@@ -124,7 +126,7 @@ class CacheAware final : public LeastLoad {
 
 }  // namespace
 
-std::unique_ptr<Chooser> Chooser::make(const Settings& settings) {
+std::unique_ptr<Chooser> make_baseline(const Settings& settings) {
   switch (settings.policy) {
     case Policy::round_robin:
       return std::make_unique<RoundRobin>();
@@ -137,7 +139,7 @@ std::unique_ptr<Chooser> Chooser::make(const Settings& settings) {
     case Policy::predictive:
       break;
   }
-  return std::make_unique<Predictive>();
+  std::unreachable();
 }
 
 }  // namespace baton::routing

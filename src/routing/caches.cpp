@@ -9,7 +9,8 @@ namespace {
 constexpr float kLowerTierWorth = 0.75F;
 // Room for the tiers that a rank offloads to, whose size it does not tell.
 constexpr std::size_t kIndexedPerGpuBlock = 16;
-// For a worker that does not tell its capacity.
+// For a worker that does not tell its capacity. It is below the ledger's guess, since a cache that
+// is taken for too large promises hits that never come.
 constexpr std::size_t kUnknownCacheTokens = 1 << 20;
 
 }  // namespace
@@ -119,7 +120,7 @@ void Caches::look_up(const PromptBlocks& prompt, Expecting expecting, TimePoint 
     if (expecting == Expecting::none) continue;
     for (const auto& [entry, blocks] : expected_.closest(hashes)) {
       if (!entry->line_key || expecting == Expecting::sent_or_waiting)
-        guess(entry->cache, blocks * block_size, entry->line_key);
+        guess(entry->target, blocks * block_size, entry->line_key);
     }
   }
   for (const TargetId target : modelled_) {

@@ -11,10 +11,6 @@
 
 namespace baton::routing {
 
-// A place that a request can be sent to: a rank, or a whole worker whose engine picks the rank
-// itself, and which then counts as its best rank. They are numbered densely from 0.
-using TargetId = std::uint32_t;
-
 // Which prompts count as cached before their events have arrived.
 enum class Expecting { none, sent, sent_or_waiting };
 

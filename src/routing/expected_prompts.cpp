@@ -9,13 +9,6 @@ namespace {
 constexpr auto kEventDelay = std::chrono::seconds(2);
 constexpr std::size_t kEntriesPerCheckpoint = 8;
 
-// Chains that differ once differ from there on, so a binary search finds the place.
-std::size_t common_prefix(std::span<const BlockHash> a, std::span<const BlockHash> b) {
-  a = a.first(std::min(a.size(), b.size()));
-  const auto agrees = [&](const BlockHash& hash) { return hash == b[&hash - a.data()]; };
-  return std::ranges::partition_point(a, agrees) - a.begin();
-}
-
 }  // namespace
 
 void ExpectedPrompts::add(RequestId request, Entry entry) {
@@ -49,10 +42,10 @@ void ExpectedPrompts::retire(RequestId request, TimePoint now) {
   retired_.emplace_back(now + kEventDelay, request);
 }
 
-void ExpectedPrompts::forget(CacheId cache) {
+void ExpectedPrompts::forget(TargetId target) {
   std::vector<RequestId> requests;
   for (const auto& [request, entry] : entries_) {
-    if (entry.cache == cache) requests.push_back(request);
+    if (entry.target == target) requests.push_back(request);
   }
   for (const RequestId request : requests) remove(request);
 }
@@ -70,7 +63,7 @@ ExpectedPrompts::Matches ExpectedPrompts::closest(std::span<const BlockHash> pro
     if (checkpoint == by_checkpoint_.end()) continue;
     for (const Entry* entry : checkpoint->second) {
       if (std::ranges::count(matches, entry, &Match::entry) == 0)
-        matches.push_back({entry, common_prefix(prompt, entry->prompt->hashes(entry->block_size))});
+        matches.push_back({entry, common_blocks(prompt, entry->prompt->hashes(entry->block_size))});
     }
   }
   return matches;

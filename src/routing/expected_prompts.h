@@ -9,9 +9,11 @@
 
 #include "baton/routing/decision.h"
 
-#include "block_index.h"
-
 namespace baton::routing {
+
+// A place that a request can be sent to: a rank, or a whole worker whose engine picks the rank
+// itself, and which then counts as its best rank. They are numbered densely from 0.
+using TargetId = std::uint32_t;
 
 // Prompts that are on their way to a rank, or were computed so lately that their events may be on
 // their way to us. Without them, requests that share a prefix and come together would scatter.
@@ -20,7 +22,7 @@ class ExpectedPrompts {
   struct Entry {
     std::shared_ptr<const PromptBlocks> prompt;
     std::size_t block_size = 0;
-    CacheId cache = 0;
+    TargetId target = 0;
     std::optional<double> line_key;  // while it still waits in the router
   };
 
@@ -28,7 +30,7 @@ class ExpectedPrompts {
   void remove(RequestId request);
   // It has been computed. It is removed once its events are overdue.
   void retire(RequestId request, TimePoint now);
-  void forget(CacheId cache);
+  void forget(TargetId target);
   void expire(TimePoint now);
 
   struct Match {

@@ -3,7 +3,7 @@
 namespace baton::routing {
 namespace {
 
-// For a worker that does not tell its own. They only weigh memory against running requests.
+// For a worker that does not tell its own.
 constexpr std::size_t kUnknownCapacityTokens = std::size_t{1} << 21;
 constexpr std::size_t kUnknownMaxRunning = 512;
 
@@ -26,7 +26,7 @@ void Booking::report_hit(TimePoint now, std::size_t reported_hit) {
   if (ledger_) ledger_->report_hit(request_, now, reported_hit);
 }
 
-void Ledger::make_room_for(WorkerId newcomer) {
+void Ledger::enrol(WorkerId newcomer) {
   workers_.resize(std::max(workers_.size(), newcomer + 1));
   workers_[newcomer].active = 0;
   for (const TargetId id : workers_[newcomer].targets) targets[id].routed = 0;

@@ -48,7 +48,7 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
  public:
   explicit Ledger(std::size_t worker_count) : workers_(worker_count) {}
 
-  void make_room_for(WorkerId newcomer);
+  void enrol(WorkerId newcomer);
   void set_up(WorkerId id, const WorkerSpec& spec);
   void set_down(WorkerId worker);
   void report_load(TargetId id, const ReportedLoad& reported);

@@ -11,6 +11,11 @@ constexpr double kNearlyAllCached = 0.25;
 constexpr std::size_t kLocalLoadSlack = 8;
 constexpr std::size_t kShortlist = 64;
 
+std::unique_ptr<Chooser> make_chooser(const Settings& settings) {
+  if (settings.policy == Policy::predictive) return std::make_unique<Predictive>();
+  return make_baseline(settings);
+}
+
 Demand demand_of(const Request& request) {
   return {request.prompt->tokens(), request.output_tokens, request.allowed};
 }
@@ -27,11 +32,11 @@ Reason reason_for(const Explanation& explanation) {
 }  // namespace
 
 Planner::Planner(const Settings& settings, Ledger& ledger, std::size_t workers)
-    : settings_(settings), ledger_(ledger), chooser_(Chooser::make(settings)), specs_(workers) {}
+    : settings_(settings), ledger_(ledger), chooser_(make_chooser(settings)), specs_(workers) {}
 
 void Planner::set_settings(const Settings& settings) {
   settings_ = settings;
-  chooser_ = Chooser::make(settings);
+  chooser_ = make_chooser(settings);
 }
 
 void Planner::set_spec(WorkerId worker, WorkerSpec spec) {

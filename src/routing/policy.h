@@ -58,12 +58,15 @@ class Chooser {
  public:
   virtual ~Chooser() = default;
 
-  static std::unique_ptr<Chooser> make(const Settings& settings);
-
   virtual Expecting expecting() const { return Expecting::sent; }
   virtual Ranking rank_prefill(const Question& question) = 0;
   virtual Ranking rank_decode(const Question& question) = 0;
   virtual void note_sent(TargetId /*target*/, const Request& /*request*/) {}
+  // Its worker has gone down, and its cache with it.
+  virtual void forget(TargetId /*target*/) {}
 };
+
+// For any policy but `predictive`.
+std::unique_ptr<Chooser> make_baseline(const Settings& settings);
 
 }  // namespace baton::routing

@@ -202,13 +202,15 @@ void Router::set_up(WorkerId worker, WorkerSpec spec) {
 void Router::set_down(WorkerId worker) {
   WorkerSpec spec = specs()[worker];
   if (!std::exchange(spec.up, false)) return;
+  for (const TargetId target : state_->ledger->targets_of(worker))
+    state_->planner.chooser().forget(target);
   state_->ledger->set_down(worker);
   state_->planner.set_spec(worker, std::move(spec));
   state_->fleet_changed = true;
 }
 
-void Router::vacate(WorkerId worker) {
-  state_->ledger->make_room_for(worker);
+void Router::enrol(WorkerId worker) {
+  state_->ledger->enrol(worker);
 }
 
 void Router::presume(WorkerId worker, WorkerSpec spec) {

@@ -2,8 +2,9 @@ baton_module(server
   SOURCES access.cpp admin_routes.cpp admission.cpp check.cpp check_report.cpp choice.cpp
           client_routes.cpp config.cpp config_access.cpp config_workers.cpp context.cpp explain.cpp
           generate.cpp leg_call.cpp legs.cpp metrics.cpp prepare.cpp recent_requests.cpp
-          recovery.cpp release_call.cpp rendering_check.cpp reply_sender.cpp request_record.cpp
-          sampler.cpp served_model.cpp server.cpp status_page.cpp systemd.cpp worker_routes.cpp
+          recovery.cpp release_call.cpp rendering_check.cpp reply_sender.cpp request_body.cpp
+          request_record.cpp served_model.cpp server.cpp status_page.cpp systemd.cpp trial_sender.cpp
+          worker_routes.cpp
   USES api fleet hub
   LINKS OpenSSL::Crypto PkgConfig::prometheus PkgConfig::systemd PkgConfig::xxhash)
 

@@ -13,6 +13,11 @@ std::unexpected<Error> rate_limited(std::string message, Duration wait) {
 
 }  // namespace
 
+Result<> Admission::take(std::size_t choices, std::size_t prompt_tokens, TimePoint now) {
+  const Result<> taken = take_choices(choices);
+  return taken ? take_tokens(prompt_tokens, now) : taken;
+}
+
 Result<> Admission::take_choices(std::size_t count) {
   const std::size_t limit = tenant_.running.limit();
   if (count > limit) {

@@ -9,12 +9,15 @@ class Admission {
  public:
   Admission(Allowance& server, Tenant& tenant) : tenant_(tenant), of_server_(server) {}
 
+  // For work that no worker sees, and that costs no tokens.
   Result<> take_choices(std::size_t count);
   // The prompt is paid for first, and the output at the end.
-  Result<> take_tokens(std::size_t count, TimePoint now);
+  Result<> take(std::size_t choices, std::size_t prompt_tokens, TimePoint now);
   void settle_tokens(std::size_t used, TimePoint now);
 
  private:
+  Result<> take_tokens(std::size_t count, TimePoint now);
+
   Tenant& tenant_;
   Allowance::Share of_server_;
   Allowance::Share of_tenant_{tenant_.running};

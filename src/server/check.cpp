@@ -2,7 +2,7 @@
 
 #include "baton/net/blocking.h"
 
-#include "sampler.h"
+#include "trial_sender.h"
 
 namespace baton::server {
 namespace {
@@ -26,7 +26,7 @@ std::string_view hit_report_advice(Engine engine) {
 // Checks one model's workers.
 class FleetCheck {
  public:
-  FleetCheck(Context& context, ServedModel& model) : model_(model), sampler_(context, model) {}
+  FleetCheck(Context& context, ServedModel& model) : model_(model), trials_(context, model) {}
 
   net::Task<ModelCheck> run() {
     report_ = {.name = model_.settings.name, .files = describe_files(model_.text)};
@@ -57,20 +57,20 @@ class FleetCheck {
     co_await check_ids(check);
     if (worker.config.role == Role::decode) co_return;
 
-    std::optional<Sampler::Path> sound;
+    std::optional<TrialSender::Path> sound;
     if (worker.config.role == Role::both && co_await check_path({worker})) sound.emplace(worker);
     for (const WorkerCheck& other : report_.workers) {
       const bool is_partner = worker.config.role == Role::prefill &&
                               other.status.config.role == Role::decode &&
                               !other.status.down_because;
-      const Sampler::Path pair{worker, other.status.worker.get()};
+      const TrialSender::Path pair{worker, other.status.worker.get()};
       if (is_partner && co_await check_path(pair)) sound.emplace(pair);
     }
     if (sound) co_await check_cache(check, *sound);
   }
 
   net::Task<> check_ids(WorkerCheck& check) {
-    const auto difference = co_await sampler_.compare_ids(*check.status.worker);
+    const auto difference = co_await trials_.compare_ids(*check.status.worker);
     if (!difference) co_return;
     check.ids = *difference == SIZE_MAX ? "equal" : "DIFFER";
     if (*difference == SIZE_MAX) co_return;
@@ -79,7 +79,7 @@ class FleetCheck {
                             *difference));
   }
 
-  net::Task<bool> check_path(Sampler::Path path) {
+  net::Task<bool> check_path(TrialSender::Path path) {
     PathCheck& check = report_.paths.emplace_back(path.first.config.url());
     if (path.decode != nullptr) {
       check.workers += " > " + path.decode->config.url();
@@ -91,7 +91,7 @@ class FleetCheck {
         co_return false;
       }
     }
-    const auto outcome = co_await sampler_.send(path, sampler_.make_text(path));
+    const auto outcome = co_await trials_.send(path, trials_.make_text(path));
     check.has_served = outcome.has_value();
     check.outcome = path.decode != nullptr ? "handed over" : "served";
     if (!outcome) {
@@ -109,7 +109,7 @@ class FleetCheck {
     co_return check.has_served;
   }
 
-  net::Task<> check_cache(WorkerCheck& check, Sampler::Path path) {
+  net::Task<> check_cache(WorkerCheck& check, TrialSender::Path path) {
     if (!path.first.facts.has_prefix_cache) {
       check.prefix_cache = "OFF";
       note(check,
@@ -117,10 +117,13 @@ class FleetCheck {
       co_return;
     }
     if (!path.first.config.events_are_polled()) co_await check_events(check, path);
-    const std::string text = sampler_.make_text(path);
-    co_await sampler_.send(path, text);
-    const auto again = co_await sampler_.send(path, text);
-    if (!again || !again->cached_tokens) {
+    const std::string text = trials_.make_text(path);
+    co_await trials_.send(path, text);
+    const auto again = co_await trials_.send(path, text);
+    if (!again) {
+      check.prefix_cache = "unknown";
+      note(check, fmt::format("a repeated prompt failed: {}", again.error().message));
+    } else if (!again->cached_tokens) {
       check.prefix_cache = "unknown";
       note(check, fmt::format("it does not report its cache hits; {}",
                               hit_report_advice(path.first.config.engine)));
@@ -133,11 +136,11 @@ class FleetCheck {
     }
   }
 
-  net::Task<> check_events(WorkerCheck& check, Sampler::Path path) {
+  net::Task<> check_events(WorkerCheck& check, TrialSender::Path path) {
     net::Wakeup timer;
     // What is published before our subscription has arrived is lost, so it gets more than one try.
     for (int attempt = 0; check.status.cache_is_followed && attempt < 60; ++attempt) {
-      if (attempt % 20 == 0) co_await sampler_.send(path, sampler_.make_text(path));
+      if (attempt % 20 == 0) co_await trials_.send(path, trials_.make_text(path));
       co_await timer.wait_for(50ms);
       for (const fleet::WorkerStatus& status : co_await model_.fleet.status()) {
         if (status.config.address != path.first.config.address || status.event_batches == 0)
@@ -157,13 +160,14 @@ class FleetCheck {
   }
 
   // `text` is in its cache, under no salt.
-  net::Task<> check_salt(WorkerCheck& check, Sampler::Path path, std::string text) {
+  net::Task<> check_salt(WorkerCheck& check, TrialSender::Path path, std::string text) {
     for (int salts = 0; salts < 2; ++salts) {
-      const auto outcome = co_await sampler_.send(path, text, random_id());
+      const auto outcome = co_await trials_.send(path, text, random_id());
       if (!outcome) {
-        check.salt = "refused";
-        co_return note(check,
-                       fmt::format("it gets no salted request: {}", outcome.error().message));
+        const bool is_refused = !outcome.error().param.empty();
+        check.salt = is_refused ? "refused" : "unknown";
+        const char* what = is_refused ? "it gets no salted request" : "a salted request failed";
+        co_return note(check, fmt::format("{}: {}", what, outcome.error().message));
       }
       if (outcome->cached_tokens > 0U) {
         check.salt = "IGNORED";
@@ -174,7 +178,7 @@ class FleetCheck {
   }
 
   ServedModel& model_;
-  Sampler sampler_;
+  TrialSender trials_;
   ModelCheck report_;
 };
 

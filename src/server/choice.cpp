@@ -3,13 +3,6 @@
 #include "baton/base/log.h"
 
 namespace baton::server {
-namespace {
-
-std::unexpected<Error> client_has_left() {
-  return fail(ErrorKind::cancelled, "the client closed the connection");
-}
-
-}  // namespace
 
 Choice::Choice(Context& context, std::shared_ptr<const PreparedRequest> request, std::size_t index,
                ReplySender& sender, RequestRecord& record)
@@ -25,7 +18,7 @@ Choice::Choice(Context& context, std::shared_ptr<const PreparedRequest> request,
 net::Task<Result<>> Choice::run() {
   const Duration patience = context_.config.timeouts.queue;
   const bool has_slot = !cancelled_ && co_await slot_.enter(record_.received + patience);
-  if (cancelled_) co_return client_has_left();
+  if (cancelled_) co_return std::unexpected(client_has_left());
   if (!has_slot)
     co_return fail(ErrorKind::unavailable,
                    "the server is overloaded: the request waited too long for its turn");
@@ -42,7 +35,7 @@ net::Task<Result<>> Choice::run() {
   legs_.reset();
   // Others of this request may be waiting for the slot. If not, it is kept until the body has
   // ended.
-  if (request_->prompts.size() * request_->samples > 1) slot_.leave();
+  if (request_->runs() > 1) slot_.leave();
   if (outcome) convict_suspects();
   co_return outcome;
 }
@@ -72,7 +65,7 @@ net::Task<Result<>> Choice::route(TimePoint deadline) {
     start_legs(std::move(*assignment));
     co_return {};
   }
-  co_return client_has_left();
+  co_return std::unexpected(client_has_left());
 }
 
 // A worker may have joined or changed since the request was prepared.

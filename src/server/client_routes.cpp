@@ -1,9 +1,10 @@
+#include "baton/api/model_list.h"
 #include "baton/api/tokenize.h"
 
 #include "admission.h"
 #include "generate.h"
-#include "prepare.h"
 #include "reply_sender.h"
+#include "request_body.h"
 #include "routes.h"
 
 namespace baton::server {

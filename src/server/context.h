@@ -6,7 +6,7 @@
 
 #include "access.h"
 #include "metrics.h"
-#include "preparation.h"
+#include "preparation_pool.h"
 #include "recent_requests.h"
 #include "recovery.h"
 #include "served_model.h"
@@ -22,7 +22,7 @@ struct Commons {
   Quarantine quarantine;
   Metrics metrics;
   RecentRequests recent;
-  Preparation preparation;
+  PreparationPool preparation;
   std::atomic<bool> is_draining = false;
   std::atomic<bool> has_given_up = false;  // on the requests that still run
 };
@@ -34,7 +34,7 @@ struct Context : std::enable_shared_from_this<Context> {
   // nothing of that.
   Context(Config settings, Commons& lasting, const Context* earlier);
 
-  // Has each fleet follow this config, and waits until its new workers have been contacted.
+  // Has each fleet follow this config, and gives its new workers 3 s to answer.
   void configure_fleets();
 
   bool ready() const;

@@ -34,7 +34,7 @@ void write_decision_fields(JsonWriter& json, const RequestRecord& record) {
   if (record.model.empty()) return;
   json.field("model", record.model)
       .field("mode", record.passthrough_cause.empty() ? "tokens" : "passthrough")
-      .field("policy", routing::kPolicyNames.at(std::to_underlying(record.policy)))
+      .field("policy", to_string(record.policy))
       .field("prompt_tokens", record.usage.prompt_tokens);
   if (!record.route) return;
 

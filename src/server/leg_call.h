@@ -48,7 +48,7 @@ class LegCall {
   const engines::Adapter& adapter_;
   engines::Leg leg_;
   const Timeouts& timeouts_;
-  std::unique_ptr<engines::ReplyReader> reader_;
+  std::unique_ptr<engines::LegReader> reader_;
   std::optional<net::HttpCall> call_;  // none once the response is over
   bool answered_ = false;              // the worker has begun its reply
   bool finished_ = false;              // the worker has said that it is done

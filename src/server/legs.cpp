@@ -111,9 +111,9 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
           co_await leg.run([&](engines::Frame frame) { self->on_frame(leg, std::move(frame)); });
       if (!outcome) self->report(leg, outcome.error());
       co_await leg.close();
-    } catch (const std::bad_alloc&) {
+    } catch (const std::exception& exception) {
       leg.drop();
-      self->handoff.abort({ErrorKind::unavailable, "the server is out of memory"});
+      self->handoff.abort(error_of(exception));
     }
     fleet::Assignment& assignment = self->assignment_;
     (leg.role() == Role::prefill ? assignment.prefill_load : assignment.decode_load)

@@ -6,7 +6,7 @@
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 
-#include "preparation.h"
+#include "preparation_pool.h"
 
 namespace baton::server {
 namespace {
@@ -81,9 +81,9 @@ void add_server(Registry& registry, const ServerStatus& server) {
             server.bytes_in_flight);
   set_gauge(registry, "baton_slot_queue", "Choices that wait under limits.concurrency.", {},
             server.waiting_for_slot);
-  for (std::size_t size = 0; size < Preparation::kSizeNames.size(); ++size) {
+  for (std::size_t size = 0; size < PreparationPool::kSizeNames.size(); ++size) {
     set_gauge(registry, "baton_preparation_queue", "Requests that wait to be parsed and tokenized.",
-              {{"size", std::string(Preparation::kSizeNames.at(size))}},
+              {{"size", std::string(PreparationPool::kSizeNames.at(size))}},
               server.waiting_for_preparation.at(size));
   }
 }

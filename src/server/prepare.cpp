@@ -6,6 +6,8 @@
 #include "baton/base/text.h"
 #include "baton/engines/passthrough.h"
 
+#include "request_body.h"
+
 namespace baton::server {
 namespace {
 
@@ -63,7 +65,7 @@ engines::Job read_job(const JsonFields& body, api::Endpoint endpoint,
   return job;
 }
 
-// One that has no ids for a chat that is the engine's to render, and that we cannot read.
+// A passthrough chat that we cannot render gives one prompt with no ids.
 std::vector<api::Prompt> read_prompts(api::Endpoint endpoint, const JsonFields& body,
                                       const chat::Model& model, const engines::Job& job,
                                       std::string_view tenant) {
@@ -204,37 +206,6 @@ std::shared_ptr<PreparedRequest> read_translated(Context& context, const Tenant&
 }
 
 }  // namespace
-
-JsonFields parse_body(std::string_view body) {
-  // A parser's memory is several times its input's. Keeping it saves page faults on every request,
-  // but not at the size of the largest body ever seen.
-  constexpr std::size_t kMaxKeptBodyBytes = 4 << 20;
-  thread_local JsonParser parser;
-  thread_local std::size_t last_body_bytes = 0;
-  if (std::exchange(last_body_bytes, body.size()) > kMaxKeptBodyBytes) parser = JsonParser();
-  return JsonFields(value_or_throw(parser.parse(body)));
-}
-
-NamedModel find_model(Context& context, std::string_view name) {
-  for (ServedModel& model : context.models) {
-    if (model.settings.name == name) return {model};
-  }
-  for (ServedModel& model : context.models) {
-    const std::string prefix = model.settings.name + ':';
-    const std::string_view adapter = name.substr(name.starts_with(prefix) ? prefix.size() : 0);
-    if (model.fleet.roster()->adapters.contains(adapter)) return {model, std::string(adapter)};
-  }
-  throw Failure({.kind = ErrorKind::not_found,
-                 .message = fmt::format("the model '{}' does not exist; this server has: {}",
-                                        excerpt(name), comma_list(context.model_names())),
-                 .param = "model",
-                 .code = "model_not_found"});
-}
-
-ServedModel& find_model_or_the_only(Context& context, const JsonFields& body) {
-  if (context.models.size() == 1 && !body["model"].is_set()) return context.models[0];
-  return find_model(context, body.required_string("model")).model;
-}
 
 std::shared_ptr<const PreparedRequest> prepare(Context& context, const Tenant& tenant,
                                                api::Protocol protocol, std::string_view body) {

@@ -17,6 +17,9 @@ struct PreparedPrompt {
 
 // A request after all the work that grows with its prompts.
 struct PreparedRequest {
+  // How many hand-offs it takes.
+  std::size_t runs() const { return prompts.size() * samples; }
+
   ServedModel& model;
   api::ReplyTerms terms;
   chat::TextOptions text;
@@ -25,18 +28,6 @@ struct PreparedRequest {
   bool has_tools = false;
   std::uint64_t fingerprint = 0;  // of its body and its tenant
 };
-
-struct NamedModel {
-  ServedModel& model;
-  std::string adapter;
-};
-
-// These three throw a Failure. The fields last until this thread parses another body.
-JsonFields parse_body(std::string_view body);
-// `name` is a model's, an adapter's, or "model:adapter".
-NamedModel find_model(Context& context, std::string_view name);
-// By the body's `model`. As in vLLM, a server with one model needs no name.
-ServedModel& find_model_or_the_only(Context& context, const JsonFields& body);
 
 // Parses, renders, tokenizes and hashes, or throws a Failure. These three run in the preparation
 // pool, never on an I/O thread.

@@ -5,9 +5,14 @@ namespace baton::server {
 void RecentRequests::keep(RequestRecord record) {
   if (!record.outcome) record.outcome.error().message = loggable_message(record.outcome.error());
   const std::scoped_lock lock(mutex_);
-  std::deque<RequestRecord>& records = record.ended ? ended_ : unfinished_;
-  if (records.size() == kKept) records.pop_front();
-  records.push_back(std::move(record));
+  std::pair key{record.id, record.received};
+  if (!record.ended) {
+    running_.insert_or_assign(std::move(key), std::move(record));
+    return;
+  }
+  running_.erase(key);
+  if (ended_.size() == kKept) ended_.pop_front();
+  ended_.push_back(std::move(record));
 }
 
 std::vector<RequestRecord> RecentRequests::latest(std::size_t count) const {
@@ -16,16 +21,16 @@ std::vector<RequestRecord> RecentRequests::latest(std::size_t count) const {
           ended_.rbegin() + static_cast<std::ptrdiff_t>(std::min(count, ended_.size()))};
 }
 
-// Looking up is rare and keeping is not, so there is no index to maintain.
+// Looking up is rare and keeping is not, so those that have ended have no index.
 std::optional<RequestRecord> RecentRequests::find(std::string_view id) const {
   const std::scoped_lock lock(mutex_);
   const RequestRecord* latest = nullptr;
-  for (const auto* records : {&unfinished_, &ended_}) {
-    for (const RequestRecord& record : *records) {
-      if (record.id == id && (latest == nullptr || record.received >= latest->received))
-        latest = &record;
-    }
-  }
+  const auto consider = [&](const RequestRecord& record) {
+    if (record.id == id && (latest == nullptr || record.received >= latest->received))
+      latest = &record;
+  };
+  for (const auto& [key, record] : running_) consider(record);
+  for (const RequestRecord& record : ended_) consider(record);
   return latest != nullptr ? std::optional(*latest) : std::nullopt;
 }
 

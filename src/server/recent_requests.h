@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <mutex>
 
 #include "request_record.h"
@@ -21,7 +22,8 @@ class RecentRequests {
 
  private:
   mutable std::mutex mutex_;
-  std::deque<RequestRecord> unfinished_;
+  // By id and time of arrival. Admission bounds them.
+  std::map<std::pair<std::string, TimePoint>, RequestRecord> running_;
   std::deque<RequestRecord> ended_;
 };
 

@@ -10,8 +10,7 @@ void RenderingCheck::compare(std::string_view model, bool has_tools, std::size_t
   if (ours == theirs || warned_.exchange(true)) return;
   log::warning(
       "model {}: an engine rendered a chat {} tools to {} tokens, and we to {}; in passthrough "
-      "such "
-      "chats get no cache credit until the two agree",
+      "such chats get no cache credit until the two agree",
       model, has_tools ? "with" : "without", theirs, ours);
 }
 

@@ -38,7 +38,7 @@ void RequestRecord::note_request(const PreparedRequest& request) {
   policy = request.model.settings.fleet.routing.policy;
   usage.prompt_tokens = request.terms.prompt_tokens;
   passthrough_cause = job.passthrough_cause;
-  shows_first_token = job.mode == engines::Mode::tokens || job.stream;
+  shows_first_token = request.prompts[0].routing.shows_first_token;
 }
 
 void RequestRecord::note_route(routing::Route chosen,

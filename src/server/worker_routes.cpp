@@ -6,8 +6,8 @@
 #include "baton/net/http_server.h"
 
 #include "config_workers.h"
-#include "prepare.h"
 #include "reply_sender.h"
+#include "request_body.h"
 
 namespace baton::server {
 namespace {
@@ -100,10 +100,8 @@ net::Task<> serve_workers(Context& context, net::HttpExchange& http) {
 net::Task<> serve_worker_change(Context& context, fleet::Standing standing,
                                 net::HttpExchange& http) {
   const Result<> changed = co_await context.commons.preparation.run(
-      http, Clock::now() + context.config.timeouts.queue, [&](std::string_view body) {
-        if (auto outcome = change_worker(context, standing, body); !outcome)
-          throw Failure(outcome.error());
-      });
+      http, Clock::now() + context.config.timeouts.queue,
+      [&](std::string_view body) { value_or_throw(change_worker(context, standing, body)); });
   co_await (changed ? serve_workers(context, http) : send_error(http, changed.error()));
 }
 

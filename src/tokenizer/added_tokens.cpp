@@ -35,16 +35,6 @@ AddedToken read_added_token(const JsonFields& fields, TokenId id) {
           .rstrip = fields.boolean("rstrip").value_or(false)};
 }
 
-std::vector<ByteRange> clip(std::span<const ByteRange> ranges, ByteRange window) {
-  std::vector<ByteRange> clipped;
-  auto range = std::ranges::upper_bound(ranges, window.begin, {}, &ByteRange::end);
-  for (; range != ranges.end() && range->begin < window.end; ++range) {
-    clipped.push_back({std::max(range->begin, window.begin) - window.begin,
-                       std::min(range->end, window.end) - window.begin});
-  }
-  return clipped;
-}
-
 AddedTokenMatcher::AddedTokenMatcher(std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {
   std::erase_if(tokens_, [](const AddedToken& token) { return token.content.empty(); });
   std::ranges::sort(tokens_, {}, &AddedToken::content);

@@ -32,9 +32,6 @@ struct Segment {
   TokenId token = kNoToken;
 };
 
-// The parts of the sorted `ranges` that lie in `window`, counted from its start.
-std::vector<ByteRange> clip(std::span<const ByteRange> ranges, ByteRange window);
-
 // Finds added tokens in a text: the leftmost first, and of those the longest.
 class AddedTokenMatcher {
  public:

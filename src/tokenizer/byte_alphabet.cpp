@@ -2,7 +2,8 @@
 
 #include <array>
 
-#include "parse_number.h"
+#include "baton/base/text.h"
+
 #include "utf8.h"
 
 namespace baton::tokenizer {
@@ -46,7 +47,7 @@ std::optional<std::string> spelled_bytes(std::string_view spelling) {
 
 std::optional<char> fallback_byte(std::string_view token) {
   if (token.size() != 6 || !token.starts_with("<0x") || !token.ends_with('>')) return std::nullopt;
-  return parse_number<std::uint8_t>(token.substr(3, 2), 16);
+  return parse_whole<std::uint8_t>(token.substr(3, 2), 16);
 }
 
 }  // namespace baton::tokenizer

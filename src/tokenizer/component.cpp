@@ -7,7 +7,7 @@ void flatten(const JsonFields& component, std::string_view list_key,
              const std::function<void(std::string_view, const JsonFields&)>& visit) {
   const std::string_view type = component.required_string("type");
   if (type != "Sequence") return visit(type, component);
-  for (const JsonFields& member : objects_in(component, list_key)) flatten(member, list_key, visit);
+  for (const JsonFields& member : component.objects(list_key)) flatten(member, list_key, visit);
 }
 
 }  // namespace
@@ -20,14 +20,6 @@ void for_each_component(const JsonFields& file, std::string_view key, std::strin
 void refuse(const JsonFields& component, std::string_view key) {
   component.reject(key,
                    fmt::format("is '{}', which is not supported", component.required_string(key)));
-}
-
-std::vector<JsonFields> objects_in(const JsonFields& parent, std::string_view key) {
-  std::vector<JsonFields> objects;
-  for (const Json& item : parent.array(key)) {
-    objects.emplace_back(item, fmt::format("{}[{}]", parent.path_of(key), objects.size()));
-  }
-  return objects;
 }
 
 }  // namespace baton::tokenizer

@@ -5,6 +5,7 @@
 #include <list>
 #include <mutex>
 #include <unordered_map>
+#include <utility>
 
 #include <xxhash.h>
 
@@ -83,10 +84,13 @@ std::uint64_t hash_onto(std::uint64_t seed, const Range& values) {
 
 }  // namespace
 
-// Drops the least recently used entry first. Nothing is compared or copied under the lock.
+// Drops the least recently used entry first. Entries that have been used only once get an eighth of
+// the room, so that one-off prompts neither push conversations out nor fill the memory. Nothing is
+// compared or copied under the lock.
 class PrefixCache::Store {
  public:
-  explicit Store(std::size_t max_bytes) : max_bytes_(max_bytes) {}
+  explicit Store(std::size_t max_bytes)
+      : max_bytes_(max_bytes), seen_(max_bytes / kMinChunkBytes + 1) {}
 
   // The seed keeps clients from aiming at each other's slots.
   std::uint64_t hash_of(const Key& key) const {
@@ -109,14 +113,15 @@ class PrefixCache::Store {
         hash, std::string(key.salt), std::string(key.text), key.layout, {ids.begin(), ids.end()}});
     const std::scoped_lock lock(mutex_);
     if (index_.contains(hash)) return;
-    while (held_bytes_ + bytes > max_bytes_) {
-      held_bytes_ -= by_age_.back().bytes;
-      index_.erase(by_age_.back().entry->hash);
-      by_age_.pop_back();
-    }
-    by_age_.push_front({std::move(entry), bytes});
-    index_.emplace(hash, by_age_.begin());
+    const bool is_repeat = std::exchange(seen_[hash % seen_.size()], hash) == hash;
+    while (!is_repeat && !fresh_.empty() && fresh_bytes_ + bytes > max_bytes_ / 8)
+      drop_oldest(fresh_);
+    while (held_bytes_ + bytes > max_bytes_) drop_oldest(repeated_.empty() ? fresh_ : repeated_);
+    Slots& slots = is_repeat ? repeated_ : fresh_;
+    slots.push_front({std::move(entry), bytes, is_repeat});
+    index_.emplace(hash, slots.begin());
     held_bytes_ += bytes;
+    if (!is_repeat) fresh_bytes_ += bytes;
   }
 
   Stats stats() const { return {held_bytes_, reused_bytes_}; }
@@ -125,21 +130,36 @@ class PrefixCache::Store {
   struct Slot {
     std::shared_ptr<const Entry> entry;
     std::size_t bytes = 0;
+    bool is_repeated = false;
   };
+  using Slots = std::list<Slot>;  // the newest first
+
+  void drop_oldest(Slots& slots) {
+    const Slot& oldest = slots.back();
+    held_bytes_ -= oldest.bytes;
+    if (!oldest.is_repeated) fresh_bytes_ -= oldest.bytes;
+    index_.erase(oldest.entry->hash);
+    slots.pop_back();
+  }
 
   std::shared_ptr<const Entry> touch(std::uint64_t hash) {
     const std::scoped_lock lock(mutex_);
     const auto found = index_.find(hash);
     if (found == index_.end()) return nullptr;
-    by_age_.splice(by_age_.begin(), by_age_, found->second);
-    return found->second->entry;
+    Slot& slot = *found->second;
+    repeated_.splice(repeated_.begin(), slot.is_repeated ? repeated_ : fresh_, found->second);
+    if (!std::exchange(slot.is_repeated, true)) fresh_bytes_ -= slot.bytes;
+    return slot.entry;
   }
 
   const std::size_t max_bytes_;
   const std::uint64_t seed_ = random_u64();
   std::mutex mutex_;
-  std::list<Slot> by_age_;
-  std::unordered_map<std::uint64_t, std::list<Slot>::iterator> index_;
+  Slots fresh_;
+  Slots repeated_;
+  std::size_t fresh_bytes_ = 0;
+  std::vector<std::uint64_t> seen_;  // recent hashes, which outlast their entries
+  std::unordered_map<std::uint64_t, Slots::iterator> index_;
   std::atomic<std::size_t> held_bytes_ = 0;
   std::atomic<std::size_t> reused_bytes_ = 0;
 };

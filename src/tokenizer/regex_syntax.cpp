@@ -6,7 +6,6 @@
 #include "baton/base/error.h"
 #include "baton/base/text.h"
 
-#include "parse_number.h"
 #include "unicode.h"
 #include "utf8.h"
 
@@ -148,7 +147,7 @@ class Translator {
   }
 
   char32_t hex(std::string_view digits) const {
-    const auto code = parse_number<std::uint32_t>(digits, 16);
+    const auto code = parse_whole<std::uint32_t>(digits, 16);
     if (!code || *code > kMaxCodePoint) refuse("this hex escape");
     return *code;
   }

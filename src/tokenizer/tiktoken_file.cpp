@@ -4,10 +4,10 @@
 
 #include "baton/base/file.h"
 #include "baton/base/json.h"
+#include "baton/base/text.h"
 
 #include "byte_alphabet.h"
 #include "component.h"
-#include "parse_number.h"
 #include "pipeline.h"
 #include "scan_rules.h"
 
@@ -38,7 +38,7 @@ Vocabulary read_ranks(std::string_view content) {
     if (line.empty()) continue;
     const std::size_t space = line.find(' ');
     const std::string token = decode_base64(line.substr(0, space));
-    const auto rank = parse_number<TokenId>(line.substr(space + 1));
+    const auto rank = parse_whole<TokenId>(line.substr(space + 1));
     if (space == std::string_view::npos || token.empty() || !rank || !tokens[*rank].empty()) {
       throw_invalid("line {} must be a token in base64 and a rank of its own", number);
     }
@@ -78,7 +78,7 @@ std::vector<AddedToken> read_added_tokens(const Json& config, TokenId first_id) 
   if (!listed.is_object()) throw_invalid("'added_tokens_decoder' must be an object");
   for (const auto& [key, value] : listed.members()) {
     const JsonFields fields(value, fmt::format("added_tokens_decoder.{}", key));
-    const auto id = parse_number<TokenId>(key);
+    const auto id = parse_whole<TokenId>(key);
     if (!id || *id < first_id || *id > kMaxTokenId) {
       throw_invalid("'added_tokens_decoder' has '{}', which is no id after the ranks",
                     excerpt(key));

@@ -56,8 +56,7 @@ std::string_view Tokenizer::spelling(TokenId id) const {
 }
 
 std::string_view Tokenizer::bytes(TokenId id) const {
-  const Decoder& decoder = encoders_->pipeline().decoder;
-  return id >= 0 && std::cmp_less(id, decoder.texts.size()) ? decoder.texts[id] : "";
+  return encoders_->pipeline().decoder.texts[id];
 }
 
 bool Tokenizer::is_special(TokenId id) const {

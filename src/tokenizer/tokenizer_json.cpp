@@ -76,7 +76,7 @@ std::vector<AddedToken> read_added_tokens(const JsonFields& file, const Vocabula
   }
   std::vector<AddedToken> tokens;
   std::unordered_map<std::string_view, std::size_t> places;
-  for (const JsonFields& fields : objects_in(file, "added_tokens")) {
+  for (const JsonFields& fields : file.objects("added_tokens")) {
     const std::string_view content = fields.required_string("content");
     if (content.empty()) continue;
     const auto [place, is_new] = places.emplace(content, tokens.size());
@@ -98,7 +98,7 @@ void read_template(const JsonFields& fields, Pipeline& pipeline) {
   std::vector<TokenId> before;
   std::vector<TokenId> after;
   int sequences = 0;
-  for (const JsonFields& item : objects_in(fields, "single")) {
+  for (const JsonFields& item : fields.objects("single")) {
     const auto token = item.object("SpecialToken");
     if (!token) {
       ++sequences;

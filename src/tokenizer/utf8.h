@@ -24,10 +24,6 @@ inline std::uint8_t byte_at(std::string_view text, std::size_t at) {
   return static_cast<std::uint8_t>(text[at]);
 }
 
-inline bool is_continuation(std::uint8_t byte) {
-  return (byte & 0xc0) == 0x80;
-}
-
 // How many bytes the character that starts with `lead` has.
 inline std::size_t character_size(std::uint8_t lead) {
   if (lead < 0xe0) return lead < 0xc0 ? 1 : 2;

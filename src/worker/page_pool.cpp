@@ -4,6 +4,8 @@
 #include <ranges>
 #include <stdexcept>
 
+#include "baton/base/text.h"
+
 namespace baton::worker {
 
 using kv::PageId;

@@ -3,6 +3,7 @@
 #include <list>
 
 #include "sequence.h"
+#include "transfer_ends.h"
 
 namespace baton::worker {
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "baton/base/big_endian.h"
+#include "baton/base/text.h"
 
 namespace baton::worker {
 

@@ -15,9 +15,4 @@ Digest sha256(std::string_view first, std::string_view second = {});
 // The first 8 bytes, big-endian.
 std::uint64_t shorten(const Digest& digest);
 
-template <class T>
-std::string_view bytes_of(std::span<const T> values) {
-  return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
-}
-
 }  // namespace baton::worker

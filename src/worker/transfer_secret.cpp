@@ -26,9 +26,10 @@ void create_secret(const fs::path& path) {
   if (!error) fs::permissions(drafts, fs::perms::owner_all, error);
   if (!error) {
     const fs::path draft = drafts / "secret";
-    std::ofstream(draft) << fmt::format("{:016x}{:016x}{:016x}{:016x}\n", words[0], words[1],
-                                        words[2], words[3]);
-    fs::permissions(draft, fs::perms::owner_read | fs::perms::owner_write, error);
+    std::ofstream file(draft);
+    file << fmt::format("{:016x}{:016x}{:016x}{:016x}\n", words[0], words[1], words[2], words[3]);
+    if (!file.flush()) error.assign(errno, std::generic_category());
+    if (!error) fs::permissions(draft, fs::perms::owner_read | fs::perms::owner_write, error);
     if (!error) fs::create_hard_link(draft, path, error);
   }
   std::error_code ignored;

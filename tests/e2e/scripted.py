@@ -41,6 +41,11 @@ def call(name, **arguments):
     return f"\n<tool_call>\n{body}\n</tool_call>"
 
 
+def spread_out(call_text):
+    """As a model writes it that indents its JSON."""
+    return call_text.replace('"arguments": {', '"arguments": {\n  ').replace("}}", "\n}}")
+
+
 def thought(text):
     return f"<think>\n{text}\n</think>\n\n"
 
@@ -55,8 +60,8 @@ SCRIPT = {
     "Three cities": thought("Three.") + "On it." + "".join(call("weather", city=c) for c in CITIES),
     "Write it": call("write", text=FILE),
     "Patch it": call("apply_patch", input='*** Begin "Patch"\n'),
-    "Raw patch": call("apply_patch", input="a\nb").replace("\\n", "\n"),
-    "Look it up": call("tool_search", query="sky"),
+    "Raw patch": spread_out(call("apply_patch", input="a\nb")).replace("\\n", "\n"),
+    "Look it up": spread_out(call("tool_search", query="sky")),
     "Open it": call("browser__open", url="a"),
     "degrees": "It is mild.",
 }

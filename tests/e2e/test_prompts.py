@@ -163,6 +163,7 @@ def test_a_template_that_loops_over_content_gets_parts(render):
             "low True",
         ),
         ({"reasoning_effort": "low", "chat_template_kwargs": {"enable_thinking": 0}}, "low 0"),
+        ({"reasoning_effort": "low", "chat_template_kwargs": {"thinking": False}}, "low False"),
     ],
 )
 def test_reasoning_effort_turns_thinking_on_or_off(render, fields, wanted):

@@ -50,7 +50,7 @@ class Listener {
 
   routing::BlockIndex index;
   std::size_t unreadable = 0;
-  std::size_t other_page_size = 0;
+  std::size_t misfits = 0;
 
  private:
   routing::Overlap match(std::size_t length, std::string_view salt) const {
@@ -62,7 +62,7 @@ class Listener {
 
   void apply(const EventBatch& batch) {
     unreadable += batch.unreadable;
-    other_page_size += batch.other_page_size;
+    misfits += batch.misfits;
     for (const routing::KvEvent& event : batch.events) index.apply(batch.rank, event);
   }
 
@@ -179,7 +179,7 @@ TEST(PublishedEvents, SkipsWhatItCannotUseAndKeepsTheRest) {
   listener.publish(
       {list_of("Novelty"), 7, stored(list_of(9), {{"token_ids", {1, 2}}}), stored({1, 2})});
   EXPECT_EQ(listener.unreadable, 3U);
-  EXPECT_EQ(listener.other_page_size, 1U);
+  EXPECT_EQ(listener.misfits, 1U);
   EXPECT_EQ(listener.hit(), 32U);
   EXPECT_FALSE(PublishedEvents(16).read("\xc1"));
 }
@@ -297,7 +297,7 @@ TEST(PolledEvents, LargerAndSmallerPagesAreCountedAsAnotherSize) {
     Listener listener(page_size);
     listener.answer_poll({polled(0, polled_store(64)), polled(1, {{"type", "novelty"}})});
     EXPECT_EQ(listener.unreadable, 2U);
-    EXPECT_EQ(listener.other_page_size, 1U);
+    EXPECT_EQ(listener.misfits, 1U);
   }
 }
 

@@ -19,7 +19,7 @@ struct Wire {
     return Node::parse(text);
   }
 
-  std::unique_ptr<ReplyReader> reader() const { return adapter.make_reader(leg); }
+  std::unique_ptr<LegReader> reader() const { return adapter.make_reader(leg); }
 
   const Adapter& adapter;
   Job job{.prompt_tokens = 3, .ids_json = "[1,2,3]"};

@@ -312,5 +312,23 @@ INSTANTIATE_TEST_SUITE_P(Routing, EveryPolicy,
                          testing::Values(Policy::predictive, Policy::round_robin,
                                          Policy::least_load, Policy::dynamo, Policy::cache_aware));
 
+class CacheAware : public Routing {
+ protected:
+  CacheAware() : Routing({.policy = Policy::cache_aware, .hold = false}) {}
+};
+
+TEST_F(CacheAware, ForgetsWhatARestartedWorkerHeld) {
+  const std::size_t home = serve(count_from(0, 1600));
+  router.set_down(kPrefill);
+  router.set_up(kPrefill, spec(Role::prefill, 4));
+  std::vector<Routed> running;
+  for (TokenId i = 1; i <= 4; ++i) {
+    if (auto cold = route(count_from(i * 10'000, 100)); cold->prefill.rank == home)
+      running.push_back(std::move(*cold));
+  }
+  ASSERT_FALSE(running.empty());
+  EXPECT_NE(route(count_from(0, 1610))->prefill.rank, home);
+}
+
 }  // namespace
 }  // namespace baton::routing

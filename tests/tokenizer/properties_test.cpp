@@ -244,5 +244,22 @@ TEST_F(Conversation, HistoryIsReusedOnlyUnderItsOwnSalt) {
   EXPECT_GT(cache.stats().reused_bytes, history_.size() * 3 / 4);
 }
 
+TEST_F(Conversation, OneOffPromptsTakeAnEighthAndPushNoConversationOut) {
+  constexpr std::size_t kMaxBytes = 8 << 20;
+  PrefixCache cache(tokenizer_, kMaxBytes);
+  const auto reused_after_a_flood = [&](const std::string& round) {
+    for (std::size_t sent = 0; sent < 2 << 20; sent += history_.size())
+      EXPECT_TRUE(cache.encode(history_, {}, round + std::to_string(sent)));
+    const std::size_t before = cache.stats().reused_bytes;
+    EXPECT_TRUE(cache.encode(history_, {}, "ours"));
+    return cache.stats().reused_bytes - before;
+  };
+  EXPECT_EQ(reused_after_a_flood("a"), 0U);
+  EXPECT_LE(cache.stats().held_bytes, kMaxBytes / 8);
+  // Its first turn is gone by the second, which is known as a repeat all the same.
+  EXPECT_EQ(reused_after_a_flood("b"), 0U);
+  EXPECT_GT(reused_after_a_flood("c"), history_.size() / 2);
+}
+
 }  // namespace
 }  // namespace baton::tokenizer

@@ -49,11 +49,4 @@ class ReplyWriter {
 // request in passthrough.
 void read_relayed(std::string_view json, chat::Reply& reply);
 
-struct ModelCard {
-  std::string name;
-  std::optional<std::string> parent;  // for an adapter
-};
-
-std::string write_model_list(std::span<const ModelCard> cards, std::int64_t created);
-
 }  // namespace baton::api

@@ -46,6 +46,10 @@ std::string_view to_string(ErrorKind kind);
 // What of a request's error may be logged or kept. A complaint about a request may quote it.
 std::string loggable_message(const Error& error);
 
+Error client_has_left();
+// For an exception that is no Failure.
+Error error_of(const std::exception& exception);
+
 template <class... Args>
 std::unexpected<Error> fail(ErrorKind kind, fmt::format_string<Args...> format, Args&&... args) {
   return std::unexpected(Error{kind, fmt::format(format, std::forward<Args>(args)...)});

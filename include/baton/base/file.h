@@ -12,6 +12,17 @@ namespace baton {
 // The whole file, or an error that names it.
 Result<std::string> read_file(const std::filesystem::path& path);
 
+// True also if we may not look, so that the read that follows names the cause.
+bool is_present(const std::filesystem::path& path);
+
+// Runs `read`, and puts the file's name in front of any failure.
+template <class Read>
+auto naming_file(const std::filesystem::path& path, Read read) {
+  auto result = catching(read);
+  if (!result) throw_invalid("{}: {}", path.string(), result.error().message);
+  return value_or_throw(std::move(result));
+}
+
 // A file that appears under its name whole or not at all. Missing folders are created.
 class AtomicFile {
  public:

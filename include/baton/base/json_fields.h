@@ -32,7 +32,13 @@ class JsonFields {
   std::optional<double> number(std::string_view key, double min, double max) const;
   std::optional<std::int64_t> integer(std::string_view key, std::int64_t min,
                                       std::int64_t max = kMaxInt) const;
+  std::int64_t required_integer(std::string_view key, std::int64_t min,
+                                std::int64_t max = kMaxInt) const;
   std::optional<JsonFields> object(std::string_view key) const;
+  JsonFields required_object(std::string_view key) const {
+    return JsonFields(object_[key], path_of(key));
+  }
+  std::vector<JsonFields> objects(std::string_view key) const;
   std::vector<Json> array(std::string_view key) const;
   // A list of ids below `vocab_size`. Engines do not check them, and crash on a wrong one.
   std::vector<TokenId> token_ids(std::string_view key, std::size_t vocab_size) const;

@@ -16,8 +16,7 @@ void append_json_string(std::string& out, std::string_view text);
 
 // Appends compact JSON to a string as it is called, with no tree in between.
 //
-//   JsonWriter(out).begin_object().field("id",
-//   7).key("tags").begin_array().end_array().end_object();
+//   JsonWriter(out).begin_object().field("id", 7).end_object();
 class JsonWriter {
  public:
   explicit JsonWriter(std::string& out) : out_(out) {}

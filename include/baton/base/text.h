@@ -1,10 +1,14 @@
 #pragma once
 
 #include <algorithm>
+#include <charconv>
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace baton {
 
@@ -15,6 +19,29 @@ struct ByteRange {
 
   bool operator==(const ByteRange&) const = default;
 };
+
+// The parts of the sorted `ranges` that lie in `window`, counted from its start.
+std::vector<ByteRange> clip(std::span<const ByteRange> ranges, ByteRange window);
+
+inline constexpr std::string_view kWhiteSpace = " \t\r\n";
+
+// Of a character in UTF-8.
+inline bool is_continuation(std::uint8_t byte) {
+  return (byte & 0xc0) == 0x80;
+}
+
+template <class T>
+std::string_view bytes_of(std::span<const T> values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
+}
+
+// Nothing unless all of `text` is one number that fits.
+template <class Number, class... Base>
+std::optional<Number> parse_whole(std::string_view text, Base... base) {
+  Number number{};
+  const auto [stop, error] = std::from_chars(text.begin(), text.end(), number, base...);
+  return error == std::errc() && stop == text.end() ? std::optional(number) : std::nullopt;
+}
 
 // The start of `text`, cut between characters, for quoting a peer's input in a message.
 std::string excerpt(std::string_view text, std::size_t max_bytes = 120);

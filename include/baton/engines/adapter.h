@@ -57,11 +57,17 @@ class Adapter {
     return {};
   }
 
+  // Whether it has no publisher of its own, and is asked for its KV events.
+  virtual bool polls_events() const { return false; }
+  virtual bool lists_adapters() const { return true; }
+  // Whether its OpenAI routes take our ids in place of rendering a chat.
+  virtual bool takes_our_ids() const { return false; }
+
   // If so, decode is called with the ticket in prefill's reply. If not, both are called at once.
   virtual bool legs_run_in_turn() const = 0;
   virtual Call write_call(const Leg& leg) const = 0;
   // `leg` must outlive the reader.
-  virtual std::unique_ptr<ReplyReader> make_reader(const Leg& leg) const = 0;
+  virtual std::unique_ptr<LegReader> make_reader(const Leg& leg) const = 0;
   // Nothing if closing the connection is what stops a leg.
   virtual std::optional<Call> write_abort(const Leg& /*leg*/) const { return std::nullopt; }
   // For the prefill worker and rank that gave the ticket. Nothing if it has no `release`.

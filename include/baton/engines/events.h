@@ -17,11 +17,11 @@ constexpr std::size_t block_size_for(std::size_t page_size) {
 }
 
 struct EventBatch {
-  std::size_t rank = 0;  // only from PolledEvents
+  std::size_t rank = 0;  // PublishedEvents leaves it to its caller
   std::vector<routing::KvEvent> events;
-  std::size_t unreadable = 0;       // events that were skipped as unknown or malformed
-  std::size_t missed = 0;           // events that the engine dropped
-  std::size_t other_page_size = 0;  // the unreadable ones that store pages of an unexpected size
+  std::size_t unreadable = 0;  // events that were skipped as unknown or malformed
+  std::size_t missed = 0;      // events that the engine dropped
+  std::size_t misfits = 0;     // the unreadable ones that store pages of an unexpected size
 };
 
 // Decodes the msgpack batches that one rank publishes over ZeroMQ, from any of the engines.

@@ -86,9 +86,9 @@ inline constexpr std::string_view kEndOfReply = "[DONE]";
 
 // Reads one leg's reply: each event of a stream or else the whole body, and then kEndOfReply, up to
 // the frame that is the last. A reply that is aborted or breaks off gives an error.
-class ReplyReader {
+class LegReader {
  public:
-  virtual ~ReplyReader() = default;
+  virtual ~LegReader() = default;
   virtual Result<Frame> read(std::string_view data) = 0;
 };
 

@@ -102,7 +102,8 @@ class Fleet {
   // These block, so they are not for an event loop. Workers that stay keep their index and their
   // load. It gives newcomers 3 s to answer. Those that go stay for as long as no others can serve.
   void configure(const FleetConfig& config, const Monitoring& monitoring);
-  // These outlast `configure`. An address that is not known is an error.
+  // These outlast `configure`. `add` refuses an address that the config or DNS gives, and
+  // `set_standing` one that is not known.
   Result<> add(WorkerConfig worker);
   Result<> set_standing(const net::Address& worker, Standing standing);
   // Until every member is up or down.

@@ -42,7 +42,7 @@ struct WorkerConfig {
 
   std::string url() const { return address.to_url(tls ? "https" : "http"); }
   // A poll takes the events away, so they can have only one reader.
-  bool events_are_polled() const { return engine == engines::Engine::trtllm && !kv_events; }
+  bool events_are_polled() const { return adapter().polls_events() && !kv_events; }
   const engines::Adapter& adapter() const { return engines::Adapter::of(engine); }
 };
 

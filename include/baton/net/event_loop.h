@@ -37,6 +37,12 @@ class EventLoop {
   // Resumes a task after the running handler has returned, so that wake-ups never nest.
   void resume_soon(std::coroutine_handle<> task);
 
+  // Awaited before a system call that is made for each token. It lets the other tasks of this round
+  // run first: the kernel's code pushes ours out of the CPU's caches, so each runs in one stretch.
+  struct EndOfRound : std::suspend_always {
+    void await_suspend(std::coroutine_handle<> task) const;
+  };
+
   State& state() { return *state_; }
 
  private:

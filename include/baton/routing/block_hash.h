@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -19,6 +20,14 @@ using BlockHash = std::uint64_t;
 BlockHash salt_hash(std::string_view salt);
 std::uint64_t content_hash(std::span<const TokenId> tokens);
 BlockHash chain_hash(BlockHash parent, std::uint64_t content);
+
+// A hash stands for its whole prefix, so two chains that differ once never agree again.
+inline std::size_t common_blocks(std::span<const BlockHash> a, std::span<const BlockHash> b) {
+  a = a.first(std::min(a.size(), b.size()));
+  const auto agrees = [&](const BlockHash& hash) { return hash == b[&hash - a.data()]; };
+  if (a.empty() || agrees(a.back())) return a.size();
+  return std::ranges::partition_point(a, agrees) - a.begin();
+}
 
 // All that routing knows of a prompt: its length, and its whole blocks at each block size in use.
 class PromptBlocks {

@@ -54,7 +54,7 @@ class Router {
   void set_down(WorkerId worker);
   // Readies an id for a newcomer: the next one, or one whose worker is retired and has no load
   // left.
-  void vacate(WorkerId worker);
+  void enrol(WorkerId worker);
   // What a worker that is not up may turn out to be. A request that only it could serve is not
   // called wrong.
   void presume(WorkerId worker, WorkerSpec spec);

@@ -11,6 +11,10 @@ enum class Policy { predictive, round_robin, least_load, dynamo, cache_aware };
 inline constexpr std::array<std::string_view, 5> kPolicyNames{
     "predictive", "round_robin", "least_load", "dynamo", "cache_aware"};
 
+inline std::string_view to_string(Policy policy) {
+  return kPolicyNames.at(static_cast<std::size_t>(policy));
+}
+
 // The defaults are those of NVIDIA Dynamo's KV router.
 struct DynamoSettings {
   double weight = 1;  // of a request's own uncached tokens, against those ahead of it

@@ -4,8 +4,9 @@
  * A later release only adds functions, and fields at the end of a struct. Zero a struct and set its
  * `struct_size` to its sizeof: a field that is zero takes its default.
  *
- * A function that fails returns NULL or -1, and baton_kv_last_error() tells why. Any thread may
- * call any function. Only the ones that say so wait, and a `_free` takes NULL too. */
+ * A function that fails returns NULL or -1, or 0 for a port or a size, and baton_kv_last_error()
+ * tells why. Any thread may call any function. Only the ones that say so wait, and a `_free` takes
+ * NULL too. */
 #ifndef BATON_KV_H
 #define BATON_KV_H
 

@@ -60,7 +60,7 @@ struct Layout {
   std::uint64_t page_tokens = 0;
   std::uint64_t page_count = 0;
   // The order inside a page is the engine's secret. A row is then one head of a whole page, both
-  // sides need the same page size, and a page's owner must leave no other request's data in it.
+  // sides need the same page size, and a page is sent to its end, with what was left there before.
   bool whole_pages = false;
   Shard shard;
   std::vector<Plane> planes;

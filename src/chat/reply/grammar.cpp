@@ -168,7 +168,7 @@ class Composer {
         R"({{"type":"tags_with_separator","tags":[{}],"separator":{},"at_least_one":true,)"
         R"("stop_after_first":{}}})",
         fmt::join(call_rules(), ","), quote(syntax.separator),
-        !use_.parallel || format_.is_harmony());
+        plan_.ends_after_a_call || format_.is_harmony());
     if (syntax.section_open.empty() || syntax.needs_no_marker) return list;
     const bool is_array = syntax.punctuation.starts_with('[');
     return tag(syntax.section_open + (is_array ? "[" : ""), list,

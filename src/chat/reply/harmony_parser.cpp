@@ -1,5 +1,5 @@
-// The output of GPT-OSS: messages, each a header and a body. About one turn in 25 has a flaw in its
-// framing. Then only the framing is dropped, and the next message is read as usual.
+// The output of GPT-OSS: messages, each a header and a body. The model sometimes gets the
+// framing wrong. Then only the framing is dropped, and the next message is read as usual.
 
 #include <algorithm>
 #include <array>

@@ -4,6 +4,7 @@
 #include "reply/scanner.h"
 
 namespace baton::chat {
+namespace {
 
 std::string make_call_id(CallSyntax::Ids ids) {
   if (ids != CallSyntax::Ids::nine_characters) return "call_" + random_id().substr(0, 24);
@@ -15,6 +16,8 @@ std::string make_call_id(CallSyntax::Ids ids) {
   }
   return id;
 }
+
+}  // namespace
 
 void PartWriter::add_text(PartKind kind, std::string_view text, bool marker_may_follow) {
   std::string visible = without_framing(std::string(text));

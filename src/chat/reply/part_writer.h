@@ -37,6 +37,4 @@ class PartWriter {
   std::size_t closed_calls_ = 0;
 };
 
-std::string make_call_id(CallSyntax::Ids ids);
-
 }  // namespace baton::chat

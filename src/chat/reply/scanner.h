@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "baton/base/text.h"
+
 namespace baton::chat {
 
 // Finds markers in text that arrives in pieces. It holds back only what could still become one, and
@@ -46,7 +48,5 @@ class Scanner {
   bool closed_ = false;
   std::optional<std::string> tape_;
 };
-
-inline constexpr std::string_view kWhiteSpace = " \t\r\n";
 
 }  // namespace baton::chat

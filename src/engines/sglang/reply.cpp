@@ -38,7 +38,7 @@ generation::Logprob read_triple(Json entry) {
   return {read_token(parts[1]), read_logprob(parts[0])};
 }
 
-void read_logprobs(Json meta, Positions positions, std::size_t alternatives, Output& output) {
+void read_meta_logprobs(Json meta, Positions positions, std::size_t alternatives, Output& output) {
   const std::vector<Json> chosen = meta["output_token_logprobs"].items();
   for (const Json& entry : new_items(chosen, positions))
     output.logprobs.push_back({read_triple(entry)});
@@ -66,14 +66,14 @@ std::string without_seen(std::string_view frame, std::size_t seen) {
 }
 
 // Reads /generate, whether its frames are incremental or cumulative.
-class FrameReader final : public JsonReplyReader {
+class FrameReader final : public JsonLegReader {
  public:
   explicit FrameReader(const Leg& leg) : leg_(leg) {}
 
   Result<Frame> read(std::string_view data) override {
     const std::string shorter = is_cumulative_ ? without_seen(data, tokens_seen_) : "";
     ids_skipped_ = shorter.empty() ? 0 : tokens_seen_;
-    return JsonReplyReader::read(shorter.empty() ? data : shorter);
+    return JsonLegReader::read(shorter.empty() ? data : shorter);
   }
 
   Frame read_event(Json event) override {
@@ -102,7 +102,7 @@ class FrameReader final : public JsonReplyReader {
          new_items(ids, {positions.begin - ids_skipped_, positions.end - ids_skipped_}))
       frame.output.tokens.push_back(read_token(id));
     if (const auto alternatives = leg_.job.sampling.logprobs)
-      read_logprobs(meta, positions, *alternatives, frame.output);
+      read_meta_logprobs(meta, positions, *alternatives, frame.output);
     return frame;
   }
 
@@ -115,7 +115,7 @@ class FrameReader final : public JsonReplyReader {
 
 }  // namespace
 
-std::unique_ptr<ReplyReader> Sglang::make_reader(const Leg& leg) const {
+std::unique_ptr<LegReader> Sglang::make_reader(const Leg& leg) const {
   if (leg.job.mode == Mode::passthrough) return make_relay_reader(leg);
   return std::make_unique<FrameReader>(leg);
 }

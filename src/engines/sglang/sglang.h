@@ -11,13 +11,13 @@ class Sglang final : public Adapter {
   WorkerFacts read_facts(const Answers& answers, const WorkerClaims& claims,
                          std::string_view model_type) const override;
 
-  // Prefill does not start until decode has reserved its pages.
   std::string_view load_path() const override { return "/v1/loads"; }
   std::vector<routing::ReportedLoad> read_load(std::string_view body,
                                                const WorkerFacts& facts) const override;
+  // Prefill does not start until decode has reserved its pages.
   bool legs_run_in_turn() const override { return false; }
   Call write_call(const Leg& leg) const override;
-  std::unique_ptr<ReplyReader> make_reader(const Leg& leg) const override;
+  std::unique_ptr<LegReader> make_reader(const Leg& leg) const override;
   std::optional<Call> write_abort(const Leg& leg) const override;
 };
 

@@ -12,14 +12,14 @@ namespace {
 using routing::Tier;
 
 // A hash is an unsigned integer, or a digest in hex.
-routing::EngineHandle read_handle(Json hash) {
+routing::EngineHandle read_polled_handle(Json hash) {
   if (const auto digest = hash.string()) return routing::salt_hash(*digest);
   const auto number = hash.unsigned_integer();
   if (!number) throw_invalid("not a hash");
   return *number;
 }
 
-Tier read_tier(Json cache_level) {
+Tier read_level(Json cache_level) {
   return cache_level.unsigned_integer().value_or(0) == 0 ? Tier::gpu : Tier::host;
 }
 
@@ -42,7 +42,8 @@ class RankEvents {
         batch.events.emplace_back(grouper_.store(pages));
     } else if (type == "removed") {
       std::vector<routing::EngineHandle> handles;
-      for (const Json& hash : data["block_hashes"].items()) handles.push_back(read_handle(hash));
+      for (const Json& hash : data["block_hashes"].items())
+        handles.push_back(read_polled_handle(hash));
       // A removal names no level, and a block is in only one.
       batch.events.emplace_back(grouper_.remove(handles, Tier::gpu));
       if (has_offloaded_)
@@ -75,11 +76,11 @@ class RankEvents {
   void read_move(Json data, EventBatch& batch) {
     const Json level = data["cache_level"];
     if (!level["new_value"].is_set()) return;
-    const Tier from = read_tier(level["old_value"]);
-    const Tier to = read_tier(level["new_value"]);
+    const Tier from = read_level(level["old_value"]);
+    const Tier to = read_level(level["new_value"]);
     if (from == to) return;
     has_offloaded_ = true;
-    const routing::EngineHandle handle = read_handle(data["block_hash"]);
+    const routing::EngineHandle handle = read_polled_handle(data["block_hash"]);
     batch.events.emplace_back(grouper_.store_by_handle({handle}, to));
     batch.events.emplace_back(grouper_.remove({handle}, from));
   }
@@ -89,25 +90,25 @@ class RankEvents {
     has_stored_ = true;
     std::vector<StoredPages> chains;
     std::optional<routing::EngineHandle> parent;
-    if (data["parent_hash"].is_set()) parent = read_handle(data["parent_hash"]);
+    if (data["parent_hash"].is_set()) parent = read_polled_handle(data["parent_hash"]);
     bool after_short_block = false;
     for (const Json& block : data["blocks"].items()) {
       if (!block["mm_keys"].items().empty()) break;  // Its tokens only stand in for an image.
       const std::vector<Json> tokens = block["tokens"].items();
       if (tokens.empty()) throw_invalid("a block without tokens");
       if (tokens.size() > page_size_ || after_short_block) {
-        ++batch.other_page_size;
+        ++batch.misfits;
         throw_invalid("another page size");
       }
       after_short_block = tokens.size() < page_size_;
 
-      const Tier tier = read_tier(block["cache_level"]);
+      const Tier tier = read_level(block["cache_level"]);
       if (tier == Tier::host) has_offloaded_ = true;
       if (chains.empty() || chains.back().tier != tier)
         chains.push_back({.parent = parent, .tier = tier});
       StoredPages& pages = chains.back();
       for (const Json& token : tokens) pages.tokens.push_back(read_token(token["token_id"]));
-      parent = read_handle(block["block_hash"]);
+      parent = read_polled_handle(block["block_hash"]);
       pages.handles.push_back(*parent);
       if (const auto salt = block["cache_salt"].string()) pages.salt = routing::salt_hash(*salt);
     }

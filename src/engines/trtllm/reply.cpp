@@ -20,7 +20,7 @@ std::string write_generation_params(Json context_params) {
   return text;
 }
 
-class ContextReader final : public JsonReplyReader {
+class ContextReader final : public JsonLegReader {
  public:
   explicit ContextReader(const Leg& leg) : leg_(leg) {}
 
@@ -50,7 +50,7 @@ class ContextReader final : public JsonReplyReader {
 
 }  // namespace
 
-std::unique_ptr<ReplyReader> Trtllm::make_reader(const Leg& leg) const {
+std::unique_ptr<LegReader> Trtllm::make_reader(const Leg& leg) const {
   if (leg.role == Role::prefill) return std::make_unique<ContextReader>(leg);
   return make_output_reader(leg);
 }

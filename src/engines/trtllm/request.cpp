@@ -76,7 +76,7 @@ std::string sign(std::string_view ticket, std::string_view key) {
   return "sha256=" + hmac_sha256_hex(key, signed_part);
 }
 
-void write_token_fields(JsonWriter& json, const Leg& leg, Call& call) {
+void write_completion_fields(JsonWriter& json, const Leg& leg, Call& call) {
   const generation::Sampling& sampling = leg.job.sampling;
   call.path = "/v1/completions";
   json.field("stream", call.streams);
@@ -90,7 +90,7 @@ void write_token_fields(JsonWriter& json, const Leg& leg, Call& call) {
   end_with_prompt(json, call, "prompt", leg.job.ids_json);
 }
 
-void write_passthrough(JsonWriter& json, const Job& job, Call& call) {
+void write_openai_fields(JsonWriter& json, const Job& job, Call& call) {
   call.path = openai_path(job);
   write_stream_fields(json, call.streams);
   write_distribution(json, job.sampling, kTrtllmNoTopK);
@@ -125,9 +125,9 @@ Call Trtllm::write_call(const Leg& leg) const {
     call.headers.emplace_back("x-trtllm-disagg-auth", sign(leg.ticket->json, leg.signing_key));
 
   if (job.mode == Mode::tokens) {
-    write_token_fields(json, leg, call);
+    write_completion_fields(json, leg, call);
   } else {
-    write_passthrough(json, job, call);
+    write_openai_fields(json, job, call);
   }
   return call;
 }

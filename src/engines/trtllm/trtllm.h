@@ -16,9 +16,13 @@ class Trtllm final : public Adapter {
     return read_facts({}, claims, model_type);
   }
 
+  bool polls_events() const override { return true; }
+  bool lists_adapters() const override { return false; }
+  bool takes_our_ids() const override { return true; }
+
   bool legs_run_in_turn() const override { return true; }
   Call write_call(const Leg& leg) const override;
-  std::unique_ptr<ReplyReader> make_reader(const Leg& leg) const override;
+  std::unique_ptr<LegReader> make_reader(const Leg& leg) const override;
   void assign_blame(const Leg& leg, Error& error) const override;
 };
 

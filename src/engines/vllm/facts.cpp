@@ -3,6 +3,8 @@
 #include <charconv>
 #include <ranges>
 
+#include "baton/base/text.h"
+
 #include "vllm/vllm.h"
 
 namespace baton::engines {
@@ -37,9 +39,7 @@ std::string_view label(std::string_view line, std::string_view name) {
 }
 
 std::size_t to_number(std::string_view digits) {
-  std::size_t number = 0;
-  std::from_chars(digits.begin(), digits.end(), number);
-  return number;
+  return parse_whole<std::size_t>(digits).value_or(0);
 }
 
 void read_cache_config(std::string_view metrics, WorkerFacts& facts) {

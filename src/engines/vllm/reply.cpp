@@ -8,7 +8,7 @@ std::string object_text(Json value) {
   return value.is_object() ? value.text() : "";
 }
 
-class PrefillReader final : public JsonReplyReader {
+class PrefillReader final : public JsonLegReader {
  public:
   Frame read_event(Json reply) override {
     const std::vector<Json> choices = reply["choices"].items();
@@ -27,7 +27,7 @@ class PrefillReader final : public JsonReplyReader {
 
 }  // namespace
 
-std::unique_ptr<ReplyReader> Vllm::make_reader(const Leg& leg) const {
+std::unique_ptr<LegReader> Vllm::make_reader(const Leg& leg) const {
   if (leg.role == Role::prefill) return std::make_unique<PrefillReader>();
   return make_output_reader(leg);
 }

@@ -19,7 +19,7 @@ class Vllm final : public Adapter {
                                                const WorkerFacts& facts) const override;
   bool legs_run_in_turn() const override { return true; }
   Call write_call(const Leg& leg) const override;
-  std::unique_ptr<ReplyReader> make_reader(const Leg& leg) const override;
+  std::unique_ptr<LegReader> make_reader(const Leg& leg) const override;
   std::optional<Call> write_release(const Leg& prefill, const Ticket& ticket) const override;
 };
 

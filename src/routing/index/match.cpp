@@ -25,18 +25,6 @@ void set_counts(std::vector<std::uint32_t>& counts, std::size_t first, std::uint
   for (; bits != 0; bits &= bits - 1) group[std::countr_zero(bits)] = blocks;
 }
 
-// A hash stands for its whole prefix, so two chains that differ once never agree again.
-std::size_t common_blocks(std::span<const BlockHash> run, std::span<const BlockHash> prompt) {
-  std::size_t differs = std::min(run.size(), prompt.size()) - 1;
-  if (run[differs] == prompt[differs]) return differs + 1;
-  std::size_t agrees = 0;
-  while (agrees + 1 < differs) {
-    const std::size_t middle = (agrees + differs) / 2;
-    (run[middle] == prompt[middle] ? agrees : differs) = middle;
-  }
-  return differs;
-}
-
 // Goes down a prompt with the holders that have had every block so far. A count is written once,
 // when its holder drops out, so a run costs a step for each group and none for each cache.
 class Walk {

@@ -47,19 +47,14 @@ struct Architecture {
   std::size_t head_size = 0;
 };
 
-std::uint32_t required_integer(const JsonFields& config, std::string_view key) {
-  const auto value = config.integer(key, 1);
-  if (!value) config.reject(key, "is required");
-  return *value;
-}
-
 // Llama 3 slows the low frequencies of its rope, by these divisors.
 std::vector<float> llama3_rope_divisors(const JsonFields& rope, double theta,
                                         std::size_t head_size) {
   const double factor = rope.number("factor", 1, 1e6).value_or(8);
   const double low = rope.number("low_freq_factor", 0, 1e6).value_or(1);
   const double high = rope.number("high_freq_factor", 0, 1e6).value_or(4);
-  const double trained = required_integer(rope, "original_max_position_embeddings");
+  const auto trained =
+      static_cast<double>(rope.required_integer("original_max_position_embeddings", 1));
   std::vector<float> divisors;
   for (std::size_t i = 0; i + 1 < head_size; i += 2) {
     const double wavelength =
@@ -105,18 +100,19 @@ Architecture write_settings(const JsonFields& config, GgufWriter& gguf) {
   if (config.string("hidden_act").value_or("silu") != "silu")
     config.reject("hidden_act", "must be silu");
 
-  const std::uint32_t hidden = required_integer(config, "hidden_size");
-  const std::uint32_t heads = required_integer(config, "num_attention_heads");
+  const std::uint32_t hidden = config.required_integer("hidden_size", 1);
+  const std::uint32_t heads = config.required_integer("num_attention_heads", 1);
+  const std::uint32_t layers = config.required_integer("num_hidden_layers", 1);
   Architecture model{
-      name, required_integer(config, "num_hidden_layers"),
+      name, layers,
       static_cast<std::size_t>(config.integer("head_dim", 2).value_or(hidden / heads))};
   gguf.set_text("general.architecture", name);
   gguf.set_text("tokenizer.ggml.model", "none");  // The router does the tokenizing.
-  gguf.set_integer(name + ".vocab_size", required_integer(config, "vocab_size"));
-  gguf.set_integer(name + ".context_length", required_integer(config, "max_position_embeddings"));
+  gguf.set_integer(name + ".vocab_size", config.required_integer("vocab_size", 1));
+  gguf.set_integer(name + ".context_length", config.required_integer("max_position_embeddings", 1));
   gguf.set_integer(name + ".embedding_length", hidden);
   gguf.set_integer(name + ".block_count", model.layers);
-  gguf.set_integer(name + ".feed_forward_length", required_integer(config, "intermediate_size"));
+  gguf.set_integer(name + ".feed_forward_length", config.required_integer("intermediate_size", 1));
   gguf.set_integer(name + ".attention.head_count", heads);
   gguf.set_integer(name + ".attention.head_count_kv",
                    config.integer("num_key_value_heads", 1).value_or(heads));

@@ -3,8 +3,7 @@
 #include <ranges>
 
 #include "baton/base/file.h"
-
-#include "sha256.h"
+#include "baton/base/text.h"
 
 namespace baton::worker::llama {
 namespace {

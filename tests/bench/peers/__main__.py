@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import statistics
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -16,6 +17,7 @@ from bench.peers import chart, routers
 from bench.peers.rounds import Entry, alternate
 from bench.peers.work import AGENT, COLD, SHORT, STREAMS, Work
 from harness import namespace
+from harness.fleet import BUILD
 from harness.load import raise_descriptor_limit
 
 WORKS = {work.name: work for work in [AGENT, COLD, STREAMS, SHORT]}
@@ -26,6 +28,14 @@ STARTS = {
     "nginx": routers.nginx,
 }
 SCALES = {"input token": (1e6, "M"), "output token": (1e3, "k"), "request": (1, "")}
+
+
+def download(name: str, cache: Path) -> Path:
+    command = [str(BUILD / "baton"), "tokenize", "--model", name]
+    environment = os.environ | {"BATON_CACHE_DIR": str(cache)}
+    if subprocess.run(command, env=environment, input=b"", stdout=subprocess.DEVNULL).returncode:
+        sys.exit("Give --model a folder with Qwen3's tokenizer files.")
+    return cache / "models" / name / "main"
 
 
 def write_model(source: Path, folder: Path) -> Path:
@@ -104,7 +114,7 @@ def show_scaling(model: Path, rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench peers", description=__doc__)
-    parser.add_argument("model", type=Path, help="a folder with Qwen3's tokenizer files")
+    parser.add_argument("--model", default="Qwen/Qwen3-8B", help="a folder or a hub name")
     parser.add_argument(
         "--work", nargs="+", choices=[*WORKS, "scaling"], default=[*WORKS, "scaling"]
     )
@@ -114,15 +124,18 @@ def main() -> None:
     arguments = parser.parse_args()
     if not routers.OTHER_CORES:
         parser.error("it needs two cores")
+    source = Path(arguments.model)
+    if not source.is_dir():
+        source = download(arguments.model, BUILD / "peers-models")
     # Dynamo's publishers bind every interface.
     if not namespace.is_inside():
-        os.execvp("unshare", namespace.in_own_network(sys.orig_argv))
+        os.execvp("unshare", namespace.in_own_network([*sys.orig_argv, "--model", str(source)]))
 
     raise_descriptor_limit()
     os.sched_setaffinity(0, routers.OTHER_CORES)
     print(f"{describe_machine()}; median (range) of {arguments.rounds} rounds")
     with tempfile.TemporaryDirectory() as directory:
-        model = write_model(arguments.model, Path(directory) / "model")
+        model = write_model(source, Path(directory) / "model")
         names = ["baton", *arguments.peers]
         works = [WORKS[name] for name in arguments.work if name in WORKS]
         panels = [compare(work, names, model, arguments.rounds) for work in works]

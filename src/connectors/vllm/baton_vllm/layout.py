@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from baton_vllm.leases import blocks_for
+from baton_vllm.orders import blocks_for
 
 INDEX_KEY_BYTES, INDEX_SCALE_BYTES = 128, 4
 FP8_MLA_ROW_BYTES = 656

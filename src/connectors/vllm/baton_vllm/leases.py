@@ -8,15 +8,11 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from baton_vllm.orders import Load, Offer, Orders
+from baton_vllm.orders import Load, Offer, Orders, blocks_for
 from baton_vllm.ticket import Ticket
 
 # Renewals go out between steps, so a lease has to outlast a few that come late.
 RENEWALS_PER_LEASE = 6
-
-
-def blocks_for(tokens: int, block_size: int) -> int:
-    return -(-tokens // block_size)
 
 
 class Lender:

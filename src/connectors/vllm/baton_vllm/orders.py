@@ -5,6 +5,10 @@ from dataclasses import dataclass, field
 from baton_vllm.ticket import Ticket
 
 
+def blocks_for(tokens: int, block_size: int) -> int:
+    return -(-tokens // block_size)
+
+
 @dataclass(frozen=True)
 class Offer:
     room: int

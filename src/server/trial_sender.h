@@ -5,7 +5,7 @@
 namespace baton::server {
 
 // Sends short requests to chosen workers, on the daemon's own path. It is used on one event loop.
-class Sampler {
+class TrialSender {
  public:
   struct Path {
     const fleet::Worker& first;
@@ -17,7 +17,7 @@ class Sampler {
     bool handed_nothing_over = false;
   };
 
-  Sampler(Context& context, ServedModel& model) : context_(context), model_(model) {}
+  TrialSender(Context& context, ServedModel& model) : context_(context), model_(model) {}
 
   // One that no cache holds, and that fills a few of the path's blocks.
   std::string make_text(Path path) const;

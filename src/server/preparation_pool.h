@@ -10,12 +10,12 @@ namespace baton::server {
 
 // The threads for work that grows with a prompt. Each size of body has its own, so that a small
 // request never waits behind big ones. The larger sizes yield the processor to the event loops.
-class Preparation {
+class PreparationPool {
  public:
   static constexpr std::array<std::string_view, 3> kSizeNames{"small", "large", "huge"};
 
   // A huge body takes many times its size in memory, so few are prepared at once.
-  explicit Preparation(std::size_t threads)
+  explicit PreparationPool(std::size_t threads)
       : pools_{net::ThreadPool("prepare", threads), net::ThreadPool("prepare", threads, 10),
                net::ThreadPool("prepare", (threads + 7) / 8, 10)} {}
 
@@ -35,7 +35,7 @@ class Preparation {
     co_return co_await pool_for(http.request().body.size()).run([&] {
       return catching([&] {
         const std::string body = std::exchange(http.request().body, {});
-        if (has_left) throw Failure({ErrorKind::cancelled, "the client closed the connection"});
+        if (has_left) throw Failure(client_has_left());
         if (Clock::now() > deadline)
           throw Failure({ErrorKind::unavailable,
                          "the server is overloaded: the request waited too long to be read"});

@@ -1,6 +1,8 @@
-#include "sampler.h"
+#include "trial_sender.h"
 
 #include "baton/base/json_writer.h"
+
+#include "request_body.h"
 
 namespace baton::server {
 namespace {
@@ -11,7 +13,7 @@ void write_message(JsonWriter& json, std::string_view role, std::string_view tex
 
 }  // namespace
 
-std::string Sampler::make_text(Path path) const {
+std::string TrialSender::make_text(Path path) const {
   const engines::WorkerFacts& facts = path.first.facts;
   const std::size_t block =
       std::max({facts.layout.page_size, facts.event_page_size, std::size_t{16}});
@@ -21,7 +23,8 @@ std::string Sampler::make_text(Path path) const {
   return text;
 }
 
-net::Task<Result<Sampler::Outcome>> Sampler::send(Path path, std::string text, std::string salt) {
+net::Task<Result<TrialSender::Outcome>> TrialSender::send(Path path, std::string text,
+                                                          std::string salt) {
   std::string body;
   JsonWriter json(body);
   json.begin_object()
@@ -63,7 +66,7 @@ net::Task<Result<Sampler::Outcome>> Sampler::send(Path path, std::string text, s
   co_return Outcome{handoff.cached_tokens(), handoff.handed_nothing_over()};
 }
 
-net::Task<std::optional<std::size_t>> Sampler::compare_ids(const fleet::Worker& worker) {
+net::Task<std::optional<std::size_t>> TrialSender::compare_ids(const fleet::Worker& worker) {
   std::string body;
   JsonWriter json(body);
   json.begin_object().field("model", worker.facts.model_name).key("messages").begin_array();
