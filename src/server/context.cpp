@@ -24,9 +24,8 @@ Context::Context(Config settings, Commons& lasting, const Context* earlier)
         catching([&] { models.emplace_back(entry, config.retries, namesakes[entry.name]); });
     if (loaded) continue;
     // A download may work the next time.
-    const ErrorKind kind = loaded.error().kind;
-    const bool may_pass = kind == ErrorKind::upstream || kind == ErrorKind::unreachable;
-    throw Failure({may_pass ? kind : ErrorKind::invalid,
+    const bool may_pass = loaded.error().kind == ErrorKind::unavailable;
+    throw Failure({may_pass ? ErrorKind::unavailable : ErrorKind::invalid,
                    fmt::format("model '{}': {}", entry.name, loaded.error().message)});
   }
 }

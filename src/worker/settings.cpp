@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "baton/base/cores.h"
+
 #include "sim_cache.h"
 
 namespace baton::worker {

@@ -62,9 +62,10 @@ TEST(SglangReply, SkippingWhatWasSeenLosesNoToken) {
                                                         {"5,6,70,8,900", 4},
                                                         {"5,6,70,8,900", 5},
                                                         {"5, 6, 70, 8, 900, 1", 6}};
-  for (const char* layout :
-       {R"({{"text":"a,\"output_ids\":[1]","output_ids":[{0}],"meta_info":{{"completion_tokens":{1}}}}})",
-        R"({{"text":"a","meta_info":{{"completion_tokens":{1}}},"output_ids":[{0}]}})"}) {
+  for (
+      const char* layout :
+      {R"({{"text":"a,\"output_ids\":[1]","output_ids":[{0}],"meta_info":{{"completion_tokens":{1}}}}})",
+       R"({{"text":"a","meta_info":{{"completion_tokens":{1}}},"output_ids":[{0}]}})"}) {
     const auto reader = wire.reader();
     std::vector<TokenId> tokens;
     for (const auto& [ids, total] : frames) {

@@ -78,7 +78,8 @@ def compare(work: Work, names: list[str], model: Path, rounds: int) -> chart.Pan
         panel.bars[entry.name] = [rate / scale for rate in rates]
         if work.gap_ms:
             gap = statistics.median(entry.seconds_a_reply) / work.output_tokens
-            pace = f"{gap * 1e3:.0f} ms a token, {statistics.median(entry.tokens_an_event):.2f} an event"
+            together = statistics.median(entry.tokens_an_event)
+            pace = f"{gap * 1e3:.0f} ms a token, {together:.2f} an event"
         else:
             pace = f"{entry.seconds_alone * 1e3:.1f} ms a reply alone"
         print(

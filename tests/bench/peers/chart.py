@@ -21,11 +21,12 @@ def draw_panel(panel: Panel) -> str:
         y, median = row * ROW - 4, statistics.median(values)
         low, high = (LABEL + scale * value for value in [min(values), max(values)])
         colour = "#2563c9" if name.startswith("baton") else "#b4bac4"
+        figure = f"{median:,.{int(median < 100)}f} {panel.prefix}"
         parts += [
             f'<text x="{LABEL - 8}" y="{y + 4}" text-anchor="end">{name}</text>',
             f'<path d="M{LABEL} {y}h{scale * median:.0f}" stroke="{colour}" stroke-width="16"/>',
             f'<path d="M{low:.0f} {y}H{high:.0f}" stroke="black"/>',
-            f'<text x="{high + 6:.0f}" y="{y + 4}">{median:,.{int(median < 100)}f} {panel.prefix}</text>',
+            f'<text x="{high + 6:.0f}" y="{y + 4}">{figure}</text>',
         ]
     return "\n".join(parts)
 
