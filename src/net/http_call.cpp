@@ -80,6 +80,7 @@ class ConnectionPool {
 HttpCall::HttpCall(Address server, Duration connect_timeout, TlsContext tls)
     : server_(std::move(server)), connect_timeout_(connect_timeout), tls_(std::move(tls)) {}
 
+// NOLINTNEXTLINE(bugprone-exception-escape): it throws only if memory has run out.
 HttpCall::~HttpCall() {
   if (!stream_) return;
   const bool complete = response_ && response_->done() && response_->keep_alive();

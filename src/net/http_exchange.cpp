@@ -24,6 +24,7 @@ HttpExchange::DisconnectGuard::DisconnectGuard(HttpExchange& exchange,
   stream_.watch(std::move(on_disconnect));
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): it throws only if memory has run out.
 HttpExchange::DisconnectGuard::~DisconnectGuard() {
   stream_.watch({});
 }

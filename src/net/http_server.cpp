@@ -221,6 +221,7 @@ std::size_t HttpServer::bytes_in_flight() const {
   return shared_->bytes_in_flight.used();
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): it throws only if memory has run out.
 HttpServer::~HttpServer() {
   stop_accepting();
   shared_->for_each_stream(&Stream::close);

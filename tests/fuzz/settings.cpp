@@ -20,10 +20,11 @@ void consume(std::string_view input) {
             "a duration is positive");
     require(catching([&] { return node.byte_size(1); }).value_or(1) >= 1, "a size is in range");
     require(catching([&] { return node.integer(0, 9); }).value_or(0) <= 9, "a number is in range");
-    (void)catching([&] {
+    const auto flag = catching([&] {
       node.allow_keys({"a", "b"});
       return node.require("a").boolean();
     });
+    require(flag || flag.error().message.contains("baton.yaml"), "an error names the file");
   }
 }
 

@@ -17,6 +17,7 @@ class Gate {
     explicit Pass(Gate& gate) : gate_(gate) {}
     Pass(const Pass&) = delete;
     Pass& operator=(const Pass&) = delete;
+    // NOLINTNEXTLINE(bugprone-exception-escape): it throws only if memory has run out.
     ~Pass() { leave(); }
 
     // False at the deadline, or after `give_up`.

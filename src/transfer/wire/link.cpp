@@ -136,6 +136,7 @@ void Link::check_alive(Clock::time_point deadline) {
   check_deadline(deadline);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): it throws only if memory has run out.
 void Link::send_last_words(std::uint64_t room, const std::string& reason) noexcept {
   if (mid_message_) return;
   const std::string bytes = encode(Refuse{room, reason.substr(0, kMaxReasonBytes)});
