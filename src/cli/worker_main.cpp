@@ -47,6 +47,8 @@ void add_serving_flags(CLI::App& app, Flags& flags) {
                "Move caches over TCP even on one host");
   app.add_flag("--incremental-streaming-output", options.incremental_output,
                "Frames hold only new tokens, not all so far");
+  app.add_flag("--frame-per-token", options.frame_per_token,
+               "Never join tokens in a frame, even if the reader is behind");
   app.add_flag("--deterministic", options.deterministic,
                "Give a request the same logits whatever else runs or is cached; slower");
   app.add_flag("--check-llama", flags.check_llama,

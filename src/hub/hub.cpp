@@ -93,6 +93,7 @@ class Snapshot {
       throw_invalid("{} (there is no such folder either; a gated or private model needs HF_TOKEN)",
                     outcome.error().message);
     }
+    if (outcome.error().kind != ErrorKind::upstream) throw_invalid("{}", outcome.error().message);
     // It may pass, and systemd starts us again unless the input is at fault.
     throw Failure(
         {ErrorKind::unavailable, outcome.error().message + " (there is no such folder either)"});

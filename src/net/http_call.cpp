@@ -41,9 +41,10 @@ class ConnectionPool {
   void put(const Server& server, std::shared_ptr<Stream> stream) {
     stream->shrink();
     stream->watch([] {});  // Frees the descriptor as soon as the server closes.
-    if (!idle_.contains(server)) forget_unused_servers();
+    const TimePoint now = Clock::now();
+    if (now > next_sweep_) forget_unused_servers(now);
     std::deque<Idle>& idle = idle_[server];
-    idle.push_back({std::move(stream), Clock::now()});
+    idle.push_back({std::move(stream), now});
     if (idle.size() <= kMaxKept) return;
     idle.front().stream->close();
     idle.pop_front();
@@ -67,12 +68,14 @@ class ConnectionPool {
   }
 
   // Addresses come and go, and each reload makes new TLS contexts.
-  void forget_unused_servers() {
+  void forget_unused_servers(TimePoint now) {
+    next_sweep_ = now + kMaxIdle;
     for (auto& [server, idle] : idle_) close_old(idle);
     std::erase_if(idle_, [](const auto& entry) { return entry.second.empty(); });
   }
 
   std::map<Server, std::deque<Idle>> idle_;
+  TimePoint next_sweep_;
 };
 
 }  // namespace

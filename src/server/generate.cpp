@@ -50,6 +50,7 @@ net::Task<Result<>> generate(Context& context, api::Protocol protocol, net::Http
 net::Task<> serve_generation(Context& context, api::Protocol protocol, net::HttpExchange& http) {
   const Metrics::InFlight in_flight(context.commons.metrics);
   RequestRecord record(http.request());
+  const RecentRequests::Running running(context.commons.recent, record);
   http.add_header("x-request-id", record.id);
   if (protocol == api::Protocol::messages) http.add_header("request-id", record.id);
 

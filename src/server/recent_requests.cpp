@@ -2,15 +2,19 @@
 
 namespace baton::server {
 
+RecentRequests::Running::~Running() {
+  const std::scoped_lock lock(requests_.mutex_);
+  requests_.running_.erase(key_);
+}
+
 void RecentRequests::keep(RequestRecord record) {
   if (!record.outcome) record.outcome.error().message = loggable_message(record.outcome.error());
   const std::scoped_lock lock(mutex_);
-  std::pair key{record.id, record.received};
   if (!record.ended) {
+    Key key{record.id, record.received};
     running_.insert_or_assign(std::move(key), std::move(record));
     return;
   }
-  running_.erase(key);
   if (ended_.size() == kKept) ended_.pop_front();
   ended_.push_back(std::move(record));
 }

@@ -11,6 +11,22 @@ namespace baton::server {
 // The records of the latest requests. Safe to use from many threads.
 class RecentRequests {
  public:
+  using Key = std::pair<std::string, TimePoint>;  // the id and the time of arrival
+
+  // A request is listed as running no longer than this lives, even if an exception ends it.
+  class Running {
+   public:
+    Running(RecentRequests& requests, const RequestRecord& record)
+        : requests_(requests), key_(record.id, record.received) {}
+    Running(const Running&) = delete;
+    Running& operator=(const Running&) = delete;
+    ~Running();
+
+   private:
+    RecentRequests& requests_;
+    Key key_;
+  };
+
   static constexpr std::size_t kKept = 4096;
 
   // A request is kept when it begins to wait, when it is sent, and at its end.
@@ -22,8 +38,7 @@ class RecentRequests {
 
  private:
   mutable std::mutex mutex_;
-  // By id and time of arrival. Admission bounds them.
-  std::map<std::pair<std::string, TimePoint>, RequestRecord> running_;
+  std::map<Key, RequestRecord> running_;  // admission bounds them
   std::deque<RequestRecord> ended_;
 };
 

@@ -114,6 +114,7 @@ class PrefixCache::Store {
     const std::scoped_lock lock(mutex_);
     if (index_.contains(hash)) return;
     const bool is_repeat = std::exchange(seen_[hash % seen_.size()], hash) == hash;
+    if (!is_repeat && bytes > max_bytes_ / 8) return;
     while (!is_repeat && !fresh_.empty() && fresh_bytes_ + bytes > max_bytes_ / 8)
       drop_oldest(fresh_);
     while (held_bytes_ + bytes > max_bytes_) drop_oldest(repeated_.empty() ? fresh_ : repeated_);

@@ -88,6 +88,14 @@ def test_a_worker_streams_sglangs_frames(fleet, incremental):
     assert done == "[DONE]"
 
 
+def test_a_worker_can_keep_each_token_in_its_own_frame(fleet):
+    flags = ["--sim-instant", "--incremental-streaming-output", "--frame-per-token"]
+    body = {"input_ids": [1], "sampling_params": {"max_new_tokens": 200}, "stream": True}
+    with Call(fleet.worker("both", *flags).url + "/generate", body) as call:
+        *frames, _ = call.events()
+    assert [len(frame["output_ids"]) for frame in frames] == [1] * 200
+
+
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [

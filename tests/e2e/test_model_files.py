@@ -74,6 +74,12 @@ def test_a_worker_fetches_every_shard(fleet, hub, llama):
     assert {"part-0.safetensors", "part-1.safetensors"} <= set(hub.asked)
 
 
+def test_a_cache_that_cannot_be_written_is_named(fleet, hub, mock):
+    (fleet.directory / "cache").touch()
+    fleet.model = "org/tiny"
+    assert "cannot write" in start_failure(fleet, mock("both", says([1])))
+
+
 def test_an_unknown_id_is_named(fleet, hub, mock):
     fleet.model = "org/typo"
     assert "org/typo is no folder here" in start_failure(fleet, mock("both", says([1])))

@@ -261,5 +261,15 @@ TEST_F(Conversation, OneOffPromptsTakeAnEighthAndPushNoConversationOut) {
   EXPECT_GT(reused_after_a_flood("c"), history_.size() / 2);
 }
 
+TEST_F(Conversation, AMessageOfMoreThanAnEighthIsKeptOnlyWhenItComesAgain) {
+  constexpr std::size_t kMaxBytes = 1 << 20;
+  PrefixCache cache(tokenizer_, kMaxBytes);
+  const std::string text = "<a>" + std::string(kMaxBytes / 8, 'a') + history_;
+  ASSERT_TRUE(cache.encode(text, {}, ""));
+  const std::size_t held_at_first = cache.stats().held_bytes;
+  ASSERT_TRUE(cache.encode(text, {}, ""));
+  EXPECT_GT(cache.stats().held_bytes, held_at_first + kMaxBytes / 8);
+}
+
 }  // namespace
 }  // namespace baton::tokenizer

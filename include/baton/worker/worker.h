@@ -37,6 +37,7 @@ struct Options {
   std::uint16_t bootstrap_port = 0;  // 0 takes a free one, here and below
   std::uint16_t events_port = 0;
   bool incremental_output = false;
+  bool frame_per_token = false;
   Duration transfer_timeout = std::chrono::minutes(5);
   std::optional<std::filesystem::path> transfer_secret_file;
   bool shared_memory = true;

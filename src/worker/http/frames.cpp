@@ -21,6 +21,16 @@ void Reply::apply(const Update& update) {
     if (decoder_ && !stops) decoder_->push(*update.token, text_);
   }
   if (decoder_ && ending_) decoder_->finish(text_);
+  if (heading_.frame_per_token) add_event();
+}
+
+std::string Reply::take_events() {
+  if (!heading_.frame_per_token) add_event();
+  return std::exchange(events_, {});
+}
+
+void Reply::add_event() {
+  events_.append("data: ").append(next_frame()).append("\n\n");
 }
 
 std::string Reply::next_frame() {

@@ -20,14 +20,13 @@ net::Task<> send_error(net::HttpExchange& http, Error error, bool stream) {
   }
 }
 
-// Tokens that come while a write is waiting go out together in the next frame.
+// Tokens that come while a write is waiting go out together in the next one.
 net::Task<> stream_frames(net::HttpExchange& http, Reply& reply, net::Wakeup& changed) {
   Result<> sent = co_await http.send_events("", false);
   for (bool last = false; sent && !last;) {
     co_await changed.wait();
     last = reply.ending().has_value();
-    const std::string events =
-        fmt::format("data: {}\n\n{}", reply.next_frame(), last ? kEndOfStream : "");
+    const std::string events = reply.take_events().append(last ? kEndOfStream : "");
     sent = co_await http.send_events(events, last);
   }
 }
@@ -79,7 +78,8 @@ std::unique_ptr<GenerateService::Running> GenerateService::start(const JsonField
     Reply::Heading heading{.id = std::move(id),
                            .rank = read_rank(body, ranks_.size()).value_or(turn % ranks_.size()),
                            .prompt_tokens = request.prompt.size(),
-                           .incremental = stream && options_.incremental_output};
+                           .incremental = stream && options_.incremental_output,
+                           .frame_per_token = stream && options_.frame_per_token};
     return std::make_unique<Running>(*this, std::move(heading), std::move(request));
   } catch (const Failure& failure) {
     if (bootstrap) transfers_.refuse(*bootstrap, failure.what());

@@ -78,14 +78,14 @@ def compare(work: Work, names: list[str], model: Path, rounds: int) -> chart.Pan
         panel.bars[entry.name] = [rate / scale for rate in rates]
         if work.gap_ms:
             gap = statistics.median(entry.seconds_a_reply) / work.output_tokens
-            together = statistics.median(entry.tokens_an_event)
-            pace = f"{gap * 1e3:.0f} ms a token, {together:.2f} an event"
+            pace = f"{gap * 1e3:.0f} ms a token"
         else:
             pace = f"{entry.seconds_alone * 1e3:.1f} ms a reply alone"
         print(
             f"  {entry.name:24}  {spread(panel.bars[entry.name]) + ' ' + prefix:28}"
             f"  baton is {spread(ratios(ours.rates(ours.input_tokens), rates), 2):22}"
-            f"  {entry.peak_bytes / 1e6:5.0f} MB  {pace}",
+            f"  {entry.peak_bytes / 1e6:5.0f} MB"
+            f"  {statistics.median(entry.tokens_an_event):5.2f} tokens an event  {pace}",
             flush=True,
         )
     return panel

@@ -13,6 +13,13 @@ LAST_CHUNK = b"\r\n0\r\n\r\n"
 
 
 @dataclass
+class Reply:
+    prompt_tokens: int  # 0 if the worker does not tokenize
+    text_events: int
+    seconds: float
+
+
+@dataclass
 class Exchange:
     started: float
     data: bytearray = field(default_factory=bytearray)
@@ -27,19 +34,23 @@ class Exchange:
             at = end + 2
         return [line[6:] for line in bytes(body).split(b"\n") if line.startswith(b"data: ")]
 
-    def prompt_tokens(self, output_tokens: int) -> int:
-        """0 if the worker does not tokenize. Raises unless the reply is complete."""
-        *_, finish, usage, done = self.events()
-        counts = json.loads(usage).get("usage") or {}
-        if (done, counts.get("completion_tokens")) != (b"[DONE]", output_tokens) or (
-            b'"finish_reason":"length"' not in finish
-        ):
+    def read(self, output_tokens: int) -> Reply:
+        """Raises unless the reply is complete. Mocks pick their own tokens, so any text will do."""
+        *events, done = self.events()
+        chunks = [json.loads(event) for event in events]
+        choices = [choice for chunk in chunks for choice in chunk["choices"]]
+        texts = [text for choice in choices if (text := choice["delta"].get("content"))]
+        counts = chunks[-1].get("usage") or {}
+        ending = (choices[-1].get("finish_reason"), counts.get("completion_tokens"), done)
+        has_text = len("".join(texts).encode()) >= output_tokens
+        if ending != ("length", output_tokens, b"[DONE]") or not has_text:
             raise RuntimeError(f"a reply was not complete: {self.data[-600:].decode()}")
-        return int(counts.get("prompt_tokens", 0))
+        return Reply(counts.get("prompt_tokens", 0), len(texts), self.ended - self.started)
 
 
 class Connection:
-    def __init__(self, port: int, bodies: list[bytes]) -> None:
+    def __init__(self, port: int, bodies: list[bytes], acks_at_once: bool) -> None:
+        self.acks_at_once = acks_at_once
         self.socket = socket.create_connection(("127.0.0.1", port))
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.bodies: Iterator[bytes] = iter(bodies)
@@ -57,6 +68,8 @@ class Connection:
         """Whether the reply has ended."""
         exchange, data = self.exchanges[-1], self.socket.recv(65536)
         exchange.data += data
+        if self.acks_at_once:
+            self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
         if not data or not exchange.data.startswith(b"HTTP/1.1 200"):
             raise RuntimeError(f"a request failed: {exchange.data[-600:].decode()}")
         if exchange.data.endswith(LAST_CHUNK):
@@ -65,7 +78,8 @@ class Connection:
 
 
 def drive(port: int, clients: Clients) -> list[Exchange]:
-    connections = [Connection(port, bodies) for bodies in clients]
+    # A lone client is timed, and a server without TCP_NODELAY would wait 40 ms for its late ACKs.
+    connections = [Connection(port, bodies, acks_at_once=len(clients) == 1) for bodies in clients]
     busy = {each.socket.fileno(): each for each in connections}
     try:
         with select.epoll() as poller:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bench.measure import cpu_seconds
-from bench.peers.client import drive
+from bench.peers.client import Exchange, Reply, drive
 from bench.peers.routers import Running
 from bench.peers.work import Clients, Work
 from harness.fleet import Fleet
@@ -28,20 +28,21 @@ class Entry:
     seconds_a_reply: list[float] = field(default_factory=list)
     tokens_an_event: list[float] = field(default_factory=list)
     peak_bytes: int = 0
-    seconds_alone: float = 0  # for a reply, with no other request running
+    seconds_alone: float = 0  # for a reply, its workers' time included, with nothing else running
+
+    def read(self, exchanges: list[Exchange]) -> list[Reply]:
+        return [exchange.read(self.work.output_tokens) for exchange in exchanges]
 
     def run(self, router: Running, clients: Clients) -> None:
         before = cpu_seconds(router.process.popen.pid)
         exchanges = drive(router.port, clients)
         time.sleep(0.2)  # for the last KV events
         self.cpu_seconds.append(cpu_seconds(router.process.popen.pid) - before)
-        output = self.work.output_tokens
-        self.input_tokens.append(sum(each.prompt_tokens(output) for each in exchanges))
-        self.seconds_a_reply.append(statistics.median(e.ended - e.started for e in exchanges))
-        # Three events end a reply.
-        self.tokens_an_event.append(
-            output / statistics.mean(len(e.events()) - 3 or 1 for e in exchanges)
-        )
+        replies = self.read(exchanges)
+        self.input_tokens.append(sum(reply.prompt_tokens for reply in replies))
+        self.seconds_a_reply.append(statistics.median(reply.seconds for reply in replies))
+        events = statistics.mean(reply.text_events for reply in replies)
+        self.tokens_an_event.append(self.work.output_tokens / events)
         self.peak_bytes = router.process.memory("VmHWM")
 
     def rates(self, input_tokens: list[int]) -> list[float]:
@@ -66,7 +67,7 @@ def alternate(entries: list[Entry], model: Path, rounds: int) -> None:
             stack.callback(kill_all, fleet)
             try:
                 router = entry.start(fleet, entry.work)
-                drive(router.port, entry.work.make(seed=-1))
+                entry.read(drive(router.port, entry.work.make(seed=-1)))
                 running.append((entry, router))
             except (OSError, RuntimeError) as error:
                 entry.failure = str(error)
@@ -77,5 +78,5 @@ def alternate(entries: list[Entry], model: Path, rounds: int) -> None:
 
         for entry, router in running:
             if not entry.work.gap_ms:
-                exchanges = drive(router.port, entry.work.make(seed=-2)[:1])
-                entry.seconds_alone = statistics.median(e.ended - e.started for e in exchanges)
+                replies = entry.read(drive(router.port, entry.work.make(seed=-2)[:1]))
+                entry.seconds_alone = statistics.median(reply.seconds for reply in replies)

@@ -77,7 +77,7 @@ def once_it_serves(process: Process, port: int) -> Running:
 
 def baton(fleet: Fleet, work: Work, pairs: int = 1, cumulative: bool = False) -> Running:
     flags: list[object] = ["--page-size", BLOCK_TOKENS, "--capacity-tokens", CACHE_TOKENS]
-    flags += ["--max-running", MAX_RUNNING]
+    flags += ["--max-running", MAX_RUNNING, "--frame-per-token"]
     flags += [] if cumulative else ["--incremental-streaming-output"]
     pace = ["--sim-decode-step", work.gap_ms / 1000] if work.gap_ms else ["--sim-instant"]
     workers = []
