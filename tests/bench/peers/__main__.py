@@ -15,12 +15,12 @@ from pathlib import Path
 from bench.measure import describe_machine, spread
 from bench.peers import chart, routers
 from bench.peers.rounds import Entry, alternate
-from bench.peers.work import AGENT, COLD, SHORT, STREAMS, Work
+from bench.peers.work import AGENT, COLD, FEW_STREAMS, SHORT, STREAMS, Work
 from harness import namespace
 from harness.fleet import BUILD
 from harness.load import raise_descriptor_limit
 
-WORKS = {work.name: work for work in [AGENT, COLD, STREAMS, SHORT]}
+WORKS = {work.name: work for work in [AGENT, COLD, STREAMS, SHORT, FEW_STREAMS]}
 STARTS = {
     "baton": routers.baton,
     "Dynamo": routers.dynamo,
@@ -58,7 +58,7 @@ def ratios(ours: list[float], theirs: list[float]) -> list[float]:
 
 def compare(work: Work, names: list[str], model: Path, rounds: int) -> chart.Panel:
     entries = [Entry(name, STARTS[name], work) for name in names]
-    if work is STREAMS:
+    if work.gap_ms:
         cumulative = functools.partial(routers.baton, cumulative=True)
         entries.append(Entry("baton, cumulative frames", cumulative, work))
     alternate(entries, model, rounds)
@@ -92,14 +92,14 @@ def compare(work: Work, names: list[str], model: Path, rounds: int) -> chart.Pan
 
 
 def show_scaling(model: Path, rounds: int) -> None:
-    few_streams = dataclasses.replace(STREAMS, clients=500, output_tokens=100, gap_ms=200)
+    slow_streams = dataclasses.replace(STREAMS, clients=500, output_tokens=100, gap_ms=200)
     cases = {
         "prompt": (
             COLD,
             dataclasses.replace(COLD, prompt_tokens=300_000, clients=2, requests=5),
             1,
         ),
-        "streams": (few_streams, dataclasses.replace(few_streams, clients=5000), 1),
+        "streams": (slow_streams, dataclasses.replace(slow_streams, clients=5000), 1),
         "workers": (SHORT, SHORT, 10),
     }
     print("\nbaton's CPU for a unit of work at 10 times the size, against that at 1")

@@ -71,4 +71,6 @@ class Work:
 AGENT = Work("agent", "input token", 8, 25, 4000, 20, is_conversation=True)
 COLD = Work("cold", "input token", 8, 12, 30_000, 20)
 STREAMS = Work("streams", "output token", 1000, 1, 20, 400, gap_ms=20)
+# Few enough that two cores keep pace, so that no router finds two frames waiting.
+FEW_STREAMS = Work("few-streams", "output token", 200, 1, 20, 400, gap_ms=20)
 SHORT = Work("short", "request", 32, 80, 180, 20)
