@@ -60,7 +60,7 @@ def compare(work: Work, names: list[str], model: Path, rounds: int) -> chart.Pan
     entries = [Entry(name, STARTS[name], work) for name in names]
     if work.gap_ms:
         cumulative = functools.partial(routers.baton, cumulative=True)
-        entries.append(Entry("baton, cumulative frames", cumulative, work))
+        entries.append(Entry("baton, cumulative", cumulative, work))
     alternate(entries, model, rounds)
 
     ours, (scale, prefix) = entries[0], SCALES[work.unit]
