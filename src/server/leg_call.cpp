@@ -31,7 +31,12 @@ LegCall::LegCall(const fleet::Worker& worker, engines::Leg leg, const Timeouts& 
 }
 
 net::Task<Result<>> LegCall::run(OnFrame on_frame) {
-  Result<> outcome = co_await exchange(on_frame);
+  const TimePoint deadline = Clock::now() + timeouts_.first_token;
+  Result<> outcome = co_await send(deadline);
+  if (outcome) {
+    outcome =
+        co_await (streams_ ? read_stream(on_frame, deadline) : read_whole(on_frame, deadline));
+  }
   if (!outcome) adapter_.assign_blame(leg_, outcome.error());
   co_return outcome;
 }
@@ -46,10 +51,11 @@ void LegCall::drop() {
   progress_.notify();
 }
 
-net::Task<Result<>> LegCall::exchange(const OnFrame& on_frame) {
+// A task of its own, so that an open stream does not hold on to its request.
+net::Task<Result<>> LegCall::send(TimePoint deadline) {
   const engines::Call request = adapter_.write_call(leg_);
+  streams_ = request.streams;
   for (const auto& [name, value] : request.headers) call_->add_header(name, value);
-  const TimePoint deadline = Clock::now() + timeouts_.first_token;
   const auto body = request.body(leg_.job);
   const auto status = co_await call_->send("POST", request.path, body, deadline);
   responded_ = status || status.error().kind == ErrorKind::timeout;
@@ -59,8 +65,7 @@ net::Task<Result<>> LegCall::exchange(const OnFrame& on_frame) {
     const auto refusal = co_await call_->read_all(Clock::now() + kTrailerTimeout);
     co_return std::unexpected(engines::read_refusal(*status, refusal.value_or("")));
   }
-  co_return co_await (request.streams ? read_stream(on_frame, deadline)
-                                      : read_whole(on_frame, deadline));
+  co_return {};
 }
 
 net::Task<Result<>> LegCall::read_stream(const OnFrame& on_frame, TimePoint deadline) {

@@ -37,7 +37,7 @@ class LegCall {
   net::Task<> stop();
 
  private:
-  net::Task<Result<>> exchange(const OnFrame& on_frame);
+  net::Task<Result<>> send(TimePoint deadline);
   net::Task<Result<>> read_stream(const OnFrame& on_frame, TimePoint deadline);
   net::Task<Result<>> read_whole(const OnFrame& on_frame, TimePoint deadline);
   Result<> take(std::string_view data, const OnFrame& on_frame);
@@ -50,6 +50,7 @@ class LegCall {
   const Timeouts& timeouts_;
   std::unique_ptr<engines::LegReader> reader_;
   std::optional<net::HttpCall> call_;  // none once the response is over
+  bool streams_ = false;               // the reply comes as events
   bool answered_ = false;              // the worker has begun its reply
   bool finished_ = false;              // the worker has said that it is done
   bool responded_ = false;             // there is a response to read on in
