@@ -2,6 +2,8 @@
 
 #include <csignal>
 
+#include <malloc.h>
+
 #include "baton/base/log.h"
 #include "baton/server/check.h"
 #include "baton/server/systemd.h"
@@ -10,6 +12,8 @@
 
 namespace baton::cli {
 namespace {
+
+constexpr auto kTrimInterval = std::chrono::seconds(10);
 
 bool is_stop(const Signal& signal) {
   return signal.number == SIGINT || signal.number == SIGTERM;
@@ -39,7 +43,9 @@ void run_serve(ServeOptions& options) {
 
   Signal signal;
   while (!is_stop(signal)) {
-    signal = next_signal(std::chrono::hours(1));
+    signal = next_signal(kTrimInterval);
+    // Small records that last pin the pages between freed prompts, and glibc would keep those.
+    if (signal.number == 0) malloc_trim(0);
     if (signal.number != SIGHUP) continue;
     systemd.report_reloading();
     const Result<> reloaded = server.reload(options.source.load());
