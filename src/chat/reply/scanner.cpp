@@ -14,7 +14,8 @@ Scanner::Found Scanner::until(Markers markers, std::string& out, std::size_t lim
   const std::size_t room = limit - std::min(limit, out.size());
   std::size_t bytes = 0;
   Found found = match(markers, next_);
-  while (found == "" && bytes < room && next_ + bytes < text_.size()) {
+  while (found == "" && next_ + bytes < text_.size() &&
+         (bytes < room || is_continuation(text_[next_ + bytes]))) {
     found = match(markers, next_ + ++bytes);
   }
   out += advance(bytes);

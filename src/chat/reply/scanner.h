@@ -23,7 +23,7 @@ class Scanner {
   void close() { closed_ = true; }
   bool at_end() const { return closed_ && next_ == text_.size(); }
 
-  // Moves text to `out`, up to a marker, the end, or a size of `limit`.
+  // Moves text to `out`, up to a marker, the end, or the character that reaches a size of `limit`.
   Found until(Markers markers, std::string& out, std::size_t limit = std::string::npos);
   // Takes a marker that stands right here.
   Found take(Markers markers);
