@@ -5,7 +5,9 @@
 #include <charconv>
 #include <set>
 #include <sstream>
+#include <utility>
 
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include "baton/base/file.h"
@@ -57,6 +59,37 @@ std::string_view hint_for(std::string_view text) {
   return text.contains("\u00a0") ? "; it has a no-break space, which is not a space to YAML" : "";
 }
 
+// At a comma outside brackets, yaml-cpp starts empty documents until memory runs out.
+class StallCheck final : public YAML::EventHandler {
+ public:
+  static void run(const std::string& text) {
+    std::istringstream stream(text);
+    YAML::Parser parser(stream);
+    for (StallCheck check; parser.HandleNextDocument(check);) {
+    }
+  }
+
+ private:
+  using Mark = YAML::Mark;
+  using Anchor = YAML::anchor_t;
+  using Style = YAML::EmitterStyle::value;
+
+  void OnDocumentStart(const Mark& mark) override {
+    if (std::exchange(last_start_, mark.pos) == mark.pos)
+      throw YAML::ParserException(mark, "a comma or a bracket is out of place");
+  }
+  void OnDocumentEnd() override {}
+  void OnNull(const Mark&, Anchor) override {}
+  void OnAlias(const Mark&, Anchor) override {}
+  void OnScalar(const Mark&, const std::string&, Anchor, const std::string&) override {}
+  void OnSequenceStart(const Mark&, const std::string&, Anchor, Style) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(const Mark&, const std::string&, Anchor, Style) override {}
+  void OnMapEnd() override {}
+
+  int last_start_ = -1;
+};
+
 }  // namespace
 
 Yaml Yaml::load(const std::string& path) {
@@ -66,6 +99,7 @@ Yaml Yaml::load(const std::string& path) {
 Yaml Yaml::parse(const std::string& text, const std::string& file_name) {
   std::vector<YAML::Node> documents;
   try {
+    StallCheck::run(text);
     documents = YAML::LoadAll(text);
   } catch (const YAML::Exception& error) {
     // The line is quoted because yaml-cpp's words do not point to a tab or a missing space.

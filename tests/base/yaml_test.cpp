@@ -42,6 +42,11 @@ TEST(Yaml, NothingInTheFileIsSilentlyIgnored) {
             "f.yaml:3: a second YAML document starts here, and only one is allowed");
 }
 
+TEST(Yaml, ACommaOutsideBracketsIsAnError) {
+  EXPECT_EQ(error_of([] { Yaml::parse("{a: 1},\n", "f.yaml"); }),
+            "f.yaml:1: invalid YAML: a comma or a bracket is out of place, at '{a: 1},'");
+}
+
 TEST(Yaml, ASyntaxErrorQuotesItsLine) {
   EXPECT_EQ(error_of([] { Yaml::parse("a:\n\tb: 1\n", "f.yaml"); }),
             "f.yaml:2: invalid YAML: illegal map value, at '\tb: 1'");
