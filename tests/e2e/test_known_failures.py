@@ -101,14 +101,16 @@ def test_an_old_sglang_gets_the_old_field_and_its_decode_only_the_room(fleet, mo
     assert not any("rank" in key for leg in decode.requests for key in leg)
 
 
-def test_trtllm_is_scored_by_its_best_rank(engine, serve):
+def test_trtllm_is_scored_by_its_best_rank(fleet, engine, serve):
     first, second = (engine("trtllm", "prefill", ranks=4) for _ in range(2))
     decode = engine("trtllm", "decode")
-    router = serve(first, second, decode)
+    router = serve(first, second, decode, model={"routing": {"policy": "round_robin"}})
     for i in range(8):
         chat(router, words(i, 200))
     assert first.served == second.served == [1] * 4
     outlast_guesses()
+    # At the start the default policy would favour the worker whose ranks are seen first.
+    assert router.reload(fleet.config(first, second, decode)) == "reloaded the config"
     assert [predicted_hit(router, words(i, 200)) for i in (7, 5, 4, 2, 0)] == [(192, 192)] * 5
     assert {leg["disaggregated_params"]["ctx_dp_rank"] for leg in decode.requests} == {0, 1, 2, 3}
 
