@@ -7,6 +7,11 @@
 #include "crew.h"
 
 namespace baton::fleet {
+namespace {
+
+constexpr auto kContactTimeout = std::chrono::seconds(3);
+
+}  // namespace
 
 void Lease::complete_prefill(std::optional<std::size_t> reported_hit) {
   if (strand_ == nullptr) return;
@@ -69,7 +74,7 @@ void Fleet::configure(const FleetConfig& config, const Monitoring& monitoring) {
     name_problems_.clear();
   });
   resolve_names();
-  wait_for_contact(std::chrono::seconds(3));
+  wait_for_contact(kContactTimeout);
   has_leavers_ = !drop_leavers();
   if (has_leavers_)
     log::warning("model {}: its old workers serve until the new ones can", monitoring.model.name);
@@ -121,6 +126,11 @@ void Fleet::resolve_names() {
   loop_.call([&] { names = membership_->names_to_resolve(); });
   for (const std::string& name : names) {
     const auto hosts = net::resolve(name);
+    // Workers that replace others are met first, or for a moment there might be none.
+    bool replaces = false;
+    if (hosts)
+      change_members([&](Membership& members) { replaces = members.add_hosts(name, *hosts); });
+    if (replaces) wait_for_contact(kContactTimeout);
     change_members([&](Membership& members) {
       if (hosts) members.set_hosts(name, *hosts);
       std::string problem = hosts ? "" : hosts.error().message;

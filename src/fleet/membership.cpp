@@ -46,6 +46,15 @@ void Membership::set_hosts(const std::string& name, std::vector<std::string> hos
   forget_the_unknown();
 }
 
+bool Membership::add_hosts(const std::string& name, const std::vector<std::string>& hosts) {
+  std::vector<std::string>& all = hosts_[name];
+  const std::size_t before = all.size();
+  for (const std::string& host : hosts) {
+    if (std::ranges::count(all, host) == 0) all.push_back(host);
+  }
+  return all.size() > before && all.size() > hosts.size();
+}
+
 Result<> Membership::add(WorkerConfig worker) {
   worker.origin = Origin::admin;
   const auto earlier = std::ranges::find(added_, worker.address, &WorkerConfig::address);

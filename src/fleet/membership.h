@@ -25,6 +25,8 @@ class Membership {
   // A name server that restarts may deny a name for a moment, so it must do so this often in a row.
   static constexpr int kEmptyAnswersToLeave = 5;
   void set_hosts(const std::string& name, std::vector<std::string> hosts);
+  // Keeps the name's other hosts. Returns whether one of these is new and one of those is to leave.
+  bool add_hosts(const std::string& name, const std::vector<std::string>& hosts);
 
   // It replaces one that was added before.
   Result<> add(WorkerConfig worker);

@@ -28,7 +28,7 @@ class SteadyLoad:
         self.ending.set()
         for thread in self.threads:
             thread.join()
-        assert not self.failures
+        assert not self.failures, self.failures
 
     def wait_for_more(self):
         goal = len(self.served) + len(self.threads)

@@ -57,6 +57,16 @@ TEST(Membership, ADrainEndsWhenTheAddressLeavesTheName) {
   EXPECT_EQ(hosts_of(membership), (Hosts{"a", "b"}));
 }
 
+TEST(Membership, NewHostsCanJoinBeforeThoseThatTheyReplaceLeave) {
+  Membership membership;
+  membership.configure({followed("pods")});
+  EXPECT_FALSE(membership.add_hosts("pods", {"a"}));
+  EXPECT_FALSE(membership.add_hosts("pods", {"a", "b"}));
+  EXPECT_FALSE(membership.add_hosts("pods", {"b"}));
+  EXPECT_TRUE(membership.add_hosts("pods", {"c"}));
+  EXPECT_EQ(hosts_of(membership), (Hosts{"a", "b", "c"}));
+}
+
 TEST(Membership, ANameMustBeDeniedSeveralTimesInARow) {
   Membership membership;
   membership.configure({followed("pods")});
