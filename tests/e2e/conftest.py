@@ -5,7 +5,7 @@ import pytest
 
 import scripted
 import tiny_model
-from harness.fleet import BUILD, DEMO_MODEL, Fleet, Process, wait_for
+from harness.fleet import BUILD, DEMO_MODEL, IS_SANITIZED, Fleet, Process, wait_for
 from mock_trtllm import MockTrtllm
 from mock_vllm import MockVllm
 from mock_worker import MockWorker
@@ -114,7 +114,7 @@ def certify(tmp_path):
 @pytest.fixture(scope="session")
 def unsanitized():
     """For tests of memory, of which a sanitizer takes much and keeps more."""
-    if BUILD.name in ("asan", "tsan"):
+    if IS_SANITIZED:
         pytest.skip("a sanitizer's own memory would be measured")
 
 

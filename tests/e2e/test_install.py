@@ -10,9 +10,9 @@ import pytest
 
 import tiny_model
 from client import chat, program, run_baton, text_of
-from harness.fleet import BUILD, ROOT
+from harness.fleet import BUILD, IS_SANITIZED, ROOT
 
-pytestmark = pytest.mark.skipif(BUILD.name in ("asan", "tsan"), reason="these are never installed")
+pytestmark = pytest.mark.skipif(IS_SANITIZED, reason="these are never installed")
 
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
 

@@ -17,6 +17,7 @@ from harness.http import fetch, fetch_ok, fetch_text
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BATON_BUILD_DIR", ROOT / "build"))
+IS_SANITIZED = BUILD.name in ("asan", "tsan")
 DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 T = TypeVar("T")

@@ -19,7 +19,7 @@ from baton_vllm.library import Library, LibraryError, Options, Pool, Receiver, S
 from baton_vllm.mover import Inbox, Outbox
 from baton_vllm.orders import Orders
 from baton_vllm.ticket import Peer, Ticket
-from harness.fleet import BUILD, wait_for
+from harness.fleet import BUILD, IS_SANITIZED, wait_for
 from host_cache import BLOCKS, CPU, OPAQUE, V32, HostCache, Shape
 
 LIBRARY = str(BUILD / "libbaton_kv.so.1")
@@ -31,7 +31,7 @@ DIGEST = 2**64 - 5
 
 @pytest.fixture(scope="module")
 def library():
-    if BUILD.name in ("asan", "tsan"):
+    if IS_SANITIZED:
         pytest.skip("Python cannot load a library that is built with a sanitizer")
     return Library(LIBRARY)
 
