@@ -40,6 +40,7 @@ models:
   - name: smollm2                               # what clients put in `model`
     path: HuggingFaceTB/SmolLM2-135M-Instruct   # a folder, or a Hugging Face id
     allow_control_tokens: false
+    allow_media_urls: false                     # whether workers may fetch http(s) attachments
     tokenizer_cache: 128MiB
     # revision: main
     # prompt_format: jinja                      # by default, from the model's config.json

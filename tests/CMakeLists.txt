@@ -9,3 +9,6 @@ foreach(module IN LISTS BATON_MODULES)
     add_subdirectory(${module})
   endif()
 endforeach()
+
+add_library(failing_new MODULE e2e/failing_new.cpp)
+add_dependencies(tests failing_new)

@@ -1,3 +1,4 @@
+#include "attachments.h"
 #include "writers.h"
 
 namespace baton::api {
@@ -50,7 +51,11 @@ void write_anthropic_error(JsonWriter& json, const Error& error) {
 // With the fields named as in that protocol's request.
 Error in_terms_of(Protocol protocol, Error error) {
   if (!is_translated(protocol)) return error;
-  const auto* name = std::ranges::find(kFieldNames, error.param, &FieldName::in_chat);
+  // The chat's messages and parts are numbered otherwise than the client's.
+  const std::string_view field = std::string_view(error.param).substr(0, error.param.find('['));
+  const bool is_ours = error.code == kAttachmentCode;
+  const auto* name =
+      std::ranges::find(kFieldNames, is_ours ? field : error.param, &FieldName::in_chat);
   if (name == kFieldNames.end()) return error;
   const std::string_view own =
       protocol == Protocol::responses ? name->in_responses : name->in_messages;

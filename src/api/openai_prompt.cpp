@@ -187,6 +187,16 @@ std::vector<Prompt> read_prompts(Endpoint endpoint, const JsonFields& body,
   return prompts;
 }
 
+bool has_typed_control_tokens(const JsonFields& body, const chat::Model& model,
+                              std::string_view tenant) {
+  std::string media_field;
+  const chat::PromptText prompt =
+      model.render(read_any_conversation(body, media_field), local_time());
+  const std::string scope = cache_scope(body, tenant);
+  return model.encode(prompt, scope) !=
+         model.encode({.text = prompt.text, .cuts = prompt.cuts}, scope);
+}
+
 std::size_t count_text_tokens(const JsonFields& body, const chat::Model& model,
                               std::string_view tenant) {
   std::string text = body["tools"].is_array() ? body["tools"].text() : "";

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "baton/api/protocol.h"
+#include "baton/base/budget.h"
 
 #include "chat_body.h"
 
@@ -27,6 +28,8 @@ bool is_clients_search(const JsonFields& item) {
 }
 
 std::string function_name(std::string_view group, std::string_view name) {
+  // Each tool of a namespace repeats its name, in the chat and in what the reply needs.
+  Budget::charge_copy(3 * group.size());
   return group.empty() ? std::string(name) : fmt::format("{}__{}", group, name);
 }
 

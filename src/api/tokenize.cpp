@@ -2,6 +2,7 @@
 
 #include "baton/api/openai_request.h"
 #include "baton/api/protocol.h"
+#include "baton/base/budget.h"
 #include "baton/base/json_writer.h"
 
 namespace baton::api {
@@ -30,8 +31,14 @@ std::string tokenize(const JsonFields& body, const chat::Model& model, std::stri
 std::string detokenize(const JsonFields& body, const chat::Model& model,
                        std::string_view /*tenant*/) {
   if (!body["tokens"].is_set()) body.reject("tokens", "is required");
-  const std::string text = model.tokenizer().decode(body.token_ids("tokens", model.vocab_size()),
-                                                    /*skip_special=*/false);
+  const std::vector<TokenId> ids = body.token_ids("tokens", model.vocab_size());
+  std::size_t bytes = 0;
+  for (const TokenId id : ids) bytes += model.tokenizer().bytes(id).size();
+  if (bytes > Budget::max_text_bytes()) {
+    body.reject("tokens", fmt::format("give a text that is over the limit of {} bytes",
+                                      Budget::max_text_bytes()));
+  }
+  const std::string text = model.tokenizer().decode(ids, /*skip_special=*/false);
   std::string reply;
   JsonWriter(reply).begin_object().field("prompt", text).end_object();
   return reply;

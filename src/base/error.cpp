@@ -2,6 +2,9 @@
 
 #include <array>
 
+#include "baton/base/budget.h"
+#include "baton/base/low_memory.h"
+
 namespace baton {
 namespace {
 
@@ -38,10 +41,15 @@ std::string_view to_string(ErrorKind kind) {
 }
 
 Error client_has_left() {
+  // Destructors ask for it.
+  const WaitForMemory wait;
   return {ErrorKind::cancelled, "the client closed the connection"};
 }
 
 Error error_of(const std::exception& exception) {
+  const WaitForMemory wait;
+  if (const auto* failure = dynamic_cast<const Failure*>(&exception)) return failure->error();
+  if (const auto* over = dynamic_cast<const OverBudget*>(&exception)) return over->error();
   if (dynamic_cast<const std::bad_alloc*>(&exception) != nullptr)
     return {ErrorKind::unavailable, "the server is out of memory"};
   return {ErrorKind::internal, fmt::format("internal error: {}", exception.what())};

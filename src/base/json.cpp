@@ -1,9 +1,11 @@
 #include "baton/base/json.h"
 
+#include <algorithm>
 #include <bit>
 
 #include <simdjson.h>
 
+#include "baton/base/budget.h"
 #include "baton/base/file.h"
 #include "baton/base/text.h"
 
@@ -13,6 +15,43 @@ namespace baton {
 
 using simdjson::dom::element;
 using simdjson::dom::element_type;
+
+namespace {
+
+// What simdjson's index and tape take for one value.
+constexpr std::size_t kBytesPerValue = 24;
+
+// Each value but the first follows one of these.
+bool precedes_a_value(char byte) {
+  return byte == ',' || byte == '[' || byte == ':';
+}
+
+std::size_t count_values(std::string_view text) {
+  std::size_t count = 0;
+  bool in_string = false;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '\\') {
+      ++at;
+    } else if (text[at] == '"') {
+      in_string = !in_string;
+    } else if (!in_string && precedes_a_value(text[at])) {
+      ++count;
+    }
+  }
+  return count;
+}
+
+// A dense text takes 12 times its size to parse, so a large one is charged before it is.
+void charge_parse(std::string_view text) {
+  Budget::spend(8 + text.size() / 16);
+  if (text.size() < 1 << 20 || !Budget::is_in_force()) return;
+  // This count is quick, and takes in the punctuation inside strings.
+  const std::size_t at_most = std::ranges::count_if(text, precedes_a_value);
+  const bool is_sparse = at_most * kBytesPerValue <= text.size();
+  Budget::take_memory(is_sparse ? at_most : count_values(text), kBytesPerValue);
+}
+
+}  // namespace
 
 struct JsonAccess {
   static Json wrap(element value) {
@@ -73,16 +112,19 @@ std::optional<std::string_view> Json::string() const {
 }
 
 Json Json::operator[](std::string_view key) const {
+  const auto object = JsonAccess::get<simdjson::dom::object>(*this);
+  if (!object) return {};
+  // The members are searched in order.
+  Budget::spend(object->size() / 8);
   element value;
-  if (!is_object() || JsonAccess::unwrap(*this).at_key(key).get(value) != simdjson::SUCCESS) {
-    return {};
-  }
-  return JsonAccess::wrap(value);
+  return object->at_key(key).get(value) == simdjson::SUCCESS ? JsonAccess::wrap(value) : Json();
 }
 
 std::vector<Json> Json::items() const {
   std::vector<Json> items;
   if (const auto array = JsonAccess::get<simdjson::dom::array>(*this)) {
+    Budget::spend(array->size() / 2);
+    Budget::require_memory(array->size(), sizeof(Json));
     items.reserve(array->size());
     for (const element item : *array) items.push_back(JsonAccess::wrap(item));
   }
@@ -92,6 +134,8 @@ std::vector<Json> Json::items() const {
 std::vector<Json::Member> Json::members() const {
   std::vector<Member> members;
   if (const auto object = JsonAccess::get<simdjson::dom::object>(*this)) {
+    Budget::spend(object->size() / 2);
+    Budget::require_memory(object->size(), sizeof(Member));
     members.reserve(object->size());
     for (const auto [key, value] : *object) members.emplace_back(key, JsonAccess::wrap(value));
   }
@@ -99,7 +143,10 @@ std::vector<Json::Member> Json::members() const {
 }
 
 std::string Json::text() const {
-  return is_set() ? simdjson::to_string(JsonAccess::unwrap(*this)) : "null";
+  if (!is_set()) return "null";
+  std::string text = simdjson::to_string(JsonAccess::unwrap(*this));
+  Budget::spend(1 + text.size() / 16);
+  return text;
 }
 
 std::string_view describe(Json::Type type) {
@@ -128,6 +175,7 @@ Result<Json> JsonParser::parse(std::string_view text) {
   text = without_byte_order_mark(text);
   if (text.empty()) return fail(ErrorKind::invalid, "invalid JSON: the text is empty");
 
+  charge_parse(text);
   element root;
   simdjson::error_code error = state_->parse(text, root);
   if (error == simdjson::STRING_ERROR || error == simdjson::NUMBER_ERROR) {

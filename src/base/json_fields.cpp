@@ -2,11 +2,15 @@
 
 #include <cmath>
 
+#include "baton/base/budget.h"
 #include "baton/base/file.h"
 
 namespace baton {
 
 JsonFields::JsonFields(Json object, std::string path) : object_(object), path_(std::move(path)) {
+  // This stands for the reading of its fields, and for the struct that they are read into.
+  Budget::spend(12);
+  Budget::take_memory(128);
   if (object_.is_object()) return;
   const std::string subject = path_.empty() ? "the JSON value" : fmt::format("'{}'", path_);
   throw Failure({ErrorKind::invalid,
@@ -86,6 +90,7 @@ std::vector<TokenId> JsonFields::token_ids_in(std::string_view key, Json list,
   if (!list.is_array()) reject(key, "must hold texts, token ids or lists of token ids");
   const std::vector<Json> items = list.items();
   std::vector<TokenId> ids;
+  Budget::take_memory(items.size(), sizeof(TokenId));
   ids.reserve(items.size());
   for (const Json& item : items) {
     const auto id = item.unsigned_integer();

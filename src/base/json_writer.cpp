@@ -8,6 +8,8 @@
 #include <fmt/format.h>
 #include <utf8proc.h>
 
+#include "baton/base/budget.h"
+
 namespace baton {
 namespace {
 
@@ -61,6 +63,7 @@ std::span<const Spelling> spellings() {
 }  // namespace
 
 void append_json_string(std::string& out, std::string_view text) {
+  Budget::charge_copy(text.size());
   out += '"';
   while (!text.empty()) {
     std::size_t plain = 0;
@@ -94,6 +97,7 @@ JsonWriter& JsonWriter::value(std::span<const TokenId> ids) {
   constexpr std::size_t kBatch = 512;
   std::array<char, kBatch * kMaxIdBytes> buffer;
   const std::span<const Spelling> table = spellings();
+  Budget::charge_copy(ids.size() * 5);
   begin_array();
   out_.reserve(out_.size() + ids.size() * 7);
   for (std::size_t first = 0; first < ids.size(); first += kBatch) {
@@ -113,6 +117,7 @@ JsonWriter& JsonWriter::value(std::span<const TokenId> ids) {
 }
 
 JsonWriter& JsonWriter::raw(std::string_view json) {
+  Budget::charge_copy(json.size());
   separate();
   out_ += json;
   return *this;

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "baton/base/json_writer.h"
+#include "baton/base/low_memory.h"
 
 namespace baton::log {
 namespace {
@@ -87,6 +88,11 @@ void write(Level level, std::string_view message) {
     writer().write(Level::warning,
                    fmt::format("{} lines were dropped, since the log was full", count));
   writer().write(level, message);
+}
+
+void exception(std::string_view subject, const std::exception& cause) {
+  const WaitForMemory wait;
+  error("{} failed: {}", subject, cause.what());
 }
 
 }  // namespace baton::log

@@ -182,6 +182,13 @@ std::int64_t Yaml::integer(std::int64_t min, std::int64_t max) const {
   return *value;
 }
 
+double Yaml::number(double min, double max) const {
+  const auto value = parse_whole<double>(node_->value.Scalar());
+  if (!value || !(*value >= min && *value <= max))
+    expected(fmt::format("a number from {} to {}", min, max));
+  return *value;
+}
+
 Duration Yaml::duration() const {
   constexpr std::array<Unit, 4> kUnits{{{"ms", 1e-3}, {"s", 1}, {"m", 60}, {"h", 3600}}};
   const auto seconds = parse_quantity(node_->value.Scalar(), kUnits);

@@ -1,8 +1,9 @@
 baton_module(chat
-  SOURCES deepseek_format.cpp harmony_format.cpp harmony_tools.cpp jinja_format.cpp
-          json_text.cpp model.cpp probes.cpp reply_text.cpp tokenizer_config.cpp
+  SOURCES control_tokens.cpp deepseek_format.cpp harmony_format.cpp harmony_tools.cpp jinja_format.cpp
+          json_text.cpp model.cpp probes.cpp reply_text.cpp stop_matcher.cpp tokenizer_config.cpp
           reply/call_reader.cpp reply/call_syntax.cpp reply/grammar.cpp reply/harmony_parser.cpp
-          reply/json_bodies.cpp reply/markup.cpp reply/markup_parser.cpp reply/part_writer.cpp
+          reply/json_bodies.cpp reply/markup.cpp reply/markup_parser.cpp reply/parameter_types.cpp
+          reply/part_writer.cpp
           reply/reply_format.cpp reply/reply_reader.cpp reply/scanner.cpp reply/tagged_body.cpp
           reply/typed_value.cpp
   USES generation jinja tokenizer)

@@ -41,22 +41,6 @@ Here are the functions available in JSONSchema format:
 <functions>
 )";
 
-std::string tool_calls_text(const Message& message) {
-  JsonParser parser;
-  std::string text = "\n\n<｜DSML｜function_calls>\n";
-  for (const ToolCall& call : message.tool_calls) {
-    text += fmt::format("<｜DSML｜invoke name=\"{}\">", call.name);
-    const auto parameters = arguments_object(call.arguments, parser).members();
-    for (const auto& [key, value] : parameters) {
-      const auto raw = value.string();
-      text += fmt::format("\n<｜DSML｜parameter name=\"{}\" string=\"{}\">{}</｜DSML｜parameter>",
-                          key, raw.has_value(), raw ? std::string(*raw) : python_json(value));
-    }
-    text += parameters.empty() ? "\n\n</｜DSML｜invoke>\n" : "\n</｜DSML｜invoke>\n";
-  }
-  return text + "</｜DSML｜function_calls>";
-}
-
 // Writes one conversation.
 class DeepseekWriter {
  public:
@@ -79,11 +63,11 @@ class DeepseekWriter {
       refuse("continue_final_message",
              "only an assistant message can be continued in this model's format");
     }
-    prompt_.text = kBegin;
+    prompt_.append(kBegin);
     write_tools();
     for (std::size_t i = 0; i < messages.size(); ++i) {
       const Message& message = messages[i];
-      if (message.role == "system") prompt_.text += message.joined_text("\n");
+      if (message.role == "system") prompt_.append(message.joined_text("\n"));
       if (message.role == "user" || message.role == "developer") write_question(message, i);
       if (message.role == "assistant") write_answer(message, i);
       if (message.role == "tool") write_result(message, i);
@@ -99,18 +83,43 @@ class DeepseekWriter {
     return thinks_at(index) ? kThink : kEndThink;
   }
 
+  // For what an end user, a tool or its maker may have written.
+  void write_untrusted(std::string_view text) {
+    protect_ ? prompt_.append_plain(text) : prompt_.append(text);
+  }
+
   void write_content(const Message& message) {
-    if (protect_ && message.role != "developer")
-      return prompt_.append_plain(message.joined_text("\n"));
-    prompt_.text += message.joined_text("\n");
+    if (message.role != "developer") return write_untrusted(message.joined_text("\n"));
+    prompt_.append(message.joined_text("\n"));
   }
 
   void write_tools() {
     if (conversation_.tools.empty()) return;
-    prompt_.text += kToolsIntroduction;
+    prompt_.append(kToolsIntroduction);
     for (const Json& tool : conversation_.tools)
-      prompt_.text += python_json(tool["function"]) + "\n";
-    prompt_.text += "</functions>\n";
+      write_untrusted(python_json(tool["function"]) + "\n");
+    prompt_.append("</functions>\n");
+  }
+
+  void write_calls(const Message& message) {
+    JsonParser parser;
+    prompt_.append("\n\n<｜DSML｜function_calls>\n");
+    for (const ToolCall& call : message.tool_calls) {
+      prompt_.append("<｜DSML｜invoke name=\"");
+      write_untrusted(call.name);
+      prompt_.append("\">");
+      const auto parameters = arguments_object(call.arguments, parser).members();
+      for (const auto& [key, value] : parameters) {
+        const auto raw = value.string();
+        prompt_.append("\n<｜DSML｜parameter name=\"");
+        write_untrusted(key);
+        prompt_.append(raw ? R"(" string="true">)" : R"(" string="false">)");
+        write_untrusted(raw ? std::string(*raw) : python_json(value));
+        prompt_.append("</｜DSML｜parameter>");
+      }
+      prompt_.append(parameters.empty() ? "\n\n</｜DSML｜invoke>\n" : "\n</｜DSML｜invoke>\n");
+    }
+    prompt_.append("</｜DSML｜function_calls>");
   }
 
   void write_question(const Message& message, std::size_t index) {
@@ -122,10 +131,10 @@ class DeepseekWriter {
     if (is_developer && message.joined_text("\n").empty()) refuse_message(index, "is empty");
 
     unanswered_calls_ = 0;
-    prompt_.text.append(kUser).append(is_developer ? "\n\n# The user's message is: " : "");
+    prompt_.append(kUser).append(is_developer ? "\n\n# The user's message is: " : "");
     write_content(message);
     if (!is_last(index) || conversation_.add_generation_prompt) {
-      prompt_.text.append(kAssistant).append(opening_at(index));
+      prompt_.append(kAssistant).append(opening_at(index));
     }
   }
 
@@ -138,13 +147,13 @@ class DeepseekWriter {
       if (reasoning.empty() && !has_calls)
         refuse_message(index, "needs reasoning or tool calls in thinking mode");
       const bool still_thinking = continued && content.empty() && !has_calls;
-      prompt_.text.append(reasoning).append(still_thinking ? "" : kEndThink);
+      prompt_.append(reasoning).append(still_thinking ? "" : kEndThink);
     }
-    prompt_.text += content;
-    if (has_calls) prompt_.text += tool_calls_text(message);
-    if (!continued) prompt_.text += kEndOfSentence;
+    prompt_.append(content);
+    if (has_calls) write_calls(message);
+    if (!continued) prompt_.append(kEndOfSentence);
     if (is_last(index) && conversation_.add_generation_prompt) {
-      prompt_.text.append(kAssistant).append(opening_at(index));
+      prompt_.append(kAssistant).append(opening_at(index));
     }
     unanswered_calls_ = message.tool_calls.size();
   }
@@ -152,12 +161,12 @@ class DeepseekWriter {
   // The results of one message's calls share a block.
   void write_result(const Message& message, std::size_t index) {
     if (unanswered_calls_ == 0) refuse_message(index, "answers no tool call");
-    if (conversation_.messages[index - 1].role != "tool") prompt_.text += "\n\n<function_results>";
-    prompt_.text += "\n<result>";
+    if (conversation_.messages[index - 1].role != "tool") prompt_.append("\n\n<function_results>");
+    prompt_.append("\n<result>");
     write_content(message);
-    prompt_.text += "</result>";
+    prompt_.append("</result>");
     if (--unanswered_calls_ == 0)
-      prompt_.text.append("\n</function_results>\n\n").append(opening_at(index));
+      prompt_.append("\n</function_results>\n\n").append(opening_at(index));
   }
 
   [[noreturn]] static void refuse_message(std::size_t index, std::string_view problem) {

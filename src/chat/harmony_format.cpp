@@ -1,7 +1,7 @@
 // Harmony, the format of GPT-OSS, with vLLM's mapping from Chat Completions.
 
 #include <algorithm>
-#include <unordered_map>
+#include <map>
 
 #include "harmony_tools.h"
 #include "json_text.h"
@@ -54,20 +54,20 @@ class HarmonyWriter {
  public:
   // The library tokenizes the pieces of a header and the parts of a text each on their own.
   void write(const Header& header, std::span<const std::string_view> parts) {
-    prompt.text += "<|start|>";
+    prompt.append("<|start|>");
     prompt.append_plain(header.author);
     if (!header.recipient.empty()) {
       // After anything but white space, the tokenizer starts afresh at this space anyway.
       if (std::isgraph(static_cast<unsigned char>(header.author.back())) == 0) cut();
       prompt.append_plain(fmt::format(" to={}", header.recipient));
     }
-    if (!header.channel.empty()) prompt.text.append("<|channel|>").append(header.channel);
-    prompt.text += header.is_call ? " json<|message|>" : "<|message|>";
+    if (!header.channel.empty()) prompt.append("<|channel|>").append(header.channel);
+    prompt.append(header.is_call ? " json<|message|>" : "<|message|>");
     for (std::size_t i = 0; i < parts.size(); ++i) {
       if (i > 0) cut();
       prompt.append_plain(parts[i]);
     }
-    prompt.text += header.is_call ? "<|call|>" : "<|end|>";
+    prompt.append(header.is_call ? "<|call|>" : "<|end|>");
   }
 
   void write(const Header& header, std::string_view text) { write(header, std::span(&text, 1)); }
@@ -125,7 +125,7 @@ class HarmonyFormat final : public PromptFormat {
     const std::span<const Message> messages = write_opening(writer, conversation, now);
 
     std::size_t after_last_answer = 0;
-    std::unordered_map<std::string_view, std::string_view> tool_names;  // by call id
+    std::map<std::string_view, std::string_view> tool_names;  // by call id
     for (std::size_t i = 0; i < messages.size(); ++i) {
       if (is_final_answer(messages[i])) after_last_answer = i + 1;
       for (const ToolCall& call : messages[i].tool_calls)
@@ -146,7 +146,7 @@ class HarmonyFormat final : public PromptFormat {
         writer.write_assistant(message, i >= after_last_answer);
       }
     }
-    if (conversation.add_generation_prompt) writer.prompt.text += "<|start|>assistant";
+    if (conversation.add_generation_prompt) writer.prompt.append("<|start|>assistant");
     return std::move(writer.prompt);
   }
 

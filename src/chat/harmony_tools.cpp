@@ -1,8 +1,10 @@
 #include "harmony_tools.h"
 
-#include <unordered_set>
+#include <set>
 
 #include <fmt/format.h>
+
+#include "baton/base/budget.h"
 
 #include "json_text.h"
 
@@ -17,6 +19,14 @@ bool has(Json schema, std::string_view key) {
 
 std::string join(const std::vector<std::string>& pieces, std::string_view separator) {
   return fmt::to_string(fmt::join(pieces, separator));
+}
+
+// A schema's text is indented and copied again at each level that it is nested in.
+void add(std::string& text, std::string_view more) {
+  Budget::spend(4 + more.size() / 8);
+  Budget::require_text(text.size() + more.size());
+  Budget::require_memory(text.size() + more.size(), 4);
+  text += more;
 }
 
 // A whole line, or nothing.
@@ -62,7 +72,7 @@ std::string union_property(std::string_view key, Json property, const std::strin
   for (std::size_t i = 0; i < variants.size(); ++i) {
     const bool repeats =
         (i == 0 && written_above) || variants[i]["description"].string() == description;
-    text += variant_line(variants[i], indent, !repeats, true) + "\n";
+    add(text, variant_line(variants[i], indent, !repeats, true) + "\n");
   }
   return text + indent + ",\n";
 }
@@ -76,7 +86,7 @@ std::string property_lines(std::string_view key, Json property, const std::strin
   const std::vector<Json> examples = property["examples"].items();
   if (!examples.empty()) text += comment(indent, "Examples:");
   for (const Json& example : examples) {
-    if (example.string()) text += comment(indent, fmt::format("- \"{}\"", *example.string()));
+    if (example.string()) add(text, comment(indent, fmt::format("- \"{}\"", *example.string())));
   }
   if (property["oneOf"].is_array()) return text + union_property(key, property, indent);
 
@@ -87,14 +97,14 @@ std::string property_lines(std::string_view key, Json property, const std::strin
 }
 
 std::string object_type(Json schema, const std::string& indent) {
-  std::unordered_set<std::string_view> required;
+  std::set<std::string_view> required;
   for (const Json& name : schema["required"].items()) {
     if (name.string()) required.insert(*name.string());
   }
   std::string text = comment(indent, schema["description"].string()) + "{\n";
   for (const auto& [key, property] : schema["properties"].members()) {
-    text += property_lines(fmt::format("{}{}", key, required.contains(key) ? "" : "?"), property,
-                           indent);
+    add(text, property_lines(fmt::format("{}{}", key, required.contains(key) ? "" : "?"), property,
+                             indent));
   }
   return text + indent + "}";
 }
@@ -113,7 +123,7 @@ std::string type_of(Json schema, const std::string& indent) {
   if (schema["oneOf"].is_array()) {
     std::string text;
     for (const Json& variant : schema["oneOf"].items())
-      text += "\n" + variant_line(variant, indent, true, false);
+      add(text, "\n" + variant_line(variant, indent, true, false));
     return text;
   }
   const auto type = schema["type"].string();
@@ -123,8 +133,8 @@ std::string type_of(Json schema, const std::string& indent) {
   }
   if (type == "number" || type == "integer") return "number";
   if (type == "boolean") return "boolean";
-  if (type == "array")
-    return has(schema, "items") ? type_of(schema["items"], indent) + "[]" : "Array<any>";
+  if (type == "array" && !has(schema, "items")) return "Array<any>";
+  if (type == "array") return type_of(schema["items"], indent) + "[]";
   if (type == "object") return object_type(schema, indent);
   return alternatives(schema["type"], "any",
                       [](std::string_view name) { return name == "integer" ? "number" : name; });
@@ -136,7 +146,7 @@ std::string description_lines(std::string_view description) {
     const std::size_t end = description.find('\n');
     std::string_view line = description.substr(0, end);
     if (end != std::string_view::npos && line.ends_with('\r')) line.remove_suffix(1);
-    text += comment("", line);
+    add(text, comment("", line));
     description.remove_prefix(end == std::string_view::npos ? description.size() : end + 1);
   }
   return text;
@@ -149,9 +159,9 @@ std::string harmony_tools_section(std::span<const Json> tools) {
   for (const Json& tool : tools) {
     const Json function = tool["function"];
     const Json parameters = function["parameters"];
-    text += description_lines(function["description"].string().value_or(""));
-    text += fmt::format("type {} = ({}) => any;\n\n", function["name"].string().value_or(""),
-                        parameters.is_set() ? "_: " + type_of(parameters, "") : "");
+    add(text, description_lines(function["description"].string().value_or("")));
+    add(text, fmt::format("type {} = ({}) => any;\n\n", function["name"].string().value_or(""),
+                          parameters.is_set() ? "_: " + type_of(parameters, "") : ""));
   }
   return text + "} // namespace functions";
 }

@@ -40,29 +40,30 @@ Value content_parts(const Message& message, Origin origin) {
   return Value::list(std::move(parts));
 }
 
-Value tool_calls(const Message& message) {
+Value tool_calls(const Message& message, Origin origin) {
   JsonParser parser;
   std::vector<Value> calls;
   for (const ToolCall& call : message.tool_calls) {
     const Json arguments = arguments_object(call.arguments, parser);
     jinja::Variables fields;
-    if (call.id) fields.emplace_back("id", Value::string(*call.id));
+    if (call.id) fields.emplace_back("id", Value::string(*call.id, origin));
     fields.emplace_back("type", Value::string("function"));
     fields.emplace_back(
-        "function", Value::object({{"name", Value::string(call.name)},
-                                   {"arguments", arguments.is_set() ? Value::from_json(arguments)
-                                                                    : Value::object({})}}));
+        "function",
+        Value::object({{"name", Value::string(call.name, origin)},
+                       {"arguments", arguments.is_set() ? Value::from_json(arguments, origin)
+                                                        : Value::object({})}}));
     calls.push_back(Value::object(std::move(fields)));
   }
   return Value::list(std::move(calls));
 }
 
 // An empty list is no tools: some templates print their tool instructions for any list.
-Value tools(const Conversation& conversation) {
+Value tools(const Conversation& conversation, Origin origin) {
   if (conversation.tools.empty()) return Value::none();
   std::vector<Value> list;
   list.reserve(conversation.tools.size());
-  for (const Json& tool : conversation.tools) list.push_back(Value::from_json(tool));
+  for (const Json& tool : conversation.tools) list.push_back(Value::from_json(tool, origin));
   return Value::list(std::move(list));
 }
 
@@ -129,11 +130,10 @@ class JinjaFormat final : public PromptFormat {
         variables.emplace_back(name, Value::boolean(*thinking));
     }
     for (const auto& [name, value] : conversation.template_arguments) {
-      // Documents are retrieved text, and no more to be trusted than a tool's result.
-      variables.emplace_back(name, Value::from_json(value, origin_if(name == "documents")));
+      variables.emplace_back(name, Value::from_json(value, origin_if(is_untrusted_argument(name))));
     }
     variables.emplace_back("messages", messages(conversation, chosen));
-    variables.emplace_back("tools", tools(conversation));
+    variables.emplace_back("tools", tools(conversation, origin_if(true)));
     variables.emplace_back("add_generation_prompt",
                            Value::boolean(conversation.add_generation_prompt));
 
@@ -141,6 +141,7 @@ class JinjaFormat final : public PromptFormat {
     if (!rendered)
       refuse("messages", "the model's chat template failed: " + rendered.error().message);
     PromptText prompt{.text = std::move(rendered->text), .plain = std::move(rendered->user_text)};
+    Budget::require_text(prompt.text.size());
     if (conversation.continue_final_message) cut_at_marker(prompt);
     return prompt;
   }
@@ -169,7 +170,7 @@ class JinjaFormat final : public PromptFormat {
   }
 
   Value to_value(const Message& message, const ParsedTemplate& chosen) const {
-    const Origin origin = origin_if(message.role == "user" || message.role == "tool");
+    const Origin origin = origin_if(!is_trusted_role(message.role));
     jinja::Variables fields;
     fields.reserve(2);
     fields.emplace_back("role", Value::string(message.role));
@@ -178,14 +179,15 @@ class JinjaFormat final : public PromptFormat {
     const bool as_parts = chosen.takes_content_parts && message.role != "tool" && !is_only_calls;
     fields.emplace_back("content",
                         as_parts ? content_parts(message, origin) : text_content(message, origin));
-    if (!message.tool_calls.empty()) fields.emplace_back("tool_calls", tool_calls(message));
-    const auto add = [&](const char* key, std::optional<std::string_view> text) {
-      if (text) fields.emplace_back(key, Value::string(*text, origin));
+    if (!message.tool_calls.empty())
+      fields.emplace_back("tool_calls", tool_calls(message, origin_if(true)));
+    const auto add = [&](const char* key, std::optional<std::string_view> text, Origin whose) {
+      if (text) fields.emplace_back(key, Value::string(*text, whose));
     };
-    add("reasoning", message.reasoning);
-    add("reasoning_content", message.reasoning);
-    add("tool_call_id", message.tool_call_id);
-    add("name", message.name);
+    add("reasoning", message.reasoning, origin);
+    add("reasoning_content", message.reasoning, origin);
+    add("tool_call_id", message.tool_call_id, origin);
+    add("name", message.name, origin_if(true));
     return Value::object(std::move(fields));
   }
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <charconv>
 
+#include "baton/base/budget.h"
 #include "baton/jinja/template.h"
 
 namespace baton::chat {
@@ -11,6 +12,7 @@ namespace {
 std::string dump(jinja::Value value) {
   static const jinja::Template to_json =
       value_or_throw(jinja::Template::parse("{{ value|tojson }}"));
+  Budget::spend(32);
   return value_or_throw(to_json.render({{"value", std::move(value)}}, {})).text;
 }
 
@@ -37,6 +39,7 @@ std::string python_json(Json value) {
 }
 
 std::string serde_json(Json value) {
+  Budget::spend(8);
   if (value.type() == Json::Type::real) return serde_real(*value.number());
   if (!value.is_array() && !value.is_object()) return python_json(value);
 
@@ -45,6 +48,7 @@ std::string serde_json(Json value) {
   for (const auto& [key, member] : value.members()) {
     inner += fmt::format("{}:{},", dump(jinja::Value::string(key)), serde_json(member));
   }
+  Budget::spend(inner.size() / 8);
   if (!inner.empty()) inner.pop_back();
   return value.is_array() ? "[" + inner + "]" : "{" + inner + "}";
 }

@@ -69,6 +69,8 @@ Model::Model(const fs::path& model_dir, const PromptOptions& options)
   reply_format_ = kind == FormatKind::harmony
                       ? std::make_unique<ReplyFormat>(tokenizer_)
                       : std::make_unique<ReplyFormat>(tokenizer_, format_.get(), options);
+  std::vector<std::string_view> control_tokens = choose_control_tokens();
+  if (!options.allow_control_tokens) guarded_tokens_ = ControlTokens(std::move(control_tokens));
   if (!format_) return;
 
   habits_ = detect_habits(*format_);
@@ -81,6 +83,16 @@ Model::Model(const fs::path& model_dir, const PromptOptions& options)
 }
 
 Model::~Model() = default;
+
+// Publishers leave many of them unmarked, such as DeepSeek's <｜User｜> and Qwen's <tool_response>.
+std::vector<std::string_view> Model::choose_control_tokens() {
+  const std::string markers = format_ ? collect_markers(*format_) : "";
+  return tokenizer_.choose_control_tokens([&](std::string_view spelling) {
+    if (is_words_or_space(spelling)) return false;
+    const bool is_written = markers.contains(spelling) || (format_ && format_->mentions(spelling));
+    return looks_like_a_marker(spelling) || (is_written && spelling.size() > 2);
+  });
+}
 
 void Model::add_end_token(std::string_view spelling) {
   const auto id = tokenizer_.find(spelling);
@@ -130,6 +142,7 @@ std::vector<TokenId> Model::encode(const PromptText& prompt, std::string_view sa
 }
 
 std::vector<TokenId> Model::encode_raw(std::string_view text, std::string_view salt) const {
+  Budget::require_text(text.size());
   return value_or_throw(cache_.encode(text, {}, salt));
 }
 

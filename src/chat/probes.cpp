@@ -70,6 +70,34 @@ const ReasoningSyntax* detect_reasoning(const PromptFormat& format) {
   return nullptr;
 }
 
+std::string collect_markers(const PromptFormat& format) {
+  JsonParser parser;
+  const Json sample = value_or_throw(parser.parse(kSample));
+  const ToolCall call{"abcdefghi", "probe", sample["arguments"]};
+  const std::vector<Message> turns{
+      {"system", {"A rule"}},
+      {"user", {kQuestion}},
+      {.role = "assistant", .reasoning = "A thought", .tool_calls = {call}},
+      {.role = "tool", .text_parts = {"A result"}, .tool_call_id = call.id},
+      {.role = "assistant", .text_parts = {"An answer"}, .reasoning = "A thought"},
+      {"user", {kQuestion}}};
+  std::string text;
+  // Every stretch, since a template may refuse some.
+  for (const auto first : {turns.begin(), turns.begin() + 1}) {
+    for (auto last = turns.begin() + 2; last <= turns.end(); ++last) {
+      for (const bool thinks : {false, true}) {
+        text += render(
+            format,
+            {.messages = {first, last}, .tools = {sample["tool"]}, .enable_thinking = thinks});
+      }
+    }
+  }
+  for (const ReasoningSyntax& syntax : reasoning_syntaxes()) text += syntax.open + syntax.close;
+  for (CallSyntax syntax : call_syntaxes())
+    syntax.for_each_marker([&](const std::string& marker) { text += marker; });
+  return text;
+}
+
 TemplateHabits detect_habits(const PromptFormat& format) {
   constexpr std::string_view kLast = "The latest words";
   constexpr std::string_view kReminder = "A reminder";

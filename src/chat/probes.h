@@ -13,5 +13,8 @@ const CallSyntax* detect_calls(const PromptFormat& format);
 const ReasoningSyntax* detect_reasoning(const PromptFormat& format);
 
 TemplateHabits detect_habits(const PromptFormat& format);
+// Text in which every marker stands that the format writes around a turn, a tool, a call or a
+// result, or that a known syntax of replies has.
+std::string collect_markers(const PromptFormat& format);
 
 }  // namespace baton::chat

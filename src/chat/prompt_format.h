@@ -31,8 +31,7 @@ struct TemplateSources {
   std::optional<std::string> with_tools;  // some models have a second one
 };
 
-// `protect` keeps special tokens out of user and tool messages. The application writes system turns
-// and the model wrote assistant turns, so those are trusted.
+// `protect` keeps control tokens out of all text that is not trusted; see conversation.h.
 std::unique_ptr<PromptFormat> make_jinja_format(const TemplateSources& sources,
                                                 jinja::Variables special_tokens, bool protect);
 std::unique_ptr<PromptFormat> make_deepseek_format(bool protect);

@@ -3,23 +3,11 @@
 #include <algorithm>
 
 namespace baton::chat {
-namespace {
-
-// Where the longest end of `text` that could grow into `stop` begins, or the size of `text`.
-std::size_t partial_match(std::string_view text, std::string_view stop) {
-  for (std::size_t at = text.find(stop.front()); at != std::string_view::npos;
-       at = text.find(stop.front(), at + 1)) {
-    if (text.size() - at < stop.size() && stop.starts_with(text.substr(at))) return at;
-  }
-  return text.size();
-}
-
-}  // namespace
 
 ReplyText::ReplyText(const tokenizer::Tokenizer& tokenizer, const TextOptions& options,
                      const generation::Sampling& sampling, std::span<const FramingToken> framing)
     : decoder_(tokenizer, options.skip_special_tokens, options.continues_prompt),
-      options_(options),
+      stops_(options.stop_strings.begin(), options.stop_strings.end()),
       sampling_(sampling),
       framing_(framing) {}
 
@@ -43,6 +31,7 @@ void ReplyText::finish(std::string& out) {
   decoder_.finish(held_);
   release_safe_text(out);
   out += std::exchange(held_, {});
+  stops_.clear();
 }
 
 void ReplyText::decode(TokenId token) {
@@ -56,17 +45,19 @@ void ReplyText::decode(TokenId token) {
 void ReplyText::release_safe_text(std::string& out) {
   std::size_t stop_at = std::string::npos;
   std::size_t safe = held_.size();
-  for (const std::string& stop : options_.stop_strings) {
-    if (const std::size_t at = held_.find(stop);
-        at < stop_at && token_count_ > sampling_.min_tokens) {
-      stop_at = at;
-      stop_string_ = stop;
+  for (StopMatcher& matcher : stops_) {
+    const std::size_t end = matcher.feed(std::string_view(held_).substr(searched_));
+    if (end != std::string::npos && token_count_ > sampling_.min_tokens &&
+        searched_ + end - matcher.stop().size() < stop_at) {
+      stop_at = searched_ + end - matcher.stop().size();
+      stop_string_ = matcher.stop();
     }
-    safe = std::min(safe, partial_match(held_, stop));
+    safe = std::min(safe, held_.size() - matcher.partial_match());
   }
   stopped_ = stop_at != std::string::npos;
   out.append(held_, 0, stopped_ ? stop_at : safe);
   held_.erase(0, stopped_ ? held_.size() : safe);
+  searched_ = held_.size();
 }
 
 }  // namespace baton::chat

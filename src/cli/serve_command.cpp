@@ -30,6 +30,26 @@ bool pause_in_drain(Duration time) {
   return true;
 }
 
+Result<server::Config> load_again(ServeOptions& options) {
+  try {
+    return options.source.load();
+  } catch (const std::exception& exception) {
+    return std::unexpected(error_of(exception));
+  }
+}
+
+bool reload(ServeOptions& options, server::Server& server, server::SystemdReporter& systemd) {
+  systemd.report_reloading();
+  const Result<> reloaded = server.reload(load_again(options));
+  systemd.report_reloaded(reloaded);
+  if (reloaded) {
+    log::info("reloaded the config");
+  } else {
+    log::error("the reload failed, and nothing has changed: {}", reloaded.error().message);
+  }
+  return reloaded.has_value();
+}
+
 }  // namespace
 
 void run_serve(ServeOptions& options) {
@@ -47,15 +67,9 @@ void run_serve(ServeOptions& options) {
     // Small records that last pin the pages between freed prompts, and glibc would keep those.
     if (signal.number == 0) malloc_trim(0);
     if (signal.number != SIGHUP) continue;
-    systemd.report_reloading();
-    const Result<> reloaded = server.reload(options.source.load());
-    systemd.report_reloaded(reloaded);
-    if (reloaded) {
-      log::info("reloaded the config");
-    } else {
-      log::error("the reload failed, and nothing has changed: {}", reloaded.error().message);
-    }
-    signal.answer(reloaded.has_value());
+    bool has_reloaded = false;
+    log::on_exception("the reload", [&] { has_reloaded = reload(options, server, systemd); });
+    signal.answer(has_reloaded);
   }
 
   systemd.report_stopping();

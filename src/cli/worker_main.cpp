@@ -93,7 +93,8 @@ void add_sim_flags(CLI::App& app, Flags& flags) {
   app.add_option("--sim-reply-tokens", sim.reply_tokens,
                  "End a reply after this many [run to its limit]")
       ->check(CLI::Range(1, 1 << 30));
-  app.add_option("--sim-script", sim.script, "A JSON object: the reply to give after each cue");
+  app.add_option("--sim-script", sim.script,
+                 "A JSON object: the reply to give after each cue, or null to crash");
 }
 
 CLI::App& add_layout_flags(CLI::App& app, Flags& flags) {

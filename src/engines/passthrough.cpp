@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <unordered_set>
+#include <set>
 
+#include "baton/base/budget.h"
 #include "baton/base/json_writer.h"
 
+#include "digest.h"
 #include "special_fields.h"
 
 namespace baton::engines {
@@ -99,6 +101,8 @@ constexpr auto kNotPassedOn = std::to_array<std::string_view>(
      "rid", "request_id", "routed_dp_rank", "data_parallel_rank", "disagg_prefill_dp_rank",
      "bootstrap_host", "bootstrap_port", "bootstrap_room", "bootstrap_pair_key", "decode_tp_size",
      "kv_transfer_params", "ec_transfer_params", "disaggregated_params",
+     // Attachments outside the messages, where we do not check them.
+     "image_data", "audio_data", "video_data", "multi_modal_data", "multi_modal_uuids",
      // Written for each leg.
      "model", "stream", "stream_options", "max_tokens", "max_completion_tokens", "min_tokens",
      "seed", "priority", "cache_salt", "lora_path", "temperature", "top_p", "top_k", "min_p",
@@ -173,9 +177,9 @@ std::optional<std::string> why_not_honoured(std::string_view field, bool is_chat
   return std::nullopt;
 }
 
-std::string write_client_fields(const JsonFields& body) {
+std::string write_client_fields(const JsonFields& body, const FieldWriter& write_value) {
   // Of a key that comes twice we read the first, and an engine would read the last.
-  std::unordered_set<std::string_view> left_out(kNotPassedOn.begin(), kNotPassedOn.end());
+  std::set<std::string_view> left_out(kNotPassedOn.begin(), kNotPassedOn.end());
   left_out.insert(kForbidden.begin(), kForbidden.end());
   // vLLM refuses an empty list of tools, and a choice among none.
   if (is_neutral(body["tools"], "")) {
@@ -188,10 +192,17 @@ std::string write_client_fields(const JsonFields& body) {
   for (const auto& [key, value] : body.json().members()) {
     // Null stands for the default, and TensorRT-LLM refuses it in places.
     if (!left_out.insert(key).second || !value.is_set()) continue;
-    JsonWriter(fields).key(key).raw(value.text());
+    Budget::spend(16);
+    Budget::take_memory(64);
+    JsonWriter(fields).key(key).raw(write_value(key, value));
     fields += ',';
   }
   return fields;
+}
+
+std::string scoped_uuid(std::string_view uuid, std::string_view tenant, std::string_view salt) {
+  Budget::spend(32);
+  return sha256_hex(fmt::format("{}:{}{}:{}{}", tenant.size(), tenant, salt.size(), salt, uuid));
 }
 
 }  // namespace baton::engines

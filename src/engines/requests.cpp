@@ -1,5 +1,7 @@
 #include "requests.h"
 
+#include <algorithm>
+
 namespace baton::engines {
 
 std::size_t output_limit(const Leg& leg) {
@@ -43,6 +45,17 @@ void write_stream_fields(JsonWriter& json, bool streams) {
 void write_client_limits(JsonWriter& json, const generation::Sampling& sampling) {
   json.field_if_set("max_tokens", sampling.max_tokens);
   if (sampling.min_tokens > 0) json.field("min_tokens", sampling.min_tokens);
+}
+
+bool sends_chat_ids(const Leg& leg) {
+  // SGLang's two fields change the prompt in ways that we do not follow.
+  const auto changes_prompt = [](std::string_view field) {
+    return field == "thinking" || field == "reasoning";
+  };
+  const Job& job = leg.job;
+  return job.mode == Mode::passthrough && job.is_chat && !job.ids_json.empty() &&
+         leg.worker.dialect.takes_chat_ids &&
+         std::ranges::none_of(job.special_fields, changes_prompt);
 }
 
 void end_with_prompt(JsonWriter& json, Call& call, std::string_view key, std::string_view prompt) {

@@ -27,6 +27,9 @@ void write_stream_fields(JsonWriter& json, bool streams);
 // The client's own limits on the output, for passthrough.
 void write_client_limits(JsonWriter& json, const generation::Sampling& sampling);
 
+// Whether the worker can be sent our ids for a chat in passthrough.
+bool sends_chat_ids(const Leg& leg);
+
 // Ends a call's fields with a prompt, which is JSON that outlives the call.
 void end_with_prompt(JsonWriter& json, Call& call, std::string_view key, std::string_view prompt);
 

@@ -1,6 +1,7 @@
 #include "baton/fleet/fleet.h"
 
 #include "baton/base/log.h"
+#include "baton/base/low_memory.h"
 #include "baton/net/blocking.h"
 #include "baton/net/resolve.h"
 
@@ -15,6 +16,7 @@ constexpr auto kContactTimeout = std::chrono::seconds(3);
 
 void Lease::complete_prefill(std::optional<std::size_t> reported_hit) {
   if (strand_ == nullptr) return;
+  const WaitForMemory wait;
   std::exchange(strand_, nullptr)
       ->change([booking = std::move(booking_), now = Clock::now(), reported_hit]() mutable {
         booking.complete(now, reported_hit);
@@ -23,6 +25,7 @@ void Lease::complete_prefill(std::optional<std::size_t> reported_hit) {
 
 void Lease::release(std::optional<std::size_t> reported_hit) {
   if (strand_ == nullptr) return;
+  const WaitForMemory wait;
   // Destroying the job, on the strand, ends the booking.
   std::exchange(strand_, nullptr)->change([booking = std::move(booking_), reported_hit]() mutable {
     if (reported_hit) booking.report_hit(Clock::now(), *reported_hit);
@@ -46,6 +49,7 @@ net::Task<Result<Assignment>> Wait::route(routing::Request request, TimePoint de
 }
 
 void Wait::cancel() {
+  const WaitForMemory wait;
   if (id_) strand_.cancel(*id_);
 }
 
@@ -115,6 +119,7 @@ void Fleet::wait_for_contact(Duration timeout) {
 
 void Fleet::change_members(const std::function<void(Membership&)>& change) {
   loop_.call([&] {
+    const WaitForMemory wait;
     change(*membership_);
     crew_->follow(membership_->members());
   });
@@ -144,8 +149,10 @@ void Fleet::resolve_names() {
 void Fleet::follow_names(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "dns");
   while (net::sleep_unless_stopped(stop, std::chrono::seconds(2))) {
-    resolve_names();
-    if (has_leavers_) has_leavers_ = !drop_leavers();
+    log::on_exception("following names", [this] {
+      resolve_names();
+      if (has_leavers_) has_leavers_ = !drop_leavers();
+    });
   }
 }
 
@@ -173,6 +180,7 @@ std::size_t Fleet::event_backlog() const {
 }
 
 void Fleet::suspect(routing::WorkerId worker) {
+  const WaitForMemory wait;
   loop_.post([this, worker] { crew_->suspect(worker); });
 }
 

@@ -14,10 +14,16 @@ constexpr int kMostDoublings = 5;
 
 std::optional<Health::Leave> Health::judge(const Probe& probe, TimePoint now) {
   answers_to_join_ = kAnswersToRejoin;
-  if (probe.failed_requests >= kResultsToLeave) {
+  if (std::max(probe.failed_requests, probe.failed_handoffs) >= kResultsToLeave) {
     // A long time in service wipes the slate.
     if (now - joined_ > 1h) times_stuck_ = 0;
     rests_until_ = now + first_rest_ * (1 << std::min(times_stuck_++, kMostDoublings));
+    if (probe.failed_requests < kResultsToLeave) {
+      return Leave{
+          fmt::format("its hand-offs fail: {} did, with partners that work with others; "
+                      "check its transfer settings",
+                      probe.failed_handoffs)};
+    }
     return Leave{fmt::format("it is stuck: {} requests failed on it, with no output between them",
                              probe.failed_requests),
                  true};

@@ -16,6 +16,7 @@ class Health {
     bool went_unanswered = false;  // as opposed to being refused
     bool gave_output = false;      // the worker did, while the probe ran
     int failed_requests = 0;       // since its last output
+    int failed_handoffs = 0;       // with partners that work with others
   };
 
   struct Leave {

@@ -24,14 +24,26 @@ Selection select_in_mode(const Roster& roster, const engines::Job& job) {
   return selection;
 }
 
+std::optional<std::size_t> count_running(std::span<const routing::WorkerSpec> specs) {
+  std::size_t sum = 0;
+  for (const routing::WorkerSpec& spec : specs) {
+    if (!spec.up || spec.role == Role::prefill) continue;
+    if (!spec.max_running) return std::nullopt;
+    sum += spec.ranks * *spec.max_running;
+  }
+  return sum > 0 ? std::optional(sum) : std::nullopt;
+}
+
 }  // namespace
 
 Roster::Roster(std::vector<std::shared_ptr<const Worker>> known,
                std::span<const routing::WorkerSpec> all)
     : workers(std::move(known)),
       specs(all.begin(), all.end()),
-      ready(routing::has_path(specs, {}, Liveness::up_only)) {
+      ready(routing::has_path(specs, {}, Liveness::up_only)),
+      max_running(count_running(specs)) {
   for (const routing::WorkerSpec& spec : specs) {
+    context_tokens = std::max(context_tokens, spec.context_tokens);
     if (spec.up && spec.block_size && std::ranges::count(block_sizes, *spec.block_size) == 0)
       block_sizes.push_back(*spec.block_size);
   }

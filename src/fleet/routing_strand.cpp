@@ -3,6 +3,7 @@
 #include <future>
 
 #include "baton/base/log.h"
+#include "baton/base/low_memory.h"
 #include "baton/engines/events.h"
 
 namespace baton::fleet {
@@ -123,7 +124,7 @@ void RoutingStrand::set_up(std::shared_ptr<const Worker> worker, bool cache_is_f
 }
 
 void RoutingStrand::update(std::shared_ptr<const Worker> worker) {
-  strand_.post([this, worker = std::move(worker)] {
+  change([this, worker = std::move(worker)] {
     statuses_[worker->id].config = worker->config;
     statuses_[worker->id].worker = worker;
     publish_roster();
@@ -157,20 +158,28 @@ routing::RequestId RoutingStrand::submit(routing::Request request, Wait& wait) {
   const routing::RequestId id = ++last_id_;
   change([this, id, &wait, request = std::move(request)]() mutable {
     waits_.emplace(id, &wait);
-    router_.submit(id, std::move(request), Clock::now());
+    try {
+      router_.submit(id, std::move(request), Clock::now());
+    } catch (const std::exception& exception) {
+      router_.cancel(id);
+      answer(id, std::unexpected(error_of(exception)));
+    }
   });
   return id;
 }
 
 void RoutingStrand::cancel(routing::RequestId id) {
   change([this, id] {
-    if (router_.cancel(id)) answer(id, std::unexpected(client_has_left()));
+    router_.cancel(id);
+    answer(id, std::unexpected(client_has_left()));
   });
 }
 
 void RoutingStrand::change(net::Job job) {
   strand_.post([this, job = std::move(job)]() mutable {
-    std::exchange(job, nullptr)();
+    // The index and the books cannot undo half a change.
+    const WaitForMemory wait;
+    log::on_exception("routing", std::exchange(job, nullptr));
     advance();
   });
 }
@@ -184,13 +193,16 @@ void RoutingStrand::advance() {
   const std::optional<TimePoint> due = router_.next_release();
   if (!due || std::exchange(alarm_, due) == due) return;
   strand_.set_alarm(*due, [this] {
+    const WaitForMemory wait;
     alarm_.reset();
     advance();
   });
 }
 
 void RoutingStrand::answer(routing::RequestId id, Result<Assignment> assignment) {
-  Wait& wait = *waits_.extract(id).mapped();
+  const auto entry = waits_.extract(id);
+  if (!entry) return;
+  Wait& wait = *entry.mapped();
   wait.home_.post([&wait, assignment = std::move(assignment)]() mutable {
     wait.answer_.emplace(std::move(assignment));
     wait.answered_.notify();

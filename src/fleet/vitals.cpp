@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "baton/base/low_memory.h"
+
 namespace baton::fleet {
 
 Vitals::Watch::Watch(Vitals& vitals, std::function<void()> on_lost)
@@ -37,7 +39,38 @@ void Vitals::note_abandoned(std::uint64_t request, TimePoint since, TimePoint no
   note_failure(request, since);
 }
 
+void Vitals::note_failed_handoff(std::uint64_t request, const Vitals& partner, TimePoint when) {
+  constexpr std::size_t kKept = 64;
+  const std::scoped_lock lock(mutex_);
+  if (failed_handoffs_.size() == kKept) failed_handoffs_.pop_front();
+  failed_handoffs_.push_back({request, partner.weak_from_this(), when});
+}
+
+bool Vitals::is_cleared_of(const FailedHandoff& failure) const {
+  return std::max(last_handoff_.load(), joined_.load()) > failure.when;
+}
+
+int Vitals::failed_handoffs() const {
+  const std::scoped_lock lock(mutex_);
+  std::set<std::uint64_t> requests;
+  for (const FailedHandoff& failure : failed_handoffs_) {
+    const auto partner = failure.partner.lock();
+    if (!is_cleared_of(failure) && partner && partner->last_handoff_.load() > failure.when)
+      requests.insert(failure.request);
+  }
+  return static_cast<int>(requests.size());
+}
+
+bool Vitals::shares_doubt_with(const Vitals& partner) const {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::any_of(failed_handoffs_, [&](const FailedHandoff& failure) {
+    return failure.partner.lock().get() == &partner && !is_cleared_of(failure) &&
+           !partner.is_cleared_of(failure);
+  });
+}
+
 void Vitals::give_up_on_requests() {
+  const WaitForMemory wait;
   const std::scoped_lock lock(mutex_);
   for (const Watch* watch : watches_) watch->home_.post(watch->on_lost_);
 }

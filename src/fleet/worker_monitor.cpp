@@ -1,6 +1,7 @@
 #include "worker_monitor.h"
 
 #include "baton/base/log.h"
+#include "baton/base/low_memory.h"
 
 #include "polled_feed.h"
 #include "published_feed.h"
@@ -29,8 +30,30 @@ std::optional<net::Address> rank_address(std::optional<net::Address> configured,
 }  // namespace
 
 net::Task<> WorkerMonitor::run(std::shared_ptr<WorkerMonitor> self) {
-  co_await self->keep_watch();
-  if (self->is_retired_) co_await self->see_requests_out();
+  for (bool is_done = false; !is_done;) {
+    try {
+      if (!self->stopped_) co_await self->keep_watch();
+      if (self->is_retired_) co_await self->see_requests_out();
+      is_done = true;
+    } catch (const std::exception& exception) {
+      // The worker stays in service, and is met again as if it had just come up.
+      log::exception("a worker's monitor", exception);
+      self->call_.reset();
+      self->stop_feeds();
+      is_done = self->stopped_ || self->is_retired_;
+    }
+    if (!is_done) co_await self->wakeup_.wait_for(kRetryInterval);
+  }
+}
+
+// The index has a gap after a feed has thrown, so all of them start over.
+net::Task<> WorkerMonitor::run_feed(std::weak_ptr<WorkerMonitor> monitor, net::Task<> feed) {
+  try {
+    co_await feed;
+  } catch (const std::exception& exception) {
+    log::exception("a worker's feed", exception);
+    if (const auto alive = monitor.lock()) alive->has_lost_a_feed_ = true;
+  }
 }
 
 bool WorkerMonitor::adopt(const WorkerConfig& config, const Monitoring& settings) {
@@ -131,7 +154,8 @@ net::Task<Health::Probe> WorkerMonitor::probe() {
   const TimePoint start = Clock::now();
   const auto answer = co_await ask(kHealth);
   Health::Probe result{.gave_output = vitals_->last_output() > start,
-                       .failed_requests = vitals_->failures()};
+                       .failed_requests = vitals_->failures(),
+                       .failed_handoffs = vitals_->failed_handoffs()};
   if (answer) co_return result;
   result.outcome = std::unexpected(answer.error());
   result.went_unanswered =
@@ -209,12 +233,13 @@ void WorkerMonitor::announce(const WorkerFacts& facts, bool cache_is_followed) c
   }
 }
 
-net::Task<std::string> WorkerMonitor::watch() {
+net::Task<std::optional<std::string>> WorkerMonitor::watch() {
   TimePoint adapters_due = Clock::now() + kAdapterInterval;
   while (!stopped_) {
     co_await wakeup_.wait_for(health_.next_probe_in());
     const Health::Probe result = co_await probe();
     if (stopped_) break;
+    if (std::exchange(has_lost_a_feed_, false)) co_return std::nullopt;
     if (const auto leave = health_.judge(result, Clock::now())) {
       // It leaves first, so that its requests are not sent back to it.
       routing_.set_down(id_, leave->reason);
@@ -245,7 +270,7 @@ net::Task<std::string> WorkerMonitor::watch() {
 bool WorkerMonitor::start_feeds(const WorkerFacts& facts) {
   const auto start = [this]<class Kind>(std::shared_ptr<Kind> feed) {
     feeds_.push_back(feed);
-    net::EventLoop::current().spawn(Kind::run(std::move(feed)));
+    net::EventLoop::current().spawn(run_feed(weak_from_this(), Kind::run(std::move(feed))));
   };
   follow_load(facts);
   if (!facts.has_prefix_cache) return false;
@@ -284,10 +309,11 @@ void WorkerMonitor::follow_load(const WorkerFacts& facts) {
   if (load_feed_) std::exchange(load_feed_, nullptr)->stop();
   if (!settings_.has_other_routers || config_->adapter().load_path().empty()) return;
   load_feed_ = std::make_shared<LoadFeed>(id_, config_, facts, routing_);
-  net::EventLoop::current().spawn(LoadFeed::run(load_feed_));
+  net::EventLoop::current().spawn(run_feed(weak_from_this(), LoadFeed::run(load_feed_)));
 }
 
 void WorkerMonitor::stop_feeds() {
+  const WaitForMemory wait;
   if (load_feed_) std::exchange(load_feed_, nullptr)->stop();
   for (const auto& feed : feeds_) feed->stop();
   feeds_.clear();

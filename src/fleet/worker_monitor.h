@@ -33,12 +33,13 @@ class WorkerMonitor : public std::enable_shared_from_this<WorkerMonitor> {
   net::Task<Result<engines::Answer>> ask(engines::Probe probe);
   net::Task<Health::Probe> probe();
   net::Task<Result<engines::WorkerFacts>> read_facts();
+  static net::Task<> run_feed(std::weak_ptr<WorkerMonitor> monitor, net::Task<> feed);
   net::Task<> keep_watch();
   net::Task<> see_requests_out();
   net::Task<> refresh_adapters();
-  // These return why the worker is out of service, or nothing while it waits to join.
+  // These return why the worker is out of service, or nothing if it is to be met again.
   net::Task<std::optional<std::string>> serve_while_healthy();
-  net::Task<std::string> watch();
+  net::Task<std::optional<std::string>> watch();
 
   std::shared_ptr<const Worker> describe() const;
   void announce(const engines::WorkerFacts& facts, bool cache_is_followed) const;
@@ -60,6 +61,7 @@ class WorkerMonitor : public std::enable_shared_from_this<WorkerMonitor> {
   net::Wakeup wakeup_;
   std::string logged_reason_;
   bool suspected_ = false;
+  bool has_lost_a_feed_ = false;
   bool stopped_ = false;
   bool is_retired_ = false;
 };

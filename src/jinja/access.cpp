@@ -142,7 +142,7 @@ Value get_path(const Value& item, const Value& path, const Value& fallback) {
 }
 
 Value path_key(const Value& step) {
-  spend_on_bytes(step.text().size());
+  Budget::spend_on_bytes(step.text().size());
   if (step.text().find_first_not_of("0123456789") != std::string_view::npos) return step;
   const auto index = parse_integer(step.text(), 10);
   return index ? Value::integer(*index) : step;
@@ -203,7 +203,7 @@ Items::Items(const Value& iterable, std::size_t count) : Items(iterable) {
 }
 
 Items::Items(const Value& iterable) : list_(to_list(iterable)) {
-  spend_steps(size());
+  Budget::spend(size());
 }
 
 }  // namespace baton::jinja

@@ -5,67 +5,52 @@
 #include <limits>
 #include <utility>
 
+#include "baton/base/budget.h"
 #include "baton/base/error.h"
 #include "baton/jinja/limits.h"
 
 namespace baton::jinja {
 
-// Halved, since memory that one thread takes and another returns can raise the budget.
-inline constexpr std::int64_t kUnlimited = std::numeric_limits<std::int64_t>::max() / 2;
+// How many more levels the rendering on this thread may open.
+inline constinit thread_local int depth_left = Limits{}.max_depth;
 
-// What is left of the limits of the rendering on this thread. Nearly every operation on a value
-// draws on it, which is why it is not a parameter.
-inline constinit thread_local Limits budget{kUnlimited, kUnlimited, Limits{}.max_depth};
-
-// Puts limits in force on this thread while it lives.
-class BudgetScope {
+// Puts a limit on the depth in force on this thread while it lives.
+class DepthLimit {
  public:
-  explicit BudgetScope(const Limits& limits) : outer_(std::exchange(budget, limits)) {}
-  BudgetScope(const BudgetScope&) = delete;
-  ~BudgetScope() { budget = outer_; }
+  explicit DepthLimit(int max_depth) : outer_(std::exchange(depth_left, max_depth)) {}
+  DepthLimit(const DepthLimit&) = delete;
+  ~DepthLimit() { depth_left = outer_; }
 
  private:
-  Limits outer_;
+  int outer_;
 };
-
-inline void spend_steps(std::size_t steps) {
-  budget.max_steps -= static_cast<std::int64_t>(steps);
-  if (budget.max_steps < 0) throw_invalid("the template takes too many steps");
-}
-
-// Pays for copying, comparing or searching bytes.
-inline void spend_on_bytes(std::size_t bytes) {
-  constexpr std::size_t kBytesPerStep = 32;
-  spend_steps(1 + bytes / kBytesPerStep);
-}
 
 // One level of recursion, for as long as it lives.
 class DepthGuard {
  public:
   DepthGuard() {
-    if (budget.max_depth <= 0) throw_invalid("the template nests or recurses too deeply");
-    spend_steps(1);
-    --budget.max_depth;
+    if (depth_left <= 0) throw_invalid("the template nests or recurses too deeply");
+    Budget::spend(1);
+    --depth_left;
   }
   DepthGuard(const DepthGuard&) = delete;
-  ~DepthGuard() { ++budget.max_depth; }
+  ~DepthGuard() { ++depth_left; }
 };
+
+// What a string, list or dict takes while it is empty, with its count of references.
+inline constexpr std::size_t kEmptyValueBytes = 112;
 
 // Memory that counts against the budget until its owner is destroyed.
 class MemoryCharge {
  public:
   MemoryCharge() = default;
+  explicit MemoryCharge(std::size_t bytes) { add(bytes); }
   MemoryCharge(MemoryCharge&& other) noexcept : bytes_(std::exchange(other.bytes_, 0)) {}
-  ~MemoryCharge() { budget.max_bytes += bytes_; }
+  ~MemoryCharge() { Budget::return_memory(bytes_); }
 
   // Call this before allocating.
   void add(std::size_t count, std::size_t bytes_each = 1) {
-    std::int64_t bytes = 0;
-    if (__builtin_mul_overflow(count, bytes_each, &bytes) || bytes > budget.max_bytes) {
-      throw_invalid("the template needs too much memory");
-    }
-    budget.max_bytes -= bytes;
-    bytes_ += bytes;
+    bytes_ += Budget::take_memory(count, bytes_each);
   }
 
  private:

@@ -33,10 +33,10 @@ bool equal_dicts(const Dict& left, const Dict& right) {
 }
 
 std::partial_ordering order(const Value& left, const Value& right) {
-  spend_steps(1);
+  Budget::spend(1);
   if (left.is_number() && right.is_number()) return order_numbers(left, right);
   if (left.is_string() && right.is_string()) {
-    spend_on_bytes(std::min(left.text().size(), right.text().size()));
+    Budget::spend_on_bytes(std::min(left.text().size(), right.text().size()));
     return left.text() <=> right.text();  // UTF-8 sorts as its code points do
   }
   if (left.is_list_or_tuple() && left.kind() == right.kind()) {
@@ -69,7 +69,7 @@ void require_defined(const Value& value) {
 }
 
 bool equal(const Value& left, const Value& right) {
-  spend_steps(1);
+  Budget::spend(1);
   if (left.is_number() && right.is_number()) return std::is_eq(order_numbers(left, right));
   if (left.kind() != right.kind()) return false;
   switch (left.kind()) {
@@ -78,7 +78,7 @@ bool equal(const Value& left, const Value& right) {
       return true;
     case Kind::string:
       if (left.text().size() != right.text().size()) return false;
-      spend_on_bytes(left.text().size());
+      Budget::spend_on_bytes(left.text().size());
       return left.text() == right.text();
     case Kind::dict:
       return equal_dicts(left.as_dict(), right.as_dict());

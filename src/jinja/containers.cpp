@@ -14,13 +14,13 @@ constexpr std::size_t kIndexNodeBytes = 64;
 }  // namespace
 
 void List::add(Value item) {
-  spend_steps(1);
+  Budget::spend(1);
   reserve(size() + 1);
   items_.push_back(std::move(item));
 }
 
 void List::add_all(std::span<const Value> items) {
-  spend_steps(items.size());
+  Budget::spend(items.size());
   reserve(size() + items.size());
   items_.insert(items_.end(), items.begin(), items.end());
 }
@@ -72,7 +72,7 @@ std::size_t Dict::position_of(const Value& key) const {
 }
 
 std::size_t Dict::position_of_string(std::string_view key) const {
-  spend_on_bytes(key.size());
+  Budget::spend_on_bytes(key.size());
   if (size() > kMaxScannedEntries) {
     const auto found = index_.find(key);
     return found == index_.end() ? size() : found->second;

@@ -32,7 +32,7 @@ class List {
 
   std::vector<Value> items_;
   std::size_t consumed_ = 0;
-  MemoryCharge charge_;
+  MemoryCharge charge_{kEmptyValueBytes};
 };
 
 Value make_tuple(std::initializer_list<Value> items);
@@ -62,7 +62,7 @@ class Dict {
   // flooded as a hash table can.
   std::map<std::string_view, std::size_t> index_;
   std::size_t indexed_ = 0;
-  MemoryCharge charge_;
+  MemoryCharge charge_{kEmptyValueBytes};
 };
 
 // Throws for what Python cannot use as a key.

@@ -17,7 +17,7 @@ Value call(const Value& callee, const Arguments& arguments) {
 }
 
 void add_keywords(Arguments& arguments, const Dict& dict) {
-  spend_steps(dict.size());
+  Budget::spend(dict.size());
   for (const auto& [name, value] : dict.entries()) {
     if (!name.is_string()) throw_invalid("a keyword must be str, not {}", name.type_name());
     arguments.keywords.push_back({name, value});

@@ -23,7 +23,7 @@ char take_one_of(std::string_view& text, std::string_view choices) {
 
 std::string_view take_until(std::string_view& text, std::string_view stops) {
   const std::string_view taken = text.substr(0, text.find_first_of(stops));
-  spend_steps(taken.size());
+  Budget::spend(taken.size());
   text.remove_prefix(taken.size());
   return taken;
 }

@@ -39,13 +39,10 @@ Value make_dict(const Arguments& arguments) {
   return Value(dict_from(arguments));
 }
 
-Value make_range(const Arguments& arguments) {
-  const auto [first, second, third] = arguments.bind("start", "stop", "step");
-  const std::int64_t stop = second.integer_or(first.integer());
-  const std::int64_t step = third.integer_or(1);
+Value list_range(std::int64_t start, std::int64_t stop, std::int64_t step) {
   if (step == 0) throw_invalid("the step of a range cannot be zero");
   List items;
-  for (std::int64_t at = second.is_set() ? first.integer() : 0; step > 0 ? at < stop : at > stop;) {
+  for (std::int64_t at = start; step > 0 ? at < stop : at > stop;) {
     if (items.size() == kMaxRangeItems) throw_invalid("a range has over {} items", kMaxRangeItems);
     items.add(Value::integer(at));
     if (__builtin_add_overflow(at, step, &at)) break;
@@ -72,7 +69,7 @@ Value Globals::find(const Value& name) {
     return make_function([=, this](const Arguments& given) { return (this->*method)(given); });
   };
   const std::string_view word = name.text();
-  if (word == "range") return make_function(make_range);
+  if (word == "range") return bound(&Globals::make_range);
   if (word == "dict") return make_function(make_dict);
   if (word == "joiner") return make_function(make_joiner);
   if (word == "raise_exception") return make_function(raise_exception);
@@ -80,6 +77,27 @@ Value Globals::find(const Value& name) {
   if (word == "cycler") return bound(&Globals::make_cycler);
   if (word == "strftime_now") return bound(&Globals::strftime_now);
   return Value::missing(name);
+}
+
+// Templates make a range of indexes for each message, so those are all parts of two lists.
+Value Globals::make_range(const Arguments& arguments) {
+  const auto [first, second, third] = arguments.bind("start", "stop", "step");
+  const std::int64_t stop = second.integer_or(first.integer());
+  const std::int64_t start = second.is_set() ? first.integer() : 0;
+  const std::int64_t step = third.integer_or(1);
+  constexpr auto kMost = static_cast<std::int64_t>(kMaxRangeItems);
+  const bool rises = step == 1 && start >= 0 && start < stop && stop <= kMost;
+  const bool falls = step == -1 && stop >= -1 && stop < start && start < kMost;
+  if (!rises && !falls) return list_range(start, stop, step);
+
+  Value& indexes = rises ? rising_indexes_ : falling_indexes_;
+  const std::int64_t needed = rises ? stop : start + 1;
+  if (indexes.is(Kind::undefined) || std::ssize(indexes.items()) < needed) {
+    const std::int64_t count = std::min(2 * needed, kMost);
+    indexes = rises ? list_range(0, count, 1) : list_range(count - 1, -1, -1);
+  }
+  const std::int64_t offset = rises ? start : std::ssize(indexes.items()) - 1 - start;
+  return indexes.sublist(indexes.items().subspan(offset, std::abs(stop - start)), Kind::list);
 }
 
 Value Globals::make_namespace(const Arguments& arguments) {
@@ -127,7 +145,7 @@ Value Globals::strftime_now(const Arguments& arguments) {
   constexpr std::size_t kMaxBytesPerPatternByte = 32;
   MemoryCharge charge;
   charge.add(pattern.size(), kMaxBytesPerPatternByte);
-  spend_steps(pattern.size());
+  Budget::spend(pattern.size());
   std::string text(pattern.size() * kMaxBytesPerPatternByte, '\0');
   text.resize(std::strftime(text.data(), text.size(), pattern.c_str(), &now_));
   return Value::string(text, combined_origin(format.string()));

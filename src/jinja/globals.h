@@ -19,11 +19,14 @@ class Globals {
   Value find(const Value& name);
 
  private:
+  Value make_range(const Arguments& arguments);
   Value make_namespace(const Arguments& arguments);
   Value make_cycler(const Arguments& arguments);
   Value strftime_now(const Arguments& arguments);
 
   std::tm now_;
+  Value rising_indexes_;
+  Value falling_indexes_;
   // Namespaces can hold each other in rings and long chains, so values only borrow them from here.
   std::vector<Value> namespaces_;
 };

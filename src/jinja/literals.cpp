@@ -57,7 +57,7 @@ std::size_t skip_digits(std::string_view text, std::size_t at, std::string_view 
 
 // Without what Python allows and from_chars does not: outer space, a plus sign and underscores.
 std::string bare_number(std::string_view text) {
-  spend_steps(text.size());
+  Budget::spend(text.size());
   text = without_trailing_space(without_leading_space(text));
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   std::string bare(text);

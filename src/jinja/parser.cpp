@@ -28,7 +28,7 @@ bool is_word(const Token& token) {
 
 void Parser::parse(std::string_view source, Program& program) {
   Parser parser(tokenize(source), program);
-  const BudgetScope limits({.max_depth = kMaxParseDepth});
+  const DepthLimit limit(kMaxParseDepth);
   try {
     program.body = parser.parse_body({});
   } catch (const Failure& failure) {

@@ -18,7 +18,7 @@ std::string_view window(const Value& string, const Parameter& start, const Param
 
 bool has_affix(std::string_view text, const Value& affix, Side side) {
   if (!affix.is_string()) throw_invalid("a prefix or suffix cannot be {}", affix.type_name());
-  spend_on_bytes(affix.text().size());
+  Budget::spend_on_bytes(affix.text().size());
   return side == Side::left ? text.starts_with(affix.text()) : text.ends_with(affix.text());
 }
 

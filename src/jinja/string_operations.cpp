@@ -60,14 +60,14 @@ std::size_t find_first(std::string_view text, std::string_view needle) {
   // Unlike string_view::find, memmem takes linear time on any input.
   const void* found = memmem(text.data(), text.size(), needle.data(), needle.size());
   const std::size_t at = found ? static_cast<const char*>(found) - text.data() : kNotFound;
-  spend_on_bytes(found ? at + needle.size() : text.size());
+  Budget::spend_on_bytes(found ? at + needle.size() : text.size());
   return at;
 }
 
 std::size_t find_from(Side side, std::string_view text, std::string_view needle) {
   if (side == Side::left) return find_first(text, needle);
   for (std::size_t end = text.size() + 1; end-- > needle.size();) {
-    spend_on_bytes(needle.size());
+    Budget::spend_on_bytes(needle.size());
     if (text.substr(0, end).ends_with(needle)) return end - needle.size();
   }
   return kNotFound;
@@ -183,7 +183,7 @@ Value indentation(const Value& width) {
 
 Value to_lower(const Value& string) {
   // Templates lower the case of every role, and sorting that of every key.
-  spend_on_bytes(string.text().size());
+  Budget::spend_on_bytes(string.text().size());
   const auto may_change = [](unsigned char byte) {
     return byte >= 0x80 || (byte >= 'A' && byte <= 'Z');
   };

@@ -32,7 +32,10 @@ Result<Template> Template::parse(std::string_view source) {
 
 Result<Rendered> Template::render(const Variables& variables, const std::tm& now,
                                   const Limits& limits) const {
-  const BudgetScope scope(limits);
+  const DepthLimit depth(limits.max_depth);
+  std::optional<Budget> own;
+  if (!Budget::is_in_force())
+    own.emplace(Budget::Limits{limits.max_steps, limits.max_bytes}, "the template");
   return catching_template_errors([&] { return Interpreter::render(*program_, variables, now); });
 }
 

@@ -13,7 +13,7 @@ void Text::reserve(std::size_t capacity) {
 
 void Text::append(std::string_view bytes, Origin origin) {
   if (bytes.empty()) return;
-  spend_on_bytes(bytes.size());
+  Budget::spend_on_bytes(bytes.size());
   const ByteRange range{bytes_.size(), bytes_.size() + bytes.size()};
   if (bytes.size() > room()) reserve(range.end);
   bytes_ += bytes;
@@ -31,7 +31,7 @@ void Text::append(const Value& string, std::string_view part) {
 void Text::append_repeated(const Value& string, std::size_t times) {
   if (string.text().empty()) return;
   // Refuses an absurd count at once, rather than when the memory has been filled.
-  MemoryCharge().add(times, string.text().size());
+  Budget::require_memory(times, string.text().size());
   for (; times > 0; --times) append(string);
 }
 

@@ -49,7 +49,7 @@ class Text {
 
   std::string bytes_;
   std::vector<ByteRange> user_text_;
-  MemoryCharge charge_;
+  MemoryCharge charge_{kEmptyValueBytes};
 };
 
 // `user` if any of the string is.

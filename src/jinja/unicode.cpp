@@ -51,7 +51,7 @@ std::string to_simple_case(Case wanted, utf8proc_int32_t code) {
 }  // namespace
 
 Character first_character(std::string_view text) {
-  spend_steps(1);
+  Budget::spend(1);
   if (is_ascii(text[0])) return {static_cast<char32_t>(text[0]), text.substr(0, 1)};
   utf8proc_int32_t code = 0;
   const auto length = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
@@ -84,7 +84,7 @@ Character take_last_character(std::string_view& text) {
 
 std::size_t count_characters(std::string_view text) {
   constexpr std::size_t kChunkBytes = 16;
-  spend_on_bytes(text.size());
+  Budget::spend_on_bytes(text.size());
   std::size_t count = 0;
   for (; !text.empty(); ++count) {
     // Templates take the length of every message, so ASCII is skipped a chunk at a time.

@@ -67,6 +67,7 @@ Value Value::object(std::vector<std::pair<std::string, Value>> members) {
 }
 
 Value Value::from_json(Json json, Origin origin) {
+  Budget::spend(4);
   switch (json.type()) {
     case Json::Type::missing:
       return {};

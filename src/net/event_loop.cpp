@@ -7,6 +7,7 @@
 #include <pthread.h>
 
 #include "baton/base/log.h"
+#include "baton/base/low_memory.h"
 
 #include "loop_state.h"
 
@@ -14,18 +15,23 @@ namespace baton::net {
 namespace {
 
 constexpr auto kStopGrace = std::chrono::seconds(3);
+constexpr auto kTimeSlice = std::chrono::milliseconds(2);
 
 thread_local EventLoop* current_loop = nullptr;
 
-// The root of a chain of tasks. It starts at once and frees itself.
+// The root of a chain of tasks. It frees itself.
 struct Detached {
   struct promise_type {
-    Detached get_return_object() { return {}; }
-    std::suspend_never initial_suspend() noexcept { return {}; }
+    Detached get_return_object() {
+      return {std::coroutine_handle<promise_type>::from_promise(*this)};
+    }
+    std::suspend_always initial_suspend() noexcept { return {}; }
     std::suspend_never final_suspend() noexcept { return {}; }
     void return_void() {}
     void unhandled_exception() { std::terminate(); }
   };
+
+  std::coroutine_handle<> handle;
 };
 
 Detached run_to_end(Task<> task, EventLoop::State& state) {
@@ -34,22 +40,42 @@ Detached run_to_end(Task<> task, EventLoop::State& state) {
     Task<> running = std::move(task);
     co_await running;
   } catch (const std::exception& error) {
-    log::error("a background task failed: {}", error.what());
+    log::exception("a background task", error);
   }
   const std::scoped_lock lock(state.mutex);
   if (--state.tasks == 0) state.task_ended.notify_all();
 }
 
+void resume_ready(EventLoop::State& state) {
+  // The list grows while it is walked.
+  for (std::size_t next = 0; next < state.ready.size();) state.ready[next++].resume();
+  state.ready.clear();
+}
+
+void give_turns(EventLoop::State& state) {
+  TimePoint now = Clock::now();
+  for (const TimePoint end = now + kTimeSlice; !state.turns.empty() && now < end;) {
+    const TurnQueue::Turn turn = state.turns.pop();
+    turn.task.resume();
+    resume_ready(state);
+    const TimePoint began = std::exchange(now, Clock::now());
+    const WaitForMemory wait;
+    state.turns.charge(turn, now - began);
+  }
+}
+
 // One posted handler resumes all the tasks that a round of socket events has woken.
 void post_round(EventLoop::State& state) {
   if (std::exchange(state.has_round, true)) return;
+  const WaitForMemory wait;
   asio::post(state.io, [&state] {
-    // The list grows while it is walked.
-    for (std::size_t next = 0; next < state.ready.size();) state.ready[next++].resume();
-    state.ready.clear();
+    state.round_began = Clock::now();
+    resume_ready(state);
+    if (!state.turns.empty()) give_turns(state);
     state.has_round = false;
     for (const std::coroutine_handle<> task : std::exchange(state.at_end_of_round, {}))
       task.resume();
+    if (!state.turns.empty()) post_round(state);
   });
 }
 
@@ -70,15 +96,24 @@ EventLoop& EventLoop::current() {
 }
 
 void EventLoop::post(Job job) {
+  const WaitForMemory wait;
   asio::post(state_->io, std::move(job));
 }
 
 void EventLoop::spawn(Task<> task) {
+  const WaitForMemory wait;
   {
     const std::scoped_lock lock(state_->mutex);
     ++state_->tasks;
   }
-  post([this, task = std::move(task)]() mutable { run_to_end(std::move(task), *state_); });
+  post([this, task = std::move(task)]() mutable {
+    std::coroutine_handle<> root;
+    {
+      const WaitForMemory for_its_frame;
+      root = run_to_end(std::move(task), *state_).handle;
+    }
+    root.resume();
+  });
 }
 
 void EventLoop::call(Job job) {
@@ -99,20 +134,33 @@ void EventLoop::stop() {
 }
 
 void EventLoop::resume_soon(std::coroutine_handle<> task) {
+  const WaitForMemory wait;
   state_->ready.push_back(task);
   post_round(*state_);
 }
 
 void EventLoop::EndOfRound::await_suspend(std::coroutine_handle<> task) const {
+  const WaitForMemory wait;
   State& state = current().state();
   state.at_end_of_round.push_back(task);
+  post_round(state);
+}
+
+bool EventLoop::is_busy() const {
+  return !state_->turns.empty() || Clock::now() > state_->round_began + kTimeSlice;
+}
+
+void EventLoop::Turn::await_suspend(std::coroutine_handle<> task) const {
+  const WaitForMemory wait;
+  State& state = current().state();
+  state.turns.push({tenant, task});
   post_round(state);
 }
 
 void EventLoop::run() {
   current_loop = this;
   const auto keep_running = asio::make_work_guard(state_->io);
-  state_->io.run();
+  while (!state_->io.stopped()) log::on_exception("a handler", [this] { state_->io.run(); });
 }
 
 }  // namespace baton::net

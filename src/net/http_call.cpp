@@ -4,6 +4,8 @@
 #include <deque>
 #include <map>
 
+#include "baton/base/low_memory.h"
+
 #include "http_parser.h"
 
 namespace baton::net {
@@ -32,7 +34,8 @@ class ConnectionPool {
       std::shared_ptr<Stream> stream = std::move(idle.back().stream);
       idle.pop_back();
       stream->watch({});
-      if (stream->is_open() && stream->input().empty()) return stream;
+      if (stream->is_open() && stream->input().empty() && !stream->has_dropped_input())
+        return stream;
       stream->close();
     }
     return nullptr;
@@ -86,6 +89,7 @@ HttpCall::HttpCall(Address server, Duration connect_timeout, TlsContext tls)
 // NOLINTNEXTLINE(bugprone-exception-escape): it throws only if memory has run out.
 HttpCall::~HttpCall() {
   if (!stream_) return;
+  const WaitForMemory wait;
   const bool complete = response_ && response_->done() && response_->keep_alive();
   if (complete && !cancelled_ && stream_->is_open()) {
     ConnectionPool::current().put({server_, tls_}, std::move(stream_));

@@ -10,6 +10,15 @@ namespace {
 
 // A body may take the stall timeout, and a second more for each of these bytes.
 constexpr std::size_t kSlowestBytesPerSecond = 4096;
+// Larger ones cannot take the last of the bytes in flight.
+constexpr std::size_t kSmallBodyBytes = 32 << 10;
+constexpr std::size_t kSmallReplyBytes = 1 << 20;
+
+std::unexpected<Error> no_room() {
+  return fail(ErrorKind::unavailable,
+              "the server holds as many bytes of requests and replies as limits.bytes_in_flight "
+              "allows");
+}
 
 }  // namespace
 
@@ -41,15 +50,27 @@ Task<Result<>> HttpExchange::receive_head() {
   co_return note_received(status);
 }
 
-Task<Result<>> HttpExchange::receive_body() {
-  const auto no_room = [] {
-    return fail(ErrorKind::unavailable, "the server holds as many request bytes as it may");
-  };
+Result<> HttpExchange::hold_body(std::size_t bytes) {
+  body_bytes_ = bytes;
+  if (held_bytes_->grow_to(bytes, bytes > kSmallBodyBytes)) return {};
+  return no_room();
+}
+
+Result<> HttpExchange::hold_bytes(std::size_t bytes) {
+  if (held_bytes_->grow_to(body_bytes_ + bytes, bytes > kSmallReplyBytes)) return {};
+  return no_room();
+}
+
+bool HttpExchange::reusable() const {
+  return keep_alive_ && progress_ == Progress::complete && !stream_.has_dropped_input();
+}
+
+Task<Result<>> HttpExchange::receive_body(const TenantShare& tenant) {
+  held_bytes_.emplace(bytes_in_flight_, tenant);
   // A burst of uploads must not hold up running streams, nor probes, which have no body.
   if (is_received_) {
     if (!request_.body.empty()) co_await Pacer::turn();
-    if (body_bytes_.grow_to(request_.body.size())) co_return {};
-    co_return no_room();
+    co_return hold_body(request_.body.size());
   }
   // Only what has arrived is booked, or idle clients could use it all up.
   if (parser_->announced_bytes() > bytes_in_flight_.limit() - bytes_in_flight_.used())
@@ -67,7 +88,7 @@ Task<Result<>> HttpExchange::receive_body() {
     const TimePoint paid_until = start + std::chrono::seconds(body.size() / kSlowestBytesPerSecond);
     status = co_await parser_->read_body_part(
         stream_, std::min(Clock::now(), paid_until) + limits_.stall_timeout);
-    if (status && !body_bytes_.grow_to(body.size())) status = no_room();
+    if (status) status = hold_body(body.size());
   }
   co_return note_received(std::move(status));
 }

@@ -7,38 +7,26 @@
 #include <unordered_map>
 
 #include "baton/base/log.h"
+#include "baton/base/low_memory.h"
 #include "baton/base/text.h"
+#include "baton/net/gate.h"
 
+#include "lane.h"
 #include "listener.h"
 #include "stream.h"
 
 namespace baton::net {
 namespace {
 
-// At the limit of connections, one that has been idle for this long makes room.
-constexpr auto kSpareAfter = std::chrono::milliseconds(500);
+// How long a request waits for one of the others to end, when they take nearly all connections.
+constexpr auto kCrowdedPatience = std::chrono::seconds(2);
 
-// One loop's share of the connections.
-struct Lane {
-  explicit Lane(EventLoop* event_loop) : loop(*event_loop) {}
-
-  struct Activity {
-    std::optional<TimePoint> idle_since = Clock::now();  // none during a request
-    bool has_been_served = false;
-  };
-
-  void close_spare(bool only_served_ones) const {
-    for (const auto& [stream, activity] : streams) {
-      const bool is_spare =
-          activity.idle_since && Clock::now() - *activity.idle_since > kSpareAfter;
-      if (is_spare && (activity.has_been_served || !only_served_ones)) stream->close();
-    }
-  }
-
-  EventLoop& loop;
-  std::atomic<std::size_t> load = 0;
-  std::unordered_map<std::shared_ptr<Stream>, Activity> streams;  // used only on `loop`
-};
+// Some connections are left for reading newcomers' heads, so that a probe or another tenant gets
+// in, and some of the rest are for tenants within their share.
+FairLimit requests_among(std::size_t connections) {
+  const std::size_t reserve = connections < 8 ? 0 : std::max<std::size_t>(connections / 80, 1);
+  return {connections - reserve, reserve};
+}
 
 Task<> dispatch(const HttpService& service, HttpExchange& exchange) {
   const HttpMessage& request = exchange.request();
@@ -68,32 +56,6 @@ Task<> discard_input(Stream& stream) {
   do {
     stream.consume(stream.input().size());
   } while (co_await stream.read_more(deadline));
-}
-
-// Returns whether the connection can carry another.
-Task<bool> serve_request(const HttpService& service, Stream& stream, Allowance& bytes_in_flight) {
-  std::optional<HttpExchange> exchange(std::in_place, stream, service.limits, bytes_in_flight);
-  Result<> handled;
-  try {
-    handled = co_await exchange->receive_head();
-    if (handled && service.screen) handled = service.screen(exchange->request());
-    if (handled) handled = co_await exchange->receive_body();
-    if (handled) co_await dispatch(service, *exchange);
-  } catch (const std::bad_alloc&) {
-    handled = fail(ErrorKind::unavailable, "the server is out of memory");
-  } catch (const std::exception& exception) {
-    log::error("{} failed: {}", excerpt(exchange->request().path), exception.what());
-    handled = fail(ErrorKind::internal, "internal error");
-  }
-
-  if (!handled && !exchange->response_begun()) {
-    const Error& error = handled.error();
-    co_await exchange->respond_error(error, service.error_body(error, exchange->request().path));
-  }
-  if (exchange->is_received()) co_return exchange->reusable();
-  exchange.reset();
-  co_await discard_input(stream);
-  co_return false;
 }
 
 }  // namespace
@@ -127,24 +89,31 @@ struct HttpServer::Shared {
       Lane& lane =
           *std::ranges::min_element(self->lanes, {}, [](const Lane& l) { return l.load.load(); });
       ++lane.load;
+      const WaitForMemory wait;
       lane.loop.spawn(serve(self, lane, descriptor, ipv6));
     };
     Listener::HasRoom has_room = [&self] {
       if (self->connections() < self->service.limits.max_connections) return true;
-      for (Lane& lane : self->lanes) lane.loop.post([self, &lane] { lane.close_spare(true); });
+      const WaitForMemory wait;
+      for (Lane& lane : self->lanes) lane.loop.post([self, &lane] { lane.close_spare(); });
       return false;
     };
     co_await self->listener.accept_until_closed(std::move(hand_over), std::move(has_room));
   }
 
   static Task<> serve(std::shared_ptr<Shared> self, Lane& lane, int descriptor, bool ipv6) {
-    const auto stream = std::make_shared<Stream>();
+    std::shared_ptr<Stream> stream;
+    {
+      // Until it has the descriptor, nothing would close that.
+      const WaitForMemory wait;
+      stream = std::make_shared<Stream>();
+    }
     try {
       stream->adopt(descriptor, ipv6, self->tls());
       if (self->keep_alive_has_ended) stream->retire();
-      co_await self->serve_requests(*stream, lane.streams[stream]);
+      co_await self->serve_requests(*stream, lane.add(stream));
     } catch (const std::exception& exception) {
-      log::error("a connection failed: {}", exception.what());
+      log::exception("a connection", exception);
     }
     stream->close();
     lane.streams.erase(stream);
@@ -157,10 +126,57 @@ struct HttpServer::Shared {
     while (stream.is_open() &&
            (!stream.input().empty() || co_await stream.read_more(Clock::now() + patience))) {
       activity.idle_since.reset();
-      if (!co_await serve_request(service, stream, bytes_in_flight)) co_return;
-      activity = {.has_been_served = true};
+      if (!co_await serve_request(stream, activity)) co_return;
+      activity.idle_since = Clock::now();
       patience = service.limits.idle_timeout;
     }
+  }
+
+  // Returns whether the connection can carry another.
+  Task<bool> serve_request(Stream& stream, Lane::Activity& activity) {
+    std::optional<HttpExchange> exchange(std::in_place, stream, service.limits, bytes_in_flight);
+    Result<> handled;
+    try {
+      handled = co_await handle(*exchange, stream, activity);
+    } catch (const std::bad_alloc& exception) {
+      handled = std::unexpected(error_of(exception));
+    } catch (const std::exception& exception) {
+      log::exception(excerpt(exchange->request().path), exception);
+      handled = fail(ErrorKind::internal, "internal error");
+    }
+    if (!activity.spare_from) activity.spare_from = Clock::now() + Lane::kGrace;
+    if (!handled && !exchange->response_begun()) {
+      const Error& error = handled.error();
+      co_await exchange->respond_error(error, service.error_body(error, exchange->request().path));
+    }
+    if (exchange->is_received()) co_return exchange->reusable();
+    exchange.reset();
+    co_await discard_input(stream);
+    co_return false;
+  }
+
+  Task<Result<>> handle(HttpExchange& exchange, Stream& stream, Lane::Activity& activity) {
+    if (Result<> head = co_await exchange.receive_head(); !head) co_return head;
+    // Otherwise a client could keep every connection by never resting for long.
+    if (connections() > requests_among(service.limits.max_connections).limit) stream.retire();
+    const auto caller = service.screen ? service.screen(exchange.request()) : TenantShare();
+    if (!caller) co_return std::unexpected(caller.error());
+
+    const TenantShare tenant = caller->value_or(TenantShare());
+    Gate::Pass place(requests, tenant);
+    if (*caller) activity.spare_from.reset();
+    if (*caller && !place.try_enter()) {
+      // While it waits it keeps others in the kernel's queue, where no share counts.
+      const bool may_wait = tenant.fraction == 1 || requests.is_within_share(tenant);
+      if (!may_wait || !co_await place.enter(Clock::now() + kCrowdedPatience)) {
+        stream.retire();
+        co_return fail(ErrorKind::unavailable,
+                       "the server is overloaded: it has as many connections as it may");
+      }
+    }
+    if (Result<> body = co_await exchange.receive_body(tenant); !body) co_return body;
+    co_await dispatch(service, exchange);
+    co_return {};
   }
 
   std::size_t connections() const {
@@ -172,7 +188,8 @@ struct HttpServer::Shared {
   HttpService service;
   mutable std::mutex tls_mutex;
   std::atomic<bool> keep_alive_has_ended = false;
-  Allowance bytes_in_flight{service.limits.max_bytes_in_flight};
+  Allowance bytes_in_flight{FairLimit::of(service.limits.max_bytes_in_flight)};
+  Gate requests{requests_among(service.limits.max_connections)};
   Listener listener;
   std::deque<Lane> lanes;
 };
@@ -198,7 +215,7 @@ void HttpServer::stop_accepting() {
 }
 
 void HttpServer::close_idle_connections() {
-  for (Lane& lane : shared_->lanes) lane.loop.call([&lane] { lane.close_spare(false); });
+  for (Lane& lane : shared_->lanes) lane.loop.call([&lane] { lane.close_idle(); });
 }
 
 void HttpServer::interrupt_requests() {

@@ -3,6 +3,7 @@
 #include <boost/asio/ip/tcp.hpp>
 
 #include "baton/base/log.h"
+#include "baton/base/low_memory.h"
 #include "baton/net/wakeup.h"
 
 #include "loop_state.h"
@@ -33,6 +34,9 @@ Listener::Listener(EventLoop& loop, const Address& address, std::optional<int> i
     }
     state_->acceptor.listen(INT_MAX);  // The kernel cuts it to net.core.somaxconn.
     state_->acceptor.non_blocking(true);
+    // A connection takes none of our descriptors until it speaks, or for this many seconds.
+    state_->acceptor.set_option(
+        asio::detail::socket_option::integer<IPPROTO_TCP, TCP_DEFER_ACCEPT>(3));
     state_->endpoint = state_->acceptor.local_endpoint();
   } catch (const boost::system::system_error& error) {
     throw Failure(
@@ -52,9 +56,10 @@ Task<> Listener::accept_until_closed(OnAccept on_accept, HasRoom has_room) {
   const auto back_off = [&](std::string_view cause) {
     if (Clock::now() - last_warning > std::chrono::seconds(10)) {
       last_warning = Clock::now();
+      const WaitForMemory wait;
       log::warning("cannot accept connections: {}", cause);
     }
-    return wakeup.wait_for(std::chrono::milliseconds(100));
+    return wakeup.wait_for(std::chrono::milliseconds(20));
   };
   while (acceptor.is_open()) {
     if (!has_room()) {
@@ -67,8 +72,11 @@ Task<> Listener::accept_until_closed(OnAccept on_accept, HasRoom has_room) {
     if (!error) {
       on_accept(socket.release(), state_->endpoint.address().is_v6());
     } else if (error == asio::error::would_block) {
-      acceptor.async_wait(asio::socket_base::wait_read,
-                          [&](const error_code&) { wakeup.notify(); });
+      {
+        const WaitForMemory wait;
+        acceptor.async_wait(asio::socket_base::wait_read,
+                            [&](const error_code&) { wakeup.notify(); });
+      }
       co_await wakeup.wait();
     } else if (error != asio::error::connection_aborted) {
       co_await back_off(error.message());

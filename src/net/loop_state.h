@@ -9,6 +9,8 @@
 
 #include "baton/net/event_loop.h"
 
+#include "turn_queue.h"
+
 namespace baton::net {
 
 namespace asio = boost::asio;
@@ -20,7 +22,9 @@ struct EventLoop::State {
   asio::io_context io{1};
   std::vector<std::coroutine_handle<>> ready;
   std::vector<std::coroutine_handle<>> at_end_of_round;
+  TurnQueue turns;
   bool has_round = false;  // one is posted or running
+  TimePoint round_began;
 
   std::mutex mutex;
   std::condition_variable task_ended;

@@ -7,6 +7,8 @@
 #include <boost/asio/post.hpp>
 #include <boost/container/small_vector.hpp>
 
+#include "baton/base/low_memory.h"
+
 #include "loop_state.h"
 
 namespace baton::net {
@@ -20,8 +22,10 @@ using Buffers = boost::container::small_vector<asio::const_buffer, 4>;
 // The buffer starts small, for the sake of many idle streams, and grows when reads fill it.
 constexpr std::size_t kInitialBufferBytes = 1024;
 constexpr std::size_t kBulkBufferBytes = 65536;
+constexpr std::size_t kMaxDroppedBytes = 64 << 20;
 
 Error connection_error(const error_code& error) {
+  const WaitForMemory wait;
   // That is our own shortage, and says nothing of the peer.
   if (error == asio::error::no_descriptors ||
       error == boost::system::errc::too_many_files_open_in_system)
@@ -128,6 +132,8 @@ Task<Result<>> Stream::read_more(TimePoint deadline) {
 
 void Stream::start_read() {
   if (reading_ || failure_) return;
+  // A watch reads on from a handler, where nobody could be told of a throw.
+  const WaitForMemory wait;
   const bool was_filled = end_ == buffer_.size();
   std::shift_left(buffer_.data(), buffer_.data() + end_, static_cast<std::ptrdiff_t>(begin_));
   end_ -= std::exchange(begin_, 0);
@@ -172,8 +178,16 @@ void Stream::shrink() {
 void Stream::on_read(std::size_t bytes) {
   end_ += bytes;
   progress_.notify();
-  // Bytes that come during a watch are a pipelined request. They are kept, up to a bound.
-  if (on_close_ && input().size() < kBulkBufferBytes) start_read();
+  if (!on_close_) return;
+  // Bytes that come during a watch are a pipelined request. Past a bound they are dropped, since a
+  // close shows only after them, and the connection then carries no further request.
+  if (input().size() >= kBulkBufferBytes || dropped_bytes_ > 0) {
+    dropped_bytes_ += input().size();
+    consume(input().size());
+    retire();
+  }
+  if (dropped_bytes_ > kMaxDroppedBytes) return close();
+  start_read();
 }
 
 Task<Result<>> Stream::write(std::span<const std::string_view> parts, Duration stall_timeout) {
@@ -224,6 +238,11 @@ void Stream::interrupt() {
   if (on_close_) std::exchange(on_close_, {})();
 }
 
+bool Stream::has_unread_bytes() const {
+  error_code ignored;
+  return socket_->available(ignored) > 0;
+}
+
 void Stream::stop_sending() {
   if (tls_ && !failure_) tls_->say_goodbye();
   error_code ignored;
@@ -238,6 +257,7 @@ void Stream::close() {
 // Only the first cause is kept.
 void Stream::close_with(Error error) {
   if (failure_) return;
+  const WaitForMemory wait;
   failure_ = std::move(error);
   error_code ignored;
   socket_->close(ignored);

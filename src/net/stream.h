@@ -48,6 +48,10 @@ class Stream : public std::enable_shared_from_this<Stream> {
   void retire() { is_retiring_ = true; }
   bool is_retiring() const { return is_retiring_; }
 
+  // Whether the kernel holds bytes that we have not read.
+  bool has_unread_bytes() const;
+  // Some input was left out, so what follows cannot be parsed.
+  bool has_dropped_input() const { return dropped_bytes_ > 0; }
   bool is_open() const { return !failure_; }
   bool ended_by_peer() const { return ended_by_peer_; }
   void stop_sending();
@@ -74,6 +78,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   std::vector<char> buffer_;
   std::size_t begin_ = 0;
   std::size_t end_ = 0;
+  std::size_t dropped_bytes_ = 0;
   bool reading_ = false;
   std::function<void()> on_close_;
   Wakeup progress_;

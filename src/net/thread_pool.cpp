@@ -3,6 +3,9 @@
 #include <pthread.h>
 #include <sys/resource.h>
 
+#include "baton/base/log.h"
+#include "baton/base/low_memory.h"
+
 namespace baton::net {
 
 ThreadPool::ThreadPool(const std::string& thread_name, std::size_t threads, int niceness) {
@@ -17,6 +20,7 @@ ThreadPool::ThreadPool(const std::string& thread_name, std::size_t threads, int 
 }
 
 void ThreadPool::post(Job job) {
+  const WaitForMemory wait;
   {
     const std::scoped_lock lock(mutex_);
     jobs_.push_back(std::move(job));
@@ -47,19 +51,21 @@ void ThreadPool::work_until(const std::stop_token& stop) {
     } else {
       job_posted_.wait(lock, stop, has_job);
     }
-    if (alarm_ && Clock::now() >= alarm_time_ && !stop.stop_requested())
+    if (alarm_ && Clock::now() >= alarm_time_ && !stop.stop_requested()) {
+      const WaitForMemory wait;
       jobs_.push_back(std::exchange(alarm_, nullptr));
+    }
     if (jobs_.empty() && stop.stop_requested()) return;
     if (jobs_.empty()) continue;
     Job job = std::move(jobs_.front());
     jobs_.pop_front();
     lock.unlock();
-    job();
+    log::on_exception("a job", std::move(job));
   }
 }
 
-void ThreadPool::Visit::await_suspend(std::coroutine_handle<> task) {
-  pool.post([this, task, &home = EventLoop::current()] {
+void detail::Visit::await_suspend(std::coroutine_handle<> task) {
+  post([this, task, &home = EventLoop::current()] {
     try {
       work();
     } catch (...) {
@@ -69,7 +75,7 @@ void ThreadPool::Visit::await_suspend(std::coroutine_handle<> task) {
   });
 }
 
-void ThreadPool::Visit::await_resume() const {
+void detail::Visit::await_resume() const {
   if (exception) std::rethrow_exception(exception);
 }
 

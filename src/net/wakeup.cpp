@@ -2,6 +2,8 @@
 
 #include <boost/asio/basic_waitable_timer.hpp>
 
+#include "baton/base/low_memory.h"
+
 #include "loop_state.h"
 
 namespace baton::net {
@@ -43,6 +45,8 @@ void Wakeup::resume() {
 // A timer that is due before the deadline is left alone, and is armed again when it fires.
 void Wakeup::arm_timer() {
   if (deadline_ == TimePoint::max()) return;
+  // The waiting task is recorded already, and others may count on its still being there.
+  const WaitForMemory wait;
   if (!timer_) timer_ = std::make_shared<Timer>(this);
   if (timer_->armed && timer_->timer.expiry() <= deadline_) return;
 

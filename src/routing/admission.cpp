@@ -32,20 +32,57 @@ bool can_continue(const WorkerSpec& prefill, const WorkerSpec& decode, const Dem
   return decode.up && is_pair(prefill, decode) && holds(decode, demand);
 }
 
-// The limits of each way through the fleet, as if it were one worker, up or not.
-std::vector<WorkerSpec> paths(std::span<const WorkerSpec> workers) {
-  std::vector<WorkerSpec> found;
-  for (const WorkerSpec& first : workers) {
-    if (first.role == Role::both) found.push_back(first);
-    for (const WorkerSpec& second : workers) {
-      if (!is_pair(first, second)) continue;
-      found.push_back(
-          {.max_prompt_tokens = std::min(first.max_prompt_tokens, second.max_prompt_tokens),
-           .context_tokens = std::min(first.context_tokens, second.context_tokens),
-           .up = first.up && second.up});
+// A fleet has many workers and few layouts. So of the decode workers among `candidates` this keeps
+// one for each layout, the one that takes the longest prompts, and no question is asked of each
+// pair.
+std::vector<const WorkerSpec*> decode_kinds(std::span<const WorkerSpec> workers,
+                                            std::span<const std::size_t> candidates) {
+  std::vector<const WorkerSpec*> kinds;
+  for (const std::size_t i : candidates) {
+    const WorkerSpec& worker = workers[i];
+    if (worker.role != Role::decode) continue;
+    const auto kind = std::ranges::find(kinds, worker.layout, &WorkerSpec::layout);
+    if (kind == kinds.end()) {
+      kinds.push_back(&worker);
+    } else if (worker.max_prompt_tokens > (*kind)->max_prompt_tokens) {
+      *kind = &worker;
     }
   }
+  return kinds;
+}
+
+// The workers with which a way through the fleet begins, if only those that `qualify` count.
+template <class Qualify>
+std::vector<std::size_t> find_starters(std::span<const WorkerSpec> workers,
+                                       const WorkerSet& allowed, Qualify qualify) {
+  std::vector<std::size_t> found = members(workers, allowed);
+  std::erase_if(found, [&](std::size_t i) { return !qualify(workers[i]); });
+  const std::vector<const WorkerSpec*> kinds = decode_kinds(workers, found);
+  std::erase_if(found, [&](std::size_t i) {
+    const auto pairs = [&](const WorkerSpec* decode) { return is_pair(workers[i], *decode); };
+    return workers[i].role != Role::both && std::ranges::none_of(kinds, pairs);
+  });
   return found;
+}
+
+// The limits of the way that takes the longest prompts, up or not, as if it were one worker.
+WorkerSpec roomiest_path(std::span<const WorkerSpec> workers, const WorkerSet& allowed) {
+  const std::vector<std::size_t> candidates = members(workers, allowed);
+  const std::vector<const WorkerSpec*> kinds = decode_kinds(workers, candidates);
+  std::optional<WorkerSpec> best;
+  const auto offer = [&](const WorkerSpec& first, const WorkerSpec& last) {
+    const std::size_t prompt_tokens = std::min(first.max_prompt_tokens, last.max_prompt_tokens);
+    if (best && prompt_tokens <= best->max_prompt_tokens) return;
+    best = {.max_prompt_tokens = prompt_tokens,
+            .context_tokens = std::min(first.context_tokens, last.context_tokens)};
+  };
+  for (const std::size_t i : candidates) {
+    if (workers[i].role == Role::both) offer(workers[i], workers[i]);
+    for (const WorkerSpec* decode : kinds) {
+      if (is_pair(workers[i], *decode)) offer(workers[i], *decode);
+    }
+  }
+  return *best;
 }
 
 Error why_unavailable(std::span<const WorkerSpec> workers) {
@@ -79,14 +116,11 @@ Error too_long(const WorkerSpec& largest, const Demand& demand) {
 
 Error why_refused(std::span<const WorkerSpec> workers, const Demand& demand) {
   if (!has_path(workers, {}, Liveness::up_only)) return why_unavailable(workers);
-  std::vector<WorkerSpec> allowed;
-  for (const std::size_t i : members(workers, demand.allowed)) allowed.push_back(workers[i]);
-  const std::vector<WorkerSpec> all = paths(allowed);
-  if (std::ranges::none_of(all, &WorkerSpec::up) ||
-      std::ranges::any_of(all, [&](const WorkerSpec& path) { return holds(path, demand); })) {
+  const auto could_hold = [&](const WorkerSpec& worker) { return holds(worker, demand); };
+  if (!has_path(workers, demand.allowed, Liveness::up_only) ||
+      !find_starters(workers, demand.allowed, could_hold).empty())
     return {ErrorKind::unavailable, "the workers that could serve this request are down"};
-  }
-  return too_long(*std::ranges::max_element(all, {}, &WorkerSpec::max_prompt_tokens), demand);
+  return too_long(roomiest_path(workers, demand.allowed), demand);
 }
 
 }  // namespace
@@ -107,18 +141,9 @@ std::optional<std::string_view> mismatch(const CacheLayout& prefill, const Cache
 }
 
 Result<std::vector<std::size_t>> admit(std::span<const WorkerSpec> workers, const Demand& demand) {
-  const std::vector<std::size_t> allowed = members(workers, demand.allowed);
-  std::vector<std::size_t> decoders = allowed;
-  std::erase_if(decoders, [&](std::size_t i) { return workers[i].role != Role::decode; });
-  std::vector<std::size_t> admitted;
-  for (const std::size_t i : allowed) {
-    const WorkerSpec& first = workers[i];
-    const auto continues = [&](std::size_t other) {
-      return can_continue(first, workers[other], demand);
-    };
-    if (!first.up || first.role == Role::decode || !holds(first, demand)) continue;
-    if (first.role == Role::both || std::ranges::any_of(decoders, continues)) admitted.push_back(i);
-  }
+  std::vector<std::size_t> admitted =
+      find_starters(workers, demand.allowed,
+                    [&](const WorkerSpec& worker) { return worker.up && holds(worker, demand); });
   if (admitted.empty()) return std::unexpected(why_refused(workers, demand));
   return admitted;
 }
@@ -131,13 +156,9 @@ std::vector<std::size_t> partners(std::span<const WorkerSpec> workers, const Wor
 }
 
 bool has_path(std::span<const WorkerSpec> workers, const WorkerSet& allowed, Liveness liveness) {
-  std::vector<std::size_t> usable = members(workers, allowed);
-  if (liveness == Liveness::up_only)
-    std::erase_if(usable, [&](std::size_t i) { return !workers[i].up; });
-  return std::ranges::any_of(usable, [&](std::size_t first) {
-    const auto pairs = [&](std::size_t second) { return is_pair(workers[first], workers[second]); };
-    return workers[first].role == Role::both || std::ranges::any_of(usable, pairs);
-  });
+  return !find_starters(workers, allowed, [&](const WorkerSpec& worker) {
+            return worker.up || liveness == Liveness::up_or_down;
+          }).empty();
 }
 
 }  // namespace baton::routing

@@ -7,6 +7,7 @@ namespace {
 
 // An engine that batches ends several prompts at once, so only their sum has a time of its own.
 constexpr double kSampleRequests = 4;
+constexpr std::size_t kUntimelyFollowers = 16;
 
 }  // namespace
 
@@ -16,7 +17,20 @@ void Backlog::add(RequestId request, Estimate estimate, bool timely, double now)
   // One that was overtaken is stuck, and keeps nothing waiting.
   const bool follows_untimely =
       !running_.empty() && !running_.back().timely && !running_.back().overtaken;
-  running_.push_back({request, estimate, now, timely && !follows_untimely});
+  sent_since_untimely_ = timely ? sent_since_untimely_ + 1 : 0;
+  // Or a rank that is never idle would never be learned from again.
+  const bool is_long_past = sent_since_untimely_ > running_.size() + kUntimelyFollowers;
+  running_.push_back({.request = request,
+                      .estimate = estimate,
+                      .sent = now,
+                      .due = free_at_ + estimate.tail,
+                      .others = running_.size(),
+                      .timely = timely && (!follows_untimely || is_long_past)});
+}
+
+double Backlog::first_due() const {
+  const auto first = std::ranges::find(running_, false, &Running::overtaken);
+  return first == running_.end() ? free_at_ : first->due;
 }
 
 Backlog::Lesson Backlog::complete(RequestId request, const PrefillWork& work, double now) {
@@ -42,11 +56,20 @@ Backlog::Lesson Backlog::complete(RequestId request, const PrefillWork& work, do
   }
   if (running_.empty()) free_at_ = std::min(free_at_, now);
 
-  if (!last_.running.timely) {
+  const Running& own = last_.running;
+  const bool is_late = now - own.sent > 2 * (own.due - own.sent);
+  if (is_late) {
+    proven_size_ = std::min(proven_size_, own.others / 2 + 1);
+  } else if (now - own.sent < 1.25 * own.estimate.seconds) {
+    proven_size_ = std::max(proven_size_, own.others + 1);
+  }
+
+  if (!own.timely) {
     gathered_ = {};
     return {};
   }
-  Lesson lesson{.pair = pair_of(before, last_)};
+  Lesson lesson{.pair = pair_of(before, last_),
+                .has_queued = is_late && last_.in_turn && own.sent < before.ended};
   gathered_.work.add(work);
   gathered_.seconds += std::max(0.0, now - began);
   // The time of one that was overtaken is in the sum already, so its work must be too.

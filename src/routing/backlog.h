@@ -40,6 +40,8 @@ class Backlog {
   struct Lesson {
     std::optional<Sample> sample;
     std::optional<Pair> pair;
+    // It took far longer than planned, behind others that were taken to overlap.
+    bool has_queued = false;
   };
 
   // When it could start another.
@@ -50,6 +52,11 @@ class Backlog {
     const double overdue = running_.empty() ? 0 : now - free_at_ - last_tail_;
     return std::max({0.0, free_at_ - now, overdue / 2});
   }
+
+  // When the one that it is working on should end. There must be one.
+  double first_due() const;
+  // How many it has shown that it can have at once, none waiting long for another.
+  std::size_t proven_size() const { return proven_size_; }
 
   // A prefill is not `timely` if its time will hold something else too, such as a wait for decode.
   void add(RequestId request, Estimate estimate, bool timely, double now);
@@ -65,6 +72,8 @@ class Backlog {
     RequestId request;
     Estimate estimate;
     double sent;
+    double due;
+    std::size_t others;  // that were running when it was sent
     bool timely;
     bool overtaken = false;
   };
@@ -83,6 +92,8 @@ class Backlog {
   double last_tail_ = 0;
   double computed_until_ = 0;  // when it ended the last one that we know of, less its tail
   std::vector<Running> running_;
+  std::size_t sent_since_untimely_ = 0;
+  std::size_t proven_size_ = 1;
   Completed last_{};
   Sample gathered_;
 };

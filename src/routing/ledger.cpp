@@ -194,6 +194,8 @@ void Ledger::learn(WorkerId id, const Backlog::Lesson& lesson) {
   if (const auto& pair = lesson.pair) {
     tail.learn(model.seconds(pair->first), model.total_seconds(pair->second),
                pair->seconds / slowness.factor());
+  } else if (lesson.has_queued) {
+    tail.doubt();
   }
   if (!lesson.sample) return;
   const auto& [work, taken] = *lesson.sample;

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <algorithm>
-#include <cmath>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -9,7 +8,9 @@
 
 namespace baton::routing {
 
-// Requests that wait in the router. The lowest key leaves first, and of equal ones the earliest.
+// Requests that wait in the router. Tenants take turns, so that the uncached tokens that each sends
+// on follow its weight. Of one tenant's, the lowest key leaves first, and of equal ones the
+// earliest.
 class Line {
  public:
   struct Place {
@@ -18,49 +19,43 @@ class Line {
     double seconds;  // of prefill
     double new_tokens = 0;
     bool may_slip_ahead = false;
+    // The operator has let it go ahead of others, so its key counts against other tenants' too.
+    bool has_priority = false;
+    TenantShare tenant;
     double tokens_let_by = 0;
   };
 
-  bool empty() const { return places_.empty(); }
-  std::span<const Place> places() const { return places_; }
-
-  void add(Place place) {
-    if (place.may_slip_ahead) slip_ahead(place);
-    places_.insert(std::ranges::upper_bound(places_, place.key, {}, &Place::key), place);
-  }
-
-  void remove(RequestId request) {
-    places_.erase(std::ranges::find(places_, request, &Place::request));
-  }
-
   struct Position {
     double seconds_ahead = 0;
-    std::size_t requests_behind = 0;
+    std::size_t requests_behind = 0;  // of its own tenant
   };
 
-  Position position_of(double key) const {
-    Position position{.requests_behind = places_.size()};
-    for (const Place& place : places_) {
-      if (place.key > key) break;
-      position.seconds_ahead += place.seconds;
-      --position.requests_behind;
-    }
-    return position;
-  }
+  bool empty() const { return queues_.empty(); }
+  std::size_t size() const;
+  // Each tenant's in the order in which they leave.
+  std::vector<Place> places() const;
+  // Each tenant's first, beginning with the one whose turn it is. They last until the line changes.
+  std::span<const Place* const> firsts() const { return firsts_; }
+  Position position_of(const Place& place) const;
+
+  void add(Place place);
+  // It may not be there, if a throw has cut its placing short.
+  void remove(RequestId request, std::uint64_t tenant);
+  // For a request that has left to be computed.
+  void charge(const Place& place);
 
  private:
-  // Even a prompt whose turn has come lets small ones by, up to a quarter of its own length.
-  void slip_ahead(Place& small) {
-    for (Place& other : places_) {
-      if (other.key > small.key) return;
-      if (4 * (other.tokens_let_by + small.new_tokens) > other.new_tokens) continue;
-      other.tokens_let_by += small.new_tokens;
-      small.key = std::nextafter(other.key, -HUGE_VAL);
-      return;
-    }
-  }
+  struct Queue {
+    std::vector<Place> places;  // never empty
+    double seconds = 0;
+    double new_tokens = 0;
+  };
 
-  std::vector<Place> places_;
+  void order_firsts();
+
+  std::map<std::uint64_t, Queue> queues_;  // by tenant
+  std::vector<const Place*> firsts_;
+  FairClock clock_;
 };
 
 }  // namespace baton::routing

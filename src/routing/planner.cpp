@@ -177,7 +177,7 @@ Explanation Planner::explain(const Question& question, const Ranking& ranking,
     explanation.candidates.push_back({.placement = target.placement,
                                       .overlap_tokens = ledger_.caches.hit(id),
                                       .load = target.load,
-                                      .waiting = target.line.places().size(),
+                                      .waiting = target.line.size(),
                                       .wait_seconds = Predictive::wait(question, id, place),
                                       .prefill_seconds = place.seconds,
                                       .cost = cost});

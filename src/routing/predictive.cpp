@@ -31,6 +31,14 @@ constexpr double kLeadTokens = 128;
 // Prompts that fit whole into a batch of this many tokens are not held back from it.
 constexpr double kBatchTokens = 1024;
 
+// What an engine has been sent cannot make way for another tenant. So where there are several, it
+// is sent no more than fills a batch of this many tokens, within these bounds on the seconds ahead.
+constexpr double kSharedBatchTokens = 4096;
+constexpr double kLeastSharedLead = 0.1;
+constexpr double kMostSharedLead = 0.5;
+// If the rank is late beyond that, the next prompt waits this many times as long again.
+constexpr double kSharedLateness = 3;
+
 // A prefill this long is kept out of a cache that is full of running conversations.
 constexpr double kIntrusiveSeconds = 3;
 // That is so if this share of what it lately used was used again, and they come back this often.
@@ -81,6 +89,24 @@ double admission_time(const Ledger& ledger, TargetId id, const Line::Place& plac
   return matters ? std::min(place.key, traffic.last_return + kQuietSeconds) : 0;
 }
 
+bool is_shared(const Line::Place& place) {
+  return place.tenant.fraction < 1;
+}
+
+// `time` is when the prompt would be sent if there were no other tenant.
+double shared_release_time(const Ledger& ledger, const Backlog& backlog, const Line::Place& place,
+                           double time) {
+  const double like_it_ahead = kSharedBatchTokens / (place.new_tokens + 1) - 2;
+  const double lead = std::clamp(like_it_ahead * place.seconds, kLeastSharedLead, kMostSharedLead);
+  time = std::max(time, backlog.free_at() - lead);
+  // An overlap that was learned wrongly must not let the whole line go at once.
+  const double safe_size = lead / place.seconds + 2 * static_cast<double>(backlog.proven_size());
+  if (ledger.tail.share() > 0 && static_cast<double>(backlog.size()) > safe_size)
+    time = std::max(time, backlog.first_due() + 2 * kMostSharedLead);
+  const double late = time - backlog.first_due() - lead;
+  return backlog.size() > 1 && late > 0 ? time + kSharedLateness * late : time;
+}
+
 }  // namespace
 
 Ranking Predictive::rank_prefill(const Question& question) {
@@ -116,9 +142,12 @@ Ranking Predictive::rank_prefill(const Question& question) {
     cost += target.slowness * per_token * static_cast<double>(target.others_load.prefill_tokens);
     if (cost > ranking.bar()) continue;
 
-    const Line::Place place{0, line_key(question, own), own, static_cast<double>(tokens) - credit};
+    const Line::Place place{.key = line_key(question, own),
+                            .seconds = own,
+                            .new_tokens = static_cast<double>(tokens) - credit,
+                            .tenant = question.request.tenant};
     cost += std::max(0.0, admission_time(ledger, id, place) - question.now);
-    const Line::Position position = target.line.position_of(place.key);
+    const Line::Position position = target.line.position_of(place);
     cost += position.seconds_ahead + own * static_cast<double>(position.requests_behind);
     if (target.role == Role::both && !target.has_room_for(tokens)) cost += kNoRoomSeconds;
     ranking.offer({id, cost, target.last_chosen});
@@ -153,18 +182,29 @@ Line::Place Predictive::place_in_line(const Question& question, TargetId target,
           .key = std::max(key, ledger.caches.provider_key(target).value_or(key)),
           .seconds = seconds,
           .new_tokens = tokens - ledger.caches.credits()[target],
-          .may_slip_ahead = tokens <= kBatchTokens && question.request.priority >= 0};
+          .may_slip_ahead = tokens <= kBatchTokens && question.request.priority >= 0,
+          .has_priority = question.request.priority > 0,
+          .tenant = question.request.tenant};
 }
 
 double Predictive::wait(const Question& question, TargetId id, const Line::Place& place) {
   const Target& target = question.ledger.targets[id];
-  return std::max(
-      admission_time(question.ledger, id, place) - question.now,
-      target.backlog.wait(question.now) + target.line.position_of(place.key).seconds_ahead);
+  return std::max(admission_time(question.ledger, id, place) - question.now,
+                  target.backlog.wait(question.now) + target.line.position_of(place).seconds_ahead);
 }
 
 bool Predictive::may_go_early(const Ledger& ledger, TargetId id, const Line::Place& place) {
-  return admission_time(ledger, id, place) == 0;
+  return admission_time(ledger, id, place) == 0 &&
+         (!is_shared(place) || ledger.targets[id].backlog.size() <= 1);
+}
+
+// One tenant's prompt that is kept out of the cache does not hold up the next tenant's.
+const Line::Place& Predictive::next_to_leave(const Ledger& ledger, TargetId id, double now) {
+  const auto firsts = ledger.targets[id].line.firsts();
+  if (firsts.size() == 1) return *firsts[0];
+  return *std::ranges::min(firsts, {}, [&](const Line::Place* first) {
+    return std::max(now, admission_time(ledger, id, *first));
+  });
 }
 
 double Predictive::release_time(const Ledger& ledger, TargetId id, const Line::Place& place) {
@@ -178,8 +218,10 @@ double Predictive::release_time(const Ledger& ledger, TargetId id, const Line::P
   const double per_token = target.slowness * ledger.model.seconds_per_token();
   const double lead = std::max(
       {overhead, kLeadTokens * per_token, kBatchTokens * per_token + overhead - place.seconds});
-  return std::max(admitted, target.backlog.free_at() -
-                                overhead * static_cast<double>(target.backlog.size()) - lead);
+  const Backlog& backlog = target.backlog;
+  double time = backlog.free_at() - overhead * static_cast<double>(backlog.size()) - lead;
+  if (is_shared(place)) time = shared_release_time(ledger, backlog, place, time);
+  return std::max(admitted, time);
 }
 
 }  // namespace baton::routing

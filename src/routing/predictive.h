@@ -18,6 +18,8 @@ class Predictive final : public Chooser {
   static double wait(const Question& question, TargetId id, const Line::Place& place);
   // Whether only the work ahead of it holds it back.
   static bool may_go_early(const Ledger& ledger, TargetId id, const Line::Place& place);
+  // The target's line must not be empty.
+  static const Line::Place& next_to_leave(const Ledger& ledger, TargetId id, double now);
   // When a target has room for the request at the head of its line.
   static double release_time(const Ledger& ledger, TargetId id, const Line::Place& place);
 };

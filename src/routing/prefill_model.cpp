@@ -81,10 +81,19 @@ bool TailShare::wants_probe() {
   return eager || ++chances_ % kChancesPerProbe == 0;
 }
 
-void TailShare::learn(double first, double second, double together) {
-  constexpr double kMemory = 0.95;
+void TailShare::doubt() {
+  saved_sum_ *= 0.8;
+  update();
+}
+
+void TailShare::update() {
   // Noise and batching alone give about this much.
   constexpr double kNoticeable = 0.3;
+  share_ = saved_sum_ > kNoticeable * seconds_sum_ ? saved_sum_ / seconds_sum_ : 0;
+}
+
+void TailShare::learn(double first, double second, double together) {
+  constexpr double kMemory = 0.95;
   const double saved = std::clamp(first + second - together, -first / 2, first);
   // What is much more than we knew of is worth another look at once.
   if (saved > (share_ + 0.5) * first) {
@@ -96,7 +105,7 @@ void TailShare::learn(double first, double second, double together) {
   // Less than nothing only shows that the prefills took longer than we thought.
   saved_sum_ = std::max(0.0, kMemory * saved_sum_ + saved);
   seconds_sum_ = kMemory * seconds_sum_ + first;
-  share_ = saved_sum_ > kNoticeable * seconds_sum_ ? saved_sum_ / seconds_sum_ : 0;
+  update();
 }
 
 }  // namespace baton::routing

@@ -67,8 +67,12 @@ class TailShare {
   bool wants_probe();
   // Two prefills that would take `first` and `second` seconds alone took `together`.
   void learn(double first, double second, double together);
+  // A share that is too high sends prompts so early that no pair comes to correct it.
+  void doubt();
 
  private:
+  void update();
+
   double share_ = 0;
   double saved_sum_ = 0;
   double seconds_sum_ = 0;

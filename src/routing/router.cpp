@@ -55,8 +55,12 @@ struct Router::State {
     waiting.erase(id);
   }
 
+  const Line::Place& first_in_line(TargetId target) const {
+    return Predictive::next_to_leave(*ledger, target, clock_seconds(last_advance));
+  }
+
   double release_time(TargetId target) const {
-    return Predictive::release_time(*ledger, target, ledger->targets[target].line.places().front());
+    return Predictive::release_time(*ledger, target, first_in_line(target));
   }
 
   // For the prompt that was looked up last.
@@ -89,21 +93,23 @@ struct Router::State {
   std::optional<Planner::Choice> leave_line(RequestId id) {
     auto choice = std::exchange(waiting.at(id).choice, std::nullopt);
     Line& line = choice ? ledger->targets[choice->target].line : common_line;
-    line.remove(id);
+    line.remove(id, waiting.at(id).request.tenant.id);
     if (choice && line.empty()) lines.erase(choice->target);
     ledger->caches.note_dropped(id);
     return choice;
   }
 
   void release_first(TargetId target, TimePoint now) {
-    const Line::Place first = ledger->targets[target].line.places().front();
+    const Line::Place first = first_in_line(target);
     Waiting& entry = waiting.at(first.request);
     Planner::Choice choice = *leave_line(first.request);
     ledger->caches.look_up(*entry.request.prompt, Expecting::sent, now);
     // If its prefix was evicted while it waited, it is no longer the short request that it was.
-    const bool grew = place_in_line(first.request, target, now).seconds > 1.5 * first.seconds + 0.5;
+    const Line::Place current = place_in_line(first.request, target, now);
+    const bool grew = current.seconds > 1.5 * first.seconds + 0.5;
     if (grew && entry.second_thoughts++ < kMaxSecondThoughts)
       return place(first.request, now, false);
+    ledger->targets[target].line.charge(current);
     send(first.request, std::move(choice), now);
   }
 
@@ -115,8 +121,7 @@ struct Router::State {
       if (!is_due()) continue;
       while (is_due()) release_first(target, now);
       if (lines.contains(target) &&
-          Predictive::may_go_early(*ledger, target,
-                                   ledger->targets[target].line.places().front()) &&
+          Predictive::may_go_early(*ledger, target, first_in_line(target)) &&
           ledger->tail.wants_probe())
         release_first(target, now);
     }
@@ -129,8 +134,10 @@ struct Router::State {
     for (const TargetId target : lines)
       std::ranges::copy(ledger->targets[target].line.places(), std::back_inserter(places));
     std::ranges::sort(places, {}, &Line::Place::key);
+    // After a change of policy, those of the common line take their places by when they came.
+    if (!holds_in_common()) std::ranges::copy(common_line.places(), std::back_inserter(places));
     for (const Line::Place& each : places) leave_line(each.request);
-    for (const Line::Place& each : places) place(each.request, now, false);
+    for (const Line::Place& each : places) enter(each.request, now, false);
   }
 
   // Places requests again until one goes to `idle`: by priority, and then from the back of the
@@ -144,8 +151,9 @@ struct Router::State {
         wait += each.seconds;
       }
     }
-    std::ranges::sort(order, std::greater());
-    order.resize(std::min(order.size(), kMaxReconsidered));
+    const auto last = order.begin() + std::min<std::ptrdiff_t>(std::ssize(order), kMaxReconsidered);
+    std::ranges::partial_sort(order, last, std::greater());
+    order.erase(last, order.end());
     for (const auto& [priority, wait, id] : order) {
       if (ledger->targets[idle].backlog.size() > 0) return;
       leave_line(id);
@@ -159,19 +167,29 @@ struct Router::State {
     const auto credits = ledger->caches.credits();
     const double uncached = static_cast<double>(request.prompt->tokens()) -
                             (credits.empty() ? 0 : std::ranges::max(credits));
-    common_line.add(
-        {id, uncached / static_cast<double>(1 + std::max<std::int64_t>(request.priority, 0)), 0});
+    const auto boost = static_cast<double>(1 + std::max<std::int64_t>(request.priority, 0));
+    common_line.add({.request = id,
+                     .key = uncached / boost,
+                     .new_tokens = uncached,
+                     .has_priority = request.priority > 0,
+                     .tenant = request.tenant});
+  }
+
+  void enter(RequestId id, TimePoint now, bool fresh) {
+    holds_in_common() ? join_common_line(id, now) : place(id, now, fresh);
   }
 
   void release_common_line(TimePoint now) {
     while (!common_line.empty()) {
-      const RequestId id = common_line.places().front().request;
+      const Line::Place first = *common_line.firsts()[0];
+      const RequestId id = first.request;
       const auto starters = planner.starters(waiting.at(id).request);
       const auto is_busy = [&](TargetId target) {
         return ledger->targets[target].load.prefill_tokens > settings.dynamo.queue_tokens;
       };
       if (starters && std::ranges::all_of(*starters, is_busy)) return;
       leave_line(id);
+      common_line.charge(first);
       place(id, now, true);
     }
   }
@@ -183,6 +201,7 @@ struct Router::State {
   std::set<TargetId> lines;  // the targets whose line is not empty
   Line common_line;
   bool fleet_changed = false;
+  TimePoint last_advance;
   std::vector<Outcome> outcomes;
 };
 
@@ -251,11 +270,7 @@ void Router::note_other_block_size(WorkerId worker, std::size_t rank) {
 
 void Router::submit(RequestId id, Request request, TimePoint now) {
   state_->waiting.emplace(id, Waiting{std::move(request), now});
-  if (state_->holds_in_common()) {
-    state_->join_common_line(id, now);
-  } else {
-    state_->place(id, now, true);
-  }
+  state_->enter(id, now, true);
 }
 
 bool Router::cancel(RequestId id) {
@@ -267,6 +282,7 @@ bool Router::cancel(RequestId id) {
 
 std::vector<Outcome> Router::advance(TimePoint now) {
   State& state = *state_;
+  state.last_advance = now;
   if (std::exchange(state.fleet_changed, false)) state.place_all_again(now);
   state.release_due(now);
   for (const TargetId idle : state.ledger->take_idled()) {
@@ -311,7 +327,7 @@ std::vector<RankStatus> Router::status(WorkerId worker) const {
     statuses.push_back(
         {.load = target.own_load(),
          .others_load = target.others_load,
-         .waiting = target.line.places().size(),
+         .waiting = target.line.size(),
          .routed = target.routed,
          .prefill_tokens_per_second = kStatusPromptTokens / (target.slowness * typical_seconds)});
     ledger.caches.describe(id, statuses.back());

@@ -1,5 +1,6 @@
 baton_module(server
-  SOURCES access.cpp admin_routes.cpp admission.cpp check.cpp check_report.cpp choice.cpp
+  SOURCES access.cpp admin_routes.cpp admission.cpp blame.cpp check.cpp check_report.cpp choice.cpp
+          choices.cpp quarantine.cpp reply_size.cpp
           client_routes.cpp config.cpp config_access.cpp config_workers.cpp context.cpp explain.cpp
           generate.cpp leg_call.cpp legs.cpp metrics.cpp prepare.cpp recent_requests.cpp
           recovery.cpp release_call.cpp rendering_check.cpp reply_sender.cpp request_body.cpp

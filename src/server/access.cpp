@@ -54,8 +54,8 @@ bool comes_from_another_site(const net::HttpMessage& request) {
 
 Tenant::Tenant(TenantEntry entry, const Tenant* earlier)
     : settings(std::move(entry)),
-      running(earlier != nullptr ? Allowance(settings.concurrency, earlier->running)
-                                 : Allowance(settings.concurrency)) {
+      running(earlier != nullptr ? Allowance({settings.concurrency}, earlier->running)
+                                 : Allowance(FairLimit{settings.concurrency})) {
   if (const auto limit = settings.tokens_per_minute)
     tokens.emplace(*limit, static_cast<double>(*limit) / 60);
 }
@@ -63,6 +63,7 @@ Tenant::Tenant(TenantEntry entry, const Tenant* earlier)
 Access::Access(const Config& config, const Access* earlier) {
   for (TenantEntry entry : config.tenants) {
     const std::vector<std::string> keys = std::exchange(entry.keys, {});
+    total_weight_ += entry.weight;
     std::shared_ptr<Tenant>& tenant = tenants_[entry.name];
     if (earlier != nullptr && earlier->tenants_.contains(entry.name))
       tenant = earlier->tenants_.at(entry.name);
@@ -102,21 +103,32 @@ Tenant& Access::find(std::optional<std::string_view> name) {
       {ErrorKind::not_found, fmt::format("there is no tenant '{}'", excerpt(*name)), "tenant"});
 }
 
-Result<> Access::screen_client(const net::HttpMessage& request) {
-  const bool is_probe =
-      (request.path == "/health" || request.path == "/ready") && has_no_body(request);
-  if (is_probe || identify(request)) return {};
-  return no_valid_key();
+// The id follows from the name, so that a reload leaves a tenant its place in every line.
+TenantShare Access::share_of(const Tenant& tenant) const {
+  if (&tenant == &anyone_) return {};
+  const TenantEntry& settings = tenant.settings;
+  return {std::hash<std::string>()(settings.name), settings.weight,
+          settings.weight / total_weight_};
 }
 
-Result<> Access::screen_admin(const net::HttpMessage& request) const {
+Result<std::optional<TenantShare>> Access::screen_client(const net::HttpMessage& request) {
+  const bool is_probe =
+      (request.path == "/health" || request.path == "/ready") && has_no_body(request);
+  if (is_probe) return std::nullopt;
+  const Result<Tenant*> tenant = identify(request);
+  if (!tenant) return no_valid_key();
+  return share_of(**tenant);
+}
+
+Result<std::optional<TenantShare>> Access::screen_admin(const net::HttpMessage& request) const {
   if (comes_from_another_site(request))
     return fail(ErrorKind::forbidden, "the admin port takes no requests from other sites' pages");
   if (!admin_keys_.empty()) {
     // The status page holds no data, and asks for the key.
     const bool is_page = request.path == "/" && has_no_body(request);
-    if (!is_page && match(admin_keys_, request) == nullptr) return no_valid_key();
-    return {};
+    if (is_page) return std::nullopt;
+    if (match(admin_keys_, request) == nullptr) return no_valid_key();
+    return TenantShare();
   }
   // A page can have its own name resolve to loopback, and so become the same site.
   if (!names_loopback(request.header("host").value_or("localhost")))
@@ -126,7 +138,7 @@ Result<> Access::screen_admin(const net::HttpMessage& request) const {
       request.method == "GET" || request.method == "HEAD" || request.path == "/explain";
   if (!only_reads)
     return fail(ErrorKind::forbidden, "with no admin_key_file, the admin port is read-only");
-  return {};
+  return TenantShare();
 }
 
 }  // namespace baton::server

@@ -33,8 +33,11 @@ class Access {
   // For an operator who asks on a tenant's behalf. Throws a Failure.
   Tenant& find(std::optional<std::string_view> name);
 
-  Result<> screen_client(const net::HttpMessage& request);
-  Result<> screen_admin(const net::HttpMessage& request) const;
+  TenantShare share_of(const Tenant& tenant) const;
+
+  // As HttpService::screen wants them.
+  Result<std::optional<TenantShare>> screen_client(const net::HttpMessage& request);
+  Result<std::optional<TenantShare>> screen_admin(const net::HttpMessage& request) const;
 
  private:
   struct Key {
@@ -46,6 +49,7 @@ class Access {
 
   Tenant anyone_{{.max_priority = INT64_MAX}};
   std::map<std::string, std::shared_ptr<Tenant>, std::less<>> tenants_;
+  double total_weight_ = 0;
   std::vector<Key> client_keys_;
   std::vector<Key> admin_keys_;
 };

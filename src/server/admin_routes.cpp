@@ -34,7 +34,7 @@ net::Task<> serve_metrics(Context& context, const net::HttpServer& client_port,
 
 net::Task<> serve_explain(Context& context, net::HttpExchange& http) {
   const auto prepared = co_await context.commons.preparation.run(
-      http, Clock::now() + context.config.timeouts.queue,
+      http, TenantShare(), Clock::now() + context.config.timeouts.queue,
       [&](std::string_view body) { return prepare_either(context, body); });
   if (!prepared) co_return co_await send_error(http, prepared.error());
   const PreparedRequest& request = **prepared;

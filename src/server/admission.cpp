@@ -27,7 +27,7 @@ Result<> Admission::take_choices(std::size_t count) {
   }
   if (!of_tenant_.grow_to(count))
     return rate_limited(fmt::format("this key may run {} requests at once", limit), {});
-  if (!of_server_.grow_to(count))
+  if (!of_server_.grow_to(count, /*is_bulk=*/count > 1))
     return fail(ErrorKind::unavailable, "the server is overloaded: its queue is full");
   return {};
 }

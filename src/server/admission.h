@@ -7,7 +7,8 @@ namespace baton::server {
 // One request's share of the server's limits and of its tenant's, for as long as this lives.
 class Admission {
  public:
-  Admission(Allowance& server, Tenant& tenant) : tenant_(tenant), of_server_(server) {}
+  Admission(Allowance& server, Tenant& tenant, const TenantShare& share)
+      : tenant_(tenant), of_server_(server, share) {}
 
   // For work that no worker sees, and that costs no tokens.
   Result<> take_choices(std::size_t count);
@@ -19,8 +20,8 @@ class Admission {
   Result<> take_tokens(std::size_t count, TimePoint now);
 
   Tenant& tenant_;
-  Allowance::Share of_server_;
-  Allowance::Share of_tenant_{tenant_.running};
+  Allowance::Hold of_server_;
+  Allowance::Hold of_tenant_{tenant_.running};
   std::size_t tokens_taken_ = 0;
 };
 

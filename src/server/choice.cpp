@@ -5,7 +5,7 @@
 namespace baton::server {
 
 Choice::Choice(Context& context, std::shared_ptr<const PreparedRequest> request, std::size_t index,
-               ReplySender& sender, RequestRecord& record)
+               ReplySender& sender, RequestRecord& record, net::Wakeup& first_output)
     : context_(context),
       request_(std::move(request)),
       index_(index),
@@ -13,11 +13,12 @@ Choice::Choice(Context& context, std::shared_ptr<const PreparedRequest> request,
       sender_(sender),
       record_(record),
       usage_{.prompt_tokens = original_.job.prompt_tokens},
+      first_output_(first_output),
       wait_(request_->model.fleet) {}
 
 net::Task<Result<>> Choice::run() {
   const Duration patience = context_.config.timeouts.queue;
-  const bool has_slot = !cancelled_ && co_await slot_.enter(record_.received + patience);
+  const bool has_slot = !cancelled_ && co_await take_slots(record_.received + patience);
   if (cancelled_) co_return std::unexpected(client_has_left());
   if (!has_slot)
     co_return fail(ErrorKind::unavailable,
@@ -36,18 +37,46 @@ net::Task<Result<>> Choice::run() {
   // Others of this request may be waiting for the slot. If not, it is kept until the body has
   // ended.
   if (request_->runs() > 1) slot_.leave();
-  if (outcome) convict_suspects();
+  decode_slot_.leave();
+  if (outcome) {
+    standing_->note_output(SIZE_MAX);
+    blame_.note_success();
+  }
+  standing_.reset();
   co_return outcome;
+}
+
+net::Task<bool> Choice::take_slots(TimePoint deadline) {
+  const ServedModel& model = request_->model;
+  const auto max_running = model.fleet.roster()->max_running;
+  const bool holds_back = max_running && model.settings.fleet.routing.hold;
+  model.decode_slots.resize(FairLimit::of(holds_back ? *max_running : INT32_MAX));
+  co_return co_await decode_slot_.enter(deadline) && !cancelled_ && co_await slot_.enter(deadline);
 }
 
 void Choice::cancel() {
   cancelled_ = true;
+  decode_slot_.give_up();
   slot_.give_up();
+  pause_.notify();
   wait_.cancel();
   if (legs_) legs_->cancel();
 }
 
+net::Task<Result<>> Choice::wait_out_suspicion() {
+  const std::uint64_t fingerprint = request_->fingerprint_of(index_ / request_->samples);
+  standing_.emplace(request_->model.quarantine, fingerprint, Clock::now());
+  while (!cancelled_) {
+    const auto ask_again = standing_->ask_to_start(Clock::now());
+    if (!ask_again) co_return std::unexpected(ask_again.error());
+    if (!*ask_again) break;
+    co_await pause_.wait_until(**ask_again);
+  }
+  co_return {};
+}
+
 net::Task<Result<>> Choice::attempt(TimePoint deadline) {
+  if (Result<> allowed = co_await wait_out_suspicion(); !allowed) co_return allowed;
   if (Result<> routed = co_await route(deadline); !routed) co_return routed;
   co_return co_await (original_.job.mode == engines::Mode::tokens ? relay_tokens()
                                                                   : relay_passthrough());
@@ -57,6 +86,8 @@ net::Task<Result<>> Choice::route(TimePoint deadline) {
   while (!cancelled_) {
     routing::Request wanted = prompt_->routing;
     wanted.allowed = allowed_;
+    // It has waited in the line once, and the other suspects now wait for it.
+    if (standing_->is_on_trial()) wanted.priority = INT32_MAX;
     auto assignment = co_await wait_.route(std::move(wanted), deadline);
     if (!assignment) co_return std::unexpected(assignment.error());
     if (cancelled_ || !admits(assignment->prefill) ||
@@ -85,11 +116,10 @@ void Choice::start_legs(fleet::Assignment assignment) {
     context_.commons.recent.keep(record_);
   }
   output_room_ = output_.size() + assignment.route.output_room;
-  // One that is part of this attempt is shown to be sound if that succeeds.
-  std::erase_if(suspects_, [&](const Suspect& suspect) {
-    return suspect.worker->id == assignment.prefill.worker->id ||
-           (assignment.decode && suspect.worker->id == assignment.decode->worker->id);
-  });
+  blame_.note_route(*assignment.prefill.worker->vitals,
+                    assignment.decode ? assignment.decode->worker->vitals.get() : nullptr);
+  tokens_seen_ = 0;
+  standing_->note_sent(Clock::now());
   legs_.emplace(context_, request_, prompt_, index_ % request_->samples, std::move(assignment),
                 api::reply_id(request_->terms.protocol, record_.id), record_.traceparent);
 }
@@ -99,7 +129,11 @@ void Choice::note_progress() {
   const engines::Output& output = handoff.output();
   if (const std::size_t tokens = output.tokens.size() + output.relayed.size(); tokens > 0) {
     const TimePoint now = Clock::now();
-    if (!record_.first_output) record_.first_output = now;
+    if (!record_.first_output) {
+      record_.first_output = now;
+      if (request_->runs() > 1) first_output_.notify();
+    }
+    standing_->note_output(tokens_seen_ += tokens);
     if (last_output_) record_.gaps.add(now - *last_output_, tokens);
     last_output_ = now;
   }
@@ -107,6 +141,16 @@ void Choice::note_progress() {
   if (prompt_.get() != &original_) return;
   usage_.cached_tokens = handoff.cached_tokens().value_or(0);
   if (index_ == 0) record_.reported_hit = handoff.cached_tokens();
+}
+
+// Returns whether the worker has gone past the limit.
+bool Choice::cut_at_limit(engines::Output& output) const {
+  const std::size_t limit = original_.job.sampling.max_tokens.value_or(output_room_);
+  const std::size_t room = limit - std::min(limit, output_.size());
+  if (output.tokens.size() <= room) return false;
+  output.tokens.resize(room);
+  output.logprobs.resize(std::min(output.logprobs.size(), room));
+  return true;
 }
 
 // Passes the workers' tokens to the client as a reply's parts, up to the end or to a stop string.
@@ -129,7 +173,11 @@ net::Task<Result<>> Choice::relay_tokens() {
     }
 
     engines::Output& output = handoff.output();
+    const bool has_overrun = cut_at_limit(output);
     const bool has_news = !output.tokens.empty();
+    const Result<> has_room = sender_.account_for(
+        measure_output(output.tokens, output.logprobs, request_->model.text.tokenizer()));
+    if (!has_room) co_return has_room;
     output_.insert(output_.end(), output.tokens.begin(), output.tokens.end());
     reader_->push(output.tokens, output.logprobs);
     output.tokens.clear();
@@ -137,6 +185,7 @@ net::Task<Result<>> Choice::relay_tokens() {
     usage_.completion_tokens = reply.tokens;
     usage_.reasoning_tokens = reply.reasoning_tokens;
 
+    if (has_overrun) reader_->finish(generation::FinishReason::length);
     if (ending && *ending) reader_->finish(**ending);
     // A worker that is lost after its last token has left nothing undone.
     if (ending && output_.size() >= sampling.max_tokens.value_or(output_room_) && !cancelled_)
@@ -171,6 +220,11 @@ net::Task<Result<>> Choice::relay_passthrough() {
                               usage_.prompt_tokens);
     }
 
+    // We cannot count an engine's tokens, but it sends few events that have none.
+    const std::size_t limit = job.sampling.max_tokens.value_or(output_room_);
+    if (tokens_seen_ > job.choices * (2 * limit + 16))
+      co_return fail(ErrorKind::upstream, "the worker has run past the limit of {} tokens", limit);
+
     // What came with a failure is sent before it, unless it would look like a clean finish.
     Result<> sent;
     if (complete || (job.stream && !relayed.empty() && !handoff.output_finished())) {
@@ -194,18 +248,18 @@ net::Task<Result<>> Choice::pass_on(std::vector<std::string> relayed, bool compl
 net::Task<bool> Choice::recover(const Error& error) {
   if (cancelled_ || !legs_ || !legs_->setback()) co_return false;
   ServedModel& model = request_->model;
-  Setback setback = *legs_->setback();
+  Setback setback = blame_.note_failure(*legs_->setback(), legs_->evidence());
+  setback.tokens_seen = tokens_seen_;
   const bool resumes = !output_.empty() && can_resume();
   if (resumes)
     setback.tokens_gained =
         output_.size() - (prompt_->job.prompt_tokens - original_.job.prompt_tokens);
-  std::ranges::copy(legs_->suspects(), std::back_inserter(suspects_));
   legs_.reset();
 
-  if (context_.commons.quarantine.note(request_->fingerprint, setback, Clock::now()))
+  const bool is_convicted = standing_->note_setback(setback, Clock::now());
+  if (is_convicted)
     log::warning("request {}: workers keep dying under it, so it is quarantined", record_.id);
-  if (context_.commons.quarantine.holds(request_->fingerprint, Clock::now()) ||
-      !recovery_.may_try_again(setback) || (has_shown_output_ && !resumes))
+  if (is_convicted || !recovery_.may_try_again(setback) || (has_shown_output_ && !resumes))
     co_return false;
   const auto roster = model.fleet.roster();
   auto others = recovery_.other_workers(roster->specs, original_.routing.allowed);
@@ -221,8 +275,8 @@ net::Task<bool> Choice::recover(const Error& error) {
                loggable_message(error));
   allowed_ = std::move(*others);
   if (resumes) {
-    net::ThreadPool& pool = context_.commons.preparation.pool_for(original_.job.ids_json.size());
-    prompt_ = co_await pool.run([&] {
+    net::FairPool& pool = context_.commons.preparation.pool_for(original_.job.ids_json.size());
+    prompt_ = co_await pool.run(request_->tenant, [&] {
       return std::make_shared<PreparedPrompt>(prepare_sequel(original_, output_, *roster));
     });
   } else {
@@ -241,12 +295,6 @@ bool Choice::can_resume() const {
   const generation::Sampling& sampling = original_.job.sampling;
   return context_.config.retries.resume && !sampling.constraint &&
          sampling.frequency_penalty == 0 && sampling.presence_penalty == 0 && !is_tainted_;
-}
-
-// Others have served this very request, so the failures were not its own doing.
-void Choice::convict_suspects() {
-  for (const auto& [worker, since] : suspects_)
-    worker->vitals->note_failure(request_->fingerprint, since);
 }
 
 }  // namespace baton::server

@@ -13,7 +13,7 @@ namespace baton::server {
 class Choice {
  public:
   Choice(Context& context, std::shared_ptr<const PreparedRequest> request, std::size_t index,
-         ReplySender& sender, RequestRecord& record);
+         ReplySender& sender, RequestRecord& record, net::Wakeup& first_output);
 
   net::Task<Result<>> run();
   void cancel();
@@ -21,11 +21,14 @@ class Choice {
   const generation::Usage& usage() const { return usage_; }
 
  private:
+  net::Task<bool> take_slots(TimePoint deadline);
   net::Task<Result<>> attempt(TimePoint deadline);
+  net::Task<Result<>> wait_out_suspicion();
   net::Task<Result<>> route(TimePoint deadline);
   bool admits(const fleet::Target& target);
   void start_legs(fleet::Assignment assignment);
   void note_progress();
+  bool cut_at_limit(engines::Output& output) const;
   net::Task<Result<>> relay_tokens();
   net::Task<Result<>> relay_passthrough();
   net::Task<Result<>> pass_on(std::vector<std::string> relayed, bool complete);
@@ -33,7 +36,6 @@ class Choice {
   // Readies the next attempt, if there is to be one.
   net::Task<bool> recover(const Error& error);
   bool can_resume() const;
-  void convict_suspects();
 
   Context& context_;
   std::shared_ptr<const PreparedRequest> request_;
@@ -43,13 +45,19 @@ class Choice {
   RequestRecord& record_;
   generation::Usage usage_;
   bool cancelled_ = false;
-  net::Gate::Pass slot_{context_.commons.slots};
+  net::Wakeup& first_output_;
+  net::Wakeup pause_;
+  // All but a request's first choice are bulk.
+  net::Gate::Pass decode_slot_{request_->model.decode_slots, request_->tenant, index_ > 0};
+  net::Gate::Pass slot_{context_.commons.slots, request_->tenant, index_ > 0};
   fleet::Wait wait_;
 
   // Of the present attempt.
   std::shared_ptr<const PreparedPrompt> prompt_{request_, &original_};
   routing::WorkerSet allowed_ = original_.routing.allowed;
   std::size_t output_room_ = 0;
+  std::size_t tokens_seen_ = 0;
+  std::optional<Quarantine::Attempt> standing_;
   std::optional<Legs> legs_;
 
   // What outlasts an attempt.
@@ -59,7 +67,7 @@ class Choice {
   bool is_tainted_ = false;
   bool has_shown_output_ = false;
   Recovery recovery_{context_.config.retries.attempts};
-  std::vector<Suspect> suspects_;
+  Blame blame_{request_->fingerprint};
 };
 
 }  // namespace baton::server

@@ -38,14 +38,18 @@ net::Task<> serve_in_pool(Context& context, TextHandler handler, api::Protocol p
   const auto caller = context.access.identify(http.request());
   if (!caller) co_return co_await send_error(http, caller.error(), protocol);
   Tenant& tenant = **caller;
-  Admission admission(context.commons.admitted, tenant);
+  const TenantShare share = context.access.share_of(tenant);
+  Admission admission(context.commons.admitted, tenant, share);
   if (const Result<> admitted = admission.take_choices(1); !admitted)
     co_return co_await send_error(http, admitted.error(), protocol);
   const TimePoint deadline = Clock::now() + context.config.timeouts.queue;
-  auto reply = co_await context.commons.preparation.run(http, deadline, [&](std::string_view text) {
-    const JsonFields body = parse_body(text);
-    return handler(body, find_model_or_the_only(context, body).text, tenant.cache_name());
-  });
+  auto reply =
+      co_await context.commons.preparation.run(http, share, deadline, [&](std::string_view text) {
+        const JsonFields body = parse_body(text);
+        return handler(body, find_model_or_the_only(context, body).text, tenant.cache_name());
+      });
+  if (const Result<> held = http.hold_bytes(reply ? reply->size() : 0); !held)
+    reply = std::unexpected(held.error());
   co_await (reply ? serve_json(std::move(*reply), http)
                   : send_error(http, reply.error(), protocol));
 }

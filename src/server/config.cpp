@@ -107,8 +107,8 @@ void read_routing(const Yaml& node, ModelEntry& model) {
 
 ModelEntry read_model(const Yaml& node, const std::filesystem::path& config_dir) {
   node.allow_keys({"name", "path", "revision", "prompt_format", "chat_template",
-                   "allow_control_tokens", "tokenizer_cache", "tool_format", "reasoning_format",
-                   "reasoning_field", "mode", "routing", "workers"});
+                   "allow_control_tokens", "allow_media_urls", "tokenizer_cache", "tool_format",
+                   "reasoning_format", "reasoning_field", "mode", "routing", "workers"});
   ModelEntry model{.name = node.require("name").string(),
                    .source = read_source(node, config_dir),
                    .prompts = read_prompt_options(node, config_dir)};
@@ -117,10 +117,7 @@ ModelEntry read_model(const Yaml& node, const std::filesystem::path& config_dir)
   if (const auto field = node.find("reasoning_field"))
     model.reasoning_field = field->choice<api::ReasoningField>(api::kReasoningFieldNames);
   model.fleet.workers = read_workers(node.require("workers"), config_dir);
-  // Clients that come from vLLM keep its meaning of a priority.
-  model.lower_priority_first = std::ranges::all_of(model.fleet.workers, [](const auto& worker) {
-    return worker.engine == engines::Engine::vllm;
-  });
+  if (const auto allow = node.find("allow_media_urls")) model.allow_media_urls = allow->boolean();
   if (const auto routing = node.find("routing")) read_routing(*routing, model);
   return model;
 }

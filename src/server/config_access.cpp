@@ -24,12 +24,13 @@ net::TlsContext read_tls(const std::optional<Yaml>& node, const fs::path& config
 }
 
 TenantEntry read_tenant(const Yaml& node, const fs::path& config_dir) {
-  node.allow_keys(
-      {"name", "key_file", "concurrency", "tokens_per_minute", "max_priority", "own_cache"});
+  node.allow_keys({"name", "key_file", "weight", "concurrency", "tokens_per_minute", "max_priority",
+                   "own_cache"});
   TenantEntry tenant{.name = node.require("name").string(),
                      .keys = read_key_file(node.require("key_file"), config_dir)};
   if (!is_plain_name(tenant.name))
     node.require("name").reject("expected up to 128 letters, digits and -_.:");
+  if (const auto weight = node.find("weight")) tenant.weight = weight->number(0.001, 1e6);
   if (const auto limit = node.find("concurrency"))
     tenant.concurrency = limit->integer(1, INT32_MAX);
   if (const auto limit = node.find("tokens_per_minute"))

@@ -2,13 +2,34 @@
 
 #include <algorithm>
 
+#include <sys/resource.h>
+
 #include "baton/base/cores.h"
 
 namespace baton::server {
 
+namespace {
+
+// Each choice may need two descriptors for its legs. An operator who allows more connections than
+// that vouches for as many choices.
+std::size_t count_slots(const Config& config) {
+  const std::size_t connections = config.http.max_connections;
+  return std::min(config.capacity.concurrency,
+                  std::max(default_connections(), connections == SIZE_MAX ? 0 : connections));
+}
+
+}  // namespace
+
+// Each may need two more descriptors for its legs, and a tenth are left for the rest.
+std::size_t default_connections() {
+  rlimit descriptors{};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  return descriptors.rlim_cur / 10 * 3;
+}
+
 Commons::Commons(const Config& config)
-    : admitted(config.capacity.concurrency + config.capacity.queue),
-      slots(config.capacity.concurrency),
+    : admitted(FairLimit::of(config.capacity.concurrency + config.capacity.queue)),
+      slots(FairLimit::of(count_slots(config))),
       preparation(config.prepare_threads.value_or(usable_cores())) {}
 
 Context::Context(Config settings, Commons& lasting, const Context* earlier)

@@ -8,10 +8,12 @@
 #include "metrics.h"
 #include "preparation_pool.h"
 #include "recent_requests.h"
-#include "recovery.h"
 #include "served_model.h"
 
 namespace baton::server {
+
+// The limit on client connections, unless the config sets one.
+std::size_t default_connections();
 
 // What lasts for as long as the daemon runs. All of it may be used from any thread.
 struct Commons {
@@ -19,7 +21,6 @@ struct Commons {
 
   Allowance admitted;
   net::Gate slots;
-  Quarantine quarantine;
   Metrics metrics;
   RecentRequests recent;
   PreparationPool preparation;

@@ -15,13 +15,14 @@ net::Task<Result<>> generate(Context& context, api::Protocol protocol, net::Http
   if (!caller) co_return std::unexpected(caller.error());
   Tenant& tenant = **caller;
   record.tenant = tenant.settings.name;
-  Admission admission(context.commons.admitted, tenant);
+  const TenantShare share = context.access.share_of(tenant);
+  Admission admission(context.commons.admitted, tenant, share);
   // A caller that is over its limits is refused before any work.
   Result<> admitted = admission.take(1, 0, record.received);
   if (!admitted) co_return admitted;
 
   const auto prepared = co_await context.commons.preparation.run(
-      http, record.received + context.config.timeouts.queue,
+      http, share, record.received + context.config.timeouts.queue,
       [&](std::string_view body) { return prepare(context, tenant, protocol, body); });
   if (!prepared) co_return std::unexpected(prepared.error());
   const api::ReplyTerms& terms = (*prepared)->terms;
@@ -30,7 +31,11 @@ net::Task<Result<>> generate(Context& context, api::Protocol protocol, net::Http
   if (!admitted) co_return admitted;
   context.commons.recent.keep(record);
 
-  sender.begin(*prepared, record.id);
+  admitted = sender.begin(*prepared, record.id);
+  if (!admitted) {
+    admission.settle_tokens(0, Clock::now());
+    co_return admitted;
+  }
   Choices choices(context, *prepared, sender, record);
   const net::HttpExchange::DisconnectGuard guard(http, [&] { choices.cancel(); });
   const Result<> outcome = co_await choices.run();
@@ -54,8 +59,12 @@ net::Task<> serve_generation(Context& context, api::Protocol protocol, net::Http
   http.add_header("x-request-id", record.id);
   if (protocol == api::Protocol::messages) http.add_header("request-id", record.id);
 
-  ReplySender sender(http, protocol);
-  record.outcome = co_await generate(context, protocol, http, sender, record);
+  ReplySender sender(http, protocol, context.commons.preparation);
+  try {
+    record.outcome = co_await generate(context, protocol, http, sender, record);
+  } catch (const std::bad_alloc& exception) {
+    record.outcome = std::unexpected(error_of(exception));
+  }
   if (!record.outcome && record.outcome.error().kind == ErrorKind::cancelled &&
       context.commons.has_given_up)
     record.outcome = fail(ErrorKind::unavailable, "the server is shutting down");

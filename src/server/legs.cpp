@@ -3,6 +3,7 @@
 #include <list>
 
 #include "baton/base/log.h"
+#include "baton/base/low_memory.h"
 
 #include "leg_call.h"
 #include "release_call.h"
@@ -48,6 +49,7 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
         traceparent_(std::move(traceparent)) {}
 
   void start() {
+    const WaitForMemory wait;
     start_leg(assignment_.prefill, std::nullopt);
     const bool in_turn = assignment_.prefill.worker->config.adapter().legs_run_in_turn();
     if (assignment_.decode && !in_turn) start_leg(*assignment_.decode, std::nullopt);
@@ -55,6 +57,7 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
 
   // Acts on whatever the hand-off was just told.
   void advance() {
+    const WaitForMemory wait;
     if (handoff.prompt_computed())
       assignment_.prefill_load.complete_prefill(handoff.cached_tokens());
     if (handoff.ending() && !std::exchange(winding_down_, true)) {
@@ -78,10 +81,12 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
   // The leg that gives the output is the last.
   void set_paused(bool paused) { legs_.back().set_paused(paused); }
 
+  const PreparedRequest& request() const { return *request_; }
+
   Handoff handoff;
   net::Wakeup changed;
   std::optional<Setback> setback;
-  std::vector<Suspect> suspects;
+  Evidence evidence;
 
  private:
   void start_leg(const fleet::Target& target, std::optional<engines::Ticket> ticket) {
@@ -102,11 +107,11 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
   }
 
   static net::Task<> run(std::shared_ptr<Driver> self, LegCall& leg) {
-    const fleet::Vitals::Watch watch(*leg.worker().vitals, [driver = std::weak_ptr(self), &leg] {
-      if (const auto alive = driver.lock())
-        alive->report(leg, {ErrorKind::timeout, "it has stopped answering"});
-    });
     try {
+      const fleet::Vitals::Watch watch(*leg.worker().vitals, [driver = std::weak_ptr(self), &leg] {
+        if (const auto alive = driver.lock())
+          alive->report(leg, {ErrorKind::timeout, "it has stopped answering"}, /*has_frozen=*/true);
+      });
       const Result<> outcome =
           co_await leg.run([&](engines::Frame frame) { self->on_frame(leg, std::move(frame)); });
       if (!outcome) self->report(leg, outcome.error());
@@ -135,10 +140,15 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
 
   void on_frame(const LegCall& leg, engines::Frame frame) {
     if (frame.ticket) on_ticket(leg, *frame.ticket);
+    const bool had_output = handoff.output_begun();
     handoff.on_frame(leg.role(), std::move(frame));
+    if (!had_output && handoff.output_begun() && leg.role() == Role::decode) {
+      assignment_.prefill.worker->vitals->note_handoff(leg.last_heard());
+      leg.worker().vitals->note_handoff(leg.last_heard());
+    }
     const engines::Output& waiting = handoff.output();
     if (!winding_down_ &&
-        (waiting.tokens.size() > kMaxWaitingTokens || waiting.relayed.size() > kMaxWaitingEvents))
+        (waiting.tokens.size() > max_waiting_tokens_ || waiting.relayed.size() > kMaxWaitingEvents))
       set_paused(true);
     advance();
   }
@@ -160,7 +170,8 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
         trip_.reply_id, prefill.config.url());
   }
 
-  void report(const LegCall& leg, Error error) {
+  void report(const LegCall& leg, Error error, bool has_frozen = false) {
+    const WaitForMemory wait;
     const bool at_fault = http_status(error.kind) >= 500;
     if (at_fault) request_->model.fleet.suspect(leg.worker().id);
     if (handoff.ending()) return;
@@ -172,32 +183,32 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
     if (error.quotation_at != std::string::npos) error.quotation_at += heading.size();
     const ErrorKind kind = error.kind;
     handoff.on_failure(leg.role(), std::move(error));
-    if (handoff.failed_leg()) note_setback(leg, kind);
+    if (handoff.failed_leg()) note_setback(leg, kind, has_frozen);
     advance();
   }
 
-  void note_setback(const LegCall& leg, ErrorKind kind) {
+  void note_setback(const LegCall& leg, ErrorKind kind, bool has_frozen) {
+    const fleet::Worker& first = *assignment_.prefill.worker;
     setback = {.kind = kind,
-               .first_worker = assignment_.prefill.worker->id,
-               .decode_worker = assignment_.decode ? std::optional(assignment_.decode->worker->id)
-                                                   : std::nullopt,
+               .first_worker = first.id,
                .on_decode = leg.role() == Role::decode,
-               .had_arrived = leg.may_have_arrived()};
-    if (kind == ErrorKind::upstream || (kind == ErrorKind::unreachable && setback->had_arrived))
-      add_suspect(leg);
-    if (kind != ErrorKind::timeout) return;
-    // Each of two legs that run at once may be waiting for the other. And a reply that comes only
-    // as a whole may just be long.
-    const bool ran_alone = legs_.size() == 1 || handoff.prompt_computed();
-    if (ran_alone && prompt_->routing.shows_first_token)
-      return leg.worker().vitals->note_failure(request_->fingerprint, leg.last_heard());
-    for (const LegCall& each : legs_) add_suspect(each);
-  }
-
-  void add_suspect(const LegCall& leg) {
-    const fleet::Target& target =
-        leg.role() == Role::decode ? *assignment_.decode : assignment_.prefill;
-    suspects.push_back({target.worker, leg.last_heard()});
+               .had_arrived = leg.may_have_arrived(),
+               .has_frozen = has_frozen};
+    evidence = {.first = {first.vitals, legs_.front().last_heard()},
+                .when = Clock::now(),
+                .prompt_computed = handoff.prompt_computed(),
+                .output_begun = handoff.output_begun(),
+                .shows_first_token = prompt_->routing.shows_first_token};
+    if (!assignment_.decode) return;
+    const fleet::Worker& decode = *assignment_.decode->worker;
+    setback->decode_worker = decode.id;
+    // Where the legs run in turn, prefill has failed with no help from decode.
+    if (legs_.size() == 1) return;
+    evidence.decode = {decode.vitals, legs_.back().last_heard()};
+    evidence.has_other_decode =
+        std::ranges::count_if(assignment_.roster->specs, [](const routing::WorkerSpec& spec) {
+          return spec.up && spec.role == Role::decode;
+        }) > 1;
   }
 
   std::shared_ptr<const Context> context_;
@@ -206,6 +217,9 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
   fleet::Assignment assignment_;
   engines::Trip trip_;
   std::string traceparent_;
+  // A request's choices share the bound, and each alternative counts as a token.
+  std::size_t max_waiting_tokens_ =
+      kMaxWaitingTokens / request_->runs() / (1 + prompt_->job.sampling.logprobs.value_or(0));
   std::list<LegCall> legs_;
   std::optional<engines::Call> release_;                 // until it is sent
   std::optional<fleet::Vitals::Watch> unfetched_cache_;  // keeps prefill from counting as drained
@@ -236,6 +250,12 @@ net::Task<> Legs::next() {
       driver_->advance();
     }
   }
+  // A lone choice's first output goes at once, so that a new request does not wait for old ones.
+  const bool can_wait = std::exchange(has_given_output_, true) || driver_->request().runs() > 1;
+  if (can_wait && !handoff.output().empty() && net::EventLoop::current().is_busy()) {
+    driver_->set_paused(!handoff.ending());
+    co_await net::EventLoop::Turn(driver_->request().tenant);
+  }
 }
 
 Handoff& Legs::handoff() {
@@ -246,11 +266,12 @@ const std::optional<Setback>& Legs::setback() const {
   return driver_->setback;
 }
 
-std::span<const Suspect> Legs::suspects() const {
-  return driver_->suspects;
+const Evidence& Legs::evidence() const {
+  return driver_->evidence;
 }
 
 void Legs::cancel() {
+  const WaitForMemory wait;
   driver_->note_abandoned();
   driver_->handoff.cancel();
   driver_->advance();

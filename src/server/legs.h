@@ -2,15 +2,10 @@
 
 #include "baton/engines/handoff.h"
 
+#include "blame.h"
 #include "prepare.h"
 
 namespace baton::server {
-
-// A worker that may have caused a failure, and when the request had last heard from it.
-struct Suspect {
-  std::shared_ptr<const fleet::Worker> worker;
-  TimePoint since;
-};
 
 // Runs one choice of a routed request on its workers, and tells an engines::Handoff what they do.
 // When that is over, or this object goes, the legs that still run are ended in the background. Each
@@ -32,11 +27,12 @@ class Legs {
 
   // These are for after a worker's failure.
   const std::optional<Setback>& setback() const;
-  std::span<const Suspect> suspects() const;
+  const Evidence& evidence() const;
 
  private:
   class Driver;
   std::shared_ptr<Driver> driver_;
+  bool has_given_output_ = false;
 };
 
 }  // namespace baton::server

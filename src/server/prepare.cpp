@@ -2,10 +2,13 @@
 
 #include <xxhash.h>
 
+#include "baton/api/forwarding.h"
+#include "baton/base/budget.h"
 #include "baton/base/json_writer.h"
 #include "baton/base/text.h"
 #include "baton/engines/passthrough.h"
 
+#include "reply_size.h"
 #include "request_body.h"
 
 namespace baton::server {
@@ -24,12 +27,12 @@ std::string read_adapter(const JsonFields& body, const NamedModel& named,
   return std::string(given);
 }
 
-engines::Job make_job(const api::RequestOptions& options, const ModelEntry& settings,
+engines::Job make_job(const api::RequestOptions& options, const ServedModel& model,
                       const std::string& adapter, std::string_view tenant) {
   return {.sampling = options.sampling,
           .stop_strings = options.text.stop_strings,
           .skip_special_tokens = options.text.skip_special_tokens,
-          .priority = settings.lower_priority_first ? -options.priority : options.priority,
+          .priority = model.lower_priority_first ? -options.priority : options.priority,
           .adapter = adapter,
           .salted = !options.cache_salt.empty() || !tenant.empty(),
           .cache_salt = engines::engine_salt(options.cache_salt, adapter, tenant),
@@ -48,11 +51,11 @@ engines::Job read_job(const JsonFields& body, api::Endpoint endpoint,
                       const fleet::Roster& roster, const Tenant& tenant) {
   const ServedModel& model = named.model;
   engines::Job job =
-      make_job(options, model.settings, read_adapter(body, named, roster), tenant.cache_name());
+      make_job(options, model, read_adapter(body, named, roster), tenant.cache_name());
   if (const std::int64_t most = tenant.settings.max_priority; job.priority > most) {
     throw Failure({ErrorKind::forbidden,
                    fmt::format("'priority' may go as far as {} with this key",
-                               model.settings.lower_priority_first ? -most : most),
+                               model.lower_priority_first ? -most : most),
                    "priority"});
   }
   job.is_chat = endpoint == api::Endpoint::chat;
@@ -102,8 +105,6 @@ void hash_prompt(PreparedPrompt& prepared, const api::Prompt& prompt,
   bool ids_are_the_engines = !prompt.ids.empty() && prompt.media_field.empty();
   if (ids_are_the_engines) JsonWriter(job.ids_json).value(prompt.ids);
 
-  prepared.rendered_twice = ids_are_the_engines && job.mode == Mode::passthrough && job.is_chat &&
-                            !roster.all_take_our_ids(prepared.routing.allowed);
   if (prepared.rendered_twice)
     ids_are_the_engines = request.model.rendering.agrees(request.has_tools);
   prepared.routing.prompt =
@@ -112,15 +113,42 @@ void hash_prompt(PreparedPrompt& prepared, const api::Prompt& prompt,
           : std::make_shared<routing::PromptBlocks>(job.prompt_tokens);
 }
 
-PreparedPrompt prepare_prompt(const JsonFields& body, api::Prompt prompt, engines::Job common,
-                              const PreparedRequest& request, const fleet::Roster& roster,
-                              std::string_view tenant) {
+// The client's fields as an engine may see them.
+std::string forward_fields(const JsonFields& body, const engines::Job& job,
+                           const ServedModel& model, const Tenant& tenant) {
+  const api::ForwardingRules rules{.control_tokens = model.text.guarded_tokens(),
+                                   .allow_media_urls = model.settings.allow_media_urls,
+                                   .scope_uuid = [&](std::string_view uuid) {
+                                     return engines::scoped_uuid(uuid, tenant.settings.name,
+                                                                 job.cache_salt);
+                                   }};
+  return engines::write_client_fields(body, [&](std::string_view key, Json value) {
+    return api::write_forwarded_field(key, value, rules);
+  });
+}
+
+// A template can put a control token together from pieces in which we found none.
+void refuse_assembled_tokens(const JsonFields& body, const engines::Job& job,
+                             const ServedModel& model, std::string_view tenant) {
+  if (model.settings.prompts.allow_control_tokens ||
+      !api::has_typed_control_tokens(body, model.text, tenant))
+    return;
+  JsonParser parser;
+  const JsonFields forwarded(value_or_throw(parser.parse(
+      fmt::format(R"({{{}"cache_salt":{}}})", job.client_fields, body["cache_salt"].text()))));
+  if (!api::has_typed_control_tokens(forwarded, model.text, tenant)) return;
+  body.reject("messages",
+              fmt::format("has text that the model's template joins into a control token, which "
+                          "cannot be kept as text in passthrough; '{}' causes that mode",
+                          job.passthrough_cause));
+}
+
+// Settles the mode and the workers, which are the same for every prompt of a batch.
+PreparedPrompt plan_prompts(const JsonFields& body, api::Prompt& prompt, engines::Job common,
+                            const PreparedRequest& request, const fleet::Roster& roster,
+                            const Tenant& tenant) {
   PreparedPrompt prepared{.job = std::move(common), .plan = std::move(prompt.plan)};
   engines::Job& job = prepared.job;
-  job.prompt_tokens =
-      prompt.ids.empty()
-          ? std::max<std::size_t>(api::count_text_tokens(body, request.model.text, tenant), 1)
-          : prompt.ids.size();
   if (!prompt.media_field.empty()) {
     // The parts of a translated request are numbered otherwise than the client's.
     pass_through(job, api::is_translated(request.terms.protocol) ? "messages" : prompt.media_field);
@@ -130,24 +158,47 @@ PreparedPrompt prepare_prompt(const JsonFields& body, api::Prompt prompt, engine
   if (prompt.constraint && (all_enforce || !prompt.constraint->is_optional)) {
     job.sampling.constraint = std::move(prompt.constraint);
   }
-
   prepared.routing = {.output_tokens = job.sampling.max_tokens,
                       .allowed = value_or_throw(roster.select(job)),
                       .salt_is_sent = job.salted,
-                      .priority = job.priority};
+                      .priority = job.priority,
+                      .tenant = request.tenant};
   if (job.sampling.seed && request.model.settings.seeded_to_deterministic)
     roster.prefer_deterministic(prepared.routing.allowed);
+
   if (job.mode == Mode::passthrough) {
-    job.client_fields = engines::write_client_fields(body);
+    job.client_fields = forward_fields(body, job, request.model, tenant);
     if (!job.is_chat) job.client_prompt = body["prompt"].text();
     prepared.routing.shows_first_token = job.stream;
+    const bool engine_may_render =
+        !prompt.media_field.empty() || !roster.all_take_our_ids(prepared.routing.allowed);
+    prepared.rendered_twice = job.is_chat && !prompt.ids.empty() && engine_may_render;
+    if (prepared.rendered_twice)
+      refuse_assembled_tokens(body, job, request.model, tenant.cache_name());
+    if (!prompt.media_field.empty()) prepared.rendered_twice = false;
   } else {
     job.choices = 1;
   }
-  hash_prompt(prepared, prompt, request, roster);
   // That is the router's quick case.
   if (std::ranges::count(prepared.routing.allowed, false) == 0) prepared.routing.allowed.clear();
   return prepared;
+}
+
+void add_prompt(PreparedPrompt prepared, const JsonFields& body, const api::Prompt& prompt,
+                PreparedRequest& request, const fleet::Roster& roster, std::string_view tenant) {
+  engines::Job& job = prepared.job;
+  job.prompt_tokens =
+      prompt.ids.empty()
+          ? std::max<std::size_t>(api::count_text_tokens(body, request.model.text, tenant), 1)
+          : prompt.ids.size();
+  // Routing would say the same, after we had written and hashed it all.
+  if (job.prompt_tokens > roster.context_tokens) {
+    value_or_throw(routing::admit(
+        roster.specs, {job.prompt_tokens, job.sampling.max_tokens, prepared.routing.allowed}));
+  }
+  hash_prompt(prepared, prompt, request, roster);
+  request.terms.prompt_tokens += job.prompt_tokens;
+  request.prompts.push_back(std::move(prepared));
 }
 
 // `body` is a chat's or a completion's.
@@ -165,6 +216,7 @@ std::shared_ptr<PreparedRequest> read_request(Context& context, const Tenant& te
   std::vector<api::Prompt> prompts =
       read_prompts(endpoint, body, model.text, job, tenant.cache_name());
   limit_choices(body, job, prompts);
+  if (!options.stream) require_room_for_logprobs(job.sampling, prompts.size() * options.choices);
 
   const api::ReplyTerms terms{.protocol = protocol,
                               .model = std::string(name),
@@ -178,19 +230,18 @@ std::shared_ptr<PreparedRequest> read_request(Context& context, const Tenant& te
                               .echo = std::move(echo)};
   auto request = std::make_shared<PreparedRequest>(model, terms, options.text);
   request->has_tools = !body["tools"].items().empty();
-  for (api::Prompt& prompt : prompts) {
-    const engines::Job& own =
-        request->prompts
-            .emplace_back(prepare_prompt(body, std::move(prompt), job, *request, *roster,
-                                         tenant.cache_name()))
-            .job;
-    if (own.mode == Mode::passthrough && prompts.size() > 1) {
-      body.reject("prompt", fmt::format("cannot be a batch in passthrough, which '{}' causes",
-                                        own.passthrough_cause));
-    }
-    request->terms.prompt_tokens += own.prompt_tokens;
-    if (own.mode == Mode::tokens) request->samples = options.choices;
+  request->tenant = context.access.share_of(tenant);
+
+  PreparedPrompt plan = plan_prompts(body, prompts[0], job, *request, *roster, tenant);
+  if (plan.job.mode == Mode::tokens) {
+    request->samples = options.choices;
+  } else if (prompts.size() > 1) {
+    body.reject("prompt", fmt::format("cannot be a batch in passthrough, which '{}' causes",
+                                      plan.job.passthrough_cause));
   }
+  for (const api::Prompt& prompt : std::span(prompts).first(prompts.size() - 1))
+    add_prompt(plan, body, prompt, *request, *roster, tenant.cache_name());
+  add_prompt(std::move(plan), body, prompts.back(), *request, *roster, tenant.cache_name());
   return request;
 }
 
@@ -209,19 +260,14 @@ std::shared_ptr<PreparedRequest> read_translated(Context& context, const Tenant&
 
 std::shared_ptr<const PreparedRequest> prepare(Context& context, const Tenant& tenant,
                                                api::Protocol protocol, std::string_view body) {
-  const std::uint64_t fingerprint = XXH3_64bits_withSeed(
-      body.data(), body.size(), std::hash<std::string>()(tenant.settings.name));
-  if (context.commons.quarantine.holds(fingerprint, Clock::now())) {
-    throw Failure({.kind = ErrorKind::invalid,
-                   .message = fmt::format("workers kept dying while they served this very request, "
-                                          "so it is refused for {} minutes",
-                                          Quarantine::kTerm.count()),
-                   .code = "request_quarantined"});
-  }
   auto request = api::is_translated(protocol)
                      ? read_translated(context, tenant, protocol, parse_body(body))
                      : read_request(context, tenant, protocol, parse_body(body));
-  request->fingerprint = fingerprint;
+  request->fingerprint = XXH3_64bits_withSeed(body.data(), body.size(), request->tenant.id);
+  for (std::size_t index = 0; index < request->prompts.size(); ++index) {
+    if (request->model.quarantine.holds(request->fingerprint_of(index), Clock::now()))
+      throw Failure(Quarantine::refusal());
+  }
   return request;
 }
 

@@ -19,12 +19,15 @@ struct PreparedPrompt {
 struct PreparedRequest {
   // How many hand-offs it takes.
   std::size_t runs() const { return prompts.size() * samples; }
+  // The prompts of a batch are suspected apart.
+  std::uint64_t fingerprint_of(std::size_t prompt) const { return fingerprint + prompt; }
 
   ServedModel& model;
   api::ReplyTerms terms;
   chat::TextOptions text;
   std::vector<PreparedPrompt> prompts;
   std::size_t samples = 1;  // that we draw of each; in passthrough the engine draws them all
+  TenantShare tenant;
   bool has_tools = false;
   std::uint64_t fingerprint = 0;  // of its body and its tenant
 };

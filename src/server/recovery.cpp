@@ -7,18 +7,26 @@ namespace {
 
 using routing::WorkerSet;
 
-// An attempt that has come this far shows that the earlier failures were not the request's doing.
-constexpr std::size_t kProofOfInnocence = 64;
 constexpr std::ptrdiff_t kMostHarm = 2;
-// A death adds 2, or 1 if the request had come far on that worker.
-constexpr int kEnoughSuspicion = 4;
-// Reports this close together are of one death.
-constexpr auto kShortestRestart = std::chrono::seconds(5);
-constexpr std::size_t kMostRecords = 65536;
 
-// A worker that is full, or that never got the request, has come to no harm by it.
+// A worker that is full, or that never got the request, has come to no harm by it. Neither has a
+// pair that fails others too. Deaths are for the Quarantine to judge.
 bool may_be_harm(const Setback& setback) {
-  return setback.had_arrived && setback.kind != ErrorKind::unavailable;
+  return setback.had_arrived && setback.kind != ErrorKind::unavailable && !setback.is_death() &&
+         !setback.pair_is_in_doubt;
+}
+
+// The worker that reported the failure, with any partner but its last.
+WorkerSet with_another_partner(std::span<const routing::WorkerSpec> workers, WorkerSet allowed,
+                               const Setback& setback) {
+  allowed.resize(workers.size(), true);
+  const Role partners = setback.on_decode ? Role::prefill : Role::decode;
+  for (routing::WorkerId id = 0; id < workers.size(); ++id) {
+    const bool is_new_partner =
+        workers[id].role == partners && id != setback.first_worker && id != setback.decode_worker;
+    allowed[id] = allowed[id] && (is_new_partner || id == setback.reporter());
+  }
+  return allowed;
 }
 
 }  // namespace
@@ -34,6 +42,11 @@ bool Recovery::may_try_again(const Setback& setback) {
 // pair are avoided if that leaves a way, and else one of them.
 std::optional<WorkerSet> Recovery::other_workers(std::span<const routing::WorkerSpec> workers,
                                                  const WorkerSet& allowed) const {
+  // If every retry avoided both, nothing would ever tell the two apart.
+  if (setbacks_.size() == 1 && setbacks_[0].pair_is_in_doubt && attempts_ > 1) {
+    WorkerSet trial = with_another_partner(workers, allowed, setbacks_[0]);
+    if (has_path(workers, trial, routing::Liveness::up_only)) return trial;
+  }
   enum class Avoid { both, reporter, its_partner, prefill, decode };
   using enum Avoid;
   for (const Avoid avoid : {both, reporter, its_partner, prefill, decode}) {
@@ -50,28 +63,6 @@ std::optional<WorkerSet> Recovery::other_workers(std::span<const routing::Worker
     if (has_path(workers, others, routing::Liveness::up_only)) return others;
   }
   return std::nullopt;
-}
-
-bool Quarantine::note(std::uint64_t fingerprint, const Setback& setback, TimePoint now) {
-  if (!setback.had_arrived || setback.kind != ErrorKind::unreachable) return false;
-  const std::scoped_lock lock(mutex_);
-  if (records_.size() == kMostRecords) records_.erase(records_.begin());
-  Record& record = records_[fingerprint];
-  if (record.ends <= now) record = {};
-  const auto [death, is_first] = record.deaths.emplace(setback.reporter(), now);
-  if (!is_first && now - std::exchange(death->second, now) < kShortestRestart) return false;
-
-  record.ends = now + kTerm;
-  const bool was_held = record.suspicion >= kEnoughSuspicion;
-  record.suspicion += setback.tokens_gained >= kProofOfInnocence ? 1 : 2;
-  return !was_held && record.suspicion >= kEnoughSuspicion;
-}
-
-bool Quarantine::holds(std::uint64_t fingerprint, TimePoint now) const {
-  const std::scoped_lock lock(mutex_);
-  const auto found = records_.find(fingerprint);
-  return found != records_.end() && found->second.suspicion >= kEnoughSuspicion &&
-         now < found->second.ends;
 }
 
 }  // namespace baton::server

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <map>
-#include <mutex>
-#include <unordered_map>
+#include <optional>
+#include <span>
+#include <vector>
 
 #include "baton/routing/decision.h"
 
@@ -10,15 +10,23 @@ namespace baton::server {
 
 // How one attempt at a choice has failed.
 struct Setback {
+  routing::WorkerId reporter() const { return on_decode ? *decode_worker : first_worker; }
+  // A worker was lost while it had the request.
+  bool is_death() const { return had_arrived && (kind == ErrorKind::unreachable || has_frozen); }
+
   ErrorKind kind = ErrorKind::upstream;
   routing::WorkerId first_worker = 0;  // prefill, or `both`
   std::optional<routing::WorkerId> decode_worker;
   bool on_decode = false;
   bool had_arrived = false;       // so the request itself may be the cause
+  bool has_frozen = false;        // the worker has stopped answering anyone
+  bool pair_is_in_doubt = false;  // it has failed others, and either worker may be at fault
+  std::size_t tokens_seen = 0;
   std::size_t tokens_gained = 0;  // that the next attempt builds on
-
-  routing::WorkerId reporter() const { return on_decode ? *decode_worker : first_worker; }
 };
+
+// An attempt that has come this far shows that the earlier failures were not the request's doing.
+inline constexpr std::size_t kProofOfInnocence = 64;
 
 // Decides whether a choice that a worker has failed is tried again, and where.
 class Recovery {
@@ -34,27 +42,6 @@ class Recovery {
  private:
   std::size_t attempts_;
   std::vector<Setback> setbacks_;
-};
-
-// Refuses for a while the requests under which workers keep dying. It knows a request by its body,
-// so that its choices and its client's own retries count together. Safe to use from many threads.
-class Quarantine {
- public:
-  static constexpr auto kTerm = std::chrono::minutes(5);
-
-  // Returns whether this has put the request in quarantine.
-  bool note(std::uint64_t fingerprint, const Setback& setback, TimePoint now);
-  bool holds(std::uint64_t fingerprint, TimePoint now) const;
-
- private:
-  struct Record {
-    std::map<routing::WorkerId, TimePoint> deaths;
-    int suspicion = 0;
-    TimePoint ends;
-  };
-
-  mutable std::mutex mutex_;
-  std::unordered_map<std::uint64_t, Record> records_;
 };
 
 }  // namespace baton::server

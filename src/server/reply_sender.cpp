@@ -1,7 +1,16 @@
 #include "reply_sender.h"
 
+#include "baton/base/scope_exit.h"
+
 namespace baton::server {
 namespace {
+
+// Bytes in flight are counted in steps of this size, so that a token takes no lock.
+constexpr std::size_t kCountedAtOnce = 16 << 10;
+// Past this, the choices of a stream wait for its client.
+constexpr std::size_t kMaxUnwrittenBytes = 256 << 10;
+// A larger reply is written in the pool.
+constexpr std::size_t kMaxBytesWrittenHere = 64 << 10;
 
 // Whatever keeps us from writing to the client, it is no worker's fault and not ours.
 Result<> blame_client(const Result<>& sent) {
@@ -11,16 +20,43 @@ Result<> blame_client(const Result<>& sent) {
 
 }  // namespace
 
-void ReplySender::begin(std::shared_ptr<const PreparedRequest> request,
-                        std::string_view request_id) {
+Result<> ReplySender::begin(std::shared_ptr<const PreparedRequest> request,
+                            std::string_view request_id) {
   request_ = std::move(request);
   writer_ = api::ReplyWriter::make(request_->terms, request_id, request_->model.text.tokenizer());
   replies_.resize(unfinished_ = request_->terms.choices);
+  if (request_->terms.has_logprobs) written_logprobs_.resize(replies_.size());
+  for (const PreparedPrompt& prompt : request_->prompts)
+    prompt_bytes_ += prompt.job.ids_json.size() + prompt.job.client_fields.size();
+  prompt_bytes_ -= std::min(prompt_bytes_, http_.body_bytes());
+  return account_for({});
+}
+
+Result<> ReplySender::account_for(OutputSize output) {
+  const bool streams = request_->terms.stream;
+  reply_bytes_ += output.kept_bytes + (streams ? 0 : output.logprob_bytes);
+  unwritten_bytes_ += streams ? output.kept_bytes + output.logprob_bytes : 0;
+  if (!streams && reply_bytes_ > kMaxWholeReplyBytes)
+    return std::unexpected(whole_reply_is_too_large());
+  const std::size_t bytes = prompt_bytes_ + reply_bytes_ + unwritten_bytes_;
+  if (bytes < counted_bytes_ + kCountedAtOnce) return {};
+  return http_.hold_bytes(counted_bytes_ = bytes);
 }
 
 net::Task<Result<>> ReplySender::send_progress(std::size_t choice) {
   if (request_->terms.stream && std::ranges::count(behind_, choice) == 0) behind_.push_back(choice);
   return send_waiting(replies_[choice].finish && --unfinished_ == 0);
+}
+
+net::Task<> ReplySender::wait_for_client() {
+  net::Wakeup caught_up;
+  waiting_choices_.push_back(&caught_up);
+  co_await caught_up.wait();
+}
+
+void ReplySender::wake_waiting_choices() {
+  for (net::Wakeup* choice : waiting_choices_) choice->notify();
+  waiting_choices_.clear();
 }
 
 net::Task<Result<>> ReplySender::send_relayed(std::vector<std::string> relayed, bool last) {
@@ -45,7 +81,16 @@ net::Task<Result<>> ReplySender::keep_alive() {
 // Whoever is writing takes the others' progress along. So a slow client gets fewer, larger events,
 // and none pile up.
 net::Task<Result<>> ReplySender::send_waiting(bool is_last) {
-  if (is_last || std::exchange(is_sending_, true)) co_return {};
+  if (is_last) co_return {};
+  if (is_sending_) {
+    if (unwritten_bytes_ > kMaxUnwrittenBytes) co_await wait_for_client();
+    co_return {};
+  }
+  is_sending_ = true;
+  const ScopeExit done([this] {
+    is_sending_ = false;
+    wake_waiting_choices();
+  });
   Result<> sent;
   for (catch_up(); sent && !waiting_.empty(); catch_up()) {
     sending_.swap(waiting_);
@@ -53,22 +98,41 @@ net::Task<Result<>> ReplySender::send_waiting(bool is_last) {
     has_written_ = true;
     sent = co_await http_.send_events(sending_, false);
   }
-  is_sending_ = false;
   co_return blame_client(sent);
 }
 
 void ReplySender::catch_up() {
-  for (const std::size_t choice : behind_)
-    writer_->write_progress(choice, replies_[choice], waiting_);
+  for (const std::size_t choice : behind_) {
+    chat::Reply& reply = replies_[choice];
+    writer_->write_progress(choice, reply, waiting_);
+    if (reply.logprobs.empty()) continue;
+    for (std::size_t& at = written_logprobs_[choice]; at < reply.logprobs.size(); ++at)
+      reply.logprobs[at].likeliest = std::vector<generation::Logprob>();
+  }
   behind_.clear();
+  unwritten_bytes_ = 0;
+  wake_waiting_choices();
+}
+
+net::Task<Result<>> ReplySender::send_whole(generation::Usage usage) {
+  const auto write = [&] {
+    std::string body = writer_->write_whole(replies_, usage);
+    replies_.clear();
+    return body;
+  };
+  if (!has_relayed_ && reply_bytes_ <= kMaxBytesWrittenHere) {
+    waiting_ = write();
+  } else if (!has_relayed_) {
+    waiting_ = co_await pool_.pool_for(reply_bytes_).run(request_->tenant, write);
+  }
+  if (waiting_.size() > kCountedAtOnce) {
+    if (Result<> held = http_.hold_bytes(prompt_bytes_ + waiting_.size()); !held) co_return held;
+  }
+  co_return blame_client(co_await http_.respond(200, net::kJsonType, std::move(waiting_)));
 }
 
 net::Task<Result<>> ReplySender::send_end(generation::Usage usage) {
-  if (!request_->terms.stream) {
-    co_return blame_client(co_await http_.respond(
-        200, net::kJsonType,
-        has_relayed_ ? std::move(waiting_) : writer_->write_whole(replies_, usage)));
-  }
+  if (!request_->terms.stream) co_return co_await send_whole(usage);
   catch_up();
   if (!has_relayed_) writer_->write_end(replies_, usage, waiting_);
   co_return blame_client(co_await http_.send_events(waiting_, true));

@@ -1,8 +1,10 @@
 #pragma once
 
 #include "baton/net/http_exchange.h"
+#include "baton/net/wakeup.h"
 
 #include "prepare.h"
+#include "reply_size.h"
 
 namespace baton::server {
 
@@ -10,11 +12,14 @@ namespace baton::server {
 // is sent before the first token or a long silence, so that an early failure gets a real status.
 class ReplySender {
  public:
-  ReplySender(net::HttpExchange& http, api::Protocol protocol) : http_(http), protocol_(protocol) {}
+  ReplySender(net::HttpExchange& http, api::Protocol protocol, PreparationPool& pool)
+      : http_(http), protocol_(protocol), pool_(pool) {}
 
-  void begin(std::shared_ptr<const PreparedRequest> request, std::string_view request_id);
+  Result<> begin(std::shared_ptr<const PreparedRequest> request, std::string_view request_id);
   chat::Reply& reply(std::size_t choice) { return replies_[choice]; }
 
+  // Counts output that is added to a reply against the limits on memory.
+  Result<> account_for(OutputSize output);
   // The choices may call this at the same time.
   net::Task<Result<>> send_progress(std::size_t choice);
   // For passthrough: the engine's own events or body, in place of ours.
@@ -28,10 +33,14 @@ class ReplySender {
  private:
   // With `is_last` it does nothing, since the last events go in one write with the end.
   net::Task<Result<>> send_waiting(bool is_last);
+  net::Task<> wait_for_client();
+  net::Task<Result<>> send_whole(generation::Usage usage);
   void catch_up();
+  void wake_waiting_choices();
 
   net::HttpExchange& http_;
   api::Protocol protocol_;
+  PreparationPool& pool_;
   std::shared_ptr<const PreparedRequest> request_;
   std::unique_ptr<api::ReplyWriter> writer_;
   std::vector<chat::Reply> replies_;
@@ -42,6 +51,13 @@ class ReplySender {
   std::vector<std::size_t> behind_;  // the choices whose progress has not been written
   std::string waiting_;              // events, or the engine's whole body
   std::string sending_;
+
+  std::size_t prompt_bytes_ = 0;  // that the prepared request takes beyond its body
+  std::size_t reply_bytes_ = 0;
+  std::size_t counted_bytes_ = 0;              // of those two, as bytes in flight
+  std::size_t unwritten_bytes_ = 0;            // of the choices that are behind
+  std::vector<std::size_t> written_logprobs_;  // by choice
+  std::vector<net::Wakeup*> waiting_choices_;
 };
 
 net::Task<> send_error(net::HttpExchange& http, Error error,

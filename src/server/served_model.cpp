@@ -53,6 +53,21 @@ bool is_same_fleet(const ModelEntry& entry, const LoadedText& text, const Served
                                     address) != workers.end();
 }
 
+// Clients that come from vLLM keep its meaning of a priority. And a change of workers must not turn
+// the meaning around under them.
+bool puts_lower_priority_first(const ModelEntry& entry, const ServedModel* earlier) {
+  if (entry.lower_priority_first) return *entry.lower_priority_first;
+  const bool all_are_vllm = std::ranges::all_of(entry.fleet.workers, [](const auto& worker) {
+    return worker.engine == engines::Engine::vllm;
+  });
+  if (earlier == nullptr || earlier->lower_priority_first == all_are_vllm) return all_are_vllm;
+  log::warning(
+      "model {}: priority keeps its meaning for now, but with these workers a restart would "
+      "reverse it; set routing.priority to {}",
+      entry.name, earlier->lower_priority_first ? "lower_first" : "higher_first");
+  return earlier->lower_priority_first;
+}
+
 }  // namespace
 
 ServedModel::ServedModel(const ModelEntry& entry, const Retries& retries,
@@ -60,7 +75,8 @@ ServedModel::ServedModel(const ModelEntry& entry, const Retries& retries,
     : settings(entry),
       loaded_text(load_text(entry, earlier)),
       shared_fleet(is_same_fleet(entry, *loaded_text, earlier) ? earlier->shared_fleet
-                                                               : std::make_shared<fleet::Fleet>()),
+                                                               : std::make_shared<SharedFleet>()),
+      lower_priority_first(puts_lower_priority_first(entry, earlier)),
       retry_budget(static_cast<double>(retries.budget), kRetriesPerSecond) {}
 
 }  // namespace baton::server

@@ -1,10 +1,9 @@
 #include "baton/server/server.h"
 
-#include <sys/resource.h>
-
 #include "baton/api/protocol.h"
 #include "baton/base/cores.h"
 #include "baton/base/log.h"
+#include "baton/base/low_memory.h"
 
 #include "routes.h"
 
@@ -18,11 +17,8 @@ std::string write_error_for(const Error& error, std::string_view path) {
       path.starts_with("/v1/messages") ? api::Protocol::messages : api::Protocol::chat, error);
 }
 
-// Each connection may need two more for its legs, and some descriptors are left for the rest.
 net::HttpLimits client_limits(net::HttpLimits limits) {
-  rlimit descriptors{};
-  getrlimit(RLIMIT_NOFILE, &descriptors);
-  if (limits.max_connections == SIZE_MAX) limits.max_connections = descriptors.rlim_cur / 10 * 3;
+  if (limits.max_connections == SIZE_MAX) limits.max_connections = default_connections();
   return limits;
 }
 
@@ -94,10 +90,12 @@ struct Server::State {
     // The last user may be an I/O thread, which must not wait for a fleet's threads to end.
     const std::shared_ptr<Context> context(
         new Context(config, commons, current.get().get()), [this](Context* done) {
+          const WaitForMemory wait;
           janitor.post([owned = std::unique_ptr<Context>(done)]() mutable { owned.reset(); });
         });
     std::erase_if(fleets, [](const auto& fleet) { return fleet.expired(); });
-    for (const ServedModel& model : context->models) fleets.emplace(model.shared_fleet);
+    for (const ServedModel& model : context->models)
+      fleets.emplace(std::shared_ptr<fleet::Fleet>(model.shared_fleet, &model.fleet));
     context->configure_fleets();
     current.set(context);
   }
@@ -148,14 +146,17 @@ Server::Server(const Config& config, InheritedSockets sockets)
 Server::~Server() = default;
 
 Result<> Server::reload(const Result<Config>& config) {
-  Result<> outcome = catching([&] {
+  Result<> outcome;
+  try {
     if (!config) throw Failure(config.error());
     refuse_what_needs_a_restart(state_->current.get()->config, *config);
     require_admin_key(*config, state_->admin_port->address());
     state_->install(*config);
     state_->client_port->set_tls(config->tls);
     state_->admin_port->set_tls(config->admin_tls);
-  });
+  } catch (const std::exception& exception) {
+    outcome = std::unexpected(error_of(exception));
+  }
   state_->commons.metrics.count_reload(outcome.has_value());
   return outcome;
 }

@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 #include <systemd/sd-daemon.h>
 
+#include "baton/base/log.h"
 #include "baton/base/text.h"
 #include "baton/net/blocking.h"
 
@@ -75,8 +76,11 @@ void SystemdReporter::beat_until(const std::stop_token& stop) const {
   const Duration half = std::chrono::microseconds(watchdog_us / 2);
   Duration interval = std::chrono::seconds(1);
   if (watchdog_us > 0) interval = std::min(interval, half / 2);
-  while (net::sleep_unless_stopped(stop, interval))
-    notify(server_.longest_stall() < half ? "WATCHDOG=1\n" + status() : status());
+  while (net::sleep_unless_stopped(stop, interval)) {
+    log::on_exception("reporting to systemd", [&] {
+      notify(server_.longest_stall() < half ? "WATCHDOG=1\n" + status() : status());
+    });
+  }
 }
 
 }  // namespace baton::server

@@ -100,7 +100,7 @@ net::Task<> serve_workers(Context& context, net::HttpExchange& http) {
 net::Task<> serve_worker_change(Context& context, fleet::Standing standing,
                                 net::HttpExchange& http) {
   const Result<> changed = co_await context.commons.preparation.run(
-      http, Clock::now() + context.config.timeouts.queue,
+      http, TenantShare(), Clock::now() + context.config.timeouts.queue,
       [&](std::string_view body) { value_or_throw(change_worker(context, standing, body)); });
   co_await (changed ? serve_workers(context, http) : send_error(http, changed.error()));
 }

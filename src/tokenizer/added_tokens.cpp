@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "baton/base/budget.h"
+
 #include "unicode.h"
 #include "utf8.h"
 
@@ -69,7 +71,7 @@ std::size_t AddedTokenMatcher::find_candidate(std::string_view text, std::size_t
 }
 
 const AddedToken* AddedTokenMatcher::longest_prefix(std::string_view text,
-                                                    std::size_t max_special_size) const {
+                                                    std::size_t max_control_size) const {
   const AddedToken* longest = nullptr;
   // Labels and lists of children are short: plain loops beat calls to memcmp and memchr.
   for (const Node* node = &root_;
@@ -77,7 +79,7 @@ const AddedToken* AddedTokenMatcher::longest_prefix(std::string_view text,
     text.remove_prefix(node->label.size());
     if (node->token >= 0) {
       const AddedToken& token = tokens_[node->token];
-      if (!token.special || token.content.size() <= max_special_size) longest = &token;
+      if (!token.is_control || token.content.size() <= max_control_size) longest = &token;
     }
     if (text.empty()) break;
     const auto child = std::ranges::find(node->child_bytes, text[0]);
@@ -105,6 +107,8 @@ std::vector<Segment> AddedTokenMatcher::split(std::string_view text,
     if (token->lstrip) match.begin = done + spaces().skip_back(text.substr(done, text_size));
     if (token->rstrip) match.end = spaces_end = spaces().skip(text, std::max(at, spaces_end));
     if (match.begin >= match.end) continue;
+    Budget::spend(2);
+    Budget::take_memory(2 * sizeof(Segment));
     segments.push_back({{done, std::max(match.begin, done)}, token->id});
     done = match.end;
   }

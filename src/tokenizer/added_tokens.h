@@ -18,10 +18,11 @@ struct AddedToken {
   TokenId id = 0;
   std::string content;
   bool special = false;
-  bool normalized = false;   // is looked for after normalizing, and not before
-  bool single_word = false;  // does not match next to a word character
-  bool lstrip = false;       // swallows the white space before it
-  bool rstrip = false;       // and after it
+  bool is_control = special;  // is not matched in users' text
+  bool normalized = false;    // is looked for after normalizing, and not before
+  bool single_word = false;   // does not match next to a word character
+  bool lstrip = false;        // swallows the white space before it
+  bool rstrip = false;        // and after it
 };
 
 AddedToken read_added_token(const JsonFields& fields, TokenId id);
@@ -39,7 +40,9 @@ class AddedTokenMatcher {
   explicit AddedTokenMatcher(std::vector<AddedToken> tokens);
 
   bool empty() const { return tokens_.empty(); }
-  // Special tokens do not match where they overlap one of the sorted ranges `plain`.
+  std::span<AddedToken> tokens() { return tokens_; }
+
+  // Control tokens do not match where they overlap one of the sorted ranges `plain`.
   std::vector<Segment> split(std::string_view text, std::span<const ByteRange> plain) const;
 
  private:
@@ -53,7 +56,7 @@ class AddedTokenMatcher {
 
   Node build_node(std::span<const AddedToken> sorted, std::size_t depth) const;
   std::size_t find_candidate(std::string_view text, std::size_t at) const;
-  const AddedToken* longest_prefix(std::string_view text, std::size_t max_special_size) const;
+  const AddedToken* longest_prefix(std::string_view text, std::size_t max_control_size) const;
 
   std::vector<AddedToken> tokens_;  // sorted by content
   Node root_;

@@ -1,5 +1,7 @@
 #include "encoder.h"
 
+#include "baton/base/budget.h"
+
 #include "utf8.h"
 
 namespace baton::tokenizer {
@@ -72,12 +74,14 @@ void Encoder::encode_normalized(std::string_view text, bool starts_prompt) {
 
 Result<std::vector<TokenId>> EncoderPool::encode(const Prompt& prompt,
                                                  const EncodeSegments& encode_segments) {
+  Budget::spend(16 + prompt.text.size() / 4);
   return catching([&] {
     // An encoder that throws may still hold pieces, so it does not go back.
     std::unique_ptr<Encoder> encoder = take_encoder();
     std::vector<TokenId> ids;
     ids.reserve(prompt.text.size() / kBytesPerToken);
     encode_segments(*encoder, prompt, pipeline_.raw_tokens.split(prompt.text, prompt.plain), ids);
+    Budget::take_memory(ids.size(), sizeof(TokenId));
     const std::scoped_lock lock(mutex_);
     idle_.push_back(std::move(encoder));
     return ids;

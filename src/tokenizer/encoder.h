@@ -52,6 +52,8 @@ class EncoderPool {
   explicit EncoderPool(Pipeline pipeline) : pipeline_(std::move(pipeline)) {}
 
   const Pipeline& pipeline() const { return pipeline_; }
+  // Only while nothing is being encoded.
+  Pipeline& pipeline() { return pipeline_; }
 
   // Cuts the prompt into segments, and lends `encode_segments` an encoder to append their ids.
   Result<std::vector<TokenId>> encode(const Prompt& prompt, const EncodeSegments& encode_segments);
@@ -59,7 +61,7 @@ class EncoderPool {
  private:
   std::unique_ptr<Encoder> take_encoder();
 
-  const Pipeline pipeline_;
+  Pipeline pipeline_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Encoder>> idle_;
 };

@@ -6,6 +6,8 @@
 #include <queue>
 #include <utility>
 
+#include "baton/base/budget.h"
+
 namespace baton::tokenizer {
 namespace {
 
@@ -135,6 +137,8 @@ std::size_t merge_long_word(const MergeTable& table, std::span<TokenId> symbols)
     std::uint32_t rank;  // with the next symbol
   };
   const auto count = static_cast<std::uint32_t>(symbols.size());
+  Budget::spend(count * static_cast<std::size_t>(std::bit_width(count)) / 2);
+  Budget::require_memory(count, sizeof(Link) + 2 * sizeof(std::uint64_t));
   std::vector<Link> links(count);
   // A rank above a position. An entry is stale once its link has another rank.
   std::priority_queue<std::uint64_t, std::vector<std::uint64_t>, std::greater<>> heap;

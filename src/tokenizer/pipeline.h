@@ -13,7 +13,7 @@
 namespace baton::tokenizer {
 
 // Everything that a tokenizer's files say, in the order that a text meets it. Never changes once
-// it is loaded.
+// it is in use.
 struct Pipeline {
   // Lays the added tokens over the model's `tokens`. The normalizer must be set by now. Returns
   // what the decoder starts from, where added tokens are spelled as they are matched.

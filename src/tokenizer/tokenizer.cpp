@@ -28,6 +28,19 @@ Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
 Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;
 Tokenizer::~Tokenizer() = default;
 
+std::vector<std::string_view> Tokenizer::choose_control_tokens(
+    const std::function<bool(std::string_view)>& is_control) {
+  Pipeline& pipeline = encoders_->pipeline();
+  std::vector<std::string_view> spellings;
+  for (AddedTokenMatcher* matcher : {&pipeline.raw_tokens, &pipeline.normalized_tokens}) {
+    for (AddedToken& token : matcher->tokens()) {
+      token.is_control = token.special || is_control(spelling(token.id));
+      if (token.is_control) spellings.push_back(spelling(token.id));
+    }
+  }
+  return spellings;
+}
+
 Result<std::vector<TokenId>> Tokenizer::encode(std::string_view text,
                                                std::span<const ByteRange> plain) const {
   return encoders_->encode({text, plain}, &Encoder::encode);

@@ -1,5 +1,7 @@
 #include "script.h"
 
+#include <cstdlib>
+
 namespace baton::worker {
 
 Script::Script(const std::filesystem::path& path, const ModelText& text) : text_(text) {
@@ -8,6 +10,10 @@ Script::Script(const std::filesystem::path& path, const ModelText& text) : text_
   }
   read_json_file(path, [&](const JsonFields& script) {
     for (const auto& [cue, reply] : script.json().members()) {
+      if (!reply.is_set()) {
+        fatal_cues_.emplace_back(cue);
+        continue;
+      }
       lines_.push_back(
           {std::string(cue), value_or_throw(text.tokenizer->encode(script.required_string(cue)))});
       lines_.back().reply.push_back(text.config.eos_ids.front());
@@ -17,6 +23,8 @@ Script::Script(const std::filesystem::path& path, const ModelText& text) : text_
 
 std::span<const TokenId> Script::reply_to(std::span<const TokenId> prompt) const {
   const std::string words = text_.tokenizer->decode(prompt, /*skip_special=*/false);
+  for (const std::string& cue : fatal_cues_)
+    if (words.find(cue) != std::string::npos) std::_Exit(EXIT_FAILURE);
   std::span<const TokenId> chosen;
   std::size_t latest_end = 0;
   for (const auto& [cue, reply] : lines_) {

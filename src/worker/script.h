@@ -22,6 +22,7 @@ class Script {
 
   const ModelText& text_;
   std::vector<Line> lines_;
+  std::vector<std::string> fatal_cues_;  // their reply is null, and they crash the worker
 };
 
 }  // namespace baton::worker

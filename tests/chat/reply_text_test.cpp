@@ -77,6 +77,34 @@ TEST_F(TextOfAReply, SpecialTokensAreShownOnlyOnRequest) {
   EXPECT_EQ(pieces({end}), (Pieces{"<end>", ""}));
 }
 
+TEST(StopMatcher, AgreesWithSearchingAllOfTheTextSoFar) {
+  std::mt19937 random(1);
+  const auto draw = [&](std::size_t size) {
+    std::string text(size, 'a');
+    for (char& c : text) c = "aab"[random() % 3];
+    return text;
+  };
+  for (int round = 0; round < 2000; ++round) {
+    const std::string stop = draw(1 + random() % 8);
+    StopMatcher matcher(stop);
+    for (std::string text; text.size() < 40;) {
+      const std::size_t before = text.size();
+      const std::string piece = draw(random() % 5);
+      text += piece;
+      const std::size_t at = text.find(stop, before - std::min(before, stop.size() - 1));
+      ASSERT_EQ(matcher.feed(piece), at == text.npos ? at : at + stop.size() - before);
+      std::size_t partial = stop.size() - 1;
+      while (!text.ends_with(stop.substr(0, partial))) --partial;
+      ASSERT_EQ(matcher.partial_match(), partial) << text << " for " << stop;
+    }
+  }
+}
+
+TEST_F(TextOfAReply, OfStopStringsThatOneTokenCompletesTheEarliestWins) {
+  options.stop_strings = {"D", "aEND"};
+  EXPECT_EQ(pieces({b, a, e, nd}), (Pieces{"b", "", "", "", ""}));
+}
+
 TEST_F(TextOfAReply, EqualsCuttingTheWholeTextAtItsFirstStop) {
   std::mt19937 random(1);
   for (int round = 0; round < 2000; ++round) {

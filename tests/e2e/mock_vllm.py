@@ -104,11 +104,12 @@ class MockVllm(MockEngine):
         if exchange.path == "/tokenize":
             return exchange.reply(200, {"tokens": self.render(body["messages"])})
         self.check(exchange)
-        ids = body.get("token_ids") or body.get("prompt") or self.render(body["messages"])
+        params = body.get("kv_transfer_params") or {}
+        ids = body.get("token_ids") or body.get("prompt") or params.get("prompt_token_ids")
+        ids = ids or self.render(body["messages"])
         ids = list(ids.encode()) if isinstance(ids, str) else ids
         rank = int(exchange.headers.get("X-data-parallel-rank", 0))
         scope = (body["model"] if body["model"] != "served" else None, body.get("cache_salt"))
-        params = body.get("kv_transfer_params") or {}
 
         if room := params.get("baton_release_room"):
             return self.release(exchange, room, rank)

@@ -1,5 +1,8 @@
 """Several samples, and batches of prompts, through a prefill and a decode worker."""
 
+import threading
+import time
+
 import pytest
 from openai.types import Completion
 from openai.types.chat import ChatCompletion
@@ -7,7 +10,7 @@ from openai.types.chat import ChatCompletion
 from client import chat, chat_body, refused, sdk, start_chat, text_of
 from harness.fleet import wait_for
 from harness.http import fetch, fetch_ok
-from mock_worker import hangs, says
+from mock_worker import says
 
 
 def texts(reply):
@@ -51,9 +54,21 @@ def test_each_sample_has_a_room_of_its_own(fleet, mock):
     assert len({leg["rid"] for leg in decode.requests}) == 3
 
 
-def test_a_client_that_leaves_ends_every_sample(fleet, mock):
-    worker = mock("both", hangs)
+def test_samples_start_once_the_first_has_output_and_all_end_when_the_client_leaves(fleet, mock):
+    may_begin = threading.Event()
+
+    def script(leg):
+        leg.begin()
+        may_begin.wait(30)
+        leg.write(leg.frame(b"a"))
+        leg.run_until_aborted()
+
+    worker = mock("both", script)
     with start_chat(fleet.router(worker), n=3, stream=True):
+        wait_for(lambda: worker.running, "the first sample")
+        time.sleep(0.2)
+        assert len(worker.requests) == 1
+        may_begin.set()
         wait_for(lambda: len(worker.running) == 3, "the samples to run")
     wait_for(lambda: len(worker.aborted) == 3, "the samples to be aborted")
 

@@ -11,7 +11,7 @@ from mock_worker import says
 from scripted import CITY, TOOLS
 
 AS_CITY = {"type": "json_schema", "json_schema": {"name": "city", "schema": CITY}}
-OPENED = {"chat_template_kwargs": {"opens_thinking": True}}
+OPENED = {"chat_template_kwargs": {"opens_thinking": True}, "max_tokens": 200}
 NAMED = {"type": "function", "function": {"name": "weather"}}
 
 

@@ -46,6 +46,15 @@ def test_twenty_reloads_that_swap_every_worker_fail_no_request(fleet):
     )
 
 
+def test_a_worker_of_another_engine_does_not_reverse_the_meaning_of_priority(fleet, engine):
+    vllm, other = engine("vllm", "both"), engine("trtllm", "both")
+    router = fleet.router(vllm)
+    assert router.reload(fleet.config(vllm, other)) == RELOADED
+    chat(router, priority=5, bad_words=["x"])
+    assert vllm.requests[0]["priority"] == 5
+    assert "set routing.priority to lower_first" in router.log()
+
+
 @pytest.mark.parametrize("kind", ["sglang", "vllm"])
 def test_the_index_outlasts_a_reload(fleet, engine, kind):
     first, second = (

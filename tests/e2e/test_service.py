@@ -33,6 +33,8 @@ def test_sigterm_fails_readiness_serves_latecomers_and_lets_200_streams_finish(f
     worker.later_gate.clear()
     with contextlib.ExitStack() as stack:
         idle = stack.enter_context(connect(router))
+        idle.sendall(b"GET /health HTTP/1.1\r\n\r\n")
+        assert b" 200 " in idle.recv(4096)
         calls = [
             stack.enter_context(start_chat(router, stream=True, max_tokens=7)) for _ in range(200)
         ]

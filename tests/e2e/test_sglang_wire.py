@@ -74,7 +74,9 @@ def test_deltas_are_whole_characters_however_the_frames_are_cut(fleet, mock, sto
             leg.write(data[at : at + step])
         leg.end()
 
-    with start_chat(fleet.router(mock("both", script)), stream=True, stop=stop) as call:
+    with start_chat(
+        fleet.router(mock("both", script)), stream=True, stop=stop, max_tokens=50
+    ) as call:
         assert "".join(deltas(call.events())) == text
 
 

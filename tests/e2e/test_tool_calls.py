@@ -111,7 +111,8 @@ def test_the_name_of_a_long_call_goes_out_while_the_worker_is_still_writing(
         leg.run_until_aborted()
 
     fleet.model = agent_model
-    with start_chat(fleet.router(mock("both", script)), stream=True, **ROOMY) as call:
+    worker = mock("both", script, max_req_input_len=scripted.CONTEXT)
+    with start_chat(fleet.router(worker), stream=True, **ROOMY) as call:
         events = call.events()
         _, opening, more = (next(events)["choices"][0]["delta"] for _ in range(3))
     assert opening["tool_calls"][0]["function"]["name"] == "write"

@@ -28,7 +28,8 @@ TEST(Passthrough, AnEngineSeesOnlyTheValueThatWeChecked) {
   JsonParser parser;
   const JsonFields body(*parser.parse(R"({"n":1,"n":9,"z":{"b":1.5,"a":"\""},"user":null,
       "\u0072id":"x","tools":[],"tool_choice":"auto"})"));
-  EXPECT_EQ(write_client_fields(body), R"("n":1,"z":{"b":1.5,"a":"\""},)");
+  EXPECT_EQ(write_client_fields(body, [](std::string_view, Json value) { return value.text(); }),
+            R"("n":1,"z":{"b":1.5,"a":"\""},)");
 }
 
 TEST(Passthrough, ANeutralValueAsksForNothing) {

@@ -24,6 +24,12 @@ target_link_libraries(fuzzer_entry PRIVATE baton_base)
 add_library(corpus_runner OBJECT EXCLUDE_FROM_ALL corpus_runner.cpp)
 target_link_libraries(corpus_runner PRIVATE baton_base)
 
+# It counts memory with a `new` of its own, which ThreadSanitizer does not allow.
+if(NOT BATON_SANITIZE STREQUAL thread)
+  baton_fuzzer(cost baton_api baton_engines ZLIB::ZLIB)
+  string(COMPARE EQUAL "${BATON_SANITIZE}" "address,undefined,fuzzer-no-link" is_fuzzing)
+  target_compile_definitions(cost_fuzzer PRIVATE BATON_IS_FUZZING=${is_fuzzing})
+endif()
 baton_fuzzer(engine_reply baton_api baton_engines baton_net)
 baton_fuzzer(events baton_engines)
 baton_fuzzer(reply baton_chat)

@@ -51,12 +51,13 @@ class Reply:
         return "".join(c["delta"].get("content") or "" for e in events for c in e["choices"])
 
 
-def request_bytes(url: str, body: Any = None) -> bytes:
+def request_bytes(url: str, body: Any = None, key: str | None = None) -> bytes:
     parts = urlsplit(url)
-    data = b"" if body is None else json.dumps(body).encode()
+    data = b"" if body is None else json.dumps(body, separators=(",", ":")).encode()
+    authorization = f"Authorization: Bearer {key}\r\n" if key else ""
     return (
         f"{'POST' if data else 'GET'} {parts.path} HTTP/1.1\r\nHost: {parts.netloc}\r\n"
-        f"Content-Length: {len(data)}\r\nConnection: close\r\n\r\n"
+        f"{authorization}Content-Length: {len(data)}\r\nConnection: close\r\n\r\n"
     ).encode() + data
 
 
@@ -83,8 +84,8 @@ async def exchange(url: str, request: bytes) -> Reply:
     return Reply.parse(bytes(data))
 
 
-async def post(url: str, body: Any) -> Reply:
-    return await exchange(url, request_bytes(url, body))
+async def post(url: str, body: Any, key: str | None = None) -> Reply:
+    return await exchange(url, request_bytes(url, body, key))
 
 
 def run_all(

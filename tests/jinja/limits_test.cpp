@@ -106,6 +106,29 @@ TEST(Limits, AppendingInALoopTakesLinearSteps) {
   EXPECT_EQ(outcome(render(source, {}, {.max_steps = 2'000'000})), "550000");
 }
 
+TEST(Limits, ASearchWithAFlagForEachItemTakesLinearSteps) {
+  constexpr std::string_view kSource =
+      "{% set sum = namespace(all=0) %}{% for i in range(20000) %}"
+      "{% set back = namespace(found=false) %}{% for j in range(i - 1, -1, -1) %}"
+      "{% if not back.found %}{% set back.found = true %}{% set sum.all = sum.all + j %}{% endif %}"
+      "{% endfor %}"
+      "{% set on = namespace(stopped=false) %}{% for k in range(i + 1, 20000) %}"
+      "{% if on.stopped %}{% else %}{% set on.stopped = true %}{% set sum.all = sum.all - k %}"
+      "{% endif %}{% endfor %}{% endfor %}{{ sum.all }}";
+  EXPECT_EQ(outcome(render(kSource, {}, {.max_steps = 2'000'000})), "-19999");
+}
+
+TEST(Limits, OnlyALoopThatHasNothingLeftToDoEndsEarly) {
+  expect_outcomes({
+      {"{% for p in [{}, ann] %}{% if p.name %}a{% endif %}{% endfor %}", "a"},
+      {"{% for i in numbers %}{% if loop.last %}{{ i }}{% endif %}{% endfor %}", "2"},
+      {"{% for i in numbers %}{% if ann.x %}{% elif i < 3 %}{{ i }}{% endif %}{% endfor %}", "12"},
+      {"{% for i in numbers %}{% if ann.x %}a{% endif %}{% else %}b{% endfor %}.", "."},
+      {"{{ range(2, 5)|list }} {{ range(9, 6, -1)|list }} {{ range(1, -1, -1)|list }}",
+       "[2, 3, 4] [9, 8, 7] [1, 0]"},
+  });
+}
+
 TEST(Limits, IntegersFailRatherThanWrap) {
   expect_errors({
       {"{{ 9223372036854775807 + 1 }}", kOverflow},

@@ -12,10 +12,10 @@ class Holding : public Routing {
   Holding() : Routing({}) { router.set_up(kPrefill, spec(Role::prefill, 1)); }
 
   // A prompt that shares nothing with any other.
-  RequestId submit(std::size_t tokens, std::int64_t priority = 0) {
+  RequestId submit(std::size_t tokens, std::int64_t priority = 0, TenantShare tenant = {}) {
     ++last_id;
     const auto prompt = blocks_of(count_from(static_cast<TokenId>(last_id) * 100'000, tokens));
-    router.submit(last_id, {.prompt = prompt, .priority = priority}, now);
+    router.submit(last_id, {.prompt = prompt, .priority = priority, .tenant = tenant}, now);
     advance();
     return last_id;
   }
@@ -55,6 +55,71 @@ class Holding : public Routing {
 
 double a_second_per_10k(WorkerId /*worker*/, double tokens) {
   return 0.01 + tokens / 10'000;
+}
+
+constexpr TenantShare kLoud{.id = 1, .weight = 1, .fraction = 0.25};
+constexpr TenantShare kQuiet{.id = 2, .weight = 3, .fraction = 0.75};
+
+TEST_F(Holding, ARankThatIsFarSlowerThanGuessedIsNotSentATenantsWholeLine) {
+  for (int i = 0; i < 60; ++i) submit(2000, 0, kLoud);
+  for (int step = 0; step < 200; ++step) {
+    now += 10ms;
+    advance();
+  }
+  EXPECT_LE(released.size(), 5U);
+}
+
+TEST_F(Holding, AQuietTenantIsNextBehindAnothersSixtyPrompts) {
+  for (int i = 0; i < 60; ++i) submit(2000, 0, kLoud);
+  complete(released.at(0), 200ms);
+  const std::size_t sent_before = released.size();
+  const RequestId quiet = submit(9000, 0, kQuiet);
+  for (std::size_t i = 1; released.size() == sent_before; ++i) complete(released.at(i), 200ms);
+  EXPECT_EQ(released.at(sent_before), quiet);
+}
+
+TEST_F(Holding, UncachedTokensFollowTheWeights) {
+  teach(a_second_per_10k);
+  std::map<RequestId, std::uint64_t> tenants;
+  for (int i = 0; i < 150; ++i) {
+    tenants[submit(2000, 0, kLoud)] = kLoud.id;
+    tenants[submit(5000, 0, kQuiet)] = kQuiet.id;
+  }
+  std::array<double, 2> tokens{};
+  for (std::size_t i = 0; i < 200; ++i) {
+    const bool is_loud = tenants.at(released.at(i)) == kLoud.id;
+    tokens.at(is_loud ? 0 : 1) += is_loud ? 2000 : 5000;
+    complete(released[i], is_loud ? 210ms : 510ms);
+  }
+  EXPECT_NEAR(tokens[1] / tokens[0], 3, 0.1);
+}
+
+TEST_F(Holding, APriorityThatTheOperatorAllowsGoesAheadOfOtherTenants) {
+  const RequestId running = submit(20'000, 0, kLoud);
+  const RequestId first = submit(5000, 1, kLoud);
+  const RequestId second = submit(5000, 1, kLoud);
+  submit(5000, 0, kQuiet);
+  complete(running, 2s);
+  complete(first, 500ms);
+  EXPECT_EQ(released, (std::vector{running, first, second}));
+}
+
+TEST_F(Holding, RequestsKeepTheirPlacesWhenThePolicyChanges) {
+  router.set_settings({.policy = Policy::dynamo, .dynamo = {.queue = true}});
+  const RequestId running = submit(20'000);
+  const RequestId early = submit(5000);
+  now += 1s;
+  router.set_settings({});
+  advance();
+  const RequestId late = submit(5000);
+  complete(running, 1s);
+  EXPECT_EQ(released, (std::vector{running, early}));
+
+  router.set_settings({.policy = Policy::dynamo, .dynamo = {.queue = true}});
+  advance();
+  EXPECT_EQ(router.waiting(), 1U);
+  complete(early, 500ms);
+  EXPECT_EQ(released.back(), late);
 }
 
 TEST_F(Holding, AnIdleRankAndABatchOfSmallPromptsWaitForNothing) {

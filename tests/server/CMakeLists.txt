@@ -1,1 +1,1 @@
-baton_test(server config_test.cpp recovery_test.cpp)
+baton_test(server blame_test.cpp config_test.cpp recovery_test.cpp)

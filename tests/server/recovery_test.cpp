@@ -45,29 +45,19 @@ TEST(Recovery, TheWorkerThatDidNotReportIsKeptIfItIsTheOnlyOne) {
   EXPECT_FALSE(recovery.other_workers(specs_of({Role::prefill, Role::decode}), {}));
 }
 
-Setback death_of(routing::WorkerId worker, std::size_t tokens = 0) {
-  return {.kind = ErrorKind::unreachable,
-          .first_worker = worker,
-          .had_arrived = true,
-          .tokens_gained = tokens};
-}
-
-TEST(Quarantine, TakesTwoDeathsAndEndsAfterItsTerm) {
-  Quarantine quarantine;
-  const TimePoint start = TimePoint() + 1h;
-  for (int choice = 0; choice < 8; ++choice)
-    EXPECT_FALSE(quarantine.note(7, death_of(0), start - 1min));
-  EXPECT_TRUE(quarantine.note(7, death_of(0), start));
-  EXPECT_TRUE(quarantine.holds(7, start + Quarantine::kTerm - 1s));
-  EXPECT_FALSE(quarantine.holds(8, start));
-  EXPECT_FALSE(quarantine.holds(7, start + Quarantine::kTerm));
-  EXPECT_FALSE(quarantine.note(7, death_of(1), start + Quarantine::kTerm));
-}
-
-TEST(Quarantine, TakesFourDeathsOfWorkersThatServedTheRequestForLong) {
-  Quarantine quarantine;
-  for (routing::WorkerId worker = 0; worker < 4; ++worker)
-    EXPECT_EQ(quarantine.note(7, death_of(worker, 64), TimePoint() + 1h), worker == 3);
+TEST(Recovery, APairThatFailsOthersTooIsTriedByHalves) {
+  const auto specs =
+      specs_of({Role::prefill, Role::prefill, Role::decode, Role::decode, Role::both});
+  Recovery recovery(3);
+  recovery.may_try_again({.first_worker = 0,
+                          .decode_worker = 2,
+                          .on_decode = true,
+                          .had_arrived = true,
+                          .pair_is_in_doubt = true});
+  EXPECT_EQ(recovery.other_workers(specs, {}),
+            (routing::WorkerSet{false, true, true, false, false}));
+  EXPECT_TRUE(recovery.may_try_again(
+      {.first_worker = 1, .decode_worker = 2, .on_decode = true, .had_arrived = true}));
 }
 
 // The router, the hand-off and recovery together, in virtual time. A seed orders the steps of

@@ -7,18 +7,18 @@
 
 namespace baton::chat {
 
-// A model in which a token is a byte, or one of `specials`.
+// A model in which a token is a byte, or one of `specials`, or of the added tokens `unmarked`.
 inline std::unique_ptr<Model> load_byte_model(const std::vector<std::string>& specials,
-                                              const PromptOptions& options) {
+                                              const PromptOptions& options,
+                                              const std::vector<std::string>& unmarked = {}) {
   std::string text;
   JsonWriter json(text);
   json.begin_object().key("added_tokens").begin_array();
-  for (std::size_t id = 256; const std::string& special : specials) {
-    json.begin_object()
-        .field("id", id++)
-        .field("content", special)
-        .field("special", true)
-        .end_object();
+  for (std::size_t id = 256; const auto* tokens : {&specials, &unmarked}) {
+    for (const std::string& token : *tokens) {
+      json.begin_object().field("id", id++).field("content", token);
+      json.field("special", tokens == &specials).field("normalized", false).end_object();
+    }
   }
   json.end_array().key("decoder").raw(R"({"type":"ByteLevel"})");
   json.key("pre_tokenizer").raw(R"({"type":"ByteLevel","add_prefix_space":false})");

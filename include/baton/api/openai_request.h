@@ -42,6 +42,9 @@ std::vector<Prompt> read_prompts(
     Endpoint endpoint, const JsonFields& body, const chat::Model& model, std::string_view tenant,
     const std::optional<generation::Constraint>& answer = std::nullopt);
 
+// Whether an engine that rendered this chat would find a control token in its users' text.
+bool has_typed_control_tokens(const JsonFields& body, const chat::Model& model,
+                              std::string_view tenant);
 // For a chat that we cannot render: the tokens of its bare text, which its prompt has at least.
 std::size_t count_text_tokens(const JsonFields& body, const chat::Model& model,
                               std::string_view tenant);

@@ -1,49 +1,53 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <utility>
+
+#include "baton/base/fair_share.h"
 
 namespace baton {
 
-// A bound on something that threads take shares of, such as bytes or requests.
+// A bound on something that threads take parts of, such as bytes or requests.
 class Allowance {
  public:
   // Gives back what it has taken when it goes.
-  class Share {
+  class Hold {
    public:
-    explicit Share(Allowance& allowance) : allowance_(allowance) {}
-    Share(Share&& other) noexcept
-        : allowance_(other.allowance_), size_(std::exchange(other.size_, 0)) {}
-    ~Share() { *allowance_.used_ -= size_; }
+    explicit Hold(Allowance& allowance, const TenantShare& tenant = {})
+        : allowance_(allowance), tenant_(tenant) {}
+    Hold(const Hold&) = delete;
+    Hold& operator=(const Hold&) = delete;
+    ~Hold();
 
     // False, with nothing taken, if that would pass the bound.
-    [[nodiscard]] bool grow_to(std::size_t size) {
-      if (size <= size_) return true;
-      std::size_t used = *allowance_.used_;
-      do {
-        if (used > allowance_.limit_ || size - size_ > allowance_.limit_ - used) return false;
-      } while (!allowance_.used_->compare_exchange_weak(used, used + size - size_));
-      size_ = size;
-      return true;
-    }
+    [[nodiscard]] bool grow_to(std::size_t size, bool is_bulk = false);
+    std::size_t size() const { return size_; }
 
    private:
     Allowance& allowance_;
+    TenantShare tenant_;
     std::size_t size_ = 0;
   };
 
-  explicit Allowance(std::size_t limit) : limit_(limit) {}
+  explicit Allowance(FairLimit bound) : bound_(bound) {}
   // Another bound on what `earlier` counts.
-  Allowance(std::size_t limit, const Allowance& earlier) : limit_(limit), used_(earlier.used_) {}
+  Allowance(FairLimit bound, const Allowance& earlier) : bound_(bound), use_(earlier.use_) {}
 
-  std::size_t limit() const { return limit_; }
-  std::size_t used() const { return *used_; }
+  std::size_t limit() const { return bound_.limit; }
+  std::size_t used() const;
 
  private:
-  const std::size_t limit_;
-  std::shared_ptr<std::atomic<std::size_t>> used_ = std::make_shared<std::atomic<std::size_t>>();
+  struct Use {
+    std::mutex mutex;
+    std::size_t total = 0;
+    std::map<std::uint64_t, std::size_t> by_tenant;
+  };
+
+  const FairLimit bound_;
+  std::shared_ptr<Use> use_ = std::make_shared<Use>();
 };
 
 }  // namespace baton

@@ -47,7 +47,6 @@ std::string_view to_string(ErrorKind kind);
 std::string loggable_message(const Error& error);
 
 Error client_has_left();
-// For an exception that is no Failure.
 Error error_of(const std::exception& exception);
 
 template <class... Args>

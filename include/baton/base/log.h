@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <string_view>
 #include <utility>
 
@@ -35,6 +36,19 @@ void warning(fmt::format_string<Args...> format, Args&&... args) {
 template <class... Args>
 void error(fmt::format_string<Args...> format, Args&&... args) {
   write(Level::error, fmt::format(format, std::forward<Args>(args)...));
+}
+
+// Logs that `subject` has failed.
+void exception(std::string_view subject, const std::exception& cause);
+
+// For the top of a thread, which must go on whatever one piece of its work throws.
+template <class Work>
+void on_exception(std::string_view subject, Work work) {
+  try {
+    work();
+  } catch (const std::exception& cause) {
+    exception(subject, cause);
+  }
 }
 
 }  // namespace baton::log

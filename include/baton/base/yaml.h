@@ -32,6 +32,7 @@ class Yaml {
   std::string string() const;
   bool boolean() const;
   std::int64_t integer(std::int64_t min, std::int64_t max) const;
+  double number(double min, double max) const;
   Duration duration() const;                     // 500ms, 30s, 5m, 1h
   std::size_t byte_size(std::size_t min) const;  // 4096, 512KiB, 64MiB, 1GB
 

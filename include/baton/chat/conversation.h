@@ -36,6 +36,17 @@ struct Message {
   }
 };
 
+// The application writes system turns and the model wrote assistant turns, so their content may
+// hold control tokens. Nothing else in a message may.
+inline bool is_trusted_role(std::string_view role) {
+  return role == "system" || role == "developer" || role == "assistant";
+}
+
+// Retrieved text, and tools under the names that some templates read, such as `xml_tools`.
+inline bool is_untrusted_argument(std::string_view name) {
+  return name == "documents" || name.ends_with("tools");
+}
+
 enum class ToolChoice { none, automatic, required };
 
 struct ToolUse {

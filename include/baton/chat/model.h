@@ -3,6 +3,7 @@
 #include <ctime>
 #include <memory>
 
+#include "baton/chat/control_tokens.h"
 #include "baton/chat/conversation.h"
 #include "baton/chat/prompt_options.h"
 #include "baton/chat/prompt_text.h"
@@ -33,7 +34,7 @@ class Model {
 
   // These add no token of their own, and reuse the work for earlier prompts of the same salt.
   std::vector<TokenId> encode(const PromptText& prompt, std::string_view salt) const;
-  // Every special token in `text` counts.
+  // Every control token in `text` counts.
   std::vector<TokenId> encode_raw(std::string_view text, std::string_view salt) const;
 
   ReplyPlan plan_reply(const Conversation& conversation, const PromptText& prompt) const;
@@ -42,6 +43,9 @@ class Model {
   std::optional<generation::Constraint> constrain(
       const Conversation& conversation, const ReplyPlan& plan,
       const std::optional<generation::Constraint>& answer) const;
+
+  // Those that users may not type: none if `allow_control_tokens` is set.
+  const ControlTokens& guarded_tokens() const { return guarded_tokens_; }
 
   bool takes_chats() const { return format_ != nullptr; }
   const TemplateHabits& habits() const { return habits_; }
@@ -57,6 +61,7 @@ class Model {
   tokenizer::PrefixCache::Stats cache_stats() const { return cache_.stats(); }
 
  private:
+  std::vector<std::string_view> choose_control_tokens();
   void add_end_token(std::string_view spelling);
 
   tokenizer::Tokenizer tokenizer_;
@@ -65,6 +70,7 @@ class Model {
   std::unique_ptr<const PromptFormat> format_;  // null for a base model, which has no template
   std::unique_ptr<const ReplyFormat> reply_format_;
   TemplateHabits habits_;
+  ControlTokens guarded_tokens_;
 };
 
 // A Jinja file's source. It must be UTF-8.

@@ -21,7 +21,7 @@ std::vector<std::string_view> reasoning_format_names();
 struct PromptOptions {
   std::optional<FormatKind> format;                    // by default, from the model's config.json
   std::optional<std::filesystem::path> template_file;  // implies Jinja
-  // As in `transformers`: a special token typed in a user or tool message is that token.
+  // As in `transformers`: a control token is that token wherever it is typed.
   bool allow_control_tokens = false;
   std::size_t cache_bytes = 128 << 20;
   // By default, from how the prompt format writes a reply.

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "baton/chat/stop_matcher.h"
 #include "baton/generation/sampling.h"
 #include "baton/tokenizer/stream_decoder.h"
 
@@ -47,10 +48,11 @@ class ReplyText {
   void release_safe_text(std::string& out);
 
   tokenizer::StreamDecoder decoder_;
-  const TextOptions& options_;
+  std::vector<StopMatcher> stops_;
   const generation::Sampling& sampling_;
   std::span<const FramingToken> framing_;
   std::string held_;
+  std::size_t searched_ = 0;  // the bytes of `held_` that the matchers have seen
   std::string_view stop_string_;
   std::size_t token_count_ = 0;
   bool stopped_ = false;

@@ -60,7 +60,7 @@ class Adapter {
   // Whether it has no publisher of its own, and is asked for its KV events.
   virtual bool polls_events() const { return false; }
   virtual bool lists_adapters() const { return true; }
-  // Whether its OpenAI routes take our ids in place of rendering a chat.
+  // Whether its OpenAI routes use our ids in place of rendering a chat, however it was started.
   virtual bool takes_our_ids() const { return false; }
 
   // If so, decode is called with the ticket in prefill's reply. If not, both are called at once.

@@ -53,10 +53,11 @@ struct Call {
   bool streams = true;
   std::string fields;  // JSON members; with a `prompt`, the last still lacks its value
   std::string_view prompt;
+  std::string_view closing = "}";  // more if the prompt is inside an object
 
   // In parts, so that both legs share one copy of the prompt.
   std::array<std::string_view, 5> body(const Job& job) const {
-    return {"{", job.client_fields, fields, prompt, "}"};
+    return {"{", job.client_fields, fields, prompt, closing};
   }
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,7 +20,12 @@ struct SpecialFields {
 // Throws a Failure for a field that no client may set, since it would undo what we arrange.
 SpecialFields find_special_fields(const JsonFields& body, bool is_chat);
 
+// Gives the JSON that is sent in place of a field's value.
+using FieldWriter = std::function<std::string(std::string_view key, Json value)>;
 // The body's members, less those that we write for each leg and those that change nothing.
-std::string write_client_fields(const JsonFields& body);
+std::string write_client_fields(const JsonFields& body, const FieldWriter& write_value);
+
+// The name under which an engine may cache an attachment that a client has named `uuid`.
+std::string scoped_uuid(std::string_view uuid, std::string_view tenant, std::string_view salt);
 
 }  // namespace baton::engines

@@ -74,6 +74,7 @@ struct Dialect {
   bool old_rank_field = false;       // SGLang before v0.5.10
   int priority_sign = 1;             // 0 if it has no use for a priority
   bool has_token_route = false;      // vLLM's /inference/v1/generate
+  bool takes_chat_ids = false;       // in passthrough, our ids in place of rendering a chat
   bool takes_transfer_id = false;    // TensorRT-LLM's disagg_request_id
   std::uint16_t bootstrap_port = 0;  // where SGLang's decode workers reach this prefill worker
 

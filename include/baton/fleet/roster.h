@@ -27,7 +27,10 @@ struct Roster {
 
   std::vector<std::shared_ptr<const Worker>> workers;
   std::vector<routing::WorkerSpec> specs;
-  bool ready = false;                    // a short request could be routed
+  bool ready = false;              // a short request could be routed
+  std::size_t context_tokens = 0;  // the longest of any worker's
+  // How many replies the workers that are up can decode at once, if each of them tells.
+  std::optional<std::size_t> max_running;
   std::vector<std::size_t> block_sizes;  // those that a prompt must be hashed at
   std::set<std::string, std::less<>> adapters;
 };

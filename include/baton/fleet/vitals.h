@@ -1,8 +1,10 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <functional>
 #include <list>
+#include <memory>
 #include <mutex>
 #include <set>
 
@@ -12,7 +14,7 @@ namespace baton::fleet {
 
 // What requests see of one worker, which says more than its probes do. Safe to use from many
 // threads.
-class Vitals {
+class Vitals : public std::enable_shared_from_this<Vitals> {
  public:
   // Calls back on its own loop if the worker is given up for lost. It may do so just after the
   // watch is gone.
@@ -43,8 +45,20 @@ class Vitals {
   // A client has left after waiting since then. Once clients have waited out `patience` between
   // them, with no output, that is a failure too.
   void note_abandoned(std::uint64_t request, TimePoint since, TimePoint now, Duration patience);
+  // A hand-off between it and `partner` has failed a request at `when`. Either may be at fault, so
+  // this counts only once the partner has completed a hand-off since, and this worker has not.
+  void note_failed_handoff(std::uint64_t request, const Vitals& partner, TimePoint when);
+  void note_handoff(TimePoint now) { last_handoff_.store(now, std::memory_order_relaxed); }
+  // Of how many requests that counts.
+  int failed_handoffs() const;
+  // The two have failed together, and nothing has shown yet which is at fault.
+  bool shares_doubt_with(const Vitals& partner) const;
+
   // For when it joins. What it did before no longer counts.
-  void forgive(TimePoint now) { note_output(now); }
+  void forgive(TimePoint now) {
+    note_output(now);
+    joined_ = now;
+  }
   void give_up_on_requests();
 
   bool is_watched() const {
@@ -56,11 +70,22 @@ class Vitals {
   int failures() const { return failures_.load(std::memory_order_relaxed); }
 
  private:
+  struct FailedHandoff {
+    std::uint64_t request;
+    std::weak_ptr<const Vitals> partner;
+    TimePoint when;
+  };
+
+  bool is_cleared_of(const FailedHandoff& failure) const;
+
   std::atomic<TimePoint> last_output_;
+  std::atomic<TimePoint> last_handoff_;
+  std::atomic<TimePoint> joined_;
   std::atomic<int> failures_ = 0;
   mutable std::mutex mutex_;
   std::list<Watch*> watches_;
   std::set<std::uint64_t> failed_requests_;
+  std::deque<FailedHandoff> failed_handoffs_;  // the latest few
   Duration waited_{};
   TimePoint waited_until_;
 };

@@ -4,7 +4,8 @@
 
 namespace baton::jinja {
 
-// What one rendering may use.
+// What one rendering may use. Where a request's Budget is in force, that takes the place of the
+// first two.
 struct Limits {
   // A step is one expression, one item or character visited, or a few dozen bytes copied.
   std::int64_t max_steps = 4'000'000'000;

@@ -4,6 +4,7 @@
 #include <future>
 #include <stop_token>
 
+#include "baton/base/low_memory.h"
 #include "baton/net/event_loop.h"
 
 namespace baton::net {
@@ -31,6 +32,7 @@ T run_on(EventLoop& loop, Task<T> task) {
 
 // False if it was stopped.
 inline bool sleep_unless_stopped(const std::stop_token& stop, Duration time) {
+  const WaitForMemory wait;
   std::mutex mutex;
   std::unique_lock lock(mutex);
   return !std::condition_variable_any().wait_for(lock, stop, time,

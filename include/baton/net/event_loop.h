@@ -6,6 +6,7 @@
 #include <string>
 
 #include "baton/base/clock.h"
+#include "baton/base/fair_share.h"
 #include "baton/net/task.h"
 
 namespace baton::net {
@@ -41,6 +42,17 @@ class EventLoop {
   // run first: the kernel's code pushes ours out of the CPU's caches, so each runs in one stretch.
   struct EndOfRound : std::suspend_always {
     void await_suspend(std::coroutine_handle<> task) const;
+  };
+
+  // Whether work that can wait should await a Turn first.
+  bool is_busy() const;
+
+  // A busy loop gives only a short part of each round to the tasks that await this, and shares that
+  // among their tenants. So however many streams it has, a new request is not kept waiting.
+  struct Turn : std::suspend_always {
+    explicit Turn(const TenantShare& whose) : tenant(whose) {}
+    void await_suspend(std::coroutine_handle<> task) const;
+    TenantShare tenant;
   };
 
   State& state() { return *state_; }

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -18,7 +19,7 @@ class Stream;
 
 struct HttpLimits {
   std::size_t max_body_bytes = 64 << 20;
-  // Of all bodies together, each from its arrival to the end of its response.
+  // Of all bodies and replies together, each until the end of its response.
   std::size_t max_bytes_in_flight = std::size_t{4} << 30;
   std::size_t max_connections = SIZE_MAX;
   // Longer than clients keep their pooled connections, so that they are the ones to close.
@@ -48,9 +49,13 @@ class HttpExchange {
   };
 
   Task<Result<>> receive_head();
-  Task<Result<>> receive_body();
+  Task<Result<>> receive_body(const TenantShare& tenant);
+  // Counts that many bytes beside the body as in flight, until the response ends.
+  Result<> hold_bytes(std::size_t bytes);
   bool is_received() const { return is_received_; }
   HttpMessage& request() { return request_; }
+  // As it was received, even once a handler has taken it.
+  std::size_t body_bytes() const { return body_bytes_; }
 
   // `value` must hold no control characters.
   void add_header(std::string_view name, std::string_view value);
@@ -64,18 +69,20 @@ class HttpExchange {
 
   bool response_begun() const { return progress_ != Progress::none; }
   // Whether the connection can carry another request.
-  bool reusable() const { return keep_alive_ && progress_ == Progress::complete; }
+  bool reusable() const;
 
  private:
   enum class Progress { none, begun, complete };
 
+  Result<> hold_body(std::size_t bytes);
   Result<> note_received(Result<> status);
   std::string head(int status, std::string_view content_type, std::string_view framing);
 
   Stream& stream_;
   const HttpLimits& limits_;
   Allowance& bytes_in_flight_;
-  Allowance::Share body_bytes_{bytes_in_flight_};
+  std::optional<Allowance::Hold> held_bytes_;
+  std::size_t body_bytes_ = 0;
   std::unique_ptr<HttpParser> parser_;  // until the request is whole
   HttpMessage request_;
   std::string extra_headers_;

@@ -28,8 +28,9 @@ struct HttpService {
   std::function<std::string(const Error&, std::string_view path)> error_body;
   HttpLimits limits;
   TlsContext tls;
-  // If set, it may refuse a request by its head, before the body is read.
-  std::function<Result<>(const HttpMessage&)> screen;
+  // If set, it tells by a request's head who is calling, and may refuse it before its body is read.
+  // No tenant stands for a probe, which needs no key and waits for nobody.
+  std::function<Result<std::optional<TenantShare>>(const HttpMessage&)> screen;
 };
 
 // Accepts on the first loop, and gives each connection for good to the loop that has the fewest.

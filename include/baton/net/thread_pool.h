@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <deque>
+#include <functional>
 #include <mutex>
 #include <string>
 #include <thread>
@@ -10,6 +11,30 @@
 #include "baton/net/event_loop.h"
 
 namespace baton::net {
+
+namespace detail {
+
+struct Visit : std::suspend_always {
+  Visit(std::function<void(Job)> post_job, Job job)
+      : post(std::move(post_job)), work(std::move(job)) {}
+  void await_suspend(std::coroutine_handle<> task);
+  void await_resume() const;
+
+  std::function<void(Job)> post;
+  Job work;
+  std::exception_ptr exception;
+};
+
+}  // namespace detail
+
+// `post` hands a job to another thread, where `work` then runs.
+template <class Post, class Work>
+Task<std::invoke_result_t<Work>> run_elsewhere(Post post, Work work) {
+  std::optional<std::invoke_result_t<Work>> result;
+  detail::Visit visit(std::ref(post), [&] { result.emplace(work()); });
+  co_await visit;
+  co_return std::move(*result);
+}
 
 // Threads for work that must stay off the event loops. A pool of one thread is a strand: its jobs
 // run one at a time, in order. The destructor finishes the jobs that are queued.
@@ -26,23 +51,10 @@ class ThreadPool {
   // Runs `work` in the pool, and gives its result or exception to the awaiting task.
   template <class Work>
   Task<std::invoke_result_t<Work>> run(Work work) {
-    std::optional<std::invoke_result_t<Work>> result;
-    Visit visit{*this, [&] { result.emplace(work()); }};
-    co_await visit;
-    co_return std::move(*result);
+    return run_elsewhere([this](Job job) { post(std::move(job)); }, std::move(work));
   }
 
  private:
-  struct Visit : std::suspend_always {
-    Visit(ThreadPool& target, Job job) : pool(target), work(std::move(job)) {}
-    void await_suspend(std::coroutine_handle<> task);
-    void await_resume() const;
-
-    ThreadPool& pool;
-    Job work;
-    std::exception_ptr exception;
-  };
-
   void work_until(const std::stop_token& stop);
 
   mutable std::mutex mutex_;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "baton/base/clock.h"
+#include "baton/base/fair_share.h"
 #include "baton/routing/admission.h"
 #include "baton/routing/block_hash.h"
 #include "baton/routing/load.h"
@@ -26,6 +27,7 @@ struct Request {
   std::int64_t priority = 0;  // higher leaves the router first
   // False if a `both` worker will show nothing before its whole reply.
   bool shows_first_token = true;
+  TenantShare tenant;
 };
 
 struct Placement {

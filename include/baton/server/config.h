@@ -19,7 +19,8 @@ struct ModelEntry {
   engines::Mode mode = engines::Mode::tokens;
   api::ReasoningField reasoning_field = api::ReasoningField::both;
   bool seeded_to_deterministic = true;
-  bool lower_priority_first = false;
+  std::optional<bool> lower_priority_first;  // by default, from the workers' engines
+  bool allow_media_urls = false;
   bool has_other_routers = false;
 };
 
@@ -52,6 +53,7 @@ struct Retries {
 struct TenantEntry {
   std::string name;
   std::vector<std::string> keys;
+  double weight = 1;
   std::size_t concurrency = SIZE_MAX;
   std::optional<std::size_t> tokens_per_minute;
   std::int64_t max_priority = 0;  // with higher running first

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -27,9 +28,14 @@ class Tokenizer {
   Tokenizer& operator=(Tokenizer&&) noexcept;
   ~Tokenizer();
 
-  // The ids of `text`, which is valid UTF-8, with nothing added. A special token that overlaps one
-  // of the sorted, disjoint ranges `plain` is encoded as ordinary text; added tokens that are not
-  // special still match there. Fails only if a regex hits its limits.
+  // The control tokens are at first the special ones. This adds the other added tokens whose
+  // spelling `is_control` picks, and returns the spellings of all. Call it before any other method.
+  std::vector<std::string_view> choose_control_tokens(
+      const std::function<bool(std::string_view)>& is_control);
+
+  // The ids of `text`, which is valid UTF-8, with nothing added. A control token that overlaps one
+  // of the sorted, disjoint ranges `plain` is encoded as ordinary text; other added tokens still
+  // match there. Fails only if a regex hits its limits.
   Result<std::vector<TokenId>> encode(std::string_view text,
                                       std::span<const ByteRange> plain = {}) const;
   // Adds what the post-processor puts around a single sequence, such as BOS.

@@ -7,6 +7,7 @@
 
 #include <fmt/format.h>
 
+#include "baton/base/budget.h"
 #include "baton/base/json_writer.h"
 
 namespace baton::chat {
@@ -51,6 +52,8 @@ Rule one_of(const std::vector<Rule>& rules) {
 }
 
 Rule tag(std::string_view begin, const Rule& content, std::string_view end) {
+  Budget::spend(32);
+  Budget::charge_copy(256 + content.size());
   return fmt::format(R"({{"type":"tag","begin":{},"content":{},"end":{}}})", quote(begin), content,
                      quote(end));
 }

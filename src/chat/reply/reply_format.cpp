@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "probes.h"
-#include "reply/typed_value.h"
+#include "reply/parameter_types.h"
 
 namespace baton::chat {
 namespace {

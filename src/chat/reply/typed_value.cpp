@@ -13,62 +13,6 @@ using Type = Json::Type;
 // No number or literal is longer.
 constexpr std::size_t kMaxScalarBytes = 64;
 
-JsonTypes type_named(Json name) {
-  constexpr auto kTypes =
-      std::to_array<std::pair<std::string_view, Type>>({{"string", Type::string},
-                                                        {"integer", Type::real},
-                                                        {"number", Type::real},
-                                                        {"boolean", Type::boolean},
-                                                        {"null", Type::null},
-                                                        {"array", Type::array},
-                                                        {"object", Type::object}});
-  for (const auto& [known, type] : kTypes) {
-    if (name.string() == known) return bit_of(type);
-  }
-  return 0;
-}
-
-// Stands for every parameter that is not named.
-constexpr std::string_view kOtherParameters;
-
-Json referred_to(Json schema, Json root) {
-  const std::string_view reference = schema["$ref"].string().value_or("");
-  const Json definitions = root[reference.starts_with("#/$defs/") ? "$defs" : "definitions"];
-  return definitions[reference.substr(reference.rfind('/') + 1)];
-}
-
-// Returns none if the schema does not say. `steps` bounds the work, since references can loop.
-JsonTypes types_of(Json schema, Json root, int& steps) {
-  if (--steps < 0) return 0;
-  JsonTypes types = type_named(schema["type"]);
-  for (const Json& name : schema["type"].items()) types |= type_named(name);
-  for (const Json& value : schema["enum"].items()) types |= bit_of(value.type());
-  if (schema["const"].is_set()) types |= bit_of(schema["const"].type());
-  for (const char* key : {"anyOf", "oneOf", "allOf"}) {
-    for (const Json& variant : schema[key].items()) types |= types_of(variant, root, steps);
-  }
-  if (schema["$ref"].is_set()) types |= types_of(referred_to(schema, root), root, steps);
-  if (types != 0 && schema["nullable"].boolean() == true) types |= bit_of(Type::null);
-  return types;
-}
-
-void gather_parameters(Json schema, Json root, int& steps, ParameterTypes& parameters) {
-  if (!schema.is_object() || --steps < 0) return;
-  const auto add = [&](std::string_view name, Json property) {
-    int own_steps = 32;
-    const JsonTypes types = types_of(property, root, own_steps);
-    parameters[std::string(name)] |= types != 0 ? types : kAnyType;
-  };
-  for (const auto& [name, property] : schema["properties"].members()) add(name, property);
-  if (const Json others = schema["additionalProperties"]; others.is_object())
-    add(kOtherParameters, others);
-  gather_parameters(referred_to(schema, root), root, steps, parameters);
-  for (const char* key : {"anyOf", "oneOf", "allOf"}) {
-    for (const Json& variant : schema[key].items())
-      gather_parameters(variant, root, steps, parameters);
-  }
-}
-
 void append_escaped(std::string_view text, std::string& out) {
   std::string quoted;
   append_json_string(quoted, text);
@@ -76,19 +20,6 @@ void append_escaped(std::string_view text, std::string& out) {
 }
 
 }  // namespace
-
-ParameterTypes read_parameter_types(Json schema) {
-  ParameterTypes parameters;
-  int steps = 32;
-  gather_parameters(schema, schema, steps, parameters);
-  return parameters;
-}
-
-JsonTypes types_for(const ParameterTypes& declared, std::string_view name) {
-  auto found = declared.find(name);
-  if (found == declared.end()) found = declared.find(kOtherParameters);
-  return found == declared.end() ? kAnyType : found->second;
-}
 
 void TypedValue::add(std::string_view text, std::string& out) {
   held_ += text;

@@ -109,7 +109,8 @@ void read_lacks(const JsonFields& info, WorkerFacts& facts) {
 }
 
 Dialect read_dialect(const JsonFields& info, std::string_view version) {
-  Dialect dialect{.old_rank_field = is_before(version, {0, 5, 10})};
+  Dialect dialect{.old_rank_field = is_before(version, {0, 5, 10}),
+                  .takes_chat_ids = !is_before(version, {1, 0, 0})};
   dialect.bootstrap_port =
       info.integer("disaggregation_bootstrap_port", 0, kMaxPort).value_or(8998);
   if (info.boolean("schedule_low_priority_values_first").value_or(false))

@@ -81,6 +81,7 @@ Call Sglang::write_call(const Leg& leg) const {
   write_distribution(json, job.sampling, kSglangNoTopK);
   write_stream_fields(json, call.streams);
   if (!job.is_chat) end_with_prompt(json, call, "prompt", job.client_prompt);
+  if (sends_chat_ids(leg)) end_with_prompt(json, call, "input_ids", job.ids_json);
   return call;
 }
 

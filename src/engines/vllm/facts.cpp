@@ -117,7 +117,8 @@ WorkerFacts Vllm::read_facts(const Answers& answers, const WorkerClaims& claims,
   const int status = answers.at(kTokenPath).status;
   const bool is_old = is_before(facts.version, {0, 26, 0});
   facts.dialect = {.priority_sign = -1,
-                   .has_token_route = (status == 400 || status == 422) && !is_old};
+                   .has_token_route = (status == 400 || status == 422) && !is_old,
+                   .takes_chat_ids = !is_before(facts.version, {0, 35, 0})};
   if (!facts.dialect.has_token_route) {
     facts.lacks[Feature::composed_constraints] =
         "only vLLM's token route can be told to apply a grammar from the first token";

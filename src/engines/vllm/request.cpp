@@ -61,6 +61,21 @@ void write_completions_route(JsonWriter& json, const Leg& leg, Call& call) {
   end_with_prompt(json, call, "prompt", leg.job.ids_json);
 }
 
+// Empty if the leg has no part in a hand-off.
+std::string_view transfer_params(const Leg& leg) {
+  if (leg.role == Role::prefill) return R"({"do_remote_decode":true,"do_remote_prefill":false})";
+  return leg.ticket ? std::string_view(leg.ticket->json) : "";
+}
+
+// vLLM takes a chat's ids only among the hand-off's fields.
+void write_chat_ids(JsonWriter& json, const Leg& leg, Call& call) {
+  const std::string_view object = transfer_params(leg);
+  json.key("kv_transfer_params").begin_object();
+  if (object.size() > 2) json.raw(object.substr(1, object.size() - 2));
+  end_with_prompt(json, call, "prompt_token_ids", leg.job.ids_json);
+  call.closing = "}}";
+}
+
 void write_passthrough(JsonWriter& json, const Leg& leg, Call& call) {
   call.path = openai_path(leg.job);
   json.field_if_set("seed", leg.job.sampling.seed);
@@ -68,6 +83,7 @@ void write_passthrough(JsonWriter& json, const Leg& leg, Call& call) {
       json, wants_one_token(leg) ? generation::Sampling{.max_tokens = 1} : leg.job.sampling);
   write_distribution(json, leg.job.sampling, kVllmNoTopK);
   if (!leg.job.is_chat) end_with_prompt(json, call, "prompt", leg.job.client_prompt);
+  if (sends_chat_ids(leg)) write_chat_ids(json, leg, call);
 }
 
 void pin_rank(const Leg& leg, Call& call) {
@@ -87,12 +103,8 @@ Call Vllm::write_call(const Leg& leg) const {
   write_stream_fields(json, call.streams);
   if (!job.cache_salt.empty()) json.field("cache_salt", job.cache_salt);
   if (job.priority != 0) json.field("priority", job.priority * leg.worker.dialect.priority_sign);
-  if (leg.role == Role::prefill) {
-    json.key("kv_transfer_params").raw(R"({"do_remote_decode":true,"do_remote_prefill":false})");
-  } else if (leg.ticket && !leg.ticket->json.empty()) {
-    json.key("kv_transfer_params").raw(leg.ticket->json);
-  }
-
+  const std::string_view hand_off = transfer_params(leg);
+  if (!hand_off.empty() && !sends_chat_ids(leg)) json.key("kv_transfer_params").raw(hand_off);
   if (job.mode == Mode::passthrough) {
     write_passthrough(json, leg, call);
   } else if (leg.worker.dialect.has_token_route) {

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace baton::chat {
+
+// Finds one stop string in text that arrives in pieces, by the Knuth-Morris-Pratt method. It looks
+// at each byte once, and its table grows only as far as the text has matched.
+class StopMatcher {
+ public:
+  // `stop` is not empty, and must outlive it.
+  explicit StopMatcher(std::string_view stop) : stop_(stop) {}
+
+  // Returns the offset in `text` at which the first match ends, or npos.
+  std::size_t feed(std::string_view text);
+
+  std::string_view stop() const { return stop_; }
+  // How many of the last bytes could still become a match.
+  std::size_t partial_match() const { return matched_; }
+
+ private:
+  std::size_t extend(std::size_t matched, char byte) const;
+
+  std::string_view stop_;
+  // For each prefix of the stop string, the longest shorter one that it ends with.
+  std::vector<std::uint32_t> borders_;
+  std::size_t matched_ = 0;
+};
+
+}  // namespace baton::chat

@@ -1,0 +1,69 @@
+#include "baton/chat/control_tokens.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "baton/base/budget.h"
+#include "baton/base/text.h"
+
+namespace baton::chat {
+namespace {
+
+bool is_like_html(std::string_view tag) {
+  if (!tag.starts_with('<') || !tag.ends_with('>')) return false;
+  tag.remove_prefix(tag.starts_with("</") ? 2 : 1);
+  tag.remove_suffix(1);
+  return std::ranges::all_of(
+      tag, [](unsigned char byte) { return std::islower(byte) != 0 || std::isdigit(byte) != 0; });
+}
+
+}  // namespace
+
+ControlTokens::ControlTokens(std::vector<std::string_view> spellings) {
+  std::ranges::sort(spellings);
+  for (const std::string_view spelling : spellings) {
+    if (spelling.empty() || (!sorted_.empty() && spelling.starts_with(sorted_.back()))) continue;
+    sorted_.push_back(spelling);
+    first_bytes_[static_cast<unsigned char>(spelling[0])] = true;
+  }
+}
+
+bool ControlTokens::begins_with_one(std::string_view text) const {
+  Budget::spend(2);
+  const auto after = std::ranges::upper_bound(sorted_, text);
+  return after != sorted_.begin() && text.starts_with(*std::prev(after));
+}
+
+std::vector<std::size_t> ControlTokens::find_breaks(std::string_view text) const {
+  Budget::spend_on_bytes(text.size());
+  std::vector<std::size_t> breaks;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (!first_bytes_[static_cast<unsigned char>(text[at])] || !begins_with_one(text.substr(at)))
+      continue;
+    std::size_t next = at + 1;
+    while (next < text.size() && is_continuation(text[next])) ++next;
+    breaks.push_back(next);
+  }
+  return breaks;
+}
+
+bool looks_like_a_marker(std::string_view spelling) {
+  const std::string_view core = trimmed(spelling);
+  if (core.size() < 3) return false;
+  const auto is_between = [&](std::string_view open, std::string_view close) {
+    return core.starts_with(open) && core.ends_with(close);
+  };
+  return (is_between("<", ">") && !is_like_html(core)) || is_between("[", "]") ||
+         is_between("｜", "｜");
+}
+
+bool is_words_or_space(std::string_view spelling) {
+  // SentencePiece writes a space so.
+  constexpr std::string_view kSpace = "▁";
+  while (spelling.starts_with(kSpace)) spelling.remove_prefix(kSpace.size());
+  return std::ranges::all_of(spelling, [](unsigned char byte) {
+    return std::isalnum(byte) != 0 || std::isspace(byte) != 0;
+  });
+}
+
+}  // namespace baton::chat

@@ -1,0 +1,26 @@
+#include "lane.h"
+
+namespace baton::net {
+
+// The listener leaves a silent connection in the kernel for some seconds, so one that still has
+// sent nothing has had its time.
+Lane::Activity& Lane::add(const std::shared_ptr<Stream>& stream) {
+  const Duration grace = stream->has_unread_bytes() ? Duration(kGrace) : Duration();
+  return streams[stream] = {.spare_from = Clock::now() + grace};
+}
+
+void Lane::close_spare() const {
+  const TimePoint now = Clock::now();
+  for (const auto& [stream, activity] : streams) {
+    if (activity.spare_from && *activity.spare_from <= now) stream->close();
+  }
+}
+
+void Lane::close_idle() const {
+  const TimePoint now = Clock::now();
+  for (const auto& [stream, activity] : streams) {
+    if (activity.idle_since && now - *activity.idle_since > kGrace) stream->close();
+  }
+}
+
+}  // namespace baton::net

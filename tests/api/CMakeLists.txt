@@ -1,0 +1,1 @@
+baton_test(api users_text_test.cpp)
