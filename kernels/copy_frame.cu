@@ -36,10 +36,6 @@ __device__ ThreadPlace own_place() {
   return {threadIdx.x, blockIdx.x, gridDim.x};
 }
 
-// Hopper reaches its bandwidth with some 16 KiB in flight on each SM. Four blocks have 64, which
-// leaves room for those that are still looking up pages, and allows 64 registers.
-constexpr int kBlocksPerSm = 4;
-
 }  // namespace
 
 extern "C" __global__ void __launch_bounds__(kBlockThreads, kBlocksPerSm)

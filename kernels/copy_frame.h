@@ -49,17 +49,16 @@ BATON_HOST_DEVICE void copy_words(const FrameJob& job, const SliceJob& slice, st
   }
 }
 
-// The table is small and every block reads it, so this search stays in the L1 cache.
+// A frame takes microseconds, so each load that waits for another counts. The index mostly names
+// the slice itself, and otherwise one shortly before it.
 template <class Memory>
 BATON_HOST_DEVICE SliceJob find_slice(const FrameJob& job, std::uint32_t chunk) {
-  std::uint64_t first = job.slices;
-  for (std::uint32_t count = job.slice_count; count > 1; count -= count / 2) {
-    const std::uint64_t middle = first + count / 2 * sizeof(SliceJob);
-    if (Memory::template load<std::uint32_t>(middle + offsetof(SliceJob, first_chunk)) <= chunk) {
-      first = middle;
-    }
+  const std::uint64_t entry = job.index + (chunk >> job.index_shift) * sizeof(std::uint16_t);
+  std::uint64_t at = job.slices + Memory::template load<std::uint16_t>(entry) * sizeof(SliceJob);
+  for (;; at += sizeof(SliceJob)) {
+    const auto slice = Memory::template load<SliceJob>(at);
+    if ((chunk - slice.first_chunk) * kChunkWords < slice.words) return slice;
   }
-  return Memory::template load<SliceJob>(first);
 }
 
 template <class Memory, Direction direction>

@@ -20,6 +20,9 @@ inline constexpr std::uint32_t kBlockThreads = 256;
 inline constexpr std::uint32_t kWordsPerThread = 4;
 // What a block copies at a time.
 inline constexpr std::uint32_t kChunkWords = kBlockThreads * kWordsPerThread;
+// Hopper reaches its bandwidth with some 16 KiB in flight on each SM. Four blocks have 64, which
+// leaves room for those that are still looking up pages, and allows 64 registers.
+inline constexpr std::uint32_t kBlocksPerSm = 4;
 
 inline constexpr const char* kGatherName = "baton_gather";
 inline constexpr const char* kScatterName = "baton_scatter";
@@ -70,10 +73,11 @@ struct FrameJob {
   // for this very place is harmless.
   Word16 stamp;
   std::uint64_t frame;
-  std::uint64_t slices;   // of `slice_count` SliceJobs
+  std::uint64_t slices;   // of its SliceJobs
+  std::uint64_t index;    // of 16-bit numbers: the slice of every (1 << index_shift)th chunk
   std::uint64_t pages;    // of the 32-bit page numbers that hold the frame's rows
   std::uint64_t verdict;  // of 32 bits, where scatter writes 1 if it found the stamp
-  std::uint32_t slice_count;
+  std::uint32_t index_shift;
   std::uint32_t chunk_count;
   std::uint32_t first_row;  // in the first page
   Divisor page_rows;

@@ -35,24 +35,23 @@ enum class Order { forward, reverse, shuffled };
 
 using Kernel = void (*)(const FrameJob&, ThreadPlace);
 
-// Each table is copied, so that the sanitizer knows its end. Returns the verdict.
-bool run(Kernel kernel, const Launch& launch, std::span<Word16> frame, Word16 stamp, Order order) {
-  const std::vector<PageId> pages(launch.pages.begin(), launch.pages.end());
-  const std::vector<SliceJob> slices = launch.slices;
+// The tables are copied, so that the sanitizer knows their end. Returns the verdict.
+bool run(Kernel kernel, const Launches& launches, std::size_t index, std::span<Word16> frame,
+         Word16 stamp, Order order) {
+  const std::vector<std::byte> tables(launches.tables().begin(), launches.tables().end());
   std::uint32_t verdict = 0;
-  FrameJob job = launch.job;
+  FrameJob job = launches.job(index, address_of(tables.data()));
   job.stamp = stamp;
   job.frame = address_of(frame.data());
-  job.slices = address_of(slices.data());
-  job.pages = address_of(pages.data());
   job.verdict = address_of(&verdict);
 
-  std::vector<std::uint32_t> threads(std::size_t{launch.blocks} * kBlockThreads);
+  const std::uint32_t blocks = launches.blocks(index);
+  std::vector<std::uint32_t> threads(std::size_t{blocks} * kBlockThreads);
   std::iota(threads.begin(), threads.end(), 0);
   if (order == Order::reverse) std::ranges::reverse(threads);
   if (order == Order::shuffled) std::ranges::shuffle(threads, std::minstd_rand(1));
   for (const std::uint32_t thread : threads) {
-    kernel(job, {thread % kBlockThreads, thread / kBlockThreads, launch.blocks});
+    kernel(job, {thread % kBlockThreads, thread / kBlockThreads, blocks});
   }
   return verdict == 1;
 }
@@ -67,16 +66,18 @@ std::map<std::size_t, std::uint64_t> check(const Case& what, Order order, std::u
   const Prompt target = place(what.to, 1, what.tokens, what.first_token);
   prefill.write(source);
   std::map<std::size_t, std::uint64_t> scattered;
-  for (const FrameMove& move :
-       plan_frames(prefill, source, decode, target, slot_bytes, max_blocks)) {
-    EXPECT_LE(move.bytes, slot_bytes);
-    if (max_blocks > 0) EXPECT_LE(move.gather.blocks, max_blocks);
-    std::vector<Word16> frame(move.bytes / sizeof(Word16));
-    run(gather<CountingMemory>, move.gather, frame, {1, 2}, order);
-    CountingMemory::stored_bytes = scattered;
-    EXPECT_TRUE(run(scatter<CountingMemory>, move.scatter, frame, {1, 2}, order));
-    scattered = CountingMemory::stored_bytes;
-    scattered[4] -= 4;  // the verdict
+  for (const BurstMove& move :
+       plan_bursts(prefill, source, decode, target, slot_bytes, max_blocks)) {
+    for (std::size_t index = 0; index < move.frames.size(); ++index) {
+      EXPECT_LE(move.frames[index].bytes, slot_bytes);
+      if (max_blocks > 0) EXPECT_LE(move.gather.blocks(index), max_blocks);
+      std::vector<Word16> frame(move.frames[index].bytes / sizeof(Word16));
+      run(gather<CountingMemory>, move.gather, index, frame, {1, 2}, order);
+      CountingMemory::stored_bytes = scattered;
+      EXPECT_TRUE(run(scatter<CountingMemory>, move.scatter, index, frame, {1, 2}, order));
+      scattered = CountingMemory::stored_bytes;
+      scattered[4] -= 4;  // the verdict
+    }
   }
   EXPECT_EQ(prefill.take(source), kOk);
   EXPECT_EQ(decode.take(target), kOk);
@@ -121,11 +122,11 @@ TEST(Kernels, MoveRowsOfAnyAlignment) {
         .page_tokens = 1,
         .planes = {{.row_bytes = 3, .offset = address_of(&bytes[1]), .page_stride = stride}}};
     const std::array strips{Strip(layout, 0, 0, {0, 1})};
-    return Launch(strips, {pages, 0, 1}, cut_frames(strips, {0, 2}, 1, 4096).at(0), 0);
+    return Launches(strips, {pages, 0, 1}, cut_frames(strips, {0, 2}, 1, 4096), 0);
   };
   std::vector<Word16> frame(16);
-  run(gather<CountingMemory>, launch(from, 4, std::array{2U, 0U}), frame, {}, Order::forward);
-  run(scatter<CountingMemory>, launch(to, 5, std::array{0U, 1U}), frame, {}, Order::forward);
+  run(gather<CountingMemory>, launch(from, 4, std::array{2U, 0U}), 0, frame, {}, Order::forward);
+  run(scatter<CountingMemory>, launch(to, 5, std::array{0U, 1U}), 0, frame, {}, Order::forward);
   EXPECT_EQ(to, ".ghi..abc....");
 }
 
@@ -133,10 +134,10 @@ TEST(Kernels, AFrameWithAnotherStampIsNotScattered) {
   const Shape shape{"mla", 2, 1, 1, 16, 4};
   Group pool(shape);
   const Prompt prompt = place(shape, 1, 40);
-  const FrameMove move = plan_frames(pool, prompt, pool, prompt, 1 << 20, 0).at(0);
-  std::vector<Word16> frame(move.bytes / sizeof(Word16), {1, 2});
-  EXPECT_FALSE(run(scatter<CountingMemory>, move.scatter, frame, {1, 3}, Order::forward));
-  EXPECT_FALSE(run(scatter<CountingMemory>, move.scatter, frame, {2, 2}, Order::forward));
+  const BurstMove move = plan_bursts(pool, prompt, pool, prompt, 1 << 20, 0).at(0);
+  std::vector<Word16> frame(move.frames[0].bytes / sizeof(Word16), {1, 2});
+  EXPECT_FALSE(run(scatter<CountingMemory>, move.scatter, 0, frame, {1, 3}, Order::forward));
+  EXPECT_FALSE(run(scatter<CountingMemory>, move.scatter, 0, frame, {2, 2}, Order::forward));
   EXPECT_EQ(pool.check_untouched(), kOk);
 }
 

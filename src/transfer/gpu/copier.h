@@ -5,15 +5,19 @@
 
 namespace baton::kv {
 
-// Runs gathers and scatters on a stream of its own, one at a time: the stream must be idle before
-// the next is started.
+// Runs gathers and scatters on a stream of its own.
 class Copier {
  public:
   explicit Copier(const Device& device);
 
-  void start(CUfunction kernel, const Launch& launch, std::uint64_t frame, kernels::Word16 stamp);
-  // Of a scatter that has finished. If false, it has written nothing.
-  bool found_stamp() const;
+  // Uploads their tables, in place of the last. The stream must be idle.
+  void load(const Launches& launches);
+  // Of the launches that were loaded last.
+  void start(CUfunction kernel, const Launches& launches, std::size_t frame, std::uint64_t slot,
+             kernels::Word16 stamp);
+  // Whether a scatter since the last call found its stamp. One that did not has written nothing.
+  // The stream must be idle.
+  bool take_verdict();
 
   const Stream& stream() const { return stream_; }
 

@@ -10,6 +10,8 @@ using kernels::Divisor;
 
 constexpr std::uint64_t kAlignment = 128;  // a line of the GPU's cache
 constexpr std::uint64_t kStampBytes = kAlignment;
+// At most, which bounds the tables whatever the size of a slot.
+constexpr std::uint64_t kIndexEntriesPerSlice = 32;
 
 std::uint64_t padded_bytes(const Strip& strip, std::uint64_t rows) {
   return (strip.bytes_per_row() * rows + kAlignment - 1) / kAlignment * kAlignment;
@@ -71,21 +73,74 @@ std::vector<Frame> cut_frames(std::span<const Strip> strips, RowRange rows, std:
   return frames;
 }
 
-Launch::Launch(std::span<const Strip> strips, const PageList& page_list, const Frame& frame,
-               std::uint64_t max_blocks)
-    : pages(page_list.holding(frame.rows)) {
+Launches::Launches(std::span<const Strip> strips, const PageList& page_list,
+                   std::span<const Frame> frames, std::uint64_t max_blocks)
+    : max_blocks_(max_blocks) {
+  const Frame* previous = nullptr;
+  for (const Frame& frame : frames) {
+    const bool is_alike = previous != nullptr && previous->first_slice == frame.first_slice &&
+                          previous->rows.size() == frame.rows.size();
+    jobs_.push_back(is_alike ? jobs_.back()
+                             : describe_slices(strips.subspan(frame.first_slice, frame.slice_count),
+                                               frame.rows.size()));
+    previous = &frame;
+  }
+
+  const RowRange rows{frames.front().rows.begin, frames.back().rows.end};
+  const std::uint64_t pages = append(std::as_bytes(page_list.holding(rows)));
+  const std::uint64_t page_rows = page_list.page_rows;
+  for (std::size_t frame = 0; frame < frames.size(); ++frame) {
+    const std::uint64_t row = frames[frame].rows.begin;
+    jobs_[frame].pages = pages + (row / page_rows - rows.begin / page_rows) * sizeof(PageId);
+    jobs_[frame].first_row = static_cast<std::uint32_t>(row % page_rows);
+    jobs_[frame].page_rows = Divisor::of(static_cast<std::uint32_t>(page_rows));
+  }
+}
+
+kernels::FrameJob Launches::job(std::size_t frame, std::uint64_t tables_address) const {
+  kernels::FrameJob job = jobs_[frame];
+  job.slices += tables_address;
+  job.index += tables_address;
+  job.pages += tables_address;
+  return job;
+}
+
+std::uint32_t Launches::blocks(std::size_t frame) const {
+  const std::uint32_t chunks = jobs_[frame].chunk_count;
+  return max_blocks_ > 0 && max_blocks_ < chunks ? static_cast<std::uint32_t>(max_blocks_) : chunks;
+}
+
+kernels::FrameJob Launches::describe_slices(std::span<const Strip> strips, std::uint64_t rows) {
+  kernels::FrameJob job{};
+  std::vector<kernels::SliceJob> slices;
   std::uint64_t offset = kStampBytes;
-  for (const Strip& strip : strips.subspan(frame.first_slice, frame.slice_count)) {
-    slices.push_back(describe_slice(strip, frame.rows.size(), offset));
-    offset += padded_bytes(strip, frame.rows.size());
+  for (const Strip& strip : strips) {
+    slices.push_back(describe_slice(strip, rows, offset));
+    offset += padded_bytes(strip, rows);
     slices.back().first_chunk = job.chunk_count;
     job.chunk_count += (slices.back().words + kernels::kChunkWords - 1) / kernels::kChunkWords;
   }
-  job.slice_count = static_cast<std::uint32_t>(slices.size());
-  job.first_row = static_cast<std::uint32_t>(frame.rows.begin % page_list.page_rows);
-  job.page_rows = Divisor::of(static_cast<std::uint32_t>(page_list.page_rows));
-  const bool is_limited = max_blocks > 0 && max_blocks < job.chunk_count;
-  blocks = is_limited ? static_cast<std::uint32_t>(max_blocks) : job.chunk_count;
+
+  while ((job.chunk_count - 1) >> job.index_shift >= kIndexEntriesPerSlice * slices.size()) {
+    ++job.index_shift;
+  }
+  std::vector<std::uint16_t> index;
+  std::size_t slice = 0;
+  for (std::uint32_t chunk = 0; chunk < job.chunk_count; chunk += 1U << job.index_shift) {
+    while (slice + 1 < slices.size() && slices[slice + 1].first_chunk <= chunk) ++slice;
+    index.push_back(static_cast<std::uint16_t>(slice));
+  }
+  job.slices = append(std::as_bytes(std::span(slices)));
+  job.index = append(std::as_bytes(std::span(index)));
+  return job;
+}
+
+// Returns its offset.
+std::uint64_t Launches::append(std::span<const std::byte> table) {
+  constexpr std::size_t kTableAlignment = alignof(kernels::SliceJob);
+  tables_.resize((tables_.size() + kTableAlignment - 1) / kTableAlignment * kTableAlignment);
+  tables_.insert(tables_.end(), table.begin(), table.end());
+  return tables_.size() - table.size();
 }
 
 }  // namespace baton::kv

@@ -19,16 +19,25 @@ struct Frame {
 std::vector<Frame> cut_frames(std::span<const Strip> strips, RowRange rows, std::uint64_t page_rows,
                               std::uint64_t slot_bytes);
 
-// One launch of a kernel. The job still lacks its addresses and its stamp.
-struct Launch {
-  // `max_blocks` is 0 for no limit.
-  Launch(std::span<const Strip> strips, const PageList& page_list, const Frame& frame,
-         std::uint64_t max_blocks);
+// The kernel launches that copy some frames. They share their tables, which are uploaded once.
+class Launches {
+ public:
+  // `frames` are those of one `cut_frames`. `max_blocks` is 0 for no limit.
+  Launches(std::span<const Strip> strips, const PageList& page_list, std::span<const Frame> frames,
+           std::uint64_t max_blocks);
 
-  kernels::FrameJob job{};
-  std::vector<kernels::SliceJob> slices;
-  std::span<const PageId> pages;
-  std::uint32_t blocks = 1;
+  std::span<const std::byte> tables() const { return tables_; }
+  // With the tables at that address. The job still lacks its frame, its stamp and its verdict.
+  kernels::FrameJob job(std::size_t frame, std::uint64_t tables_address) const;
+  std::uint32_t blocks(std::size_t frame) const;
+
+ private:
+  kernels::FrameJob describe_slices(std::span<const Strip> strips, std::uint64_t rows);
+  std::uint64_t append(std::span<const std::byte> table);
+
+  std::vector<std::byte> tables_;
+  std::vector<kernels::FrameJob> jobs_;  // with offsets in place of the tables' addresses
+  std::uint64_t max_blocks_;
 };
 
 }  // namespace baton::kv

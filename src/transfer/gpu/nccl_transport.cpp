@@ -73,7 +73,9 @@ class NcclStream final : public Outlet, public Inlet {
  private:
   Burst plan_burst(Route& route, const PageList& pages, RowRange rows) const {
     const std::uint64_t page_rows = std::max(pages.page_rows, route.peer.page_rows());
-    return {route, pages, cut_frames(route.strips, rows, page_rows, shared_.options.slot_bytes),
+    const std::vector<Frame> frames =
+        cut_frames(route.strips, rows, page_rows, shared_.options.slot_bytes);
+    return {route, frames, Launches(route.strips, pages, frames, shared_.options.max_blocks),
             [&link = route.link, timeout = shared_.options.timeout](Clock::time_point since) {
               link.check_alive(since + timeout);
             }};

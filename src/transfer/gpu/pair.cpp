@@ -16,7 +16,6 @@ kernels::Word16 stamp_of(const Burst& burst, const Frame& frame) {
 Pair::Pair(Device& device, const Options& options, Communicator::Role role)
     : device_(device),
       slot_bytes_((options.slot_bytes + kSlotAlignment - 1) / kSlotAlignment * kSlotAlignment),
-      max_blocks_(options.max_blocks),
       slots_(device, kSlots * slot_bytes_),
       copier_(device),
       communicator_(role, options.max_blocks) {}
@@ -55,7 +54,7 @@ bool Pair::receive(const Burst& burst) {
       post(burst, posted);
     }
     communicator_.await(moved_[frame % kSlots], burst.watch);
-    whole = whole && copy(device_.scatter, burst, frame) && copier_.found_stamp();
+    whole = whole && copy(device_.scatter, burst, frame) && copier_.take_verdict();
   }
   return whole;
 }
@@ -71,11 +70,11 @@ void Pair::post(const Burst& burst, std::size_t frame) {
 
 // Returns false if the transfer has ended. The pin is held until the kernel has finished.
 bool Pair::copy(CUfunction kernel, const Burst& burst, std::size_t frame) {
-  const Launch launch(burst.route.strips, burst.pages, burst.frames[frame], max_blocks_);
   const Pin pin(burst.route.transfer, std::nothrow);
   if (!pin) return false;
   try {
-    copier_.start(kernel, launch, slot(frame), stamp_of(burst, burst.frames[frame]));
+    if (frame == 0) copier_.load(burst.launches);
+    copier_.start(kernel, burst.launches, frame, slot(frame), stamp_of(burst, burst.frames[frame]));
     poll_until([this] { return copier_.stream().is_idle(); },
                [&](Clock::time_point since) {
                  burst.watch(since);

@@ -12,8 +12,8 @@ namespace baton::kv {
 // ends, since NCCL can cancel nothing short of the communicator, which other requests need.
 struct Burst {
   Route& route;
-  const PageList& pages;
   std::vector<Frame> frames;
+  Launches launches;
   Watch watch;
 };
 
@@ -44,7 +44,6 @@ class Pair {
   Device& device_;
   std::uint64_t number_ = 0;
   std::uint64_t slot_bytes_;
-  std::uint64_t max_blocks_;
   DeviceBuffer slots_;
   std::array<Event, kSlots> moved_;
   Copier copier_;

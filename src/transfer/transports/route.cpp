@@ -4,6 +4,16 @@
 
 namespace baton::kv {
 
+std::uint64_t max_data_rows(std::uint64_t bytes_per_row, std::uint64_t page_rows,
+                            std::uint64_t peer_page_rows) {
+  constexpr std::uint64_t kMaxBytes = 256 << 20;
+  constexpr std::uint64_t kMaxPages = 16384;
+  const auto [small_page, large_page] = std::minmax({page_rows, peer_page_rows});
+  const std::uint64_t rows =
+      std::clamp<std::uint64_t>(kMaxBytes / bytes_per_row, 1, kMaxPages * small_page);
+  return rows > large_page ? rows - rows % large_page : rows;
+}
+
 Route::Route(Link& over, TransferState& serving, AttemptId attempt, Link::Side side, Pool own_pool,
              Layout peer_layout)
     : link(over),
@@ -33,12 +43,7 @@ RowRange Route::wanted_rows(const Manifest& receivers) const {
 }
 
 std::uint64_t Route::max_rows() const {
-  constexpr std::uint64_t kMaxBytes = 256 << 20;
-  constexpr std::uint64_t kMaxPages = 16384;
-  const auto [small_page, large_page] = std::minmax({pool.layout().page_rows(), peer.page_rows()});
-  const std::uint64_t rows =
-      std::clamp<std::uint64_t>(kMaxBytes / bytes_per_row, 1, kMaxPages * small_page);
-  return rows > large_page ? rows - rows % large_page : rows;
+  return max_data_rows(bytes_per_row, pool.layout().page_rows(), peer.page_rows());
 }
 
 Data Route::announce(RowRange rows) const {

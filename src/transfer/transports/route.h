@@ -6,6 +6,10 @@
 
 namespace baton::kv {
 
+// The most rows in one Data. It keeps a step short, for the sake of cancelling and timeouts.
+std::uint64_t max_data_rows(std::uint64_t bytes_per_row, std::uint64_t page_rows,
+                            std::uint64_t peer_page_rows);
+
 // What one link moves of one transfer, as one side sees it.
 struct Route {
   // `peer_layout` comes from the wire. Throws a TransferError if it is wrong or does not fit ours.
@@ -14,7 +18,6 @@ struct Route {
 
   // The rows that the receiver lacks, which are none if this link has no slice.
   RowRange wanted_rows(const Manifest& receivers) const;
-  // The most rows in one Data. It keeps a step short, for the sake of cancelling and timeouts.
   std::uint64_t max_rows() const;
   Data announce(RowRange rows) const;
 

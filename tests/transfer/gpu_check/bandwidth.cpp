@@ -1,11 +1,11 @@
-// The kernels beside a contiguous copy and a copy for each page, on shuffled pages of random data.
+// The kernels beside the driver's own copies, on shuffled pages of random data, in frames of the
+// size that transfers use.
 
-#include <algorithm>
-#include <cstdio>
+#include <map>
 
 #include "baton/transfer/presets.h"
 
-#include "stages.h"
+#include "timer.h"
 
 namespace baton::kv::test {
 namespace {
@@ -14,105 +14,127 @@ struct Row {
   const char* title;
   Shape from;
   Shape to;
-  double bar;
 };
 
-// Times work on a stream with the device's own clock.
-class Timer {
- public:
-  explicit Timer(const Stream& stream) : stream_(stream) {
-    for (CUevent& event : events_) check(cuda().cuEventCreate(&event, 0), "make an event");
-  }
-  Timer(const Timer&) = delete;
-  Timer& operator=(const Timer&) = delete;
-  ~Timer() {
-    for (CUevent event : events_) cuda().cuEventDestroy(event);
-  }
-
-  double seconds(const std::function<void()>& enqueue) const {
-    check(cuda().cuEventRecord(events_[0], stream_.get()), "record an event");
-    enqueue();
-    check(cuda().cuEventRecord(events_[1], stream_.get()), "record an event");
-    stream_.wait();
-    float milliseconds = 0;
-    check(more_.cuEventElapsedTime(&milliseconds, events_[0], events_[1]), "time its work");
-    return milliseconds / 1e3;
-  }
-
- private:
-  const Stream& stream_;
-  MoreCuda more_;
-  std::array<CUevent, 2> events_{};
+// Copies, in the form that the driver takes a batch in.
+struct Copies {
+  std::vector<CUdeviceptr> to;
+  std::vector<CUdeviceptr> from;
+  std::vector<std::size_t> bytes;
 };
 
-// One prompt's frames, each in a place of its own, so that none is read from the L2 cache.
+// One prompt's frames, each in a place of its own, so that none is read from the L2 cache. The
+// methods return bytes a second.
 class Frames {
  public:
-  explicit Frames(std::vector<FrameMove> moves) : moves_(std::move(moves)) {}
+  explicit Frames(std::vector<BurstMove> bursts) : bursts_(std::move(bursts)) {}
 
-  std::uint64_t bytes() const { return total_; }
+  double mebibytes_each() const { return static_cast<double>(total_) / count() / (1 << 20); }
 
-  double gather() {
-    return median([&](const FrameMove& move, std::uint64_t at) {
-      copier_.start(device_.gather, move.gather, staged_.address() + at, {1, 1});
+  double gather() { return launch(device_.gather, &BurstMove::gather); }
+  double scatter() { return launch(device_.scatter, &BurstMove::scatter); }
+
+  double contiguous() const {
+    return speed([&](const BurstMove& burst, std::size_t frame, std::uint64_t at) {
+      copy(spare_.address() + at, staged_.address() + at, burst.frames[frame].bytes);
     });
   }
 
-  double scatter() {
-    return median([&](const FrameMove& move, std::uint64_t at) {
-      copier_.start(device_.scatter, move.scatter, staged_.address() + at, {1, 1});
-    });
-  }
-
-  double contiguous() {
-    return median([&](const FrameMove& move, std::uint64_t at) {
-      copy(spare_.address() + at, {staged_.address() + at, move.bytes});
-    });
-  }
-
-  // One call for each page of each slice. Where a slice is not one run, a real copy needs more.
   double page_by_page() {
-    return median([&](const FrameMove& move, std::uint64_t at) {
-      for (const kernels::SliceJob& slice : move.gather.slices) {
-        const std::uint64_t piece =
-            std::uint64_t{slice.words} * slice.word_bytes / move.gather.pages.size();
-        for (const PageId page : move.gather.pages) {
-          copy(spare_.address() + at, {slice.address + page * slice.page_stride, piece});
-          at += piece;
-        }
+    return speed([&](const BurstMove& burst, std::size_t frame, std::uint64_t at) {
+      const Copies& pages = pages_of(burst, frame, at);
+      for (std::size_t i = 0; i < pages.to.size(); ++i) {
+        copy(pages.to[i], pages.from[i], pages.bytes[i]);
       }
     });
   }
 
+  double batched() {
+    CUmemcpyAttributes attributes{.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM};
+    std::size_t from_first = 0;
+    return speed([&](const BurstMove& burst, std::size_t frame, std::uint64_t at) {
+      Copies& pages = pages_of(burst, frame, at);
+      check(more_.cuMemcpyBatchAsync(pages.to.data(), pages.from.data(), pages.bytes.data(),
+                                     pages.to.size(), &attributes, &from_first, 1,
+                                     copier_.stream().get()),
+            "copy a batch");
+    });
+  }
+
  private:
-  static std::uint64_t aligned(std::uint64_t bytes) { return (bytes + 255) / 256 * 256; }
+  using Enqueue = std::function<void(const BurstMove&, std::size_t frame, std::uint64_t at)>;
+
+  double count() const {
+    std::size_t frames = 0;
+    for (const BurstMove& burst : bursts_) frames += burst.frames.size();
+    return static_cast<double>(frames);
+  }
 
   std::uint64_t add_up() const {
     std::uint64_t sum = 0;
-    for (const FrameMove& move : moves_) sum += aligned(move.bytes);
+    for (const BurstMove& burst : bursts_) {
+      for (const Frame& frame : burst.frames) sum += room_for(frame);
+    }
     return sum;
   }
 
-  void copy(std::uint64_t to, Run from) const {
-    check(more_.cuMemcpyDtoDAsync(to, from.address, from.bytes, copier_.stream().get()), "copy");
+  static std::uint64_t room_for(const Frame& frame) { return (frame.bytes + 255) / 256 * 256; }
+
+  void copy(std::uint64_t to, std::uint64_t from, std::uint64_t bytes) const {
+    check(more_.cuMemcpyDtoDAsync(to, from, bytes, copier_.stream().get()), "copy");
   }
 
-  // Returns bytes a second.
-  double median(const std::function<void(const FrameMove&, std::uint64_t)>& enqueue) const {
-    std::array<double, 5> seconds{};
-    for (double& sum : seconds) {
-      std::uint64_t at = 0;
-      for (const FrameMove& move : moves_) {
-        sum += timer_.seconds([&] { enqueue(move, at); });
-        at += aligned(move.bytes);
+  // The upload of the tables is timed too.
+  double launch(CUfunction kernel, Launches BurstMove::* side) {
+    return speed([&](const BurstMove& burst, std::size_t frame, std::uint64_t at) {
+      if (frame == 0) copier_.load(burst.*side);
+      copier_.start(kernel, burst.*side, frame, staged_.address() + at, {1, 1});
+    });
+  }
+
+  // One copy for each page of each slice. Where a slice is not one run, a real copy needs more.
+  // They are listed in the first round, which the median leaves out.
+  Copies& pages_of(const BurstMove& burst, std::size_t index, std::uint64_t at) {
+    Copies& copies = pages_[at];
+    if (!copies.to.empty()) return copies;
+    const Frame& frame = burst.frames[index];
+    const kernels::FrameJob job = burst.gather.job(index, address_of(burst.gather.tables().data()));
+    const std::span slices(reinterpret_cast<const kernels::SliceJob*>(to_pointer(job.slices)),
+                           frame.slice_count);
+    const std::span pages(reinterpret_cast<const PageId*>(to_pointer(job.pages)),
+                          frame.rows.size() / job.page_rows.value);
+    for (const kernels::SliceJob& slice : slices) {
+      const std::uint64_t piece = std::uint64_t{slice.words} * slice.word_bytes / pages.size();
+      for (const PageId page : pages) {
+        copies.to.push_back(spare_.address() + at);
+        copies.from.push_back(slice.address + page * slice.page_stride);
+        copies.bytes.push_back(piece);
+        at += piece;
       }
     }
-    std::ranges::sort(seconds);
-    return static_cast<double>(total_) / seconds[seconds.size() / 2];
+    return copies;
   }
 
-  std::vector<FrameMove> moves_;
+  // A burst's frames follow each other on the stream.
+  double speed(const Enqueue& enqueue) const {
+    std::vector<double> seconds(5);
+    for (double& sum : seconds) {
+      std::uint64_t at = 0;
+      for (const BurstMove& burst : bursts_) {
+        sum += timer_.seconds([&] {
+          for (std::size_t frame = 0; frame < burst.frames.size(); ++frame) {
+            enqueue(burst, frame, at);
+            at += room_for(burst.frames[frame]);
+          }
+        });
+      }
+    }
+    return static_cast<double>(total_) / median(seconds);
+  }
+
+  std::vector<BurstMove> bursts_;
   std::uint64_t total_ = add_up();
+  std::map<std::uint64_t, Copies> pages_;  // by the frame's place
   Device& device_ = Device::get(0);
   Device::Current current_{device_};
   MoreCuda more_;
@@ -122,8 +144,8 @@ class Frames {
   DeviceBuffer spare_{device_, total_};
 };
 
-bool measure(const Row& row, Scale scale) {
-  const std::uint64_t bytes = scale.small ? 1 << 20 : 1 << 30;
+void measure(const Row& row, Report& report) {
+  const std::uint64_t bytes = report.is_small() ? 1 << 20 : 1 << 30;
   const std::uint64_t token_bytes =
       make_layout({row.from.preset, row.from.layers, "", 1, 1}, {}).bytes_per_row();
   const std::uint64_t pages = bytes / token_bytes / row.from.page_tokens;
@@ -134,36 +156,38 @@ bool measure(const Row& row, Scale scale) {
   const Prompt target = place(what.to, 1, what.tokens);
   prefill.write(source);
 
-  // A slot of this size makes each link one launch with a full grid.
-  Frames frames(plan_frames(prefill, source, decode, target, (1ULL << 31) - 1, 0));
+  Frames frames(plan_bursts(prefill, source, decode, target, Options{}.slot_bytes, 0));
+  const double batched = frames.batched();
+  const double paged = frames.page_by_page();
   const double gather = frames.gather();
   const double scatter = frames.scatter();
   const double contiguous = frames.contiguous();
-  const double paged = frames.page_by_page();
   require_ok(decode.take(target), row.title);
 
-  std::printf("  %s, %lu MiB, in GB/s: gather %.1f, scatter %.1f, contiguous %.1f, by page %.1f\n",
-              row.title, frames.bytes() >> 20, gather / 1e9, scatter / 1e9, contiguous / 1e9,
-              paged / 1e9);
-  bool met = report("gather / contiguous copy", gather / contiguous, row.bar, scale);
-  met &= report("scatter / contiguous copy", scatter / contiguous, row.bar, scale);
-  met &= report("the slower / a copy for each page", std::min(gather, scatter) / paged, 10, scale);
-  return met;
+  const std::string title = std::string(row.title) + ": ";
+  report.figure(title + "a frame", frames.mebibytes_each(), "MiB");
+  report.figure(title + "gather", gather / 1e9, "GB/s");
+  report.figure(title + "scatter", scatter / 1e9, "GB/s");
+  report.figure(title + "contiguous copy", contiguous / 1e9, "GB/s");
+  report.figure(title + "cuMemcpyBatchAsync", batched / 1e9, "GB/s");
+  report.figure(title + "a copy for each page", paged / 1e9, "GB/s");
+  report.at_least(title + "gather / contiguous", gather / contiguous, 0.9);
+  report.at_least(title + "scatter / contiguous", scatter / contiguous, 0.9);
+  report.at_least(title + "the slower / a copy for each page", std::min(gather, scatter) / paged,
+                  10);
 }
 
 }  // namespace
 
-bool measure_kernels(Scale scale) {
-  const std::uint64_t layers = scale.small ? 2 : 32;
+void measure_kernels(Report& report) {
+  const std::uint64_t layers = report.is_small() ? 2 : 32;
   const std::array<Row, 5> rows{
-      {{"MLA", {"mla", layers}, {"mla", layers}, 0.85},
-       {"DeepSeek V3.2", {"deepseek-v3.2", layers}, {"deepseek-v3.2", layers}, 0.85},
-       {"GQA NHD, TP 1 to 8", {"gqa-nhd", layers}, {"gqa-nhd", layers, 8}, 0.7},
-       {"GQA NHD, TP 8 to 1", {"gqa-nhd", layers, 8}, {"gqa-nhd", layers}, 0.7},
-       {"GQA, HND to NHD", {"gqa-hnd", layers}, {"gqa-nhd", layers}, 0.7}}};
-  bool met = true;
-  for (const Row& row : rows) met &= measure(row, scale);
-  return met;
+      {{"MLA", {"mla", layers}, {"mla", layers}},
+       {"DeepSeek V3.2", {"deepseek-v3.2", layers}, {"deepseek-v3.2", layers}},
+       {"GQA, TP 1 to 8", {"gqa-nhd", layers}, {"gqa-nhd", layers, 8}},
+       {"GQA, TP 8 to 1", {"gqa-nhd", layers, 8}, {"gqa-nhd", layers}},
+       {"GQA, HND to NHD", {"gqa-hnd", layers, 1, 1, 16}, {"gqa-nhd", layers, 1, 1, 16}}}};
+  for (const Row& row : rows) measure(row, report);
 }
 
 }  // namespace baton::kv::test

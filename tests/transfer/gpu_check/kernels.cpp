@@ -1,7 +1,5 @@
 // Gather and scatter on the device, with and without NCCL's own kernel between them.
 
-#include <cstdio>
-
 #include "stages.h"
 
 namespace baton::kv::test {
@@ -21,29 +19,36 @@ class Rig {
     const Prompt source = place(what.from, 1, what.tokens);
     const Prompt target = place(what.to, 1, what.tokens, what.first_token);
     prefill.write(source);
-    for (const FrameMove& frame :
-         plan_frames(prefill, source, decode, target, kSlotBytes, max_blocks)) {
-      const kernels::Word16 stamp{++frames_, 0};
-      if (scatter(frame, stamp)) throw TransferError("a frame with an old stamp was scattered");
-      copier_.start(device_.gather, frame.gather, sent_.address(), stamp);
-      copier_.stream().wait();
-      relay({sent_.address(), frame.bytes}, received_.address(), copier_.stream());
-      copier_.stream().wait();
-      if (!scatter(frame, stamp)) throw TransferError("a frame arrived without its stamp");
+    for (const BurstMove& burst :
+         plan_bursts(prefill, source, decode, target, kSlotBytes, max_blocks)) {
+      gatherer_.load(burst.gather);
+      scatterer_.load(burst.scatter);
+      for (std::size_t frame = 0; frame < burst.frames.size(); ++frame) {
+        move_frame(burst, frame, relay);
+      }
     }
     require_ok(decode.take(target), what.describe());
   }
 
  private:
-  bool scatter(const FrameMove& frame, kernels::Word16 stamp) {
-    copier_.start(device_.scatter, frame.scatter, received_.address(), stamp);
-    copier_.stream().wait();
-    return copier_.found_stamp();
+  void move_frame(const BurstMove& burst, std::size_t frame, const Relay& relay) {
+    const kernels::Word16 stamp{++frames_, 0};
+    const auto scatter = [&] {
+      scatterer_.start(device_.scatter, burst.scatter, frame, received_.address(), stamp);
+      scatterer_.stream().wait();
+      return scatterer_.take_verdict();
+    };
+    if (scatter()) throw TransferError("a frame with an old stamp was scattered");
+    gatherer_.start(device_.gather, burst.gather, frame, sent_.address(), stamp);
+    relay({sent_.address(), burst.frames[frame].bytes}, received_.address(), gatherer_.stream());
+    gatherer_.stream().wait();
+    if (!scatter()) throw TransferError("a frame arrived without its stamp");
   }
 
   Device& device_ = Device::get(0);
   Device::Current current_{device_};
-  Copier copier_{device_};
+  Copier gatherer_{device_};
+  Copier scatterer_{device_};
   DeviceBuffer sent_{device_, kSlotBytes};
   DeviceBuffer received_{device_, kSlotBytes};
   std::uint64_t frames_ = 0;
@@ -87,14 +92,14 @@ class OneRank {
 
 }  // namespace
 
-bool check_kernels(Scale scale) {
+void check_kernels(Report& report) {
   const MoreCuda more;
   const Relay copy = [&](Run from, std::uint64_t to, const Stream& stream) {
     check(more.cuMemcpyDtoDAsync(to, from.address, from.bytes, stream.get()), "copy a frame");
   };
   Rig rig;
-  std::vector<Case> cases = sweep(scale.small ? 3 : 60);
-  if (!scale.small) {
+  std::vector<Case> cases = sweep(report.is_small() ? 3 : 60);
+  if (!report.is_small()) {
     cases.push_back(reported_crash(4));
     // Its last pages lie past 4 GiB.
     cases.push_back({{"mla", 1, 1, 1, 64, 62'000}, {"mla", 1, 1, 1, 64, 62'000}, 20'000});
@@ -102,19 +107,17 @@ bool check_kernels(Scale scale) {
   for (std::size_t index = 0; index < cases.size(); ++index) {
     rig.move(cases[index], index % 3 == 0 ? 6 : 0, copy);
   }
-  std::printf("  %zu cases, every byte in its place\n", cases.size());
-  return true;
+  report.text("cases with every byte in its place", std::to_string(cases.size()));
 }
 
-bool check_self_send(Scale scale) {
+void check_self_send(Report& report) {
   Rig rig;
   const OneRank rank;
-  const Case what = scale.small ? reported_crash(2, 1000) : reported_crash(2);
+  const Case what = report.is_small() ? reported_crash(2, 1000) : reported_crash(2);
   rig.move(what, 0, [&](Run from, std::uint64_t to, const Stream& stream) {
     rank.relay(from, to, stream.get());
   });
-  std::printf("  %s\n", what.describe().c_str());
-  return true;
+  report.text("every byte is in its place", what.describe());
 }
 
 }  // namespace baton::kv::test

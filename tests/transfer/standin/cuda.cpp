@@ -1,4 +1,5 @@
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <cstring>
 #include <memory>
@@ -23,6 +24,8 @@ struct CUevent_st {
 namespace {
 
 constexpr int kDevices = 4;
+
+std::atomic<CUstream> capturing = nullptr;
 
 struct DeviceMemory {
   template <class T>
@@ -49,6 +52,7 @@ CUresult locked(Call call) {
 }
 
 CUresult defer(CUstream stream, const std::function<void(Machine&)>& action) {
+  if (stream == capturing) return CUDA_SUCCESS;
   return locked([&](Machine& machine, auto&) {
     machine.enqueue(stream, [action] {
       action(Machine::get());
@@ -87,6 +91,12 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
 
 CUresult cuDeviceGetName(char* name, int capacity, CUdevice) {
   std::snprintf(name, capacity, "a stand-in on the CPU");
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
+  require(attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, "it knows one attribute");
+  *value = 1;
   return CUDA_SUCCESS;
 }
 
@@ -141,6 +151,11 @@ CUresult cuMemFree(CUdeviceptr address) {
   return free_memory(address);
 }
 
+CUresult cuMemGetInfo(size_t* free, size_t* total) {
+  *free = *total = 0;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuMemHostAlloc(void** memory, size_t bytes, unsigned) {
   return locked([&](Machine& machine, auto&) {
     *memory = machine.reach(machine.allocate(bytes, false), bytes);
@@ -168,6 +183,12 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstr
                [=](Machine& m) { std::memcpy(m.reach(to, bytes), m.reach(from, bytes), bytes); });
 }
 
+CUresult cuMemcpyBatchAsync(CUdeviceptr* to, CUdeviceptr* from, size_t* bytes, size_t count,
+                            CUmemcpyAttributes*, size_t*, size_t, CUstream stream) {
+  for (size_t i = 0; i < count; ++i) cuMemcpyDtoDAsync(to[i], from[i], bytes[i], stream);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuStreamCreate(CUstream* stream, unsigned) {
   return locked([&](Machine& machine, auto&) {
     *stream = new CUstream_st{current_device()};
@@ -192,6 +213,18 @@ CUresult cuStreamQuery(CUstream stream) {
 
 CUresult cuStreamSynchronize(CUstream stream) {
   return locked([&](Machine& machine, Machine::Lock& lock) { machine.wait_for(lock, stream); });
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
+  return locked([&](Machine&, auto&) { capturing = stream; });
+}
+
+CUresult cuStreamEndCapture(CUstream, CUgraph*) {
+  return locked([&](Machine&, auto&) { capturing = nullptr; });
+}
+
+CUresult cuGraphDestroy(CUgraph) {
+  return CUDA_SUCCESS;
 }
 
 CUresult cuEventCreate(CUevent* event, unsigned) {

@@ -3,7 +3,7 @@
 #include <array>
 #include <random>
 
-#include "plan.h"
+#include "transports/route.h"
 
 namespace baton::kv::test {
 namespace {
@@ -35,23 +35,28 @@ std::string describe_shape(const Shape& shape) {
          ", page " + to_string(shape.page_tokens);
 }
 
-void plan_link_frames(const Pool& from, const Prompt& source, const Pool& to, const Prompt& target,
+void plan_link_bursts(const Pool& from, const Prompt& source, const Pool& to, const Prompt& target,
                       std::uint64_t slot_bytes, std::uint64_t max_blocks,
-                      std::vector<FrameMove>& moves) {
+                      std::vector<BurstMove>& moves) {
   std::vector<Strip> read;
   std::vector<Strip> written;
+  std::uint64_t bytes_per_row = 0;
   for (const Slice& slice : plan_link(from.layout(), to.layout())) {
     read.emplace_back(from.layout(), from.memory().address(), slice.sender_plane, slice.heads);
     written.emplace_back(to.layout(), to.memory().address(), slice.receiver_plane, slice.heads);
+    bytes_per_row += read.back().bytes_per_row();
   }
   const PageList sources{source.pages, 0, from.layout().page_tokens};
   const PageList targets{target.pages, target.first_token / to.layout().page_tokens,
                          to.layout().page_tokens};
-  for (const Frame& frame :
-       cut_frames(read, {target.first_token, target.tokens},
-                  std::max(sources.page_rows, targets.page_rows), slot_bytes)) {
+  if (read.empty()) return;
+  const std::uint64_t step = max_data_rows(bytes_per_row, sources.page_rows, targets.page_rows);
+  for (std::uint64_t row = target.first_token; row < target.tokens; row += step) {
+    const std::vector<Frame> frames =
+        cut_frames(read, {row, std::min(row + step, target.tokens)},
+                   std::max(sources.page_rows, targets.page_rows), slot_bytes);
     moves.push_back(
-        {{read, sources, frame, max_blocks}, {written, targets, frame, max_blocks}, frame.bytes});
+        {frames, {read, sources, frames, max_blocks}, {written, targets, frames, max_blocks}});
   }
 }
 
@@ -87,14 +92,14 @@ Case reported_crash(std::uint64_t layers, std::uint64_t tokens) {
   return with_pools({{"deepseek-v3.2", layers, 8, 2}, {"deepseek-v3.2", layers}, tokens});
 }
 
-std::vector<FrameMove> plan_frames(const Group& from, const Prompt& source, const Group& to,
+std::vector<BurstMove> plan_bursts(const Group& from, const Prompt& source, const Group& to,
                                    const Prompt& target, std::uint64_t slot_bytes,
                                    std::uint64_t max_blocks) {
-  std::vector<FrameMove> moves;
+  std::vector<BurstMove> moves;
   if (target.first_token == target.tokens) return moves;
   for (const Pool& sender : from.pools()) {
     for (const Pool& receiver : to.pools()) {
-      plan_link_frames(sender, source, receiver, target, slot_bytes, max_blocks, moves);
+      plan_link_bursts(sender, source, receiver, target, slot_bytes, max_blocks, moves);
     }
   }
   return moves;

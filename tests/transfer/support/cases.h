@@ -25,16 +25,15 @@ std::vector<Case> sweep(std::size_t random);
 // DeepSeek V3.2, from TP 8 x PP 2 to one rank of a DP-attention group.
 Case reported_crash(std::uint64_t layers, std::uint64_t tokens = 131'000);
 
-// The two launches that move one frame.
-struct FrameMove {
-  Launch gather;
-  Launch scatter;
-  std::uint64_t bytes;
+// The frames of one Data, and the launches that move them.
+struct BurstMove {
+  std::vector<Frame> frames;
+  Launches gather;
+  Launches scatter;
 };
 
-// Plans a whole transfer as the GPU path does, for those who run its kernels without a link. The
-// result points into the prompts.
-std::vector<FrameMove> plan_frames(const Group& from, const Prompt& source, const Group& to,
+// Plans a whole transfer as the GPU path does, for those who run its kernels without a link.
+std::vector<BurstMove> plan_bursts(const Group& from, const Prompt& source, const Group& to,
                                    const Prompt& target, std::uint64_t slot_bytes,
                                    std::uint64_t max_blocks);
 
