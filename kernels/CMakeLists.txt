@@ -1,5 +1,6 @@
 # The kernels become one image that libbaton_kv embeds and hands to the driver, so nothing links
-# against CUDA. It has code for Ampere and Hopper, and PTX that the driver compiles for later GPUs.
+# against CUDA. It has code for Ampere, Hopper and Blackwell, and PTX for later GPUs, which only a
+# driver as new as nvcc can compile.
 add_library(baton_kernels INTERFACE)
 target_include_directories(baton_kernels INTERFACE .)
 if(NOT BATON_KERNEL_IMAGE)
@@ -9,11 +10,16 @@ endif()
 set(source ${CMAKE_CURRENT_SOURCE_DIR}/copy_frame.cu)
 set(flags -std=c++20 -O3 -Xptxas=--warn-on-spills,--warn-on-local-memory-usage
           -Werror=all-warnings)
+set(targets -gencode=arch=compute_90,code=compute_90)
+execute_process(COMMAND ${BATON_NVCC} --list-gpu-code OUTPUT_VARIABLE known)
+foreach(chip 80 90 100 120)
+  if(known MATCHES "sm_${chip}\n")
+    list(APPEND targets -gencode=arch=compute_${chip},code=sm_${chip})
+  endif()
+endforeach()
 add_custom_command(
   OUTPUT ${BATON_KERNEL_IMAGE}
-  COMMAND ${BATON_NVCC} ${flags} -fatbin ${source} -o ${BATON_KERNEL_IMAGE}
-          -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90
-          -gencode=arch=compute_90,code=compute_90
+  COMMAND ${BATON_NVCC} ${flags} ${targets} -fatbin ${source} -o ${BATON_KERNEL_IMAGE}
   DEPENDS copy_frame.cu copy_frame.h frame_job.h
   COMMENT "Compiling the CUDA kernels"
   VERBATIM)
