@@ -13,7 +13,8 @@ set_target_properties(baton_transfer PROPERTIES POSITION_INDEPENDENT_CODE ON)
 if(BATON_GPU)
   target_sources(baton_transfer PRIVATE
     gpu/communicator.cpp gpu/copier.cpp gpu/cuda_api.cpp gpu/device.cpp gpu/device_memory.cpp
-    gpu/library.cpp gpu/nccl_api.cpp gpu/nccl_transport.cpp gpu/pair.cpp gpu/pair_table.cpp)
+    gpu/lane.cpp gpu/library.cpp gpu/nccl_api.cpp gpu/nccl_transport.cpp gpu/pair.cpp
+    gpu/pair_table.cpp)
   target_link_libraries(baton_transfer PRIVATE baton_gpu_headers ${CMAKE_DL_LIBS})
   set_source_files_properties(gpu/device.cpp PROPERTIES
     COMPILE_DEFINITIONS BATON_KERNEL_IMAGE="${BATON_KERNEL_IMAGE}"

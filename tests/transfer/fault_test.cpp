@@ -133,11 +133,17 @@ class Trial {
   std::string decode_result_;
 };
 
-std::int64_t live_gpu_objects() {
+// Null in a build without it.
+template <class Function>
+Function* standin_function(const char* name) {
   const char* path = std::getenv("BATON_CUDA_LIBRARY");
   void* standin = path != nullptr ? dlopen(path, RTLD_NOW | RTLD_NOLOAD) : nullptr;
-  if (standin == nullptr) return 0;
-  return reinterpret_cast<std::int64_t (*)()>(dlsym(standin, "standin_live_objects"))();
+  return standin != nullptr ? reinterpret_cast<Function*>(dlsym(standin, name)) : nullptr;
+}
+
+std::int64_t live_gpu_objects() {
+  const auto count = standin_function<std::int64_t()>("standin_live_objects");
+  return count != nullptr ? count() : 0;
 }
 
 std::ptrdiff_t open_files() {
@@ -226,6 +232,67 @@ TEST_F(GpuPairs, ASilentPeerDoesNotHoldUpTheFailureOfAnother) {
   });
   EXPECT_TRUE(dying.received[0].released(20s));
   EXPECT_EQ(stuck.received[0].phase(), Phase::matched);
+}
+
+// Each receiver waits first for the sender whose credit is late, and which has another to serve.
+TEST_F(GpuPairs, FourThatShareHardwareQueuesDoNotWaitForEachOther) {
+  Ends four("nccl", {.timeout = 10s, .slot_bytes = 12 << 10});
+  const std::array from{Group(shape, {.devices = {0}}), Group(shape, {.devices = {1}})};
+  const std::array to{Group(shape, {.devices = {2}}), Group(shape, {.devices = {3}})};
+  const Prompt second{1, 16, 0, {7}};
+  const Prompt first{1, 16, 0, {0}};
+  Transfers all;
+  const auto start = [&](int sender, int receiver, const Peer& address) {
+    const Prompt& pages = sender == receiver ? second : first;
+    all.push_back(std::move(from[sender].offer_all(*four.sender, four.next_room(), pages)[0]));
+    all.push_back(std::move(to[receiver].expect(*four.receiver, {address}, four.rooms, pages)[0]));
+  };
+  for (int pair = 0; pair < 4; ++pair) start(pair / 2, pair % 2, four.address());
+  ASSERT_EQ(outcome(all), kOk);
+
+  const auto use_one_queue = standin_function<void(bool)>("standin_use_one_queue");
+  use_one_queue(true);
+  const Tap::Hook delay = [](const Message* message) {
+    if (std::holds_alternative<Go>(*message)) std::this_thread::sleep_for(400ms);
+    return Tap::Fate::pass;
+  };
+  const std::array<Tap, 2> late{Tap(four.address(), delay), Tap(four.address(), delay)};
+  for (const int sender : {0, 1}) start(sender, 1 - sender, late[sender].address());
+  std::this_thread::sleep_for(200ms);
+  for (const int sender : {0, 1}) start(sender, sender, four.address());
+  EXPECT_EQ(outcome(all), kOk);
+  use_one_queue(false);
+}
+
+TEST_F(GpuPairs, ASilentReceiverDoesNotStopTheSendersOthers) {
+  std::latch silent(1);
+  const Flight stuck(*this, ends, [&](const Message* message) {
+    if (!std::holds_alternative<Ready>(*message)) return Tap::Fate::pass;
+    silent.count_down();
+    return Tap::Fate::mute;
+  });
+  silent.wait();
+  Group other{shape, {.devices = {3}}};
+  EXPECT_EQ(ends.move(prefill, other, kTokens), kOk);
+  EXPECT_EQ(stuck.received[0].phase(), Phase::matched);
+}
+
+TEST_F(GpuPairs, EndsWithUnequalMaxBlocksAgreeOnTheSmaller) {
+  Options limited = ends.options;
+  limited.max_blocks = 2;
+  ends.receiver.emplace(limited);
+  EXPECT_EQ(ends.move(prefill, decode, kTokens), kOk);
+  limited.max_blocks = 1;
+  ends.sender.emplace(Peer{"127.0.0.1", 0}, limited);
+  EXPECT_EQ(ends.move(prefill, decode, kTokens), kOk);
+}
+
+TEST_F(GpuPairs, AVariableThatOverridesOurUseOfNcclIsRefusedWithThePool) {
+  for (const char* variable : {"NCCL_COMM_ID", "NCCL_COMM_BLOCKING"}) {
+    setenv(variable, "1", 1);
+    EXPECT_THROW(Memory::borrow_on_device(0), TransferError) << variable;
+    unsetenv(variable);
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(

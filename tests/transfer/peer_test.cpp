@@ -76,7 +76,7 @@ TEST_F(WrongPeer, CannotSkipOrReplayOrReflectAProof) {
 
 TEST_F(WrongPeer, OfAnotherVersionIsToldBothNumbers) {
   EXPECT_NAMES(with<Hello>([](Hello& hello) { hello.version = 9; }),
-               "the peer speaks version 9 of the transfer protocol, and we speak 2");
+               "the peer speaks version 9 of the transfer protocol, and we speak 3");
 }
 
 TEST_F(WrongPeer, GetsLittleMemoryBeforeItsProof) {
@@ -141,6 +141,9 @@ TEST_F(WrongPeer, WithOtherGpuTermsIsToldBothNumbers) {
                "NCCL's version differs");
   EXPECT_NAMES(with<Expect>([](Expect& expect) { expect.gpu.slot_bytes = 4096; }, "nccl"),
                "the size of a staging slot differs: prefill has 16777216, decode has 4096");
+  EXPECT_NAMES(
+      with<Expect>([](Expect& expect) { expect.gpu.channel_settings = "NCCL_MAX_CTAS=8"; }, "nccl"),
+      "prefill has the default, decode has NCCL_MAX_CTAS=8");
 }
 
 }  // namespace

@@ -134,7 +134,8 @@ void baton_kv_receiver_free(baton_kv_receiver* receiver);
 
 /* Every rank of the decode group expects its part, and the group goes on only if all succeed.
  * `senders` has an address for each prefill rank, in the order stage * tp_size + tp_rank, or one
- * that serves them all. `pages` are reserved for the tokens from `first_token` on. */
+ * that serves them all. `pages` are reserved for the tokens from `first_token` on. On a GPU, none
+ * of the engine's kernels may still use them: our streams do not wait for the engine's. */
 baton_kv_transfer* baton_kv_expect(baton_kv_receiver* receiver, const baton_kv_peer* senders,
                                    size_t sender_count, const baton_kv_pool* pool,
                                    const baton_kv_manifest* manifest, const uint32_t* pages,

@@ -19,13 +19,14 @@ std::string Communicator::make_id() {
   return {id.internal, sizeof id.internal};
 }
 
-void Communicator::connect(const std::string& id, const Watch& watch) {
+void Communicator::connect(const std::string& id, std::uint64_t max_blocks, const Watch& watch) {
   ncclUniqueId unique_id;
   require_within("the size of NCCL's id", id.size(), sizeof unique_id, sizeof unique_id);
   std::memcpy(&unique_id, id.data(), id.size());
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;
-  if (max_blocks_ > 0) config.maxCTAs = static_cast<int>(std::min<std::uint64_t>(max_blocks_, 32));
+  if (max_blocks > 0) config.maxCTAs = static_cast<int>(std::min<std::uint64_t>(max_blocks, 32));
+  mid_call_ = true;
   check(nccl().ncclCommInitRankConfig(&communicator_, 2, unique_id, role_ == Role::sender ? 0 : 1,
                                       &config),
         "connect");
@@ -35,11 +36,16 @@ void Communicator::connect(const std::string& id, const Watch& watch) {
 
 Communicator::~Communicator() {
   halt();
-  if (communicator_ != nullptr) nccl().ncclCommAbort(communicator_);
+  if (communicator_ == nullptr) return;
+  while (!mid_call_ && state() == ncclInProgress) {  // with the revoke
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  nccl().ncclCommAbort(communicator_);
 }
 
 void Communicator::post(Run bytes, const Event& done, const Watch& watch) {
   void* buffer = to_pointer(bytes.address);
+  mid_call_ = true;
   check(role_ == Role::sender
             ? nccl().ncclSend(buffer, bytes.bytes, ncclUint8, 1, communicator_, stream_.get())
             : nccl().ncclRecv(buffer, bytes.bytes, ncclUint8, 0, communicator_, stream_.get()),
@@ -59,17 +65,29 @@ void Communicator::await(const Event& done, const Watch& watch) {
       watch);
 }
 
-// A revoke frees nothing, so unlike an abort it does not wait for other communicators' kernels.
+// A revoke and an abort both stop our kernels at once, and then free memory, which waits for other
+// communicators' kernels. So only our own stream is waited for. NCCL cannot revoke in mid-call.
 void Communicator::halt() noexcept {
   if (!std::exchange(running_, false)) return;
-  nccl().ncclCommRevoke(communicator_, NCCL_REVOKE_DEFAULT);
+  if (!mid_call_) nccl().ncclCommRevoke(communicator_, NCCL_REVOKE_DEFAULT);
   const auto give_up_at = Clock::now() + std::chrono::seconds(5);
-  while (state() == ncclInProgress || cuda().cuStreamQuery(stream_.get()) == CUDA_ERROR_NOT_READY) {
-    if (Clock::now() > give_up_at) {
-      nccl().ncclCommAbort(std::exchange(communicator_, nullptr));
-      return stream_.drain();
-    }
+  while (!mid_call_ && Clock::now() < give_up_at) {
+    if (cuda().cuStreamQuery(stream_.get()) != CUDA_ERROR_NOT_READY) return;
     std::this_thread::sleep_for(std::chrono::microseconds(100));
+  }
+  abort_apart();
+  stream_.drain();
+}
+
+void Communicator::abort_apart() {
+  const auto abort = [this, communicator = std::exchange(communicator_, nullptr)] {
+    const Device::Current current(device_, std::nothrow);
+    nccl().ncclCommAbort(communicator);
+  };
+  try {
+    aborter_ = std::jthread(abort);
+  } catch (const std::system_error&) {
+    abort();
   }
 }
 
@@ -79,7 +97,7 @@ ncclResult_t Communicator::state() const {
   return asked == ncclSuccess ? state : asked;
 }
 
-void Communicator::settle(const char* action, const Watch& watch) const {
+void Communicator::settle(const char* action, const Watch& watch) {
   poll_until(
       [&] {
         const ncclResult_t now = state();
@@ -87,6 +105,7 @@ void Communicator::settle(const char* action, const Watch& watch) const {
         return now == ncclSuccess;
       },
       watch);
+  mid_call_ = false;
 }
 
 }  // namespace baton::kv

@@ -18,14 +18,16 @@ class Communicator {
   // Starts a listener in this process. Each id is used once.
   static std::string make_id();
 
-  // NCCL's kernels take at most `max_blocks`, unless that is 0.
-  Communicator(Role role, std::uint64_t max_blocks) : role_(role), max_blocks_(max_blocks) {}
+  Communicator(const Device& device, Role role) : device_(device), role_(role) {}
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
   // Frees memory, and so waits for every kernel on the device, even other communicators'.
   ~Communicator();
 
-  void connect(const std::string& id, const Watch& watch);
+  Role role() const { return role_; }
+
+  // NCCL's kernels take at most `max_blocks`, unless that is 0. Both ranks must give the same.
+  void connect(const std::string& id, std::uint64_t max_blocks, const Watch& watch);
   // Sends or receives `bytes`, and then records `done`. NCCL has no tags, so both ranks must post
   // the same sizes in the same order.
   void post(Run bytes, const Event& done, const Watch& watch);
@@ -38,13 +40,16 @@ class Communicator {
 
  private:
   ncclResult_t state() const;
-  void settle(const char* action, const Watch& watch) const;
+  void settle(const char* action, const Watch& watch);
+  void abort_apart();
 
+  const Device& device_;
   Role role_;
-  std::uint64_t max_blocks_;
   Stream stream_;
   ncclComm_t communicator_ = nullptr;
   bool running_ = false;  // connected, and not halted
+  bool mid_call_ = false;
+  std::jthread aborter_;  // last, so that it has ended before the stream goes
 };
 
 }  // namespace baton::kv

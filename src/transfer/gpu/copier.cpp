@@ -13,8 +13,11 @@ constexpr std::uint64_t kTableBytes = 1280 << 10;
 
 }  // namespace
 
-Copier::Copier(const Device& device)
-    : verdict_(sizeof(std::uint32_t)), host_tables_(kTableBytes), tables_(device, kTableBytes) {
+Copier::Copier(const Device& device, Stream::Priority priority)
+    : stream_(priority),
+      verdict_(sizeof(std::uint32_t)),
+      host_tables_(kTableBytes),
+      tables_(device, kTableBytes) {
   take_verdict();
 }
 

@@ -8,7 +8,7 @@ namespace baton::kv {
 // Runs gathers and scatters on a stream of its own.
 class Copier {
  public:
-  explicit Copier(const Device& device);
+  explicit Copier(const Device& device, Stream::Priority priority = Stream::Priority::urgent);
 
   // Uploads their tables, in place of the last. The stream must be idle.
   void load(const Launches& launches);

@@ -56,19 +56,27 @@ Device::Device(int ordinal) {
 }
 
 Device::Current::Current(const Device& device, std::nothrow_t)
-    : pushed_(cuda().cuCtxPushCurrent(device.context_)) {}
+    : pushed_(cuda().cuCtxPushCurrent(device.context_)) {
+  cuda().cuThreadExchangeStreamCaptureMode(&capture_mode_);
+}
 
 Device::Current::Current(const Device& device) : Current(device, std::nothrow) {
   check(pushed_, "use the device");
 }
 
 Device::Current::~Current() {
+  cuda().cuThreadExchangeStreamCaptureMode(&capture_mode_);
   CUcontext popped = nullptr;
   if (pushed_ == CUDA_SUCCESS) cuda().cuCtxPopCurrent(&popped);
 }
 
-Stream::Stream() {
-  check(cuda().cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING), "make a stream");
+Stream::Stream(Priority priority) {
+  int least = 0;
+  int greatest = 0;
+  check(cuda().cuCtxGetStreamPriorityRange(&least, &greatest), "make a stream");
+  check(cuda().cuStreamCreateWithPriority(&stream_, CU_STREAM_NON_BLOCKING,
+                                          priority == Priority::urgent ? greatest : least),
+        "make a stream");
 }
 
 Stream::~Stream() {

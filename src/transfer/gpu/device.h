@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "gpu/cuda_api.h"
+#include "gpu/lane.h"
 
 // A GPU and its resources. All of these throw a TransferError when CUDA fails.
 namespace baton::kv {
@@ -26,6 +27,8 @@ class Device {
 
    private:
     CUresult pushed_;
+    // Otherwise our calls would fail, and spoil the graph, while any other thread captures one.
+    CUstreamCaptureMode capture_mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
   };
 
   CUfunction gather = nullptr;
@@ -33,6 +36,7 @@ class Device {
   // NCCL's launches on two communicators of one device must not overlap. See Pair::connect for the
   // one exception.
   std::mutex nccl_launches;
+  Lane sends;
 
  private:
   explicit Device(int ordinal);
@@ -43,7 +47,10 @@ class Device {
 // Does not wait for the engine's default stream.
 class Stream {
  public:
-  Stream();
+  // The GPU starts the blocks of an urgent stream before those that the model has queued.
+  enum class Priority { urgent, usual };
+
+  explicit Stream(Priority priority = Priority::urgent);
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
   ~Stream();

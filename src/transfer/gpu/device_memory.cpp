@@ -58,6 +58,7 @@ class DeviceMemory final : public Memory {
 // A pool that could not be moved is refused when it is made, and not at its first request.
 std::shared_ptr<Memory> with_nccl(std::shared_ptr<Memory> memory) {
   nccl();
+  check_nccl_environment();
   return memory;
 }
 

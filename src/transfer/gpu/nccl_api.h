@@ -13,6 +13,7 @@ struct NcclApi {
 
   BATON_FUNCTION(ncclGetVersion)
   BATON_FUNCTION(ncclGetErrorString)
+  BATON_FUNCTION(ncclGetLastError)
   BATON_FUNCTION(ncclGetUniqueId)
   BATON_FUNCTION(ncclCommInitRankConfig)
   BATON_FUNCTION(ncclCommGetAsyncError)
@@ -27,5 +28,10 @@ const NcclApi& nccl();
 
 // Throws a TransferError unless `result` is success, or says that the work has begun.
 void check(ncclResult_t result, const char* action);
+
+// Throws a TransferError if a variable would override the id or the mode of our communicators.
+void check_nccl_environment();
+// Those of its variables that decide how a send is split. NCCL does not compare them between ranks.
+std::string nccl_channel_settings();
 
 }  // namespace baton::kv

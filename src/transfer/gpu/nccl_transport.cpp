@@ -15,10 +15,16 @@ using Role = Communicator::Role;
 struct Shared {
   const Options options;
   const std::uint64_t epoch = random_number();
+  const std::string channel_settings = nccl_channel_settings();
   PairTable pairs;
 
   GpuTerms terms(int device) const {
-    return {epoch, static_cast<std::uint64_t>(device), Communicator::version(), options.slot_bytes};
+    return {epoch,
+            static_cast<std::uint64_t>(device),
+            Communicator::version(),
+            options.slot_bytes,
+            options.max_blocks,
+            channel_settings};
   }
 };
 
@@ -31,6 +37,10 @@ class NcclStream final : public Outlet, public Inlet {
   void agree(const GpuTerms& sender, const GpuTerms& receiver, const GpuTerms& peer) {
     require_equal("NCCL's version", sender.nccl_version, receiver.nccl_version);
     require_equal("the size of a staging slot", sender.slot_bytes, receiver.slot_bytes);
+    require_equal("the setting of NCCL's channels", sender.channel_settings,
+                  receiver.channel_settings);
+    const auto [fewer, more] = std::minmax(sender.max_blocks, receiver.max_blocks);
+    nccl_blocks_ = fewer > 0 ? fewer : more;
     key_ = {ordinal_, peer.epoch, peer.device};
   }
 
@@ -46,15 +56,19 @@ class NcclStream final : public Outlet, public Inlet {
       const Pin still_running(route.transfer);
       route.link.check_alive(Clock::time_point::max());
     });
+    if (!turn.pair()) renew(turn, Role::sender);
     Data data = route.announce(rows);
-    data.communicator = turn.pair() ? turn.pair()->number() : 0;
+    data.communicator = turn.pair()->number();
     route.link.send(data);
 
     const Link::Serving uninterrupted(route.link, nullptr);
     const auto join = route.link.receive_as<Join>(route.id);
     turn.mid_burst = true;
-    if (!join.nccl_id.empty()) connect(turn, Role::sender, join, burst);
-    if (!turn.pair() || turn.pair()->number() != join.communicator) {
+    if (!join.nccl_id.empty()) {
+      if (data.communicator != 0) renew(turn, Role::sender);
+      turn.pair()->connect(join, nccl_blocks_, burst.watch);
+    }
+    if (join.communicator == 0 || turn.pair()->number() != join.communicator) {
       throw TransferError("the peer named a communicator that we do not have");
     }
     turn.pair()->send(burst);
@@ -88,28 +102,30 @@ class NcclStream final : public Outlet, public Inlet {
     const Device::Current current(device_);
     PairTable::Turn turn(shared_.pairs, key_, burst.watch);
     Join join{route.id, senders_pair};
+    turn.mid_burst = true;
     if (!turn.pair() || turn.pair()->number() != senders_pair) {
+      renew(turn, Role::receiver);
       join = {route.id, random_number() | 1, Communicator::make_id()};
     }
-    turn.mid_burst = true;
     route.link.send(join);
-    if (!join.nccl_id.empty()) connect(turn, Role::receiver, join, burst);
+    if (!join.nccl_id.empty()) turn.pair()->connect(join, nccl_blocks_, burst.watch);
     const bool whole = turn.pair()->receive(burst);
     route.link.send(Taken{route.id});
     turn.mid_burst = false;
     return whole;
   }
 
-  void connect(const PairTable::Turn& turn, Role role, const Join& join, const Burst& burst) const {
+  // Both sides get their memory before an id is made, since an unused id's listener never ends.
+  void renew(const PairTable::Turn& turn, Role role) const {
     turn.retire();
     turn.pair() = std::make_unique<Pair>(device_, shared_.options, role);
-    turn.pair()->connect(join, burst.watch);
   }
 
   Shared& shared_;
   int ordinal_;
   Device& device_;
   PairTable::Key key_{};
+  std::uint64_t nccl_blocks_ = 0;
 };
 
 class NcclTransport final : public Transport {

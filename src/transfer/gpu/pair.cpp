@@ -18,11 +18,13 @@ Pair::Pair(Device& device, const Options& options, Communicator::Role role)
       slot_bytes_((options.slot_bytes + kSlotAlignment - 1) / kSlotAlignment * kSlotAlignment),
       slots_(device, kSlots * slot_bytes_),
       copier_(device),
-      communicator_(role, options.max_blocks) {}
+      communicator_(device, role) {}
 
-void Pair::connect(const Join& join, const Watch& watch) {
+void Pair::connect(const Join& join, std::uint64_t max_blocks, const Watch& watch) {
   number_ = join.communicator;
-  communicator_.connect(join.nccl_id, watch);
+  communicator_.connect(join.nccl_id, max_blocks, watch);
+  std::optional<Lane::Hold> lane;
+  if (communicator_.role() == Communicator::Role::sender) lane.emplace(device_.sends, watch);
   // NCCL builds its channels in the first post, which therefore waits for the peer's. This one goes
   // without the device's lock, since two pairs of GPUs could otherwise wait for each other.
   communicator_.post({slot(0), slot_bytes_}, moved_[0], watch);
@@ -31,6 +33,7 @@ void Pair::connect(const Join& join, const Watch& watch) {
 
 // A frame that is not gathered still travels. It has an old stamp, so it is not scattered.
 void Pair::send(const Burst& burst) {
+  Lane::Hold lane(device_.sends, burst.watch);
   const std::size_t count = burst.frames.size();
   for (std::size_t frame = 0; frame < count; ++frame) {
     if (frame >= kSlots) communicator_.await(moved_[frame % kSlots], burst.watch);
@@ -38,6 +41,7 @@ void Pair::send(const Burst& burst) {
     burst.route.link.send(Ready{burst.route.id});
     burst.route.link.receive_as<Go>(burst.route.id);
     post(burst, frame);
+    lane.note_progress();
   }
   communicator_.await(moved_[(count - 1) % kSlots], burst.watch);
 }

@@ -24,10 +24,10 @@ class Pair {
   Pair(Device& device, const Options& options, Communicator::Role role);
 
   // The peer does the same meanwhile.
-  void connect(const Join& join, const Watch& watch);
+  void connect(const Join& join, std::uint64_t max_blocks, const Watch& watch);
   void halt() noexcept { communicator_.halt(); }
 
-  // The name that both sides know it by.
+  // The name that both sides know it by, or 0 until it is connected.
   std::uint64_t number() const { return number_; }
 
   void send(const Burst& burst);

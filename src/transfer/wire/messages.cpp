@@ -18,7 +18,8 @@ auto members(OneOf<AttemptId> auto& x) {
   return std::tie(x.epoch, x.serial);
 }
 auto members(OneOf<GpuTerms> auto& x) {
-  return std::tie(x.epoch, x.device, x.nccl_version, x.slot_bytes);
+  return std::tie(x.epoch, x.device, x.nccl_version, x.slot_bytes, x.max_blocks,
+                  x.channel_settings);
 }
 auto members(OneOf<Manifest> auto& x) {
   return std::tie(x.room, x.token_count, x.token_digest, x.first_token);

@@ -29,12 +29,14 @@ struct GpuTerms {
   std::uint64_t device = 0;
   std::uint64_t nccl_version = 0;
   std::uint64_t slot_bytes = 0;
+  std::uint64_t max_blocks = 0;
+  std::string channel_settings;
 };
 
 // Both sides' first message.
 struct Hello {
   std::string protocol = "baton-kv";
-  std::uint64_t version = 2;
+  std::uint64_t version = 3;
   std::string nonce;
 };
 

@@ -38,7 +38,7 @@ class Model {
   BurstMove layer_;
   Device& device_ = Device::get(0);
   Device::Current current_{device_};
-  Copier copier_{device_};
+  Copier copier_{device_, Stream::Priority::usual};
   Timer timer_{copier_.stream()};
   DeviceBuffer output_{device_, layer_.frames.at(0).bytes};
 };

@@ -1,12 +1,17 @@
 // Two prefill and two decode processes, each of which serves both of its peers at once.
 
+#include <array>
 #include <future>
 #include <sstream>
+#include <thread>
 
 #include "processes.h"
+#include "support/tap.h"
 
 namespace baton::kv::test {
 namespace {
+
+using namespace std::chrono_literals;
 
 constexpr std::uint64_t kRounds = 8;
 
@@ -14,32 +19,54 @@ constexpr std::uint64_t kRounds = 8;
 void fetch_rounds(Receiver& receiver, Target& target, Offered offered) {
   for (std::uint64_t round = 0; round < kRounds; ++round, ++offered.room) {
     require_ok(outcome(target.fetch(receiver, offered)), "decode");
-    if (round == 0 || round + 1 == kRounds) require_ok(target.pools.take(target.prompt), "decode");
+    require_ok(target.pools.take(target.prompt), "decode");
   }
+}
+
+// The first sender's credit is late, so our GPU waits for it before the second. The other decode
+// process does the same the other way round.
+void fetch_crosswise(Receiver& receiver, std::array<Target, 2>& targets,
+                     const std::array<Offered, 2>& offers) {
+  bool delayed = false;
+  const Tap tap(offers[0].sender, [&](const Message* message) {
+    if (std::holds_alternative<Go>(*message) && !std::exchange(delayed, true)) {
+      std::this_thread::sleep_for(400ms);
+    }
+    return Tap::Fate::pass;
+  });
+  const Transfers first = targets[0].fetch(receiver, {tap.address(), offers[0].room});
+  std::this_thread::sleep_for(200ms);
+  require_ok(outcome(targets[1].fetch(receiver, offers[1])), "crosswise");
+  require_ok(outcome(first), "crosswise");
+  for (Target& target : targets) require_ok(target.pools.take(target.prompt), "crosswise");
+}
+
+// Reports that all is well so far, and is told what to fetch next.
+std::array<Offered, 2> next_offers(const Channel& parent) {
+  parent.send(kOk);
+  std::istringstream text(parent.receive());
+  std::array<Offered, 2> offers{{{{"127.0.0.1"}}, {{"127.0.0.1"}}}};
+  for (Offered& offered : offers) text >> offered.sender.port >> offered.room;
+  return offers;
 }
 
 int serve_decode(const Case& what, const std::string& host, const Channel& parent) {
   name_host(host);
   Receiver receiver(usual_options);
   std::array<Target, 2> targets{Target(what), Target(what)};
-  parent.send("ready");
-  std::istringstream offers(parent.receive());
-  std::vector<std::future<void>> fetches;
-  for (Target& target : targets) {
-    Offered offered{{"127.0.0.1"}};
-    offers >> offered.sender.port >> offered.room;
-    fetches.push_back(std::async(std::launch::async, fetch_rounds, std::ref(receiver),
-                                 std::ref(target), offered));
-  }
-  for (std::future<void>& fetch : fetches) fetch.get();
-  parent.send(kOk);
-  parent.receive();  // A pair's last frames may still need this half.
+  const std::array<Offered, 2> offers = next_offers(parent);
+  std::future<void> beside =
+      std::async(std::launch::async, [&] { fetch_rounds(receiver, targets[0], offers[0]); });
+  fetch_rounds(receiver, targets[1], offers[1]);
+  beside.get();
+  fetch_crosswise(receiver, targets, next_offers(parent));
+  next_offers(parent);  // It stays until the stage ends.
   return 0;
 }
 
-std::string offer_rounds(Prefill& prefill) {
+std::string offer_rounds(Prefill& prefill, std::uint64_t rounds) {
   const Offered first = prefill.offer();
-  for (std::uint64_t round = 1; round < kRounds; ++round) prefill.offer();
+  while (--rounds > 0) prefill.offer();
   return std::to_string(first.sender.port) + " " + std::to_string(first.room) + " ";
 }
 
@@ -55,18 +82,24 @@ void check_four_pairs(Report& report) {
     return Child([&](const Channel& parent) { return serve_decode(what, host, parent); });
   };
   const std::array<Child, 2> decodes{decode("left decode"), decode("right decode")};
-  const std::array offers{offer_rounds(left) + offer_rounds(right),
-                          offer_rounds(right) + offer_rounds(left)};
-  for (const Child& process : decodes) process.channel().receive();
-
-  const Clock::time_point start = Clock::now();
-  for (std::size_t index = 0; index < 2; ++index) decodes[index].channel().send(offers[index]);
-  for (const Child& process : decodes) require_ok(process.channel().receive(), "decode");
-  for (std::uint64_t offer = 0; offer < 2 * kRounds; ++offer) {
-    require_ok(left.outcome(), "prefill");
-    require_ok(right.outcome(), "prefill");
-  }
-  report.figure(std::to_string(4 * kRounds) + " requests", seconds_since(start), "s");
+  const auto await_decodes = [&] {
+    for (const Child& process : decodes) require_ok(process.channel().receive(), "decode");
+  };
+  const auto run = [&](const std::string& title, std::uint64_t rounds) {
+    const std::array offers{offer_rounds(left, rounds) + offer_rounds(right, rounds),
+                            offer_rounds(right, rounds) + offer_rounds(left, rounds)};
+    const Clock::time_point start = Clock::now();
+    for (std::size_t index = 0; index < 2; ++index) decodes[index].channel().send(offers[index]);
+    await_decodes();
+    for (std::uint64_t offer = 0; offer < 2 * rounds; ++offer) {
+      require_ok(left.outcome(), "prefill");
+      require_ok(right.outcome(), "prefill");
+    }
+    report.figure(title, seconds_since(start), "s");
+  };
+  await_decodes();
+  run(std::to_string(4 * kRounds) + " requests", kRounds);
+  run("4 requests whose credits arrive crosswise", 1);
 }
 
 }  // namespace baton::kv::test

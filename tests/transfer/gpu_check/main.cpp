@@ -45,12 +45,13 @@ struct Stage {
 
 // The limits add up to less than five minutes.
 constexpr Stage kMachine{"machine", "The machine", describe_machine, 20};
-constexpr std::array<Stage, 9> kStages{
+constexpr std::array<Stage, 10> kStages{
     {{"kernels", "Kernels against the oracle", check_kernels, 30},
      {"self-send", "NCCL, sending to itself", check_self_send, 20},
      {"faults", "A refusal, a cancel and a kill between two processes", check_faults, 35},
      {"dead-peer", "A silent peer and a dead one beside a live one", check_dead_peer, 30},
      {"four-pairs", "Two prefill and two decode processes at once", check_four_pairs, 30},
+     {"settings", "Ends whose settings differ", check_settings, 25},
      {"capture", "A transfer during another thread's graph capture", check_capture, 15},
      {"bandwidth", "Bandwidth of the kernels", measure_kernels, 40},
      {"pipeline", "Bandwidth of the pipeline", measure_pipeline, 25},

@@ -32,8 +32,9 @@ int serve_prefill(const Case& what, const Options& options, const Channel& decod
 
 }  // namespace
 
-BareLink::BareLink(const std::string& id, Communicator::Role role) : communicator_(role, 0) {
-  communicator_.connect(id, never_);
+BareLink::BareLink(const std::string& id, Communicator::Role role)
+    : communicator_(Device::get(0), role) {
+  communicator_.connect(id, 0, never_);
 }
 
 void BareLink::move(std::uint64_t bytes) {

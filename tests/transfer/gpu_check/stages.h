@@ -23,6 +23,7 @@ void check_self_send(Report& report);
 void check_faults(Report& report);
 void check_dead_peer(Report& report);
 void check_four_pairs(Report& report);
+void check_settings(Report& report);
 void check_capture(Report& report);
 void measure_kernels(Report& report);
 void measure_pipeline(Report& report);

@@ -26,6 +26,12 @@ namespace {
 constexpr int kDevices = 4;
 
 std::atomic<CUstream> capturing = nullptr;
+thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+void require_no_capture() {
+  require(capturing == nullptr || capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED,
+          "during a capture, only a relaxed thread may allocate, free, query or wait");
+}
 
 struct DeviceMemory {
   template <class T>
@@ -62,6 +68,7 @@ CUresult defer(CUstream stream, const std::function<void(Machine&)>& action) {
 }
 
 CUresult free_memory(std::uint64_t address) {
+  require_no_capture();
   return locked([&](Machine& machine, Machine::Lock& lock) {
     machine.wait_for_device(lock);
     machine.release(address);
@@ -144,6 +151,7 @@ CUresult cuLaunchKernel(CUfunction kernel, unsigned blocks_x, unsigned blocks_y,
 }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
+  require_no_capture();
   return locked([&](Machine& machine, auto&) { *address = machine.allocate(bytes, true); });
 }
 
@@ -157,6 +165,7 @@ CUresult cuMemGetInfo(size_t* free, size_t* total) {
 }
 
 CUresult cuMemHostAlloc(void** memory, size_t bytes, unsigned) {
+  require_no_capture();
   return locked([&](Machine& machine, auto&) {
     *memory = machine.reach(machine.allocate(bytes, false), bytes);
   });
@@ -189,7 +198,12 @@ CUresult cuMemcpyBatchAsync(CUdeviceptr* to, CUdeviceptr* from, size_t* bytes, s
   return CUDA_SUCCESS;
 }
 
-CUresult cuStreamCreate(CUstream* stream, unsigned) {
+CUresult cuCtxGetStreamPriorityRange(int* least, int* greatest) {
+  *least = *greatest = 0;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned, int) {
   return locked([&](Machine& machine, auto&) {
     *stream = new CUstream_st{current_device()};
     machine.streams.insert(*stream);
@@ -207,11 +221,13 @@ CUresult cuStreamDestroy(CUstream stream) {
 }
 
 CUresult cuStreamQuery(CUstream stream) {
+  require_no_capture();
   const std::scoped_lock lock(Machine::get().mutex);
   return stream->queue.empty() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
+  require_no_capture();
   return locked([&](Machine& machine, Machine::Lock& lock) { machine.wait_for(lock, stream); });
 }
 
@@ -221,6 +237,11 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
 
 CUresult cuStreamEndCapture(CUstream, CUgraph*) {
   return locked([&](Machine&, auto&) { capturing = nullptr; });
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  std::swap(*mode, capture_mode);
+  return CUDA_SUCCESS;
 }
 
 CUresult cuGraphDestroy(CUgraph) {
@@ -248,6 +269,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 }
 
 CUresult cuEventQuery(CUevent event) {
+  require_no_capture();
   const std::scoped_lock lock(Machine::get().mutex);
   return event->passed->has_value() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }

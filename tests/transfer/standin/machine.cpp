@@ -38,6 +38,8 @@ Machine& Machine::get() {
 }
 
 Machine::Machine() {
+  const char* queues = std::getenv("CUDA_DEVICE_MAX_CONNECTIONS");
+  has_one_queue = queues != nullptr && std::string_view(queues) == "1";
   std::thread([this] { run(); }).detach();
 }
 
@@ -69,7 +71,12 @@ void Machine::enqueue(CUstream stream, Work work) {
   require(streams.contains(stream), "work needs a live stream that is not the default one");
   require(stream->device == current_device(), "a stream belongs to one device");
   require(!stream->awaits_nccl, "nothing may be put on a stream while NCCL is in progress");
+  launch(stream, std::move(work));
+}
+
+void Machine::launch(CUstream stream, Work work) {
   stream->queue.push_back(std::move(work));
+  launch_order_[stream->device].push_back(stream);
   changed_.notify_all();
 }
 
@@ -91,6 +98,19 @@ void Machine::wait_for_device(Lock& lock) {
   }
 }
 
+Work Machine::after_device(int device) const {
+  std::map<CUstream, std::uint64_t> goals;
+  for (CUstream stream : streams) {
+    if (stream->device == device) goals[stream] = stream->finished + stream->queue.size();
+  }
+  return [this, goals] {
+    return std::ranges::all_of(goals, [this](const auto& entry) {
+      const auto [stream, goal] = entry;
+      return !streams.contains(stream) || stream->finished >= goal || stream->queue.empty();
+    });
+  };
+}
+
 // Returns whether any work is left.
 bool Machine::step() {
   background_.remove_if([this](const Work& work) { return chance(2) && work(); });
@@ -99,7 +119,10 @@ bool Machine::step() {
                        [](CUstream stream) { return !stream->queue.empty(); });
   std::ranges::shuffle(busy, random_);
   for (CUstream stream : busy) {
+    std::list<CUstream>& order = launch_order_[stream->device];
+    if (has_one_queue && order.front() != stream) continue;
     if (chance(3) || !stream->queue.front()()) continue;
+    order.erase(std::ranges::find(order, stream));
     stream->queue.pop_front();
     ++stream->finished;
     changed_.notify_all();
@@ -118,6 +141,11 @@ void Machine::run() {
 }
 
 }  // namespace standin
+
+extern "C" void standin_use_one_queue(bool one) {
+  const std::scoped_lock lock(standin::Machine::get().mutex);
+  standin::Machine::get().has_one_queue = one;
+}
 
 // Allocations, streams, events and communicators.
 extern "C" std::int64_t standin_live_objects() {

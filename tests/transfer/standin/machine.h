@@ -61,17 +61,24 @@ class Machine {
   std::byte* reach(std::uint64_t address, std::uint64_t bytes);
 
   void enqueue(CUstream stream, Work work);
+  // The same from NCCL's own thread, which has no context.
+  void launch(CUstream stream, Work work);
   // For what runs beside the streams.
   void start(Work work);
   void wait_for(Lock& lock, CUstream stream);
   // Waits for all that has been queued on the current device, as freeing memory does.
   void wait_for_device(Lock& lock);
 
+  // Finishes once all that is now queued on the device has.
+  Work after_device(int device) const;
+
   bool chance(unsigned one_in) { return random_() % one_in == 0; }
 
   std::mutex mutex;
   std::set<CUstream> streams;
   std::int64_t live_objects = 0;
+  // All streams of a device share one hardware queue, so its work runs in the order of its launch.
+  bool has_one_queue = false;
 
  private:
   struct Allocation {
@@ -90,6 +97,7 @@ class Machine {
   std::condition_variable changed_;
   std::map<std::uint64_t, Allocation> allocations_;  // by their last byte
   std::list<Work> background_;
+  std::map<int, std::list<CUstream>> launch_order_;  // by device, with an entry for each work
   std::mt19937 random_{1};
 };
 

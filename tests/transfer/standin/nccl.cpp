@@ -15,6 +15,22 @@ using namespace standin;
 
 namespace {
 
+// What two ranks tell each other as they connect.
+struct Terms {
+  std::size_t host;  // 0 for one without a name, which counts as another
+  int device;
+  int channels;
+};
+
+std::atomic<const char*> last_warning = "";
+
+Terms own_terms(const ncclConfig_t& config) {
+  const char* host = std::getenv("NCCL_HOSTID");
+  const char* limit = std::getenv("NCCL_MAX_NCHANNELS");
+  return {host != nullptr ? std::hash<std::string_view>()(host) : 0, current_device(),
+          limit != nullptr ? std::stoi(limit) : config.maxCTAs};
+}
+
 // What a communicator shares with its work in flight.
 struct Channel {
   int ranks;
@@ -22,6 +38,8 @@ struct Channel {
   int device;
   ncclResult_t state = ncclInProgress;
   int socket = -1;
+  Terms terms{};
+  bool introduced = false;
   bool connected = false;
   bool warm = false;
   bool revoked = false;
@@ -56,6 +74,21 @@ struct Operation {
   CUstream stream;
 };
 
+// Returns whether it has heard from the peer.
+bool compare_terms(Channel& channel) {
+  Terms peer{};
+  if (channel.read(&peer, sizeof peer) == 0) return channel.has_stopped();
+  if (peer.host != 0 && peer.host == channel.terms.host && peer.device == channel.device) {
+    last_warning = "Duplicate GPU detected";
+    channel.state = ncclInvalidUsage;
+    return true;
+  }
+  require(peer.channels == channel.terms.channels, "both ranks must have as many channels");
+  channel.connected = true;
+  channel.state = ncclSuccess;
+  return true;
+}
+
 // Rank 0 listens at the id, and rank 1 keeps trying it.
 Work connect_ranks(const std::shared_ptr<Channel>& channel, const ncclUniqueId& id) {
   sockaddr_un address{.sun_family = AF_UNIX};
@@ -68,6 +101,7 @@ Work connect_ranks(const std::shared_ptr<Channel>& channel, const ncclUniqueId& 
   }
   return [channel, address] {
     if (channel->aborted) return true;
+    if (channel->introduced) return compare_terms(*channel);
     if (channel->rank == 0) {
       const int accepted = accept4(channel->socket, nullptr, nullptr, SOCK_CLOEXEC);
       if (accepted < 0) return false;
@@ -76,9 +110,9 @@ Work connect_ranks(const std::shared_ptr<Channel>& channel, const ncclUniqueId& 
                        sizeof address) != 0) {
       return false;
     }
-    channel->connected = true;
-    channel->state = ncclSuccess;
-    return true;
+    channel->introduced = true;
+    channel->write(&channel->terms, sizeof channel->terms);
+    return false;
   };
 }
 
@@ -116,7 +150,7 @@ Work launch_later(const std::shared_ptr<Channel>& channel, const Operation& op) 
     channel->warm = true;
     std::exchange(channel->launching_on, nullptr)->awaits_nccl = false;
     if (channel->has_stopped()) return true;
-    op.stream->queue.push_back(move_bytes(channel, op));
+    Machine::get().launch(op.stream, move_bytes(channel, op));
     channel->state = ncclSuccess;
     return true;
   };
@@ -174,6 +208,10 @@ const char* ncclGetErrorString(ncclResult_t result) {
   return result == ncclRemoteError ? "remote process exited" : "invalid usage";
 }
 
+const char* ncclGetLastError(ncclComm_t) {
+  return last_warning;
+}
+
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   return getentropy(id->internal, sizeof id->internal) == 0 ? ncclSuccess : ncclSystemError;
 }
@@ -185,6 +223,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* communicator, int ranks, ncclUni
   Machine& machine = Machine::get();
   const std::scoped_lock lock(machine.mutex);
   const auto channel = std::make_shared<Channel>(ranks, rank, current_device());
+  channel->terms = own_terms(*config);
   channel->hides_death = machine.chance(2);
   if (ranks == 1) channel->state = ncclSuccess;
   if (ranks == 2) machine.start(connect_ranks(channel, id));
@@ -203,9 +242,16 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t communicator, ncclResult_t* state)
 ncclResult_t ncclCommRevoke(ncclComm_t communicator, int) {
   return use(communicator, [](const auto& channel, auto&) {
     require(channel->connected && !channel->revoked, "only a running communicator is revoked");
+    require(channel->launching_on == nullptr, "a revoke must wait for the call in progress");
     channel->revoked = true;
-    if (channel->state == ncclInProgress) channel->state = ncclSuccess;
-    return ncclSuccess;
+    // Its kernels stop at once. It then frees its connections, which waits for all others.
+    channel->state = ncclInProgress;
+    Machine::get().start([channel, freed = Machine::get().after_device(channel->device)] {
+      if (!freed()) return false;
+      channel->state = ncclSuccess;
+      return true;
+    });
+    return ncclInProgress;
   });
 }
 
