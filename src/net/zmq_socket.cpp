@@ -8,6 +8,7 @@
 #include <zmq.hpp>
 
 #include "baton/base/ids.h"
+#include "baton/base/low_memory.h"
 
 #include "loop_state.h"
 
@@ -22,9 +23,10 @@ zmq::context_t& context() {
   return *instance;
 }
 
-// Turns cppzmq's exceptions into ours.
+// Turns cppzmq's exceptions into ours. Here and below, an allocation must not throw through libzmq.
 template <class Work>
 auto checked(std::string_view action, Work work) {
+  const WaitForMemory wait;
   try {
     return work();
   } catch (const std::exception& error) {
@@ -62,6 +64,7 @@ ZmqSocket::ZmqSocket(Type type) {
 
 ZmqSocket::~ZmqSocket() {
   if (!state_) return;
+  const WaitForMemory wait;
   // ZeroMQ's thread would block for ever on telling a closed monitor about the link.
   if (monitor_) zmq_socket_monitor(state_->socket.handle(), nullptr, 0);
   state_->wakeup = nullptr;
@@ -94,6 +97,7 @@ void ZmqSocket::connect(const Address& address) {
 }
 
 void ZmqSocket::send(std::initializer_list<std::string_view> frames) {
+  const WaitForMemory wait;
   std::size_t left = frames.size();
   for (const std::string_view frame : frames) {
     const auto more = --left > 0 ? zmq::send_flags::sndmore : zmq::send_flags::none;
@@ -102,6 +106,7 @@ void ZmqSocket::send(std::initializer_list<std::string_view> frames) {
 }
 
 std::optional<ZmqSocket::Message> ZmqSocket::receive(Wakeup& wakeup) {
+  const WaitForMemory wait;
   Message message;
   zmq::message_t frame;
   while (state_->socket.recv(frame, zmq::recv_flags::dontwait)) {

@@ -103,7 +103,8 @@ double shared_release_time(const Ledger& ledger, const Backlog& backlog, const L
   const double safe_size = lead / place.seconds + 2 * static_cast<double>(backlog.proven_size());
   if (ledger.tail.share() > 0 && static_cast<double>(backlog.size()) > safe_size)
     time = std::max(time, backlog.first_due() + 2 * kMostSharedLead);
-  const double late = time - backlog.first_due() - lead;
+  // A batch of short prompts ends later than the first of them was due.
+  const double late = time - backlog.first_due() - (like_it_ahead >= 1 ? lead : -lead);
   return backlog.size() > 1 && late > 0 ? time + kSharedLateness * late : time;
 }
 

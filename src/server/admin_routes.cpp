@@ -22,10 +22,12 @@ net::Task<std::vector<ModelStatus>> model_statuses(Context& context) {
 
 net::Task<> serve_metrics(Context& context, const net::HttpServer& client_port,
                           net::HttpExchange& http) {
+  std::size_t waiting_for_slot = context.commons.slots.waiting();
+  for (const ServedModel& model : context.models) waiting_for_slot += model.decode_slots.waiting();
   // First, since at shutdown the port may go while we wait.
   const ServerStatus server{.connections = client_port.connections(),
                             .bytes_in_flight = client_port.bytes_in_flight(),
-                            .waiting_for_slot = context.commons.slots.waiting(),
+                            .waiting_for_slot = waiting_for_slot,
                             .waiting_for_preparation = context.commons.preparation.queued()};
   const std::vector<ModelStatus> statuses = co_await model_statuses(context);
   co_await http.respond(200, "text/plain; version=0.0.4",

@@ -1,5 +1,6 @@
 #include "leg_call.h"
 
+#include "baton/base/low_memory.h"
 #include "baton/net/sse.h"
 
 namespace baton::server {
@@ -124,6 +125,12 @@ net::Task<> LegCall::stop() {
         leg_.job.mode == engines::Mode::passthrough && !leg_.job.stream && !leg_.collect_only;
     co_await progress_.wait_until(started_ + (blind ? kBlindCollectTimeout : kCollectTimeout));
   }
+  hang_up();
+}
+
+void LegCall::hang_up() {
+  const WaitForMemory wait;
+  set_paused(false);
   if (call_ && !finished_) call_->cancel();
 }
 

@@ -35,6 +35,8 @@ class LegCall {
 
   // Has the worker let go of the request, and of any cache that is pinned for it.
   net::Task<> stop();
+  // The last step of that, which alone is enough for most workers.
+  void hang_up();
 
  private:
   net::Task<Result<>> send(TimePoint deadline);

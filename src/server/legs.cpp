@@ -128,7 +128,14 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
 
   void spawn_stop(LegCall& leg) { net::EventLoop::current().spawn(stop(shared_from_this(), leg)); }
 
-  static net::Task<> stop(std::shared_ptr<Driver> /*self*/, LegCall& leg) { co_await leg.stop(); }
+  static net::Task<> stop(std::shared_ptr<Driver> /*self*/, LegCall& leg) {
+    try {
+      co_await leg.stop();
+    } catch (const std::exception& exception) {
+      log::exception("stopping a leg", exception);
+      leg.hang_up();
+    }
+  }
 
   // It does not hold the driver, so that no load stays booked for a request that is over.
   void spawn_release() {

@@ -77,9 +77,9 @@ void add_worker(Registry& registry, std::string_view model, const fleet::WorkerS
 
 void add_server(Registry& registry, const ServerStatus& server) {
   set_gauge(registry, "baton_connections", "Open connections of clients.", {}, server.connections);
-  set_gauge(registry, "baton_bytes_in_flight", "The bodies of unfinished requests.", {},
+  set_gauge(registry, "baton_bytes_in_flight", "Bodies, prompts and replies that are held.", {},
             server.bytes_in_flight);
-  set_gauge(registry, "baton_slot_queue", "Choices that wait under limits.concurrency.", {},
+  set_gauge(registry, "baton_slot_queue", "Choices that wait for a slot.", {},
             server.waiting_for_slot);
   for (std::size_t size = 0; size < PreparationPool::kSizeNames.size(); ++size) {
     set_gauge(registry, "baton_preparation_queue", "Requests that wait to be parsed and tokenized.",

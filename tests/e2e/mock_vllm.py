@@ -26,6 +26,7 @@ class MockVllm(MockEngine):
     def __init__(self, role, pinned, *, ranks=1, block_size=16, settings=None, **traits):
         super().__init__(role, pinned, ranks, block_size, settings or {})
         self.context = CONTEXT
+        self.version = "0.35.0"
         self.kv_type = "auto"
         self.adapters = []
         self.has_token_route = self.has_connector = True
@@ -57,7 +58,7 @@ class MockVllm(MockEngine):
         labels = f'block_size="{self.block_size}",cache_dtype="{self.kv_type}"'
         pages = {
             "/health": "",
-            "/version": {"version": "0.35.0"},
+            "/version": {"version": self.version},
             "/v1/models": {"data": cards},
             "/metrics": f"vllm:cache_config_info{{{labels}}} 1.0\n" * self.ranks,
             "/kv_event_sources": {

@@ -13,7 +13,7 @@ from harness.load import post, run_all
 def failing(fleet, unsanitized):
     """What starts a router, and what has one of its allocations in so many fail."""
     path = fleet.directory / "one-in"
-    launcher = ["env", f"LD_PRELOAD={BUILD / 'tests/libfailing_new.so'}", f"FAILING_NEW={path}"]
+    launcher = ["env", f"LD_PRELOAD={BUILD / 'libfailing_new.so'}", f"FAILING_NEW={path}"]
     with path.open("wb", buffering=0) as file:
 
         def set_rate(one_in):

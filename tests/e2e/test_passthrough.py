@@ -124,7 +124,9 @@ def test_a_chat_that_the_engine_renders_as_we_do_is_routed_by_its_cache(engine, 
 
 
 def test_a_chat_that_the_engine_renders_otherwise_gets_no_cache_credit(engine, serve):
-    worker = engine("vllm", "both", render=lambda messages: [1, *render(messages)])
+    worker = engine(
+        "vllm", "both", version="0.34.0", render=lambda messages: [1, *render(messages)]
+    )
     router = serve(worker)
     chat(router, words(0, 200))
     assert [predicted_hit(router, words(0, 200), tools=TOOLS)[0] for _ in range(2)] == [0, 0]

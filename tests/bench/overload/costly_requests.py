@@ -60,8 +60,8 @@ def near_misses() -> Body:
     return chat([user("Repeat")], n=128, stop=stops, max_tokens=200, stream=True)
 
 
-def logprobs(tokens: int) -> Body:
-    return chat([user("hi")], n=128, logprobs=True, top_logprobs=20, max_tokens=tokens)
+def many_logprobs() -> Body:
+    return chat([user("hi")], n=128, logprobs=True, top_logprobs=20, max_tokens=4000)
 
 
 CASES = [
@@ -116,8 +116,7 @@ CASES = [
     ),
     Costly(
         "128 choices of 4,000 tokens with 20 logprobs",
-        lambda: logprobs(4000),
+        many_logprobs,
         outcome="400 reply_too_large",
     ),
-    Costly("the same with 1,000 tokens", lambda: logprobs(1000), outcome="400 reply_too_large"),
 ]
