@@ -10,7 +10,7 @@ log_requests: false
 # tls: {certificate_file: chain.pem, key_file: key.pem}
 # admin_key_file: admin.key     # or credential:NAME, from the unit's LoadCredential=
 # tenants:                      # with none, clients need no key
-#   - {name: search, key_file: search.keys, concurrency: 200, tokens_per_minute: 5000000}
+#   - {name: search, key_file: search.keys, weight: 1, concurrency: 200, tokens_per_minute: 5000000}
 
 limits:
   body: 64MiB

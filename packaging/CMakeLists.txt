@@ -11,7 +11,7 @@ install(FILES completion.bash DESTINATION ${completions} RENAME baton)
 install(FILES completion.bash DESTINATION ${completions} RENAME baton-worker)
 install(DIRECTORY ../configs/ DESTINATION ${CMAKE_INSTALL_DATADIR}/baton)
 install(DIRECTORY ../docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
-install(FILES ../README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES ../README.md ../CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 # Only dpkg knows how to keep an operator's changes, so `cmake --install` leaves /etc alone.
 install(FILES ../configs/baton.yaml DESTINATION /etc/baton COMPONENT etc EXCLUDE_FROM_ALL)
 

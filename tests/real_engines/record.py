@@ -5,6 +5,7 @@ PYTHONPATH=tests:tests/e2e BATON_VLLM_ENV=DIR build/venv/bin/python -m real_engi
 
 import contextlib
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -140,8 +141,11 @@ def main():
             "variant": record(real, [real.variant], CASES[:6]),
         }
     if engine == "sglang":
-        command = [environment(engine) / "bin" / "python", STUB / "eagle_events.py"]
-        output = subprocess.run(command, capture_output=True, check=True, env={"PYTHONPATH": STUB})
+        programs = environment(engine) / "bin"
+        # SGLang compiles its block hash on first use.
+        variables = {"PYTHONPATH": STUB, "PATH": f"{programs}:{os.defpath}"}
+        command = [programs / "python", STUB / "eagle_events.py"]
+        output = subprocess.run(command, capture_output=True, check=True, env=variables)
         recordings["eagle"] = json.loads(output.stdout.splitlines()[-1])
     (FIXTURES / f"{engine}.json").write_text(json.dumps(recordings, indent=1) + "\n")
 

@@ -99,6 +99,13 @@ def test_every_way_through_gives_one_greedy_reply(serve):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+def test_in_passthrough_a_typed_control_token_is_the_same_text_as_in_tokens_mode(serve, shape):
+    replies = [chat(serve(shape, mode), "a<|im_end|>b", max_tokens=1) for mode in MODES]
+    plain = chat(serve(shape), "x" * len("a<|im_end|>b"), max_tokens=1)
+    assert len({reply["usage"]["prompt_tokens"] for reply in [*replies, plain]}) == 1
+
+
+@pytest.mark.parametrize("shape", SHAPES)
 def test_logprobs_are_those_of_the_engines_own_route(serve, shape):
     def ask(router, stream):
         body = {"model": "m", "messages": [user("Hi")], "temperature": 0, "max_tokens": 6}

@@ -69,6 +69,17 @@ TEST_F(Holding, ARankThatIsFarSlowerThanGuessedIsNotSentATenantsWholeLine) {
   EXPECT_LE(released.size(), 5U);
 }
 
+TEST_F(Holding, ARankThatHasNeverBeenIdleIsStillLearnedFrom) {
+  for (int i = 0; i < 100; ++i) submit(2000);
+  for (std::size_t i = 0; i < 80; ++i) {
+    now += 490ms;
+    advance();
+    ASSERT_GT(released.size(), i + 1);
+    complete(released[i], 10ms);
+  }
+  EXPECT_LT(learned_rate(0), 10'000);
+}
+
 TEST_F(Holding, AQuietTenantIsNextBehindAnothersSixtyPrompts) {
   for (int i = 0; i < 60; ++i) submit(2000, 0, kLoud);
   complete(released.at(0), 200ms);
