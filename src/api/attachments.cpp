@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
-
-#include "baton/base/text.h"
+#include <cctype>
+#include <climits>
 
 namespace baton::api {
 namespace {
@@ -20,15 +20,26 @@ bool is_web_url(std::string_view text) {
   return text.starts_with("http://") || text.starts_with("https://");
 }
 
+bool is_base64(std::string_view text) {
+  return std::ranges::all_of(text, [](unsigned char byte) {
+    return std::isalnum(byte) != 0 || std::string_view("+/=\r\n").contains(static_cast<char>(byte));
+  });
+}
+
 // Engines add kinds of part faster than we can list them, so any other string is judged by its
-// looks. Base64 can begin with a slash, and has no colon or dot.
+// looks.
 bool may_be_a_location(std::string_view key, std::string_view text) {
   if (names_an_attachment(key)) return true;
+  // Base64 can begin with a slash too, but a file's content is longer than any path.
   if (key.ends_with("data") || key.ends_with("_embeds"))
-    return text.contains(':') || text.contains('.');
-  text = trimmed(text);
-  return text.contains(":/") || text.starts_with('/') || text.starts_with('.') ||
-         text.starts_with('~');
+    return !is_base64(text) || (text.starts_with('/') && text.size() < PATH_MAX);
+  if (key.ends_with("type") || key == "format") return text.starts_with('/') || text.contains(':');
+  return text.find_first_of("/\\:.~") != std::string_view::npos;
+}
+
+bool is_text_part(Json part) {
+  const std::string_view type = part["type"].string().value_or("");
+  return type.ends_with("text") || type == "thinking" || type == "refusal";
 }
 
 [[noreturn]] void refuse_location(std::string_view text, const std::string& path) {
@@ -52,8 +63,10 @@ bool names_an_attachment(std::string_view key) {
 void check_attachments(std::string_view key, Json value, const std::string& path, bool allow_urls) {
   if (std::ranges::count(kTextKeys, key) > 0) return;
   for (const Json& item : value.items()) check_attachments(key, item, path, allow_urls);
-  for (const auto& [name, member] : value.members())
-    check_attachments(name, member, path, allow_urls);
+  const bool is_text = key.empty() && is_text_part(value);
+  for (const auto& [name, member] : value.members()) {
+    if (!is_text || names_an_attachment(name)) check_attachments(name, member, path, allow_urls);
+  }
   const std::string_view text = value.string().value_or("");
   if (text.empty() || is_data_url(text) || (allow_urls && is_web_url(text))) return;
   if (may_be_a_location(key, text)) refuse_location(text, path);

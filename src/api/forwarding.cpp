@@ -51,6 +51,8 @@ class ForwardWriter {
   void write_template_arguments(Json arguments) {
     json_.begin_object();
     for (const auto& [key, value] : first_members(arguments)) {
+      // An engine may take these in place of the messages that we have checked.
+      if (key == "messages" || key == "conversation") continue;
       json_.key(key);
       chat::is_untrusted_argument(key) ? write_untrusted(value) : write_as_it_is(value);
     }
@@ -104,8 +106,12 @@ class ForwardWriter {
     json_.begin_object();
     for (const auto& [key, value] : first_members(message)) {
       json_.key(disarm(key));
-      if (key == "content" || key.starts_with("reasoning") || key == "refusal") {
-        write_content(value, is_trusted, fmt::format("{}.{}", path, excerpt(key)));
+      if (key.starts_with("reasoning") || key == "refusal") {
+        is_trusted ? write_as_it_is(value) : write_untrusted(value);
+        continue;
+      }
+      if (key == "content") {
+        write_content(value, is_trusted, path + ".content");
         continue;
       }
       if (names_an_attachment(key)) check_attachments(key, value, path, rules_.allow_media_urls);
@@ -159,6 +165,7 @@ class ForwardWriter {
     if (!part.is_object()) return write_untrusted(part);
     json_.begin_object();
     for (const auto& [key, value] : first_members(part)) {
+      if (key == "content_hash") continue;
       if (key == "uuid" && value.is_set()) {
         json_.field(key, rules_.scope_uuid(value.text()));
       } else if (key == "text" && value.string()) {
@@ -166,7 +173,7 @@ class ForwardWriter {
         write_text(part, is_trusted, breaks);
       } else {
         json_.key(disarm(key));
-        write_part_member(key, value, is_trusted);
+        write_part_member(key, value, is_trusted && (key == "thinking" || key == "refusal"));
       }
     }
     json_.end_object();
@@ -202,9 +209,11 @@ std::string write_forwarded_field(std::string_view key, Json value, const Forwar
     writer.write_messages(value);
   } else if (key == "chat_template_kwargs" && value.is_object()) {
     writer.write_template_arguments(value);
-  } else if (chat::is_untrusted_argument(key) || key == "tool_choice") {
+  } else if (chat::is_untrusted_argument(key) || key == "tool_choice" || key == "response_format") {
     writer.write_untrusted(value);
   } else {
+    if (key.ends_with("_kwargs"))
+      check_attachments(key, value, excerpt(key), rules.allow_media_urls);
     return value.text();
   }
   return text;

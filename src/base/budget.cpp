@@ -23,7 +23,7 @@ Budget::Limits Budget::Limits::of_request(std::size_t body_bytes, std::size_t co
   const std::int64_t text = std::max<std::int64_t>(
       8 << 20, 16 * static_cast<std::int64_t>(std::min(context_tokens, kLongestContext)));
   const std::int64_t rendered = std::min(body, text);
-  return {.steps = 8'000'000 + body / 2 + 4 * rendered,
+  return {.steps = 20'000'000 + body / 2 + 4 * rendered,
           .bytes = (48 << 20) + 5 * body + 7 * rendered,
           .text_bytes = text};
 }

@@ -102,7 +102,8 @@ constexpr auto kNotPassedOn = std::to_array<std::string_view>(
      "bootstrap_host", "bootstrap_port", "bootstrap_room", "bootstrap_pair_key", "decode_tp_size",
      "kv_transfer_params", "ec_transfer_params", "disaggregated_params",
      // Attachments outside the messages, where we do not check them.
-     "image_data", "audio_data", "video_data", "multi_modal_data", "multi_modal_uuids",
+     "image_data", "audio_data", "video_data", "multi_modal_data", "multi_modal_uuids", "mm_hashes",
+     "mm_content_hashes",
      // Written for each leg.
      "model", "stream", "stream_options", "max_tokens", "max_completion_tokens", "min_tokens",
      "seed", "priority", "cache_salt", "lora_path", "temperature", "top_p", "top_k", "min_p",

@@ -1,5 +1,6 @@
 #include "baton/net/gate.h"
 
+#include <algorithm>
 #include <tuple>
 #include <utility>
 
@@ -15,12 +16,15 @@ bool Gate::Pass::try_enter() {
   return has_slot_ = true;
 }
 
-Task<bool> Gate::Pass::enter(TimePoint deadline) {
+Task<bool> Gate::Pass::enter(TimePoint deadline, TimePoint came) {
   if (try_enter()) co_return true;
   {
     const std::scoped_lock lock(gate_.mutex_);
     std::list<Pass*>& line = gate_.tenants_[tenant_.id].lines.at(is_bulk_ ? 1 : 0);
-    place_ = line.insert(line.end(), this);
+    came_ = came;
+    const auto ahead = std::find_if(line.rbegin(), line.rend(),
+                                    [came](const Pass* other) { return other->came_ <= came; });
+    place_ = line.insert(ahead.base(), this);
     ++gate_.waiting_;
     is_waiting_ = true;
     // A slot may have come free since we looked.

@@ -86,8 +86,9 @@ Task<Result<>> HttpExchange::receive_body(const TenantShare& tenant) {
   while (status && !parser_->done()) {
     co_await Pacer::turn();
     const TimePoint paid_until = start + std::chrono::seconds(body.size() / kSlowestBytesPerSecond);
-    status = co_await parser_->read_body_part(
-        stream_, std::min(Clock::now(), paid_until) + limits_.stall_timeout);
+    stalled_since_ = std::min(Clock::now(), paid_until);
+    status = co_await parser_->read_body_part(stream_, *stalled_since_ + limits_.stall_timeout);
+    stalled_since_.reset();
     if (status) status = hold_body(body.size());
   }
   co_return note_received(std::move(status));

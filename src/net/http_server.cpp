@@ -8,6 +8,7 @@
 
 #include "baton/base/log.h"
 #include "baton/base/low_memory.h"
+#include "baton/base/scope_exit.h"
 #include "baton/base/text.h"
 #include "baton/net/gate.h"
 
@@ -137,6 +138,8 @@ struct HttpServer::Shared {
     std::optional<HttpExchange> exchange(std::in_place, stream, service.limits, bytes_in_flight);
     Result<> handled;
     try {
+      activity.exchange = &*exchange;
+      const ScopeExit forget([&] { activity.exchange = nullptr; });
       handled = co_await handle(*exchange, stream, activity);
     } catch (const std::bad_alloc& exception) {
       handled = std::unexpected(error_of(exception));
@@ -151,6 +154,7 @@ struct HttpServer::Shared {
     }
     if (exchange->is_received()) co_return exchange->reusable();
     exchange.reset();
+    activity.spare_from = Clock::now();
     co_await discard_input(stream);
     co_return false;
   }
@@ -166,9 +170,13 @@ struct HttpServer::Shared {
     Gate::Pass place(requests, tenant);
     if (*caller) activity.spare_from.reset();
     if (*caller && !place.try_enter()) {
-      // While it waits it keeps others in the kernel's queue, where no share counts.
-      const bool may_wait = tenant.fraction == 1 || requests.is_within_share(tenant);
+      // While it waits it keeps others in the kernel's queue, where no share counts. So for a while
+      // after one has waited in vain, the next ones are refused at once.
+      const bool may_wait = tenant.fraction == 1
+                                ? Clock::now() > waited_in_vain.load() + kCrowdedPatience
+                                : requests.is_within_share(tenant);
       if (!may_wait || !co_await place.enter(Clock::now() + kCrowdedPatience)) {
+        if (may_wait) waited_in_vain = Clock::now();
         stream.retire();
         co_return fail(ErrorKind::unavailable,
                        "the server is overloaded: it has as many connections as it may");
@@ -190,6 +198,7 @@ struct HttpServer::Shared {
   std::atomic<bool> keep_alive_has_ended = false;
   Allowance bytes_in_flight{FairLimit::of(service.limits.max_bytes_in_flight)};
   Gate requests{requests_among(service.limits.max_connections)};
+  std::atomic<TimePoint> waited_in_vain{};
   Listener listener;
   std::deque<Lane> lanes;
 };

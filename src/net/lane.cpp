@@ -12,7 +12,10 @@ Lane::Activity& Lane::add(const std::shared_ptr<Stream>& stream) {
 void Lane::close_spare() const {
   const TimePoint now = Clock::now();
   for (const auto& [stream, activity] : streams) {
-    if (activity.spare_from && *activity.spare_from <= now) stream->close();
+    const auto stalled = activity.exchange ? activity.exchange->stalled_since() : std::nullopt;
+    if ((activity.spare_from && *activity.spare_from <= now) ||
+        (stalled && *stalled + 2 * kGrace <= now && !stream->has_unread_bytes()))
+      stream->close();
   }
 }
 

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "baton/net/event_loop.h"
+#include "baton/net/http_exchange.h"
 
 #include "stream.h"
 
@@ -17,6 +18,7 @@ struct Lane {
     // From when it may be closed to make room. None during a request that has shown a key.
     std::optional<TimePoint> spare_from;
     std::optional<TimePoint> idle_since = Clock::now();  // none during any request
+    const HttpExchange* exchange = nullptr;              // during a request
   };
 
   // How long a connection has to show a key, and how long it may rest between requests.

@@ -51,7 +51,14 @@ net::Task<bool> Choice::take_slots(TimePoint deadline) {
   const auto max_running = model.fleet.roster()->max_running;
   const bool holds_back = max_running && model.settings.fleet.routing.hold;
   model.decode_slots.resize(FairLimit::of(holds_back ? *max_running : INT32_MAX));
-  co_return co_await decode_slot_.enter(deadline) && !cancelled_ && co_await slot_.enter(deadline);
+  // Roughly the order of the router's own lines: by priority, and then short prompts first.
+  const engines::Job& job = original_.job;
+  const TimePoint place =
+      record_.received -
+      std::chrono::seconds(30) * std::clamp<std::int64_t>(job.priority, -100, 100) +
+      std::chrono::milliseconds(5) * std::min<std::size_t>(job.prompt_tokens, 2000);
+  co_return co_await decode_slot_.enter(deadline, place) && !cancelled_ &&
+      co_await slot_.enter(deadline, place);
 }
 
 void Choice::cancel() {
@@ -83,12 +90,16 @@ net::Task<Result<>> Choice::attempt(TimePoint deadline) {
 }
 
 net::Task<Result<>> Choice::route(TimePoint deadline) {
+  // Any further prompt of a batch may be one that kills workers. So it goes where the first went,
+  // unless it cannot be served there.
+  bool follows_first = index_ >= request_->samples && output_room_ == 0 && record_.route;
   while (!cancelled_) {
     routing::Request wanted = prompt_->routing;
-    wanted.allowed = allowed_;
+    wanted.allowed = follows_first ? workers_of(*record_.route) : allowed_;
     // It has waited in the line once, and the other suspects now wait for it.
     if (standing_->is_on_trial()) wanted.priority = INT32_MAX;
     auto assignment = co_await wait_.route(std::move(wanted), deadline);
+    if (std::exchange(follows_first, false) && !assignment) continue;
     if (!assignment) co_return std::unexpected(assignment.error());
     if (cancelled_ || !admits(assignment->prefill) ||
         !admits(assignment->decode.value_or(assignment->prefill)))
@@ -97,6 +108,12 @@ net::Task<Result<>> Choice::route(TimePoint deadline) {
     co_return {};
   }
   co_return std::unexpected(client_has_left());
+}
+
+routing::WorkerSet Choice::workers_of(const routing::Route& route) const {
+  routing::WorkerSet workers(request_->model.fleet.roster()->specs.size());
+  workers.at(route.prefill.worker) = workers.at(route.decode.value_or(route.prefill).worker) = true;
+  return workers;
 }
 
 // A worker may have joined or changed since the request was prepared.
@@ -204,6 +221,10 @@ net::Task<Result<>> Choice::relay_tokens() {
 net::Task<Result<>> Choice::relay_passthrough() {
   engines::Handoff& handoff = legs_->handoff();
   const engines::Job& job = original_.job;
+  legs_->count_whole_reply([this](std::size_t bytes) {
+    if (const Result<> room = sender_.account_for({.kept_bytes = bytes}); !room)
+      throw Failure(room.error());
+  });
   while (true) {
     co_await legs_->next();
     note_progress();

@@ -25,6 +25,7 @@ class Choice {
   net::Task<Result<>> attempt(TimePoint deadline);
   net::Task<Result<>> wait_out_suspicion();
   net::Task<Result<>> route(TimePoint deadline);
+  routing::WorkerSet workers_of(const routing::Route& route) const;
   bool admits(const fleet::Target& target);
   void start_legs(fleet::Assignment assignment);
   void note_progress();

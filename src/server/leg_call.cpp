@@ -18,6 +18,8 @@ constexpr auto kCollectTimeout = 30s;
 constexpr auto kBlindCollectTimeout = 3s;
 constexpr auto kShortPrefill = 1s;
 constexpr std::size_t kMaxFrameBytes = 64 << 20;
+// A larger reply is read in the pool.
+constexpr std::size_t kMaxBytesReadHere = 256 << 10;
 
 }  // namespace
 
@@ -31,12 +33,12 @@ LegCall::LegCall(const fleet::Worker& worker, engines::Leg leg, const Timeouts& 
                    worker.config.keys.api);
 }
 
-net::Task<Result<>> LegCall::run(OnFrame on_frame) {
+net::Task<Result<>> LegCall::run(OnFrame on_frame, WholeReply whole) {
   const TimePoint deadline = Clock::now() + timeouts_.first_token;
   Result<> outcome = co_await send(deadline);
   if (outcome) {
-    outcome =
-        co_await (streams_ ? read_stream(on_frame, deadline) : read_whole(on_frame, deadline));
+    outcome = co_await (streams_ ? read_stream(on_frame, deadline)
+                                 : read_whole(on_frame, whole, deadline));
   }
   if (!outcome) adapter_.assign_blame(leg_, outcome.error());
   co_return outcome;
@@ -73,7 +75,7 @@ net::Task<Result<>> LegCall::read_stream(const OnFrame& on_frame, TimePoint dead
   net::SseReader events;
   while (!finished_) {
     if (const auto data = events.next()) {
-      if (auto taken = take(*data, on_frame); !taken) co_return taken;
+      if (auto taken = take(reader_->read(*data), on_frame); !taken) co_return taken;
       deadline = last_heard_ + timeouts_.between_tokens;
       continue;
     }
@@ -85,22 +87,36 @@ net::Task<Result<>> LegCall::read_stream(const OnFrame& on_frame, TimePoint dead
       co_return fail(ErrorKind::upstream, "a frame never ends");
     const auto bytes = co_await call_->read_some(deadline);
     if (!bytes) co_return std::unexpected(bytes.error());
-    if (bytes->empty()) co_return take(engines::kEndOfReply, on_frame);
+    if (bytes->empty()) co_return take(reader_->read(engines::kEndOfReply), on_frame);
     events.feed(*bytes);
   }
   co_return {};
 }
 
-net::Task<Result<>> LegCall::read_whole(const OnFrame& on_frame, TimePoint deadline) {
-  const auto body = co_await call_->read_all(deadline);
-  if (!body) co_return std::unexpected(body.error());
-  Result<> taken = take(*body, on_frame);
-  if (taken && !finished_) taken = take(engines::kEndOfReply, on_frame);
+net::Task<Result<>> LegCall::read_whole(const OnFrame& on_frame, const WholeReply& whole,
+                                        TimePoint deadline) {
+  std::string body;
+  while (true) {
+    const auto part = co_await call_->read_some(deadline);
+    if (!part) co_return std::unexpected(part.error());
+    if (part->empty()) break;
+    whole.on_bytes(part->size());
+    if ((body += *part).size() > kMaxFrameBytes)
+      co_return fail(ErrorKind::upstream, "the response is over {} bytes", kMaxFrameBytes);
+  }
+
+  const auto read = [&] { return reader_->read(std::exchange(body, {})); };
+  Result<> taken;
+  if (body.size() <= kMaxBytesReadHere) {
+    taken = take(read(), on_frame);
+  } else {
+    taken = take(co_await whole.pool.pool_for(body.size()).run(whole.tenant, read), on_frame);
+  }
+  if (taken && !finished_) taken = take(reader_->read(engines::kEndOfReply), on_frame);
   co_return taken;
 }
 
-Result<> LegCall::take(std::string_view data, const OnFrame& on_frame) {
-  auto frame = reader_->read(data);
+Result<> LegCall::take(Result<engines::Frame> frame, const OnFrame& on_frame) {
   if (!frame) return std::unexpected(frame.error());
   finished_ = frame->last;
   worker_.vitals->note_output(last_heard_ = Clock::now());

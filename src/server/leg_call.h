@@ -5,12 +5,20 @@
 #include "baton/net/wakeup.h"
 #include "baton/server/config.h"
 
+#include "preparation_pool.h"
+
 namespace baton::server {
 
 // One leg's exchange with its worker, and the engine's own way of ending it early.
 class LegCall {
  public:
   using OnFrame = std::function<void(engines::Frame)>;
+  // For a reply that is not streamed, which can be large.
+  struct WholeReply {
+    PreparationPool& pool;
+    TenantShare tenant;
+    std::function<void(std::size_t)> on_bytes;  // may throw a Failure
+  };
 
   LegCall(const fleet::Worker& worker, engines::Leg leg, const Timeouts& timeouts);
 
@@ -25,7 +33,7 @@ class LegCall {
 
   void add_header(std::string_view name, std::string_view value) { call_->add_header(name, value); }
   // Sends the request and reads the reply up to its last frame.
-  net::Task<Result<>> run(OnFrame on_frame);
+  net::Task<Result<>> run(OnFrame on_frame, WholeReply whole);
   // Follows `run`. Reading on keeps the stream open for an abort, and the connection for reuse.
   net::Task<> close();
   void drop();
@@ -41,8 +49,9 @@ class LegCall {
  private:
   net::Task<Result<>> send(TimePoint deadline);
   net::Task<Result<>> read_stream(const OnFrame& on_frame, TimePoint deadline);
-  net::Task<Result<>> read_whole(const OnFrame& on_frame, TimePoint deadline);
-  Result<> take(std::string_view data, const OnFrame& on_frame);
+  net::Task<Result<>> read_whole(const OnFrame& on_frame, const WholeReply& whole,
+                                 TimePoint deadline);
+  Result<> take(Result<engines::Frame> frame, const OnFrame& on_frame);
   net::Task<> stop_prefill();
   net::Task<> repeat_abort(const engines::Call& abort);
 

@@ -87,6 +87,7 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
   net::Wakeup changed;
   std::optional<Setback> setback;
   Evidence evidence;
+  CountReply count_reply;  // none once the choice has gone
 
  private:
   void start_leg(const fleet::Target& target, std::optional<engines::Ticket> ticket) {
@@ -113,7 +114,8 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
           alive->report(leg, {ErrorKind::timeout, "it has stopped answering"}, /*has_frozen=*/true);
       });
       const Result<> outcome =
-          co_await leg.run([&](engines::Frame frame) { self->on_frame(leg, std::move(frame)); });
+          co_await leg.run([&](engines::Frame frame) { self->on_frame(leg, std::move(frame)); },
+                           self->whole_reply_of(leg));
       if (!outcome) self->report(leg, outcome.error());
       co_await leg.close();
     } catch (const std::exception& exception) {
@@ -124,6 +126,14 @@ class Legs::Driver : public std::enable_shared_from_this<Driver> {
     (leg.role() == Role::prefill ? assignment.prefill_load : assignment.decode_load)
         .release(self->handoff.cached_tokens());
     self->advance();
+  }
+
+  LegCall::WholeReply whole_reply_of(const LegCall& leg) {
+    return {.pool = context_->commons.preparation,
+            .tenant = request_->tenant,
+            .on_bytes = [this, &leg](std::size_t bytes) {
+              if (leg.role() != Role::prefill && count_reply) count_reply(bytes);
+            }};
   }
 
   void spawn_stop(LegCall& leg) { net::EventLoop::current().spawn(stop(shared_from_this(), leg)); }
@@ -242,7 +252,12 @@ Legs::Legs(Context& context, std::shared_ptr<const PreparedRequest> request,
   driver_->start();
 }
 
+void Legs::count_whole_reply(CountReply count) {
+  driver_->count_reply = std::move(count);
+}
+
 Legs::~Legs() {
+  driver_->count_reply = nullptr;
   cancel();
 }
 

@@ -12,6 +12,8 @@ namespace baton::server {
 // leg holds its booked load until its worker has let go.
 class Legs {
  public:
+  using CountReply = std::function<void(std::size_t bytes)>;
+
   Legs(Context& context, std::shared_ptr<const PreparedRequest> request,
        std::shared_ptr<const PreparedPrompt> prompt, std::size_t sample,
        fleet::Assignment assignment, std::string reply_id, std::string traceparent);
@@ -24,6 +26,9 @@ class Legs {
   net::Task<> next();
   engines::Handoff& handoff();
   void cancel();
+  // `count` is told of a reply that is not streamed as it arrives. It may throw a Failure to end
+  // it.
+  void count_whole_reply(CountReply count);
 
   // These are for after a worker's failure.
   const std::optional<Setback>& setback() const;

@@ -51,6 +51,40 @@ def test_no_path_reaches_a_worker_whatever_the_model_allows(engine, serve, kind)
     assert "/srv" not in json.dumps(worker.requests)
 
 
+def test_a_path_is_found_under_any_key_of_a_part_and_in_a_processors_arguments(engine, serve):
+    worker = engine("vllm", "both")
+    router = serve(worker)
+    for part in [
+        {"type": "input_audio", "input_audio": {"data": "/srv/secret", "format": "wav"}},
+        {"type": "file", "file": {"file_data": "../secret"}},
+        {"type": "image", "source": "file:a"},
+        {"type": "image", "value": "srv/a.png"},
+        {"type": "text", "text": "a", "image_url": "/srv/a"},
+    ]:
+        messages = [*with_part("image_url", IMAGE), user([part])]
+        assert refused(router, messages)["code"] == "attachment_not_allowed", part
+    image = with_part("image_url", IMAGE, content_hash="theirs")
+    assert refused(router, image, mm_processor_kwargs={"images": ["/srv/a"]})
+    chat(router, image, mm_hashes=["theirs"], chat_template_kwargs={"messages": ["theirs"]})
+    assert "theirs" not in json.dumps(worker.requests)
+
+
+def test_prose_and_inline_content_are_not_taken_for_paths(engine, serve):
+    worker = engine("vllm", "both")
+    sound = {"data": "//uQ" + "A" * 5000, "format": "audio/mpeg"}
+    messages = [
+        user([{"type": "text", "text": "/etc", "title": ".env file"}]),
+        {
+            "role": "assistant",
+            "content": "a",
+            "reasoning_details": [{"summary": "https://a.invalid"}],
+        },
+        user([{"type": "input_audio", "input_audio": sound}]),
+    ]
+    chat(serve(worker), messages)
+    assert worker.requests[0]["messages"] == messages
+
+
 def test_a_web_address_needs_the_setting_that_the_refusal_names(engine, serve):
     worker = engine("vllm", "both")
     url = "https://example.invalid/a.png"

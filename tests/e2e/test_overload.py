@@ -22,6 +22,7 @@ from client import (
     start_chat,
     text_of,
     user,
+    words,
 )
 from harness.fleet import wait_for
 from harness.http import Call, fetch, fetch_ok
@@ -146,6 +147,67 @@ def test_connections_with_no_key_lock_out_neither_keys_nor_health(fleet, tenant,
             stack.enter_context(connect(router)).sendall(said)
         assert fetch(router.url + "/health")[0] == 200
         assert fetch_ok(chat_url(router), chat_body(), key("quiet"))
+
+
+@pytest.mark.parametrize("has_tenants", [False, True])
+def test_uploads_that_never_end_lock_out_nobody(fleet, tenant, has_tenants):
+    tenants = {"tenants": [tenant("loud"), tenant("quiet")]} if has_tenants else {}
+    worker = fleet.worker("both", "--sim-instant")
+    router = fleet.router(
+        worker, limits={"connections": 50}, timeouts={"client_stall": "1h"}, **tenants
+    )
+    unfinished = request_bytes(chat_url(router), chat_body(), "secret-of-loud")[:-10]
+    with contextlib.ExitStack() as stack:
+        for _ in range(150):
+            stack.enter_context(connect(router)).sendall(unfinished)
+        assert fetch(router.url + "/health")[0] == 200
+        assert fetch_ok(chat_url(router), chat_body(), key("quiet"))
+
+
+@pytest.mark.parametrize("urgent", [{"priority": 5}, {"messages": [user("Hi")]}])
+def test_priority_and_short_prompts_go_first_among_those_that_wait_for_a_slot(
+    fleet, tenant, urgent
+):
+    worker = fleet.worker("both", "--max-running", 4)
+    router = fleet.router(worker, tenants=[tenant("a", max_priority=5), tenant("b")])
+    with contextlib.ExitStack() as stack:
+        for seed in range(40):
+            stack.enter_context(Call(chat_url(router), chat_body(words(seed, 2000)), key("a")))
+        wait_for(lambda: router.metric("baton_slot_queue") > 30, "a queue")
+        fetch_ok(chat_url(router), chat_body(words("late", 2000)) | urgent, key("a"))
+        assert router.metric("baton_slot_queue") > 10
+
+
+def test_a_batch_of_fatal_prompts_behind_a_harmless_one_takes_only_two_workers(fleet):
+    script = fleet.directory / "fatal.json"
+    script.write_text(json.dumps({"poison": None}))
+    workers = [fleet.worker("both", "--sim-script", script) for _ in range(6)]
+    router = fleet.router(*workers)
+    body = {"model": "m", "prompt": ["Hello", *[f"{number} poison" for number in range(12)]]}
+    assert [fetch(router.url + "/v1/completions", body)[0] for _ in range(2)] == [502, 400]
+    dead = [worker for worker in workers if not worker.alive]
+    for worker in dead:
+        worker.kill()
+    assert len(dead) == 2
+
+
+@pytest.mark.parametrize(("megabytes", "status"), [(3, 200), (68, 400)])
+def test_an_engines_whole_reply_is_bounded_and_never_asked_for_twice(
+    engine, serve, megabytes, status
+):
+    choice = {
+        "index": 0,
+        "finish_reason": "length",
+        "message": {"content": "x" * (megabytes << 20)},
+    }
+    workers = [engine("vllm", "both") for _ in range(2)]
+    for worker in workers:
+        worker.respond = lambda exchange, *_: exchange.reply(200, {"choices": [choice]})
+    got, reply = fetch(chat_url(serve(*workers, model={"mode": "passthrough"})), chat_body())
+    assert (got, sum(len(worker.requests) for worker in workers)) == (status, 1)
+    assert (
+        reply["choices"] == [choice] if got == 200 else reply["error"]["code"] == "reply_too_large"
+    )
 
 
 @pytest.mark.parametrize("scene", blame.SCENES)

@@ -36,8 +36,8 @@ class Gate {
 
     // Takes a slot if it can have one at once.
     bool try_enter();
-    // False at the deadline, or after `give_up`.
-    Task<bool> enter(TimePoint deadline);
+    // False at the deadline, or after `give_up`. It counts as having come at `came`.
+    Task<bool> enter(TimePoint deadline, TimePoint came = Clock::now());
     void give_up();
     void leave();
 
@@ -49,6 +49,7 @@ class Gate {
     bool is_bulk_;
     EventLoop& home_ = EventLoop::current();
     std::optional<std::list<Pass*>::iterator> place_;  // under the gate's mutex
+    TimePoint came_;
     bool is_waiting_ = false;
     bool has_slot_ = false;
     Wakeup changed_;

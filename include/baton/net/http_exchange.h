@@ -53,6 +53,8 @@ class HttpExchange {
   // Counts that many bytes beside the body as in flight, until the response ends.
   Result<> hold_bytes(std::size_t bytes);
   bool is_received() const { return is_received_; }
+  // While it waits for more of the body: since when that has paused, or been too slow.
+  std::optional<TimePoint> stalled_since() const { return stalled_since_; }
   HttpMessage& request() { return request_; }
   // As it was received, even once a handler has taken it.
   std::size_t body_bytes() const { return body_bytes_; }
@@ -84,6 +86,7 @@ class HttpExchange {
   std::optional<Allowance::Hold> held_bytes_;
   std::size_t body_bytes_ = 0;
   std::unique_ptr<HttpParser> parser_;  // until the request is whole
+  std::optional<TimePoint> stalled_since_;
   HttpMessage request_;
   std::string extra_headers_;
   bool is_received_ = false;
