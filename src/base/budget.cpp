@@ -29,7 +29,9 @@ Budget::Limits Budget::Limits::of_request(std::size_t body_bytes, std::size_t co
 }
 
 Budget::Budget(Limits limits, std::string_view subject)
-    : outer_(std::exchange(left_, {this, 0, limits.bytes})), limits_(limits), subject_(subject) {}
+    : outer_(std::exchange(remaining, {this, 0, limits.bytes})),
+      limits_(limits),
+      subject_(subject) {}
 
 Budget::Budget(std::size_t body_bytes, const std::atomic<bool>* abandoned, std::int64_t most_steps)
     : Budget(Limits::of_request(body_bytes, kLongestContext), "") {
@@ -39,21 +41,21 @@ Budget::Budget(std::size_t body_bytes, const std::atomic<bool>* abandoned, std::
 }
 
 Budget::~Budget() {
-  left_ = outer_;
+  remaining = outer_;
 }
 
 void Budget::fit_to_context(std::size_t context_tokens) {
   if (!is_in_force()) return;
-  Budget& budget = *left_.owner;
+  Budget& budget = *remaining.owner;
   Limits limits = Limits::of_request(budget.body_bytes_, context_tokens);
   limits.steps = std::min(limits.steps, budget.limits_.steps);
-  left_.bytes -= budget.limits_.bytes - limits.bytes;
+  remaining.bytes -= budget.limits_.bytes - limits.bytes;
   budget.limits_ = limits;
   budget.context_tokens_ = context_tokens;
 }
 
 std::size_t Budget::max_text_bytes() {
-  return is_in_force() ? left_.owner->limits_.text_bytes : kUnlimited;
+  return is_in_force() ? remaining.owner->limits_.text_bytes : kUnlimited;
 }
 
 void Budget::require_text(std::size_t bytes) {
@@ -64,16 +66,16 @@ void Budget::require_text(std::size_t bytes) {
       {.kind = ErrorKind::invalid,
        .message = fmt::format("this model's maximum context length is {} tokens and the prompt is "
                               "too long: its text is over the limit of {} bytes",
-                              left_.owner->context_tokens_, max_text_bytes()),
+                              remaining.owner->context_tokens_, max_text_bytes()),
        .code = "context_length_exceeded"});
 }
 
 void Budget::draw_steps() {
   if (!is_in_force()) {
-    left_.steps = kUnlimited;
+    remaining.steps = kUnlimited;
     return;
   }
-  Budget& budget = *left_.owner;
+  Budget& budget = *remaining.owner;
   if (budget.abandoned_ != nullptr && *budget.abandoned_)
     throw OverBudget(OverBudget::Cause::abandoned, client_has_left());
   const std::int64_t spent = budget.steps_spent();
@@ -85,13 +87,13 @@ void Budget::draw_steps() {
                                 "limit for a body of {} bytes; send fewer messages or tools",
                                 budget.limits_.steps, budget.body_bytes_)));
   }
-  left_.steps = std::min(kStepsBetweenLooks, budget.limits_.steps - spent);
-  budget.steps_drawn_ = spent + left_.steps;
+  remaining.steps = std::min(kStepsBetweenLooks, budget.limits_.steps - spent);
+  budget.steps_drawn_ = spent + remaining.steps;
 }
 
 void Budget::refuse_memory() {
   if (!is_in_force()) throw std::bad_alloc();
-  const Budget& budget = *left_.owner;
+  const Budget& budget = *remaining.owner;
   if (!budget.subject_.empty()) throw_invalid("{} needs too much memory", budget.subject_);
   throw OverBudget(OverBudget::Cause::memory,
                    too_complex(fmt::format("preparing this request takes more than {} bytes of "

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 #include <set>
 #include <sstream>
 #include <utility>
@@ -184,7 +185,7 @@ std::int64_t Yaml::integer(std::int64_t min, std::int64_t max) const {
 
 double Yaml::number(double min, double max) const {
   const auto value = parse_whole<double>(node_->value.Scalar());
-  if (!value || !(*value >= min && *value <= max))
+  if (!value || std::isnan(*value) || *value < min || *value > max)
     expected(fmt::format("a number from {} to {}", min, max));
   return *value;
 }

@@ -101,7 +101,8 @@ net::Task<Result<>> LegCall::read_whole(const OnFrame& on_frame, const WholeRepl
     if (!part) co_return std::unexpected(part.error());
     if (part->empty()) break;
     whole.on_bytes(part->size());
-    if ((body += *part).size() > kMaxFrameBytes)
+    body += *part;
+    if (body.size() > kMaxFrameBytes)
       co_return fail(ErrorKind::upstream, "the response is over {} bytes", kMaxFrameBytes);
   }
 

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <ctime>
+#include <tuple>
 
 #include <malloc.h>
 
@@ -99,7 +100,8 @@ Cost measure(std::size_t route, const std::string& body, const chat::Model& mode
   const Budget budget(body.size(), nullptr);
   Budget::fit_to_context(kContextTokens);
   try {
-    catching([&] { serve_request(route, body, model, [](const std::string&) {}); });
+    // A refusal has its cost too.
+    std::ignore = catching([&] { serve_request(route, body, model, [](const std::string&) {}); });
   } catch (const OverBudget& over) {
     require(over.error().kind == ErrorKind::invalid, "a refusal is the client's fault");
   }

@@ -54,16 +54,16 @@ class Budget {
   Budget& operator=(const Budget&) = delete;
   ~Budget();
 
-  std::int64_t steps_spent() const { return steps_drawn_ - left_.steps; }
+  std::int64_t steps_spent() const { return steps_drawn_ - remaining.steps; }
 
-  static bool is_in_force() { return left_.owner != nullptr; }
+  static bool is_in_force() { return remaining.owner != nullptr; }
   // Lowers a request's limits once its model is known.
   static void fit_to_context(std::size_t context_tokens);
   static std::size_t max_text_bytes();
 
   static void spend(std::size_t steps) {
-    left_.steps -= static_cast<std::int64_t>(steps);
-    if (left_.steps < 0) [[unlikely]]
+    remaining.steps -= static_cast<std::int64_t>(steps);
+    if (remaining.steps < 0) [[unlikely]]
       draw_steps();
   }
   // For copying, comparing or searching.
@@ -72,12 +72,12 @@ class Budget {
   // Call this before allocating. Returns the product.
   static std::int64_t take_memory(std::size_t count, std::size_t bytes_each = 1) {
     std::int64_t bytes = 0;
-    if (__builtin_mul_overflow(count, bytes_each, &bytes) || bytes > left_.bytes) [[unlikely]]
+    if (__builtin_mul_overflow(count, bytes_each, &bytes) || bytes > remaining.bytes) [[unlikely]]
       refuse_memory();
-    left_.bytes -= bytes;
+    remaining.bytes -= bytes;
     return bytes;
   }
-  static void return_memory(std::int64_t bytes) { left_.bytes += bytes; }
+  static void return_memory(std::int64_t bytes) { remaining.bytes += bytes; }
   // For memory that is freed at once.
   static void require_memory(std::size_t count, std::size_t bytes_each = 1) {
     return_memory(take_memory(count, bytes_each));
@@ -100,7 +100,7 @@ class Budget {
   static void draw_steps();
   [[noreturn]] static void refuse_memory();
 
-  static inline constinit thread_local Left left_{nullptr, kUnlimited, kUnlimited};
+  static inline constinit thread_local Left remaining{nullptr, kUnlimited, kUnlimited};
 
   Left outer_;
   Limits limits_;
