@@ -15,7 +15,7 @@ namespace baton::net {
 namespace {
 
 constexpr auto kStopGrace = std::chrono::seconds(3);
-constexpr auto kTimeSlice = std::chrono::milliseconds(2);
+constexpr auto kTimeSlice = std::chrono::milliseconds(1);
 
 thread_local EventLoop* current_loop = nullptr;
 

@@ -1,6 +1,5 @@
 #include "baton/net/gate.h"
 
-#include <algorithm>
 #include <tuple>
 #include <utility>
 
@@ -20,11 +19,8 @@ Task<bool> Gate::Pass::enter(TimePoint deadline, TimePoint came) {
   if (try_enter()) co_return true;
   {
     const std::scoped_lock lock(gate_.mutex_);
-    std::list<Pass*>& line = gate_.tenants_[tenant_.id].lines.at(is_bulk_ ? 1 : 0);
-    came_ = came;
-    const auto ahead = std::find_if(line.rbegin(), line.rend(),
-                                    [came](const Pass* other) { return other->came_ <= came; });
-    place_ = line.insert(ahead.base(), this);
+    Line& line = gate_.tenants_[tenant_.id].lines.at(is_bulk_ ? 1 : 0);
+    place_ = line.emplace(came, this);
     ++gate_.waiting_;
     is_waiting_ = true;
     // A slot may have come free since we looked.
@@ -68,9 +64,9 @@ void Gate::admit_waiting() {
     // Of tenants that hold equally many, as when there is one slot, the clock decides.
     std::tuple<double, std::pair<double, double>, std::size_t, bool> least;
     for (const auto& [id, tenant] : tenants_) {
-      for (const std::list<Pass*>& line : tenant.lines) {
-        if (line.empty() || !has_room_for(*line.front(), tenant)) continue;
-        Pass& first = *line.front();
+      for (const Line& line : tenant.lines) {
+        if (line.empty() || !has_room_for(*line.begin()->second, tenant)) continue;
+        Pass& first = *line.begin()->second;
         const std::tuple rank(static_cast<double>(tenant.held()) / first.tenant_.weight,
                               clock_.turn_of(id), tenant.holders.at(first.is_bulk_ ? 1 : 0),
                               first.is_bulk_ == tenant.last_was_bulk);
@@ -81,7 +77,7 @@ void Gate::admit_waiting() {
     }
     if (next == nullptr) return;
     Tenant& tenant = tenants_.at(next->tenant_.id);
-    tenant.lines.at(next->is_bulk_ ? 1 : 0).pop_front();
+    tenant.lines.at(next->is_bulk_ ? 1 : 0).erase(*next->place_);
     ++tenant.holders.at(next->is_bulk_ ? 1 : 0);
     tenant.last_was_bulk = next->is_bulk_;
     clock_.start(next->tenant_.id);

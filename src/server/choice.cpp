@@ -101,6 +101,8 @@ net::Task<Result<>> Choice::route(TimePoint deadline) {
     auto assignment = co_await wait_.route(std::move(wanted), deadline);
     if (std::exchange(follows_first, false) && !assignment) continue;
     if (!assignment) co_return std::unexpected(assignment.error());
+    // A request's many choices are routed together, and starting them all would hold up the loop.
+    if (index_ > 0) co_await net::EventLoop::Turn(request_->tenant);
     if (cancelled_ || !admits(assignment->prefill) ||
         !admits(assignment->decode.value_or(assignment->prefill)))
       continue;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <list>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -17,6 +16,9 @@ namespace baton::net {
 // evenly, and each kind goes in the order in which it came.
 class Gate {
  public:
+  class Pass;
+  using Line = std::multimap<TimePoint, Pass*>;  // by when each came
+
   enum class Limit {
     hard,
     // For a bound that others enforce with a queue of their own, which we keep short. A tenant
@@ -48,8 +50,7 @@ class Gate {
     TenantShare tenant_;
     bool is_bulk_;
     EventLoop& home_ = EventLoop::current();
-    std::optional<std::list<Pass*>::iterator> place_;  // under the gate's mutex
-    TimePoint came_;
+    std::optional<Line::iterator> place_;  // under the gate's mutex
     bool is_waiting_ = false;
     bool has_slot_ = false;
     Wakeup changed_;
@@ -67,7 +68,7 @@ class Gate {
     std::size_t held() const { return holders[0] + holders[1]; }
 
     std::array<std::size_t, 2> holders{};
-    std::array<std::list<Pass*>, 2> lines;
+    std::array<Line, 2> lines;
     bool last_was_bulk = false;
   };
 

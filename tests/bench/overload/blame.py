@@ -18,6 +18,8 @@ from harness.load import Reply, post, post_all
 
 FLAGS = ["--sim-decode-step", 0.01, "--sim-prefill-rate", 1e6, "--incremental-streaming-output"]
 RESTART_SECONDS = 1
+# No single token, or a random reply could hold it, and kill the worker that it is resumed on.
+FATAL_CUE = "now crash this worker"
 
 
 @dataclass
@@ -102,7 +104,7 @@ def host_with_two_workers(fleet: Fleet) -> Outcome:
 
 def request_that_kills(fleet: Fleet, worker_count: int, choices: int) -> Outcome:
     script = fleet.directory / "fatal.json"
-    script.write_text(json.dumps({"poison": None}))
+    script.write_text(json.dumps({FATAL_CUE: None}))
     workers = [fleet.worker("both", *FLAGS, "--sim-script", script) for _ in range(worker_count)]
     router = capped_router(fleet, *workers)
     url = router.url + CHAT
@@ -119,7 +121,7 @@ def request_that_kills(fleet: Fleet, worker_count: int, choices: int) -> Outcome
     async def send_all() -> tuple[list[Reply], Reply]:
         innocents = asyncio.gather(*[post(url, request(f"Number {n}")) for n in range(120)])
         await asyncio.sleep(0.5)
-        culprits = [await post(url, request("poison", n=choices)) for _ in range(3)]
+        culprits = [await post(url, request(FATAL_CUE, n=choices)) for _ in range(3)]
         return await innocents, culprits[-1]
 
     with workers_seen_out(router) as out, every_moment(restart_the_dead):
