@@ -110,7 +110,10 @@ struct HttpServer::Shared {
       stream = std::make_shared<Stream>();
     }
     try {
-      stream->adopt(descriptor, ipv6, self->tls());
+      {
+        const WaitForMemory wait;
+        stream->adopt(descriptor, ipv6, self->tls());
+      }
       if (self->keep_alive_has_ended) stream->retire();
       co_await self->serve_requests(*stream, lane.add(stream));
     } catch (const std::exception& exception) {

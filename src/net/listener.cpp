@@ -68,7 +68,11 @@ Task<> Listener::accept_until_closed(OnAccept on_accept, HasRoom has_room) {
       continue;
     }
     error_code error;
-    auto socket = acceptor.accept(error);
+    // A throw would lose a connection that has been accepted.
+    auto socket = [&] {
+      const WaitForMemory wait;
+      return acceptor.accept(error);
+    }();
     if (!error) {
       on_accept(socket.release(), state_->endpoint.address().is_v6());
     } else if (error == asio::error::would_block) {

@@ -1,11 +1,13 @@
 """An allocation may fail on any thread, and the daemon goes on."""
 
+import asyncio
 import struct
 
 import pytest
 
 from client import chat, chat_body, chat_url, text_of, words
 from harness.fleet import BUILD, wait_for
+from harness.http import TIMEOUT_S
 from harness.load import post, run_all
 
 
@@ -27,7 +29,7 @@ def failing(fleet, unsanitized):
 def texts_of(router, bodies):
     async def ask(body):
         try:
-            return (await post(chat_url(router), body)).text()
+            return (await asyncio.wait_for(post(chat_url(router), body), TIMEOUT_S)).text()
         except (ConnectionError, IndexError, ValueError):  # it was cut off
             return None
 
