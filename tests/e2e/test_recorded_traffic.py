@@ -6,6 +6,7 @@ real_engines/record.py records it anew.
 
 import contextlib
 import json
+import re
 
 import pytest
 import zmq
@@ -18,7 +19,7 @@ from recording import FIXTURES, KEPT_HEADERS, ROUND_ROBIN, Backend, Handler, ask
 
 ENGINES = ["sglang", "vllm"]
 RANDOM_FIELDS = ["rid", "request_id", "bootstrap_room"]
-ANSWER_TO_AN_ABORT = '"finish_reason":"abort"'
+ANSWER_TO_AN_ABORT = re.compile('"finish_reason":"abort"|Aborted by AbortReq')
 ONE_TOKEN = {
     "sglang": {
         "output_ids": [1],
@@ -45,7 +46,7 @@ class Player(Handler):
             worker.received.append(comparable(self.path, headers, json.loads(body)))
             recorded = worker.legs.pop(0) if worker.legs else {"status": 400, "reply": ""}
             # Sent before baton's abort, this answer to it would race the failure that caused it.
-            if ANSWER_TO_AN_ABORT in recorded["reply"]:
+            if ANSWER_TO_AN_ABORT.search(recorded["reply"]):
                 wait_for(lambda: json.loads(body)["rid"] in worker.aborted, "baton's abort")
         elif self.path == "/abort_request":
             worker.aborted.add(json.loads(body)["rid"])
