@@ -2,7 +2,8 @@
 
 #include <map>
 
-#include "policy.h"
+#include "discipline.h"
+#include "predictive.h"
 
 namespace baton::routing {
 namespace {
@@ -44,6 +45,11 @@ class Dynamo final : public Chooser {
   explicit Dynamo(const Settings& settings)
       : settings_(settings.dynamo), draws_(settings.seed << 32) {}
 
+  std::unique_ptr<Discipline> make_discipline(Planner& planner) const override {
+    return settings_.queue ? make_common_line(planner, settings_.queue_tokens)
+                           : Chooser::make_discipline(planner);
+  }
+
   Expecting expecting() const override {
     return settings_.predicted_blocks ? Expecting::sent : Expecting::none;
   }
@@ -51,7 +57,7 @@ class Dynamo final : public Chooser {
   Ranking rank_prefill(const Question& question) override {
     const auto tokens = static_cast<double>(question.request.prompt->tokens());
     return rank_at_random(question, [&](TargetId id, const Load& load) {
-      const double uncached = tokens - question.ledger.caches.credits()[id];
+      const double uncached = tokens - question.hits.credits[id];
       return static_cast<double>(load.prefill_tokens + load.decode_tokens) +
              settings_.weight * uncached;
     });
@@ -126,7 +132,11 @@ class CacheAware final : public LeastLoad {
 
 }  // namespace
 
-std::unique_ptr<Chooser> make_baseline(const Settings& settings) {
+std::unique_ptr<Discipline> Chooser::make_discipline(Planner& planner) const {
+  return std::make_unique<Discipline>(planner);
+}
+
+std::unique_ptr<Chooser> Chooser::make(const Settings& settings) {
   switch (settings.policy) {
     case Policy::round_robin:
       return std::make_unique<RoundRobin>();
@@ -137,7 +147,7 @@ std::unique_ptr<Chooser> make_baseline(const Settings& settings) {
     case Policy::cache_aware:
       return std::make_unique<CacheAware>();
     case Policy::predictive:
-      break;
+      return std::make_unique<Predictive>(settings.hold);
   }
   std::unreachable();
 }

@@ -17,7 +17,6 @@ constexpr std::size_t kUnknownCacheTokens = 1 << 20;
 
 void Caches::reset(TargetId target, const WorkerSpec* spec) {
   targets_.resize(std::max<std::size_t>(targets_.size(), target + 1));
-  credits_.resize(targets_.size());
   Known& known = targets_[target];
   for (const auto& [rank, cache] : known.caches) {
     shelves_.at(known.block_size).index.reset(cache, 0);
@@ -101,18 +100,27 @@ void Caches::audit(TargetId target, Work work) {
   modelled_.push_back(target);
 }
 
-void Caches::look_up(const PromptBlocks& prompt, Expecting expecting, TimePoint now) {
-  std::ranges::fill(credits_, 0.0F);
-  guesses_.clear();
+Hits Caches::look_up(const PromptBlocks& prompt, Expecting expecting, TimePoint now) {
+  Hits hits{std::vector<std::uint32_t>(targets_.size()), std::vector<float>(targets_.size())};
+  const auto guess = [&](TargetId target, std::size_t tokens, std::optional<double> line_key = {}) {
+    const auto credit =
+        static_cast<float>(targets_[target].audit.trust() * static_cast<double>(tokens));
+    if (credit <= hits.credits[target]) return;
+    hits.credits[target] = credit;
+    hits.tokens[target] = std::max<std::uint32_t>(hits.tokens[target], tokens);
+    hits.guesses.emplace_back(target, line_key);
+  };
   expected_.expire(now);
   for (auto& [block_size, shelf] : shelves_) {
     const auto hashes = prompt.reusable(block_size);
     shelf.index.match(hashes, prompt.tail(block_size), shelf.overlap);
     for (CacheId cache = 0; cache < shelf.owners.size(); ++cache) {
+      const std::uint32_t blocks = shelf.overlap.in_any_tier[cache];
       const auto on_gpu = static_cast<float>(shelf.overlap.on_gpu[cache]);
-      const float below = static_cast<float>(shelf.overlap.in_any_tier[cache]) - on_gpu;
-      float& credit = credits_[shelf.owners[cache]];
-      credit = std::max(credit, (on_gpu + kLowerTierWorth * below) * shelf.block_credits[cache]);
+      const float worth = on_gpu + kLowerTierWorth * (static_cast<float>(blocks) - on_gpu);
+      const TargetId target = shelf.owners[cache];
+      hits.credits[target] = std::max(hits.credits[target], worth * shelf.block_credits[cache]);
+      hits.tokens[target] = std::max<std::uint32_t>(hits.tokens[target], blocks * block_size);
     }
     for (const CacheId cache : shelf.overlap.hold_tail)
       guess(shelf.owners[cache], prompt.tokens() - 1);
@@ -127,41 +135,22 @@ void Caches::look_up(const PromptBlocks& prompt, Expecting expecting, TimePoint 
     const Known& known = targets_[target];
     guess(target, known.model->match(prompt.reusable(known.block_size)) * known.block_size);
   }
+  return hits;
 }
 
-void Caches::guess(TargetId target, std::size_t tokens, std::optional<double> line_key) {
-  const auto credit =
-      static_cast<float>(targets_[target].audit.trust() * static_cast<double>(tokens));
-  if (credit <= credits_[target]) return;
-  credits_[target] = credit;
-  guesses_.push_back({target, tokens, line_key});
-}
-
-std::size_t Caches::hit(TargetId target) const {
-  const Known& known = targets_[target];
-  std::size_t tokens = 0;
-  for (const auto& [rank, cache] : known.caches)
-    tokens = std::max(tokens,
-                      shelves_.at(known.block_size).overlap.in_any_tier[cache] * known.block_size);
-  for (const Guess& guess : guesses_) {
-    if (guess.target == target) tokens = std::max(tokens, guess.tokens);
-  }
-  return tokens;
-}
-
-std::optional<BlockHash> Caches::branch_point(TargetId target, const PromptBlocks& prompt) const {
+std::optional<BlockHash> Caches::branch_point(TargetId target, const PromptBlocks& prompt,
+                                              std::size_t hit) const {
   const std::size_t block_size = targets_[target].block_size;
   if (block_size == 0) return std::nullopt;
   const auto hashes = prompt.reusable(block_size);
-  const std::size_t blocks = hit(target) / block_size;
+  const std::size_t blocks = hit / block_size;
   return blocks > 0 && blocks < hashes.size() ? std::optional(hashes[blocks - 1]) : std::nullopt;
 }
 
-// Each guess for a target is better than the one before it.
-std::optional<double> Caches::provider_key(TargetId target) const {
+std::optional<double> Hits::provider_key(TargetId target) const {
   std::optional<double> key;
-  for (const Guess& guess : guesses_) {
-    if (guess.target == target) key = guess.line_key;
+  for (const auto& [guessed, line_key] : guesses) {
+    if (guessed == target) key = line_key;
   }
   return key;
 }

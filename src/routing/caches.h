@@ -14,6 +14,19 @@ namespace baton::routing {
 // Which prompts count as cached before their events have arrived.
 enum class Expecting { none, sent, sent_or_waiting };
 
+// How much of one prompt each target has cached.
+struct Hits {
+  // If a hit comes from a request that still waits in the router, that request's key in its line.
+  std::optional<double> provider_key(TargetId target) const;
+
+  // By target: the hit that the engine should report, and what that is worth in tokens. A lower
+  // tier and a doubtful index count for less.
+  std::vector<std::uint32_t> tokens;
+  std::vector<float> credits;
+  // The hits that no event has shown. Each for a target is better than the one before it.
+  std::vector<std::pair<TargetId, std::optional<double>>> guesses;
+};
+
 // All that we know or guess of the targets' caches.
 class Caches {
  public:
@@ -21,16 +34,11 @@ class Caches {
   void reset(TargetId target, const WorkerSpec* spec);
   void apply(TargetId target, std::size_t rank, std::span<const KvEvent> events);
 
-  // Compares a prompt with every cache. The next four tell the result, until it is called again.
-  void look_up(const PromptBlocks& prompt, Expecting expecting, TimePoint now);
-  // The hit that the engine should report.
-  std::size_t hit(TargetId target) const;
-  // By target, what its hit is worth in tokens. A lower tier and a doubtful index count for less.
-  std::span<const float> credits() const { return credits_; }
-  // The last matched block, if the prompt goes on past it.
-  std::optional<BlockHash> branch_point(TargetId target, const PromptBlocks& prompt) const;
-  // If the hit comes from a request that still waits in the router, that request's key in its line.
-  std::optional<double> provider_key(TargetId target) const;
+  // Compares a prompt with every cache.
+  Hits look_up(const PromptBlocks& prompt, Expecting expecting, TimePoint now);
+  // The last block of a `hit`, if the prompt goes on past it.
+  std::optional<BlockHash> branch_point(TargetId target, const PromptBlocks& prompt,
+                                        std::size_t hit) const;
 
   void note_waiting(RequestId id, TargetId target, const Request& request, double line_key);
   void note_sent(RequestId id, TargetId target, const Request& request, TimePoint now);
@@ -56,7 +64,7 @@ class Caches {
   // The caches of all targets with one block size.
   struct Shelf {
     BlockIndex index;
-    Overlap overlap;
+    Overlap overlap;  // only kept for its memory
     // By CacheId.
     std::vector<TargetId> owners;
     std::vector<float> block_credits;
@@ -72,14 +80,7 @@ class Caches {
     CacheAudit audit;
   };
 
-  struct Guess {
-    TargetId target;
-    std::size_t tokens;
-    std::optional<double> line_key;
-  };
-
   CacheId cache_of(TargetId target, std::size_t rank);
-  void guess(TargetId target, std::size_t tokens, std::optional<double> line_key = std::nullopt);
   template <class Work>
   void audit(TargetId target, Work work);
 
@@ -89,9 +90,6 @@ class Caches {
   std::vector<TargetId> modelled_;
   ExpectedPrompts expected_;
   std::vector<Change> changes_;
-
-  std::vector<float> credits_;
-  std::vector<Guess> guesses_;
 };
 
 }  // namespace baton::routing

@@ -11,11 +11,6 @@ constexpr double kNearlyAllCached = 0.25;
 constexpr std::size_t kLocalLoadSlack = 8;
 constexpr std::size_t kShortlist = 64;
 
-std::unique_ptr<Chooser> make_chooser(const Settings& settings) {
-  if (settings.policy == Policy::predictive) return std::make_unique<Predictive>();
-  return make_baseline(settings);
-}
-
 Demand demand_of(const Request& request) {
   return {request.prompt->tokens(), request.output_tokens, request.allowed};
 }
@@ -32,11 +27,11 @@ Reason reason_for(const Explanation& explanation) {
 }  // namespace
 
 Planner::Planner(const Settings& settings, Ledger& ledger, std::size_t workers)
-    : settings_(settings), ledger_(ledger), chooser_(make_chooser(settings)), specs_(workers) {}
+    : settings_(settings), ledger_(ledger), chooser_(Chooser::make(settings)), specs_(workers) {}
 
 void Planner::set_settings(const Settings& settings) {
   settings_ = settings;
-  chooser_ = make_chooser(settings);
+  chooser_ = Chooser::make(settings);
 }
 
 void Planner::set_spec(WorkerId worker, WorkerSpec spec) {
@@ -75,7 +70,7 @@ Result<std::span<const TargetId>> Planner::starters(const Request& request) {
   const bool usual = fits_everywhere(request);
   std::vector<TargetId>& found = usual ? usual_.starters : starters_;
   if (usual && !found.empty()) return found;
-  const auto workers = admit(specs_, demand_of(request));
+  const auto workers = eligible_workers(specs_, demand_of(request));
   if (!workers) return std::unexpected(workers.error());
   return found = targets_of(*workers);
 }
@@ -90,10 +85,9 @@ std::span<const TargetId> Planner::partners_of(WorkerId prefill, const Request& 
 
 // In a large fleet the best of a few dozen is as good as the best of all, for all but the cache. So
 // one evenly spaced cohort is drawn, and those that hold more of the prompt than most are added.
-std::span<const TargetId> Planner::shortlist(std::span<const TargetId> targets) {
-  if (settings_.policy != Policy::predictive || targets.size() <= kShortlist) return targets;
-  const std::span<const float> credits = ledger_.caches.credits();
-  const auto credit_of = [credits](TargetId id) { return credits[id]; };
+std::span<const TargetId> Planner::shortlist(std::span<const TargetId> targets, const Hits& hits) {
+  if (!chooser_->takes_help() || targets.size() <= kShortlist) return targets;
+  const auto credit_of = [credits = hits.credits.data()](TargetId id) { return credits[id]; };
   const std::size_t cohorts = (targets.size() + kShortlist - 1) / kShortlist;
   shortlist_.clear();
   for (std::size_t i = chain_hash(ledger_.decisions, 0) % cohorts; i < targets.size(); i += cohorts)
@@ -111,15 +105,17 @@ std::span<const TargetId> Planner::shortlist(std::span<const TargetId> targets) 
 // The best hit, if that is a shared head of which another rank should get a copy.
 float Planner::common_credit(const Question& question, std::size_t target_count, TargetId best,
                              bool fresh) {
-  if (settings_.policy != Policy::predictive) return 0;
-  const auto branch_point = ledger_.caches.branch_point(best, *question.request.prompt);
+  if (!chooser_->takes_help()) return 0;
+  const auto branch_point =
+      ledger_.caches.branch_point(best, *question.request.prompt, question.hits.tokens[best]);
   if (!branch_point) return 0;
   if (fresh) shared_heads_.count(*branch_point);
-  const std::span<const float> credits = ledger_.caches.credits();
+  const std::span<const float> credits = question.hits.credits;
   const std::size_t holders = std::ranges::count(credits, credits[best]);
   if (holders >= target_count) return 0;
-  return shared_heads_.wants_copy(*branch_point, ledger_.caches.hit(best), holders) ? credits[best]
-                                                                                    : 0;
+  return shared_heads_.wants_copy(*branch_point, question.hits.tokens[best], holders)
+             ? credits[best]
+             : 0;
 }
 
 // Where a `both` worker holds nearly all of the prompt, a hand-off would only cost time.
@@ -136,19 +132,22 @@ std::vector<TargetId> Planner::local_targets(const Question& question) const {
   std::vector<TargetId> local;
   std::ranges::copy_if(question.targets, std::back_inserter(local), [&](TargetId id) {
     return ledger_.targets[id].role == Role::both &&
-           tokens - ledger_.caches.credits()[id] <= most_new &&
+           tokens - question.hits.credits[id] <= most_new &&
            requests_on(id) < fewest + kLocalLoadSlack;
   });
   return local;
 }
 
-Result<Planner::Choice> Planner::choose_prefill(const Request& request, TimePoint arrival,
-                                                TimePoint now, bool fresh) {
+Result<Planner::Pick> Planner::pick_prefill(const Request& request, const Hits& hits,
+                                            TimePoint arrival, TimePoint now, bool fresh) {
   const auto targets = starters(request);
   if (!targets) return std::unexpected(targets.error());
-  ledger_.caches.look_up(*request.prompt, chooser_->expecting(), now);
-  const std::span<const float> credits = ledger_.caches.credits();
-  Question question{ledger_, request, shortlist(*targets), clock_seconds(now),
+  const std::span<const float> credits = hits.credits;
+  Question question{ledger_,
+                    request,
+                    hits,
+                    shortlist(*targets, hits),
+                    clock_seconds(now),
                     clock_seconds(arrival)};
   const TargetId best =
       std::ranges::max(question.targets, {}, [&](TargetId id) { return credits[id]; });
@@ -158,24 +157,24 @@ Result<Planner::Choice> Planner::choose_prefill(const Request& request, TimePoin
   if (!local.empty()) question.targets = local;
 
   const Ranking ranking = chooser_->rank_prefill(question);
-  Choice choice{ranking.winner(), explain(question, ranking, best)};
-  Explanation& explanation = choice.explanation;
+  Pick pick{ranking.winner(), explain(question, ranking, best)};
+  Explanation& explanation = pick.explanation;
   explanation.candidate_count = targets->size();
   explanation.reason = reason_for(explanation);
-  if (question.common_credit > credits[choice.target]) explanation.reason = Reason::shared_prefix;
+  if (question.common_credit > credits[pick.target]) explanation.reason = Reason::shared_prefix;
   if (!local.empty()) explanation.reason = Reason::served_alone;
-  return choice;
+  return pick;
 }
 
 Explanation Planner::explain(const Question& question, const Ranking& ranking,
                              TargetId best) const {
-  Explanation explanation{.best_overlap_tokens = ledger_.caches.hit(best)};
+  Explanation explanation{.best_overlap_tokens = question.hits.tokens[best]};
   explanation.candidates.reserve(ranking.entries().size() + 1);
   const auto add = [&](TargetId id, double cost) {
     const Target& target = ledger_.targets[id];
     const Line::Place place = Predictive::place_in_line(question, id, 0);
     explanation.candidates.push_back({.placement = target.placement,
-                                      .overlap_tokens = ledger_.caches.hit(id),
+                                      .overlap_tokens = question.hits.tokens[id],
                                       .load = target.load,
                                       .waiting = target.line.size(),
                                       .wait_seconds = Predictive::wait(question, id, place),
@@ -194,15 +193,17 @@ Explanation Planner::explain(const Question& question, const Ranking& ranking,
   return explanation;
 }
 
-std::optional<std::pair<TargetId, Route>> Planner::add_decode(const Request& request, Choice choice,
+std::optional<std::pair<TargetId, Route>> Planner::add_decode(const Request& request,
+                                                              const Hits& hits, Pick pick,
                                                               TimePoint now) {
-  const Placement& first = ledger_.targets[choice.target].placement;
+  const Placement& first = ledger_.targets[pick.target].placement;
   Route route{.prefill = first,
-              .predicted_hit = ledger_.caches.hit(choice.target),
-              .explanation = std::move(choice.explanation)};
-  TargetId decode = choice.target;
+              .predicted_hit = hits.tokens[pick.target],
+              .explanation = std::move(pick.explanation)};
+  TargetId decode = pick.target;
   if (specs_[first.worker].role == Role::prefill) {
-    const Question question{ledger_, request, shortlist(partners_of(first.worker, request)),
+    const Question question{ledger_, request, hits,
+                            shortlist(partners_of(first.worker, request), hits),
                             clock_seconds(now)};
     if (question.targets.empty()) return std::nullopt;
     decode = chooser_->rank_decode(question).winner();

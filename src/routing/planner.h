@@ -14,28 +14,31 @@ class Planner {
   void set_spec(WorkerId worker, WorkerSpec spec);
   void set_settings(const Settings& settings);
   Chooser& chooser() { return *chooser_; }
+  Ledger& ledger() { return ledger_; }
 
   // The targets that can start the request. They last until the next call.
   Result<std::span<const TargetId>> starters(const Request& request);
 
-  struct Choice {
+  struct Pick {
     TargetId target;
     Explanation explanation;
   };
 
+  Hits look_up(const Request& request, TimePoint now) {
+    return ledger_.caches.look_up(*request.prompt, chooser_->expecting(), now);
+  }
   // A request counts towards the copying of a shared prefix once, when it is `fresh`.
-  Result<Choice> choose_prefill(const Request& request, TimePoint arrival, TimePoint now,
-                                bool fresh);
-  // Completes a choice, for the prompt that was looked up last. Nothing if no decode worker is
-  // left.
-  std::optional<std::pair<TargetId, Route>> add_decode(const Request& request, Choice choice,
-                                                       TimePoint now);
+  Result<Pick> pick_prefill(const Request& request, const Hits& hits, TimePoint arrival,
+                            TimePoint now, bool fresh);
+  // Completes a pick. Nothing if no decode worker is left.
+  std::optional<std::pair<TargetId, Route>> add_decode(const Request& request, const Hits& hits,
+                                                       Pick pick, TimePoint now);
 
  private:
   std::vector<TargetId> targets_of(std::span<const WorkerId> workers) const;
   bool fits_everywhere(const Request& request) const;
   std::span<const TargetId> partners_of(WorkerId prefill, const Request& request);
-  std::span<const TargetId> shortlist(std::span<const TargetId> targets);
+  std::span<const TargetId> shortlist(std::span<const TargetId> targets, const Hits& hits);
   float common_credit(const Question& question, std::size_t target_count, TargetId best,
                       bool fresh);
   std::vector<TargetId> local_targets(const Question& question) const;

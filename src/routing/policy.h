@@ -8,10 +8,11 @@
 
 namespace baton::routing {
 
-// What a policy is asked. The ledger's caches have just looked the prompt up.
+// What a policy is asked.
 struct Question {
   const Ledger& ledger;
   const Request& request;
+  const Hits& hits;
   std::span<const TargetId> targets;
   double now = 0;
   double arrival = 0;
@@ -53,11 +54,21 @@ class Ranking {
   std::size_t size_ = 0;
 };
 
+class Discipline;
+class Planner;
+
 // Prices the targets that a request could go to.
 class Chooser {
  public:
   virtual ~Chooser() = default;
 
+  static std::unique_ptr<Chooser> make(const Settings& settings);
+
+  // By default, no request waits in the router.
+  virtual std::unique_ptr<Discipline> make_discipline(Planner& planner) const;
+  // Whether the planner may offer it only some targets of a large fleet, and may have a shared
+  // prefix copied. Another router's policy gets neither, so that it acts as it does there.
+  virtual bool takes_help() const { return false; }
   virtual Expecting expecting() const { return Expecting::sent; }
   virtual Ranking rank_prefill(const Question& question) = 0;
   virtual Ranking rank_decode(const Question& question) = 0;
@@ -65,8 +76,5 @@ class Chooser {
   // Its worker has gone down, and its cache with it.
   virtual void forget(TargetId /*target*/) {}
 };
-
-// For any policy but `predictive`.
-std::unique_ptr<Chooser> make_baseline(const Settings& settings);
 
 }  // namespace baton::routing

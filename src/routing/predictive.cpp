@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "discipline.h"
+
 namespace baton::routing {
 namespace {
 
@@ -77,7 +79,7 @@ double queue_price(double busy) {
 
 // Each conversation that a newcomer evicted would be computed again, and evict the next. So it
 // waits for room, though not past its patience.
-double admission_time(const Ledger& ledger, TargetId id, const Line::Place& place) {
+double cache_room_time(const Ledger& ledger, TargetId id, const Line::Place& place) {
   const Traffic::OfTarget& traffic = ledger.traffic.of(id);
   if (place.seconds <= kIntrusiveSeconds ||
       traffic.used_tokens + place.new_tokens <= ledger.targets[id].capacity_tokens ||
@@ -110,9 +112,13 @@ double shared_release_time(const Ledger& ledger, const Backlog& backlog, const L
 
 }  // namespace
 
+std::unique_ptr<Discipline> Predictive::make_discipline(Planner& planner) const {
+  return holds_ ? make_target_lines(planner) : Chooser::make_discipline(planner);
+}
+
 Ranking Predictive::rank_prefill(const Question& question) {
   const Ledger& ledger = question.ledger;
-  const std::span<const float> credits = ledger.caches.credits();
+  const std::span<const float> credits = question.hits.credits;
   const std::size_t tokens = question.request.prompt->tokens();
   const double to_rate = ledger.traffic.to_rate(question.now);
   const double price = queue_price(busy_share(ledger, to_rate));
@@ -147,7 +153,7 @@ Ranking Predictive::rank_prefill(const Question& question) {
                             .seconds = own,
                             .new_tokens = static_cast<double>(tokens) - credit,
                             .tenant = question.request.tenant};
-    cost += std::max(0.0, admission_time(ledger, id, place) - question.now);
+    cost += std::max(0.0, cache_room_time(ledger, id, place) - question.now);
     const Line::Position position = target.line.position_of(place);
     cost += position.seconds_ahead + own * static_cast<double>(position.requests_behind);
     if (target.role == Role::both && !target.has_room_for(tokens)) cost += kNoRoomSeconds;
@@ -162,7 +168,7 @@ Ranking Predictive::rank_decode(const Question& question) {
   Ranking ranking;
   for (const TargetId id : question.targets) {
     const Target& target = ledger.targets[id];
-    const auto held_already = static_cast<std::size_t>(ledger.caches.credits()[id]);
+    const auto held_already = static_cast<std::size_t>(question.hits.credits[id]);
     const double cost = target.fill_with(tokens - held_already) +
                         static_cast<double>(target.load.requests) / target.max_running;
     if (cost > ranking.bar()) continue;
@@ -175,14 +181,14 @@ Ranking Predictive::rank_decode(const Question& question) {
 Line::Place Predictive::place_in_line(const Question& question, TargetId target, RequestId id) {
   const Ledger& ledger = question.ledger;
   const double seconds =
-      ledger.targets[target].slowness * typical_seconds(question, ledger.caches.credits()[target]);
+      ledger.targets[target].slowness * typical_seconds(question, question.hits.credits[target]);
   // It is short only if it follows the request whose prefix it counts on.
   const double key = line_key(question, seconds);
   const auto tokens = static_cast<double>(question.request.prompt->tokens());
   return {.request = id,
-          .key = std::max(key, ledger.caches.provider_key(target).value_or(key)),
+          .key = std::max(key, question.hits.provider_key(target).value_or(key)),
           .seconds = seconds,
-          .new_tokens = tokens - ledger.caches.credits()[target],
+          .new_tokens = tokens - question.hits.credits[target],
           .may_slip_ahead = tokens <= kBatchTokens && question.request.priority >= 0,
           .has_priority = question.request.priority > 0,
           .tenant = question.request.tenant};
@@ -190,12 +196,12 @@ Line::Place Predictive::place_in_line(const Question& question, TargetId target,
 
 double Predictive::wait(const Question& question, TargetId id, const Line::Place& place) {
   const Target& target = question.ledger.targets[id];
-  return std::max(admission_time(question.ledger, id, place) - question.now,
+  return std::max(cache_room_time(question.ledger, id, place) - question.now,
                   target.backlog.wait(question.now) + target.line.position_of(place).seconds_ahead);
 }
 
 bool Predictive::may_go_early(const Ledger& ledger, TargetId id, const Line::Place& place) {
-  return admission_time(ledger, id, place) == 0 &&
+  return cache_room_time(ledger, id, place) == 0 &&
          (!is_shared(place) || ledger.targets[id].backlog.size() <= 1);
 }
 
@@ -204,15 +210,15 @@ const Line::Place& Predictive::next_to_leave(const Ledger& ledger, TargetId id, 
   const auto firsts = ledger.targets[id].line.firsts();
   if (firsts.size() == 1) return *firsts[0];
   return *std::ranges::min(firsts, {}, [&](const Line::Place* first) {
-    return std::max(now, admission_time(ledger, id, *first));
+    return std::max(now, cache_room_time(ledger, id, *first));
   });
 }
 
 double Predictive::release_time(const Ledger& ledger, TargetId id, const Line::Place& place) {
   const Target& target = ledger.targets[id];
-  const double admitted = admission_time(ledger, id, place);
+  const double has_cache_room = cache_room_time(ledger, id, place);
   // Holding one prompt back for another would leave the rest of such a target idle.
-  if (target.parallelism > 1 || target.backlog.size() == 0) return admitted;
+  if (target.parallelism > 1 || target.backlog.size() == 0) return has_cache_room;
   // The overhead of the running prompts is left out. It may be latency, which they all wait out
   // together.
   const double overhead = target.slowness * ledger.model.seconds_per_request();
@@ -222,7 +228,7 @@ double Predictive::release_time(const Ledger& ledger, TargetId id, const Line::P
   const Backlog& backlog = target.backlog;
   double time = backlog.free_at() - overhead * static_cast<double>(backlog.size()) - lead;
   if (is_shared(place)) time = shared_release_time(ledger, backlog, place, time);
-  return std::max(admitted, time);
+  return std::max(has_cache_room, time);
 }
 
 }  // namespace baton::routing

@@ -8,6 +8,10 @@ namespace baton::routing {
 // overtakes, and the harm to those that come later.
 class Predictive final : public Chooser {
  public:
+  explicit Predictive(bool holds) : holds_(holds) {}
+
+  std::unique_ptr<Discipline> make_discipline(Planner& planner) const override;
+  bool takes_help() const override { return true; }
   Expecting expecting() const override { return Expecting::sent_or_waiting; }
   Ranking rank_prefill(const Question& question) override;
   Ranking rank_decode(const Question& question) override;
@@ -22,6 +26,9 @@ class Predictive final : public Chooser {
   static const Line::Place& next_to_leave(const Ledger& ledger, TargetId id, double now);
   // When a target has room for the request at the head of its line.
   static double release_time(const Ledger& ledger, TargetId id, const Line::Place& place);
+
+ private:
+  bool holds_;
 };
 
 }  // namespace baton::routing

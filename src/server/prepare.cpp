@@ -193,7 +193,7 @@ void add_prompt(PreparedPrompt prepared, const JsonFields& body, const api::Prom
           : prompt.ids.size();
   // Routing would say the same, after we had written and hashed it all.
   if (job.prompt_tokens > roster.context_tokens) {
-    value_or_throw(routing::admit(
+    value_or_throw(routing::eligible_workers(
         roster.specs, {job.prompt_tokens, job.sampling.max_tokens, prepared.routing.allowed}));
   }
   hash_prompt(prepared, prompt, request, roster);

@@ -1,4 +1,4 @@
-// Times whole routing decisions: admission, lookup, the choice of both ranks, the explanation and
+// Times whole routing decisions: eligibility, lookup, the choice of both ranks, the explanation and
 // the booking. It prints one line of JSON for each size of fleet and of prompt.
 //
 // The fleet has that many prefill ranks and as many decode ranks, 8 to a worker. Every rank holds a

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "baton/routing/admission.h"
+#include "baton/routing/eligibility.h"
 
 namespace baton::engines {
 

@@ -7,8 +7,8 @@
 
 #include "baton/base/clock.h"
 #include "baton/base/fair_share.h"
-#include "baton/routing/admission.h"
 #include "baton/routing/block_hash.h"
+#include "baton/routing/eligibility.h"
 #include "baton/routing/load.h"
 
 namespace baton::routing {

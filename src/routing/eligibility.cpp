@@ -1,4 +1,4 @@
-#include "baton/routing/admission.h"
+#include "baton/routing/eligibility.h"
 
 #include <algorithm>
 
@@ -19,11 +19,11 @@ bool contains(const WorkerSet& set, std::size_t worker) {
   return worker >= set.size() || set[worker];
 }
 
-// Those among `workers` that are in `set`, as indexes.
+// Those among `workers` that are in `set` and not retired, as indexes.
 auto members(std::span<const WorkerSpec> workers, const WorkerSet& set) {
   std::vector<std::size_t> indexes;
   for (std::size_t i = 0; i < workers.size(); ++i) {
-    if (contains(set, i)) indexes.push_back(i);
+    if (contains(set, i) && !workers[i].is_retired) indexes.push_back(i);
   }
   return indexes;
 }
@@ -140,12 +140,13 @@ std::optional<std::string_view> mismatch(const CacheLayout& prefill, const Cache
   return std::nullopt;
 }
 
-Result<std::vector<std::size_t>> admit(std::span<const WorkerSpec> workers, const Demand& demand) {
-  std::vector<std::size_t> admitted =
+Result<std::vector<std::size_t>> eligible_workers(std::span<const WorkerSpec> workers,
+                                                  const Demand& demand) {
+  std::vector<std::size_t> eligible =
       find_starters(workers, demand.allowed,
                     [&](const WorkerSpec& worker) { return worker.up && holds(worker, demand); });
-  if (admitted.empty()) return std::unexpected(why_refused(workers, demand));
-  return admitted;
+  if (eligible.empty()) return std::unexpected(why_refused(workers, demand));
+  return eligible;
 }
 
 std::vector<std::size_t> partners(std::span<const WorkerSpec> workers, const WorkerSpec& prefill,

@@ -41,6 +41,7 @@ struct WorkerSpec {
   std::optional<std::size_t> max_running;
   std::size_t pipeline_stages = 1;
   bool up = false;
+  bool is_retired = false;  // it will not come up again
 };
 
 // By a worker's index. It holds all those past its end, so an empty one holds all.
@@ -54,7 +55,8 @@ struct Demand {
 
 // The indexes of the workers that can start the request: `both` workers that hold it, and prefill
 // workers that hold it along with some decode worker. If there are none, the error says why.
-Result<std::vector<std::size_t>> admit(std::span<const WorkerSpec> workers, const Demand& demand);
+Result<std::vector<std::size_t>> eligible_workers(std::span<const WorkerSpec> workers,
+                                                  const Demand& demand);
 
 // The indexes of the decode workers that can take the request over from `prefill`.
 std::vector<std::size_t> partners(std::span<const WorkerSpec> workers, const WorkerSpec& prefill,
