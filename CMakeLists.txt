@@ -29,6 +29,14 @@ set(BATON_MODULES
     net
     hub
     fleet
+    dispatch
+    config
+    models
+    telemetry
+    reply
+    request
+    admin
+    check
     server
     transfer
     timing

@@ -52,6 +52,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} kept its old config; its log gives the cause"
+      - alert: BatonHasABug
+        expr: increase(baton_broken_invariants_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has broken a rule of its own; its log names the rule"
       - alert: BatonIsShortOfCpu
         expr: histogram_quantile(0.99, rate(baton_event_loop_lag_seconds_bucket[5m])) > 0.1
         for: 10m

@@ -48,7 +48,8 @@ bool is_text_part(Json part) {
           ? "is a URL, which a worker fetches only if the model's setting allow_media_urls is "
             "true; send the content as a data: URL"
           : "must hold its content as a data: URL; a worker opens no path or file";
-  throw Failure({ErrorKind::invalid, fmt::format("'{}' {}", path, problem), path, kAttachmentCode});
+  throw Failure(
+      {ErrorKind::invalid, fmt::format("'{}' {}", path, problem), path, "attachment_not_allowed"});
 }
 
 }  // namespace
@@ -67,7 +68,11 @@ void check_attachments(std::string_view key, Json value, const std::string& path
   for (const auto& [name, member] : value.members()) {
     if (!is_text || names_an_attachment(name)) check_attachments(name, member, path, allow_urls);
   }
-  const std::string_view text = value.string().value_or("");
+  check_location(key, value.string().value_or(""), path, allow_urls);
+}
+
+void check_location(std::string_view key, std::string_view text, const std::string& path,
+                    bool allow_urls) {
   if (text.empty() || is_data_url(text) || (allow_urls && is_web_url(text))) return;
   if (may_be_a_location(key, text)) refuse_location(text, path);
 }

@@ -1,23 +1,7 @@
-#include "attachments.h"
 #include "writers.h"
 
 namespace baton::api {
 namespace {
-
-struct FieldName {
-  std::string_view in_chat;
-  std::string_view in_responses;
-  std::string_view in_messages;
-};
-
-constexpr auto kFieldNames = std::to_array<FieldName>({
-    {"messages", "input", "messages"},
-    {"max_tokens", "max_output_tokens", "max_tokens"},
-    {"stop", "stop", "stop_sequences"},
-    {"response_format", "text.format", "output_config.format"},
-    {"reasoning_effort", "reasoning.effort", "output_config.effort"},
-    {"continue_final_message", "input", "messages"},
-});
 
 std::optional<std::string_view> null_if_empty(std::string_view text) {
   return text.empty() ? std::nullopt : std::optional(text);
@@ -48,32 +32,17 @@ void write_anthropic_error(JsonWriter& json, const Error& error) {
       .field("message", is_too_long ? "prompt is too long: " + error.message : error.message);
 }
 
-// With the fields named as in that protocol's request.
-Error in_terms_of(Protocol protocol, Error error) {
-  if (!is_translated(protocol)) return error;
-  // The chat's messages and parts are numbered otherwise than the client's.
-  const std::string_view field = std::string_view(error.param).substr(0, error.param.find('['));
-  const bool is_ours = error.code == kAttachmentCode;
-  const auto* name =
-      std::ranges::find(kFieldNames, is_ours ? field : error.param, &FieldName::in_chat);
-  if (name == kFieldNames.end()) return error;
-  const std::string_view own =
-      protocol == Protocol::responses ? name->in_responses : name->in_messages;
-  if (error.message.starts_with('\'' + error.param))
-    error.message.replace(1, error.param.size(), own);
-  error.param = own;
-  return error;
-}
-
 }  // namespace
 
-std::string write_error(Protocol protocol, const Error& error) {
+std::string write_error(Protocol protocol, Error error) {
+  // An engine names the fields of the chat that it was sent.
+  if (!engines_speak(protocol) && error.quotation_at != std::string::npos) error.param.clear();
   std::string body;
   JsonWriter json(body);
   json.begin_object();
   if (protocol == Protocol::messages) json.field("type", "error");
   const auto write = protocol == Protocol::messages ? write_anthropic_error : write_openai_error;
-  write(json.key("error").begin_object(), in_terms_of(protocol, error));
+  write(json.key("error").begin_object(), error);
   json.end_object().end_object();
   return body;
 }

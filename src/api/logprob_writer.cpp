@@ -28,7 +28,7 @@ void write_entry_fields(JsonWriter& json, std::string_view bytes, double logprob
 }  // namespace
 
 std::string LogprobWriter::write(std::span<const TokenLogprobs> positions) {
-  return endpoint_ == Endpoint::chat ? write_chat(positions) : write_completion(positions);
+  return protocol_ == Protocol::chat ? write_chat(positions) : write_completion(positions);
 }
 
 std::string LogprobWriter::write_chat(std::span<const TokenLogprobs> positions) const {

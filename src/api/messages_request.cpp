@@ -1,10 +1,10 @@
-// Anthropic's Messages, as a chat completion.
+// Anthropic's Messages.
 
 #include <algorithm>
 
-#include "baton/api/protocol.h"
+#include "baton/base/text.h"
 
-#include "chat_body.h"
+#include "conversation_builder.h"
 
 namespace baton::api {
 namespace {
@@ -23,26 +23,27 @@ void for_each_block(const JsonFields& parent, std::string_view key, ReadText rea
   if (const auto text = parent.string(key)) read_text(*text);
 }
 
-ContentPart read_part(const JsonFields& block) {
+ContentPart read_part(const JsonFields& block, ConversationBuilder& chat) {
   const std::string_view type = block.required_string("type");
-  if (type == "text") return {std::string(block.required_string("text"))};
-  if (type == "tool_reference") return {std::string(block.required_string("tool_name"))};
+  if (type == "text") return {block.required_string("text")};
+  if (type == "tool_reference") return {block.required_string("tool_name")};
   if (type != "image" && type != "document")
     block.reject("type", fmt::format("cannot be {} here", excerpt(type)));
 
   const JsonFields source = block.required_object("source");
   const std::string_view kind = source.required_string("type");
-  if (type == "document" && kind == "text") return {std::string(source.required_string("data"))};
-  if (type == "image" && kind == "url") return {std::string(source.required_string("url")), true};
+  if (type == "document" && kind == "text") return {source.required_string("data")};
+  if (type == "image" && kind == "url")
+    return {source.required_string("url"), source.path_of("url")};
   if (type != "image" || kind != "base64") {
     source.reject("type", "must be base64 or url for an image, and text for a document");
   }
-  return {fmt::format("data:{};base64,{}", source.required_string("media_type"),
-                      source.required_string("data")),
-          true};
+  return {chat.keep(fmt::format("data:{};base64,{}", source.required_string("media_type"),
+                                source.required_string("data"))),
+          source.path_of("data")};
 }
 
-void read_instructions(const JsonFields& parent, std::string_view key, ChatBody& chat) {
+void read_instructions(const JsonFields& parent, std::string_view key, ConversationBuilder& chat) {
   const auto add = [&](std::string_view text) {
     chat.add_instructions(without_billing_line(text));
   };
@@ -50,22 +51,23 @@ void read_instructions(const JsonFields& parent, std::string_view key, ChatBody&
                  [&](const JsonFields& block) { add(block.required_string("text")); });
 }
 
-void read_user_block(const JsonFields& block, ChatBody& chat) {
-  if (block.string("type") != "tool_result") return chat.add_user(read_part(block));
+void read_user_block(const JsonFields& block, ConversationBuilder& chat) {
+  if (block.string("type") != "tool_result") return chat.add_user(read_part(block, chat));
   std::vector<ContentPart> content;
   for_each_block(
-      block, "content", [&](std::string_view text) { content.push_back({std::string(text)}); },
-      [&](const JsonFields& inner) { content.push_back(read_part(inner)); });
+      block, "content", [&](std::string_view text) { content.push_back({text}); },
+      [&](const JsonFields& inner) { content.push_back(read_part(inner, chat)); });
   chat.add_result(block.required_string("tool_use_id"), std::move(content));
 }
 
-void read_assistant_block(const JsonFields& block, ChatBody& chat) {
+void read_assistant_block(const JsonFields& block, ConversationBuilder& chat) {
   const std::string_view type = block.required_string("type");
   if (type == "text") return chat.add_answer(block.required_string("text"));
   if (type == "thinking") return chat.add_reasoning(block.required_string("thinking"));
   if (type == "tool_use") {
-    return chat.add_call(block.required_string("id"), block.required_string("name"),
-                         block["input"].is_set() ? block["input"].text() : "{}");
+    return chat.add_call({block.required_string("id"), block.required_string("name"),
+                          block["input"],
+                          chat.keep(block["input"].is_set() ? block["input"].text() : "{}")});
   }
   // What another server has hidden or has run itself means nothing to this model.
   if (type == "redacted_thinking" || type.ends_with("_tool_use") || type.ends_with("_tool_result"))
@@ -73,13 +75,14 @@ void read_assistant_block(const JsonFields& block, ChatBody& chat) {
   block.reject("type", fmt::format("cannot be {} here", excerpt(type)));
 }
 
-void read_anthropic_message(const JsonFields& message, ChatBody& chat) {
+void read_anthropic_message(const JsonFields& message, ConversationBuilder& chat) {
   const std::string_view role = message.required_string("role");
+  chat.set_field(message.path());
   if (!message["content"].is_set()) message.reject("content", "is required");
   if (role == "system") return read_instructions(message, "content", chat);
   if (role == "user") {
     return for_each_block(
-        message, "content", [&](std::string_view text) { chat.add_user({std::string(text)}); },
+        message, "content", [&](std::string_view text) { chat.add_user({text}); },
         [&](const JsonFields& block) { read_user_block(block, chat); });
   }
   if (role != "assistant") message.reject("role", "must be user, assistant or system");
@@ -89,80 +92,72 @@ void read_anthropic_message(const JsonFields& message, ChatBody& chat) {
 }
 
 // A tool that Anthropic's servers would run is left out, so that it does not sink the turn.
-void read_tool(const JsonFields& tool, ChatBody& chat) {
+void read_tool(const JsonFields& tool, ConversationBuilder& chat) {
   constexpr auto kHosted = std::to_array<std::string_view>(
       {"web_search", "web_fetch", "code_execution", "tool_search", "mcp_toolset", "advisor"});
   const std::string_view type = tool.string("type").value_or("custom");
   if (std::ranges::any_of(kHosted, [&](std::string_view name) { return type.starts_with(name); }))
     return;
   if (type != "custom") tool.reject("type", "is a tool whose schema only Anthropic's models know");
-  chat.add_tool({.name = std::string(tool.required_string("name")),
+  chat.add_tool({.name = tool.required_string("name"),
                  .description = std::string(tool.string("description").value_or("")),
                  .parameters = tool.object("input_schema") ? tool["input_schema"].text() : "",
                  .is_strict = tool.boolean("strict").value_or(false)});
 }
 
-void read_tool_choice(const JsonFields& choice, ChatBody& chat) {
+void read_tool_choice(const JsonFields& choice, chat::ToolUse& use) {
   const std::string_view type = choice.required_string("type");
-  if (type == "tool") {
-    chat.force_tool(choice.required_string("name"));
-  } else if (type == "auto" || type == "none" || type == "any") {
-    chat.fields().field("tool_choice", type == "any" ? "required" : type);
-  } else {
+  use.parallel = choice.boolean("disable_parallel_tool_use") != true;
+  if (type == "tool") return use.force(choice.required_string("name"));
+  if (type != "auto" && type != "none" && type != "any")
     choice.reject("type", "must be auto, any, tool or none");
-  }
-  if (choice.boolean("disable_parallel_tool_use") == true)
-    chat.fields().field("parallel_tool_calls", false);
+  use.choice = type == "any" ? chat::ToolChoice::required : read_tool_mode(choice, "type");
 }
 
 // Thinking is off unless it is asked for, since such a client reads the first block as its answer.
-void read_thinking(const JsonFields& body, ChatBody& chat) {
+bool asks_for_thinking(const JsonFields& body) {
   const auto thinking = body.object("thinking");
-  const bool thinks = thinking && thinking->required_string("type") != "disabled";
-  chat.set_template_argument("enable_thinking", thinks);
-  chat.set_template_argument("thinking", thinks);
-  chat.echo().hides_reasoning = !thinks;
-
-  const auto output = body.object("output_config");
-  if (const auto effort = output ? output->string("effort") : std::nullopt)
-    chat.set_effort(*effort);
-}
-
-void read_output_format(const JsonFields& body, ChatBody& chat) {
-  const auto output = body.object("output_config");
-  auto format = output ? output->object("format") : std::nullopt;
-  if (!format) format = body.object("output_format");
-  if (!format) return;
-  if (!format->object("schema")) format->reject("schema", "is required");
-  chat.require_json((*format)["schema"]);
+  return thinking && thinking->required_string("type") != "disabled";
 }
 
 }  // namespace
 
-Translation translate_messages(const JsonFields& body, const chat::Model& model,
-                               OutputLimit limit) {
+Input read_messages_input(const JsonFields& body, const chat::Model& model) {
   refuse_if_set(body, "mcp_servers", "this server calls no tools itself");
   refuse_if_set(body, "container", "this server runs no code");
-  ChatBody chat(body, model);
+  ConversationBuilder chat(body, model,
+                           {.effort = "output_config.effort", .continuation = "messages"});
+  chat.set_field("system");
   read_instructions(body, "system", chat);
   if (body.array("messages").empty()) body.reject("messages", "must hold at least one message");
   body.for_each_object("messages",
                        [&](const JsonFields& message) { read_anthropic_message(message, chat); });
-  if (chat.ends_with_answer()) {
-    chat.fields().field("continue_final_message", true).field("add_generation_prompt", false);
-  }
+  chat::Conversation& conversation = chat.conversation();
+  const std::vector<chat::Message>& messages = conversation.messages;
+  conversation.continue_final_message = !messages.empty() && messages.back().role == "assistant" &&
+                                        messages.back().tool_calls.empty();
+  conversation.add_generation_prompt = !conversation.continue_final_message;
 
   body.for_each_object("tools", [&](const JsonFields& tool) { read_tool(tool, chat); });
-  if (const auto choice = body.object("tool_choice")) read_tool_choice(*choice, chat);
-  read_thinking(body, chat);
-  read_output_format(body, chat);
-
-  const auto max_tokens = body.integer("max_tokens", 1);
-  if (!max_tokens && limit == OutputLimit::required) body.reject("max_tokens", "is required");
-  chat.fields().field_if_set("max_tokens", max_tokens);
-  if (!body.array("stop_sequences").empty())
-    chat.fields().key("stop").raw(body["stop_sequences"].text());
+  if (const auto choice = body.object("tool_choice"))
+    read_tool_choice(*choice, conversation.tool_use);
+  const auto output = body.object("output_config");
+  if (const auto effort = output ? output->string("effort") : std::nullopt)
+    chat.set_effort(*effort);
+  conversation.enable_thinking = asks_for_thinking(body);
   return std::move(chat).finish();
+}
+
+Options read_messages_options(const JsonFields& body, const chat::Model& model) {
+  Options options = read_common_options(body, model, body.required_integer("max_tokens", 1));
+  if (!body.array("stop_sequences").empty())
+    options.text.stop_strings = read_stop_strings(body, "stop_sequences");
+  options.shows_reasoning = asks_for_thinking(body);
+  const auto output = body.object("output_config");
+  auto format = output ? output->object("format") : std::nullopt;
+  if (!format) format = body.object("output_format");
+  if (format) options.sampling.constraint = read_schema(*format);
+  return options;
 }
 
 }  // namespace baton::api

@@ -55,7 +55,7 @@ class OpenAiWriter final : public ReplyWriter {
       : terms_(terms),
         id_(std::move(id)),
         choices_(terms.choices,
-                 {LogprobWriter(is_chat() ? Endpoint::chat : Endpoint::completions, tokenizer)}) {
+                 {LogprobWriter(is_chat() ? Protocol::chat : Protocol::completions, tokenizer)}) {
     JsonWriter json(event_start_);
     write_heading(json, "chat.completion.chunk");
   }

@@ -1,4 +1,6 @@
 #include "baton/api/reply_writer.h"
+#include "baton/base/json.h"
+#include "baton/base/text.h"
 
 namespace baton::api {
 namespace {

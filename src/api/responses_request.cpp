@@ -1,11 +1,11 @@
-// OpenAI's Responses, as a chat completion.
+// OpenAI's Responses.
 
 #include <algorithm>
 
-#include "baton/api/protocol.h"
 #include "baton/base/budget.h"
+#include "baton/base/text.h"
 
-#include "chat_body.h"
+#include "conversation_builder.h"
 
 namespace baton::api {
 namespace {
@@ -27,14 +27,15 @@ bool is_clients_search(const JsonFields& item) {
          item.string("execution") == "client";
 }
 
-std::string function_name(std::string_view group, std::string_view name) {
+std::string_view function_name(std::string_view group, std::string_view name,
+                               ConversationBuilder& chat) {
   // Each tool of a namespace repeats its name, in the chat and in what the reply needs.
   Budget::charge_copy(3 * group.size());
-  return group.empty() ? std::string(name) : fmt::format("{}__{}", group, name);
+  return group.empty() ? name : chat.keep(fmt::format("{}__{}", group, name));
 }
 
-std::string function_name(const JsonFields& item) {
-  return function_name(item.string("namespace").value_or(""), item.required_string("name"));
+std::string_view function_name(const JsonFields& item, ConversationBuilder& chat) {
+  return function_name(item.string("namespace").value_or(""), item.required_string("name"), chat);
 }
 
 // A custom tool takes free text. A model's templates know only functions, so it gets one string.
@@ -47,7 +48,7 @@ FunctionTool wrap_custom_tool(const JsonFields& tool, FunctionTool function) {
   return function;
 }
 
-void read_tool(const JsonFields& tool, std::string_view group, ChatBody& chat) {
+void read_tool(const JsonFields& tool, std::string_view group, ConversationBuilder& chat) {
   const std::string_view type = tool.required_string("type");
   const bool searches = is_clients_search(tool);
   if (is_hosted(type) && !searches) return;
@@ -62,7 +63,7 @@ void read_tool(const JsonFields& tool, std::string_view group, ChatBody& chat) {
   }
   const std::string_view name = searches ? kSearchTool : tool.required_string("name");
   const FunctionTool function{
-      .name = function_name(group, name),
+      .name = function_name(group, name, chat),
       .description = std::string(tool.string("description").value_or("")),
       .parameters = tool.object("parameters") ? tool["parameters"].text() : "",
       .is_strict = tool.boolean("strict").value_or(false)};
@@ -74,27 +75,27 @@ void read_tool(const JsonFields& tool, std::string_view group, ChatBody& chat) {
   chat.add_tool(type == "custom" ? wrap_custom_tool(tool, function) : function);
 }
 
-void read_tools(const JsonFields& parent, ChatBody& chat) {
+void read_tools(const JsonFields& parent, ConversationBuilder& chat) {
   parent.for_each_object("tools", [&](const JsonFields& tool) { read_tool(tool, "", chat); });
 }
 
 ContentPart read_item_part(const JsonFields& part) {
   const std::string_view type = part.required_string("type");
-  if (type.ends_with("text")) return {std::string(part.required_string("text"))};
-  if (type == "refusal") return {std::string(part.required_string("refusal"))};
+  if (type.ends_with("text")) return {part.required_string("text")};
+  if (type == "refusal") return {part.required_string("refusal")};
   if (type != "input_image") part.reject("type", fmt::format("cannot be {}", excerpt(type)));
-  return {std::string(part.required_string("image_url")), true};
+  return {part.required_string("image_url"), part.path_of("image_url")};
 }
 
 std::vector<ContentPart> read_content(const JsonFields& item, std::string_view key) {
-  if (!item[key].is_array()) return {{std::string(item.required_string(key))}};
+  if (!item[key].is_array()) return {{item.required_string(key)}};
   std::vector<ContentPart> content;
   item.for_each_object(key,
                        [&](const JsonFields& part) { content.push_back(read_item_part(part)); });
   return content;
 }
 
-void read_message_item(const JsonFields& message, ChatBody& chat) {
+void read_message_item(const JsonFields& message, ConversationBuilder& chat) {
   const std::string_view role = message.required_string("role");
   if (role != "user" && role != "assistant" && role != "system" && role != "developer") {
     message.reject("role", "must be user, assistant, system or developer");
@@ -102,7 +103,7 @@ void read_message_item(const JsonFields& message, ChatBody& chat) {
   for (ContentPart& part : read_content(message, "content")) {
     if (role == "user") {
       chat.add_user(std::move(part));
-    } else if (part.is_image_url) {
+    } else if (!part.image_field.empty()) {
       message.reject("content", "can hold an image only in a user's message");
     } else if (role == "assistant") {
       chat.add_answer(part.text);
@@ -113,35 +114,41 @@ void read_message_item(const JsonFields& message, ChatBody& chat) {
 }
 
 // Another server's reasoning comes only as a summary, if at all.
-void read_reasoning(const JsonFields& item, ChatBody& chat) {
+void read_reasoning(const JsonFields& item, ConversationBuilder& chat) {
   item.for_each_object(
       item.array("content").empty() ? "summary" : "content",
       [&](const JsonFields& part) { chat.add_reasoning(part.required_string("text")); });
 }
 
-void read_search_item(const JsonFields& item, ChatBody& chat) {
+void read_search_item(const JsonFields& item, ConversationBuilder& chat) {
   const std::string_view id = item.required_string("call_id");
   if (item.string("type") == "tool_search_call")
-    return chat.add_call(id, kSearchTool, item["arguments"].text());
+    return chat.add_call({id, kSearchTool, item["arguments"], chat.keep(item["arguments"].text())});
   read_tools(item, chat);
   std::vector<std::string_view> names;
   for (const Json& tool : item.array("tools")) names.push_back(tool["name"].string().value_or(""));
-  chat.add_result(
-      id, {{names.empty() ? "No tools were found." : "Now among the tools: " + comma_list(names)}});
+  chat.add_result(id, {{names.empty() ? "No tools were found."
+                                      : chat.keep("Now among the tools: " + comma_list(names))}});
 }
 
-void read_item(const JsonFields& item, ChatBody& chat) {
+void read_item(const JsonFields& item, ConversationBuilder& chat) {
   const std::string_view type = item.string("type").value_or("message");
+  chat.set_field(item.path());
   if (type == "message") return read_message_item(item, chat);
   if (type == "reasoning") return read_reasoning(item, chat);
   if (type == "function_call") {
-    return chat.add_call(item.required_string("call_id"), function_name(item),
-                         item.string("arguments").value_or(""));
+    return chat.add_call({item.required_string("call_id"),
+                          function_name(item, chat),
+                          {},
+                          item.string("arguments").value_or("")});
   }
   if (type == "custom_tool_call") {
     std::string arguments;
     JsonWriter(arguments).begin_object().field("input", item.required_string("input")).end_object();
-    return chat.add_call(item.required_string("call_id"), function_name(item), arguments);
+    return chat.add_call({item.required_string("call_id"),
+                          function_name(item, chat),
+                          {},
+                          chat.keep(std::move(arguments))});
   }
   if (type == "function_call_output" || type == "custom_tool_call_output") {
     return chat.add_result(item.required_string("call_id"), read_content(item, "output"));
@@ -151,34 +158,32 @@ void read_item(const JsonFields& item, ChatBody& chat) {
   if (!is_hosted(type)) item.reject("type", fmt::format("cannot be {}", excerpt(type)));
 }
 
-void read_responses_tool_choice(const JsonFields& body, ChatBody& chat) {
+void read_responses_tool_use(const JsonFields& body, ConversationBuilder& chat) {
+  chat::ToolUse& use = chat.conversation().tool_use;
+  use.parallel = body.boolean("parallel_tool_calls").value_or(true);
   if (!body["tool_choice"].is_object()) {
-    chat.fields().field_if_set("tool_choice", body.string("tool_choice"));
+    use.choice = read_tool_mode(body, "tool_choice");
     return;
   }
   const JsonFields choice = *body.object("tool_choice");
   const std::string_view type = choice.required_string("type");
-  if (type == "function" || type == "custom") return chat.force_tool(function_name(choice));
+  if (type == "function" || type == "custom") return use.force(function_name(choice, chat));
   if (type != "allowed_tools") choice.reject("type", "must be function, custom or allowed_tools");
 
-  JsonWriter& json = chat.fields().key("tool_choice").begin_object().field("type", type);
-  json.key("allowed_tools").begin_object().field("mode", choice.required_string("mode"));
-  json.key("tools").begin_array();
+  choice.required_string("mode");
+  use.choice = read_tool_mode(choice, "mode");
   choice.for_each_object("tools", [&](const JsonFields& tool) {
-    if (is_hosted(tool.required_string("type"))) return;
-    json.begin_object().field("type", "function").key("function");
-    json.begin_object().field("name", function_name(tool)).end_object().end_object();
+    if (!is_hosted(tool.required_string("type"))) use.allowed.insert(function_name(tool, chat));
   });
-  json.end_array().end_object().end_object();
+  if (use.allowed.empty()) choice.reject("tools", "must name at least one tool");
 }
 
-void read_text_format(const JsonFields& format, ChatBody& chat) {
+std::optional<generation::Constraint> read_text_format(const JsonFields& format) {
   const std::string_view type = format.required_string("type");
-  if (type == "json_object") return chat.require_json({});
-  if (type == "text") return;
+  if (type == "text") return std::nullopt;
+  if (type == "json_object") return generation::Constraint{.field = format.path()};
   if (type != "json_schema") format.reject("type", "must be text, json_object or json_schema");
-  if (!format.object("schema")) format.reject("schema", "is required");
-  chat.require_json(format["schema"]);
+  return read_schema(format);
 }
 
 void refuse_what_is_not_here(const JsonFields& body) {
@@ -216,29 +221,33 @@ std::string write_echo(const JsonFields& body) {
 
 }  // namespace
 
-Translation translate_responses(const JsonFields& body, const chat::Model& model) {
+Input read_responses_input(const JsonFields& body, const chat::Model& model) {
   refuse_what_is_not_here(body);
-  ChatBody chat(body, model);
+  ConversationBuilder chat(body, model, {.messages = "input", .effort = "reasoning.effort"});
   read_tools(body, chat);
+  chat.set_field("instructions");
   chat.add_instructions(body.string("instructions").value_or(""));
+  chat.set_field("input");
   if (body["input"].is_array()) {
     body.for_each_object("input", [&](const JsonFields& item) { read_item(item, chat); });
   } else {
-    chat.add_user({std::string(body.required_string("input"))});
+    chat.add_user({body.required_string("input")});
   }
 
-  read_responses_tool_choice(body, chat);
-  if (const auto text = body.object("text")) {
-    if (const auto format = text->object("format")) read_text_format(*format, chat);
-  }
+  read_responses_tool_use(body, chat);
   if (const auto reasoning = body.object("reasoning")) {
     if (const auto effort = reasoning->string("effort")) chat.set_effort(*effort);
   }
-  chat.fields()
-      .field_if_set("parallel_tool_calls", body.boolean("parallel_tool_calls"))
-      .field_if_set("max_tokens", body.integer("max_output_tokens", 1));
   chat.echo().fields = write_echo(body);
   return std::move(chat).finish();
+}
+
+Options read_responses_options(const JsonFields& body, const chat::Model& model) {
+  Options options = read_common_options(body, model, body.integer("max_output_tokens", 1));
+  const auto text = body.object("text");
+  if (const auto format = text ? text->object("format") : std::nullopt)
+    options.sampling.constraint = read_text_format(*format);
+  return options;
 }
 
 }  // namespace baton::api

@@ -1,15 +1,13 @@
 #include "baton/api/tokenize.h"
 
-#include "baton/api/openai_request.h"
-#include "baton/api/protocol.h"
+#include "baton/api/prompts.h"
 #include "baton/base/budget.h"
 #include "baton/base/json_writer.h"
 
 namespace baton::api {
 
 std::string tokenize(const JsonFields& body, const chat::Model& model, std::string_view tenant) {
-  const Endpoint endpoint = body["messages"].is_set() ? Endpoint::chat : Endpoint::completions;
-  const std::vector<TokenId> ids = read_prompt_ids(endpoint, body, model, tenant);
+  const std::vector<TokenId> ids = read_prompt_ids(body, model, tenant);
 
   std::string reply;
   JsonWriter json(reply);
@@ -46,12 +44,10 @@ std::string detokenize(const JsonFields& body, const chat::Model& model,
 
 std::string count_tokens(const JsonFields& body, const chat::Model& model,
                          std::string_view tenant) {
-  JsonParser parser;
-  const Translation translation = translate_messages(body, model, OutputLimit::optional);
-  const JsonFields chat(value_or_throw(parser.parse(translation.chat_body)));
+  const Input input = read_input(Protocol::messages, body, model);
   // Only the engine knows what an image takes, so it is left out.
   return fmt::format(R"({{"input_tokens":{}}})",
-                     read_prompts(Endpoint::chat, chat, model, tenant)[0].ids.size());
+                     make_prompts(input, model, cache_scope(body, tenant))[0].ids.size());
 }
 
 }  // namespace baton::api

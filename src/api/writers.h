@@ -1,6 +1,7 @@
 #pragma once
 
 #include "baton/api/reply_writer.h"
+#include "baton/base/json.h"
 #include "baton/base/json_writer.h"
 
 namespace baton::api {

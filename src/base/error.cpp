@@ -40,6 +40,10 @@ std::string_view to_string(ErrorKind kind) {
   return kKinds.at(std::to_underlying(kind)).name;
 }
 
+Error shutting_down() {
+  return {ErrorKind::unavailable, "the server is shutting down"};
+}
+
 Error client_has_left() {
   // Destructors ask for it.
   const WaitForMemory wait;

@@ -107,8 +107,7 @@ std::string JsonFields::path_of(std::string_view key) const {
   return path_.empty() ? std::string(key) : fmt::format("{}.{}", path_, key);
 }
 
-void JsonFields::reject(std::string_view key, std::string_view problem) const {
-  const std::string path = path_of(key);
+void reject_field(const std::string& path, std::string_view problem) {
   throw Failure({ErrorKind::invalid, fmt::format("'{}' {}", path, problem), path});
 }
 

@@ -117,7 +117,7 @@ Yaml Yaml::parse(const std::string& text, const std::string& file_name) {
   return Yaml(std::make_shared<Node>(documents[0], file_name, "", documents[0].Mark().line + 1));
 }
 
-void Yaml::allow_keys(std::initializer_list<std::string_view> keys) const {
+void Yaml::allow_keys(const std::vector<std::string_view>& keys) const {
   if (!node_->value.IsMap()) expected(fmt::format("a mapping with the keys {}", comma_list(keys)));
   std::set<std::string> seen;
   for (const auto& entry : node_->value) {

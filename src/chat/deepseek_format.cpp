@@ -60,7 +60,7 @@ class DeepseekWriter {
   PromptText write() && {
     const std::vector<Message>& messages = conversation_.messages;
     if (conversation_.continue_final_message && messages.back().role != "assistant") {
-      refuse("continue_final_message",
+      refuse(conversation_.fields.continuation,
              "only an assistant message can be continued in this model's format");
     }
     prompt_.append(kBegin);
@@ -108,7 +108,7 @@ class DeepseekWriter {
       prompt_.append("<｜DSML｜invoke name=\"");
       write_untrusted(call.name);
       prompt_.append("\">");
-      const auto parameters = arguments_object(call.arguments, parser).members();
+      const auto parameters = arguments_object(call, parser).members();
       for (const auto& [key, value] : parameters) {
         const auto raw = value.string();
         prompt_.append("\n<｜DSML｜parameter name=\"");
@@ -169,8 +169,9 @@ class DeepseekWriter {
       prompt_.append("\n</function_results>\n\n").append(opening_at(index));
   }
 
-  [[noreturn]] static void refuse_message(std::size_t index, std::string_view problem) {
-    const std::string param = fmt::format("messages[{}]", index);
+  [[noreturn]] void refuse_message(std::size_t index, std::string_view problem) const {
+    const std::string& field = conversation_.messages[index].field;
+    const std::string param = field.empty() ? fmt::format("messages[{}]", index) : field;
     refuse(param, fmt::format("'{}' {}", param, problem));
   }
 

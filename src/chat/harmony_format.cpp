@@ -28,10 +28,11 @@ bool is_final_answer(const Message& message) {
 
 std::string system_text(const Conversation& conversation, const std::tm& now) {
   const Json effort_field = conversation.argument("reasoning_effort");
-  const std::string_view effort =
-      effort_field.is_set() ? effort_field.string().value_or("") : "medium";
+  const std::string_view effort = conversation.reasoning_effort.value_or(
+      effort_field.is_set() ? effort_field.string().value_or("") : "medium");
   if (effort != "low" && effort != "medium" && effort != "high") {
-    refuse("reasoning_effort", "'reasoning_effort' must be low, medium or high for this model");
+    const char* field = conversation.fields.effort;
+    refuse(field, fmt::format("'{}' must be low, medium or high for this model", field));
   }
   return fmt::format(
       "You are ChatGPT, a large language model trained by OpenAI.\n"
@@ -81,10 +82,9 @@ class HarmonyWriter {
     }
     if (is_final_answer(message)) write({"assistant", "", "final"}, message.text_parts);
     for (const ToolCall& call : message.tool_calls) {
-      const Json arguments = call.arguments;
+      const bool is_only_an_object = call.arguments.is_object() && call.arguments_text.empty();
       write({"assistant", fmt::format("functions.{}", call.name), "commentary", true},
-            arguments.is_object() ? python_json(arguments)
-                                  : std::string(arguments.string().value_or("")));
+            is_only_an_object ? python_json(call.arguments) : std::string(call.arguments_text));
     }
   }
 
@@ -118,7 +118,7 @@ class HarmonyFormat final : public PromptFormat {
  public:
   PromptText render(const Conversation& conversation, const std::tm& now) const override {
     if (conversation.continue_final_message) {
-      refuse("continue_final_message",
+      refuse(conversation.fields.continuation,
              "a last assistant message cannot be continued in the Harmony format");
     }
     HarmonyWriter writer;

@@ -44,7 +44,7 @@ Value tool_calls(const Message& message, Origin origin) {
   JsonParser parser;
   std::vector<Value> calls;
   for (const ToolCall& call : message.tool_calls) {
-    const Json arguments = arguments_object(call.arguments, parser);
+    const Json arguments = arguments_object(call, parser);
     jinja::Variables fields;
     if (call.id) fields.emplace_back("id", Value::string(*call.id, origin));
     fields.emplace_back("type", Value::string("function"));
@@ -91,11 +91,10 @@ void mark_end(Message& message, std::string& marked) {
   message.text_parts.back() = marked;
 }
 
-void cut_at_marker(PromptText& prompt) {
+void cut_at_marker(PromptText& prompt, const char* field) {
   const std::size_t at = prompt.text.rfind(kContinueMarker.substr(0, kContinueMarker.size() - 1));
   if (at == std::string::npos) {
-    refuse("continue_final_message",
-           "the chat template leaves out the final message, so it cannot be continued");
+    refuse(field, "the chat template leaves out the final message, so it cannot be continued");
   }
   // If the marker has lost its space, the template trims the message, and so must we.
   const bool trims = prompt.text.compare(at, kContinueMarker.size(), kContinueMarker) != 0;
@@ -132,6 +131,8 @@ class JinjaFormat final : public PromptFormat {
     for (const auto& [name, value] : conversation.template_arguments) {
       variables.emplace_back(name, Value::from_json(value, origin_if(is_untrusted_argument(name))));
     }
+    if (const auto effort = conversation.reasoning_effort)
+      variables.emplace_back("reasoning_effort", Value::string(*effort));
     variables.emplace_back("messages", messages(conversation, chosen));
     variables.emplace_back("tools", tools(conversation, origin_if(true)));
     variables.emplace_back("add_generation_prompt",
@@ -139,10 +140,12 @@ class JinjaFormat final : public PromptFormat {
 
     auto rendered = chosen.program.render(variables, now);
     if (!rendered)
-      refuse("messages", "the model's chat template failed: " + rendered.error().message);
+      refuse(conversation.fields.messages,
+             "the model's chat template failed: " + rendered.error().message);
     PromptText prompt{.text = std::move(rendered->text), .plain = std::move(rendered->user_text)};
     Budget::require_text(prompt.text.size());
-    if (conversation.continue_final_message) cut_at_marker(prompt);
+    if (conversation.continue_final_message)
+      cut_at_marker(prompt, conversation.fields.continuation);
     return prompt;
   }
 

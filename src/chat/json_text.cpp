@@ -53,9 +53,10 @@ std::string serde_json(Json value) {
   return value.is_array() ? "[" + inner + "]" : "{" + inner + "}";
 }
 
-Json arguments_object(Json arguments, JsonParser& parser) {
-  if (const auto text = arguments.string()) arguments = parser.parse(*text).value_or(Json());
-  return arguments.is_object() ? arguments : Json();
+Json arguments_object(const ToolCall& call, JsonParser& parser) {
+  if (call.arguments.is_object()) return call.arguments;
+  const Json parsed = parser.parse(call.arguments_text).value_or(Json());
+  return parsed.is_object() ? parsed : Json();
 }
 
 }  // namespace baton::chat

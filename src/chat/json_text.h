@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "baton/base/json.h"
+#include "baton/chat/conversation.h"
 
 // JSON as the reference encoders write it into prompts, where every space is a token.
 namespace baton::chat {
@@ -15,6 +15,6 @@ std::string serde_json(Json value);
 
 // A tool call's arguments as an object. Anything else gives nothing, as in vLLM: a call that was
 // cut short must not make every later turn fail.
-Json arguments_object(Json arguments, JsonParser& parser);
+Json arguments_object(const ToolCall& call, JsonParser& parser);
 
 }  // namespace baton::chat

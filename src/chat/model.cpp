@@ -100,7 +100,9 @@ void Model::add_end_token(std::string_view spelling) {
 }
 
 PromptText Model::render(const Conversation& conversation, const std::tm& now) const {
-  if (!format_) refuse("messages", "this model has no chat template, so it takes only raw prompts");
+  if (!format_)
+    refuse(conversation.fields.messages,
+           "this model has no chat template, so it takes only raw prompts");
   return format_->render(conversation, now);
 }
 

@@ -26,7 +26,7 @@ void add_source_flags(CLI::App& command, ConfigSource& source) {
   add("--decode", source.decode, "URL", "Decode workers");
   add("--worker", source.both, "URL", "Workers that do both");
   add("--engine", source.engine, "NAME", "By default, the workers are asked")
-      ->check(one_of(engines::kEngineNames));
+      ->check(one_of(engines::Adapter::names()));
   add("--policy", source.policy, "NAME", "[predictive]")->check(one_of(routing::kPolicyNames));
   add("--listen", source.listen, "HOST:PORT", "For clients [127.0.0.1:8000]");
   add("--admin-listen", source.admin_listen, "HOST:PORT",

@@ -48,7 +48,7 @@ EnginesByUrl detect_engines(const std::vector<std::string>& urls,
       const auto engine =
           net::run_on(loop, fleet::detect_engine(workers[i].address, workers[i].tls));
       if (engine) {
-        engines[urls[i]] = to_string(*engine);
+        engines[urls[i]] = (*engine)->traits.name;
         continue;
       }
       problem = fmt::format("cannot tell the engine of {}: {}", urls[i], engine.error().message);
@@ -66,8 +66,8 @@ EnginesByUrl detect_engines(const std::vector<std::string>& urls,
 
 }  // namespace
 
-Result<server::Config> ConfigSource::load() {
-  if (file) return server::Config::load(*file);
+Result<config::Config> ConfigSource::load() {
+  if (file) return config::Config::load(*file);
   std::vector<std::string> urls = prefill;
   urls.insert(urls.end(), decode.begin(), decode.end());
   urls.insert(urls.end(), both.begin(), both.end());
@@ -85,12 +85,13 @@ Result<server::Config> ConfigSource::load() {
   return catching([&] {
     if (text_of_flags.empty()) {
       EnginesByUrl engines;
-      for (const std::string& url : urls) engines[url] = engine.value_or("sglang");
-      const auto draft = value_or_throw(server::Config::parse(write_config(*this, engines), label));
+      for (const std::string& url : urls)
+        engines[url] = engine.value_or(std::string(engines::Adapter::names()[0]));
+      const auto draft = value_or_throw(config::Config::parse(write_config(*this, engines), label));
       if (!engine) engines = detect_engines(urls, draft.models[0].fleet.workers, waits_for_workers);
       text_of_flags = write_config(*this, engines);
     }
-    return value_or_throw(server::Config::parse(text_of_flags, label));
+    return value_or_throw(config::Config::parse(text_of_flags, label));
   });
 }
 

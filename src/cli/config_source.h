@@ -1,6 +1,6 @@
 #pragma once
 
-#include "baton/server/config.h"
+#include "baton/config/config.h"
 
 namespace baton::cli {
 
@@ -8,7 +8,7 @@ namespace baton::cli {
 struct ConfigSource {
   // It can be called again, for a reload. With flags and no engine, it asks the workers for theirs,
   // for as long as it takes if it `waits_for_workers`.
-  Result<server::Config> load();
+  Result<config::Config> load();
 
   std::optional<std::string> file;
   std::optional<std::string> model;

@@ -44,7 +44,9 @@ class WorkerProcess {
       : process_(arguments(engine, model, role, ranks)) {
     const auto url = process_.read_line();
     if (!url) throw_invalid("the {} worker could not start", to_string(role));
-    config = {.address = value_or_throw(net::Address::parse_url(*url, "http")), .role = role};
+    config = {.address = value_or_throw(net::Address::parse_url(*url, "http")),
+              .engine = &engines::Adapter::named("sglang"),
+              .role = role};
   }
 
   fleet::WorkerConfig config;
@@ -98,7 +100,7 @@ void print_welcome(const server::Server& server, const std::string& model, bool 
 }  // namespace
 
 void run_demo(const DemoOptions& options) {
-  server::Config config{.log_requests = true};
+  config::Config config{.log_requests = true};
   const auto port = try_port(options.port);
   if (!port) throw_invalid("{}; choose another with --port", port.error().message);
   config.listen = {kHost, *port};

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "baton/base/error.h"
+#include "baton/base/invariant.h"
 #include "baton/base/log.h"
 
 namespace baton::cli {
@@ -50,6 +51,7 @@ void raise_descriptor_limit() {
 
 int run_main(const std::function<int()>& program) {
   raise_descriptor_limit();
+  if (std::getenv("BATON_FATAL_INVARIANTS") == nullptr) survive_broken_invariants();
   try {
     return program();
   } catch (const Failure& failure) {

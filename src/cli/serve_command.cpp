@@ -5,7 +5,7 @@
 #include <malloc.h>
 
 #include "baton/base/log.h"
-#include "baton/server/check.h"
+#include "baton/check/check.h"
 #include "baton/server/systemd.h"
 
 #include "process.h"
@@ -30,7 +30,7 @@ bool pause_in_drain(Duration time) {
   return true;
 }
 
-Result<server::Config> load_again(ServeOptions& options) {
+Result<config::Config> load_again(ServeOptions& options) {
   try {
     return options.source.load();
   } catch (const std::exception& exception) {
@@ -75,7 +75,7 @@ void run_serve(ServeOptions& options) {
   systemd.report_stopping();
   if (signal.number == SIGINT) return;
   log::info("draining");
-  server.drain(pause_in_drain);
+  server.drain(pause_in_drain, [] { kill(getpid(), SIGINT); });
 }
 
 void run_reload(pid_t process) {
@@ -86,14 +86,15 @@ void run_reload(pid_t process) {
 void run_check(CheckOptions& options) {
   log::set_style({.least = log::Level::error});
   // Its engine makes no difference to a model's files.
-  if (options.is_offline && !options.source.engine) options.source.engine = "sglang";
-  server::Config config = value_or_throw(options.source.load());
+  if (options.is_offline && !options.source.engine)
+    options.source.engine = engines::Adapter::names()[0];
+  config::Config config = value_or_throw(options.source.load());
   const auto models =
-      options.is_offline ? server::check_files(config) : server::check_fleets(std::move(config));
-  for (const server::ModelCheck& model : models) fmt::print("{}", server::write_report(model));
+      options.is_offline ? check::check_files(config) : check::check_fleets(std::move(config));
+  for (const check::ModelCheck& model : models) fmt::print("{}", check::write_report(model));
   std::fflush(stdout);
 
-  for (const server::ModelCheck& model : models) {
+  for (const check::ModelCheck& model : models) {
     if (!model.would_serve)
       throw Failure(
           {ErrorKind::unavailable, fmt::format("the model '{}' would not be served", model.name)});

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <iostream>
 
-#include "baton/api/openai_request.h"
+#include "baton/api/prompts.h"
 #include "baton/base/clock.h"
 #include "baton/base/json_writer.h"
 #include "baton/hub/hub.h"
@@ -60,7 +60,9 @@ void run_tokenize(const TokenizeOptions& options) {
   answer_lines([&](const JsonFields& line, JsonWriter& json) {
     const std::string_view salt = api::read_cache_salt(line);
     if (line["messages"].is_set()) {
-      const chat::PromptText prompt = model.render(api::read_conversation(line), *date);
+      const api::Input input = api::read_input(api::Protocol::chat, line, model);
+      api::require_text(input);
+      const chat::PromptText prompt = model.render(*input.conversation, *date);
       json.field("text", prompt.text).field("ids", model.encode(prompt, salt));
     } else if (const auto text = line.string("text")) {
       json.field("ids", model.encode_raw(*text, salt));

@@ -1,5 +1,7 @@
 #include "baton/engines/adapter.h"
 
+#include "baton/base/text.h"
+
 #include "facts.h"
 #include "sglang/sglang.h"
 #include "trtllm/trtllm.h"
@@ -7,15 +9,40 @@
 
 namespace baton::engines {
 
-std::optional<Engine> detect_engine(const Answers& answers) {
-  JsonParser parser;
-  if (parse_answer(parser, answers, kEngineProbes[0])["max_req_input_len"].is_set())
-    return Engine::sglang;
-  for (const Json& model : parse_answer(parser, answers, kModelsPath)["data"].items()) {
-    if (model["owned_by"].string() == "vllm") return Engine::vllm;
-    if (model["owned_by"].string() == "tensorrt_llm") return Engine::trtllm;
-  }
-  return std::nullopt;
+namespace {
+
+template <class... Engines>
+std::span<const Adapter* const> adapters_of() {
+  static const std::tuple<Engines...> adapters;
+  static const std::array<const Adapter*, sizeof...(Engines)> list{&std::get<Engines>(adapters)...};
+  return list;
+}
+
+}  // namespace
+
+std::span<const Adapter* const> Adapter::all() {
+  return adapters_of<Sglang, Vllm, Trtllm>();
+}
+
+std::vector<std::string_view> Adapter::names() {
+  std::vector<std::string_view> names;
+  for (const Adapter* adapter : all()) names.push_back(adapter->traits.name);
+  return names;
+}
+
+const Adapter& Adapter::named(std::string_view name) {
+  return *all()[from_name<std::size_t>(names(), name)];
+}
+
+bool Adapter::recognises(Json answer) const {
+  return std::ranges::any_of(answer["data"].items(), [&](Json model) {
+    return model["owned_by"].string() == traits.owner;
+  });
+}
+
+bool Adapter::honours(std::string_view field, bool is_chat) const {
+  return std::ranges::count(traits.fields, field) > 0 ||
+         std::ranges::count(is_chat ? traits.chat_fields : traits.completion_fields, field) > 0;
 }
 
 WorkerFacts Adapter::presume_facts(const WorkerClaims& claims,
@@ -23,14 +50,6 @@ WorkerFacts Adapter::presume_facts(const WorkerClaims& claims,
   WorkerFacts facts;
   apply_claims(claims, facts);
   return facts;
-}
-
-const Adapter& Adapter::of(Engine engine) {
-  static const Sglang sglang;
-  static const Vllm vllm;
-  static const Trtllm trtllm;
-  static const std::array<const Adapter*, 3> adapters{&sglang, &vllm, &trtllm};
-  return *adapters.at(std::to_underlying(engine));
 }
 
 }  // namespace baton::engines

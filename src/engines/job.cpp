@@ -67,7 +67,8 @@ std::string engine_salt(std::string_view client_salt, std::string_view adapter,
   return fmt::format("{}{}", kDigestMark, sha256_hex(all));
 }
 
-std::optional<Error> why_not(const Job& job, Engine engine, Role role, const WorkerFacts& facts) {
+std::optional<Error> why_not(const Job& job, const Adapter& engine, Role role,
+                             const WorkerFacts& facts) {
   if (!job.adapter.empty() &&
       std::ranges::count(facts.adapters, job.adapter, &LoraAdapter::name) == 0) {
     return refusal("model", "the adapter is not loaded on a `both` worker, nor on a whole pair");

@@ -13,13 +13,6 @@
 namespace baton::engines {
 namespace {
 
-// Sets of engines, as bits in the order of the enum.
-constexpr unsigned kNone = 0;
-constexpr unsigned kSglang = 1;
-constexpr unsigned kVllm = 2;
-constexpr unsigned kTrtllm = 4;
-constexpr unsigned kAll = kSglang | kVllm | kTrtllm;
-
 enum class Carrier {
   either_mode,
   passthrough,
@@ -27,66 +20,64 @@ enum class Carrier {
                // scores
 };
 
-// A field that changes the result. SGLang and vLLM ignore one that they do not know, so we must
-// know who honours it.
+// A field that changes the result. SGLang and vLLM ignore one that they do not know, so each
+// adapter lists those that its engine honours.
 struct Special {
   std::string_view name;
-  unsigned on_chat;
-  unsigned on_completions;
   Carrier carrier = Carrier::passthrough;
   std::string_view neutral;  // as JSON, if it is not one of false, 0, "", [] and {}
 };
 
-constexpr auto kSpecials = std::to_array<Special>({
-    {"tools", kAll, kNone, Carrier::either_mode},
-    {"tool_choice", kAll, kNone, Carrier::either_mode},
-    {"functions", kNone, kNone},
-    {"function_call", kNone, kNone, Carrier::passthrough, R"("none")"},
-    {"audio", kNone, kNone},
-    {"web_search_options", kNone, kNone},
-    {"suffix", kNone, kNone},
-    {"n", kAll, kAll, Carrier::either_mode, "1"},
-    {"best_of", kTrtllm, kTrtllm, Carrier::one_worker, "1"},
-    {"use_beam_search", kVllm | kTrtllm, kVllm | kTrtllm, Carrier::one_worker},
-    {"echo", kVllm | kTrtllm, kAll, Carrier::one_worker},
-    {"prompt_logprobs", kVllm, kVllm, Carrier::one_worker, "null"},
-    {"logprob_token_ids", kVllm, kVllm},
-    {"return_token_ids", kSglang | kVllm, kSglang | kVllm},
-    {"return_tokens_as_token_ids", kVllm, kVllm},
-    {"bad_words", kVllm, kVllm},
-    {"allowed_token_ids", kVllm, kVllm},
-    {"repetition_detection", kVllm, kVllm},
-    {"thinking_token_budget", kVllm | kTrtllm, kVllm | kTrtllm, Carrier::passthrough, "null"},
-    {"truncate_prompt_tokens", kNone, kNone},
-    {"include_reasoning", kVllm, kAll, Carrier::either_mode, "true"},
-    {"watermarking", kVllm, kVllm, Carrier::passthrough, "null"},
-    {"include_stop_str_in_output", kVllm | kTrtllm, kVllm | kTrtllm},
-    {"chat_template", kVllm | kTrtllm, kNone},
-    {"prompt_embeds", kNone, kNone},
-    {"structural_tag", kNone, kNone},
-    {"thinking", kSglang, kNone},
-    {"reasoning", kSglang, kNone},
-    {"watermark", kSglang, kSglang},
-    {"custom_params", kSglang, kSglang},
-    {"return_hidden_states", kSglang, kSglang},
-    {"return_prompt_token_ids", kSglang, kNone},
-    {"vllm_xargs", kVllm, kVllm},
-    {"no_stop_trim", kSglang, kSglang},
-    {"stop_regex", kSglang, kSglang},
-    {"custom_logit_processor", kSglang, kSglang},
-    {"session_params", kNone, kNone},
-    {"structured_outputs", kVllm, kVllm, Carrier::either_mode},
-    {"guided_json", kNone, kNone, Carrier::either_mode},
-    {"guided_regex", kNone, kNone, Carrier::either_mode},
-    {"guided_choice", kNone, kNone, Carrier::either_mode},
-    {"guided_grammar", kNone, kNone, Carrier::either_mode},
-    {"regex", kSglang, kSglang, Carrier::either_mode},
-    {"ebnf", kSglang, kSglang, Carrier::either_mode},
-    {"json_schema", kNone, kSglang, Carrier::either_mode},
-    {"documents", kVllm | kTrtllm, kAll, Carrier::either_mode},
-    {"add_generation_prompt", kVllm | kTrtllm, kAll, Carrier::either_mode, "true"},
-    {"add_special_tokens", kVllm | kTrtllm, kVllm | kTrtllm, Carrier::either_mode},
-});
+using enum Carrier;
+
+constexpr auto kSpecials = std::to_array<Special>({{"tools", either_mode},
+                                                   {"tool_choice", either_mode},
+                                                   {"functions"},
+                                                   {"function_call", passthrough, R"("none")"},
+                                                   {"audio"},
+                                                   {"web_search_options"},
+                                                   {"suffix"},
+                                                   {"n", either_mode, "1"},
+                                                   {"best_of", one_worker, "1"},
+                                                   {"use_beam_search", one_worker},
+                                                   {"echo", one_worker},
+                                                   {"prompt_logprobs", one_worker, "null"},
+                                                   {"logprob_token_ids"},
+                                                   {"return_token_ids"},
+                                                   {"return_tokens_as_token_ids"},
+                                                   {"bad_words"},
+                                                   {"allowed_token_ids"},
+                                                   {"repetition_detection"},
+                                                   {"thinking_token_budget", passthrough, "null"},
+                                                   {"truncate_prompt_tokens"},
+                                                   {"include_reasoning", either_mode, "true"},
+                                                   {"watermarking", passthrough, "null"},
+                                                   {"include_stop_str_in_output"},
+                                                   {"chat_template"},
+                                                   {"prompt_embeds"},
+                                                   {"structural_tag"},
+                                                   {"thinking"},
+                                                   {"reasoning"},
+                                                   {"watermark"},
+                                                   {"custom_params"},
+                                                   {"return_hidden_states"},
+                                                   {"return_prompt_token_ids"},
+                                                   {"vllm_xargs"},
+                                                   {"no_stop_trim"},
+                                                   {"stop_regex"},
+                                                   {"custom_logit_processor"},
+                                                   {"session_params"},
+                                                   {"structured_outputs", either_mode},
+                                                   {"guided_json", either_mode},
+                                                   {"guided_regex", either_mode},
+                                                   {"guided_choice", either_mode},
+                                                   {"guided_grammar", either_mode},
+                                                   {"regex", either_mode},
+                                                   {"ebnf", either_mode},
+                                                   {"json_schema", either_mode},
+                                                   {"documents", either_mode},
+                                                   {"add_generation_prompt", either_mode, "true"},
+                                                   {"add_special_tokens", either_mode}});
 
 constexpr auto kRecent = std::to_array<std::string_view>(
     {"thinking_token_budget", "logprob_token_ids", "bad_words", "watermarking", "return_token_ids",
@@ -152,10 +143,13 @@ SpecialFields find_special_fields(const JsonFields& body, bool is_chat) {
   SpecialFields found;
   for (const Special& field : kSpecials) {
     if (!asks_for_something(field, body, is_chat)) continue;
-    if ((field.on_chat | field.on_completions) == kNone && field.carrier != Carrier::either_mode)
+    const auto honours = [&](const Adapter* engine) {
+      return engine->honours(field.name, true) || engine->honours(field.name, false);
+    };
+    if (field.carrier != either_mode && std::ranges::none_of(Adapter::all(), honours))
       body.reject(field.name, "is not supported by this server");
     found.names.push_back(field.name);
-    if (field.carrier != Carrier::either_mode && !found.beyond_tokens_mode)
+    if (field.carrier != either_mode && !found.beyond_tokens_mode)
       found.beyond_tokens_mode = field.name;
   }
   return found;
@@ -165,15 +159,14 @@ bool is_recent(std::string_view field) {
   return std::ranges::count(kRecent, field) > 0;
 }
 
-std::optional<std::string> why_not_honoured(std::string_view field, bool is_chat, Engine engine,
-                                            Role role) {
+std::optional<std::string> why_not_honoured(std::string_view field, bool is_chat,
+                                            const Adapter& engine, Role role) {
   const Special& special = *std::ranges::find(kSpecials, field, &Special::name);
-  const unsigned engines = is_chat ? special.on_chat : special.on_completions;
-  if ((engines & (1U << std::to_underlying(engine))) == 0) {
-    return fmt::format("{} would not apply it on its {} route", to_string(engine),
+  if (!engine.honours(field, is_chat)) {
+    return fmt::format("{} would not apply it on its {} route", engine.traits.name,
                        is_chat ? "chat" : "completions");
   }
-  if ((special.carrier == Carrier::one_worker || field == "n") && role != Role::both)
+  if ((special.carrier == one_worker || field == "n") && role != Role::both)
     return "it cannot be split between a prefill and a decode worker";
   return std::nullopt;
 }

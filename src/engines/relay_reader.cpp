@@ -71,9 +71,9 @@ class RelayReader final : public JsonLegReader {
     std::string text;
     JsonWriter json(text);
     json.begin_object()
-        .field("id", leg_.trip.reply_id)
+        .field("id", job_.reply_id)
         .field("object", job_.is_chat ? chat_object : "text_completion")
-        .field("model", leg_.trip.reply_model);
+        .field("model", job_.reply_model);
     for (const auto& [key, value] : event.members()) {
       if (std::ranges::count(kOurs, key) == 0 && (wants_ids || key != "prompt_token_ids"))
         json.key(key).raw(value.text());

@@ -5,13 +5,13 @@
 namespace baton::engines {
 
 std::size_t output_limit(const Leg& leg) {
-  return leg.job.sampling.max_tokens.value_or(leg.trip.output_room);
+  return leg.job.sampling.max_tokens.value_or(leg.attempt.output_room);
 }
 
 std::optional<std::int64_t> sample_seed(const Leg& leg) {
   const std::optional<std::int64_t> seed = leg.job.sampling.seed;
   if (!seed) return std::nullopt;
-  return static_cast<std::int64_t>(static_cast<std::uint64_t>(*seed) + leg.trip.sample);
+  return static_cast<std::int64_t>(static_cast<std::uint64_t>(*seed) + leg.attempt.sample);
 }
 
 std::string_view openai_path(const Job& job) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "baton/engines/job.h"
+#include "baton/engines/adapter.h"
 
 namespace baton::engines {
 
@@ -8,7 +8,7 @@ namespace baton::engines {
 bool is_recent(std::string_view field);
 
 // Why an engine's OpenAI route would not honour one of SpecialFields::names, if it would not.
-std::optional<std::string> why_not_honoured(std::string_view field, bool is_chat, Engine engine,
-                                            Role role);
+std::optional<std::string> why_not_honoured(std::string_view field, bool is_chat,
+                                            const Adapter& engine, Role role);
 
 }  // namespace baton::engines

@@ -1,14 +1,14 @@
 #include "baton/fleet/detect.h"
 
-#include "baton/engines/adapter.h"
+#include "baton/base/text.h"
 #include "baton/net/http_call.h"
 
 namespace baton::fleet {
 
-net::Task<Result<engines::Engine>> detect_engine(net::Address worker, net::TlsContext tls) {
+net::Task<Result<const engines::Adapter*>> detect_engine(net::Address worker, net::TlsContext tls) {
   constexpr auto kTimeout = std::chrono::seconds(5);
-  engines::Answers answers;
-  for (const std::string_view path : engines::kEngineProbes) {
+  for (const engines::Adapter* engine : engines::Adapter::all()) {
+    const std::string_view path = engine->traits.detection_path;
     net::HttpCall call(worker, kTimeout, tls);
     auto response = co_await call.fetch("GET", path, "", kTimeout);
     if (!response) co_return std::unexpected(response.error());
@@ -17,11 +17,13 @@ net::Task<Result<engines::Engine>> detect_engine(net::Address worker, net::TlsCo
                      "it wants a key, which takes a config file with api_key_file");
     if (response->status >= 500)
       co_return fail(ErrorKind::upstream, "{} answered with status {}", path, response->status);
-    answers[path] = {response->status, std::move(response->body)};
+    JsonParser parser;
+    if (response->status == 200 &&
+        engine->recognises(parser.parse(response->body).value_or(Json())))
+      co_return engine;
   }
-  if (const auto engine = engines::detect_engine(answers)) co_return *engine;
-  co_return fail(ErrorKind::invalid,
-                 "it does not answer as SGLang, vLLM or TensorRT-LLM would; give --engine");
+  co_return fail(ErrorKind::invalid, "it does not answer as any of {} would; give --engine",
+                 comma_list(engines::Adapter::names()));
 }
 
 }  // namespace baton::fleet

@@ -5,7 +5,8 @@
 #include "baton/net/blocking.h"
 #include "baton/net/resolve.h"
 
-#include "crew.h"
+#include "monitors.h"
+#include "worker_source.h"
 
 namespace baton::fleet {
 namespace {
@@ -13,6 +14,12 @@ namespace {
 constexpr auto kContactTimeout = std::chrono::seconds(3);
 
 }  // namespace
+
+struct Fleet::Source {
+  WorkerConfig entry;
+  std::shared_ptr<WorkerSource> lister;
+  std::string problem;  // as last logged
+};
 
 void Lease::complete_prefill(std::optional<std::size_t> reported_hit) {
   if (strand_ == nullptr) return;
@@ -56,47 +63,73 @@ void Wait::cancel() {
 Fleet::Fleet()
     : routing_(std::make_unique<RoutingStrand>()),
       membership_(std::make_unique<Membership>()),
-      crew_(std::make_unique<Crew>(*routing_)),
-      resolver_([this](const std::stop_token& stop) { follow_names(stop); }) {}
+      monitors_(std::make_unique<Monitors>(*routing_, tasks_)),
+      follower_([this](const std::stop_token& stop) { follow_sources(stop); }) {}
 
 Fleet::~Fleet() {
   stop();
 }
 
 void Fleet::stop() {
-  if (!resolver_.joinable()) return;
-  resolver_ = {};
-  loop_.call([this] { crew_->stop(); });
+  if (!follower_.joinable()) return;
+  follower_ = {};
+  loop_.call([this] { monitors_->stop(); });
+  tasks_.join();
   loop_.stop();
 }
 
 void Fleet::configure(const FleetConfig& config, const Monitoring& monitoring) {
   routing_->set_settings(config.routing);
-  change_members([&](Membership& members) {
-    crew_->set_monitoring(monitoring);
-    members.configure(config.workers);
-    name_problems_.clear();
-  });
-  resolve_names();
-  wait_for_contact(kContactTimeout);
-  has_leavers_ = !drop_leavers();
+  const std::scoped_lock lock(sources_mutex_);
+  const std::vector<Source> earlier = std::exchange(sources_, {});
+  for (const WorkerConfig& entry : config.workers) {
+    const auto same = std::ranges::find_if(earlier, [&](const Source& source) {
+      return source.entry.address == entry.address && source.entry.origin == entry.origin;
+    });
+    sources_.push_back({entry, same != earlier.end()
+                                   ? same->lister
+                                   : WorkerSource::make(entry.origin, net::resolve)});
+  }
+  loop_.call([&] { monitors_->set_monitoring(monitoring); });
+  refresh();
   if (has_leavers_)
     log::warning("model {}: its old workers serve until the new ones can", monitoring.model.name);
 }
 
-// Not while they are all that keeps the model served.
-bool Fleet::drop_leavers() {
-  bool may_go = true;
+// Every change of the listed workers comes this way, be it from a reload or from a source.
+// Newcomers are met before those that they replace leave, or for a moment there might be none.
+void Fleet::refresh() {
+  std::vector<WorkerConfig> listed;
+  bool awaits_a_source = false;
+  for (Source& source : sources_) {
+    const auto [workers, problem] = source.lister->list(source.entry);
+    if (workers) listed.insert(listed.end(), workers->begin(), workers->end());
+    awaits_a_source = awaits_a_source || !workers;
+    if (std::exchange(source.problem, problem) != problem && !problem.empty())
+      log::warning("cannot resolve {}: {}", source.entry.address.host, problem);
+  }
+  const auto has = [&](Role role) {
+    return std::ranges::count(listed, role, &WorkerConfig::role) > 0;
+  };
+  const bool are_replaced =
+      awaits_a_source || has(Role::both) || (has(Role::prefill) && has(Role::decode));
+
+  bool has_newcomers = false;
+  change_members(
+      [&](Membership& members) { has_newcomers = members.set_listed(std::move(listed)); });
+  if (has_newcomers) wait_for_contact(kContactTimeout);
   change_members([&](Membership& members) {
-    const std::set<net::Address> leavers = members.leavers();
-    const auto known = roster();
-    routing::WorkerSet others;
-    for (const auto& worker : known->workers)
-      others.push_back(!leavers.contains(worker->config.address));
-    may_go = !known->ready || has_path(known->specs, others, routing::Liveness::up_only);
-    if (may_go) members.drop_leavers();
+    has_leavers_ = are_replaced && is_served_only_by(members.leavers());
+    if (!has_leavers_) members.drop_leavers();
   });
-  return may_go;
+}
+
+bool Fleet::is_served_only_by(const std::set<net::Address>& workers) const {
+  const auto known = roster();
+  routing::WorkerSet others;
+  for (const auto& worker : known->workers)
+    others.push_back(!workers.contains(worker->config.address));
+  return known->ready && !has_path(known->specs, others, routing::Liveness::up_only);
 }
 
 Result<> Fleet::add(WorkerConfig worker) {
@@ -112,54 +145,34 @@ Result<> Fleet::set_standing(const net::Address& worker, Standing standing) {
 }
 
 void Fleet::wait_for_contact(Duration timeout) {
-  const TimePoint deadline = Clock::now() + timeout;
-  while (!routing_->has_contacted_all() && Clock::now() < deadline)
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  routing_->wait_for_contact(timeout);
 }
 
 void Fleet::change_members(const std::function<void(Membership&)>& change) {
   loop_.call([&] {
     const WaitForMemory wait;
     change(*membership_);
-    crew_->follow(membership_->members());
+    monitors_->follow(membership_->members());
   });
 }
 
-// When a lookup fails, the workers stay as they are.
-void Fleet::resolve_names() {
-  std::vector<std::string> names;
-  loop_.call([&] { names = membership_->names_to_resolve(); });
-  for (const std::string& name : names) {
-    const auto hosts = net::resolve(name);
-    // Workers that replace others are met first, or for a moment there might be none.
-    bool replaces = false;
-    if (hosts)
-      change_members([&](Membership& members) { replaces = members.add_hosts(name, *hosts); });
-    if (replaces) wait_for_contact(kContactTimeout);
-    change_members([&](Membership& members) {
-      if (hosts) members.set_hosts(name, *hosts);
-      std::string problem = hosts ? "" : hosts.error().message;
-      if (hosts && hosts->empty()) problem = "it has no address";
-      if (std::exchange(name_problems_[name], problem) != problem && !problem.empty())
-        log::warning("cannot resolve {}: {}", name, problem);
-    });
-  }
-}
-
-void Fleet::follow_names(const std::stop_token& stop) {
+void Fleet::follow_sources(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "dns");
+  const auto may_change = [](const Source& source) { return source.entry.origin != Origin::file; };
   while (net::sleep_unless_stopped(stop, std::chrono::seconds(2))) {
-    log::on_exception("following names", [this] {
-      resolve_names();
-      if (has_leavers_) has_leavers_ = !drop_leavers();
+    log::on_exception("following the workers' sources", [&] {
+      const std::scoped_lock lock(sources_mutex_);
+      if (has_leavers_ || std::ranges::any_of(sources_, may_change)) refresh();
     });
   }
 }
 
 std::map<std::string, std::string> Fleet::name_problems() {
+  const std::scoped_lock lock(sources_mutex_);
   std::map<std::string, std::string> problems;
-  loop_.call([&] { problems = name_problems_; });
-  std::erase_if(problems, [](const auto& entry) { return entry.second.empty(); });
+  for (const Source& source : sources_) {
+    if (!source.problem.empty()) problems[source.entry.address.host] = source.problem;
+  }
   return problems;
 }
 
@@ -181,7 +194,7 @@ std::size_t Fleet::event_backlog() const {
 
 void Fleet::suspect(routing::WorkerId worker) {
   const WaitForMemory wait;
-  loop_.post([this, worker] { crew_->suspect(worker); });
+  loop_.post([this, worker] { monitors_->suspect(worker); });
 }
 
 }  // namespace baton::fleet

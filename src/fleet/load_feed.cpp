@@ -23,9 +23,9 @@ void LoadFeed::stop() {
 
 // With no answer, no other router's load counts: an old figure could keep a worker idle for good.
 net::Task<> LoadFeed::poll() {
-  const engines::Adapter& adapter = worker_->adapter();
+  const engines::Adapter& adapter = *worker_->engine;
   authorize(call_.emplace(worker_->address, kTimeout, worker_->tls), worker_->keys.api);
-  const auto answer = co_await call_->fetch("GET", adapter.load_path(), "", kTimeout);
+  const auto answer = co_await call_->fetch("GET", adapter.traits.load_path, "", kTimeout);
   call_.reset();
   if (!stopped_) routing_.report_load(id_, adapter.read_load(answer ? answer->body : "", facts_));
 }

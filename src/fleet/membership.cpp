@@ -1,58 +1,32 @@
 #include "membership.h"
 
-#include <set>
-
 namespace baton::fleet {
 namespace {
 
-WorkerConfig at_host(WorkerConfig worker, const std::string& host) {
-  worker.address.host = host;
-  if (worker.kv_events) worker.kv_events->host = host;
-  if (worker.kv_replay) worker.kv_replay->host = host;
-  return worker;
-}
-
-bool lists(const std::vector<WorkerConfig>& workers, const WorkerConfig& worker) {
-  return std::ranges::count(workers, worker.address, &WorkerConfig::address) > 0;
+std::set<net::Address> addresses_of(const std::vector<WorkerConfig>& workers) {
+  std::set<net::Address> addresses;
+  for (const WorkerConfig& worker : workers) addresses.insert(worker.address);
+  return addresses;
 }
 
 }  // namespace
 
-void Membership::configure(std::vector<WorkerConfig> workers) {
-  std::erase_if(leavers_, [&](const WorkerConfig& worker) { return lists(configured_, worker); });
-  std::ranges::move(std::exchange(configured_, std::move(workers)), std::back_inserter(leavers_));
+bool Membership::set_listed(std::vector<WorkerConfig> workers) {
+  const std::set<net::Address> listed = addresses_of(workers);
+  const bool has_newcomers = !std::ranges::includes(addresses_of(known()), listed);
+  std::ranges::move(std::exchange(listed_, std::move(workers)), std::back_inserter(leavers_));
+  std::erase_if(leavers_, [&](const WorkerConfig& each) { return listed.contains(each.address); });
   // The file takes over a worker that was added by hand.
-  std::erase_if(added_, [&](const WorkerConfig& worker) { return lists(configured_, worker); });
+  std::erase_if(added_, [&](const WorkerConfig& each) {
+    const auto found = std::ranges::find(listed_, each.address, &WorkerConfig::address);
+    return found != listed_.end() && found->origin == Origin::file;
+  });
+  return has_newcomers;
 }
 
 void Membership::drop_leavers() {
   leavers_.clear();
   forget_the_unknown();
-}
-
-std::vector<std::string> Membership::names_to_resolve() const {
-  std::set<std::string> names;
-  for (const WorkerConfig& worker : configured_) {
-    if (worker.origin == Origin::dns) names.insert(worker.address.host);
-  }
-  return {names.begin(), names.end()};
-}
-
-void Membership::set_hosts(const std::string& name, std::vector<std::string> hosts) {
-  int& empty_answers = empty_answers_[name];
-  empty_answers = hosts.empty() ? std::min(empty_answers + 1, kEmptyAnswersToLeave) : 0;
-  if (hosts.empty() && empty_answers < kEmptyAnswersToLeave) return;
-  hosts_[name] = std::move(hosts);
-  forget_the_unknown();
-}
-
-bool Membership::add_hosts(const std::string& name, const std::vector<std::string>& hosts) {
-  std::vector<std::string>& all = hosts_[name];
-  const std::size_t before = all.size();
-  for (const std::string& host : hosts) {
-    if (std::ranges::count(all, host) == 0) all.push_back(host);
-  }
-  return all.size() > before && all.size() > hosts.size();
 }
 
 Result<> Membership::add(WorkerConfig worker) {
@@ -81,11 +55,8 @@ Result<> Membership::set_standing(const net::Address& worker, Standing standing)
 }
 
 std::set<net::Address> Membership::leavers() const {
-  Membership afterwards = *this;
-  afterwards.leavers_.clear();
-  std::set<net::Address> addresses;
-  for (const WorkerConfig& worker : known()) addresses.insert(worker.address);
-  for (const WorkerConfig& worker : afterwards.known()) addresses.erase(worker.address);
+  std::set<net::Address> addresses = addresses_of(leavers_);
+  for (const WorkerConfig& worker : added_) addresses.erase(worker.address);
   return addresses;
 }
 
@@ -104,16 +75,9 @@ std::vector<Membership::Member> Membership::members() const {
 std::vector<WorkerConfig> Membership::known() const {
   std::vector<WorkerConfig> workers;
   std::set<net::Address> seen;
-  const auto take = [&](WorkerConfig worker) {
-    if (seen.insert(worker.address).second) workers.push_back(std::move(worker));
-  };
-  for (const auto* list : {&configured_, &added_, &leavers_}) {
+  for (const auto* list : {&listed_, &added_, &leavers_}) {
     for (const WorkerConfig& worker : *list) {
-      if (worker.origin != Origin::dns) {
-        take(worker);
-      } else if (const auto found = hosts_.find(worker.address.host); found != hosts_.end()) {
-        for (const std::string& host : found->second) take(at_host(worker, host));
-      }
+      if (seen.insert(worker.address).second) workers.push_back(worker);
     }
   }
   return workers;

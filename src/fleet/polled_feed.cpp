@@ -6,7 +6,6 @@ namespace baton::fleet {
 namespace {
 
 using namespace std::chrono_literals;
-using engines::PolledEvents;
 
 constexpr auto kPollInterval = 100ms;
 constexpr auto kIntervalAfterFailure = 1s;
@@ -19,7 +18,7 @@ constexpr auto kPollTimeout = 60s;
 PolledFeed::PolledFeed(std::shared_ptr<const WorkerConfig> worker, std::size_t page_size, Sink sink)
     : EventFeed(worker->url(), page_size, std::move(sink)),
       worker_(std::move(worker)),
-      decoder_(page_size) {}
+      decoder_(worker_->engine->make_event_reader(page_size)) {}
 
 net::Task<> PolledFeed::run(std::shared_ptr<PolledFeed> self) {
   bool failing = false;
@@ -40,13 +39,14 @@ void PolledFeed::stop() {
 
 net::Task<Result<>> PolledFeed::poll() {
   authorize(call_.emplace(worker_->address, kConnectTimeout, worker_->tls), worker_->keys.api);
-  const auto answer = co_await call_->fetch("POST", PolledEvents::kPath, "", kPollTimeout);
+  const auto answer =
+      co_await call_->fetch("POST", worker_->engine->traits.events_path, "", kPollTimeout);
   call_.reset();
   if (!answer) co_return std::unexpected(answer.error());
   if (answer->status != 200)
     co_return std::unexpected(engines::read_refusal(answer->status, answer->body));
 
-  auto batches = decoder_.read(answer->body);
+  auto batches = decoder_->read(answer->body);
   if (!batches) co_return std::unexpected(batches.error());
   for (engines::EventBatch& batch : *batches) {
     if (batch.missed > 0) {

@@ -6,8 +6,8 @@
 
 namespace baton::fleet {
 
-// The events of all ranks of a TensorRT-LLM worker. Reading takes them away, so nothing else may
-// poll that worker.
+// The events of all ranks of a worker that publishes none. Reading takes them away, so nothing else
+// may poll that worker.
 class PolledFeed final : public EventFeed {
  public:
   PolledFeed(std::shared_ptr<const WorkerConfig> worker, std::size_t page_size, Sink sink);
@@ -19,7 +19,7 @@ class PolledFeed final : public EventFeed {
   net::Task<Result<>> poll();
 
   std::shared_ptr<const WorkerConfig> worker_;
-  engines::PolledEvents decoder_;
+  std::unique_ptr<engines::PolledEvents> decoder_;
   std::optional<net::HttpCall> call_;
 };
 

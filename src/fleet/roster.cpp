@@ -9,13 +9,13 @@ using engines::Mode;
 using routing::Liveness;
 using routing::WorkerSet;
 
-struct Selection {
+struct Candidates {
   WorkerSet workers;
   std::optional<Error> refusal;  // the first worker's that is left out
 };
 
-Selection select_in_mode(const Roster& roster, const engines::Job& job) {
-  Selection selection;
+Candidates select_in_mode(const Roster& roster, const engines::Job& job) {
+  Candidates selection;
   for (const auto& worker : roster.workers) {
     auto refusal = worker->why_not(job);
     selection.workers.push_back(!refusal);
@@ -53,21 +53,23 @@ Roster::Roster(std::vector<std::shared_ptr<const Worker>> known,
   }
 }
 
-Result<WorkerSet> Roster::select(engines::Job& job) const {
-  Selection selection = select_in_mode(*this, job);
-  if (!selection.refusal || !ready || has_path(specs, selection.workers, Liveness::up_only))
-    return std::move(selection.workers);
+Result<Roster::Selection> Roster::select(const engines::Job& job) const {
+  Candidates found = select_in_mode(*this, job);
+  if (!found.refusal || !ready || has_path(specs, found.workers, Liveness::up_only))
+    return Selection{std::move(found.workers)};
 
   // Routing tells the client when the workers that would do are down.
-  bool some_are_down = has_path(specs, selection.workers, Liveness::up_or_down);
+  bool some_are_down = has_path(specs, found.workers, Liveness::up_or_down);
+  std::optional<std::string> cause;
   if (job.mode == Mode::tokens) {
-    job.mode = Mode::passthrough;
-    job.passthrough_cause = selection.refusal->param;
-    selection = select_in_mode(*this, job);
-    some_are_down = some_are_down || has_path(specs, selection.workers, Liveness::up_or_down);
+    engines::Job passed = job;
+    passed.mode = Mode::passthrough;
+    cause = passed.passthrough_cause = found.refusal->param;
+    found = select_in_mode(*this, passed);
+    some_are_down = some_are_down || has_path(specs, found.workers, Liveness::up_or_down);
   }
-  if (some_are_down || !selection.refusal) return std::move(selection.workers);
-  return std::unexpected(std::move(*selection.refusal));
+  if (some_are_down || !found.refusal) return Selection{std::move(found.workers), std::move(cause)};
+  return std::unexpected(std::move(*found.refusal));
 }
 
 void Roster::prefer_deterministic(WorkerSet& selected) const {
@@ -85,7 +87,7 @@ bool Roster::all_have(engines::Feature feature) const {
 bool Roster::all_take_our_ids(const WorkerSet& selected) const {
   for (std::size_t i = 0; i < workers.size(); ++i) {
     if (selected[i] && workers[i]->standing == Standing::member &&
-        !workers[i]->config.adapter().takes_our_ids())
+        !workers[i]->config.engine->traits.takes_our_ids)
       return false;
   }
   return true;

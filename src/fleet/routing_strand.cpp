@@ -1,7 +1,5 @@
 #include "routing_strand.h"
 
-#include <future>
-
 #include "baton/base/log.h"
 #include "baton/base/low_memory.h"
 #include "baton/engines/events.h"
@@ -9,7 +7,7 @@
 namespace baton::fleet {
 namespace {
 
-constexpr std::string_view kNotContacted = "not contacted yet";
+using State = WorkerStatus::State;
 
 routing::WorkerSpec spec_of(const Worker& worker, bool cache_is_followed) {
   const engines::WorkerFacts& facts = worker.facts;
@@ -33,8 +31,8 @@ routing::WorkerSpec spec_of(const Worker& worker, bool cache_is_followed) {
 
 std::shared_ptr<const Worker> presume(routing::WorkerId id, const WorkerConfig& config,
                                       const ModelTraits& model) {
-  engines::WorkerFacts facts = config.adapter().presume_facts(config.claims, model.model_type);
-  facts.layout = {.engine = std::string(to_string(config.engine)), .page_size = 0};
+  engines::WorkerFacts facts = config.engine->presume_facts(config.claims, model.model_type);
+  facts.layout = {.engine = std::string(config.engine->traits.name), .page_size = 0};
   if (!facts.context_tokens) facts.context_tokens = model.context_tokens.value_or(INT32_MAX);
   return std::make_shared<Worker>(id, config, std::move(facts));
 }
@@ -75,7 +73,7 @@ void RoutingStrand::await_contact(routing::WorkerId id, const WorkerConfig& work
                                   const ModelTraits& model) {
   presumed_[id] = presume(id, worker, model);
   router_.presume(id, spec_of(*presumed_[id], false));
-  statuses_[id] = {.config = worker, .down_because = std::string(kNotContacted)};
+  statuses_[id] = {.config = worker, .down_because = "not contacted yet"};
   publish_roster();
 }
 
@@ -86,6 +84,7 @@ void RoutingStrand::retire(routing::WorkerId id, Standing standing, std::weak_pt
         std::make_shared<Worker>(Worker{.id = id, .config = config, .standing = standing});
     statuses_[id] = {
         .config = config,
+        .state = State::down,
         .down_because = standing == Standing::drained ? "it was drained" : "it was removed",
         .standing = standing,
         .vitals = vitals};
@@ -94,14 +93,14 @@ void RoutingStrand::retire(routing::WorkerId id, Standing standing, std::weak_pt
   });
 }
 
-bool RoutingStrand::has_contacted_all() {
-  std::packaged_task<bool()> question([this] {
-    return std::ranges::none_of(
-        statuses_, [](const WorkerStatus& status) { return status.down_because == kNotContacted; });
+void RoutingStrand::wait_for_contact(Duration timeout) {
+  std::promise<void> waiter;
+  const std::future<void> contacted = waiter.get_future();
+  change([this, waiter = std::move(waiter)]() mutable {
+    contact_waiters_.push_back(std::move(waiter));
+    tell_if_all_contacted();
   });
-  std::future<bool> answer = question.get_future();
-  strand_.post(std::move(question));
-  return answer.get();
+  contacted.wait_for(timeout);
 }
 
 void RoutingStrand::report_load(routing::WorkerId worker,
@@ -116,7 +115,7 @@ std::shared_ptr<const Roster> RoutingStrand::roster() const {
 
 void RoutingStrand::set_up(std::shared_ptr<const Worker> worker, bool cache_is_followed) {
   change([this, worker = std::move(worker), cache_is_followed] {
-    statuses_[worker->id] = {worker->config, worker, std::nullopt, cache_is_followed};
+    statuses_[worker->id] = {worker->config, worker, State::up, "", cache_is_followed};
     router_.set_up(worker->id, spec_of(*worker, cache_is_followed));
     log_mismatches(*worker);
     publish_roster();
@@ -133,6 +132,7 @@ void RoutingStrand::update(std::shared_ptr<const Worker> worker) {
 
 void RoutingStrand::set_down(routing::WorkerId worker, std::string reason) {
   change([this, worker, reason = std::move(reason)] {
+    statuses_[worker].state = State::down;
     statuses_[worker].down_because = reason;
     router_.set_down(worker);
     publish_roster();
@@ -242,8 +242,8 @@ Assignment RoutingStrand::to_assignment(routing::Decision decision) {
     return Target{statuses_[placement.worker].worker, placement.rank};
   };
   const routing::Route& route = decision.route;
-  return {.prefill = target(route.prefill),
-          .decode = route.decode ? std::optional(target(*route.decode)) : std::nullopt,
+  return {.targets = route.decode ? std::vector{target(route.prefill), target(*route.decode)}
+                                  : std::vector{target(route.prefill)},
           .route = std::move(decision.route),
           .roster = roster_,
           .prefill_load = Lease(*this, std::move(decision.prefill_booking)),
@@ -276,8 +276,16 @@ void RoutingStrand::publish_roster() {
     if (status.worker) workers[status.worker->id] = status.worker;
   }
   auto roster = std::make_shared<Roster>(std::move(workers), router_.specs());
-  const std::scoped_lock lock(roster_mutex_);
-  roster_ = std::move(roster);
+  {
+    const std::scoped_lock lock(roster_mutex_);
+    roster_ = std::move(roster);
+  }
+  tell_if_all_contacted();
+}
+
+void RoutingStrand::tell_if_all_contacted() {
+  if (std::ranges::count(statuses_, State::not_contacted, &WorkerStatus::state) > 0) return;
+  for (std::promise<void>& waiter : std::exchange(contact_waiters_, {})) waiter.set_value();
 }
 
 }  // namespace baton::fleet

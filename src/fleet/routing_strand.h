@@ -6,6 +6,7 @@
 
 #include "baton/engines/events.h"
 #include "baton/fleet/fleet.h"
+#include "baton/net/thread_pool.h"
 
 namespace baton::fleet {
 
@@ -22,8 +23,8 @@ class RoutingStrand {
   void enrol(routing::WorkerId id, WorkerConfig worker, ModelTraits model);
   void readmit(routing::WorkerId id, WorkerConfig worker, ModelTraits model);
   void retire(routing::WorkerId id, Standing standing, std::weak_ptr<Vitals> vitals);
-  // It blocks until all that was told before has been done.
-  bool has_contacted_all();
+  // Blocks until every worker that was enrolled before is up or down.
+  void wait_for_contact(Duration timeout);
 
   void report_load(routing::WorkerId worker, std::vector<routing::ReportedLoad> ranks);
   void set_up(std::shared_ptr<const Worker> worker, bool cache_is_followed);
@@ -50,6 +51,7 @@ class RoutingStrand {
   Assignment to_assignment(routing::Decision decision);
   void log_mismatches(const Worker& newcomer);
   void publish_roster();
+  void tell_if_all_contacted();
 
   routing::Router router_{{}, 0};
   std::vector<WorkerStatus> statuses_;
@@ -58,6 +60,7 @@ class RoutingStrand {
   std::atomic<routing::RequestId> last_id_ = 0;
   std::atomic<std::size_t> event_backlog_ = 0;
   std::unordered_map<routing::RequestId, Wait*> waits_;
+  std::vector<std::promise<void>> contact_waiters_;
   std::optional<TimePoint> alarm_;
 
   mutable std::mutex roster_mutex_;

@@ -32,15 +32,15 @@ std::optional<net::Address> rank_address(std::optional<net::Address> configured,
 net::Task<> WorkerMonitor::run(std::shared_ptr<WorkerMonitor> self) {
   for (bool is_done = false; !is_done;) {
     try {
-      if (!self->stopped_) co_await self->keep_watch();
-      if (self->is_retired_) co_await self->see_requests_out();
+      if (self->phase_ == Phase::serving) co_await self->keep_watch();
+      if (self->phase_ == Phase::retired) co_await self->see_requests_out();
       is_done = true;
     } catch (const std::exception& exception) {
       // The worker stays in service, and is met again as if it had just come up.
       log::exception("a worker's monitor", exception);
       self->call_.reset();
       self->stop_feeds();
-      is_done = self->stopped_ || self->is_retired_;
+      is_done = self->phase_ != Phase::serving;
     }
     if (!is_done) co_await self->wakeup_.wait_for(kRetryInterval);
   }
@@ -89,7 +89,7 @@ net::Task<> WorkerMonitor::keep_watch() {
     const std::optional<std::string> reason = co_await serve_while_healthy();
     facts_.reset();
     stop_feeds();
-    if (stopped_) co_return;
+    if (must_stop()) co_return;
     if (reason && *reason != logged_reason_) {
       log::warning("{} worker {} is down: {}", to_string(config_->role), config_->url(), *reason);
       logged_reason_ = *reason;
@@ -101,21 +101,21 @@ net::Task<> WorkerMonitor::keep_watch() {
 
 // A worker that hangs is often taken out for it, and its requests must not wait for their timeouts.
 net::Task<> WorkerMonitor::see_requests_out() {
-  stopped_ = false;
+  phase_ = Phase::draining;
   while (true) {
     const TimePoint due = Clock::now() + health_.next_probe_in();
-    while (!stopped_ && co_await wakeup_.wait_until(due)) {
+    while (!must_stop() && co_await wakeup_.wait_until(due)) {
     }
-    if (stopped_ || !vitals_->is_watched()) co_return;
+    if (must_stop() || !vitals_->is_watched()) co_return;
     const Health::Probe result = co_await probe();
     const auto leave = health_.judge(result, Clock::now());
-    if (!stopped_ && leave && leave->is_silent) co_return vitals_->give_up_on_requests();
+    if (!must_stop() && leave && leave->is_silent) co_return vitals_->give_up_on_requests();
   }
 }
 
 void WorkerMonitor::retire() {
   stop();
-  is_retired_ = true;
+  phase_ = Phase::retired;
 }
 
 void WorkerMonitor::suspect() {
@@ -124,21 +124,20 @@ void WorkerMonitor::suspect() {
 }
 
 void WorkerMonitor::stop() {
-  stopped_ = true;
-  is_retired_ = false;
+  phase_ = Phase::stopped;
   stop_feeds();
   if (call_) call_->cancel();
   wakeup_.notify();
 }
 
 net::Task<Result<engines::Answer>> WorkerMonitor::ask(engines::Probe probe) {
-  if (stopped_) co_return fail(ErrorKind::cancelled, "stopping");
+  if (must_stop()) co_return fail(ErrorKind::cancelled, "stopping");
   authorize(call_.emplace(config_->address, settings_.connect_timeout, config_->tls),
             config_->keys.api);
   auto response = co_await call_->fetch(probe.method, probe.path, std::string(probe.body),
                                         settings_.probe_timeout);
   call_.reset();
-  if (stopped_) co_return fail(ErrorKind::cancelled, "stopping");
+  if (must_stop()) co_return fail(ErrorKind::cancelled, "stopping");
   if (!response) co_return std::unexpected(response.error());
   if (probe.required && response->status == 401)
     co_return fail(ErrorKind::invalid,
@@ -166,14 +165,14 @@ net::Task<Health::Probe> WorkerMonitor::probe() {
 net::Task<Result<WorkerFacts>> WorkerMonitor::read_facts() {
   suspected_ = false;
   engines::Answers answers;
-  for (const engines::Probe& probe : config_->adapter().probes()) {
+  for (const engines::Probe& probe : config_->engine->probes()) {
     auto answer = co_await ask(probe);
     if (!answer) co_return std::unexpected(answer.error());
     answers.emplace(probe.path, std::move(*answer));
   }
   co_return catching([&] {
     WorkerFacts facts =
-        config_->adapter().read_facts(answers, config_->claims, settings_.model.model_type);
+        config_->engine->read_facts(answers, config_->claims, settings_.model.model_type);
     if (facts.role.value_or(config_->role) != config_->role) {
       throw_invalid("it runs in the role {}, but the config says {}", to_string(*facts.role),
                     to_string(config_->role));
@@ -188,7 +187,7 @@ net::Task<Result<WorkerFacts>> WorkerMonitor::read_facts() {
 }
 
 net::Task<> WorkerMonitor::refresh_adapters() {
-  if (!config_->adapter().lists_adapters()) co_return;
+  if (!config_->engine->traits.lists_adapters) co_return;
   const auto answer = co_await ask({engines::kModelsPath, true});
   if (!answer) co_return;
   auto adapters = engines::read_listed_adapters(answer->body);
@@ -235,10 +234,10 @@ void WorkerMonitor::announce(const WorkerFacts& facts, bool cache_is_followed) c
 
 net::Task<std::optional<std::string>> WorkerMonitor::watch() {
   TimePoint adapters_due = Clock::now() + kAdapterInterval;
-  while (!stopped_) {
+  while (!must_stop()) {
     co_await wakeup_.wait_for(health_.next_probe_in());
     const Health::Probe result = co_await probe();
-    if (stopped_) break;
+    if (must_stop()) break;
     if (std::exchange(has_lost_a_feed_, false)) co_return std::nullopt;
     if (const auto leave = health_.judge(result, Clock::now())) {
       // It leaves first, so that its requests are not sent back to it.
@@ -270,7 +269,8 @@ net::Task<std::optional<std::string>> WorkerMonitor::watch() {
 bool WorkerMonitor::start_feeds(const WorkerFacts& facts) {
   const auto start = [this]<class Kind>(std::shared_ptr<Kind> feed) {
     feeds_.push_back(feed);
-    net::EventLoop::current().spawn(run_feed(weak_from_this(), Kind::run(std::move(feed))));
+    net::EventLoop::current().spawn(tasks_.hold(),
+                                    run_feed(weak_from_this(), Kind::run(std::move(feed))));
   };
   follow_load(facts);
   if (!facts.has_prefix_cache) return false;
@@ -307,9 +307,10 @@ bool WorkerMonitor::start_feeds(const WorkerFacts& facts) {
 
 void WorkerMonitor::follow_load(const WorkerFacts& facts) {
   if (load_feed_) std::exchange(load_feed_, nullptr)->stop();
-  if (!settings_.has_other_routers || config_->adapter().load_path().empty()) return;
+  if (!settings_.has_other_routers || config_->engine->traits.load_path.empty()) return;
   load_feed_ = std::make_shared<LoadFeed>(id_, config_, facts, routing_);
-  net::EventLoop::current().spawn(run_feed(weak_from_this(), LoadFeed::run(load_feed_)));
+  net::EventLoop::current().spawn(tasks_.hold(),
+                                  run_feed(weak_from_this(), LoadFeed::run(load_feed_)));
 }
 
 void WorkerMonitor::stop_feeds() {

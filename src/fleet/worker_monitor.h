@@ -12,11 +12,12 @@ namespace baton::fleet {
 class WorkerMonitor : public std::enable_shared_from_this<WorkerMonitor> {
  public:
   WorkerMonitor(routing::WorkerId id, WorkerConfig config, Monitoring settings,
-                std::shared_ptr<Vitals> vitals, RoutingStrand& routing)
+                std::shared_ptr<Vitals> vitals, RoutingStrand& routing, const net::TaskGroup& tasks)
       : id_(id),
         config_(std::make_shared<WorkerConfig>(std::move(config))),
         settings_(std::move(settings)),
         routing_(routing),
+        tasks_(tasks),
         vitals_(std::move(vitals)) {}
 
   static net::Task<> run(std::shared_ptr<WorkerMonitor> self);
@@ -30,6 +31,10 @@ class WorkerMonitor : public std::enable_shared_from_this<WorkerMonitor> {
   void retire();
 
  private:
+  // A retired one is draining once its earlier probes have been cut short.
+  enum class Phase { serving, retired, draining, stopped };
+
+  bool must_stop() const { return phase_ == Phase::retired || phase_ == Phase::stopped; }
   net::Task<Result<engines::Answer>> ask(engines::Probe probe);
   net::Task<Health::Probe> probe();
   net::Task<Result<engines::WorkerFacts>> read_facts();
@@ -52,6 +57,7 @@ class WorkerMonitor : public std::enable_shared_from_this<WorkerMonitor> {
   std::shared_ptr<WorkerConfig> config_;  // its feeds see a change too
   Monitoring settings_;
   RoutingStrand& routing_;
+  const net::TaskGroup& tasks_;
   std::shared_ptr<Vitals> vitals_;
   std::optional<engines::WorkerFacts> facts_;  // while it is up
   Health health_{settings_.probe_timeout};
@@ -62,8 +68,7 @@ class WorkerMonitor : public std::enable_shared_from_this<WorkerMonitor> {
   std::string logged_reason_;
   bool suspected_ = false;
   bool has_lost_a_feed_ = false;
-  bool stopped_ = false;
-  bool is_retired_ = false;
+  Phase phase_ = Phase::serving;
 };
 
 }  // namespace baton::fleet

@@ -14,7 +14,6 @@
 namespace baton::net {
 namespace {
 
-constexpr auto kStopGrace = std::chrono::seconds(3);
 constexpr auto kTimeSlice = std::chrono::milliseconds(1);
 
 thread_local EventLoop* current_loop = nullptr;
@@ -34,7 +33,8 @@ struct Detached {
   std::coroutine_handle<> handle;
 };
 
-Detached run_to_end(Task<> task, EventLoop::State& state) {
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the frame keeps the hold.
+Detached run_to_end(TaskGroup::Hold /*owner*/, Task<> task) {
   try {
     // A local, so that what the task owns is gone before it counts as ended.
     Task<> running = std::move(task);
@@ -42,8 +42,6 @@ Detached run_to_end(Task<> task, EventLoop::State& state) {
   } catch (const std::exception& error) {
     log::exception("a background task", error);
   }
-  const std::scoped_lock lock(state.mutex);
-  if (--state.tasks == 0) state.task_ended.notify_all();
 }
 
 void resume_ready(EventLoop::State& state) {
@@ -100,17 +98,14 @@ void EventLoop::post(Job job) {
   asio::post(state_->io, std::move(job));
 }
 
-void EventLoop::spawn(Task<> task) {
+void EventLoop::spawn(TaskGroup::Hold owner, Task<> task) {
+  if (!owner) return;
   const WaitForMemory wait;
-  {
-    const std::scoped_lock lock(state_->mutex);
-    ++state_->tasks;
-  }
-  post([this, task = std::move(task)]() mutable {
+  post([owner = std::move(owner), task = std::move(task)]() mutable {
     std::coroutine_handle<> root;
     {
       const WaitForMemory for_its_frame;
-      root = run_to_end(std::move(task), *state_).handle;
+      root = run_to_end(std::move(owner), std::move(task)).handle;
     }
     root.resume();
   });
@@ -125,10 +120,6 @@ void EventLoop::call(Job job) {
 
 void EventLoop::stop() {
   if (!state_->thread.joinable()) return;
-  {
-    std::unique_lock lock(state_->mutex);
-    state_->task_ended.wait_for(lock, kStopGrace, [this] { return state_->tasks == 0; });
-  }
   post([this] { state_->io.stop(); });
   state_->thread.join();
 }

@@ -85,13 +85,13 @@ struct HttpServer::Shared {
     }
   }
 
-  static Task<> accept(std::shared_ptr<Shared> self) {
-    Listener::OnAccept hand_over = [&self](int descriptor, bool ipv6) {
+  static Task<> accept(std::shared_ptr<Shared> self, TaskGroup::Hold owner) {
+    Listener::OnAccept hand_over = [&](int descriptor, bool ipv6) {
       Lane& lane =
           *std::ranges::min_element(self->lanes, {}, [](const Lane& l) { return l.load.load(); });
       ++lane.load;
       const WaitForMemory wait;
-      lane.loop.spawn(serve(self, lane, descriptor, ipv6));
+      lane.loop.spawn(owner, serve(self, lane, descriptor, ipv6));
     };
     Listener::HasRoom has_room = [&self] {
       if (self->connections() < self->service.limits.max_connections) return true;
@@ -132,7 +132,7 @@ struct HttpServer::Shared {
       activity.idle_since.reset();
       if (!co_await serve_request(stream, activity)) co_return;
       activity.idle_since = Clock::now();
-      patience = service.limits.idle_timeout;
+      patience = is_draining ? kConnectionGrace : service.limits.idle_timeout;
     }
   }
 
@@ -150,7 +150,7 @@ struct HttpServer::Shared {
       log::exception(excerpt(exchange->request().path), exception);
       handled = fail(ErrorKind::internal, "internal error");
     }
-    if (!activity.spare_from) activity.spare_from = Clock::now() + Lane::kGrace;
+    if (!activity.spare_from) activity.spare_from = Clock::now() + kConnectionGrace;
     if (!handled && !exchange->response_begun()) {
       const Error& error = handled.error();
       co_await exchange->respond_error(error, service.error_body(error, exchange->request().path));
@@ -199,6 +199,7 @@ struct HttpServer::Shared {
   HttpService service;
   mutable std::mutex tls_mutex;
   std::atomic<bool> keep_alive_has_ended = false;
+  std::atomic<bool> is_draining = false;
   Allowance bytes_in_flight{FairLimit::of(service.limits.max_bytes_in_flight)};
   Gate requests{requests_among(service.limits.max_connections)};
   std::atomic<TimePoint> waited_in_vain{};
@@ -209,7 +210,7 @@ struct HttpServer::Shared {
 HttpServer::HttpServer(const Address& address, const std::vector<EventLoop*>& loops,
                        HttpService service, std::optional<int> inherited)
     : shared_(std::make_shared<Shared>(address, loops, std::move(service), inherited)) {
-  loops.front()->spawn(Shared::accept(shared_));
+  loops.front()->spawn(tasks_.hold(), Shared::accept(shared_, tasks_.hold()));
 }
 
 void HttpServer::set_tls(TlsContext tls) {
@@ -224,6 +225,12 @@ void HttpServer::end_keep_alive() {
 
 void HttpServer::stop_accepting() {
   shared_->lanes.front().loop.call([this] { shared_->listener.close(); });
+}
+
+void HttpServer::drain(Job on_drained) {
+  shared_->is_draining = true;
+  stop_accepting();
+  tasks_.close(std::move(on_drained));
 }
 
 void HttpServer::close_idle_connections() {
@@ -254,6 +261,7 @@ std::size_t HttpServer::bytes_in_flight() const {
 HttpServer::~HttpServer() {
   stop_accepting();
   shared_->for_each_stream(&Stream::close);
+  tasks_.join();
 }
 
 }  // namespace baton::net

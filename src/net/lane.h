@@ -5,8 +5,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "baton/net/event_loop.h"
-#include "baton/net/http_exchange.h"
+#include "baton/net/http_server.h"
 
 #include "stream.h"
 
@@ -20,9 +19,6 @@ struct Lane {
     std::optional<TimePoint> idle_since = Clock::now();  // none during any request
     const HttpExchange* exchange = nullptr;              // during a request
   };
-
-  // How long a connection has to show a key, and how long it may rest between requests.
-  static constexpr auto kGrace = std::chrono::milliseconds(500);
 
   explicit Lane(EventLoop* event_loop) : loop(*event_loop) {}
 

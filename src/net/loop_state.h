@@ -1,7 +1,5 @@
 #pragma once
 
-#include <condition_variable>
-#include <mutex>
 #include <thread>
 #include <vector>
 
@@ -25,11 +23,6 @@ struct EventLoop::State {
   TurnQueue turns;
   bool has_round = false;  // one is posted or running
   TimePoint round_began;
-
-  std::mutex mutex;
-  std::condition_variable task_ended;
-  std::size_t tasks = 0;
-
   std::thread thread;
 };
 

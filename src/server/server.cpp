@@ -1,20 +1,35 @@
 #include "baton/server/server.h"
 
-#include "baton/api/protocol.h"
+#include <sys/resource.h>
+
+#include "baton/admin/routes.h"
 #include "baton/base/cores.h"
 #include "baton/base/log.h"
-#include "baton/base/low_memory.h"
-
-#include "routes.h"
 
 namespace baton::server {
 namespace {
 
 using namespace std::chrono_literals;
+using config::Config;
 
 std::string write_error_for(const Error& error, std::string_view path) {
   return api::write_error(
       path.starts_with("/v1/messages") ? api::Protocol::messages : api::Protocol::chat, error);
+}
+
+// Each may need two more descriptors for its legs, and a tenth are left for the rest.
+std::size_t default_connections() {
+  rlimit descriptors{};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  return descriptors.rlim_cur / 10 * 3;
+}
+
+// Each choice may need two descriptors for its legs. An operator who allows more connections than
+// that vouches for as many choices.
+std::size_t count_slots(const Config& config) {
+  const std::size_t connections = config.http.max_connections;
+  return std::min(config.capacity.concurrency,
+                  std::max(default_connections(), connections == SIZE_MAX ? 0 : connections));
 }
 
 net::HttpLimits client_limits(net::HttpLimits limits) {
@@ -29,18 +44,17 @@ net::HttpLimits admin_limits(net::HttpLimits limits) {
 }
 
 struct IoThread {
-  net::Task<> measure_lag(Commons& commons) {
-    net::Wakeup timer;
-    while (!commons.has_given_up) {
-      const TimePoint due = Clock::now() + 50ms;
-      co_await timer.wait_until(due);
+  net::Task<> measure_lag(telemetry::Metrics& metrics) {
+    for (TimePoint due = Clock::now() + 50ms; !co_await stopped.wait_until(due);
+         due = Clock::now() + 50ms) {
       last_tick = Clock::now();
-      commons.metrics.count_loop_lag(Clock::now() - due);
+      metrics.count_loop_lag(Clock::now() - due);
     }
   }
 
   std::atomic<TimePoint> last_tick = Clock::now();
   net::EventLoop loop{"io"};
+  net::Wakeup stopped;
 };
 
 // The config's own check cannot know the address of an inherited socket.
@@ -61,58 +75,122 @@ void refuse_what_needs_a_restart(const Config& now, const Config& next) {
           "limits, timeouts.client_idle or timeouts.client_stall");
 }
 
+// All that follows from one reading of the config. A request keeps the one that it began with, so a
+// reload changes nothing under it.
+struct Deployment {
+  Deployment(Config settings, dispatch::Resources& resources, net::ThreadPool& cleanup,
+             const Deployment* earlier)
+      : config(std::move(settings)),
+        access(config.tenants, earlier != nullptr ? &earlier->access : nullptr),
+        models(config, resources, cleanup, earlier != nullptr ? &earlier->models : nullptr) {
+    admin_keys.add(config.admin_keys);
+  }
+
+  Config config;
+  request::Access access;
+  models::Catalog models;
+  std::optional<request::ClientApi> client_api;
+  request::Keys admin_keys;
+  std::vector<net::HttpRoute> client_routes;
+  std::vector<net::HttpRoute> admin_routes;
+};
+
+net::Task<> serve_under(std::shared_ptr<Deployment> /*kept*/, const net::HttpRoute& route,
+                        net::HttpExchange& http) {
+  co_await route.handler(http);
+}
+
 }  // namespace
 
 struct Server::State {
-  explicit State(const Config& config) : commons(config) {}
+  explicit State(const Config& config)
+      : admitted(FairLimit::of(config.capacity.concurrency + config.capacity.queue)),
+        resources(count_slots(config), config.prepare_threads.value_or(usable_cores())) {}
 
-  // Requests use the context, so they end first. The loops themselves go last, since other threads
-  // post to them.
+  // Each group of tasks ends before what it uses. The loops go last, since other threads post to
+  // them.
   ~State() {
-    commons.has_given_up = true;
+    requests.close();
     if (client_port) {
       client_port->stop_accepting();
       client_port->interrupt_requests();
-      const TimePoint deadline = Clock::now() + 1s;
-      while (commons.metrics.in_flight() > 0 && Clock::now() < deadline)
-        std::this_thread::sleep_for(1ms);
     }
+    requests.join(1s);
     admin_port.reset();
     client_port.reset();
+    resources.legs.join();
+    for (IoThread& thread : io_threads) thread.loop.post([&thread] { thread.stopped.notify(); });
+    lag_timers.join();
     for (IoThread& thread : io_threads) thread.loop.stop();
     // A leg that has not ended by now keeps its fleet for good.
-    for (const auto& fleet : fleets) {
-      if (const auto alive = fleet.lock()) alive->stop();
+    for (const auto& shared : fleets) {
+      if (const auto alive = shared.lock()) alive->fleet.stop();
     }
+  }
+
+  std::shared_ptr<Deployment> current() const {
+    const std::scoped_lock lock(mutex);
+    return deployment;
   }
 
   void install(const Config& config) {
-    // The last user may be an I/O thread, which must not wait for a fleet's threads to end.
-    const std::shared_ptr<Context> context(
-        new Context(config, commons, current.get().get()), [this](Context* done) {
-          const WaitForMemory wait;
-          janitor.post([owned = std::unique_ptr<Context>(done)]() mutable { owned.reset(); });
+    const std::shared_ptr<Deployment> earlier = current();
+    auto next = std::make_shared<Deployment>(config, resources, cleanup, earlier.get());
+    const request::ClientApi& api = next->client_api.emplace(
+        next->access, admitted, request::BodyReader{resources.pools, config.timeouts.queue},
+        next->models, telemetry, requests, config.timeouts.keep_alive, config.log_requests);
+    next->client_routes = request::client_routes(api);
+    next->admin_routes = admin::admin_routes(
+        next->models, next->access, api.bodies, telemetry, next->config.directory, [this] {
+          return telemetry::PortStatus{client_port->connections(), client_port->bytes_in_flight()};
         });
-    std::erase_if(fleets, [](const auto& fleet) { return fleet.expired(); });
-    for (const ServedModel& model : context->models)
-      fleets.emplace(std::shared_ptr<fleet::Fleet>(model.shared_fleet, &model.fleet));
-    context->configure_fleets();
-    current.set(context);
+
+    std::erase_if(fleets, [](const auto& shared) { return shared.expired(); });
+    for (const models::ServedModel& model : next->models.all())
+      fleets.emplace(model.dispatcher.shared);
+    next->models.configure_fleets();
+    const std::scoped_lock lock(mutex);
+    deployment.swap(next);
+  }
+
+  // The same routes, each served by the deployment that is current when its request has arrived.
+  std::vector<net::HttpRoute> follow(std::vector<net::HttpRoute> Deployment::* table) const {
+    std::vector<net::HttpRoute> routes = (*current()).*table;
+    for (std::size_t index = 0; index < routes.size(); ++index) {
+      routes[index].handler = [this, table, index](net::HttpExchange& http) {
+        const std::shared_ptr<Deployment> now = current();
+        return serve_under(now, ((*now).*table)[index], http);
+      };
+    }
+    return routes;
+  }
+
+  net::Task<> serve_ready(net::HttpExchange& http) const {
+    if (is_draining) return reply::send_error(http, shutting_down());
+    if (current()->models.is_ready()) return net::serve_json(R"({"status":"ready"})", http);
+    return reply::send_error(http,
+                             {ErrorKind::unavailable, "no model has the workers that it needs"});
   }
 
   std::deque<IoThread> io_threads;
-  Commons commons;
-  net::ThreadPool janitor{"janitor", 1};
-  std::set<std::weak_ptr<fleet::Fleet>, std::owner_less<>> fleets;
-  CurrentContext current;
+  net::TaskGroup lag_timers;
+  net::TaskGroup requests;
+  Allowance admitted;
+  telemetry::Telemetry telemetry;
+  dispatch::Resources resources;
+  net::ThreadPool cleanup{"cleanup", 1};
+  std::set<std::weak_ptr<dispatch::SharedFleet>, std::owner_less<>> fleets;
+  std::atomic<bool> is_draining = false;
+  mutable std::mutex mutex;
+  std::shared_ptr<Deployment> deployment;
   std::optional<net::HttpServer> client_port;
   std::optional<net::HttpServer> admin_port;
 };
 
 Server::Server(const Config& config, InheritedSockets sockets)
     : state_(std::make_unique<State>(config)) {
-  state_->install(config);
-  const CurrentContext& current = state_->current;
+  State& state = *state_;
+  state.install(config);
 
   // Relaying is cheap next to preparing, so most cores are left to the pool.
   const std::size_t cores = usable_cores();
@@ -121,21 +199,23 @@ Server::Server(const Config& config, InheritedSockets sockets)
   for (net::EventLoop*& loop : loops) {
     IoThread& thread = state_->io_threads.emplace_back();
     loop = &thread.loop;
-    loop->spawn(thread.measure_lag(state_->commons));
+    loop->spawn(state.lag_timers.hold(), thread.measure_lag(state.telemetry.metrics));
   }
 
+  std::vector<net::HttpRoute> routes = state.follow(&Deployment::client_routes);
+  routes.push_back({"GET", "/health", std::bind_front(net::serve_json, R"({"status":"alive"})")});
+  routes.push_back({"GET", "/ready", std::bind_front(&State::serve_ready, &state)});
   const net::HttpServer& client_port = state_->client_port.emplace(
       config.listen, loops,
-      net::HttpService{
-          client_routes(current), write_error_for, client_limits(config.http), config.tls,
-          [&current](const auto& head) { return current.get()->access.screen_client(head); }},
+      net::HttpService{std::move(routes), write_error_for, client_limits(config.http), config.tls,
+                       [&state](const auto& head) { return state.current()->access.screen(head); }},
       sockets.client);
   const net::HttpServer& admin_port = state_->admin_port.emplace(
       config.admin_listen, loops,
       net::HttpService{
-          admin_routes(current, client_port), write_error_for, admin_limits(config.http),
+          state.follow(&Deployment::admin_routes), write_error_for, admin_limits(config.http),
           config.admin_tls,
-          [&current](const auto& head) { return current.get()->access.screen_admin(head); }},
+          [&state](const auto& head) { return admin::screen(state.current()->admin_keys, head); }},
       sockets.admin);
   require_admin_key(config, admin_port.address());
   if (config.tenants.empty() && !client_port.address().is_loopback())
@@ -149,7 +229,7 @@ Result<> Server::reload(const Result<Config>& config) {
   Result<> outcome;
   try {
     if (!config) throw Failure(config.error());
-    refuse_what_needs_a_restart(state_->current.get()->config, *config);
+    refuse_what_needs_a_restart(state_->current()->config, *config);
     require_admin_key(*config, state_->admin_port->address());
     state_->install(*config);
     state_->client_port->set_tls(config->tls);
@@ -157,20 +237,26 @@ Result<> Server::reload(const Result<Config>& config) {
   } catch (const std::exception& exception) {
     outcome = std::unexpected(error_of(exception));
   }
-  state_->commons.metrics.count_reload(outcome.has_value());
+  state_->telemetry.metrics.count_reload(outcome.has_value());
   return outcome;
 }
 
-void Server::drain(const std::function<bool(Duration)>& pause) {
+void Server::drain(const std::function<bool(Duration)>& pause, net::Job end_pause) {
   net::HttpServer& port = *state_->client_port;
-  const Timeouts limits = timeouts();
+  const config::Timeouts limits = timeouts();
   const TimePoint deadline = Clock::now() + limits.drain;
-  state_->commons.is_draining = true;
+  const auto pause_for = [&](Duration time) {
+    return pause(std::min(time, deadline - Clock::now()));
+  };
+  state_->is_draining = true;
   port.end_keep_alive();
-  if (!pause(std::min(limits.grace, limits.drain))) return;
-  port.stop_accepting();
-  while (port.connections() > 0 && Clock::now() < deadline && pause(10ms))
-    port.close_idle_connections();
+  if (!pause_for(limits.grace)) return;
+  port.drain(std::move(end_pause));
+  // The second round is for those that had only just become idle.
+  port.close_idle_connections();
+  if (!pause_for(net::kConnectionGrace)) return;
+  port.close_idle_connections();
+  pause_for(limits.drain);
 }
 
 std::string Server::url() const {
@@ -181,27 +267,27 @@ std::string Server::admin_url() const {
   return state_->admin_port->url();
 }
 
-Timeouts Server::timeouts() const {
-  return state_->current.get()->config.timeouts;
+config::Timeouts Server::timeouts() const {
+  return state_->current()->config.timeouts;
 }
 
 bool Server::ready() const {
-  return state_->current.get()->ready();
+  return state_->current()->models.is_ready();
 }
 
 std::string Server::status() const {
   std::size_t up = 0;
   std::size_t all = 0;
-  const std::shared_ptr<const Context> context = state_->current.get();
-  for (const ServedModel& model : context->models) {
+  const std::shared_ptr<Deployment> deployment = state_->current();
+  for (const models::ServedModel& model : deployment->models.all()) {
     const auto roster = model.fleet.roster();
     up += std::ranges::count_if(roster->specs, &routing::WorkerSpec::up);
     all += std::ranges::count(roster->workers, fleet::Standing::member, &fleet::Worker::standing);
   }
-  const char* serving = context->ready() ? "Serving" : "Waiting for workers";
+  const char* serving = deployment->models.is_ready() ? "Serving" : "Waiting for workers";
   return fmt::format("{}: {} of {} workers up, {} requests in flight",
-                     state_->commons.is_draining ? "Draining" : serving, up, all,
-                     state_->commons.metrics.in_flight());
+                     state_->is_draining ? "Draining" : serving, up, all,
+                     state_->telemetry.metrics.in_flight.load());
 }
 
 Duration Server::longest_stall() const {

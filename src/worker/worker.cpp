@@ -25,6 +25,7 @@ struct Worker::State {
     loop.call([this] {
       for (const auto& publisher : publishers) publisher->stop();
     });
+    replays.join();
     loop.stop();
   }
 
@@ -48,7 +49,7 @@ struct Worker::State {
       publishers = EventPublisher::bind_all({options.listen.host, options.events_port},
                                             options.ranks, options.page_tokens);
     });
-    for (const auto& publisher : publishers) loop.spawn(publisher->serve_replays());
+    for (const auto& publisher : publishers) loop.spawn(replays.hold(), publisher->serve_replays());
     ports.events = publishers.front()->port();
   }
 
@@ -88,6 +89,7 @@ struct Worker::State {
 
   net::EventLoop loop{"http"};
   EventPublisher::List publishers;
+  net::TaskGroup replays;
   TransferEnds transfers;
   std::deque<Rank> ranks;
   GenerateService service{options, settings, text, ranks, transfers};

@@ -8,9 +8,9 @@
 #include <gtest/gtest.h>
 
 #include "baton/api/forwarding.h"
-#include "baton/api/openai_request.h"
-#include "baton/api/protocol.h"
+#include "baton/api/prompts.h"
 #include "baton/base/file.h"
+#include "baton/base/json_writer.h"
 
 #include "support/byte_model.h"
 #include "support/shared_data.h"
@@ -56,6 +56,7 @@ constexpr std::string_view kResponses = R"({
             {"type": "custom_tool_call_output", "call_id": "abcdefghi", "output": "o@"}]})";
 
 constexpr std::string_view kMessages = R"({
+  "max_tokens": 1,
   "tools": [{"name": "f@", "description": "d@", "input_schema": {"type": "object", "properties": {}}}],
   "messages": [
     {"role": "user", "content": [{"type": "document", "source": {"type": "text", "data": "d@"}}]},
@@ -78,14 +79,6 @@ std::string fill(std::string_view body, std::size_t place, std::string_view text
   return filled;
 }
 
-std::string as_chat(std::string_view kind, const std::string& text, const chat::Model& model) {
-  if (kind != kResponses && kind != kMessages) return text;
-  JsonParser parser;
-  const JsonFields body(value_or_throw(parser.parse(text)));
-  return kind == kResponses ? translate_responses(body, model).chat_body
-                            : translate_messages(body, model, OutputLimit::optional).chat_body;
-}
-
 std::string forwarded(const JsonFields& body, const chat::Model& model) {
   std::string text;
   JsonWriter json(text);
@@ -97,19 +90,30 @@ std::string forwarded(const JsonFields& body, const chat::Model& model) {
 }
 
 // The ids of its prompt that are no bytes. Nothing if the template refuses it.
-std::optional<std::vector<TokenId>> structure_of(const std::string& chat,
+std::optional<std::vector<TokenId>> structure_of(std::string_view kind, const std::string& text,
                                                  const chat::Model& model) {
+  Protocol protocol = kind == kResponses ? Protocol::responses : Protocol::chat;
+  if (kind == kMessages) protocol = Protocol::messages;
   JsonParser parser;
-  const JsonFields body(value_or_throw(parser.parse(chat)));
-  auto ids = catching([&] { return read_prompt_ids(Endpoint::chat, body, model, ""); });
-  if (!ids) return std::nullopt;
-  std::erase_if(*ids, [](TokenId id) { return id < 256; });
+  JsonFields body(value_or_throw(parser.parse(text)));
+  const Request request = read_request(protocol, body, model);
+  auto prompts = catching([&] { return make_prompts(request.input.value(), model, ""); });
+  if (!prompts) return std::nullopt;
+  std::vector<TokenId>& ids = prompts->at(0).ids;
 
+  JsonParser as_chat;
+  if (!engines_speak(protocol)) {
+    body = JsonFields(value_or_throw(as_chat.parse(write_as_chat(request, body, false))));
+    EXPECT_EQ(read_prompt_ids(body, model, ""), ids) << "passthrough must send the same chat";
+  }
   JsonParser again;
   const JsonFields passed_on(value_or_throw(again.parse(forwarded(body, model))));
-  EXPECT_FALSE(
-      catching([&] { return has_typed_control_tokens(passed_on, model, ""); }).value_or(false));
-  return *ids;
+  const Input sent = read_input(Protocol::chat, passed_on, model);
+  EXPECT_FALSE(catching([&] {
+                 return has_typed_control_tokens(*sent.conversation, model, "");
+               }).value_or(false));
+  std::erase_if(ids, [](TokenId id) { return id < 256; });
+  return ids;
 }
 
 // Returns how many places the template has taken text in.
@@ -122,8 +126,8 @@ int expect_text_to_stay_text(const chat::Model& model, const std::vector<std::st
       std::ranges::shuffle(shuffled, random);
       std::string typed;
       for (const std::string& marker : shuffled) typed += marker + (random() % 2 == 0 ? "x" : "");
-      const auto plain = structure_of(as_chat(kind, fill(kind, place, "x"), model), model);
-      const auto forged = structure_of(as_chat(kind, fill(kind, place, typed + "x"), model), model);
+      const auto plain = structure_of(kind, fill(kind, place, "x"), model);
+      const auto forged = structure_of(kind, fill(kind, place, typed + "x"), model);
       if (!plain || !forged) continue;
       EXPECT_EQ(*forged, *plain) << fill(kind, place, "HERE");
       ++taken;

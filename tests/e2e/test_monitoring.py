@@ -66,7 +66,7 @@ def test_an_alert_fires_for_our_faults_and_not_for_a_clients(tmp_path):
 
 
 def test_whatever_is_watched_is_exported_and_whatever_is_exported_is_documented(metrics):
-    page = (ROOT / "src/server/status_page/page.js").read_text()
+    page = (ROOT / "src/admin/status_page/page.js").read_text()
     watched = set(
         re.findall(r"baton_\w+", " ".join([*dashboard_queries(), ALERTS.read_text(), page]))
     )

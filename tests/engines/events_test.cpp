@@ -6,6 +6,8 @@
 
 #include <gtest/gtest.h>
 
+#include "baton/engines/adapter.h"
+
 #include "block_index.h"
 #include "wire.h"
 
@@ -24,7 +26,7 @@ class Listener {
   explicit Listener(std::size_t page_size, bool counts_copies = false)
       : block_size_(block_size_for(page_size)),
         published_(page_size, counts_copies),
-        polled_(page_size) {
+        polled_(Adapter::named("trtllm").make_event_reader(page_size)) {
     for (const routing::CacheId rank : {0, 1}) index.reset(rank, 9999);
   }
 
@@ -34,7 +36,7 @@ class Listener {
   }
 
   void answer_poll(const Node& events) {
-    const auto batches = polled_.read(events.dump());
+    const auto batches = polled_->read(events.dump());
     for (const EventBatch& batch : *batches) apply(batch);
   }
 
@@ -68,7 +70,7 @@ class Listener {
 
   std::size_t block_size_;
   PublishedEvents published_;
-  PolledEvents polled_;
+  std::unique_ptr<PolledEvents> polled_;
 };
 
 Node list_of(const Node& only) {

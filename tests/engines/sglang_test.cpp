@@ -6,7 +6,7 @@ namespace baton::engines {
 namespace {
 
 TEST(SglangRequest, SendsNoRankWhereNoneWasChosen) {
-  const Node body = Wire(Engine::sglang).body();
+  const Node body = Wire("sglang").body();
   for (const char* key :
        {"routed_dp_rank", "disagg_prefill_dp_rank", "bootstrap_room", "cache_salt", "priority"}) {
     EXPECT_FALSE(body.contains(key)) << key;
@@ -16,12 +16,12 @@ TEST(SglangRequest, SendsNoRankWhereNoneWasChosen) {
 }
 
 TEST(SglangRequest, ARoomIsPositiveAndImpliesThePrefillRank) {
-  Wire wire(Engine::sglang);
+  Wire wire("sglang");
   wire.leg.role = Role::decode;
   for (const std::uint64_t random : {0ULL, 1ULL, 1ULL << 62, ~0ULL}) {
     for (const std::size_t ranks : {1, 3, 16}) {
-      wire.trip.random = random;
-      wire.trip.prefill_rank = ranks - 1;
+      wire.attempt.random = random;
+      wire.attempt.prefill_rank = ranks - 1;
       wire.facts.ranks = ranks;
       const std::uint64_t room = wire.body()["bootstrap_room"];
       EXPECT_GT(static_cast<std::int64_t>(room), 0);
@@ -39,7 +39,7 @@ std::string frame(const Node& ids, int total, const Node& finish = nullptr, int 
 }
 
 TEST(SglangReply, CumulativeAndIncrementalFramesGiveTheSameTokens) {
-  const Wire wire(Engine::sglang);
+  const Wire wire("sglang");
   // The last pair is cumulative, with a list that runs ahead of its count.
   const std::vector<std::pair<Node, Node>> streams{
       {{5}, {5, 6, 7}}, {{5}, {6, 7}}, {{5, 6}, {5, 6, 7}}};
@@ -54,7 +54,7 @@ TEST(SglangReply, CumulativeAndIncrementalFramesGiveTheSameTokens) {
 }
 
 TEST(SglangReply, SkippingWhatWasSeenLosesNoToken) {
-  const Wire wire(Engine::sglang);
+  const Wire wire("sglang");
   // The list and the count of each frame. One brings nothing, and one runs ahead.
   const std::vector<std::pair<const char*, int>> frames{{"5", 1},
                                                         {"5,6", 2},
@@ -78,7 +78,7 @@ TEST(SglangReply, SkippingWhatWasSeenLosesNoToken) {
 }
 
 TEST(SglangReply, FailuresInsideA200StreamAreErrors) {
-  const Wire wire(Engine::sglang);
+  const Wire wire("sglang");
   const std::vector<std::pair<std::string, ErrorKind>> cases{
       {R"({"error":{"message":"bad rank","code":400}})", ErrorKind::invalid},
       {frame({5}, 1, {{"type", "abort"}, {"status_code", 503}}), ErrorKind::unavailable},
@@ -106,7 +106,7 @@ TEST(Refusal, IsReadInEveryShape) {
 
 WorkerFacts facts_of(Node info) {
   if (!info.contains("max_req_input_len")) info["max_req_input_len"] = 8186;
-  return Adapter::of(Engine::sglang).read_facts({{"/server_info", {200, info.dump()}}}, {}, "");
+  return Adapter::named("sglang").read_facts({{"/server_info", {200, info.dump()}}}, {}, "");
 }
 
 TEST(SglangFacts, ReadsRanksLimitsAndEventPorts) {

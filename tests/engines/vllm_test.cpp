@@ -6,7 +6,7 @@ namespace baton::engines {
 namespace {
 
 TEST(VllmReply, EachShapeOfLogprobsGivesTheLikeliestInOrder) {
-  Wire wire(Engine::vllm);
+  Wire wire("vllm");
   wire.job.sampling.logprobs = 2;
   for (const char* logprobs : {
            R"({"content":[{"token_id":9,"logprob":-3,"top_logprobs":[{"token_id":9,"logprob":-3},
@@ -27,7 +27,7 @@ TEST(VllmReply, EachShapeOfLogprobsGivesTheLikeliestInOrder) {
 }
 
 TEST(VllmReply, OnlyAFinishReasonOtherThanAbortIsASuccess) {
-  const Wire wire(Engine::vllm);
+  const Wire wire("vllm");
   for (const char* data : {"[DONE]", R"({"choices":[{"finish_reason":"abort"}]})",
                            R"({"error":{"message":"Internal server error","code":500}})",
                            R"({"choices":[{"text":"no ids"}]})"}) {
@@ -43,7 +43,7 @@ Ticket ticket_from(Wire& wire, std::string_view params) {
 }
 
 TEST(VllmRelease, GoesToPrefillsRankWithNothingOfTheRequest) {
-  Wire wire(Engine::vllm);
+  Wire wire("vllm");
   wire.facts.model_name = "served";
   wire.job.adapter = "sql";
   wire.job.cache_salt = "salt";
@@ -59,7 +59,7 @@ TEST(VllmRelease, GoesToPrefillsRankWithNothingOfTheRequest) {
 }
 
 TEST(VllmRelease, ThereIsNoneForAnotherConnector) {
-  Wire wire(Engine::vllm);
+  Wire wire("vllm");
   for (const char* params : {R"({"remote_port":1})", R"({"baton_release":"yes"})"}) {
     const Ticket ticket = ticket_from(wire, params);
     EXPECT_TRUE(ticket.only_a_fetch_frees());
@@ -79,7 +79,7 @@ Answers answers(std::string_view version, int token_route_status) {
 }
 
 WorkerFacts facts_of(const Answers& given) {
-  return Adapter::of(Engine::vllm).read_facts(given, {}, "");
+  return Adapter::named("vllm").read_facts(given, {}, "");
 }
 
 TEST(VllmFacts, ReadsRanksFromTheMetricsAndOrdersTheirEventPorts) {

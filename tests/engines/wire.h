@@ -10,7 +10,7 @@ using Node = nlohmann::json;
 
 // One leg of a three-token prompt, for a test to alter.
 struct Wire {
-  explicit Wire(Engine engine) : adapter(Adapter::of(engine)) {}
+  explicit Wire(std::string_view engine) : adapter(Adapter::named(engine)) {}
 
   Node body() const {
     const Call call = adapter.write_call(leg);
@@ -24,8 +24,8 @@ struct Wire {
   const Adapter& adapter;
   Job job{.prompt_tokens = 3, .ids_json = "[1,2,3]"};
   WorkerFacts facts;
-  Trip trip{.output_room = 50, .prefill = &facts};
-  Leg leg{job, trip, facts};
+  AttemptFacts attempt{.output_room = 50, .prefill = &facts};
+  Leg leg{job, attempt, facts};
 };
 
 }  // namespace baton::engines

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "worker_source.h"
+
 namespace baton::fleet {
 namespace {
 
@@ -9,12 +11,6 @@ using Hosts = std::vector<std::string>;
 
 WorkerConfig worker_at(std::string host) {
   return {.address = {std::move(host), 80}};
-}
-
-WorkerConfig followed(std::string name) {
-  WorkerConfig worker = worker_at(std::move(name));
-  worker.origin = Origin::dns;
-  return worker;
 }
 
 // A drained one has a "!" after its host.
@@ -27,72 +23,77 @@ Hosts hosts_of(const Membership& membership) {
 
 TEST(Membership, OldWorkersServeUntilTheNewOnesHaveHadTheirTime) {
   Membership membership;
-  membership.configure({worker_at("a"), worker_at("b")});
-  membership.configure({worker_at("b"), worker_at("c")});
+  membership.set_listed({worker_at("a"), worker_at("b")});
+  membership.set_listed({worker_at("b"), worker_at("c")});
   EXPECT_EQ(hosts_of(membership), (Hosts{"b", "c", "a"}));
   membership.drop_leavers();
   EXPECT_EQ(hosts_of(membership), (Hosts{"b", "c"}));
 }
 
-TEST(Membership, ANameStandsForItsHostsAndSoDoItsEventPorts) {
+TEST(Membership, ADrainEndsWhenTheAddressHasLeft) {
   Membership membership;
-  WorkerConfig worker = followed("pods");
-  worker.kv_events = net::Address{"pods", 5557};
-  membership.configure({worker_at("a"), worker});
-  EXPECT_EQ(membership.names_to_resolve(), Hosts{"pods"});
-  membership.set_hosts("pods", {"a", "b"});
-  EXPECT_EQ(hosts_of(membership), (Hosts{"a", "b"}));
-  EXPECT_EQ(membership.members()[1].config.kv_events, (net::Address{"b", 5557}));
-}
-
-TEST(Membership, ADrainEndsWhenTheAddressLeavesTheName) {
-  Membership membership;
-  membership.configure({followed("pods")});
-  membership.set_hosts("pods", {"a"});
+  EXPECT_TRUE(membership.set_listed({worker_at("a")}));
   ASSERT_TRUE(membership.set_standing({"a", 80}, Standing::drained));
-  membership.set_hosts("pods", {"a", "b"});
+  EXPECT_TRUE(membership.set_listed({worker_at("a"), worker_at("b")}));
   EXPECT_EQ(hosts_of(membership), (Hosts{"a!", "b"}));
-  membership.set_hosts("pods", {"b"});
-  membership.set_hosts("pods", {"a", "b"});
+  EXPECT_FALSE(membership.set_listed({worker_at("b")}));
+  membership.drop_leavers();
+  membership.set_listed({worker_at("a"), worker_at("b")});
   EXPECT_EQ(hosts_of(membership), (Hosts{"a", "b"}));
 }
 
-TEST(Membership, NewHostsCanJoinBeforeThoseThatTheyReplaceLeave) {
-  Membership membership;
-  membership.configure({followed("pods")});
-  EXPECT_FALSE(membership.add_hosts("pods", {"a"}));
-  EXPECT_FALSE(membership.add_hosts("pods", {"a", "b"}));
-  EXPECT_FALSE(membership.add_hosts("pods", {"b"}));
-  EXPECT_TRUE(membership.add_hosts("pods", {"c"}));
-  EXPECT_EQ(hosts_of(membership), (Hosts{"a", "b", "c"}));
+class FollowedName : public testing::Test {
+ protected:
+  // Nothing while the source has yet to give any.
+  std::optional<Hosts> listed_after(Result<Hosts> next_answer) {
+    answer = std::move(next_answer);
+    const auto workers = source->list(entry).workers;
+    if (!workers) return std::nullopt;
+    Hosts hosts;
+    for (const WorkerConfig& worker : *workers) {
+      EXPECT_EQ(worker.kv_events, (net::Address{worker.address.host, 5557}));
+      hosts.push_back(worker.address.host);
+    }
+    return hosts;
+  }
+
+  Result<Hosts> answer;
+  WorkerConfig entry{.address = {"pods", 80}, .kv_events = net::Address{"pods", 5557}};
+  std::unique_ptr<WorkerSource> source =
+      WorkerSource::make(Origin::dns, [this](const std::string&) { return answer; });
+};
+
+TEST_F(FollowedName, StandsForItsHostsAndKeepsThemWhileLookupsFail) {
+  EXPECT_EQ(listed_after(Hosts{"a", "b"}), (Hosts{"a", "b"}));
+  EXPECT_EQ(listed_after(fail(ErrorKind::unavailable, "no answer")), (Hosts{"a", "b"}));
 }
 
-TEST(Membership, ANameMustBeDeniedSeveralTimesInARow) {
-  Membership membership;
-  membership.configure({followed("pods")});
+TEST_F(FollowedName, MustBeDeniedSeveralTimesInARow) {
   for (int round = 0; round < 2; ++round) {
-    membership.set_hosts("pods", {"a"});
-    for (int i = 1; i < Membership::kEmptyAnswersToLeave; ++i) membership.set_hosts("pods", {});
-    EXPECT_EQ(hosts_of(membership), Hosts{"a"});
+    listed_after(Hosts{"a"});
+    for (int i = 1; i < kEmptyAnswersToLeave; ++i) EXPECT_EQ(listed_after(Hosts{}), Hosts{"a"});
   }
-  membership.set_hosts("pods", {});
-  EXPECT_EQ(hosts_of(membership), Hosts{});
+  EXPECT_EQ(listed_after(Hosts{}), Hosts{});
+}
+
+TEST_F(FollowedName, ThatNeverHadAnAddressReplacesNobody) {
+  for (int i = 0; i < 2 * kEmptyAnswersToLeave; ++i) EXPECT_EQ(listed_after(Hosts{}), std::nullopt);
 }
 
 TEST(Membership, TheFileTakesOverAnAddedWorker) {
   Membership membership;
   ASSERT_TRUE(membership.add(worker_at("a")));
-  membership.configure({worker_at("a")});
-  membership.configure({worker_at("b")});
+  membership.set_listed({worker_at("a")});
+  membership.set_listed({worker_at("b")});
   membership.drop_leavers();
   EXPECT_EQ(hosts_of(membership), Hosts{"b"});
 }
 
 TEST(Membership, ARemovedWorkerOfTheFileStaysOutUntilItIsRestored) {
   Membership membership;
-  membership.configure({worker_at("a")});
+  membership.set_listed({worker_at("a")});
   ASSERT_TRUE(membership.set_standing({"a", 80}, Standing::removed));
-  membership.configure({worker_at("a")});
+  membership.set_listed({worker_at("a")});
   membership.drop_leavers();
   EXPECT_EQ(hosts_of(membership), Hosts{});
   ASSERT_TRUE(membership.set_standing({"a", 80}, Standing::member));

@@ -2,7 +2,6 @@
 
 #include "baton/api/reply_writer.h"
 #include "baton/engines/adapter.h"
-#include "baton/engines/handoff.h"
 #include "baton/net/sse.h"
 
 #include "fuzzer.h"
@@ -23,7 +22,6 @@ void read_as_facts(const Adapter& adapter, std::string_view input) {
 
 void read_as_stream(const Adapter& adapter, const Leg& leg, std::string_view input) {
   const auto reader = adapter.make_reader(leg);
-  Handoff handoff(leg.role != Role::both);
   chat::Reply reply;
   net::SseReader events;
   while (!input.empty()) {
@@ -35,7 +33,6 @@ void read_as_stream(const Adapter& adapter, const Leg& leg, std::string_view inp
                   frame.output.logprobs.size() == frame.output.tokens.size(),
               "each token has its logprobs");
       for (const std::string& event : frame.output.relayed) api::read_relayed(event, reply);
-      handoff.on_frame(leg.role, frame);
       if (frame.last) return;
     }
   }
@@ -45,8 +42,7 @@ void read_as_stream(const Adapter& adapter, const Leg& leg, std::string_view inp
 }  // namespace
 
 void consume(std::string_view input) {
-  const Adapter& adapter =
-      Adapter::of(static_cast<Engine>(take_choice(input, kEngineNames.size())));
+  const Adapter& adapter = *Adapter::all()[take_choice(input, Adapter::all().size())];
   const auto role = static_cast<Role>(take_choice(input, kRoleNames.size()));
   const std::size_t mode = take_choice(input, 5);
   if (mode == 4) return read_as_facts(adapter, input);
@@ -59,8 +55,8 @@ void consume(std::string_view input) {
           .stream = mode % 2 == 0};
   if (mode == 1) job.sampling.logprobs = 2;
   const WorkerFacts facts;
-  const Trip trip{.output_room = 50, .prefill = role == Role::both ? nullptr : &facts};
-  read_as_stream(adapter, {job, trip, facts, role}, input);
+  const AttemptFacts attempt{.output_room = 50, .prefill = role == Role::both ? nullptr : &facts};
+  read_as_stream(adapter, {job, attempt, facts, role}, input);
 }
 
 }  // namespace baton::fuzz

@@ -1,7 +1,7 @@
 // KV events, which go into an index: a digit for the page size, and batches between lines of
 // dashes.
 
-#include "baton/engines/events.h"
+#include "baton/engines/adapter.h"
 
 #include "fuzzer.h"
 #include "routing/block_index.h"
@@ -12,13 +12,13 @@ void consume(std::string_view input) {
   constexpr std::array<std::size_t, 4> kPageSizes{1, 4, 16, 1};
   const std::size_t choice = take_choice(input, kPageSizes.size());
   engines::PublishedEvents published(kPageSizes.at(choice), choice > 1);
-  engines::PolledEvents polled(kPageSizes.at(choice));
+  const auto polled = engines::Adapter::named("trtllm").make_event_reader(kPageSizes.at(choice));
   routing::BlockIndex index;
   index.reset(0, 8);
   while (!input.empty()) {
     const std::string_view batch = take_part(input, "\n---\n");
     const auto batches = batch.starts_with('[')
-                             ? value_or_throw(polled.read(batch))
+                             ? value_or_throw(polled->read(batch))
                              : std::vector{value_or_throw(published.read(batch))};
     for (const engines::EventBatch& each : batches) {
       for (const routing::KvEvent& event : each.events) index.apply(0, event);

@@ -3,8 +3,7 @@
 #include <string>
 
 #include "baton/api/forwarding.h"
-#include "baton/api/openai_request.h"
-#include "baton/api/protocol.h"
+#include "baton/api/prompts.h"
 #include "baton/api/tokenize.h"
 #include "baton/engines/passthrough.h"
 
@@ -35,28 +34,28 @@ inline std::vector<std::unique_ptr<chat::Model>> load_own_models() {
   return models;
 }
 
-inline void read_body(api::Endpoint endpoint, const JsonFields& body, const chat::Model& model,
+inline void read_body(api::Protocol protocol, JsonFields body, const chat::Model& model,
                       JsonCheck check) {
-  engines::find_special_fields(body, endpoint == api::Endpoint::chat);
+  const api::Request request = api::read_request(protocol, body, model);
   const api::ForwardingRules rules{
       .control_tokens = model.guarded_tokens(),
       .scope_uuid = [](std::string_view uuid) { return engines::scoped_uuid(uuid, "", ""); }};
+  JsonParser parser;
+  if (api::engines_speak(protocol))
+    engines::find_special_fields(body, protocol == api::Protocol::chat);
   const auto fields = catching([&] {
+    if (!api::engines_speak(protocol)) {
+      const std::string chat = api::write_as_chat(request, body, false);
+      check(chat);
+      body = JsonFields(value_or_throw(parser.parse(chat)));
+    }
     return engines::write_client_fields(body, [&](std::string_view key, Json value) {
       return api::write_forwarded_field(key, value, rules);
     });
   });
   if (fields) check('{' + *fields + R"("last":0})");
-  const api::RequestOptions options = api::read_options(endpoint, body, model);
-  api::read_prompts(endpoint, body, model, "", options.sampling.constraint);
-}
-
-inline void read_translation(const api::Translation& translation, const chat::Model& model,
-                             JsonCheck check) {
-  check(translation.chat_body);
-  JsonParser parser;
-  const JsonFields body(value_or_throw(parser.parse(translation.chat_body)));
-  read_body(api::Endpoint::chat, body, model, check);
+  if (!request.input) throw Failure(request.input.error());
+  api::make_prompts(*request.input, model, "", request.options.sampling.constraint);
 }
 
 // Throws a Failure if it is refused.
@@ -64,21 +63,9 @@ inline void serve_request(std::size_t route, std::string_view text, const chat::
                           JsonCheck check) {
   JsonParser parser;
   const JsonFields body(value_or_throw(parser.parse(text)));
-  switch (route) {
-    case 0:
-      return read_body(api::Endpoint::chat, body, model, check);
-    case 1:
-      return read_body(api::Endpoint::completions, body, model, check);
-    case 2:
-      return read_translation(api::translate_responses(body, model), model, check);
-    case kMessagesRoute:
-      return read_translation(api::translate_messages(body, model, api::OutputLimit::required),
-                              model, check);
-    case 4:
-      return check(api::tokenize(body, model, ""));
-    default:
-      return check(api::detokenize(body, model, ""));
-  }
+  if (route <= kMessagesRoute)
+    return read_body(static_cast<api::Protocol>(route), body, model, check);
+  check(route == 4 ? api::tokenize(body, model, "") : api::detokenize(body, model, ""));
 }
 
 }  // namespace baton::fuzz

@@ -20,6 +20,9 @@ BUILD = Path(os.environ.get("BATON_BUILD_DIR", ROOT / "build"))
 IS_SANITIZED = BUILD.name in ("asan", "tsan")
 DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
+# Every process that is started from here ends at a broken invariant, which fails its test.
+os.environ["BATON_FATAL_INVARIANTS"] = "1"
+
 T = TypeVar("T")
 
 

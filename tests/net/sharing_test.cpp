@@ -26,6 +26,7 @@ class Claims {
     run([this] {
       for (Gate::Pass& pass : passes_) pass.give_up();
     });
+    tasks_.join();
     loop_.call([this] { passes_.clear(); });
   }
 
@@ -34,7 +35,8 @@ class Claims {
     const std::size_t before = holders_.size();
     run([&] {
       while (count-- > 0)
-        loop_.spawn(enter(passes_.emplace_back(gate_, tenant, is_bulk), {tenant.id, is_bulk}));
+        loop_.spawn(tasks_.hold(),
+                    enter(passes_.emplace_back(gate_, tenant, is_bulk), {tenant.id, is_bulk}));
     });
     return holders_.size() - before;
   }
@@ -59,6 +61,7 @@ class Claims {
     for (int round = 0; round < 4; ++round) loop_.call([] {});
   }
 
+  TaskGroup tasks_;
   Gate gate_;
   std::list<Gate::Pass> passes_;
   std::deque<std::pair<Gate::Pass*, std::pair<std::uint64_t, bool>>> holders_;
@@ -150,6 +153,7 @@ TEST(Threads, AJobThatThrowsEndsNeitherAPoolNorALoop) {
 
 TEST(Turns, TenantsShareABusyLoopByWeightAndOtherJobsGetIn) {
   EventLoop loop("test");
+  TaskGroup tasks;
   std::map<std::uint64_t, Duration> had;
   bool is_over = false;
   const auto stream = [](TenantShare tenant, Duration& time, const bool& ends) -> Task<> {
@@ -161,15 +165,34 @@ TEST(Turns, TenantsShareABusyLoopByWeightAndOtherJobsGetIn) {
     }
   };
   loop.call([&] {
-    for (int i = 0; i < 200; ++i) loop.spawn(stream(kLight, had[kLight.id], is_over));
-    for (int i = 0; i < 2; ++i) loop.spawn(stream(kHeavy, had[kHeavy.id], is_over));
+    for (int i = 0; i < 200; ++i) loop.spawn(tasks.hold(), stream(kLight, had[kLight.id], is_over));
+    for (int i = 0; i < 2; ++i) loop.spawn(tasks.hold(), stream(kHeavy, had[kHeavy.id], is_over));
   });
   for (int round = 0; round < 300; ++round) loop.call([] {});
   loop.call([&] {
     is_over = true;
     EXPECT_NEAR(to_seconds(had[kHeavy.id]) / to_seconds(had[kLight.id]), 3, 0.6);
   });
-  loop.stop();
+  tasks.join();
+}
+
+TEST(TaskGroup, RefusesNewWorkAndWaitsForTheOld) {
+  EventLoop loop("test");
+  TaskGroup tasks;
+  Wakeup go;
+  std::vector<int> ended;
+  const auto work = [](int number, Wakeup* wait, std::vector<int>& list) -> Task<> {
+    if (wait != nullptr) co_await wait->wait();
+    list.push_back(number);
+  };
+  TaskGroup::Hold begun = tasks.hold();
+  loop.spawn(tasks.hold(), work(1, &go, ended));
+  tasks.close([&] { ended.push_back(0); });
+  loop.spawn(tasks.hold(), work(2, nullptr, ended));
+  loop.spawn(std::move(begun), work(3, nullptr, ended));
+  loop.post([&] { go.notify(); });
+  tasks.join();
+  EXPECT_EQ(ended, (std::vector{3, 1, 0}));
 }
 
 }  // namespace

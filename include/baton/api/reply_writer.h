@@ -5,6 +5,7 @@
 
 #include "baton/api/protocol.h"
 #include "baton/chat/reply.h"
+#include "baton/tokenizer/tokenizer.h"
 
 namespace baton::api {
 
@@ -45,8 +46,8 @@ class ReplyWriter {
   virtual void write_failure(const Error& error, std::string& events) = 0;
 };
 
-// Adds an engine's own chat completion, or one event of it, to `reply`. That is for a translated
-// request in passthrough.
+// Adds an engine's own chat completion, or one event of it, to `reply`. That is for
+// passthrough in a protocol that engines do not speak.
 void read_relayed(std::string_view json, chat::Reply& reply);
 
 }  // namespace baton::api

@@ -47,6 +47,7 @@ std::string_view to_string(ErrorKind kind);
 std::string loggable_message(const Error& error);
 
 Error client_has_left();
+Error shutting_down();
 Error error_of(const std::exception& exception);
 
 template <class... Args>

@@ -14,6 +14,9 @@
 
 namespace baton {
 
+// Throws a Failure that says "'PATH' PROBLEM", and has the path as its `param`.
+[[noreturn]] void reject_field(const std::string& path, std::string_view problem);
+
 // Reads the fields of a JSON object. Null counts as absent. A wrong type or range throws
 // a Failure that names the field, in its message and as its `param`.
 class JsonFields {
@@ -53,9 +56,11 @@ class JsonFields {
     }
   }
 
+  const std::string& path() const { return path_; }
   std::string path_of(std::string_view key) const;
-  // Throws "'KEY' PROBLEM".
-  [[noreturn]] void reject(std::string_view key, std::string_view problem) const;
+  [[noreturn]] void reject(std::string_view key, std::string_view problem) const {
+    reject_field(path_of(key), problem);
+  }
 
  private:
   // Whether the field is set. Throws if it is set to another type.

@@ -48,6 +48,9 @@ std::string excerpt(std::string_view text, std::size_t max_bytes = 120);
 
 bool is_utf8(std::string_view text);
 
+// Whether it is safe to repeat in a header, a log line and a metric's label.
+bool is_plain_name(std::string_view name);
+
 // Editors on Windows begin a UTF-8 file with one.
 std::string_view without_byte_order_mark(std::string_view text);
 

@@ -22,7 +22,7 @@ class Yaml {
   static Yaml parse(const std::string& text, const std::string& file_name);
 
   // Requires a mapping with no other keys than these, and none of them twice.
-  void allow_keys(std::initializer_list<std::string_view> keys) const;
+  void allow_keys(const std::vector<std::string_view>& keys) const;
   std::optional<Yaml> find(std::string_view key) const;
   Yaml require(std::string_view key) const;
   Yaml without(std::string_view key) const;

@@ -14,7 +14,9 @@ namespace baton::chat {
 struct ToolCall {
   std::optional<std::string_view> id;
   std::string_view name;
-  Json arguments;  // an object, or a string that should hold one
+  // The arguments, in one form or both: as an object, or as text that should hold one.
+  Json arguments;
+  std::string_view arguments_text;
 };
 
 struct Message {
@@ -24,6 +26,7 @@ struct Message {
   std::optional<std::string_view> reasoning;
   std::optional<std::string_view> tool_call_id;
   std::vector<ToolCall> tool_calls;
+  std::string field;  // where the request has it, unless that is at its own index in `messages`
 
   // Empty parts are left out.
   std::string joined_text(std::string_view separator) const {
@@ -49,12 +52,23 @@ inline bool is_untrusted_argument(std::string_view name) {
 
 enum class ToolChoice { none, automatic, required };
 
+inline constexpr std::array<std::string_view, 3> kToolChoiceNames{"none", "auto", "required"};
+
 struct ToolUse {
   ToolChoice choice = ToolChoice::automatic;
   std::set<std::string_view> allowed;  // empty for all
   bool parallel = true;                // a reply may have more than one call
 
+  // A named tool is called once.
+  void force(std::string_view name) { *this = {ToolChoice::required, {name}, false}; }
   bool allows(std::string_view name) const { return allowed.empty() || allowed.contains(name); }
+};
+
+// What the client's protocol calls the fields that an error may have to name.
+struct FieldNames {
+  const char* messages = "messages";
+  const char* effort = "reasoning_effort";
+  const char* continuation = "continue_final_message";
 };
 
 struct Conversation {
@@ -62,10 +76,12 @@ struct Conversation {
   std::vector<Json> tools;  // each with a `function` that has a `name`
   ToolUse tool_use;
   std::vector<Json::Member> template_arguments;
-  // Implied by the request's reasoning effort. A template argument of that name overrides it.
+  std::optional<std::string_view> reasoning_effort;  // overrides a template argument of that name
+  // What the request asks for or implies. A template argument of that name overrides it.
   std::optional<bool> enable_thinking;
   bool add_generation_prompt = true;
   bool continue_final_message = false;  // never together with add_generation_prompt
+  FieldNames fields;
 
   bool may_call_tools() const { return !tools.empty() && tool_use.choice != ToolChoice::none; }
 

@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 
+#include "baton/engines/events.h"
 #include "baton/engines/leg.h"
 #include "baton/routing/load.h"
 
@@ -31,16 +32,45 @@ using Answers = std::map<std::string_view, Answer>;
 // The adapters in an answer to kModelsPath.
 std::vector<LoraAdapter> read_listed_adapters(std::string_view body);
 
-// Which engine gave these answers to kEngineProbes, if it is one that we know.
-inline constexpr std::array<std::string_view, 2> kEngineProbes{"/server_info", kModelsPath};
-std::optional<Engine> detect_engine(const Answers& answers);
+// What is known of an engine before any worker has answered.
+struct EngineTraits {
+  using Names = std::vector<std::string_view>;
 
-// One engine's protocol. It touches no socket, and keeps no state.
+  std::string_view name;
+  std::string_view detection_path = kModelsPath;  // whose answer tells it from the others
+  std::string_view owner;                         // the `owned_by` of its models there
+  Names config_keys;                              // of a worker, that only this engine takes
+
+  // If so, decode is called with the ticket in prefill's reply. If not, both are called at once.
+  bool legs_run_in_turn = false;
+  std::string_view load_path;    // where it tells its ranks' load, if that is cheap
+  std::string_view events_path;  // where it is asked for its KV events, if it publishes none
+  bool lists_adapters = true;
+  // Whether its OpenAI routes use our ids in place of rendering a chat, however it was started.
+  bool takes_our_ids = false;
+  bool lower_priority_first = false;   // what its own clients mean by `priority`
+  std::string_view hit_report_advice;  // for a worker that tells no cache hits
+
+  // The fields of SpecialFields that its OpenAI routes honour: both of them, or only one.
+  Names fields;
+  Names chat_fields;
+  Names completion_fields;
+};
+
+// All that is known of one engine. It touches no socket, and keeps no state.
 class Adapter {
  public:
+  explicit Adapter(EngineTraits known) : traits(std::move(known)) {}
   virtual ~Adapter() = default;
 
-  static const Adapter& of(Engine engine);
+  static std::span<const Adapter* const> all();
+  static std::vector<std::string_view> names();
+  // `name` is one of those.
+  static const Adapter& named(std::string_view name);
+
+  // Whether a worker that gave this answer to `detection_path` runs this engine.
+  virtual bool recognises(Json answer) const;
+  bool honours(std::string_view field, bool is_chat) const;
 
   virtual std::span<const Probe> probes() const = 0;
   // Throws a Failure if the worker cannot be used. Answers can hold keys, and are never quoted.
@@ -50,21 +80,15 @@ class Adapter {
   // For a worker that has not answered yet: the best that it could turn out to be.
   virtual WorkerFacts presume_facts(const WorkerClaims& claims, std::string_view model_type) const;
 
-  // Where it tells its ranks' load. Empty if it has no cheap way to.
-  virtual std::string_view load_path() const { return ""; }
+  // For an engine that has a `load_path`, and for one that has an `events_path`.
   virtual std::vector<routing::ReportedLoad> read_load(std::string_view /*body*/,
                                                        const WorkerFacts& /*facts*/) const {
     return {};
   }
+  virtual std::unique_ptr<PolledEvents> make_event_reader(std::size_t /*page_size*/) const {
+    return nullptr;
+  }
 
-  // Whether it has no publisher of its own, and is asked for its KV events.
-  virtual bool polls_events() const { return false; }
-  virtual bool lists_adapters() const { return true; }
-  // Whether its OpenAI routes use our ids in place of rendering a chat, however it was started.
-  virtual bool takes_our_ids() const { return false; }
-
-  // If so, decode is called with the ticket in prefill's reply. If not, both are called at once.
-  virtual bool legs_run_in_turn() const = 0;
   virtual Call write_call(const Leg& leg) const = 0;
   // `leg` must outlive the reader.
   virtual std::unique_ptr<LegReader> make_reader(const Leg& leg) const = 0;
@@ -77,6 +101,8 @@ class Adapter {
   }
   // Corrects an error that the engine wrongly lays on the request.
   virtual void assign_blame(const Leg& /*leg*/, Error& /*error*/) const {}
+
+  const EngineTraits traits;
 };
 
 }  // namespace baton::engines

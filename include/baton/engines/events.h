@@ -39,20 +39,13 @@ class PublishedEvents {
   std::unique_ptr<State> state_;
 };
 
-// Decodes TensorRT-LLM's answers to a POST of kPath, which hold the events of all its ranks.
+// Decodes the answers of an engine that is asked for its events, which hold those of all its ranks.
 class PolledEvents {
  public:
-  static constexpr std::string_view kPath = "/kv_cache_events";
-
-  explicit PolledEvents(std::size_t page_size);
-  ~PolledEvents();
+  virtual ~PolledEvents() = default;
 
   // One batch for each rank that had events.
-  Result<std::vector<EventBatch>> read(std::string_view body);
-
- private:
-  struct State;
-  std::unique_ptr<State> state_;
+  virtual Result<std::vector<EventBatch>> read(std::string_view body) = 0;
 };
 
 }  // namespace baton::engines

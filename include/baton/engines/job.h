@@ -10,6 +10,8 @@
 
 namespace baton::engines {
 
+class Adapter;
+
 // In `tokens` mode an engine sees ids and baton owns all text. In `passthrough` the client's body
 // goes to the engine's own OpenAI route.
 enum class Mode { tokens, passthrough };
@@ -36,6 +38,8 @@ struct Job {
   std::vector<std::string_view> special_fields;  // those set that not every engine honours
   std::string client_fields;                     // JSON members, each followed by a comma
   std::string client_prompt;                     // of a completion, as JSON
+  std::string reply_id;                          // what the reply is to carry, as is the next
+  std::string reply_model;
   std::size_t choices = 1;
   bool stream = false;
   bool include_usage = false;
@@ -48,6 +52,7 @@ std::string engine_salt(std::string_view client_salt, std::string_view adapter,
                         std::string_view tenant = "");
 
 // Why this worker cannot serve the job in its mode, as an error that names the request's field.
-std::optional<Error> why_not(const Job& job, Engine engine, Role role, const WorkerFacts& facts);
+std::optional<Error> why_not(const Job& job, const Adapter& engine, Role role,
+                             const WorkerFacts& facts);
 
 }  // namespace baton::engines

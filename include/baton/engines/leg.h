@@ -12,10 +12,8 @@
 // A leg is one worker's part in a request: prefill, decode, or all of it on a `both` worker.
 namespace baton::engines {
 
-// What both legs of a request are told alike.
-struct Trip {
-  std::string reply_id;  // for a passthrough reply, as is the next
-  std::string reply_model;
+// What all legs of an attempt are told alike.
+struct AttemptFacts {
   std::size_t output_room = 0;  // tokens left in the context after the prompt
   std::uint64_t random = 0;     // names the transfer, and seeds a request that needs a seed
   std::size_t sample = 0;       // which of the request's `n`
@@ -36,7 +34,7 @@ struct Ticket {
 
 struct Leg {
   const Job& job;
-  const Trip& trip;
+  const AttemptFacts& attempt;
   const WorkerFacts& worker;
   Role role = Role::both;
   std::string id;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -11,14 +10,6 @@
 #include "baton/routing/eligibility.h"
 
 namespace baton::engines {
-
-enum class Engine { sglang, vllm, trtllm };
-
-inline constexpr std::array<std::string_view, 3> kEngineNames{"sglang", "vllm", "trtllm"};
-
-constexpr std::string_view to_string(Engine engine) {
-  return kEngineNames.at(std::to_underlying(engine));
-}
 
 struct LoraAdapter {
   std::string name;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "baton/engines/worker_facts.h"
+#include "baton/engines/adapter.h"
 #include "baton/net/address.h"
 #include "baton/net/task.h"
 #include "baton/net/tls.h"
@@ -8,6 +8,6 @@
 namespace baton::fleet {
 
 // Asks a worker which engine it is. The error is `invalid` if it answers and is none that we know.
-net::Task<Result<engines::Engine>> detect_engine(net::Address worker, net::TlsContext tls);
+net::Task<Result<const engines::Adapter*>> detect_engine(net::Address worker, net::TlsContext tls);
 
 }  // namespace baton::fleet

@@ -1,19 +1,18 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <thread>
 #include <vector>
 
 #include "baton/fleet/roster.h"
 #include "baton/net/event_loop.h"
-#include "baton/net/thread_pool.h"
 #include "baton/net/wakeup.h"
 
 namespace baton::fleet {
 
-class Crew;
+class Monitors;
 class Fleet;
 class Membership;
 class RoutingStrand;
@@ -65,8 +64,7 @@ struct Target {
 
 // A routing::Decision that has left the strand.
 struct Assignment {
-  Target prefill;
-  std::optional<Target> decode;
+  std::vector<Target> targets;  // one for each leg, in the order in which the cache moves
   routing::Route route;
   std::shared_ptr<const Roster> roster;  // which the ids in `route` refer to
   Lease prefill_load;
@@ -127,19 +125,23 @@ class Fleet {
  private:
   friend class Wait;
 
+  struct Source;
+
   void change_members(const std::function<void(Membership&)>& change);
-  bool drop_leavers();
-  void resolve_names();
-  void follow_names(const std::stop_token& stop);
+  void refresh();
+  bool is_served_only_by(const std::set<net::Address>& workers) const;
+  void follow_sources(const std::stop_token& stop);
 
   std::unique_ptr<RoutingStrand> routing_;
-  std::atomic<bool> has_leavers_ = false;
-  // These three are used only on the loop.
-  std::map<std::string, std::string> name_problems_;  // as last logged
+  std::mutex sources_mutex_;  // over these two, and over a whole `refresh`
+  std::vector<Source> sources_;
+  bool has_leavers_ = false;
+  net::TaskGroup tasks_;
+  // These two are used only on the loop.
   std::unique_ptr<Membership> membership_;
-  std::unique_ptr<Crew> crew_;
+  std::unique_ptr<Monitors> monitors_;
   net::EventLoop loop_{"fleet"};
-  std::jthread resolver_;
+  std::jthread follower_;
 };
 
 }  // namespace baton::fleet

@@ -15,9 +15,14 @@ struct Roster {
   Roster(std::vector<std::shared_ptr<const Worker>> known,
          std::span<const routing::WorkerSpec> all);
 
-  // The workers that can honour all of a job. Where none can in tokens mode, this changes the job
-  // to passthrough. Where none can at all, the error names the request's field.
-  Result<routing::WorkerSet> select(engines::Job& job) const;
+  struct Selection {
+    routing::WorkerSet workers;
+    // Set if they can honour a job of tokens mode only in passthrough: the field that causes that.
+    std::optional<std::string> passthrough_cause;
+  };
+
+  // The workers that can honour all of a job. If there are none, the error names the field.
+  Result<Selection> select(const engines::Job& job) const;
   // Keeps only the deterministic ones, if those can serve a request among themselves.
   void prefer_deterministic(routing::WorkerSet& selected) const;
   // Whether no worker lacks it.

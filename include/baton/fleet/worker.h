@@ -31,7 +31,7 @@ enum class Standing { member, drained, removed };
 struct WorkerConfig {
   net::Address address;
   net::TlsContext tls;
-  engines::Engine engine = engines::Engine::sglang;
+  const engines::Adapter* engine = nullptr;
   Role role = Role::both;
   // For rank 0, in place of what the worker advertises.
   std::optional<net::Address> kv_events;
@@ -42,8 +42,7 @@ struct WorkerConfig {
 
   std::string url() const { return address.to_url(tls ? "https" : "http"); }
   // A poll takes the events away, so they can have only one reader.
-  bool events_are_polled() const { return adapter().polls_events() && !kv_events; }
-  const engines::Adapter& adapter() const { return engines::Adapter::of(engine); }
+  bool events_are_polled() const { return !engine->traits.events_path.empty() && !kv_events; }
 };
 
 inline void authorize(net::HttpCall& call, std::string_view key) {
@@ -61,20 +60,24 @@ struct Worker {
   // One that is out of the fleet objects to nothing, since routing never picks it.
   std::optional<Error> why_not(const engines::Job& job) const {
     if (standing != Standing::member) return std::nullopt;
-    return engines::why_not(job, config.engine, config.role, facts);
+    return engines::why_not(job, *config.engine, config.role, facts);
   }
 };
 
 struct WorkerStatus {
+  enum class State { not_contacted, up, down };
+
   WorkerConfig config;
   std::shared_ptr<const Worker> worker;  // null until it has been up
-  std::optional<std::string> down_because;
+  State state = State::not_contacted;
+  std::string down_because;
   bool cache_is_followed = false;
   Standing standing = Standing::member;
   std::uint64_t event_batches = 0;  // since it came up
   std::weak_ptr<Vitals> vitals;     // once it is out of the fleet
   std::vector<routing::RankStatus> ranks;
 
+  bool is_up() const { return state == State::up; }
   // A prefill worker's load ends before its cache has been fetched.
   bool has_requests() const {
     const auto alive = vitals.lock();

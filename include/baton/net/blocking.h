@@ -26,7 +26,10 @@ template <class T>
 T run_on(EventLoop& loop, Task<T> task) {
   std::promise<T> promise;
   std::future<T> result = promise.get_future();
-  loop.spawn(detail::fulfil(std::move(task), std::move(promise)));
+  TaskGroup owner;
+  loop.spawn(owner.hold(), detail::fulfil(std::move(task), std::move(promise)));
+  result.wait();
+  owner.join();
   return result.get();
 }
 

@@ -1,17 +1,15 @@
 #pragma once
 
 #include <coroutine>
-#include <functional>
 #include <memory>
 #include <string>
 
 #include "baton/base/clock.h"
 #include "baton/base/fair_share.h"
 #include "baton/net/task.h"
+#include "baton/net/task_group.h"
 
 namespace baton::net {
-
-using Job = std::move_only_function<void()>;
 
 // One thread that runs sockets, timers and tasks. What is created on a loop is used only there.
 class EventLoop {
@@ -26,13 +24,13 @@ class EventLoop {
 
   // These two may be called from any thread. Jobs run in the order they were posted.
   void post(Job job);
-  void spawn(Task<> task);
+  // The task keeps its owner's hold until it ends. It never runs if that is null.
+  void spawn(TaskGroup::Hold owner, Task<> task);
 
   // Runs a job on the loop and waits for it. For rare changes, from a thread that is no loop.
   void call(Job job);
 
-  // Gives the spawned tasks a few seconds to end, and then stops the thread. Close whatever they
-  // wait on first. Jobs posted later are dropped.
+  // Stops the thread, so join the groups of its tasks first. Jobs posted later are dropped.
   void stop();
 
   // Resumes a task after the running handler has returned, so that wake-ups never nest.

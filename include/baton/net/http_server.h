@@ -12,6 +12,10 @@
 
 namespace baton::net {
 
+// How long a connection has to show a key, and how long it may rest between requests, when
+// connections are being closed.
+inline constexpr auto kConnectionGrace = std::chrono::milliseconds(500);
+
 // A path that ends in a slash, other than the root, stands for all that are under it.
 struct HttpRoute {
   std::string method;  // GET also answers HEAD
@@ -40,8 +44,8 @@ class HttpServer {
   // listening socket takes the address's place.
   HttpServer(const Address& address, const std::vector<EventLoop*>& loops, HttpService service,
              std::optional<int> inherited = std::nullopt);
-  // Closes every connection, which running handlers see as their client leaving. The loops must
-  // still be running.
+  // Closes every connection, which running handlers see as their client leaving, and waits for
+  // those. The loops must still be running.
   ~HttpServer();
 
   // For the connections that come from now on.
@@ -50,7 +54,10 @@ class HttpServer {
   // The steps of a drain. Each further response closes its connection.
   void end_keep_alive();
   void stop_accepting();
-  // Closes those that have had no request for a moment.
+  // Stops accepting, and calls back from any thread once the last connection has closed. One that
+  // ends a response from now on closes after kConnectionGrace with no request.
+  void drain(Job on_drained);
+  // Closes those that have had no request for kConnectionGrace.
   void close_idle_connections();
   // Handlers see their client leave, but can still answer it.
   void interrupt_requests();
@@ -64,6 +71,7 @@ class HttpServer {
   struct Shared;
 
   std::shared_ptr<Shared> shared_;
+  TaskGroup tasks_;
 };
 
 }  // namespace baton::net

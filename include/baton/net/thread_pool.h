@@ -8,6 +8,7 @@
 #include <thread>
 #include <vector>
 
+#include "baton/base/low_memory.h"
 #include "baton/net/event_loop.h"
 
 namespace baton::net {
@@ -52,6 +53,15 @@ class ThreadPool {
   template <class Work>
   Task<std::invoke_result_t<Work>> run(Work work) {
     return run_elsewhere([this](Job job) { post(std::move(job)); }, std::move(work));
+  }
+
+  // For an object that is slow to destroy, and whose last user may be an event loop.
+  template <class T>
+  std::shared_ptr<T> destroy_here(T* object) {
+    return {object, [this](T* done) {
+              const WaitForMemory wait;
+              post([owned = std::unique_ptr<T>(done)]() mutable { owned.reset(); });
+            }};
   }
 
  private:

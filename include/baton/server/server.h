@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "baton/server/config.h"
+#include "baton/config/config.h"
 
 namespace baton::server {
 
@@ -18,19 +18,20 @@ class Server {
  public:
   // Loads the models' files, contacts the workers and binds both ports, or throws a Failure.
   // Workers may come up later.
-  explicit Server(const Config& config, InheritedSockets sockets = {});
+  explicit Server(const config::Config& config, InheritedSockets sockets = {});
   // The requests that are running get an error, and are ended on the workers too.
   ~Server();
 
   // If it fails, nothing has changed.
-  Result<> reload(const Result<Config>& config);
-  // Fails readiness, serves late arrivals for a while, and waits for the requests that run. Between
-  // its steps it calls `pause`, which returns whether to go on.
-  void drain(const std::function<bool(Duration)>& pause);
+  Result<> reload(const Result<config::Config>& config);
+  // Fails readiness, serves late arrivals for a while, and waits for the requests that run. It
+  // waits by calling `pause`, which returns whether to go on. `end_pause` is called from another
+  // thread when the last connection has closed.
+  void drain(const std::function<bool(Duration)>& pause, net::Job end_pause);
 
   std::string url() const;
   std::string admin_url() const;
-  Timeouts timeouts() const;
+  config::Timeouts timeouts() const;
   bool ready() const;
   // One line for an operator.
   std::string status() const;

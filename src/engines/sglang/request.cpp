@@ -20,7 +20,7 @@ void write_constraint(JsonWriter& json, const Constraint& constraint) {
 // A deterministic worker takes a missing seed for 42, and would repeat itself.
 std::optional<std::int64_t> seed_of(const Leg& leg) {
   if (leg.job.sampling.seed || !leg.worker.deterministic) return sample_seed(leg);
-  return static_cast<std::int64_t>(leg.trip.random >> 33);
+  return static_cast<std::int64_t>(leg.attempt.random >> 33);
 }
 
 // Only keys that SGLang knows: it refuses any other.
@@ -37,20 +37,20 @@ void write_token_fields(JsonWriter& json, const Leg& leg) {
 }
 
 // Never 0, which SGLang takes for "not yet". It agrees with the rank that decode would derive.
-std::uint64_t room_of(const Trip& trip) {
+std::uint64_t room_of(const AttemptFacts& attempt) {
   constexpr std::uint64_t kLimit = std::uint64_t{1} << 62;
-  const std::size_t ranks = trip.prefill->ranks;
-  return (1 + trip.random % (kLimit / ranks)) * ranks + trip.prefill_rank.value_or(0);
+  const std::size_t ranks = attempt.prefill->ranks;
+  return (1 + attempt.random % (kLimit / ranks)) * ranks + attempt.prefill_rank.value_or(0);
 }
 
 void write_placement(JsonWriter& json, const Leg& leg) {
   const bool old = leg.worker.dialect.old_rank_field;
   json.field_if_set(old ? "data_parallel_rank" : "routed_dp_rank", leg.rank);
   if (leg.role == Role::both) return;
-  json.field("bootstrap_host", leg.trip.prefill_host)
-      .field("bootstrap_port", leg.trip.prefill->dialect.bootstrap_port)
-      .field("bootstrap_room", room_of(leg.trip));
-  if (!old) json.field_if_set("disagg_prefill_dp_rank", leg.trip.prefill_rank);
+  json.field("bootstrap_host", leg.attempt.prefill_host)
+      .field("bootstrap_port", leg.attempt.prefill->dialect.bootstrap_port)
+      .field("bootstrap_room", room_of(leg.attempt));
+  if (!old) json.field_if_set("disagg_prefill_dp_rank", leg.attempt.prefill_rank);
 }
 
 }  // namespace

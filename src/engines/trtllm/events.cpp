@@ -1,10 +1,9 @@
-#include "baton/engines/events.h"
-
 #include <map>
 
 #include "facts.h"
 #include "page_grouper.h"
 #include "replies.h"
+#include "trtllm.h"
 
 namespace baton::engines {
 namespace {
@@ -123,32 +122,39 @@ class RankEvents {
   bool has_offloaded_ = false;
 };
 
-}  // namespace
+class WorkerEvents final : public PolledEvents {
+ public:
+  explicit WorkerEvents(std::size_t page_size) : page_size_(page_size) {}
 
-struct PolledEvents::State {
-  std::size_t page_size;
-  std::map<std::size_t, RankEvents> ranks;
+  Result<std::vector<EventBatch>> read(std::string_view body) override {
+    JsonParser parser;
+    const Json root = parser.parse(body).value_or(Json());
+    if (!root.is_array())
+      return fail(ErrorKind::upstream, "the answer is not a JSON list of events");
+
+    std::map<std::size_t, EventBatch> by_rank;
+    for (const Json& event : root.items()) {
+      const std::size_t rank =
+          event["attention_dp_rank"].unsigned_integer().value_or(0) % kMaxRanks;
+      RankEvents& events = ranks_.try_emplace(rank, page_size_).first->second;
+      EventBatch& batch = by_rank.try_emplace(rank, rank).first->second;
+      if (!catching([&] { events.read(event, batch); })) ++batch.unreadable;
+    }
+    std::vector<EventBatch> batches;
+    batches.reserve(by_rank.size());
+    for (auto& [rank, batch] : by_rank) batches.push_back(std::move(batch));
+    return batches;
+  }
+
+ private:
+  std::size_t page_size_;
+  std::map<std::size_t, RankEvents> ranks_;
 };
 
-PolledEvents::PolledEvents(std::size_t page_size) : state_(std::make_unique<State>(page_size)) {}
-PolledEvents::~PolledEvents() = default;
+}  // namespace
 
-Result<std::vector<EventBatch>> PolledEvents::read(std::string_view body) {
-  JsonParser parser;
-  const Json root = parser.parse(body).value_or(Json());
-  if (!root.is_array()) return fail(ErrorKind::upstream, "the answer is not a JSON list of events");
-
-  std::map<std::size_t, EventBatch> by_rank;
-  for (const Json& event : root.items()) {
-    const std::size_t rank = event["attention_dp_rank"].unsigned_integer().value_or(0) % kMaxRanks;
-    RankEvents& events = state_->ranks.try_emplace(rank, state_->page_size).first->second;
-    EventBatch& batch = by_rank.try_emplace(rank, rank).first->second;
-    if (!catching([&] { events.read(event, batch); })) ++batch.unreadable;
-  }
-  std::vector<EventBatch> batches;
-  batches.reserve(by_rank.size());
-  for (auto& [rank, batch] : by_rank) batches.push_back(std::move(batch));
-  return batches;
+std::unique_ptr<PolledEvents> Trtllm::make_event_reader(std::size_t page_size) const {
+  return std::make_unique<WorkerEvents>(page_size);
 }
 
 }  // namespace baton::engines

@@ -57,7 +57,7 @@ void write_context_params(JsonWriter& json, const Leg& leg) {
   // Lower ids are the engine's own.
   constexpr std::uint64_t kHighBit = std::uint64_t{1} << 62;
   if (leg.worker.dialect.takes_transfer_id)
-    json.field("disagg_request_id", kHighBit + leg.trip.random % kHighBit);
+    json.field("disagg_request_id", kHighBit + leg.attempt.random % kHighBit);
   json.end_object();
 }
 

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "baton/api/protocol.h"
+#include "baton/chat/prompt_options.h"
+#include "baton/dispatch/order.h"
+#include "baton/fleet/fleet.h"
+#include "baton/hub/hub.h"
+#include "baton/net/http_exchange.h"
+
+namespace baton::config {
+
+struct ModelEntry {
+  std::string name;
+  hub::ModelSource source;
+  chat::PromptOptions prompts;
+  fleet::FleetConfig fleet;
+  engines::Mode mode = engines::Mode::tokens;
+  api::ReasoningField reasoning_field = api::ReasoningField::both;
+  bool seeded_to_deterministic = true;
+  std::optional<bool> lower_priority_first;  // by default, from the workers' engines
+  bool allow_media_urls = false;
+  bool has_other_routers = false;
+};
+
+struct Timeouts : dispatch::Timeouts {
+  Duration probe = std::chrono::seconds(30);  // SGLang's can take 20 s behind a long prefill
+  Duration keep_alive = std::chrono::seconds(15);
+  // These two count from SIGTERM. The second fits into systemd's 90 s.
+  Duration grace = std::chrono::seconds(5);
+  Duration drain = std::chrono::seconds(80);
+};
+
+// Each counts choices, of which most requests have one.
+struct LoadLimits {
+  std::size_t concurrency = 32768;
+  std::size_t queue = 32768;
+
+  bool operator==(const LoadLimits&) const = default;
+};
+
+struct TenantEntry {
+  std::string name;
+  std::vector<std::string> keys;
+  double weight = 1;
+  std::size_t concurrency = SIZE_MAX;
+  std::optional<std::size_t> tokens_per_minute;
+  std::int64_t max_priority = 0;  // with higher running first
+  bool own_cache = true;
+
+  bool operator==(const TenantEntry&) const = default;
+};
+
+struct Config {
+  net::Address listen{"127.0.0.1", 8000};
+  net::Address admin_listen{"127.0.0.1", 8001};
+  std::optional<std::size_t> io_threads;       // by default, from the number of cores
+  std::optional<std::size_t> prepare_threads;  // likewise
+  bool log_requests = false;
+  net::TlsContext tls;
+  net::TlsContext admin_tls;
+  std::vector<std::string> admin_keys;
+  std::vector<TenantEntry> tenants;  // with none, no key is needed
+  net::HttpLimits http;
+  LoadLimits capacity;
+  Timeouts timeouts;
+  dispatch::Retries retries;
+  std::vector<ModelEntry> models;
+  std::filesystem::path directory;  // that its paths are relative to
+
+  // An error names the file, the line and what is allowed there.
+  static Result<Config> load(const std::string& path);
+  // For a text with no file. Errors call it `name`.
+  static Result<Config> parse(const std::string& text, const std::string& name);
+};
+
+}  // namespace baton::config

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "baton/chat/model.h"
+#include "baton/config/config.h"
+#include "baton/dispatch/dispatcher.h"
+#include "baton/models/rendering_check.h"
+
+namespace baton::models {
+
+// A model's text files as they were loaded.
+struct LoadedText {
+  using Stamps = std::map<std::filesystem::path, std::filesystem::file_time_type>;
+
+  chat::PromptOptions options;
+  Stamps stamps;
+  chat::Model model;
+};
+
+struct ServedModel {
+  // From an `earlier` model of its name it takes the text and the fleet, unless those have changed.
+  // Both are destroyed on `cleanup`, since an event loop must not wait for that.
+  ServedModel(const config::ModelEntry& entry, const config::Config& config,
+              dispatch::Resources& resources, net::ThreadPool& cleanup, const ServedModel* earlier);
+
+  const config::ModelEntry& settings;
+  const std::shared_ptr<const LoadedText> loaded_text;
+  const bool lower_priority_first;
+  dispatch::Dispatcher dispatcher;
+  const chat::Model& text = loaded_text->model;
+  fleet::Fleet& fleet = dispatcher.shared->fleet;
+  RenderingCheck rendering;
+};
+
+}  // namespace baton::models

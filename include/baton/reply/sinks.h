@@ -1,0 +1,66 @@
+#pragma once
+
+#include "baton/chat/reply_reader.h"
+#include "baton/dispatch/sink.h"
+#include "baton/reply/sender.h"
+
+namespace baton::reply {
+
+// Turns one choice's output into its part of the client's reply.
+class ChoiceSink : public dispatch::Sink {
+ public:
+  net::Task<Result<>> flush() override { return sender_.flush(); }
+  bool can_restart() const override { return !has_shown_output_; }
+  void restart() override { sender_.reply(index_) = {}; }
+
+  generation::Usage usage;
+
+ protected:
+  ChoiceSink(Sender& sender, std::size_t index, const engines::Job& job)
+      : usage{.prompt_tokens = job.prompt_tokens}, sender_(sender), index_(index) {}
+
+  Sender& sender_;
+  const std::size_t index_;
+  bool has_shown_output_ = false;
+};
+
+// For tokens mode. It reads ids as a reply's parts, up to the end or to a stop string.
+class TokenSink final : public ChoiceSink {
+ public:
+  // All of these must outlive it.
+  TokenSink(Sender& sender, std::size_t index, const engines::Job& job, const chat::Model& model,
+            const chat::ReplyPlan& plan, const chat::TextOptions& text)
+      : ChoiceSink(sender, index, job),
+        sampling_(job.sampling),
+        model_(model),
+        plan_(plan),
+        text_(text) {}
+
+  Result<Flow> take(dispatch::Progress& progress) override;
+  void restart() override;
+
+ private:
+  const generation::Sampling& sampling_;
+  const chat::Model& model_;
+  const chat::ReplyPlan& plan_;
+  const chat::TextOptions& text_;
+  std::optional<chat::ReplyReader> reader_;
+};
+
+// For passthrough. It passes the engine's own reply on.
+class RelaySink final : public ChoiceSink {
+ public:
+  // `on_counted` is told how many tokens the engine has found in the prompt.
+  RelaySink(Sender& sender, const engines::Job& job, std::function<void(std::size_t)> on_counted)
+      : ChoiceSink(sender, 0, job), on_counted_(std::move(on_counted)) {}
+
+  Result<Flow> take(dispatch::Progress& progress) override;
+  Result<> expect_bytes(std::size_t count) override {
+    return sender_.account_for({.kept_bytes = count});
+  }
+
+ private:
+  std::function<void(std::size_t)> on_counted_;
+};
+
+}  // namespace baton::reply

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "baton/base/json_fields.h"
+#include "baton/net/http_exchange.h"
+#include "baton/net/sized_pools.h"
+
+namespace baton::request {
+
+// Throws a Failure. The fields last until this thread parses another body.
+JsonFields parse_body(std::string_view body);
+
+// Has work done on a request's body in the pools, under the request's Budget.
+struct BodyReader {
+  // `work` may throw a Failure, and may be run twice. It is skipped if the client has left by its
+  // turn, or has waited too long. The body is freed in the pool.
+  net::Task<Result<>> read(net::HttpExchange& http, TenantShare tenant,
+                           std::function<void(std::string_view)> work) const;
+
+  net::SizedPools& pools;
+  Duration patience;
+};
+
+}  // namespace baton::request

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "baton/api/reply_writer.h"
+#include "baton/chat/reply_text.h"
+#include "baton/models/catalog.h"
+#include "baton/request/access.h"
+
+namespace baton::request {
+
+// A request after all the work that grows with its prompts.
+struct PreparedRequest {
+  // How many choices are dispatched.
+  std::size_t choices() const { return prompts.size() * samples; }
+
+  models::ServedModel& model;
+  api::ReplyTerms terms;
+  chat::TextOptions text;
+  chat::ReplyPlan plan;
+  std::vector<std::shared_ptr<const dispatch::Work>> prompts;
+  std::size_t samples = 1;  // that we draw of each; in passthrough the engine draws them all
+  std::size_t bytes = 0;    // that the prompts take
+  // We rendered it, and in passthrough the engine renders it again.
+  bool is_rendered_twice = false;
+  bool has_tools = false;
+  std::uint64_t fingerprint = 0;  // of its body and its tenant
+};
+
+// Reads, renders, tokenizes and hashes, or throws a Failure. It is not for an event loop.
+PreparedRequest prepare(models::Catalog& models, const Caller& caller, api::Protocol protocol,
+                        const JsonFields& body, std::string_view request_id);
+
+}  // namespace baton::request

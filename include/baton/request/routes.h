@@ -1,0 +1,31 @@
+#pragma once
+
+#include "baton/net/http_server.h"
+#include "baton/reply/sender.h"
+#include "baton/request/access.h"
+#include "baton/request/body_reader.h"
+#include "baton/telemetry/tracker.h"
+
+namespace baton::request {
+
+// Serves the clients' routes under one reading of the config. It may be used from any thread.
+struct ClientApi {
+  // A request's whole life, from its body to its line in the log.
+  net::Task<> serve_generation(api::Protocol protocol, net::HttpExchange& http) const;
+  net::Task<Result<>> generate(net::HttpExchange& http, reply::Sender& sender,
+                               telemetry::Tracker& tracker) const;
+
+  Access& access;
+  Allowance& admitted;  // choices, running or waiting
+  BodyReader bodies;
+  models::Catalog& models;
+  telemetry::Telemetry& telemetry;
+  const net::TaskGroup& requests;
+  Duration keep_alive;
+  bool logs_all;
+};
+
+// `service` must outlive the routes.
+std::vector<net::HttpRoute> client_routes(const ClientApi& service);
+
+}  // namespace baton::request

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+
+#include "baton/models/catalog.h"
+#include "baton/telemetry/request_record.h"
+
+namespace baton::telemetry {
+
+// Of the clients' port.
+struct PortStatus {
+  std::size_t connections = 0;
+  std::size_t bytes_in_flight = 0;
+};
+
+// The daemon's Prometheus metrics. Labels come from the config, never from a client.
+class Metrics {
+ public:
+  Metrics();
+  ~Metrics();
+
+  void count(const RequestRecord& record);
+  void count_retry(const std::string& model, dispatch::Verdict verdict);
+  void count_reload(bool has_succeeded);
+  void count_loop_lag(Duration lag);
+  net::Task<std::string> render(PortStatus port, models::Catalog& models) const;
+
+  std::atomic<std::size_t> in_flight = 0;
+
+ private:
+  struct Families;
+
+  void count_times(const RequestRecord& record);
+
+  std::unique_ptr<Families> families_;
+};
+
+}  // namespace baton::telemetry

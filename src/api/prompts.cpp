@@ -1,0 +1,73 @@
+#include "baton/api/prompts.h"
+
+#include "baton/base/clock.h"
+
+namespace baton::api {
+namespace {
+
+void gather_text(Json value, bool is_text, std::string& text) {
+  if (is_text) text += value.string().value_or("");
+  for (const Json& item : value.items()) gather_text(item, is_text, text);
+  for (const auto& [key, member] : value.members())
+    gather_text(member, key == "content" || key == "text" || key == "arguments", text);
+}
+
+}  // namespace
+
+// A tenant's name has no space.
+std::string cache_scope(const JsonFields& body, std::string_view tenant) {
+  return fmt::format("{} {}", tenant, read_cache_salt(body));
+}
+
+std::vector<Prompt> make_prompts(const Input& input, const chat::Model& model,
+                                 std::string_view scope,
+                                 const std::optional<generation::Constraint>& answer) {
+  std::vector<Prompt> prompts;
+  const auto add_text = [&](std::vector<TokenId> ids) -> Prompt& {
+    if (input.add_special_tokens) model.tokenizer().add_special_tokens(ids);
+    return prompts.emplace_back(std::move(ids));
+  };
+  for (const auto& raw : input.raw_prompts) {
+    if (const auto* text = std::get_if<std::string_view>(&raw)) {
+      add_text(model.encode_raw(*text, scope));
+    } else {
+      prompts.push_back({std::get<std::vector<TokenId>>(raw)});
+    }
+  }
+  if (const auto& conversation = input.conversation) {
+    const chat::PromptText text = model.render(*conversation, local_time());
+    Prompt& prompt = add_text(model.encode(text, scope));
+    prompt.plan = model.plan_reply(*conversation, text);
+    prompt.constraint = model.constrain(*conversation, prompt.plan, answer);
+  }
+  return prompts;
+}
+
+void require_text(const Input& input) {
+  if (!input.media_field.empty())
+    reject_field(input.media_field, "is not text, and only text can be tokenized");
+}
+
+std::vector<TokenId> read_prompt_ids(const JsonFields& body, const chat::Model& model,
+                                     std::string_view tenant) {
+  const Input input = read_input(chat_or_completion(body), body, model);
+  if (input.raw_prompts.size() > 1) body.reject("prompt", "must be one prompt");
+  require_text(input);
+  return std::move(make_prompts(input, model, cache_scope(body, tenant))[0].ids);
+}
+
+bool has_typed_control_tokens(const chat::Conversation& conversation, const chat::Model& model,
+                              std::string_view scope) {
+  const chat::PromptText prompt = model.render(conversation, local_time());
+  return model.encode(prompt, scope) !=
+         model.encode({.text = prompt.text, .cuts = prompt.cuts}, scope);
+}
+
+std::size_t count_text_tokens(const JsonFields& chat, const chat::Model& model,
+                              std::string_view scope) {
+  std::string text = chat["tools"].is_array() ? chat["tools"].text() : "";
+  gather_text(chat["messages"], false, text);
+  return model.encode_raw(text, scope).size();
+}
+
+}  // namespace baton::api

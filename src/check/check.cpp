@@ -1,0 +1,227 @@
+#include "baton/check/check.h"
+
+#include "baton/net/blocking.h"
+
+#include "sample_sender.h"
+
+namespace baton::check {
+namespace {
+
+using namespace std::chrono_literals;
+using models::ServedModel;
+
+std::string describe_files(const chat::Model& text) {
+  const std::string formats =
+      fmt::format("reasoning_format {}, tool_format {}", text.reasoning_format().value_or("none"),
+                  text.tool_format().value_or("none"));
+  return fmt::format("{} tokens in its vocabulary, {}", text.vocab_size(),
+                     text.takes_chats() ? formats : "no chat template");
+}
+
+// Checks one model's workers.
+class FleetCheck {
+ public:
+  FleetCheck(models::Catalog& models, ServedModel& model, const config::Timeouts& timeouts)
+      : model_(model), samples_(models, model, timeouts) {}
+
+  net::Task<ModelCheck> run() {
+    report_ = {.name = model_.settings.name, .files = describe_files(model_.text)};
+    for (fleet::WorkerStatus& status : co_await model_.fleet.status())
+      report_.workers.push_back({std::move(status)});
+    for (WorkerCheck& worker : report_.workers) co_await check_worker(worker);
+    report_.would_serve = std::ranges::any_of(report_.paths, &PathCheck::has_served);
+    if (report_.paths.empty())
+      report_.problems.emplace_back(
+          "the model needs a prefill and a decode worker that are up, or a `both` worker");
+    co_return std::move(report_);
+  }
+
+ private:
+  void note(const WorkerCheck& worker, std::string_view problem) {
+    report_.problems.push_back(fmt::format("{}: {}", worker.status.config.url(), problem));
+  }
+
+  net::Task<> check_worker(WorkerCheck& check) {
+    if (!check.status.is_up()) {
+      note(check,
+           fmt::format("it is down ({}); check its url, engine and role, and that it has started",
+                       check.status.down_because));
+      co_return;
+    }
+    const fleet::Worker& worker = *check.status.worker;
+    for (const std::string& warning : worker.facts.warnings) note(check, warning);
+    co_await check_ids(check);
+    if (worker.config.role == Role::decode) co_return;
+
+    std::optional<SampleSender::Path> sound;
+    if (worker.config.role == Role::both && co_await check_path({worker})) sound.emplace(worker);
+    for (const WorkerCheck& other : report_.workers) {
+      const bool is_partner = worker.config.role == Role::prefill &&
+                              other.status.config.role == Role::decode && other.status.is_up();
+      const SampleSender::Path pair{worker, other.status.worker.get()};
+      if (is_partner && co_await check_path(pair)) sound.emplace(pair);
+    }
+    if (sound) co_await check_cache(check, *sound);
+  }
+
+  net::Task<> check_ids(WorkerCheck& check) {
+    const auto difference = co_await samples_.compare_ids(*check.status.worker);
+    if (!difference) co_return;
+    check.ids = *difference == SIZE_MAX ? "equal" : "DIFFER";
+    if (*difference == SIZE_MAX) co_return;
+    note(check, fmt::format("its ids for a chat differ from ours at token {}; give `path` and "
+                            "`chat_template` the files that it was started with",
+                            *difference));
+  }
+
+  net::Task<bool> check_path(SampleSender::Path path) {
+    PathCheck& check = report_.paths.emplace_back(path.first.config.url());
+    if (path.decode != nullptr) {
+      check.workers += " > " + path.decode->config.url();
+      if (const auto property =
+              routing::mismatch(path.first.facts.layout, path.decode->facts.layout)) {
+        check.outcome = "never paired";
+        report_.problems.push_back(fmt::format("{}: they differ in {}; start both with the same",
+                                               check.workers, *property));
+        co_return false;
+      }
+    }
+    const auto outcome = co_await samples_.send(path, samples_.make_text(path));
+    check.has_served = outcome.has_value();
+    check.outcome = path.decode != nullptr ? "handed over" : "served";
+    if (!outcome) {
+      check.outcome = "FAILED";
+      report_.problems.push_back(
+          fmt::format("{}: {}; see the workers' logs{}", check.workers, outcome.error().message,
+                      path.decode != nullptr
+                          ? ", and check that decode can reach prefill by the host in its url"
+                          : ""));
+    } else if (outcome->handed_nothing_over) {
+      check.outcome = "RECOMPUTED";
+      report_.problems.push_back(fmt::format(
+          "{}: prefill hands over no cache; start both with --kv-transfer-config", check.workers));
+    }
+    co_return check.has_served;
+  }
+
+  net::Task<> check_cache(WorkerCheck& check, SampleSender::Path path) {
+    if (!path.first.facts.has_prefix_cache) {
+      check.prefix_cache = "OFF";
+      note(check,
+           "it keeps no prefix cache, so every turn is computed from the start; turn that on");
+      co_return;
+    }
+    if (!path.first.config.events_are_polled()) co_await check_events(check, path);
+    const std::string text = samples_.make_text(path);
+    co_await samples_.send(path, text);
+    const auto again = co_await samples_.send(path, text);
+    if (!again) {
+      check.prefix_cache = "unknown";
+      note(check, fmt::format("a repeated prompt failed: {}", again.error().message));
+    } else if (!again->cached_tokens) {
+      check.prefix_cache = "unknown";
+      note(check, fmt::format("it does not report its cache hits; {}",
+                              path.first.config.engine->traits.hit_report_advice));
+    } else if (*again->cached_tokens > 0) {
+      check.prefix_cache = "on";
+      co_await check_salt(check, path, text);
+    } else if (path.first.facts.pinnable || path.first.facts.ranks == 1) {
+      check.prefix_cache = "MISSES";
+      note(check, "a repeated prompt had no cache hit; turn its prefix cache on");
+    }
+  }
+
+  net::Task<> check_events(WorkerCheck& check, SampleSender::Path path) {
+    net::Wakeup timer;
+    // What is published before our subscription has arrived is lost, so it gets more than one try.
+    for (int attempt = 0; check.status.cache_is_followed && attempt < 60; ++attempt) {
+      if (attempt % 20 == 0) co_await samples_.send(path, samples_.make_text(path));
+      co_await timer.wait_for(50ms);
+      for (const fleet::WorkerStatus& status : co_await model_.fleet.status()) {
+        if (status.config.address != path.first.config.address || status.event_batches == 0)
+          continue;
+        const bool fits =
+            !status.ranks[0].alerts.at(std::to_underlying(routing::Alert::block_size_mismatch));
+        check.events = fits ? "flowing" : "MISFIT";
+        if (!fits)
+          note(check, "its events have another block size than it reports; set block_size");
+        co_return;
+      }
+    }
+    check.events = check.status.cache_is_followed ? "SILENT" : "OFF";
+    note(check,
+         "no KV events arrive, so its cache is only modelled; start it with "
+         "--kv-events-config, and open those ports to baton");
+  }
+
+  // `text` is in its cache, under no salt.
+  net::Task<> check_salt(WorkerCheck& check, SampleSender::Path path, std::string text) {
+    for (int salts = 0; salts < 2; ++salts) {
+      const auto outcome = co_await samples_.send(path, text, random_id());
+      if (!outcome) {
+        const bool is_refused = !outcome.error().param.empty();
+        check.salt = is_refused ? "refused" : "unknown";
+        const char* what = is_refused ? "it gets no salted request" : "a salted request failed";
+        co_return note(check, fmt::format("{}: {}", what, outcome.error().message));
+      }
+      if (outcome->cached_tokens > 0U) {
+        check.salt = "IGNORED";
+        co_return note(check, "it shares its cache across salts; upgrade it before tenants use it");
+      }
+    }
+    check.salt = "honoured";
+  }
+
+  ServedModel& model_;
+  SampleSender samples_;
+  ModelCheck report_;
+};
+
+}  // namespace
+
+std::vector<ModelCheck> check_files(const config::Config& config) {
+  std::vector<ModelCheck> reports;
+  reports.reserve(config.models.size());
+  for (const config::ModelEntry& entry : config.models) {
+    const auto files = catching([&]() -> std::string {
+      if (!hub::is_at_hand(entry.source))
+        return "its files are not downloaded yet, so they were not read";
+      return describe_files(
+          {value_or_throw(hub::locate(entry.source, hub::Files::text)), entry.prompts});
+    });
+    if (!files) throw_invalid("model '{}': {}", entry.name, files.error().message);
+    reports.push_back({entry.name, *files});
+  }
+  return reports;
+}
+
+std::vector<ModelCheck> check_fleets(config::Config config) {
+  // An operator is waiting.
+  config::Timeouts& timeouts = config.timeouts;
+  timeouts.first_token = timeouts.between_tokens = timeouts.queue =
+      std::min<Duration>(timeouts.first_token, 60s);
+  // The service may be running.
+  for (config::ModelEntry& model : config.models) model.has_other_routers = true;
+  config.retries.attempts = 0;
+  dispatch::Resources resources(/*slot_count=*/1, /*threads=*/1);
+  net::ThreadPool cleanup("cleanup", 1);
+  models::Catalog models(config, resources, cleanup, nullptr);
+  models.configure_fleets();
+
+  net::EventLoop loop("check");
+  std::vector<ModelCheck> reports;
+  for (ServedModel& model : models.all()) {
+    model.fleet.wait_for_contact(timeouts.probe);
+    FleetCheck check(models, model, timeouts);
+    reports.push_back(net::run_on(loop, check.run()));
+    for (const auto& [name, problem] : model.fleet.name_problems())
+      reports.back().problems.push_back(
+          fmt::format("{} does not resolve ({}); check the name", name, problem));
+  }
+  resources.legs.join();
+  loop.stop();
+  for (ServedModel& model : models.all()) model.fleet.stop();
+  return reports;
+}
+
+}  // namespace baton::check

@@ -1,0 +1,113 @@
+#include "sample_sender.h"
+
+#include "baton/api/prompts.h"
+#include "baton/base/json_writer.h"
+#include "baton/dispatch/dispatch.h"
+#include "baton/request/body_reader.h"
+#include "baton/request/prepare.h"
+
+namespace baton::check {
+namespace {
+
+using request::parse_body;
+
+// Drops the output, and keeps the cache hit.
+struct HitSink final : dispatch::Sink {
+  Result<Flow> take(dispatch::Progress& progress) override {
+    cached_tokens = progress.cached_tokens;
+    return Flow::wants_more;
+  }
+  net::Task<Result<>> flush() override { co_return {}; }
+  bool can_restart() const override { return true; }
+  void restart() override { cached_tokens.reset(); }
+
+  std::optional<std::size_t> cached_tokens;
+};
+
+void write_message(JsonWriter& json, std::string_view role, std::string_view text) {
+  json.begin_object().field("role", role).field("content", text).end_object();
+}
+
+}  // namespace
+
+std::string SampleSender::make_text(Path path) const {
+  const engines::WorkerFacts& facts = path.first.facts;
+  const std::size_t block =
+      std::max({facts.layout.page_size, facts.event_page_size, std::size_t{16}});
+  const std::size_t tokens = std::min(4 * block, *facts.context_tokens / 2);
+  std::string text;
+  while (model_.text.encode_raw(text, "").size() < tokens) text += random_id() + ' ';
+  return text;
+}
+
+net::Task<Result<SampleSender::Outcome>> SampleSender::send(Path path, std::string text,
+                                                            std::string salt) {
+  std::string body;
+  JsonWriter json(body);
+  json.begin_object()
+      .field("model", model_.settings.name)
+      .field("max_tokens", 2)
+      .field("ignore_eos", true);
+  if (!salt.empty()) json.field("cache_salt", salt);
+  if (model_.text.takes_chats()) {
+    write_message(json.key("messages").begin_array(), "user", text);
+    json.end_array();
+  } else {
+    json.field("prompt", text);
+  }
+  json.end_object();
+  request::Tenant nobody({});
+  const auto prepared = catching([&] {
+    const JsonFields fields = parse_body(body);
+    return request::prepare(models_, {nobody}, api::chat_or_completion(fields), fields, "check");
+  });
+  if (!prepared) co_return std::unexpected(prepared.error());
+
+  const auto work = std::make_shared<dispatch::Work>(*prepared->prompts[0]);
+  work->routing.allowed.assign(model_.fleet.roster()->workers.size(), false);
+  for (const fleet::Worker* worker : {&path.first, path.decode}) {
+    if (worker == nullptr) continue;
+    if (const auto refusal = worker->why_not(work->job)) co_return std::unexpected(*refusal);
+    work->routing.allowed[worker->id] = true;
+  }
+  const auto& missing_handoffs = model_.dispatcher.shared->missing_handoffs;
+  const std::uint64_t missing_before = missing_handoffs;
+  HitSink sink;
+  dispatch::Dispatch sample(model_.dispatcher,
+                            {.work = work,
+                             .request_id = "check",
+                             .fingerprint = random_u64(),
+                             .received = Clock::now(),
+                             .takes_first_rank = true},
+                            sink, {});
+  if (const Result<> served = co_await sample.run(); !served)
+    co_return std::unexpected(served.error());
+  co_return Outcome{sink.cached_tokens, missing_handoffs > missing_before};
+}
+
+net::Task<std::optional<std::size_t>> SampleSender::compare_ids(const fleet::Worker& worker) {
+  std::string body;
+  JsonWriter json(body);
+  json.begin_object().field("model", worker.facts.model_name).key("messages").begin_array();
+  write_message(json, "user", "Is 1234.5 > 99?\n\n  Say it's so, in 한국어 🙂");
+  write_message(json, "assistant", "Yes.");
+  write_message(json, "user", "Why?");
+  json.end_array().end_object();
+
+  const fleet::WorkerConfig& config = worker.config;
+  net::HttpCall call(config.address, timeouts_.connect, config.tls);
+  fleet::authorize(call, config.keys.api);
+  const auto answer = co_await call.fetch("POST", "/tokenize", body, timeouts_.probe);
+  if (!answer || answer->status != 200) co_return std::nullopt;
+  const auto difference = catching([&] {
+    const auto ours = api::read_prompt_ids(parse_body(body), model_.text, "");
+    const auto theirs = parse_body(answer->body).token_ids("tokens", JsonFields::kMaxInt);
+    if (theirs.empty()) throw_invalid("it gave no ids");
+    return ours == theirs
+               ? SIZE_MAX
+               : static_cast<std::size_t>(std::ranges::mismatch(ours, theirs).in1 - ours.begin());
+  });
+  co_return difference ? std::optional(*difference) : std::nullopt;
+}
+
+}  // namespace baton::check

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "baton/models/catalog.h"
+
+namespace baton::check {
+
+// Sends short requests to chosen workers, on the daemon's own path. It is used on one event loop.
+class SampleSender {
+ public:
+  struct Path {
+    const fleet::Worker& first;
+    const fleet::Worker* decode = nullptr;
+  };
+
+  struct Outcome {
+    std::optional<std::size_t> cached_tokens;
+    bool handed_nothing_over = false;
+  };
+
+  SampleSender(models::Catalog& models, models::ServedModel& model,
+               const config::Timeouts& timeouts)
+      : models_(models), model_(model), timeouts_(timeouts) {}
+
+  // One that no cache holds, and that fills a few of the path's blocks.
+  std::string make_text(Path path) const;
+  // It always goes to the first worker's rank 0, where that can be pinned. An error has a `param`
+  // if the workers cannot take such a request.
+  net::Task<Result<Outcome>> send(Path path, std::string text, std::string salt = "");
+  // Where a chat's ids first differ from the worker's own, or SIZE_MAX if they are equal. Nothing
+  // if it does not show its ids.
+  net::Task<std::optional<std::size_t>> compare_ids(const fleet::Worker& worker);
+
+ private:
+  models::Catalog& models_;
+  models::ServedModel& model_;
+  const config::Timeouts& timeouts_;
+};
+
+}  // namespace baton::check

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "baton/base/yaml.h"
+#include "baton/config/config.h"
+
+namespace baton::config {
+
+// A file that may be secret. `credential:NAME` stands for one that systemd has loaded for us.
+std::filesystem::path read_secret_path(const Yaml& node, const std::filesystem::path& config_dir);
+
+// A file of keys, one to a line. They go into headers, and never into a message.
+std::vector<std::string> read_key_file(const Yaml& node, const std::filesystem::path& config_dir);
+
+// Reads who may come in: TLS, the tenants and the admin port's key. It needs `admin_listen`.
+void read_access(const Yaml& root, const std::filesystem::path& config_dir, Config& config);
+
+}  // namespace baton::config

@@ -1,0 +1,209 @@
+#include "baton/config/config.h"
+
+#include <algorithm>
+
+#include "baton/base/file.h"
+#include "baton/base/text.h"
+#include "baton/base/yaml.h"
+#include "baton/chat/model.h"
+#include "baton/config/workers.h"
+
+#include "access.h"
+
+namespace baton::config {
+namespace {
+
+constexpr std::int64_t kMaxThreads = 1024;
+
+net::Address read_listen(const Yaml& node) {
+  const auto address = net::Address::parse(node.string());
+  if (!address) node.reject(address.error().message);
+  return *address;
+}
+
+// A relative folder is relative to the config file, wherever the daemon is started from.
+hub::ModelSource read_source(const Yaml& model, const std::filesystem::path& config_dir) {
+  const Yaml path = model.require("path");
+  const std::filesystem::path folder = config_dir / path.string();
+  std::error_code unreadable;
+  const bool is_folder = std::filesystem::is_directory(folder, unreadable);
+  if (!is_folder && !hub::is_model_id(path.string())) {
+    path.reject(
+        fmt::format("expected a folder or a Hugging Face id like Qwen/Qwen3-8B, and {} is neither",
+                    folder.string()));
+  }
+
+  const auto revision = model.find("revision");
+  if (is_folder && revision)
+    revision->reject("applies only to a Hugging Face id, and path is a folder");
+  if (is_folder) return {.path = folder};
+  if (revision && !hub::is_revision(revision->string()))
+    revision->reject("expected a commit, or a branch or tag with no slash");
+  return {.path = path.string(), .revision = revision ? revision->string() : "main"};
+}
+
+chat::PromptOptions read_prompt_options(const Yaml& model,
+                                        const std::filesystem::path& config_dir) {
+  chat::PromptOptions options;
+  if (const auto format = model.find("prompt_format")) {
+    options.format = format->choice<chat::FormatKind>(chat::kFormatNames);
+  }
+  if (const auto file = model.find("chat_template")) {
+    options.template_file = config_dir / file->string();
+    if (const auto content = read_file(*options.template_file); !content) {
+      file->reject(fmt::format("expected the path of a Jinja file: {}",
+                               excerpt(content.error().message, 300)));
+    }
+    if (options.format.value_or(chat::FormatKind::jinja) != chat::FormatKind::jinja) {
+      file->reject("applies only to prompt_format: jinja");
+    }
+  }
+  if (const auto allow = model.find("allow_control_tokens"))
+    options.allow_control_tokens = allow->boolean();
+  if (const auto size = model.find("tokenizer_cache")) options.cache_bytes = size->byte_size(0);
+  const auto read_name = [&](std::string_view key, const std::vector<std::string_view>& names) {
+    const auto name = model.find(key);
+    return name ? std::optional<std::string>(names[name->choice<std::size_t>(names)])
+                : std::nullopt;
+  };
+  options.tool_format = read_name("tool_format", chat::tool_format_names());
+  options.reasoning_format = read_name("reasoning_format", chat::reasoning_format_names());
+  return options;
+}
+
+routing::DynamoSettings read_dynamo(const Yaml& node) {
+  node.allow_keys({"weight", "predicted_blocks", "queue", "queue_tokens"});
+  routing::DynamoSettings settings;
+  if (const auto weight = node.find("weight"))
+    settings.weight = static_cast<double>(weight->integer(0, 1024));
+  if (const auto predicted = node.find("predicted_blocks"))
+    settings.predicted_blocks = predicted->boolean();
+  if (const auto queue = node.find("queue")) settings.queue = queue->boolean();
+  if (const auto tokens = node.find("queue_tokens"))
+    settings.queue_tokens = tokens->integer(0, INT32_MAX);
+  return settings;
+}
+
+void read_routing(const Yaml& node, ModelEntry& model) {
+  node.allow_keys({"policy", "local_prefill_tokens", "seeded_to_deterministic", "priority", "hold",
+                   "dynamo", "other_routers"});
+  routing::Settings& settings = model.fleet.routing;
+  if (const auto policy = node.find("policy"))
+    settings.policy = policy->choice<routing::Policy>(routing::kPolicyNames);
+  if (const auto tokens = node.find("local_prefill_tokens"))
+    settings.local_prefill_tokens = tokens->integer(0, INT32_MAX);
+  if (const auto others = node.find("other_routers")) model.has_other_routers = others->boolean();
+  if (const auto hold = node.find("hold")) settings.hold = hold->boolean();
+  if (const auto dynamo = node.find("dynamo")) {
+    if (settings.policy != routing::Policy::dynamo)
+      dynamo->reject("applies only to policy: dynamo");
+    settings.dynamo = read_dynamo(*dynamo);
+  }
+  if (const auto seeded = node.find("seeded_to_deterministic"))
+    model.seeded_to_deterministic = seeded->boolean();
+  constexpr std::array<std::string_view, 2> kOrders{"higher_first", "lower_first"};
+  if (const auto order = node.find("priority"))
+    model.lower_priority_first = order->choice<bool>(kOrders);
+}
+
+ModelEntry read_model(const Yaml& node, const std::filesystem::path& config_dir) {
+  node.allow_keys({"name", "path", "revision", "prompt_format", "chat_template",
+                   "allow_control_tokens", "allow_media_urls", "tokenizer_cache", "tool_format",
+                   "reasoning_format", "reasoning_field", "mode", "routing", "workers"});
+  ModelEntry model{.name = node.require("name").string(),
+                   .source = read_source(node, config_dir),
+                   .prompts = read_prompt_options(node, config_dir)};
+  if (const auto mode = node.find("mode"))
+    model.mode = mode->choice<engines::Mode>(engines::kModeNames);
+  if (const auto field = node.find("reasoning_field"))
+    model.reasoning_field = field->choice<api::ReasoningField>(api::kReasoningFieldNames);
+  model.fleet.workers = read_workers(node.require("workers"), config_dir);
+  if (const auto allow = node.find("allow_media_urls")) model.allow_media_urls = allow->boolean();
+  if (const auto routing = node.find("routing")) read_routing(*routing, model);
+  return model;
+}
+
+void read_threads(const Yaml& node, Config& config) {
+  node.allow_keys({"io", "prepare"});
+  if (const auto io = node.find("io")) config.io_threads = io->integer(1, kMaxThreads);
+  if (const auto prepare = node.find("prepare"))
+    config.prepare_threads = prepare->integer(1, kMaxThreads);
+}
+
+void read_timeouts(const Yaml& node, Config& config) {
+  node.allow_keys({"connect", "probe", "queue", "first_token", "between_tokens", "keep_alive",
+                   "client_idle", "client_stall", "grace", "drain"});
+  const auto read = [&](std::string_view key, Duration& setting) {
+    if (const auto value = node.find(key)) setting = value->duration();
+  };
+  read("connect", config.timeouts.connect);
+  read("probe", config.timeouts.probe);
+  read("queue", config.timeouts.queue);
+  read("keep_alive", config.timeouts.keep_alive);
+  read("grace", config.timeouts.grace);
+  read("drain", config.timeouts.drain);
+  read("first_token", config.timeouts.first_token);
+  read("between_tokens", config.timeouts.between_tokens);
+  read("client_idle", config.http.idle_timeout);
+  read("client_stall", config.http.stall_timeout);
+}
+
+void read_limits(const Yaml& node, Config& config) {
+  node.allow_keys({"body", "bytes_in_flight", "connections", "concurrency", "queue"});
+  net::HttpLimits& http = config.http;
+  if (const auto size = node.find("body")) http.max_body_bytes = size->byte_size(1);
+  if (const auto size = node.find("bytes_in_flight")) http.max_bytes_in_flight = size->byte_size(1);
+  // A larger body would be told to try again for ever.
+  http.max_body_bytes = std::min(http.max_body_bytes, http.max_bytes_in_flight);
+  if (const auto count = node.find("connections"))
+    http.max_connections = count->integer(1, INT32_MAX);
+  if (const auto count = node.find("concurrency"))
+    config.capacity.concurrency = count->integer(1, INT32_MAX);
+  if (const auto count = node.find("queue")) config.capacity.queue = count->integer(0, INT32_MAX);
+}
+
+void read_retries(const Yaml& node, dispatch::Retries& retries) {
+  node.allow_keys({"attempts", "budget", "resume"});
+  if (const auto count = node.find("attempts")) retries.attempts = count->integer(0, 100);
+  if (const auto count = node.find("budget")) retries.budget = count->integer(1, INT32_MAX);
+  if (const auto resume = node.find("resume")) retries.resume = resume->boolean();
+}
+
+Config read_config(const Yaml& root, const std::filesystem::path& config_dir) {
+  root.allow_keys({"listen", "admin_listen", "tls", "admin_tls", "admin_key_file", "tenants",
+                   "log_requests", "threads", "timeouts", "limits", "retries", "models"});
+  Config config{.directory = config_dir};
+  if (const auto node = root.find("listen")) config.listen = read_listen(*node);
+  if (const auto node = root.find("admin_listen")) config.admin_listen = read_listen(*node);
+  if (const auto node = root.find("log_requests")) config.log_requests = node->boolean();
+  if (const auto node = root.find("threads")) read_threads(*node, config);
+  if (const auto node = root.find("timeouts")) read_timeouts(*node, config);
+  if (const auto node = root.find("limits")) read_limits(*node, config);
+  if (const auto node = root.find("retries")) read_retries(*node, config.retries);
+  read_access(root, config_dir, config);
+
+  for (const Yaml& node : root.require("models").items()) {
+    ModelEntry model = read_model(node, config_dir);
+    if (std::ranges::count(config.models, model.name, &ModelEntry::name) > 0) {
+      node.reject(fmt::format("another model is named '{}' already", model.name));
+    }
+    config.models.push_back(std::move(model));
+  }
+  return config;
+}
+
+}  // namespace
+
+Result<Config> Config::load(const std::string& path) {
+  return catching([&] {
+    const Yaml root = Yaml::load(path);
+    return read_config(root, std::filesystem::absolute(path).parent_path());
+  });
+}
+
+Result<Config> Config::parse(const std::string& text, const std::string& name) {
+  return catching(
+      [&] { return read_config(Yaml::parse(text, name), std::filesystem::current_path()); });
+}
+
+}  // namespace baton::config

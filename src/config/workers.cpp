@@ -1,0 +1,136 @@
+#include "baton/config/workers.h"
+
+#include <algorithm>
+
+#include "access.h"
+
+namespace baton::config {
+namespace {
+
+using engines::Adapter;
+namespace fs = std::filesystem;
+
+net::Address read_url(const Yaml& node, std::string_view scheme) {
+  const auto address = net::Address::parse_url(node.string(), scheme);
+  if (!address) node.reject(address.error().message);
+  return *address;
+}
+
+std::string read_key(const std::optional<Yaml>& node, const fs::path& config_dir) {
+  if (!node) return "";
+  const std::vector<std::string> keys = read_key_file(*node, config_dir);
+  if (keys.size() > 1) node->reject("the file must hold just the key, as one line");
+  return keys[0];
+}
+
+bool is_https(const Yaml& url) {
+  return url.string().starts_with("https://");
+}
+
+// The addresses that a name stands for must all have a certificate for that name.
+net::TlsContext read_worker_tls(const Yaml& worker, const std::string& name,
+                                const fs::path& config_dir) {
+  const auto file = worker.find("ca_file");
+  if (!is_https(worker.require("url"))) {
+    if (file) file->reject("applies only to a url with https://");
+    return nullptr;
+  }
+  if (!file) return net::make_client_tls(std::nullopt, name);
+  const fs::path path = read_secret_path(*file, config_dir);
+  const auto tls = catching([&] { return net::make_client_tls(path, name); });
+  if (!tls) file->reject(tls.error().message);
+  return *tls;
+}
+
+// A setting that the engine has no use for is a mistake, and must not pass for being in force.
+const Adapter& read_engine(const Yaml& worker) {
+  const Adapter& engine =
+      *Adapter::all()[worker.require("engine").choice<std::size_t>(Adapter::names())];
+  for (const Adapter* other : Adapter::all()) {
+    for (const std::string_view key : other->traits.config_keys) {
+      const auto node = worker.find(key);
+      if (node && std::ranges::count(engine.traits.config_keys, key) == 0)
+        node->reject(fmt::format("applies only to engine: {}", other->traits.name));
+    }
+  }
+  return engine;
+}
+
+engines::WorkerClaims read_claims(const Yaml& worker) {
+  const auto number = [&](std::string_view key, std::int64_t min, std::int64_t max) {
+    const auto node = worker.find(key);
+    return node ? std::optional<std::size_t>(node->integer(min, max)) : std::nullopt;
+  };
+  const auto flag = [&](std::string_view key) {
+    const auto node = worker.find(key);
+    return node ? std::optional(node->boolean()) : std::nullopt;
+  };
+  engines::WorkerClaims claims{.ranks = number("ranks", 1, 4096),
+                               .block_size = number("block_size", 1, 1 << 20),
+                               .context_tokens = number("context_length", 2, INT32_MAX),
+                               .capacity_tokens = number("cache_tokens", 1, INT64_MAX),
+                               .prefix_cache = flag("prefix_cache"),
+                               .deterministic = flag("deterministic").value_or(false),
+                               .honours_salt = flag("honours_salt").value_or(false),
+                               .guided_decoding = flag("guided_decoding").value_or(false),
+                               .repages = flag("repages").value_or(false)};
+  if (const auto type = worker.find("kv_cache_dtype")) claims.kv_type = type->string();
+  if (const auto adapters = worker.find("adapters")) {
+    for (const Yaml& adapter : adapters->items()) {
+      adapter.allow_keys({"name", "path"});
+      claims.adapters.push_back(
+          {adapter.require("name").string(), adapter.require("path").string()});
+    }
+  }
+  return claims;
+}
+
+}  // namespace
+
+net::Address read_worker_url(const Yaml& node) {
+  return read_url(node, is_https(node) ? "https" : "http");
+}
+
+fleet::WorkerConfig read_worker(const Yaml& node, const fs::path& config_dir) {
+  std::vector<std::string_view> keys{"url",          "engine",         "role",
+                                     "kv_events",    "kv_replay",      "ca_file",
+                                     "api_key_file", "context_length", "cache_tokens",
+                                     "prefix_cache", "deterministic",  "follow_dns"};
+  for (const Adapter* engine : Adapter::all())
+    std::ranges::copy(engine->traits.config_keys, std::back_inserter(keys));
+  node.allow_keys(keys);
+  fleet::WorkerConfig worker{.address = read_worker_url(node.require("url")),
+                             .engine = &read_engine(node),
+                             .role = node.require("role").choice<Role>(kRoleNames)};
+  const auto follow = node.find("follow_dns");
+  const bool follows_dns = follow && follow->boolean();
+  if (follows_dns) worker.origin = fleet::Origin::dns;
+  worker.tls = read_worker_tls(node, follows_dns ? worker.address.host : "", config_dir);
+  if (const auto events = node.find("kv_events")) worker.kv_events = read_url(*events, "tcp");
+  if (const auto replay = node.find("kv_replay")) worker.kv_replay = read_url(*replay, "tcp");
+  worker.keys = {.api = read_key(node.find("api_key_file"), config_dir),
+                 .admin = read_key(node.find("admin_key_file"), config_dir),
+                 .signing = read_key(node.find("signing_key_file"), config_dir)};
+  worker.claims = read_claims(node);
+  return worker;
+}
+
+std::vector<fleet::WorkerConfig> read_workers(const Yaml& list, const fs::path& config_dir) {
+  std::vector<fleet::WorkerConfig> workers;
+  for (const Yaml& node : list.items()) {
+    const fleet::WorkerConfig worker = read_worker(node, config_dir);
+    if (std::ranges::count(workers, worker.address, &fleet::WorkerConfig::address) > 0) {
+      node.reject(fmt::format("{} is listed twice", worker.url()));
+    }
+    workers.push_back(worker);
+  }
+  const auto has = [&](Role role) {
+    return std::ranges::count(workers, role, &fleet::WorkerConfig::role) > 0;
+  };
+  if (has(Role::prefill) != has(Role::decode)) {
+    list.reject("prefill and decode workers work only together: add the other, or use role: both");
+  }
+  return workers;
+}
+
+}  // namespace baton::config

@@ -1,0 +1,137 @@
+#include "baton/dispatch/dispatch.h"
+
+#include "baton/base/log.h"
+#include "baton/base/scope_exit.h"
+
+#include "legs.h"
+
+namespace baton::dispatch {
+
+Dispatch::Dispatch(Dispatcher& dispatcher, Order order, Sink& sink,
+                   std::span<Observer* const> observers)
+    : dispatcher_(dispatcher),
+      recovery_(std::move(order), dispatcher.retries, dispatcher.shared->quarantine,
+                dispatcher.retry_budget),
+      sink_(sink),
+      observers_(observers) {}
+
+net::Task<Result<>> Dispatch::run() {
+  const ScopeExit leave([this] {
+    decode_slot_.leave();
+    // Other choices of this request may be waiting for the slot. If not, it is kept until the body
+    // has ended.
+    if (order().choices > 1) slot_.leave();
+  });
+  const bool has_slots = !is_cancelled_ && co_await take_slots();
+  if (is_cancelled_) co_return std::unexpected(client_has_left());
+  if (!has_slots)
+    co_return fail(ErrorKind::unavailable,
+                   "the server is overloaded: the request waited too long for its turn");
+
+  const Duration patience = dispatcher_.timeouts.queue;
+  Result<> outcome = co_await attempt(order().received + patience, /*is_retry=*/false);
+  while (!outcome) {
+    if (!co_await recover(std::move(outcome.error()))) co_return std::unexpected(recovery_.cause());
+    outcome = co_await attempt(Clock::now() + patience, /*is_retry=*/true);
+  }
+  recovery_.on_success();
+  co_return {};
+}
+
+// An attempt's whole life.
+net::Task<Result<>> Dispatch::attempt(TimePoint deadline, bool is_retry) {
+  Result<Routed> routed = co_await route(deadline);
+  if (!routed) co_return std::unexpected(routed.error());
+  net::TaskGroup::Hold owner = dispatcher_.resources.legs.hold();
+  if (!owner) co_return std::unexpected(shutting_down());
+  for (Observer* each : observers_) each->on_route(order(), routed->assignment, is_retry);
+
+  legs_ = std::make_shared<Legs>(dispatcher_, std::move(owner), order(), std::move(routed->plan),
+                                 std::move(routed->assignment), sink_);
+  // After a stop string the workers are still at it.
+  const ScopeExit wind_down([this] { std::exchange(legs_, nullptr)->cancel(); });
+  legs_->start();
+  while (true) {
+    Progress progress = co_await legs_->next();
+    recovery_.on_progress(progress);
+    for (Observer* each : observers_) each->on_progress(order(), progress);
+    const Result<Sink::Flow> flow = sink_.take(progress);
+    if (!flow) co_return std::unexpected(flow.error());
+    const Result<> sent = co_await sink_.flush();
+    if (!sent || *flow == Sink::Flow::done || progress.finish) co_return sent;
+    if (!progress.error) continue;
+    recovery_.on_worker_failure(std::move(progress.failure));
+    co_return std::unexpected(*progress.error);
+  }
+}
+
+net::Task<bool> Dispatch::take_slots() {
+  const auto max_running = fleet_.roster()->max_running;
+  dispatcher_.shared->decode_slots.resize(
+      FairLimit::of(max_running && dispatcher_.holds_back ? *max_running : INT32_MAX));
+  // Roughly the order of the router's own lines: by priority, and then short prompts first.
+  const engines::Job& job = order().work->job;
+  const TimePoint place =
+      order().received -
+      std::chrono::seconds(30) * std::clamp<std::int64_t>(job.priority, -100, 100) +
+      std::chrono::milliseconds(5) * std::min<std::size_t>(job.prompt_tokens, 2000);
+  const TimePoint deadline = order().received + dispatcher_.timeouts.queue;
+  co_return co_await decode_slot_.enter(deadline, place) && !is_cancelled_ &&
+      co_await slot_.enter(deadline, place);
+}
+
+net::Task<Result<Dispatch::Routed>> Dispatch::route(TimePoint deadline) {
+  while (!is_cancelled_) {
+    const auto ask_again = recovery_.ask_to_start(Clock::now());
+    if (!ask_again) co_return std::unexpected(ask_again.error());
+    if (!*ask_again) break;
+    co_await pause_.wait_until(**ask_again);
+  }
+  while (!is_cancelled_) {
+    auto assignment = co_await wait_.route(recovery_.routing_request(), deadline);
+    if (!assignment && recovery_.on_refusal()) continue;
+    if (!assignment) co_return std::unexpected(assignment.error());
+    // A request's many choices are routed together, and starting them all would hold up the loop.
+    if (order().index > 0) co_await net::EventLoop::Turn(tenant_);
+    if (is_cancelled_) break;
+    if (auto plan = recovery_.on_route(assignment->targets, Clock::now()))
+      co_return Routed{std::move(*assignment), std::move(*plan)};
+  }
+  co_return std::unexpected(client_has_left());
+}
+
+net::Task<bool> Dispatch::recover(Error error) {
+  const auto roster = fleet_.roster();
+  if (is_cancelled_) error = client_has_left();
+  const Verdict verdict =
+      recovery_.on_failure(error, sink_.can_restart(), roster->specs, Clock::now());
+  for (Observer* each : observers_) each->on_verdict(verdict);
+  const std::string& id = order().request_id;
+  if (verdict == Verdict::quarantined)
+    log::warning("request {}: workers keep dying under it, so it is quarantined", id);
+  if (verdict != Verdict::restart && verdict != Verdict::resume) co_return false;
+
+  log::warning("request {} leaves {} after {} tokens: {}", id,
+               roster->workers[recovery_.failed_worker()]->config.url(), recovery_.kept_tokens(),
+               loggable_message(error));
+  if (verdict == Verdict::restart) {
+    sink_.restart();
+    co_return true;
+  }
+  net::FairPool& pool = dispatcher_.resources.pools.pool_for(order().work->job.ids_json.size());
+  co_return co_await pool.run(tenant_, [&] {
+    recovery_.resume(roster->block_sizes);
+    return true;
+  });
+}
+
+void Dispatch::cancel() {
+  is_cancelled_ = true;
+  decode_slot_.give_up();
+  slot_.give_up();
+  pause_.notify();
+  wait_.cancel();
+  if (legs_) legs_->cancel();
+}
+
+}  // namespace baton::dispatch

@@ -1,0 +1,234 @@
+#include "handoff.h"
+
+#include "baton/base/invariant.h"
+
+namespace baton::dispatch {
+namespace {
+
+using generation::FinishReason;
+using Load = action::ReleaseLoad::Kind;
+
+// Output that a slow client has not taken. Past this the worker's stream is left unread.
+constexpr std::size_t kMaxWaitingTokens = 16384;
+constexpr std::size_t kMaxWaitingEvents = 256;
+
+template <class T>
+void move_to_end(std::vector<T>& from, std::vector<T>& to) {
+  if (to.empty()) return to.swap(from);
+  std::ranges::move(from, std::back_inserter(to));
+}
+
+// The client is told the worker's role. Its address is for the log.
+Error with_heading(Error error, Role role) {
+  const std::string heading =
+      fmt::format("the {} worker {}: ", role == Role::both ? "model's" : to_string(role),
+                  http_status(error.kind) >= 500 ? "failed" : "refused the request");
+  error.message.insert(0, heading);
+  if (error.quotation_at != std::string::npos) error.quotation_at += heading.size();
+  return error;
+}
+
+}  // namespace
+
+Handoff::Handoff(const Plan& plan, const Order& order, std::size_t output_room, Duration patience)
+    : request_(order.fingerprint),
+      max_tokens_(order.work->job.sampling.max_tokens.value_or(output_room)),
+      // We cannot count an engine's tokens in passthrough, but it sends few events that have none.
+      max_events_(order.work->job.choices * (2 * max_tokens_ + 16)),
+      // A request's choices share the bound, and each alternative counts as a token.
+      max_waiting_tokens_(kMaxWaitingTokens / order.choices /
+                          (1 + order.work->job.sampling.logprobs.value_or(0))) {
+  if (order.work->routing.shows_first_token) patience_ = patience;
+  for (const auto& [target, role, after] : plan) {
+    invariant(!after || *after < legs_.size(), "a leg waits only for an earlier one");
+    if (role != Role::decode) prompt_leg_ = legs_.size();
+    legs_.push_back({{target.worker->id, role, target.worker->vitals}, after});
+  }
+}
+
+Actions Handoff::on_start(TimePoint now) {
+  start_after(std::nullopt, std::nullopt, now);
+  return conclude();
+}
+
+Actions Handoff::on_frame(std::size_t leg, engines::Frame frame, TimePoint now) {
+  Leg& source = legs_[leg];
+  invariant(source.state == LegState::running || source.state == LegState::failed,
+            "only a leg that is open gives frames");
+  source.last_heard = now;
+  source.vitals->note_output(now);
+  if (frame.last) source.state = LegState::finished;
+  const bool gives_output = is_last(leg) || frame.ends_on_prefill;
+  if (frame.last && !gives_output) on_cache_ready(leg, frame.ticket, now);
+  if (phase_ == Phase::ended) return conclude();
+
+  if (leg == prompt_leg_ && !is_last(leg)) {
+    if (frame.cached_tokens || frame.ticket) news_.cached_tokens = frame.cached_tokens;
+    hit_is_prefills_ = hit_is_prefills_ || frame.cached_tokens || frame.ticket;
+    prompt_computed_ = prompt_computed_ || frame.last;
+  }
+  // Otherwise prefill's one token is dropped: decode sends that again.
+  if (gives_output) add_output(frame, now);
+  return conclude();
+}
+
+void Handoff::start_after(std::optional<std::size_t> leg,
+                          const std::optional<engines::Ticket>& ticket, TimePoint now) {
+  const bool is_over = phase_ == Phase::ended;
+  for (std::size_t next = 0; next < legs_.size(); ++next) {
+    if (legs_[next].after != leg) continue;
+    legs_[next].state = LegState::running;
+    legs_[next].last_heard = now;
+    actions_.emplace_back(action::StartLeg{next, ticket, is_over});
+    if (is_over) actions_.emplace_back(action::StopLeg{next});
+  }
+}
+
+void Handoff::on_cache_ready(std::size_t leg, const std::optional<engines::Ticket>& ticket,
+                             TimePoint now) {
+  legs_[leg].kept_cache = ticket;
+  // A ticket is used even if the request is over, where only decode can free prefill's cache.
+  if (phase_ == Phase::ended && !(ticket && ticket->only_a_fetch_frees())) return;
+  if (ticket && ticket->json.empty()) actions_.emplace_back(action::ReportMissingCache{leg});
+  start_after(leg, ticket, now);
+}
+
+void Handoff::add_output(engines::Frame& frame, TimePoint now) {
+  engines::Output& output = frame.output;
+  if (tokens_ + events_ == 0 && !output.empty()) {
+    prompt_computed_ = true;
+    if (legs_.size() > 1 && !frame.ends_on_prefill) {
+      for (const Leg& leg : legs_) leg.vitals->note_handoff(now);
+    }
+  }
+  if (frame.cached_tokens && !hit_is_prefills_) news_.cached_tokens = frame.cached_tokens;
+  if (frame.usage) news_.usage = frame.usage;
+  if (frame.finish) finish_ = frame.finish;
+
+  const std::size_t room = max_tokens_ - tokens_;
+  const bool overruns = output.tokens.size() > room;
+  if (overruns) {
+    output.tokens.resize(room);
+    output.logprobs.resize(std::min(output.logprobs.size(), room));
+  }
+  tokens_ += output.tokens.size();
+  events_ += output.relayed.size();
+  if (events_ > max_events_)
+    return end(
+        fail(ErrorKind::upstream, "the worker has run past the limit of {} tokens", max_tokens_));
+
+  engines::Output& waiting = news_.output;
+  move_to_end(output.tokens, waiting.tokens);
+  move_to_end(output.logprobs, waiting.logprobs);
+  move_to_end(output.relayed, waiting.relayed);
+  if (overruns) return end(FinishReason::length);
+  if (waiting.tokens.size() > max_waiting_tokens_ || waiting.relayed.size() > kMaxWaitingEvents)
+    actions_.emplace_back(action::PauseOutput{});
+}
+
+Actions Handoff::on_error(std::size_t leg, LegError cause, TimePoint now) {
+  Leg& source = legs_[leg];
+  const ErrorKind kind = cause.error.kind;
+  if (http_status(kind) >= 500) actions_.emplace_back(action::ProbeWorker{source.worker});
+  // A worker can be given up for lost just after its leg has ended.
+  if (source.state != LegState::running) return conclude();
+  source.state = LegState::failed;
+
+  // Output proves that the cache arrived, so losing touch with prefill no longer matters. An error
+  // that prefill itself reports still does.
+  const bool lost_touch = kind == ErrorKind::unreachable || kind == ErrorKind::timeout;
+  const bool has_done_its_part = is_last(leg) ? finish_.has_value() : tokens_ + events_ > 0;
+  if (phase_ != Phase::ended && !(lost_touch && has_done_its_part))
+    fail_leg(leg, std::move(cause), now);
+  return conclude();
+}
+
+void Handoff::fail_leg(std::size_t leg, LegError cause, TimePoint now) {
+  // A worker that is lost after its last token has left nothing undone.
+  if (is_last(leg) && tokens_ == max_tokens_) return end(FinishReason::length);
+  // Decode may be working from a bad cache.
+  if (!is_last(leg)) news_.output = {};
+  news_.failure =
+      std::make_unique<AttemptFailure>(AttemptFailure{.legs = {legs_.begin(), legs_.end()},
+                                                      .reporter = leg,
+                                                      .kind = cause.error.kind,
+                                                      .when = now,
+                                                      .had_arrived = cause.had_arrived,
+                                                      .has_frozen = cause.has_frozen,
+                                                      .prompt_computed = prompt_computed_,
+                                                      .output_begun = tokens_ + events_ > 0});
+  end(std::unexpected(with_heading(std::move(cause.error), legs_[leg].role)));
+}
+
+Actions Handoff::on_closed(std::size_t leg) {
+  invariant(legs_[leg].state != LegState::running || phase_ == Phase::ended,
+            "a leg closes only after its last frame or its failure");
+  legs_[leg].state = LegState::closed;
+  if (is_last(leg)) {
+    actions_.emplace_back(action::ReleaseLoad{Load::decode, news_.cached_tokens});
+  } else if (leg == prompt_leg_ && std::exchange(prefill_is_booked_, false)) {
+    actions_.emplace_back(action::ReleaseLoad{Load::prefill, news_.cached_tokens});
+  }
+  return conclude();
+}
+
+Actions Handoff::on_reports_overdue() {
+  if (awaits_reports()) end(*finish_);
+  return conclude();
+}
+
+// Clients may give up sooner than we would, and a stuck worker must still be found.
+Actions Handoff::on_cancel(TimePoint now) {
+  if (phase_ == Phase::ended) return {};
+  for (const Leg& leg : legs_) {
+    if (patience_ && tokens_ + events_ == 0 && leg.state == LegState::running)
+      leg.vitals->note_abandoned(request_, *leg.last_heard, now, *patience_);
+  }
+  return on_abort(client_has_left());
+}
+
+Actions Handoff::on_abort(Error error) {
+  if (phase_ != Phase::ended) end(std::unexpected(std::move(error)));
+  return conclude();
+}
+
+void Handoff::end(Result<FinishReason> ending) {
+  invariant(std::exchange(phase_, Phase::ended) != Phase::ended, "an attempt ends once");
+  if (ending) {
+    news_.finish = *ending;
+  } else {
+    news_.error = std::move(ending.error());
+    // The engine's last events would look like a clean finish.
+    if (finish_) news_.output.relayed.clear();
+  }
+  for (std::size_t leg = 0; leg < legs_.size(); ++leg) {
+    if (legs_[leg].state == LegState::running || legs_[leg].state == LegState::failed)
+      actions_.emplace_back(action::StopLeg{leg});
+  }
+}
+
+Actions Handoff::conclude() {
+  if (prompt_computed_ && std::exchange(prefill_is_booked_, false))
+    actions_.emplace_back(action::ReleaseLoad{Load::computed_prefill, news_.cached_tokens});
+  if (finish_ && phase_ != Phase::ended) {
+    phase_ = Phase::awaiting_reports;
+    if (std::ranges::count(legs_, LegState::running, &Leg::state) == 0) end(*finish_);
+  }
+  const bool was_fetched = tokens_ + events_ > 0 || finish_;
+  for (std::size_t leg = 0; leg < legs_.size(); ++leg) {
+    if (!legs_[leg].kept_cache || !(was_fetched || phase_ == Phase::ended)) continue;
+    auto ticket = std::exchange(legs_[leg].kept_cache, std::nullopt);
+    actions_.emplace_back(
+        action::EndCacheWait{leg, was_fetched ? std::nullopt : std::move(ticket)});
+  }
+  return std::exchange(actions_, {});
+}
+
+Progress Handoff::take_news() {
+  invariant(has_news(), "only news is taken");
+  return {
+      std::exchange(news_.output, {}), news_.cached_tokens, news_.usage, news_.finish, news_.error,
+      std::move(news_.failure)};
+}
+
+}  // namespace baton::dispatch

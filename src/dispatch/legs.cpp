@@ -1,0 +1,168 @@
+#include "legs.h"
+
+#include "baton/base/log.h"
+
+namespace baton::dispatch {
+namespace {
+
+// The legs' reports follow the last token at once, on healthy workers.
+constexpr auto kReportTimeout = std::chrono::seconds(1);
+
+engines::AttemptFacts facts_of(const Plan& plan, const Order& order, std::size_t output_room) {
+  engines::AttemptFacts facts{
+      .output_room = output_room, .random = random_u64(), .sample = order.sample()};
+  for (const auto& [target, role, after] : plan) {
+    if (role != Role::prefill) continue;
+    facts.prefill_host = target.worker->config.address.host;
+    facts.prefill = &target.worker->facts;
+    facts.prefill_rank = target.rank;
+  }
+  return facts;
+}
+
+}  // namespace
+
+Legs::Legs(Dispatcher& dispatcher, net::TaskGroup::Hold owner, Order order, Plan plan,
+           fleet::Assignment assignment, Sink& sink)
+    : owner_(std::move(owner)),
+      shared_(dispatcher.shared),
+      pools_(dispatcher.resources.pools),
+      timeouts_(dispatcher.timeouts),
+      order_(std::move(order)),
+      plan_(std::move(plan)),
+      assignment_(std::move(assignment)),
+      facts_(facts_of(plan_, order_, assignment_.route.output_room)),
+      sink_(&sink),
+      handoff_(plan_, order_, facts_.output_room, timeouts_.first_token) {}
+
+net::Task<Progress> Legs::next() {
+  // A lone choice's first output goes at once, so that a new request does not wait for old ones.
+  bool can_wait = std::exchange(has_given_output_, true) || order_.choices > 1;
+  while (true) {
+    set_paused(false);
+    while (!handoff_.has_news()) {
+      if (!handoff_.awaits_reports()) {
+        co_await changed_.wait();
+      } else if (!co_await changed_.wait_for(kReportTimeout)) {
+        tell(&Handoff::on_reports_overdue);
+      }
+    }
+    if (!std::exchange(can_wait, false) || !net::EventLoop::current().is_busy())
+      co_return handoff_.take_news();
+    set_paused(true);
+    co_await net::EventLoop::Turn(order_.work->routing.tenant);
+  }
+}
+
+void Legs::cancel() {
+  sink_ = nullptr;
+  tell(&Handoff::on_cancel, Clock::now());
+}
+
+void Legs::set_paused(bool paused) {
+  if (const auto& call = running_.back().call) call->set_paused(paused);
+}
+
+void Legs::act(action::StartLeg& start) {
+  const auto& [target, role, after] = plan_[start.leg];
+  if (start.ticket) {
+    running_[*after].kept_cache =
+        std::make_unique<fleet::Vitals::Watch>(*plan_[*after].target.worker->vitals, [] {});
+  }
+  engines::Leg leg{.job = order_.work->job,
+                   .attempt = facts_,
+                   .worker = target.worker->facts,
+                   .role = role,
+                   .id = random_id(),
+                   .rank = target.rank,
+                   .ticket = std::move(start.ticket),
+                   .signing_key = target.worker->config.keys.signing,
+                   .collect_only = start.collect_only};
+  running_[start.leg].call = std::make_unique<LegCall>(target.worker->config, std::move(leg),
+                                                       timeouts_, order_.traceparent);
+  net::EventLoop::current().spawn(owner_, run_leg(shared_from_this(), start.leg));
+}
+
+void Legs::act(const action::StopLeg& stop) {
+  net::EventLoop::current().spawn(owner_, stop_leg(shared_from_this(), stop.leg));
+}
+
+// The release does not hold this object, so that no load stays booked for a request that is over.
+void Legs::act(const action::EndCacheWait& end) {
+  running_[end.leg].kept_cache.reset();
+  auto release =
+      end.unfetched ? running_[end.leg].call->write_release(*end.unfetched) : std::nullopt;
+  if (!release) return;
+  ++shared_->cache_releases;
+  net::EventLoop::current().spawn(
+      owner_, send_release(plan_[end.leg].target.worker, std::move(*release), timeouts_.connect,
+                           order_.request_id));
+}
+
+void Legs::act(const action::ReleaseLoad& release) {
+  using enum action::ReleaseLoad::Kind;
+  if (release.kind == computed_prefill)
+    return assignment_.prefill_load.complete_prefill(release.cached_tokens);
+  (release.kind == prefill ? assignment_.prefill_load : assignment_.decode_load)
+      .release(release.cached_tokens);
+}
+
+void Legs::act(const action::ReportMissingCache& missing) {
+  ++shared_->missing_handoffs;
+  log::warning(
+      "request {}: prefill worker {} handed over no cache, so decode computes the prompt again; "
+      "does it "
+      "have a KV connector?",
+      order_.request_id, plan_[missing.leg].target.worker->config.url());
+}
+
+net::Task<> Legs::run_leg(std::shared_ptr<Legs> self, std::size_t leg) {
+  LegCall& call = *self->running_[leg].call;
+  try {
+    const auto on_lost = [legs = std::weak_ptr(self), leg, &call] {
+      const auto alive = legs.lock();
+      if (!alive) return;
+      const WaitForMemory wait;
+      alive->tell(&Handoff::on_error, leg,
+                  Handoff::LegError{{ErrorKind::timeout, "it has stopped answering"},
+                                    call.may_have_arrived(),
+                                    /*has_frozen=*/true},
+                  Clock::now());
+    };
+    const fleet::Vitals::Watch watch(*self->plan_[leg].target.worker->vitals, on_lost);
+    const LegCall::Reader reader{.on_frame =
+                                     [&](engines::Frame frame, TimePoint now) {
+                                       self->tell(&Handoff::on_frame, leg, std::move(frame), now);
+                                     },
+                                 .on_bytes =
+                                     [&](std::size_t count) {
+                                       const bool gives_output = leg + 1 == self->plan_.size();
+                                       if (gives_output && self->sink_ != nullptr)
+                                         value_or_throw(self->sink_->expect_bytes(count));
+                                     },
+                                 .pools = self->pools_,
+                                 .tenant = self->order_.work->routing.tenant};
+    if (Result<> outcome = co_await call.run(reader); !outcome) {
+      self->tell(&Handoff::on_error, leg,
+                 Handoff::LegError{std::move(outcome.error()), call.may_have_arrived()},
+                 Clock::now());
+    }
+    co_await call.close();
+  } catch (const std::exception& exception) {
+    call.drop();
+    self->tell(&Handoff::on_abort, error_of(exception));
+  }
+  self->tell(&Handoff::on_closed, leg);
+}
+
+net::Task<> Legs::stop_leg(std::shared_ptr<Legs> self, std::size_t leg) {
+  LegCall& call = *self->running_[leg].call;
+  try {
+    co_await call.stop();
+  } catch (const std::exception& exception) {
+    log::exception("stopping a leg", exception);
+    call.hang_up();
+  }
+}
+
+}  // namespace baton::dispatch

@@ -1,0 +1,68 @@
+#pragma once
+
+#include "baton/dispatch/dispatcher.h"
+#include "baton/dispatch/sink.h"
+
+#include "handoff.h"
+#include "leg_call.h"
+
+namespace baton::dispatch {
+
+// Runs the legs of one attempt: it tells a Handoff what they do, and carries out its actions. The
+// legs' tasks share it, so they can outlive the client's request, and each keeps its load booked
+// until its worker has let go.
+class Legs : public std::enable_shared_from_this<Legs> {
+ public:
+  Legs(Dispatcher& dispatcher, net::TaskGroup::Hold owner, Order order, Plan plan,
+       fleet::Assignment assignment, Sink& sink);
+
+  void start() { tell(&Handoff::on_start, Clock::now()); }
+  // Waits until there is output to pass on, or an ending.
+  net::Task<Progress> next();
+  // The sink is not used after this, and the legs that still run are ended in the background.
+  void cancel();
+
+ private:
+  template <class Event, class... Facts>
+  void tell(Event event, Facts&&... facts) {
+    // Half an event would leave a leg running or a cache held.
+    const WaitForMemory wait;
+    for (Action& each : std::invoke(event, handoff_, std::forward<Facts>(facts)...))
+      std::visit([this](auto& action) { this->act(action); }, each);
+    changed_.notify();
+  }
+
+  void act(action::StartLeg& start);
+  void act(const action::StopLeg& stop);
+  void act(const action::PauseOutput& /*pause*/) { set_paused(true); }
+  void act(const action::EndCacheWait& end);
+  void act(const action::ReleaseLoad& release);
+  void act(const action::ProbeWorker& probe) { shared_->fleet.suspect(probe.worker); }
+  void act(const action::ReportMissingCache& missing);
+
+  static net::Task<> run_leg(std::shared_ptr<Legs> self, std::size_t leg);
+  static net::Task<> stop_leg(std::shared_ptr<Legs> self, std::size_t leg);
+  void set_paused(bool paused);
+
+  struct Running {
+    std::unique_ptr<LegCall> call;
+    // Keeps a worker that holds an unfetched cache from counting as drained.
+    std::unique_ptr<fleet::Vitals::Watch> kept_cache;
+  };
+
+  net::TaskGroup::Hold owner_;
+  std::shared_ptr<SharedFleet> shared_;  // the assignment's leases refer to it
+  net::SizedPools& pools_;
+  Timeouts timeouts_;
+  Order order_;
+  Plan plan_;
+  fleet::Assignment assignment_;
+  engines::AttemptFacts facts_;
+  Sink* sink_;
+  Handoff handoff_;
+  std::vector<Running> running_{plan_.size()};
+  net::Wakeup changed_;
+  bool has_given_output_ = false;
+};
+
+}  // namespace baton::dispatch

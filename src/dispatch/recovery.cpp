@@ -1,0 +1,140 @@
+#include "baton/dispatch/recovery.h"
+
+#include "baton/base/invariant.h"
+#include "baton/base/json_writer.h"
+
+#include "retry_rules.h"
+
+namespace baton::dispatch {
+namespace {
+
+// A worker that serves alone does it all, whatever its role.
+Plan plan_legs(std::span<const fleet::Target> targets) {
+  Plan plan;
+  for (const fleet::Target& target : targets) {
+    const fleet::WorkerConfig& worker = target.worker->config;
+    PlannedLeg leg{target, targets.size() == 1 ? Role::both : worker.role};
+    if (!plan.empty() && worker.engine->traits.legs_run_in_turn) leg.after = plan.size() - 1;
+    plan.push_back(std::move(leg));
+  }
+  return plan;
+}
+
+}  // namespace
+
+Recovery::Recovery(Order order, const Retries& retries, Quarantine& quarantine, TokenBucket& budget)
+    : order_(std::move(order)), retries_(retries), quarantine_(quarantine), budget_(budget) {}
+
+Result<std::optional<TimePoint>> Recovery::ask_to_start(TimePoint now) {
+  if (!isolation_) {
+    if (!cause_) budget_.add(kRetriesPerChoice, now);
+    isolation_.emplace(quarantine_, order_.prompt_fingerprint(), now);
+    tokens_seen_ = 0;
+  }
+  return isolation_->ask_to_start(now);
+}
+
+routing::Request Recovery::routing_request() const {
+  routing::Request request = order_.work->routing;
+  request.allowed = order_.preferred.value_or(allowed_);
+  // It has waited in the line once, and the other suspects now wait for it.
+  if (isolation_->is_isolated()) request.priority = INT32_MAX;
+  return request;
+}
+
+std::optional<Plan> Recovery::on_route(std::span<const fleet::Target> targets, TimePoint now) {
+  order_.preferred.reset();
+  // A worker may have joined or changed since the request was prepared.
+  for (const auto& [worker, rank] : targets) {
+    if (!worker->why_not(order_.work->job)) continue;
+    allowed_.resize(std::max(allowed_.size(), worker->id + 1), true);
+    allowed_[worker->id] = false;
+    return std::nullopt;
+  }
+  Plan plan = plan_legs(targets);
+  if (order_.takes_first_rank && plan[0].target.rank) plan[0].target.rank = 0;
+  blame_.note_plan(plan);
+  isolation_->note_sent(now);
+  return plan;
+}
+
+void Recovery::on_progress(Progress& progress) {
+  output_.insert(output_.end(), progress.output.tokens.begin(), progress.output.tokens.end());
+  invariant(output_.size() <= original_->job.sampling.max_tokens.value_or(SIZE_MAX),
+            "a reply keeps to max_tokens");
+  isolation_->note_output(tokens_seen_ += progress.token_count());
+  // The cache hit of a resumed prompt is not the client's.
+  if (order_.work == original_) cached_tokens_ = progress.cached_tokens;
+  progress.cached_tokens = cached_tokens_;
+}
+
+void Recovery::on_success() {
+  isolation_->note_output(SIZE_MAX);
+  isolation_.reset();
+  blame_.note_success();
+}
+
+Verdict Recovery::on_failure(Error error, bool can_restart,
+                             std::span<const routing::WorkerSpec> workers, TimePoint now) {
+  const bool is_unwanted = error.kind == ErrorKind::cancelled;
+  // The first cause stands, unless the reply has got past it.
+  if (!cause_ || is_unwanted || tokens_seen_ > 0) cause_ = std::move(error);
+  const std::unique_ptr<AttemptFailure> failure = std::move(failure_);
+  const Verdict verdict = failure && !is_unwanted
+                              ? judge(std::move(*failure), can_restart, workers, now)
+                              : Verdict::stop;
+  isolation_.reset();
+  if (verdict == Verdict::restart) {
+    output_.clear();
+    order_.work = original_;
+  }
+  return verdict;
+}
+
+Verdict Recovery::judge(AttemptFailure failure, bool can_restart,
+                        std::span<const routing::WorkerSpec> workers, TimePoint now) {
+  const bool resumes = can_resume(failure);
+  failure.pair_is_in_doubt = blame_.note_failure(failure, workers);
+  failure.tokens_seen = tokens_seen_;
+  failure.tokens_gained = resumes ? tokens_seen_ : 0;
+  if (isolation_->note_failure(failure, now)) return Verdict::quarantined;
+
+  if (failure.tokens_gained >= kFarIntoReply) failures_.clear();
+  failures_.push_back(std::move(failure));
+  if (!may_try_again(failures_, retries_.attempts) || !(resumes || can_restart))
+    return Verdict::stop;
+  auto others = other_workers(failures_, retries_.attempts, workers, original_->routing.allowed);
+  if (!others) return Verdict::stop;
+  if (budget_.take(1, now)) return Verdict::over_budget;
+  allowed_ = std::move(*others);
+  return resumes ? Verdict::resume : Verdict::restart;
+}
+
+bool Recovery::can_resume(const AttemptFailure& failure) const {
+  // What decode gave before prefill reported a fault may have come from a bad cache.
+  const bool is_suspect = failure.reporter + 1 < failure.legs.size() && tokens_seen_ > 0;
+  // Another worker would take the output so far for prompt. A grammar would then start over, and
+  // these two penalties would forget it.
+  const generation::Sampling& sampling = original_->job.sampling;
+  return retries_.resume && !output_.empty() && !is_suspect && !sampling.constraint &&
+         sampling.frequency_penalty == 0 && sampling.presence_penalty == 0;
+}
+
+void Recovery::resume(std::span<const std::size_t> block_sizes) {
+  auto work = std::make_shared<Work>(*original_);
+  engines::Job& job = work->job;
+  work->ids.insert(work->ids.end(), output_.begin(), output_.end());
+  job.prompt_tokens = work->ids.size();
+  job.ids_json.clear();
+  JsonWriter(job.ids_json).value(work->ids);
+
+  generation::Sampling& sampling = job.sampling;
+  if (sampling.max_tokens) *sampling.max_tokens -= output_.size();
+  sampling.min_tokens -= std::min(sampling.min_tokens, output_.size());
+  work->routing.output_tokens = sampling.max_tokens;
+  work->routing.prompt =
+      std::make_shared<routing::PromptBlocks>(work->ids, job.cache_salt, block_sizes);
+  order_.work = std::move(work);
+}
+
+}  // namespace baton::dispatch

@@ -1,0 +1,73 @@
+#include "baton/models/catalog.h"
+
+#include "baton/base/budget.h"
+#include "baton/base/text.h"
+
+namespace baton::models {
+
+Catalog::Catalog(const config::Config& config, dispatch::Resources& resources,
+                 net::ThreadPool& cleanup, const Catalog* earlier)
+    : timeouts_(config.timeouts) {
+  std::map<std::string_view, const ServedModel*> namesakes;
+  if (earlier != nullptr) {
+    for (const ServedModel& model : earlier->models_) namesakes[model.settings.name] = &model;
+  }
+  for (const config::ModelEntry& entry : config.models) {
+    const auto loaded = catching(
+        [&] { models_.emplace_back(entry, config, resources, cleanup, namesakes[entry.name]); });
+    if (loaded) continue;
+    // A download may work the next time.
+    const bool may_pass = loaded.error().kind == ErrorKind::unavailable;
+    throw Failure({may_pass ? ErrorKind::unavailable : ErrorKind::invalid,
+                   fmt::format("model '{}': {}", entry.name, loaded.error().message)});
+  }
+}
+
+void Catalog::configure_fleets() {
+  for (ServedModel& model : models_) {
+    const generation::ModelConfig& files = model.text.config();
+    model.fleet.configure(model.settings.fleet,
+                          {.model = {model.settings.name, files.model_type, files.context_tokens},
+                           .connect_timeout = timeouts_.connect,
+                           .probe_timeout = timeouts_.probe,
+                           .has_other_routers = model.settings.has_other_routers});
+  }
+}
+
+bool Catalog::is_ready() const {
+  return std::ranges::any_of(models_,
+                             [](const ServedModel& model) { return model.fleet.roster()->ready; });
+}
+
+NamedModel Catalog::look_up(std::string_view name) {
+  for (ServedModel& model : models_) {
+    if (model.settings.name == name) return {model};
+  }
+  std::vector<std::string_view> names;
+  for (ServedModel& model : models_) {
+    const std::string prefix = model.settings.name + ':';
+    const std::string_view adapter = name.substr(name.starts_with(prefix) ? prefix.size() : 0);
+    if (model.fleet.roster()->adapters.contains(adapter)) return {model, std::string(adapter)};
+    names.emplace_back(model.settings.name);
+  }
+  throw Failure({.kind = ErrorKind::not_found,
+                 .message = fmt::format("the model '{}' does not exist; this server has: {}",
+                                        excerpt(name), comma_list(names)),
+                 .param = "model",
+                 .code = "model_not_found"});
+}
+
+NamedModel Catalog::find(std::string_view name) {
+  NamedModel named = look_up(name);
+  // A worker may have been given a longer context than the model's files name.
+  Budget::fit_to_context(std::max(named.model.fleet.roster()->context_tokens,
+                                  named.model.text.config().context_tokens.value_or(0)));
+  return named;
+}
+
+ServedModel& Catalog::find_or_only(const JsonFields& body) {
+  const bool is_unnamed = models_.size() == 1 && !body["model"].is_set();
+  return find(is_unnamed ? models_[0].settings.name : body.required_string("model")).model;
+}
+
+}  // namespace baton::models

@@ -1,0 +1,88 @@
+#include "baton/models/served_model.h"
+
+#include "baton/base/log.h"
+
+namespace baton::models {
+namespace {
+
+using config::ModelEntry;
+
+LoadedText::Stamps stamp_files(const std::filesystem::path& model_dir,
+                               const chat::PromptOptions& options) {
+  LoadedText::Stamps stamps;
+  // What cannot be read is reported when it is loaded.
+  std::error_code unreadable;
+  const auto stamp = [&](const std::filesystem::path& path) {
+    stamps[path] = std::filesystem::last_write_time(path, unreadable);
+  };
+  for (const auto& folder : {model_dir, model_dir / "additional_chat_templates"}) {
+    for (const auto& file : std::filesystem::directory_iterator(folder, unreadable)) stamp(file);
+  }
+  if (options.template_file) stamp(*options.template_file);
+  return stamps;
+}
+
+void log_formats(const ModelEntry& entry, const chat::Model& text) {
+  if (!text.takes_chats() || entry.mode == engines::Mode::passthrough) return;
+  log::info("model {}: reasoning_format {}, tool_format {}", entry.name,
+            text.reasoning_format().value_or("none"), text.tool_format().value_or("none"));
+  if (text.tool_format() || entry.prompts.tool_format) return;
+  log::warning(
+      "model {}: its chat template shows no known format of tool calls, so requests with tools go "
+      "by passthrough; tool_format can name one",
+      entry.name);
+}
+
+std::shared_ptr<const LoadedText> load_text(const ModelEntry& entry, net::ThreadPool& cleanup,
+                                            const ServedModel* earlier) {
+  const auto model_dir = value_or_throw(hub::locate(entry.source, hub::Files::text));
+  LoadedText::Stamps stamps = stamp_files(model_dir, entry.prompts);
+  if (earlier != nullptr && earlier->loaded_text->options == entry.prompts &&
+      earlier->loaded_text->stamps == stamps)
+    return earlier->loaded_text;
+  auto loaded = cleanup.destroy_here(
+      new LoadedText{entry.prompts, std::move(stamps), {model_dir, entry.prompts}});
+  log_formats(entry, loaded->model);
+  return loaded;
+}
+
+// New files with all new workers are another model, which must get none of the old one's ids.
+bool is_same_fleet(const ModelEntry& entry, const LoadedText& text, const ServedModel* earlier) {
+  if (earlier == nullptr) return false;
+  const auto& workers = entry.fleet.workers;
+  const auto address = &fleet::WorkerConfig::address;
+  return &text == earlier->loaded_text.get() ||
+         std::ranges::find_first_of(workers, earlier->settings.fleet.workers, {}, address,
+                                    address) != workers.end();
+}
+
+// Clients that come from an engine keep its meaning of a priority. And a change of workers must not
+// turn the meaning around under them.
+bool puts_lower_priority_first(const ModelEntry& entry, const ServedModel* earlier) {
+  if (entry.lower_priority_first) return *entry.lower_priority_first;
+  const bool by_engines = std::ranges::all_of(entry.fleet.workers, [](const auto& worker) {
+    return worker.engine->traits.lower_priority_first;
+  });
+  if (earlier == nullptr || earlier->lower_priority_first == by_engines) return by_engines;
+  log::warning(
+      "model {}: priority keeps its meaning for now, but with these workers a restart would "
+      "reverse it; set routing.priority to {}",
+      entry.name, earlier->lower_priority_first ? "lower_first" : "higher_first");
+  return earlier->lower_priority_first;
+}
+
+}  // namespace
+
+ServedModel::ServedModel(const ModelEntry& entry, const config::Config& config,
+                         dispatch::Resources& resources, net::ThreadPool& cleanup,
+                         const ServedModel* earlier)
+    : settings(entry),
+      loaded_text(load_text(entry, cleanup, earlier)),
+      lower_priority_first(puts_lower_priority_first(entry, earlier)),
+      dispatcher{resources,
+                 is_same_fleet(entry, *loaded_text, earlier)
+                     ? earlier->dispatcher.shared
+                     : cleanup.destroy_here(new dispatch::SharedFleet),
+                 config.timeouts, config.retries, entry.fleet.routing.hold} {}
+
+}  // namespace baton::models

@@ -1,0 +1,1 @@
+baton_module(reply SOURCES sender.cpp sinks.cpp size.cpp USES api dispatch)

@@ -1,0 +1,85 @@
+#include <xxhash.h>
+
+#include "baton/request/routes.h"
+
+#include "admission.h"
+#include "choices.h"
+
+namespace baton::request {
+namespace {
+
+// Throws a Failure if the same body has killed workers.
+std::uint64_t take_fingerprint(std::string_view body, const Caller& caller,
+                               const PreparedRequest& request) {
+  const std::uint64_t fingerprint = XXH3_64bits_withSeed(body.data(), body.size(), caller.share.id);
+  for (std::size_t prompt = 0; prompt < request.prompts.size(); ++prompt) {
+    if (request.model.dispatcher.shared->quarantine.holds(fingerprint + prompt, Clock::now()))
+      throw Failure(dispatch::Quarantine::refusal());
+  }
+  return fingerprint;
+}
+
+// A client that leaves during a prefill has still caused it.
+std::size_t tokens_to_charge(const telemetry::RequestRecord& record, const Result<>& outcome) {
+  const bool was_served =
+      record.first_output ||
+      (record.route && (outcome || outcome.error().kind == ErrorKind::cancelled));
+  return was_served ? record.usage.prompt_tokens + record.usage.completion_tokens : 0;
+}
+
+}  // namespace
+
+net::Task<> ClientApi::serve_generation(api::Protocol protocol, net::HttpExchange& http) const {
+  const net::TaskGroup::Hold owner = requests.hold();
+  telemetry::Tracker tracker(telemetry, http.request());
+  http.add_header("x-request-id", tracker.record.id);
+  if (protocol == api::Protocol::messages) http.add_header("request-id", tracker.record.id);
+
+  reply::Sender sender(http, protocol, bodies.pools);
+  Result<> outcome;
+  try {
+    outcome = owner ? co_await generate(http, sender, tracker) : std::unexpected(shutting_down());
+  } catch (const std::bad_alloc& exception) {
+    outcome = std::unexpected(error_of(exception));
+  }
+  if (!outcome && outcome.error().kind == ErrorKind::cancelled && requests.is_closed())
+    outcome = std::unexpected(shutting_down());
+  if (!outcome) co_await sender.send_failure(outcome.error());
+  tracker.finish(std::move(outcome), logs_all);
+}
+
+net::Task<Result<>> ClientApi::generate(net::HttpExchange& http, reply::Sender& sender,
+                                        telemetry::Tracker& tracker) const {
+  telemetry::RequestRecord& record = tracker.record;
+  // A reload may have revoked the key since the head was screened.
+  const Result<Caller> caller = access.identify(http.request());
+  if (!caller) co_return std::unexpected(caller.error());
+  record.tenant = caller->tenant.settings.name;
+  // A caller that is over its limits is refused before any work.
+  Admission admission(admitted, *caller);
+  if (Result<> taken = admission.take(1, 0, record.received); !taken) co_return taken;
+
+  std::optional<PreparedRequest> request;
+  Result<> outcome = co_await bodies.read(http, caller->share, [&](std::string_view body) {
+    request.emplace(prepare(models, *caller, sender.terms().protocol, parse_body(body), record.id));
+    request->fingerprint = take_fingerprint(body, *caller, *request);
+  });
+  if (!outcome) co_return outcome;
+  record.note_work(request->model.settings, *request->prompts[0], request->terms.prompt_tokens);
+  outcome = admission.take(request->terms.choices, request->terms.prompt_tokens, Clock::now());
+  if (!outcome) co_return outcome;
+  tracker.on_admitted(request->choices());
+
+  outcome = sender.begin(std::move(request->terms), record.id, request->model.text.tokenizer(),
+                         caller->share, request->bytes);
+  Choices choices(*request, sender, tracker);
+  const net::HttpExchange::DisconnectGuard guard(http,
+                                                 [&] { choices.fail_all(client_has_left()); });
+  if (outcome) outcome = co_await choices.run(keep_alive);
+  record.usage = choices.usage();
+  admission.settle_tokens(tokens_to_charge(record, outcome), Clock::now());
+  if (!outcome) co_return outcome;
+  co_return co_await sender.send_end(record.usage);
+}
+
+}  // namespace baton::request

@@ -1,0 +1,265 @@
+#include "baton/request/prepare.h"
+
+#include "baton/api/forwarding.h"
+#include "baton/api/prompts.h"
+#include "baton/base/json_writer.h"
+#include "baton/engines/passthrough.h"
+#include "baton/reply/size.h"
+
+namespace baton::request {
+namespace {
+
+using engines::Mode;
+
+class Preparation {
+ public:
+  Preparation(const models::NamedModel& named, const Caller& caller, api::Protocol protocol,
+              const JsonFields& body)
+      : named_(named),
+        caller_(caller),
+        body_(body),
+        request_(api::read_request(protocol, body, model_.text)) {}
+
+  PreparedRequest run(std::string_view request_id) && {
+    describe_job();
+    std::vector<api::Prompt> prompts = make_prompts();
+    limit_choices(prompts);
+    select_workers(prompts[0]);
+    PreparedRequest prepared{.model = model_,
+                             .terms = make_terms(prompts),
+                             .text = options_.text,
+                             .plan = std::move(prompts[0].plan)};
+    if (job_.mode == Mode::tokens) {
+      prepared.samples = std::exchange(job_.choices, 1);
+    } else {
+      prepare_passthrough(prompts, request_id, prepared);
+    }
+    // That is the router's quick case.
+    if (std::ranges::count(common_.routing.allowed, false) == 0) common_.routing.allowed.clear();
+    for (api::Prompt& prompt : std::span(prompts).first(prompts.size() - 1))
+      add_prompt(common_, std::move(prompt.ids), prepared);
+    add_prompt(std::move(common_), std::move(prompts.back().ids), prepared);
+    return prepared;
+  }
+
+ private:
+  // SGLang's clients may name the adapter in a field of its own.
+  std::string read_adapter() const {
+    const std::string_view given = body_.string("lora_path").value_or("");
+    if (given.empty() || given == named_.adapter) return named_.adapter;
+    if (!named_.adapter.empty())
+      body_.reject("lora_path", "names another adapter than 'model' does");
+    if (!roster_->adapters.contains(given))
+      body_.reject("lora_path", "names no adapter that a worker has");
+    return std::string(given);
+  }
+
+  engines::SpecialFields find_special_fields() const {
+    if (api::engines_speak(request_.protocol))
+      return engines::find_special_fields(body_, job_.is_chat);
+    const chat::Conversation& conversation = *request_.input->conversation;
+    engines::SpecialFields special;
+    if (conversation.may_call_tools()) special.names.emplace_back("tools");
+    if (conversation.tool_use.choice == chat::ToolChoice::required ||
+        !conversation.tool_use.allowed.empty())
+      special.names.emplace_back("tool_choice");
+    return special;
+  }
+
+  void pass_through(std::string_view cause) {
+    if (std::exchange(job_.mode, Mode::passthrough) == Mode::tokens) job_.passthrough_cause = cause;
+  }
+
+  void describe_job() {
+    const std::string adapter = read_adapter();
+    const std::string_view tenant = caller_.tenant.cache_name();
+    job_ = {.is_chat = request_.protocol != api::Protocol::completions,
+            .sampling = options_.sampling,
+            .stop_strings = options_.text.stop_strings,
+            .skip_special_tokens = options_.text.skip_special_tokens,
+            .priority = model_.lower_priority_first ? -options_.priority : options_.priority,
+            .adapter = adapter,
+            .salted = !options_.cache_salt.empty() || !tenant.empty(),
+            .cache_salt = engines::engine_salt(options_.cache_salt, adapter, tenant),
+            .choices = options_.choices,
+            .stream = options_.stream,
+            .include_usage = options_.include_usage};
+    if (const std::int64_t most = caller_.tenant.settings.max_priority; job_.priority > most) {
+      throw Failure({ErrorKind::forbidden,
+                     fmt::format("'priority' may go as far as {} with this key",
+                                 model_.lower_priority_first ? -most : most),
+                     "priority"});
+    }
+    engines::SpecialFields special = find_special_fields();
+    job_.special_fields = std::move(special.names);
+    if (model_.settings.mode == Mode::passthrough) pass_through("model");
+    if (special.beyond_tokens_mode) pass_through(*special.beyond_tokens_mode);
+    if (std::ranges::count(job_.special_fields, "tools") > 0 && !model_.text.tool_format())
+      pass_through("tools");
+  }
+
+  // A passthrough chat that we cannot render gives one prompt with no ids.
+  std::vector<api::Prompt> make_prompts() {
+    const Result<api::Input>& input = request_.input;
+    auto prompts = catching([&] {
+      if (!input) throw Failure(input.error());
+      return api::make_prompts(*input, model_.text, scope_, job_.sampling.constraint);
+    });
+    if (!prompts && job_.is_chat && job_.mode == Mode::passthrough) return {{}};
+    if (!prompts) throw Failure(prompts.error());
+    for (const api::Prompt& prompt : *prompts) {
+      if (prompt.ids.empty()) body_.reject(input->field(), "gives no tokens");
+    }
+    has_media_ = !input->media_field.empty();
+    if (has_media_) pass_through(input->media_field);
+    return std::move(*prompts);
+  }
+
+  // Each choice has a copy of the settings, so a small body could otherwise ask for gigabytes.
+  void limit_choices(std::span<const api::Prompt> prompts) const {
+    constexpr std::size_t kMaxCopiedBytes = 8 << 20;
+    const std::size_t choices = prompts.size() * options_.choices;
+    if (choices > api::kMaxChoices)
+      body_.reject("n",
+                   fmt::format("times the number of prompts must be at most {}", api::kMaxChoices));
+    const auto& constraint =
+        prompts[0].constraint ? prompts[0].constraint : job_.sampling.constraint;
+    std::size_t bytes = constraint ? constraint->text.size() : 0;
+    for (const std::string& stop : job_.stop_strings) bytes += stop.size();
+    if (choices > 1 && choices * bytes > kMaxCopiedBytes)
+      body_.reject(
+          "n", "gives so many choices that their stop strings and constraints pass 8 MiB together");
+    if (!options_.stream) reply::require_room_for_logprobs(job_.sampling, choices);
+  }
+
+  // Settles the mode and the workers, which are the same for every prompt of a batch.
+  void select_workers(api::Prompt& first) {
+    const bool all_enforce = roster_->all_have(engines::Feature::constraints) &&
+                             roster_->all_have(engines::Feature::composed_constraints);
+    if (first.constraint && (all_enforce || !first.constraint->is_optional))
+      job_.sampling.constraint = std::move(first.constraint);
+    auto [workers, passthrough_cause] = value_or_throw(roster_->select(job_));
+    if (passthrough_cause) pass_through(*passthrough_cause);
+    if (job_.sampling.seed && model_.settings.seeded_to_deterministic)
+      roster_->prefer_deterministic(workers);
+    common_.routing = {.output_tokens = job_.sampling.max_tokens,
+                       .allowed = std::move(workers),
+                       .salt_is_sent = job_.salted,
+                       .priority = job_.priority,
+                       .shows_first_token = job_.mode == Mode::tokens || job_.stream,
+                       .tenant = caller_.share};
+  }
+
+  api::ReplyTerms make_terms(std::span<const api::Prompt> prompts) {
+    return {.protocol = request_.protocol,
+            .model = std::string(body_.required_string("model")),
+            .choices = prompts.size() * options_.choices,
+            .stream = options_.stream,
+            .include_usage = options_.include_usage,
+            .has_logprobs = options_.sampling.logprobs.has_value(),
+            .may_call_tools = prompts[0].plan.reads_calls,
+            .shows_reasoning = options_.shows_reasoning,
+            .reasoning_field = model_.settings.reasoning_field,
+            .echo = request_.input ? std::move(request_.input->echo) : api::Echo()};
+  }
+
+  void prepare_passthrough(std::span<const api::Prompt> prompts, std::string_view request_id,
+                           PreparedRequest& prepared) {
+    if (prompts.size() > 1)
+      body_.reject("prompt", fmt::format("cannot be a batch in passthrough, which '{}' causes",
+                                         job_.passthrough_cause));
+    JsonParser parser;
+    const JsonFields sent = api::engines_speak(request_.protocol)
+                                ? body_
+                                : JsonFields(value_or_throw(parser.parse(api::write_as_chat(
+                                      request_, body_, model_.settings.allow_media_urls))));
+    job_.client_fields = forward_fields(sent);
+    job_.reply_id = api::reply_id(request_.protocol, request_id);
+    job_.reply_model = prepared.terms.model;
+    if (!job_.is_chat) {
+      job_.client_prompt = body_["prompt"].text();
+    } else if (prompts[0].ids.empty()) {
+      job_.prompt_tokens =
+          std::max<std::size_t>(api::count_text_tokens(sent, model_.text, scope_), 1);
+    } else if (has_media_ || !roster_->all_take_our_ids(common_.routing.allowed)) {
+      refuse_assembled_tokens(*request_.input->conversation);
+      prepared.is_rendered_twice = !has_media_;
+      prepared.has_tools = !request_.input->conversation->tools.empty();
+    }
+  }
+
+  // The client's fields as an engine may see them.
+  std::string forward_fields(const JsonFields& fields) const {
+    const api::ForwardingRules rules{.control_tokens = model_.text.guarded_tokens(),
+                                     .allow_media_urls = model_.settings.allow_media_urls,
+                                     .scope_uuid = [&](std::string_view uuid) {
+                                       return engines::scoped_uuid(
+                                           uuid, caller_.tenant.settings.name, job_.cache_salt);
+                                     }};
+    return engines::write_client_fields(fields, [&](std::string_view key, Json value) {
+      return api::write_forwarded_field(key, value, rules);
+    });
+  }
+
+  // A template can put a control token together from pieces in which we found none.
+  void refuse_assembled_tokens(const chat::Conversation& conversation) const {
+    if (model_.settings.prompts.allow_control_tokens ||
+        !api::has_typed_control_tokens(conversation, model_.text, scope_))
+      return;
+    JsonParser parser;
+    const JsonFields forwarded(
+        value_or_throw(parser.parse('{' + job_.client_fields + R"("n":1})")));
+    const api::Input sent = api::read_input(api::Protocol::chat, forwarded, model_.text);
+    if (!api::has_typed_control_tokens(*sent.conversation, model_.text, scope_)) return;
+    body_.reject(conversation.fields.messages,
+                 fmt::format("has text that the model's template joins into a control token, which "
+                             "cannot be kept as text in passthrough; '{}' causes that mode",
+                             job_.passthrough_cause));
+  }
+
+  void add_prompt(dispatch::Work work, std::vector<TokenId> ids, PreparedRequest& prepared) const {
+    engines::Job& job = work.job;
+    if (!ids.empty()) job.prompt_tokens = ids.size();
+    // Routing would say the same, after we had written and hashed it all.
+    if (job.prompt_tokens > roster_->context_tokens) {
+      value_or_throw(routing::eligible_workers(
+          roster_->specs, {job.prompt_tokens, job.sampling.max_tokens, work.routing.allowed}));
+    }
+    const bool ids_are_whole = !ids.empty() && !has_media_;
+    if (ids_are_whole) JsonWriter(job.ids_json).value(ids);
+    const bool ids_are_the_engines =
+        prepared.is_rendered_twice ? model_.rendering.agrees(prepared.has_tools) : ids_are_whole;
+    work.routing.prompt =
+        ids_are_the_engines
+            ? std::make_shared<routing::PromptBlocks>(ids, job.cache_salt, roster_->block_sizes)
+            : std::make_shared<routing::PromptBlocks>(job.prompt_tokens);
+    if (job.mode == Mode::tokens) work.ids = std::move(ids);
+
+    prepared.terms.prompt_tokens += job.prompt_tokens;
+    prepared.bytes +=
+        job.ids_json.size() + job.client_fields.size() + std::span(work.ids).size_bytes();
+    prepared.prompts.push_back(std::make_shared<dispatch::Work>(std::move(work)));
+  }
+
+  const models::NamedModel& named_;
+  models::ServedModel& model_ = named_.model;
+  const std::shared_ptr<const fleet::Roster> roster_ = model_.fleet.roster();
+  const Caller& caller_;
+  const JsonFields& body_;
+  api::Request request_;
+  const api::Options& options_ = request_.options;
+  const std::string scope_ = api::cache_scope(body_, caller_.tenant.cache_name());
+  dispatch::Work common_;  // to all of the prompts
+  engines::Job& job_ = common_.job;
+  bool has_media_ = false;
+};
+
+}  // namespace
+
+PreparedRequest prepare(models::Catalog& models, const Caller& caller, api::Protocol protocol,
+                        const JsonFields& body, std::string_view request_id) {
+  const models::NamedModel named = models.find(body.required_string("model"));
+  return Preparation(named, caller, protocol, body).run(request_id);
+}
+
+}  // namespace baton::request

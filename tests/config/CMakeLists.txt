@@ -1,0 +1,1 @@
+baton_test(config config_test.cpp)
