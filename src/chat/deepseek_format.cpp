@@ -1,6 +1,8 @@
 // The format of DeepSeek V3.2, which is published as a Python encoder and not as a template. This
 // writes what vLLM's copy of that encoder writes. The fixed texts are the model's own prompt.
 
+#include "baton/base/json_fields.h"
+
 #include "json_text.h"
 #include "prompt_format.h"
 
@@ -171,8 +173,7 @@ class DeepseekWriter {
 
   [[noreturn]] void refuse_message(std::size_t index, std::string_view problem) const {
     const std::string& field = conversation_.messages[index].field;
-    const std::string param = field.empty() ? fmt::format("messages[{}]", index) : field;
-    refuse(param, fmt::format("'{}' {}", param, problem));
+    reject_field(field.empty() ? fmt::format("messages[{}]", index) : field, problem);
   }
 
   const Conversation& conversation_;

@@ -1,7 +1,8 @@
 // Harmony, the format of GPT-OSS, with vLLM's mapping from Chat Completions.
 
-#include <algorithm>
 #include <map>
+
+#include "baton/base/json_fields.h"
 
 #include "harmony_tools.h"
 #include "json_text.h"
@@ -31,8 +32,7 @@ std::string system_text(const Conversation& conversation, const std::tm& now) {
   const std::string_view effort = conversation.reasoning_effort.value_or(
       effort_field.is_set() ? effort_field.string().value_or("") : "medium");
   if (effort != "low" && effort != "medium" && effort != "high") {
-    const char* field = conversation.fields.effort;
-    refuse(field, fmt::format("'{}' must be low, medium or high for this model", field));
+    reject_field(conversation.fields.effort, "must be low, medium or high for this model");
   }
   return fmt::format(
       "You are ChatGPT, a large language model trained by OpenAI.\n"

@@ -17,10 +17,6 @@ bool has(Json schema, std::string_view key) {
   return schema[key].type() != Json::Type::missing;
 }
 
-std::string join(const std::vector<std::string>& pieces, std::string_view separator) {
-  return fmt::to_string(fmt::join(pieces, separator));
-}
-
 // A schema's text is indented and copied again at each level that it is nested in.
 void add(std::string& text, std::string_view more) {
   Budget::spend(4 + more.size() / 8);
@@ -57,7 +53,7 @@ std::string variant_line(Json variant, const std::string& indent, bool with_desc
   }
   if (const auto note = default_note(variant, in_property)) notes.push_back(*note);
   return fmt::format("{} | {}{}{}", indent, nullable_type_of(variant, indent + "   "),
-                     notes.empty() ? "" : " // ", join(notes, " "));
+                     notes.empty() ? "" : " // ", fmt::join(notes, " "));
 }
 
 std::string union_property(std::string_view key, Json property, const std::string& indent) {
@@ -116,7 +112,7 @@ std::string alternatives(Json list, std::string_view if_none, Write write) {
   for (const Json& item : list.items()) {
     if (item.string()) names.emplace_back(write(*item.string()));
   }
-  return names.empty() ? std::string(if_none) : join(names, " | ");
+  return names.empty() ? std::string(if_none) : fmt::to_string(fmt::join(names, " | "));
 }
 
 std::string type_of(Json schema, const std::string& indent) {

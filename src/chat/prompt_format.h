@@ -2,7 +2,6 @@
 
 #include <ctime>
 #include <memory>
-#include <span>
 
 #include "baton/chat/conversation.h"
 #include "baton/chat/prompt_text.h"

@@ -1,5 +1,7 @@
 #include "arguments.h"
 
+#include <algorithm>
+
 #include "baton/base/text.h"
 
 #include "operators.h"
@@ -48,8 +50,7 @@ void Arguments::fill(std::span<Parameter> parameters) const {
     parameters[index].value_ = &positional[index];
   }
   for (const auto& [name, value] : keywords) {
-    auto parameter = parameters.begin();
-    while (parameter != parameters.end() && parameter->name_ != name.text()) ++parameter;
+    const auto parameter = std::ranges::find(parameters, name.text(), &Parameter::name_);
     if (parameter == parameters.end() || parameter->value_ != nullptr) {
       throw_invalid("unexpected argument '{}'", excerpt(name.text()));
     }

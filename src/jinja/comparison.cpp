@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <compare>
 #include <set>
 
@@ -18,9 +19,7 @@ std::partial_ordering order_numbers(const Value& left, const Value& right) {
 
 // The first position at which two sequences differ, or the length of the shorter.
 std::size_t common_prefix(std::span<const Value> left, std::span<const Value> right) {
-  std::size_t at = 0;
-  while (at < left.size() && at < right.size() && equal(left[at], right[at])) ++at;
-  return at;
+  return std::ranges::mismatch(left, right, equal).in1 - left.begin();
 }
 
 bool equal_dicts(const Dict& left, const Dict& right) {
@@ -120,10 +119,8 @@ bool is_in(const Value& item, const Value& container) {
     require_hashable(item);
     return container.as_dict().find(item) != nullptr;
   }
-  for (const Value& candidate : Items(container)) {
-    if (equal(candidate, item)) return true;
-  }
-  return false;
+  return std::ranges::any_of(Items(container),
+                             [&](const Value& candidate) { return equal(candidate, item); });
 }
 
 bool is_not_in(const Value& item, const Value& container) {

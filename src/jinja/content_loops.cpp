@@ -1,6 +1,10 @@
-#include "content_loops.h"
+// Whether some `for` runs over a message's content, by vLLM's rules. They go by names, not scopes.
 
 #include <set>
+
+#include "baton/jinja/template.h"
+
+#include "syntax.h"
 
 namespace baton::jinja {
 namespace {
@@ -133,8 +137,8 @@ class ContentLoopFinder {
 
 }  // namespace
 
-bool has_content_loop(const Program& program) {
-  return ContentLoopFinder(program).find();
+bool Template::loops_over_message_content() const {
+  return ContentLoopFinder(*program_).find();
 }
 
 }  // namespace baton::jinja

@@ -15,9 +15,7 @@ constexpr std::size_t kMaxRangeItems = 100'000;
 
 class Namespace : public Instance {
  public:
-  explicit Namespace(Dict attributes) : attributes_(std::move(attributes)) {
-    charge_.add(sizeof(*this));
-  }
+  explicit Namespace(Dict attributes) : attributes_(std::move(attributes)) {}
 
   std::string_view type_name() const override { return "Namespace"; }
   bool is_callable() const override { return false; }
@@ -32,7 +30,7 @@ class Namespace : public Instance {
 
  private:
   Dict attributes_;
-  MemoryCharge charge_;
+  MemoryCharge charge_{sizeof(Namespace)};
 };
 
 Value make_dict(const Arguments& arguments) {

@@ -1,7 +1,5 @@
 #include "literals.h"
 
-#include <charconv>
-
 #include "baton/base/text.h"
 
 #include "budget.h"

@@ -53,7 +53,7 @@ Statement::Node Parser::parse_tag() {
   if (accept("with")) return parse_with();
   if (accept("macro")) return parse_macro();
   if (accept("call")) return parse_call_block();
-  if (accept("filter")) return parse_filter_block();
+  if (accept("filter")) return Print{parse_filtered_block(true, "endfilter")};
   if (accept("print")) return Print{parse_expression()};
   if (accept("generation")) return With{.body = parse_block_and_end("endgeneration")};
   if (at_any({"break", "continue"})) {
@@ -117,7 +117,7 @@ With Parser::parse_with() {
 
 Set Parser::parse_macro() {
   const std::string& name = expect(TokenType::name).text;
-  const Expression* target = make_variable(name);
+  const Expression* target = make(Variable{intern(name)});
   return {target, parse_macro_body({.name = name, .parameters = parse_parameters()}, "endmacro")};
 }
 
@@ -131,10 +131,6 @@ Print Parser::parse_call_block() {
   call.arguments.push_back({CallArgument::Form::keyword, Value::string("caller"),
                             parse_macro_body(std::move(caller), "endcall")});
   return {make(std::move(call), expression->line)};
-}
-
-Print Parser::parse_filter_block() {
-  return {parse_filtered_block(true, "endfilter")};
 }
 
 const Expression* Parser::parse_filtered_block(bool has_filters, std::string_view ender) {

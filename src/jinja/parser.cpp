@@ -1,5 +1,6 @@
 #include "parser.h"
 
+#include <algorithm>
 #include <array>
 
 #include "baton/base/text.h"
@@ -55,10 +56,7 @@ bool Parser::at(std::string_view word, std::size_t ahead) const {
 }
 
 bool Parser::at_any(Words words) const {
-  for (const std::string_view word : words) {
-    if (at(word)) return true;
-  }
-  return false;
+  return std::ranges::any_of(words, [&](std::string_view word) { return at(word); });
 }
 
 bool Parser::accept(std::string_view word) {
@@ -90,10 +88,6 @@ bool Parser::more_items(std::string_view closer, bool is_first) {
 const Expression* Parser::make(Expression::Node node, std::optional<int> line) {
   return &program_.expressions.emplace_back(std::move(node),
                                             line.value_or(tokens_[position_ - 1].line));
-}
-
-const Expression* Parser::make_variable(std::string_view name) {
-  return make(Variable{intern(name)});
 }
 
 Symbol Parser::intern(std::string_view name) {

@@ -2,7 +2,6 @@
 
 #include <initializer_list>
 #include <optional>
-#include <span>
 #include <string_view>
 #include <vector>
 
@@ -40,7 +39,6 @@ class Parser {
 
   // Gives the node the line of the last token read, unless told another.
   const Expression* make(Expression::Node node, std::optional<int> line = std::nullopt);
-  const Expression* make_variable(std::string_view name);
   Symbol intern(std::string_view name);
   // The name's symbol, if a variable of that name was read after the token at `position`.
   std::optional<Symbol> mentioned_since(std::size_t position, std::string_view name);
@@ -58,7 +56,6 @@ class Parser {
   With parse_with();
   Set parse_macro();
   Print parse_call_block();
-  Print parse_filter_block();
   const Expression* parse_filtered_block(bool has_filters, std::string_view ender);
   const Expression* parse_macro_body(MacroLiteral macro, std::string_view ender);
   std::vector<MacroLiteral::Parameter> parse_parameters();

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 
 #include "access.h"
@@ -5,7 +6,7 @@
 #include "format.h"
 #include "operators.h"
 #include "string_operations.h"
-#include "text.h"
+#include "unicode.h"
 
 namespace baton::jinja {
 namespace {
@@ -26,11 +27,9 @@ template <Side At>
 Value matches_affix(const Value& subject, const Arguments& arguments) {
   const auto [affixes, start, end] = arguments.bind("affix", "start", "end");
   const std::string_view text = window(subject, start, end);
-  if (!affixes.value().is(Kind::tuple)) return Value::boolean(has_affix(text, affixes.value(), At));
-  for (const Value& affix : affixes.value().items()) {
-    if (has_affix(text, affix, At)) return Value::boolean(true);
-  }
-  return Value::boolean(false);
+  const auto matches = [&](const Value& affix) { return has_affix(text, affix, At); };
+  if (!affixes.value().is(Kind::tuple)) return Value::boolean(matches(affixes.value()));
+  return Value::boolean(std::ranges::any_of(affixes.value().items(), matches));
 }
 
 template <Side At>

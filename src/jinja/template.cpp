@@ -1,7 +1,6 @@
 #include "baton/jinja/template.h"
 
 #include "budget.h"
-#include "content_loops.h"
 #include "interpreter.h"
 #include "parser.h"
 #include "template_error.h"
@@ -37,10 +36,6 @@ Result<Rendered> Template::render(const Variables& variables, const std::tm& now
   if (!Budget::is_in_force())
     own.emplace(Budget::Limits{limits.max_steps, limits.max_bytes}, "the template");
   return catching_template_errors([&] { return Interpreter::render(*program_, variables, now); });
-}
-
-bool Template::loops_over_message_content() const {
-  return has_content_loop(*program_);
 }
 
 }  // namespace baton::jinja

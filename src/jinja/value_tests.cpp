@@ -1,6 +1,7 @@
 // What can follow `is`.
 
 #include <array>
+#include <functional>
 
 #include "access.h"
 #include "builtins.h"
@@ -15,7 +16,7 @@ namespace {
 template <auto Predicate>
 Value test(const Value& subject, const Arguments& arguments) {
   arguments.expect_none();
-  return Value::boolean(Predicate(subject));
+  return Value::boolean(std::invoke(Predicate, subject));
 }
 
 template <Relation Holds>
@@ -48,14 +49,6 @@ bool is_defined(const Value& value) {
   return !value.is(Kind::undefined);
 }
 
-bool is_number(const Value& value) {
-  return value.is_number();
-}
-
-bool is_escaped(const Value& value) {
-  return value.is_markup();
-}
-
 // Jinja's undefined can be called, although that fails.
 bool is_callable(const Value& value) {
   return value.is(Kind::instance) ? value.as_instance().is_callable() : value.is(Kind::undefined);
@@ -86,7 +79,7 @@ constexpr auto kTests = std::to_array<Builtin>({
     {"boolean", test<is_kind<Kind::boolean>>},
     {"true", test<is_exactly<true>>},
     {"false", test<is_exactly<false>>},
-    {"number", test<is_number>},
+    {"number", test<&Value::is_number>},
     {"integer", test<is_kind<Kind::integer, Kind::large_integer>>},
     {"float", test<is_kind<Kind::real>>},
     {"string", test<is_kind<Kind::string>>},
@@ -94,7 +87,7 @@ constexpr auto kTests = std::to_array<Builtin>({
     {"sequence", test<is_kind<Kind::undefined, Kind::string, Kind::list, Kind::tuple, Kind::dict>>},
     {"iterable", test<is_iterable>},
     {"callable", test<is_callable>},
-    {"escaped", test<is_escaped>},
+    {"escaped", test<&Value::is_markup>},
     {"lower", test<is_lower_text>},
     {"upper", test<is_upper_text>},
     {"even", test<has_parity<0>>},

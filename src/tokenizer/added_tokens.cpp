@@ -26,17 +26,6 @@ std::size_t bytes_until_plain(std::span<const ByteRange>& plain, std::size_t at)
 
 }  // namespace
 
-AddedToken read_added_token(const JsonFields& fields, TokenId id) {
-  const bool special = fields.boolean("special").value_or(false);
-  return {.id = id,
-          .content = std::string(fields.required_string("content")),
-          .special = special,
-          .normalized = fields.boolean("normalized").value_or(!special),
-          .single_word = fields.boolean("single_word").value_or(false),
-          .lstrip = fields.boolean("lstrip").value_or(false),
-          .rstrip = fields.boolean("rstrip").value_or(false)};
-}
-
 AddedTokenMatcher::AddedTokenMatcher(std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {
   std::erase_if(tokens_, [](const AddedToken& token) { return token.content.empty(); });
   std::ranges::sort(tokens_, {}, &AddedToken::content);

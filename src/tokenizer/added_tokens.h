@@ -1,13 +1,11 @@
 #pragma once
 
 #include <array>
-#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "baton/base/json_fields.h"
 #include "baton/base/text.h"
 
 #include "vocabulary.h"
@@ -24,8 +22,6 @@ struct AddedToken {
   bool lstrip = false;        // swallows the white space before it
   bool rstrip = false;        // and after it
 };
-
-AddedToken read_added_token(const JsonFields& fields, TokenId id);
 
 // A stretch of ordinary text, perhaps empty, and the added token after it, if there is one.
 struct Segment {

@@ -3,7 +3,6 @@
 #include <functional>
 #include <string_view>
 
-#include "baton/base/file.h"
 #include "baton/base/json_fields.h"
 
 namespace baton::tokenizer {

@@ -7,7 +7,6 @@
 #include "pattern.h"
 #include "pre_tokenizer.h"
 #include "rewriter.h"
-#include "utf8.h"
 
 namespace baton::tokenizer {
 namespace {

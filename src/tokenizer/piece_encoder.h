@@ -31,7 +31,6 @@ class PieceEncoder final : public PieceSink {
   void settle();
 
  private:
-  static constexpr std::size_t kQueueSize = kBatchSize;
   static constexpr std::size_t kMaxHits = 4096;
 
   struct Lookup {
@@ -62,7 +61,7 @@ class PieceEncoder final : public PieceSink {
   std::size_t padded_size_ = 0;
   PieceCache cache_;
 
-  std::array<Lookup, kQueueSize> queue_;
+  std::array<Lookup, kBatchSize> queue_;
   std::size_t queued_ = 0;
   std::array<TokenId, kMaxHits> hits_{};
   std::size_t hit_count_ = 0;

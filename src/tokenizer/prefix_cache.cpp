@@ -168,8 +168,6 @@ class PrefixCache::Store {
 PrefixCache::PrefixCache(const Tokenizer& tokenizer, std::size_t max_bytes)
     : encoders_(tokenizer.encoders_.get()), store_(std::make_unique<Store>(max_bytes)) {}
 
-PrefixCache::PrefixCache(PrefixCache&&) noexcept = default;
-PrefixCache& PrefixCache::operator=(PrefixCache&&) noexcept = default;
 PrefixCache::~PrefixCache() = default;
 
 Result<std::vector<TokenId>> PrefixCache::encode(std::string_view text,

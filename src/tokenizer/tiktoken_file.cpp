@@ -3,11 +3,10 @@
 #include <openssl/evp.h>
 
 #include "baton/base/file.h"
-#include "baton/base/json.h"
+#include "baton/base/json_fields.h"
 #include "baton/base/text.h"
 
 #include "byte_alphabet.h"
-#include "component.h"
 #include "pipeline.h"
 #include "scan_rules.h"
 

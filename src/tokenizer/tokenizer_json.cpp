@@ -1,6 +1,6 @@
 #include <unordered_map>
 
-#include "baton/base/json.h"
+#include "baton/base/file.h"
 
 #include "component.h"
 #include "pipeline.h"
@@ -65,6 +65,17 @@ BpeOptions read_options(const JsonFields& model, const Vocabulary& vocabulary, b
                      .fuse_unknown = model.boolean("fuse_unk").value_or(false)};
   if (const auto unknown = model.string("unk_token")) options.unknown = vocabulary.find(*unknown);
   return options;
+}
+
+AddedToken read_added_token(const JsonFields& fields, TokenId id) {
+  const bool special = fields.boolean("special").value_or(false);
+  return {.id = id,
+          .content = std::string(fields.required_string("content")),
+          .special = special,
+          .normalized = fields.boolean("normalized").value_or(!special),
+          .single_word = fields.boolean("single_word").value_or(false),
+          .lstrip = fields.boolean("lstrip").value_or(false),
+          .rstrip = fields.boolean("rstrip").value_or(false)};
 }
 
 // `tokenizers` does not go by the ids in this list: a token keeps the id that it has in the

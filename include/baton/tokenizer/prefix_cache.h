@@ -21,8 +21,6 @@ class PrefixCache {
 
   // The tokenizer must outlive this.
   PrefixCache(const Tokenizer& tokenizer, std::size_t max_bytes);
-  PrefixCache(PrefixCache&&) noexcept;
-  PrefixCache& operator=(PrefixCache&&) noexcept;
   ~PrefixCache();
 
   // Always what Tokenizer::encode gives. Calls with different salts share nothing.

@@ -26,7 +26,6 @@ struct Parsing {
     if (found == "" && cut_short) scanner.skip_fragment(markers);
     return found;
   }
-  bool has_all_it_wants() const { return plan.ends_after_a_call && parts.closed_calls() > 0; }
 };
 
 // Sorts a reply's text into its parts. It never fails: what is not markup is text.
@@ -48,7 +47,9 @@ class ReplyParser {
     parsing_.parts.release_space();
   }
 
-  bool has_all_it_wants() const { return parsing_.has_all_it_wants(); }
+  bool has_all_it_wants() const {
+    return parsing_.plan.ends_after_a_call && parsing_.parts.closed_calls() > 0;
+  }
   virtual bool is_in_reasoning() const = 0;
 
  protected:

@@ -1,7 +1,6 @@
 #include "reply/part_writer.h"
 
 #include "reply/markup.h"
-#include "reply/scanner.h"
 
 namespace baton::chat {
 namespace {

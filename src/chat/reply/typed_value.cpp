@@ -1,7 +1,5 @@
 #include "reply/typed_value.h"
 
-#include <array>
-
 #include "baton/base/json_writer.h"
 #include "baton/base/text.h"
 
