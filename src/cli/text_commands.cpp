@@ -1,6 +1,5 @@
 #include "text_commands.h"
 
-#include <algorithm>
 #include <iostream>
 
 #include "baton/api/prompts.h"

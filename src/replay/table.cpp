@@ -10,10 +10,6 @@ namespace {
 
 using Row = std::array<std::string, 14>;
 
-std::string_view policy_name(const Scenario& scenario) {
-  return to_string(scenario.routing.policy);
-}
-
 std::optional<double> dynamo_weight(const Scenario& scenario) {
   if (scenario.routing.policy != routing::Policy::dynamo) return std::nullopt;
   return scenario.routing.dynamo.weight;
@@ -27,7 +23,7 @@ Row to_row(const Run& run) {
     return report.rejected < report.requests ? fmt::format("{:.3f}", value) : "-";
   };
   const auto weight = dynamo_weight(scenario);
-  return {std::string(policy_name(scenario)),
+  return {std::string(to_string(scenario.routing.policy)),
           weight ? fmt::format("{}", *weight) : "-",
           std::to_string(scenario.prefill_ranks),
           std::to_string(scenario.decode_ranks),
@@ -69,7 +65,7 @@ std::string to_json_lines(std::span<const Run> runs) {
   for (const auto& [scenario, report] : runs) {
     JsonWriter json(lines);
     json.begin_object()
-        .field("policy", policy_name(scenario))
+        .field("policy", to_string(scenario.routing.policy))
         .field_if_set("dynamo_weight", dynamo_weight(scenario))
         .field("prefill", scenario.prefill_ranks)
         .field("decode", scenario.decode_ranks)

@@ -10,19 +10,24 @@
 
 // NOLINTBEGIN(readability-identifier-naming): the header names these.
 struct baton_kv_memory {
-  std::shared_ptr<baton::kv::Memory> memory;
+  static constexpr const char* kName = "the memory";
+  std::shared_ptr<baton::kv::Memory> object;
 };
 struct baton_kv_pool {
-  baton::kv::Pool pool;
+  static constexpr const char* kName = "the pool";
+  baton::kv::Pool object;
 };
 struct baton_kv_sender {
-  baton::kv::Sender sender;
+  static constexpr const char* kName = "the sender";
+  baton::kv::Sender object;
 };
 struct baton_kv_receiver {
-  baton::kv::Receiver receiver;
+  static constexpr const char* kName = "the receiver";
+  baton::kv::Receiver object;
 };
 struct baton_kv_transfer {
-  baton::kv::Transfer transfer;
+  static constexpr const char* kName = "the transfer";
+  baton::kv::Transfer object;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -65,6 +70,11 @@ template <class T>
 T& need(T* pointer, const char* name) {
   if (pointer == nullptr) throw TransferError(std::string(name) + " is NULL");
   return *pointer;
+}
+
+template <class Handle>
+auto& unwrap(Handle* handle) {
+  return need(handle, Handle::kName).object;
 }
 
 std::string text_or_empty(const char* text) {
@@ -117,7 +127,7 @@ Plane to_plane(const baton_kv_plane& plane, const Memory& memory) {
 }
 
 std::shared_ptr<Memory> memory_of(const baton_kv_layout& layout) {
-  if (layout.on_device == 0) return layout.memory ? layout.memory->memory : Memory::borrow();
+  if (layout.on_device == 0) return layout.memory ? layout.memory->object : Memory::borrow();
   if (layout.memory != nullptr) throw TransferError("a layout on a device has no host `memory`");
   require_within("device", layout.device, 0, 1023);
   return Memory::borrow_on_device(static_cast<int>(layout.device));
@@ -195,8 +205,7 @@ baton_kv_memory* baton_kv_memory_new(uint64_t bytes) {
 }
 
 void* baton_kv_memory_base(const baton_kv_memory* memory) {
-  return guarded<void*>(nullptr,
-                        [&] { return to_pointer(need(memory, "the memory").memory->address()); });
+  return guarded<void*>(nullptr, [&] { return to_pointer(unwrap(memory)->address()); });
 }
 
 void baton_kv_memory_free(baton_kv_memory* memory) {
@@ -218,7 +227,7 @@ baton_kv_sender* baton_kv_sender_new(const baton_kv_peer* address,
 }
 
 uint16_t baton_kv_sender_port(const baton_kv_sender* sender) {
-  return guarded<uint16_t>(0, [&] { return need(sender, "the sender").sender.port(); });
+  return guarded<uint16_t>(0, [&] { return unwrap(sender).port(); });
 }
 
 void baton_kv_sender_free(baton_kv_sender* sender) {
@@ -227,14 +236,12 @@ void baton_kv_sender_free(baton_kv_sender* sender) {
 
 baton_kv_transfer* baton_kv_offer(baton_kv_sender* sender, const baton_kv_pool* pool,
                                   const baton_kv_manifest* manifest) {
-  return make_handle<baton_kv_transfer>([&] {
-    return need(sender, "the sender")
-        .sender.offer(need(pool, "the pool").pool, to_manifest(manifest));
-  });
+  return make_handle<baton_kv_transfer>(
+      [&] { return unwrap(sender).offer(unwrap(pool), to_manifest(manifest)); });
 }
 
 int baton_kv_sender_refuse(baton_kv_sender* sender, uint64_t room, const char* reason) {
-  return status_of([&] { need(sender, "the sender").sender.refuse(room, text_or_empty(reason)); });
+  return status_of([&] { unwrap(sender).refuse(room, text_or_empty(reason)); });
 }
 
 baton_kv_receiver* baton_kv_receiver_new(const baton_kv_options* options) {
@@ -250,74 +257,61 @@ baton_kv_transfer* baton_kv_expect(baton_kv_receiver* receiver, const baton_kv_p
                                    const baton_kv_manifest* manifest, const uint32_t* pages,
                                    size_t page_count) {
   return make_handle<baton_kv_transfer>([&] {
-    return need(receiver, "the receiver")
-        .receiver.expect(to_peers(senders, sender_count), need(pool, "the pool").pool,
-                         to_manifest(manifest), to_pages(pages, page_count));
+    return unwrap(receiver).expect(to_peers(senders, sender_count), unwrap(pool),
+                                   to_manifest(manifest), to_pages(pages, page_count));
   });
 }
 
 int baton_kv_receiver_refuse(baton_kv_receiver* receiver, const baton_kv_peer* senders,
                              size_t sender_count, uint64_t room, const char* reason) {
   return status_of([&] {
-    need(receiver, "the receiver")
-        .receiver.refuse(to_peers(senders, sender_count), room, text_or_empty(reason));
+    unwrap(receiver).refuse(to_peers(senders, sender_count), room, text_or_empty(reason));
   });
 }
 
 int baton_kv_receiver_renew(baton_kv_receiver* receiver, const baton_kv_peer* senders,
                             size_t sender_count, uint64_t room) {
-  return status_of([&] {
-    need(receiver, "the receiver").receiver.renew(to_peers(senders, sender_count), room);
-  });
+  return status_of([&] { unwrap(receiver).renew(to_peers(senders, sender_count), room); });
 }
 
 int baton_kv_set_pages(baton_kv_transfer* transfer, const uint32_t* pages, size_t page_count) {
-  return status_of(
-      [&] { need(transfer, "the transfer").transfer.set_pages(to_pages(pages, page_count)); });
+  return status_of([&] { unwrap(transfer).set_pages(to_pages(pages, page_count)); });
 }
 
 int baton_kv_mark_ready(baton_kv_transfer* transfer, uint64_t tokens) {
-  return status_of([&] { need(transfer, "the transfer").transfer.mark_ready(tokens); });
+  return status_of([&] { unwrap(transfer).mark_ready(tokens); });
 }
 
 int baton_kv_seal(baton_kv_transfer* transfer, const void* metadata, size_t metadata_bytes) {
-  return status_of([&] {
-    need(transfer, "the transfer")
-        .transfer.seal(bytes_of(metadata, metadata_bytes, "the metadata"));
-  });
+  return status_of(
+      [&] { unwrap(transfer).seal(bytes_of(metadata, metadata_bytes, "the metadata")); });
 }
 
 int baton_kv_phase(const baton_kv_transfer* transfer) {
-  return guarded(-1,
-                 [&] { return static_cast<int>(need(transfer, "the transfer").transfer.phase()); });
+  return guarded(-1, [&] { return static_cast<int>(unwrap(transfer).phase()); });
 }
 
 int baton_kv_released(const baton_kv_transfer* transfer, uint64_t wait_ms) {
   // A longer wait would overflow the clock, and so end at once.
   constexpr uint64_t kLongestWaitMs = uint64_t{1} << 40;
   const milliseconds wait(std::min(wait_ms, kLongestWaitMs));
-  return guarded(-1,
-                 [&] { return need(transfer, "the transfer").transfer.released(wait) ? 1 : 0; });
+  return guarded(-1, [&] { return unwrap(transfer).released(wait) ? 1 : 0; });
 }
 
 size_t baton_kv_error(const baton_kv_transfer* transfer, char* out, size_t capacity) {
-  return guarded<size_t>(
-      0, [&] { return copy_out(need(transfer, "the transfer").transfer.error(), out, capacity); });
+  return guarded<size_t>(0, [&] { return copy_out(unwrap(transfer).error(), out, capacity); });
 }
 
 size_t baton_kv_metadata(const baton_kv_transfer* transfer, void* out, size_t capacity) {
-  return guarded<size_t>(0, [&] {
-    return copy_out(need(transfer, "the transfer").transfer.metadata(), out, capacity);
-  });
+  return guarded<size_t>(0, [&] { return copy_out(unwrap(transfer).metadata(), out, capacity); });
 }
 
 const char* baton_kv_transport(const baton_kv_transfer* transfer) {
-  return guarded<const char*>(nullptr,
-                              [&] { return need(transfer, "the transfer").transfer.transport(); });
+  return guarded<const char*>(nullptr, [&] { return unwrap(transfer).transport(); });
 }
 
 void baton_kv_cancel(baton_kv_transfer* transfer) {
-  status_of([&] { need(transfer, "the transfer").transfer.cancel(); });
+  status_of([&] { unwrap(transfer).cancel(); });
 }
 
 void baton_kv_transfer_free(baton_kv_transfer* transfer) {

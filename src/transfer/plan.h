@@ -1,7 +1,5 @@
 #pragma once
 
-#include <span>
-
 #include "baton/transfer/layout.h"
 
 // Which shard sends what to which. Both sides work it out alike, from the two layouts alone.

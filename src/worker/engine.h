@@ -65,9 +65,10 @@ class Model {
  public:
   virtual ~Model() = default;
 
-  virtual const ModelFacts& facts() const = 0;
   // Throws a Failure if it cannot.
   virtual std::unique_ptr<Engine> make_engine(const Settings& settings) const = 0;
+
+  ModelFacts facts;
 };
 
 // These throw a Failure that names the cause. `text` is what the model's folder says of itself.

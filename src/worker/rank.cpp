@@ -19,14 +19,6 @@ Rank::Rank(const Settings& settings, std::unique_ptr<Engine> engine, TransferEnd
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }
 
-void Rank::submit(Request request) {
-  enqueue(std::move(request));
-}
-
-void Rank::abort(RequestKey key) {
-  enqueue(key);
-}
-
 RankStats Rank::stats() const {
   const std::scoped_lock lock(mutex_);
   return stats_;

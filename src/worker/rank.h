@@ -17,8 +17,8 @@ class Rank {
   Rank(const Settings& settings, std::unique_ptr<Engine> engine, TransferEnds& transfers,
        Report report);
 
-  void submit(Request request);
-  void abort(RequestKey key);
+  void submit(Request request) { enqueue(std::move(request)); }
+  void abort(RequestKey key) { enqueue(key); }
   RankStats stats() const;
 
  private:

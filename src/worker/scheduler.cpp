@@ -35,7 +35,7 @@ void Scheduler::abort(RequestKey key) {
   if (!found->transfer && found->stage == Stage::queued) {
     transfers_.refuse(found->request.bootstrap, "the request was cancelled");
   }
-  end(*found, std::nullopt, fail(ErrorKind::cancelled, "Aborted"));
+  end(*found, fail(ErrorKind::cancelled, "Aborted"));
   sequences_.erase(found);
 }
 
@@ -53,11 +53,10 @@ void Scheduler::check_transfer(Sequence& sequence) {
   const kv::Phase phase = sequence.transfer->phase();
   if (phase == kv::Phase::succeeded) totals_.last_transport = sequence.transfer->transport();
   if (phase == kv::Phase::failed) {
-    end(sequence, std::nullopt,
-        fail(ErrorKind::upstream, "{} transfer failed: {}", sends ? "Prefill" : "Decode",
-             sequence.transfer->error()));
+    end(sequence, fail(ErrorKind::upstream, "{} transfer failed: {}", sends ? "Prefill" : "Decode",
+                       sequence.transfer->error()));
   } else if (phase == kv::Phase::succeeded && sends) {
-    end(sequence, sequence.tokens.back(), FinishReason::length);
+    end(sequence, FinishReason::length, sequence.tokens.back());
   } else if (phase == kv::Phase::succeeded) {
     begin_decoding(sequence);
   }
@@ -110,7 +109,7 @@ bool Scheduler::admit(Sequence& sequence) {
 bool Scheduler::open_session(Sequence& sequence) {
   auto session = engine_.open(sequence.table->pages(), sequence.computed);
   if (!session) {
-    end(sequence, std::nullopt, std::unexpected(session.error()));
+    end(sequence, std::unexpected(session.error()));
     return false;
   }
   sequence.session = std::move(*session);
@@ -122,7 +121,7 @@ bool Scheduler::open_session(Sequence& sequence) {
 void Scheduler::begin_decoding(Sequence& sequence) {
   const auto first = FirstToken::decode(sequence.transfer->metadata(), settings_.model.vocab_size);
   sequence.transfer.reset();
-  if (!first) return end(sequence, std::nullopt, std::unexpected(first.error()));
+  if (!first) return end(sequence, std::unexpected(first.error()));
   sequence.computed = sequence.prompt_tokens;
   sequence.cached_tokens = first->cached_tokens;
   totals_.prompt_tokens_received += sequence.prompt_tokens;
@@ -165,8 +164,7 @@ std::optional<Duration> Scheduler::compute() {
 
   const Result<Duration> duration = engine_.step(batch_);
   if (duration) return *duration;
-  for (Sequence* sequence : batch_owners_)
-    end(*sequence, std::nullopt, std::unexpected(duration.error()));
+  for (Sequence* sequence : batch_owners_) end(*sequence, std::unexpected(duration.error()));
   batch_.clear();
   return Duration::zero();
 }
@@ -182,7 +180,7 @@ void Scheduler::commit_entry(Sequence& sequence, std::size_t entry) {
   if (sequence.is_prefilling()) totals_.prompt_tokens_computed += work.tokens.size();
   sequence.computed += work.tokens.size();
   if (const auto saved = save_pages(sequence); !saved) {
-    return end(sequence, std::nullopt, std::unexpected(saved.error()));
+    return end(sequence, std::unexpected(saved.error()));
   }
   // Each chunk travels while the next one is computed.
   if (sequence.transfer) sequence.transfer->mark_ready(sequence.computed);
@@ -222,11 +220,11 @@ Result<> Scheduler::save_pages(Sequence& sequence) {
 
 void Scheduler::emit(Sequence& sequence, TokenId token) {
   sequence.tokens.push_back(token);
-  if (const auto reason = sequence.finish_reason()) return end(sequence, token, *reason);
+  if (const auto reason = sequence.finish_reason()) return end(sequence, *reason, token);
   updates_.push_back({sequence.request.key, token, sequence.cached_tokens});
 }
 
-void Scheduler::end(Sequence& sequence, std::optional<TokenId> token, Result<FinishReason> ending) {
+void Scheduler::end(Sequence& sequence, Result<FinishReason> ending, std::optional<TokenId> token) {
   sequence.stage = Stage::ended;
   updates_.push_back({sequence.request.key, token, sequence.cached_tokens, std::move(ending)});
 }

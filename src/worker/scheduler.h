@@ -55,8 +55,8 @@ class Scheduler {
   void commit_entry(Sequence& sequence, std::size_t entry);
   Result<> save_pages(Sequence& sequence);
   void emit(Sequence& sequence, TokenId token);
-  void end(Sequence& sequence, std::optional<TokenId> token,
-           Result<generation::FinishReason> ending);
+  void end(Sequence& sequence, Result<generation::FinishReason> ending,
+           std::optional<TokenId> token = std::nullopt);
   void drop_ended();
 
   const Settings& settings_;

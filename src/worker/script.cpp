@@ -24,7 +24,7 @@ Script::Script(const std::filesystem::path& path, const ModelText& text) : text_
 std::span<const TokenId> Script::reply_to(std::span<const TokenId> prompt) const {
   const std::string words = text_.tokenizer->decode(prompt, /*skip_special=*/false);
   for (const std::string& cue : fatal_cues_)
-    if (words.find(cue) != std::string::npos) std::_Exit(EXIT_FAILURE);
+    if (words.contains(cue)) std::_Exit(EXIT_FAILURE);
   std::span<const TokenId> chosen;
   std::size_t latest_end = 0;
   for (const auto& [cue, reply] : lines_) {

@@ -79,7 +79,7 @@ Settings::Settings(const Options& options, ModelFacts facts)
   context_tokens =
       options.context_tokens.value_or(std::min(model.context_tokens, capacity_tokens() / contexts));
   chunk_tokens = options.chunk_tokens.value_or(defaults.chunk_tokens);
-  if (deterministic) chunk_tokens = (chunk_tokens + page_tokens - 1) / page_tokens * page_tokens;
+  if (deterministic) chunk_tokens = pages_for(chunk_tokens) * page_tokens;
   max_running = options.max_running.value_or(defaults.max_running);
   // Past 8 threads, a small model's steps are spent on synchronizing.
   threads = options.threads.value_or(std::clamp<std::size_t>(usable_cores() / options.ranks, 1, 8));

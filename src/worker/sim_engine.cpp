@@ -27,15 +27,11 @@ class SimModel final : public Model {
  public:
   SimModel(const Options& options, const ModelText& text);
 
-  const ModelFacts& facts() const override { return facts_; }
   std::unique_ptr<Engine> make_engine(const Settings& settings) const override;
 
   SimOptions options;
   std::vector<TokenId> ordinary_tokens;
   std::optional<Script> script;
-
- private:
-  ModelFacts facts_;
 };
 
 class SimEngine final : public Engine {
@@ -101,7 +97,7 @@ class SimEngine final : public Engine {
       return (*session.scripted)[work.output_tokens];
     }
     if (work.output_tokens != model_.options.reply_tokens) return std::nullopt;
-    return model_.facts().eos_ids.front();
+    return model_.facts.eos_ids.front();
   }
 
   Duration duration_of(std::span<const Work> batch) const {
@@ -130,19 +126,19 @@ SimModel::SimModel(const Options& worker_options, const ModelText& text)
     : options(worker_options.sim) {
   const std::size_t known_tokens =
       text.tokenizer ? text.tokenizer->size() : text.config.vocab_size.value_or(kDefaultVocabSize);
-  facts_ = {.vocab_size = text.config.vocab_size.value_or(known_tokens),
-            .context_tokens = text.config.context_tokens.value_or(kDefaultContextTokens),
-            .eos_ids = text.config.eos_ids};
+  facts = {.vocab_size = text.config.vocab_size.value_or(known_tokens),
+           .context_tokens = text.config.context_tokens.value_or(kDefaultContextTokens),
+           .eos_ids = text.config.eos_ids};
   for (TokenId id = 0; std::cmp_less(id, known_tokens); ++id) {
-    const bool special = std::ranges::count(facts_.eos_ids, id) > 0 ||
+    const bool special = std::ranges::count(facts.eos_ids, id) > 0 ||
                          (text.tokenizer && text.tokenizer->is_special(id));
     if (!special) ordinary_tokens.push_back(id);
   }
   if (ordinary_tokens.empty()) throw_invalid("the model has only special tokens");
   if (options.script) script.emplace(*options.script, text);
   // With no end token in the model's config, the worker needs one that no reply holds.
-  if (facts_.eos_ids.empty() && options.reply_tokens) {
-    facts_.eos_ids.push_back(ordinary_tokens.back());
+  if (facts.eos_ids.empty() && options.reply_tokens) {
+    facts.eos_ids.push_back(ordinary_tokens.back());
     ordinary_tokens.pop_back();
   }
 }

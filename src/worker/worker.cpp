@@ -17,7 +17,7 @@ struct Worker::State {
         text(ModelText::load(options.model)),
         model(options.engine == EngineKind::llama ? load_llama_model(options, text)
                                                   : load_sim_model(options, text)),
-        settings(options, model->facts()) {}
+        settings(options, model->facts) {}
 
   // Closing the connections aborts their requests, and the ranks must still be there to answer.
   ~State() {

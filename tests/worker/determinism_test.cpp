@@ -107,7 +107,7 @@ class RecordingEngine final : public Engine {
 // A rank with no thread.
 struct TestRank {
   TestRank(const Model& model, const Options& options)
-      : settings(options, model.facts()), engine(model.make_engine(settings)) {
+      : settings(options, model.facts), engine(model.make_engine(settings)) {
     const kv::Options ends{.secret = "the secret of the tests", .timeout = 20s};
     if (options.role == Role::prefill) transfers.sender.emplace(kv::Peer{"127.0.0.1", 0}, ends);
     if (options.role == Role::decode) transfers.receiver.emplace(ends);

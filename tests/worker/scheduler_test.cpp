@@ -48,7 +48,7 @@ class SimRank : public testing::Test {
                   .chunk_tokens = 32,
                   .sim = {.layout = "deepseek-v3.2", .layers = 2, .tp_size = 2, .pp_size = 2}};
   std::unique_ptr<Model> model = load_sim_model(options, {});
-  Settings settings{options, model->facts()};
+  Settings settings{options, model->facts};
   std::unique_ptr<Engine> engine = model->make_engine(settings);
   TransferEnds transfers;
   Scheduler scheduler{settings, *engine, transfers, {}};

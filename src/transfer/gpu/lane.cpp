@@ -11,15 +11,7 @@ Lane::Hold::Hold(Lane& lane) : lane_(lane) {
 
 // It delegates, so that the destructor leaves the queue if `watch` throws.
 Lane::Hold::Hold(Lane& lane, const Watch& watch) : Hold(lane) {
-  const Clock::time_point since = Clock::now();
-  while (true) {
-    std::unique_lock lock(lane_.mutex_);
-    if (lane_.freed_.wait_for(lock, std::chrono::milliseconds(10), [this] { return is_next(); })) {
-      break;
-    }
-    lock.unlock();
-    watch(since);
-  }
+  wait_watching(lane_.mutex_, lane_.freed_, [this] { return is_next(); }, watch);
   note_progress();
 }
 

@@ -41,14 +41,8 @@ PairTable::Turn::Turn(PairTable& table, const Key& key) : table_(table), device_
 
 // It delegates, so that the destructor leaves the queue if `watch` throws.
 PairTable::Turn::Turn(PairTable& table, const Key& key, const Watch& watch) : Turn(table, key) {
-  const Clock::time_point since = Clock::now();
   const auto is_first = [this] { return entry_->queue.front() == this; };
-  while (true) {
-    std::unique_lock lock(table_.mutex_);
-    if (table_.turn_ended_.wait_for(lock, std::chrono::milliseconds(10), is_first)) return;
-    lock.unlock();
-    watch(since);
-  }
+  wait_watching(table_.mutex_, table_.turn_ended_, is_first, watch);
 }
 
 void PairTable::Turn::retire() const {

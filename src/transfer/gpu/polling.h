@@ -1,6 +1,8 @@
 #pragma once
 
+#include <condition_variable>
 #include <functional>
+#include <mutex>
 #include <thread>
 
 #include "descriptor.h"
@@ -22,6 +24,19 @@ void poll_until(Done done, const Watch& watch) {
       watch(since);
       std::this_thread::sleep_for(std::chrono::microseconds(100));
     }
+  }
+}
+
+// Waits for another thread's news. `done` is called under the mutex, and `watch` outside it.
+template <class Done>
+void wait_watching(std::mutex& mutex, std::condition_variable& changed, Done done,
+                   const Watch& watch) {
+  const Clock::time_point since = Clock::now();
+  while (true) {
+    std::unique_lock lock(mutex);
+    if (changed.wait_for(lock, std::chrono::milliseconds(10), done)) return;
+    lock.unlock();
+    watch(since);
   }
 }
 

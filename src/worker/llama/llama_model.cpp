@@ -42,12 +42,10 @@ class LlamaModel final : public Model {
     for (const llama_token token : {api().vocab_eos(vocab), api().vocab_eot(vocab)}) {
       if (token != LLAMA_TOKEN_NULL) eos_ids.push_back(token);
     }
-    facts_ = {.vocab_size = static_cast<std::size_t>(api().vocab_n_tokens(vocab)),
-              .context_tokens = static_cast<std::size_t>(api().model_n_ctx_train(weights_.get())),
-              .eos_ids = std::move(eos_ids)};
+    facts = {.vocab_size = static_cast<std::size_t>(api().vocab_n_tokens(vocab)),
+             .context_tokens = static_cast<std::size_t>(api().model_n_ctx_train(weights_.get())),
+             .eos_ids = std::move(eos_ids)};
   }
-
-  const ModelFacts& facts() const override { return facts_; }
 
   std::unique_ptr<Engine> make_engine(const Settings& settings) const override {
     const auto make = settings.deterministic ? make_deterministic_engine : make_batching_engine;
@@ -57,7 +55,6 @@ class LlamaModel final : public Model {
  private:
   ModelHandle weights_;
   std::string identity_;
-  ModelFacts facts_;
 };
 
 }  // namespace

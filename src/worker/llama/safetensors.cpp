@@ -1,10 +1,10 @@
 #include "llama/safetensors.h"
 
 #include <bit>
-#include <cmath>
 #include <cstring>
 #include <fstream>
 
+#include "baton/base/file.h"
 #include "baton/base/json_fields.h"
 #include "baton/hub/weight_files.h"
 
@@ -63,7 +63,7 @@ void add_tensors(const fs::path& path, std::map<std::string, StoredTensor>& tens
   read_range(path, 0, sizeof header_bytes)
       .copy(reinterpret_cast<char*>(&header_bytes), sizeof header_bytes);
   const std::string header = read_range(path, sizeof header_bytes, header_bytes);
-  const auto outcome = catching([&] {
+  naming_file(path, [&] {
     JsonParser parser;
     for (const auto& [name, entry] : value_or_throw(parser.parse(header)).members()) {
       if (name == "__metadata__") continue;
@@ -71,7 +71,6 @@ void add_tensors(const fs::path& path, std::map<std::string, StoredTensor>& tens
                                        sizeof header_bytes + header_bytes));
     }
   });
-  if (!outcome) throw_invalid("{}: {}", path.string(), outcome.error().message);
 }
 
 }  // namespace
