@@ -70,10 +70,10 @@ net::Task<Result<SampleSender::Outcome>> SampleSender::send(Path path, std::stri
     if (const auto refusal = worker->why_not(work->job)) co_return std::unexpected(*refusal);
     work->routing.allowed[worker->id] = true;
   }
-  const auto& missing_handoffs = model_.dispatcher.shared->missing_handoffs;
+  const auto& missing_handoffs = model_.backend.shared->missing_handoffs;
   const std::uint64_t missing_before = missing_handoffs;
   HitSink sink;
-  dispatch::Dispatch sample(model_.dispatcher,
+  dispatch::Dispatch sample(model_.backend,
                             {.work = work,
                              .request_id = "check",
                              .fingerprint = random_u64(),

@@ -75,6 +75,7 @@ void run_serve(ServeOptions& options) {
   systemd.report_stopping();
   if (signal.number == SIGINT) return;
   log::info("draining");
+  // Only a signal ends a pause, so the end of the drain sends one.
   server.drain(pause_in_drain, [] { kill(getpid(), SIGINT); });
 }
 

@@ -7,11 +7,10 @@
 
 namespace baton::dispatch {
 
-Dispatch::Dispatch(Dispatcher& dispatcher, Order order, Sink& sink,
-                   std::span<Observer* const> observers)
-    : dispatcher_(dispatcher),
-      recovery_(std::move(order), dispatcher.retries, dispatcher.shared->quarantine,
-                dispatcher.retry_budget),
+Dispatch::Dispatch(Backend& backend, Order order, Sink& sink, std::span<Observer* const> observers)
+    : backend_(backend),
+      recovery_(std::move(order), backend.retries, backend.shared->quarantine,
+                backend.retry_budget),
       sink_(sink),
       observers_(observers) {}
 
@@ -28,7 +27,7 @@ net::Task<Result<>> Dispatch::run() {
     co_return fail(ErrorKind::unavailable,
                    "the server is overloaded: the request waited too long for its turn");
 
-  const Duration patience = dispatcher_.timeouts.queue;
+  const Duration patience = backend_.timeouts.queue;
   Result<> outcome = co_await attempt(order().received + patience, /*is_retry=*/false);
   while (!outcome) {
     if (!co_await recover(std::move(outcome.error()))) co_return std::unexpected(recovery_.cause());
@@ -42,11 +41,11 @@ net::Task<Result<>> Dispatch::run() {
 net::Task<Result<>> Dispatch::attempt(TimePoint deadline, bool is_retry) {
   Result<Routed> routed = co_await route(deadline);
   if (!routed) co_return std::unexpected(routed.error());
-  net::TaskGroup::Hold owner = dispatcher_.resources.legs.hold();
+  net::TaskGroup::Hold owner = backend_.resources.legs.hold();
   if (!owner) co_return std::unexpected(shutting_down());
   for (Observer* each : observers_) each->on_route(order(), routed->assignment, is_retry);
 
-  legs_ = std::make_shared<Legs>(dispatcher_, std::move(owner), order(), std::move(routed->plan),
+  legs_ = std::make_shared<Legs>(backend_, std::move(owner), order(), std::move(routed->plan),
                                  std::move(routed->assignment), sink_);
   // After a stop string the workers are still at it.
   const ScopeExit wind_down([this] { std::exchange(legs_, nullptr)->cancel(); });
@@ -67,15 +66,15 @@ net::Task<Result<>> Dispatch::attempt(TimePoint deadline, bool is_retry) {
 
 net::Task<bool> Dispatch::take_slots() {
   const auto max_running = fleet_.roster()->max_running;
-  dispatcher_.shared->decode_slots.resize(
-      FairLimit::of(max_running && dispatcher_.holds_back ? *max_running : INT32_MAX));
+  backend_.shared->decode_slots.resize(
+      FairLimit::of(max_running && backend_.holds_back ? *max_running : INT32_MAX));
   // Roughly the order of the router's own lines: by priority, and then short prompts first.
   const engines::Job& job = order().work->job;
   const TimePoint place =
       order().received -
       std::chrono::seconds(30) * std::clamp<std::int64_t>(job.priority, -100, 100) +
       std::chrono::milliseconds(5) * std::min<std::size_t>(job.prompt_tokens, 2000);
-  const TimePoint deadline = order().received + dispatcher_.timeouts.queue;
+  const TimePoint deadline = order().received + backend_.timeouts.queue;
   co_return co_await decode_slot_.enter(deadline, place) && !is_cancelled_ &&
       co_await slot_.enter(deadline, place);
 }
@@ -103,6 +102,7 @@ net::Task<Result<Dispatch::Routed>> Dispatch::route(TimePoint deadline) {
 net::Task<bool> Dispatch::recover(Error error) {
   const auto roster = fleet_.roster();
   if (is_cancelled_) error = client_has_left();
+  const std::size_t tokens = recovery_.output().size();
   const Verdict verdict =
       recovery_.on_failure(error, sink_.can_restart(), roster->specs, Clock::now());
   for (Observer* each : observers_) each->on_verdict(verdict);
@@ -112,15 +112,15 @@ net::Task<bool> Dispatch::recover(Error error) {
   if (verdict != Verdict::restart && verdict != Verdict::resume) co_return false;
 
   log::warning("request {} leaves {} after {} tokens: {}", id,
-               roster->workers[recovery_.failed_worker()]->config.url(), recovery_.kept_tokens(),
+               roster->workers[recovery_.failed_worker()]->config.url(), tokens,
                loggable_message(error));
   if (verdict == Verdict::restart) {
     sink_.restart();
     co_return true;
   }
-  net::FairPool& pool = dispatcher_.resources.pools.pool_for(order().work->job.ids_json.size());
+  net::FairPool& pool = backend_.resources.pools.pool_for(order().work->job.ids_json.size());
   co_return co_await pool.run(tenant_, [&] {
-    recovery_.resume(roster->block_sizes);
+    recovery_.resume();
     return true;
   });
 }

@@ -48,7 +48,7 @@ Handoff::Handoff(const Plan& plan, const Order& order, std::size_t output_room, 
 
 Actions Handoff::on_start(TimePoint now) {
   start_after(std::nullopt, std::nullopt, now);
-  return conclude();
+  return take_actions();
 }
 
 Actions Handoff::on_frame(std::size_t leg, engines::Frame frame, TimePoint now) {
@@ -60,16 +60,16 @@ Actions Handoff::on_frame(std::size_t leg, engines::Frame frame, TimePoint now) 
   if (frame.last) source.state = LegState::finished;
   const bool gives_output = is_last(leg) || frame.ends_on_prefill;
   if (frame.last && !gives_output) on_cache_ready(leg, frame.ticket, now);
-  if (phase_ == Phase::ended) return conclude();
+  if (phase_ == Phase::ended) return take_actions();
 
   if (leg == prompt_leg_ && !is_last(leg)) {
-    if (frame.cached_tokens || frame.ticket) news_.cached_tokens = frame.cached_tokens;
-    hit_is_prefills_ = hit_is_prefills_ || frame.cached_tokens || frame.ticket;
+    if (frame.cached_tokens || frame.ticket) pending_.cached_tokens = frame.cached_tokens;
+    prefill_has_told_hit_ = prefill_has_told_hit_ || frame.cached_tokens || frame.ticket;
     prompt_computed_ = prompt_computed_ || frame.last;
   }
   // Otherwise prefill's one token is dropped: decode sends that again.
   if (gives_output) add_output(frame, now);
-  return conclude();
+  return take_actions();
 }
 
 void Handoff::start_after(std::optional<std::size_t> leg,
@@ -79,7 +79,7 @@ void Handoff::start_after(std::optional<std::size_t> leg,
     if (legs_[next].after != leg) continue;
     legs_[next].state = LegState::running;
     legs_[next].last_heard = now;
-    actions_.emplace_back(action::StartLeg{next, ticket, is_over});
+    actions_.emplace_back(action::StartLeg{.leg = next, .ticket = ticket, .collect_only = is_over});
     if (is_over) actions_.emplace_back(action::StopLeg{next});
   }
 }
@@ -101,8 +101,8 @@ void Handoff::add_output(engines::Frame& frame, TimePoint now) {
       for (const Leg& leg : legs_) leg.vitals->note_handoff(now);
     }
   }
-  if (frame.cached_tokens && !hit_is_prefills_) news_.cached_tokens = frame.cached_tokens;
-  if (frame.usage) news_.usage = frame.usage;
+  if (frame.cached_tokens && !prefill_has_told_hit_) pending_.cached_tokens = frame.cached_tokens;
+  if (frame.usage) pending_.usage = frame.usage;
   if (frame.finish) finish_ = frame.finish;
 
   const std::size_t room = max_tokens_ - tokens_;
@@ -117,11 +117,12 @@ void Handoff::add_output(engines::Frame& frame, TimePoint now) {
     return end(
         fail(ErrorKind::upstream, "the worker has run past the limit of {} tokens", max_tokens_));
 
-  engines::Output& waiting = news_.output;
+  engines::Output& waiting = pending_.output;
   move_to_end(output.tokens, waiting.tokens);
   move_to_end(output.logprobs, waiting.logprobs);
   move_to_end(output.relayed, waiting.relayed);
-  if (overruns) return end(FinishReason::length);
+  // A worker that has finished by itself is waited for like any other.
+  if (overruns && !std::exchange(finish_, FinishReason::length)) return end(*finish_);
   if (waiting.tokens.size() > max_waiting_tokens_ || waiting.relayed.size() > kMaxWaitingEvents)
     actions_.emplace_back(action::PauseOutput{});
 }
@@ -131,7 +132,7 @@ Actions Handoff::on_error(std::size_t leg, LegError cause, TimePoint now) {
   const ErrorKind kind = cause.error.kind;
   if (http_status(kind) >= 500) actions_.emplace_back(action::ProbeWorker{source.worker});
   // A worker can be given up for lost just after its leg has ended.
-  if (source.state != LegState::running) return conclude();
+  if (source.state != LegState::running) return take_actions();
   source.state = LegState::failed;
 
   // Output proves that the cache arrived, so losing touch with prefill no longer matters. An error
@@ -140,15 +141,15 @@ Actions Handoff::on_error(std::size_t leg, LegError cause, TimePoint now) {
   const bool has_done_its_part = is_last(leg) ? finish_.has_value() : tokens_ + events_ > 0;
   if (phase_ != Phase::ended && !(lost_touch && has_done_its_part))
     fail_leg(leg, std::move(cause), now);
-  return conclude();
+  return take_actions();
 }
 
 void Handoff::fail_leg(std::size_t leg, LegError cause, TimePoint now) {
   // A worker that is lost after its last token has left nothing undone.
   if (is_last(leg) && tokens_ == max_tokens_) return end(FinishReason::length);
   // Decode may be working from a bad cache.
-  if (!is_last(leg)) news_.output = {};
-  news_.failure =
+  if (!is_last(leg)) pending_.output = {};
+  pending_.failure =
       std::make_unique<AttemptFailure>(AttemptFailure{.legs = {legs_.begin(), legs_.end()},
                                                       .reporter = leg,
                                                       .kind = cause.error.kind,
@@ -165,16 +166,16 @@ Actions Handoff::on_closed(std::size_t leg) {
             "a leg closes only after its last frame or its failure");
   legs_[leg].state = LegState::closed;
   if (is_last(leg)) {
-    actions_.emplace_back(action::ReleaseLoad{Load::decode, news_.cached_tokens});
+    actions_.emplace_back(action::ReleaseLoad{Load::decode, pending_.cached_tokens});
   } else if (leg == prompt_leg_ && std::exchange(prefill_is_booked_, false)) {
-    actions_.emplace_back(action::ReleaseLoad{Load::prefill, news_.cached_tokens});
+    actions_.emplace_back(action::ReleaseLoad{Load::prefill, pending_.cached_tokens});
   }
-  return conclude();
+  return take_actions();
 }
 
 Actions Handoff::on_reports_overdue() {
   if (awaits_reports()) end(*finish_);
-  return conclude();
+  return take_actions();
 }
 
 // Clients may give up sooner than we would, and a stuck worker must still be found.
@@ -189,17 +190,18 @@ Actions Handoff::on_cancel(TimePoint now) {
 
 Actions Handoff::on_abort(Error error) {
   if (phase_ != Phase::ended) end(std::unexpected(std::move(error)));
-  return conclude();
+  return take_actions();
 }
 
 void Handoff::end(Result<FinishReason> ending) {
-  invariant(std::exchange(phase_, Phase::ended) != Phase::ended, "an attempt ends once");
+  invariant(phase_ != Phase::ended, "an attempt ends once");
+  phase_ = Phase::ended;
   if (ending) {
-    news_.finish = *ending;
+    pending_.finish = *ending;
   } else {
-    news_.error = std::move(ending.error());
+    pending_.error = std::move(ending.error());
     // The engine's last events would look like a clean finish.
-    if (finish_) news_.output.relayed.clear();
+    if (finish_) pending_.output.relayed.clear();
   }
   for (std::size_t leg = 0; leg < legs_.size(); ++leg) {
     if (legs_[leg].state == LegState::running || legs_[leg].state == LegState::failed)
@@ -207,9 +209,9 @@ void Handoff::end(Result<FinishReason> ending) {
   }
 }
 
-Actions Handoff::conclude() {
+Actions Handoff::take_actions() {
   if (prompt_computed_ && std::exchange(prefill_is_booked_, false))
-    actions_.emplace_back(action::ReleaseLoad{Load::computed_prefill, news_.cached_tokens});
+    actions_.emplace_back(action::ReleaseLoad{Load::computed_prefill, pending_.cached_tokens});
   if (finish_ && phase_ != Phase::ended) {
     phase_ = Phase::awaiting_reports;
     if (std::ranges::count(legs_, LegState::running, &Leg::state) == 0) end(*finish_);
@@ -224,11 +226,14 @@ Actions Handoff::conclude() {
   return std::exchange(actions_, {});
 }
 
-Progress Handoff::take_news() {
-  invariant(has_news(), "only news is taken");
-  return {
-      std::exchange(news_.output, {}), news_.cached_tokens, news_.usage, news_.finish, news_.error,
-      std::move(news_.failure)};
+Progress Handoff::take_progress() {
+  invariant(has_progress(), "progress is taken only when there is some");
+  return {std::exchange(pending_.output, {}),
+          pending_.cached_tokens,
+          pending_.usage,
+          pending_.finish,
+          pending_.error,
+          std::move(pending_.failure)};
 }
 
 }  // namespace baton::dispatch

@@ -74,10 +74,10 @@ class Handoff {
   // The output is whole, but a leg has yet to end and to tell its cache hit. The end of the output
   // is held back meanwhile, since that leg may still report a fault.
   bool awaits_reports() const { return phase_ == Phase::awaiting_reports; }
-  bool has_news() const {
-    return phase_ == Phase::ended || (!awaits_reports() && !news_.output.empty());
+  bool has_progress() const {
+    return phase_ == Phase::ended || (!awaits_reports() && !pending_.output.empty());
   }
-  Progress take_news();
+  Progress take_progress();
 
  private:
   enum class Phase { running, awaiting_reports, ended };
@@ -97,7 +97,7 @@ class Handoff {
   void fail_leg(std::size_t leg, LegError cause, TimePoint now);
   void end(Result<generation::FinishReason> ending);
   // What follows from the state after an event, together with the event's own actions.
-  Actions conclude();
+  Actions take_actions();
 
   std::vector<Leg> legs_;
   std::size_t prompt_leg_ = 0;  // the one that computes the prompt
@@ -114,9 +114,9 @@ class Handoff {
   bool prefill_is_booked_ = true;
   // If set, only the prompt's leg is believed, since a decode worker may call all that it received
   // "cached".
-  bool hit_is_prefills_ = false;
+  bool prefill_has_told_hit_ = false;
   std::optional<generation::FinishReason> finish_;
-  Progress news_;
+  Progress pending_;
   Actions actions_;
 };
 

@@ -22,12 +22,12 @@ engines::AttemptFacts facts_of(const Plan& plan, const Order& order, std::size_t
 
 }  // namespace
 
-Legs::Legs(Dispatcher& dispatcher, net::TaskGroup::Hold owner, Order order, Plan plan,
+Legs::Legs(Backend& backend, net::TaskGroup::Hold owner, Order order, Plan plan,
            fleet::Assignment assignment, Sink& sink)
     : owner_(std::move(owner)),
-      shared_(dispatcher.shared),
-      pools_(dispatcher.resources.pools),
-      timeouts_(dispatcher.timeouts),
+      shared_(backend.shared),
+      pools_(backend.resources.pools),
+      timeouts_(backend.timeouts),
       order_(std::move(order)),
       plan_(std::move(plan)),
       assignment_(std::move(assignment)),
@@ -40,7 +40,7 @@ net::Task<Progress> Legs::next() {
   bool can_wait = std::exchange(has_given_output_, true) || order_.choices > 1;
   while (true) {
     set_paused(false);
-    while (!handoff_.has_news()) {
+    while (!handoff_.has_progress()) {
       if (!handoff_.awaits_reports()) {
         co_await changed_.wait();
       } else if (!co_await changed_.wait_for(kReportTimeout)) {
@@ -48,7 +48,7 @@ net::Task<Progress> Legs::next() {
       }
     }
     if (!std::exchange(can_wait, false) || !net::EventLoop::current().is_busy())
-      co_return handoff_.take_news();
+      co_return handoff_.take_progress();
     set_paused(true);
     co_await net::EventLoop::Turn(order_.work->routing.tenant);
   }
@@ -111,8 +111,7 @@ void Legs::act(const action::ReportMissingCache& missing) {
   ++shared_->missing_handoffs;
   log::warning(
       "request {}: prefill worker {} handed over no cache, so decode computes the prompt again; "
-      "does it "
-      "have a KV connector?",
+      "does it have a KV connector?",
       order_.request_id, plan_[missing.leg].target.worker->config.url());
 }
 

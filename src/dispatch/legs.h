@@ -1,6 +1,6 @@
 #pragma once
 
-#include "baton/dispatch/dispatcher.h"
+#include "baton/dispatch/backend.h"
 #include "baton/dispatch/sink.h"
 
 #include "handoff.h"
@@ -13,7 +13,7 @@ namespace baton::dispatch {
 // until its worker has let go.
 class Legs : public std::enable_shared_from_this<Legs> {
  public:
-  Legs(Dispatcher& dispatcher, net::TaskGroup::Hold owner, Order order, Plan plan,
+  Legs(Backend& backend, net::TaskGroup::Hold owner, Order order, Plan plan,
        fleet::Assignment assignment, Sink& sink);
 
   void start() { tell(&Handoff::on_start, Clock::now()); }

@@ -1,7 +1,8 @@
 #include "baton/dispatch/recovery.h"
 
+#include <fmt/format.h>
+
 #include "baton/base/invariant.h"
-#include "baton/base/json_writer.h"
 
 #include "retry_rules.h"
 
@@ -28,7 +29,7 @@ Recovery::Recovery(Order order, const Retries& retries, Quarantine& quarantine, 
 Result<std::optional<TimePoint>> Recovery::ask_to_start(TimePoint now) {
   if (!isolation_) {
     if (!cause_) budget_.add(kRetriesPerChoice, now);
-    isolation_.emplace(quarantine_, order_.prompt_fingerprint(), now);
+    isolation_.emplace(quarantine_, order_.prompt_fingerprint, now);
     tokens_seen_ = 0;
   }
   return isolation_->ask_to_start(now);
@@ -120,20 +121,19 @@ bool Recovery::can_resume(const AttemptFailure& failure) const {
          sampling.frequency_penalty == 0 && sampling.presence_penalty == 0;
 }
 
-void Recovery::resume(std::span<const std::size_t> block_sizes) {
+void Recovery::resume() {
   auto work = std::make_shared<Work>(*original_);
   engines::Job& job = work->job;
-  work->ids.insert(work->ids.end(), output_.begin(), output_.end());
-  job.prompt_tokens = work->ids.size();
-  job.ids_json.clear();
-  JsonWriter(job.ids_json).value(work->ids);
+  job.prompt_tokens += output_.size();
+  job.ids_json.pop_back();
+  job.ids_json += fmt::format(",{}]", fmt::join(output_, ","));
 
   generation::Sampling& sampling = job.sampling;
   if (sampling.max_tokens) *sampling.max_tokens -= output_.size();
   sampling.min_tokens -= std::min(sampling.min_tokens, output_.size());
   work->routing.output_tokens = sampling.max_tokens;
   work->routing.prompt =
-      std::make_shared<routing::PromptBlocks>(work->ids, job.cache_salt, block_sizes);
+      std::make_shared<routing::PromptBlocks>(original_->routing.prompt->followed_by(output_));
   order_.work = std::move(work);
 }
 

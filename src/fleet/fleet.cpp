@@ -13,13 +13,14 @@ namespace {
 
 constexpr auto kContactTimeout = std::chrono::seconds(3);
 
-}  // namespace
+bool has_all_roles(std::span<const WorkerConfig> workers) {
+  const auto has = [&](Role role) {
+    return std::ranges::count(workers, role, &WorkerConfig::role) > 0;
+  };
+  return has(Role::both) || (has(Role::prefill) && has(Role::decode));
+}
 
-struct Fleet::Source {
-  WorkerConfig entry;
-  std::shared_ptr<WorkerSource> lister;
-  std::string problem;  // as last logged
-};
+}  // namespace
 
 void Lease::complete_prefill(std::optional<std::size_t> reported_hit) {
   if (strand_ == nullptr) return;
@@ -79,48 +80,46 @@ void Fleet::stop() {
 }
 
 void Fleet::configure(const FleetConfig& config, const Monitoring& monitoring) {
-  routing_->set_settings(config.routing);
-  const std::scoped_lock lock(sources_mutex_);
-  const std::vector<Source> earlier = std::exchange(sources_, {});
+  const Sources earlier = sources();
+  Sources next;
   for (const WorkerConfig& entry : config.workers) {
-    const auto same = std::ranges::find_if(earlier, [&](const Source& source) {
-      return source.entry.address == entry.address && source.entry.origin == entry.origin;
-    });
-    sources_.push_back({entry, same != earlier.end()
-                                   ? same->lister
-                                   : WorkerSource::make(entry.origin, net::resolve)});
+    const std::pair key(entry.origin, entry.address.host);
+    if (next.contains(key)) continue;
+    next[key] = earlier.contains(key) ? earlier.at(key) : WorkerSource::make(entry, net::resolve);
+    next[key]->update();
   }
-  loop_.call([&] { monitors_->set_monitoring(monitoring); });
-  refresh();
-  if (has_leavers_)
-    log::warning("model {}: its old workers serve until the new ones can", monitoring.model.name);
+  routing_->set_settings(config.routing);
+  change_members([&](Membership&) {
+    monitors_->set_monitoring(monitoring);
+    entries_ = config.workers;
+    sources_ = std::move(next);
+    swap_ = Swap::by_reload;
+    list_workers();
+  });
+  wait_for_contact(kContactTimeout);
+  drop_leavers();
 }
 
-// Every change of the listed workers comes this way, be it from a reload or from a source.
-// Newcomers are met before those that they replace leave, or for a moment there might be none.
-void Fleet::refresh() {
+// Every change of the listed workers takes these two steps, be it from a reload or from a source.
+// Newcomers are met in between, or for a moment there might be no worker.
+bool Fleet::list_workers() {
   std::vector<WorkerConfig> listed;
-  bool awaits_a_source = false;
-  for (Source& source : sources_) {
-    const auto [workers, problem] = source.lister->list(source.entry);
-    if (workers) listed.insert(listed.end(), workers->begin(), workers->end());
-    awaits_a_source = awaits_a_source || !workers;
-    if (std::exchange(source.problem, problem) != problem && !problem.empty())
-      log::warning("cannot resolve {}: {}", source.entry.address.host, problem);
-  }
-  const auto has = [&](Role role) {
-    return std::ranges::count(listed, role, &WorkerConfig::role) > 0;
-  };
-  const bool are_replaced =
-      awaits_a_source || has(Role::both) || (has(Role::prefill) && has(Role::decode));
+  for (const WorkerConfig& entry : entries_)
+    sources_.at({entry.origin, entry.address.host})->list(entry, listed);
+  // A source that leaves a role with no worker has scaled it down, and no replacement is coming.
+  if (swap_ != Swap::by_reload) swap_ = has_all_roles(listed) ? Swap::by_source : Swap::none;
+  return membership_->set_listed(std::move(listed));
+}
 
-  bool has_newcomers = false;
-  change_members(
-      [&](Membership& members) { has_newcomers = members.set_listed(std::move(listed)); });
-  if (has_newcomers) wait_for_contact(kContactTimeout);
+void Fleet::drop_leavers() {
   change_members([&](Membership& members) {
-    has_leavers_ = are_replaced && is_served_only_by(members.leavers());
-    if (!has_leavers_) members.drop_leavers();
+    const bool must_stay = swap_ != Swap::none && is_served_only_by(members.leavers());
+    if (!has_leavers_.exchange(must_stay) && must_stay)
+      log::warning("model {}: its old workers serve until the new ones can",
+                   monitors_->model_name());
+    if (must_stay) return;
+    members.drop_leavers();
+    swap_ = Swap::none;
   });
 }
 
@@ -156,22 +155,34 @@ void Fleet::change_members(const std::function<void(Membership&)>& change) {
   });
 }
 
+Fleet::Sources Fleet::sources() {
+  Sources copy;
+  loop_.call([&] { copy = sources_; });
+  return copy;
+}
+
 void Fleet::follow_sources(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "dns");
-  const auto may_change = [](const Source& source) { return source.entry.origin != Origin::file; };
   while (net::sleep_unless_stopped(stop, std::chrono::seconds(2))) {
-    log::on_exception("following the workers' sources", [&] {
-      const std::scoped_lock lock(sources_mutex_);
-      if (has_leavers_ || std::ranges::any_of(sources_, may_change)) refresh();
+    log::on_exception("following the workers' sources", [this] {
+      for (const auto& [key, source] : sources()) {
+        if (key.first == Origin::file) continue;
+        source->update();
+        bool has_newcomers = false;
+        change_members([&](Membership&) { has_newcomers = list_workers(); });
+        if (has_newcomers) wait_for_contact(kContactTimeout);
+        drop_leavers();
+      }
+      if (has_leavers_) drop_leavers();
     });
   }
 }
 
 std::map<std::string, std::string> Fleet::name_problems() {
-  const std::scoped_lock lock(sources_mutex_);
   std::map<std::string, std::string> problems;
-  for (const Source& source : sources_) {
-    if (!source.problem.empty()) problems[source.entry.address.host] = source.problem;
+  for (const auto& [key, source] : sources()) {
+    if (std::string problem = source->problem(); !problem.empty())
+      problems[key.second] = std::move(problem);
   }
   return problems;
 }

@@ -13,6 +13,7 @@ class Monitors {
 
   // It applies from the next `follow`.
   void set_monitoring(Monitoring monitoring) { monitoring_ = std::move(monitoring); }
+  const std::string& model_name() const { return monitoring_.model.name; }
   void follow(const std::vector<Membership::Member>& members);
   void suspect(routing::WorkerId worker);
   void stop();

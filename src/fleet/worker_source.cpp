@@ -1,51 +1,58 @@
 #include "worker_source.h"
 
+#include "baton/base/log.h"
+
 namespace baton::fleet {
 namespace {
 
-class OneWorker final : public WorkerSource {
-  Listing list(const WorkerConfig& entry) override { return {std::vector{entry}}; }
-};
-
-// A worker at each address of the entry's host.
+// A worker at each address of a name.
 class DnsName final : public WorkerSource {
  public:
-  explicit DnsName(Resolve resolve) : resolve_(std::move(resolve)) {}
+  DnsName(std::string name, Resolve resolve)
+      : name_(std::move(name)), resolve_(std::move(resolve)) {}
 
-  Listing list(const WorkerConfig& entry) override {
-    Listing listing{.problem = look_up(entry.address.host)};
-    if (!hosts_) return listing;
-    listing.workers.emplace();
-    for (const std::string& host : *hosts_) {
-      WorkerConfig& worker = listing.workers->emplace_back(entry);
+  void update() override {
+    const auto hosts = resolve_(name_);
+    const std::scoped_lock lock(mutex_);
+    std::string problem = hosts ? "" : hosts.error().message;
+    if (hosts) {
+      empty_answers_ = hosts->empty() ? std::min(empty_answers_ + 1, kEmptyAnswersToLeave) : 0;
+      if (!hosts->empty() || empty_answers_ == kEmptyAnswersToLeave) hosts_ = *hosts;
+      if (hosts->empty()) problem = "it has no address";
+    }
+    if (std::exchange(problem_, problem) != problem && !problem.empty())
+      log::warning("cannot resolve {}: {}", name_, problem);
+  }
+
+  void list(const WorkerConfig& entry, std::vector<WorkerConfig>& workers) const override {
+    const std::scoped_lock lock(mutex_);
+    for (const std::string& host : hosts_) {
+      WorkerConfig& worker = workers.emplace_back(entry);
       worker.address.host = host;
       if (worker.kv_events) worker.kv_events->host = host;
       if (worker.kv_replay) worker.kv_replay->host = host;
     }
-    return listing;
+  }
+
+  std::string problem() const override {
+    const std::scoped_lock lock(mutex_);
+    return problem_;
   }
 
  private:
-  // Returns the problem, if there is one.
-  std::string look_up(const std::string& name) {
-    auto hosts = resolve_(name);
-    if (!hosts) return hosts.error().message;
-    empty_answers_ = hosts->empty() ? std::min(empty_answers_ + 1, kEmptyAnswersToLeave) : 0;
-    if (empty_answers_ == 0 || (hosts_ && empty_answers_ == kEmptyAnswersToLeave))
-      hosts_ = std::move(*hosts);
-    return empty_answers_ > 0 ? "it has no address" : "";
-  }
-
-  Resolve resolve_;
-  std::optional<std::vector<std::string>> hosts_;
+  const std::string name_;
+  const Resolve resolve_;
+  mutable std::mutex mutex_;
+  std::vector<std::string> hosts_;
+  std::string problem_;
   int empty_answers_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<WorkerSource> WorkerSource::make(Origin origin, Resolve resolve) {
-  if (origin == Origin::dns) return std::make_unique<DnsName>(std::move(resolve));
-  return std::make_unique<OneWorker>();
+std::shared_ptr<WorkerSource> WorkerSource::make(const WorkerConfig& entry, Resolve resolve) {
+  if (entry.origin != Origin::dns) return std::make_shared<WorkerSource>();
+  return std::make_shared<DnsName>(entry.address.host, std::move(resolve));
 }
 
 }  // namespace baton::fleet

@@ -4,23 +4,22 @@
 
 namespace baton::fleet {
 
-// Tells which workers one entry of the config stands for. It outlasts a reload that keeps the
-// entry's address.
+// Tells which workers the config's entries for one host stand for. It outlasts a reload that keeps
+// that host. Safe to use from many threads. This base takes each entry as it is.
 class WorkerSource {
  public:
-  struct Listing {
-    // Nothing until the source has first given some.
-    std::optional<std::vector<WorkerConfig>> workers;
-    std::string problem;  // for the operator
-  };
-
   using Resolve = std::function<Result<std::vector<std::string>>(const std::string& name)>;
 
-  static std::unique_ptr<WorkerSource> make(Origin origin, Resolve resolve);
+  static std::shared_ptr<WorkerSource> make(const WorkerConfig& entry, Resolve resolve);
   virtual ~WorkerSource() = default;
 
-  // It may block. A source that cannot be asked lists the workers that it had.
-  virtual Listing list(const WorkerConfig& entry) = 0;
+  // Asks again, which may block. A source that gets no answer keeps the workers that it had.
+  virtual void update() {}
+  virtual void list(const WorkerConfig& entry, std::vector<WorkerConfig>& workers) const {
+    workers.push_back(entry);
+  }
+  // Why it has no workers, or no news of them.
+  virtual std::string problem() const { return ""; }
 };
 
 // A name server that restarts may deny a name for a moment, so it must do so this often in a row.

@@ -79,10 +79,10 @@ ServedModel::ServedModel(const ModelEntry& entry, const config::Config& config,
     : settings(entry),
       loaded_text(load_text(entry, cleanup, earlier)),
       lower_priority_first(puts_lower_priority_first(entry, earlier)),
-      dispatcher{resources,
-                 is_same_fleet(entry, *loaded_text, earlier)
-                     ? earlier->dispatcher.shared
-                     : cleanup.destroy_here(new dispatch::SharedFleet),
-                 config.timeouts, config.retries, entry.fleet.routing.hold} {}
+      backend{resources,
+              is_same_fleet(entry, *loaded_text, earlier)
+                  ? earlier->backend.shared
+                  : cleanup.destroy_here(new dispatch::SharedFleet),
+              config.timeouts, config.retries, entry.fleet.routing.hold} {}
 
 }  // namespace baton::models

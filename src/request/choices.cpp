@@ -36,7 +36,7 @@ net::Task<Result<>> Choices::run(Duration keep_alive) {
     }
   }
   for (std::size_t prompt = 0; outcome_ && prompt < request_.prompts.size(); ++prompt)
-    request_.model.dispatcher.shared->quarantine.clear(request_.fingerprint + prompt);
+    request_.model.backend.shared->quarantine.clear(request_.fingerprint_of(prompt));
   co_return outcome_;
 }
 
@@ -46,14 +46,15 @@ void Choices::start_up_to(std::size_t count) {
                           .request_id = record_.id,
                           .traceparent = record_.traceparent,
                           .fingerprint = request_.fingerprint,
+                          .prompt_fingerprint = request_.fingerprint_of(index / request_.samples),
                           .received = record_.received,
                           .index = index,
                           .samples = request_.samples,
                           .choices = sinks_.size()};
     // Any further prompt of a batch may be one that kills workers. So it goes where the first went.
     if (index >= request_.samples) order.preferred = first_workers_;
-    auto& choice = started_.emplace_back(request_.model.dispatcher, std::move(order),
-                                         *sinks_[index], observers_);
+    auto& choice =
+        started_.emplace_back(request_.model.backend, std::move(order), *sinks_[index], observers_);
     net::EventLoop::current().spawn(tasks_.hold(), run_one(choice));
   }
 }

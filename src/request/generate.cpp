@@ -9,14 +9,12 @@ namespace baton::request {
 namespace {
 
 // Throws a Failure if the same body has killed workers.
-std::uint64_t take_fingerprint(std::string_view body, const Caller& caller,
-                               const PreparedRequest& request) {
-  const std::uint64_t fingerprint = XXH3_64bits_withSeed(body.data(), body.size(), caller.share.id);
+void refuse_if_quarantined(const PreparedRequest& request) {
   for (std::size_t prompt = 0; prompt < request.prompts.size(); ++prompt) {
-    if (request.model.dispatcher.shared->quarantine.holds(fingerprint + prompt, Clock::now()))
+    if (request.model.backend.shared->quarantine.holds(request.fingerprint_of(prompt),
+                                                       Clock::now()))
       throw Failure(dispatch::Quarantine::refusal());
   }
-  return fingerprint;
 }
 
 // A client that leaves during a prefill has still caused it.
@@ -62,7 +60,8 @@ net::Task<Result<>> ClientApi::generate(net::HttpExchange& http, reply::Sender& 
   std::optional<PreparedRequest> request;
   Result<> outcome = co_await bodies.read(http, caller->share, [&](std::string_view body) {
     request.emplace(prepare(models, *caller, sender.terms().protocol, parse_body(body), record.id));
-    request->fingerprint = take_fingerprint(body, *caller, *request);
+    request->fingerprint = XXH3_64bits_withSeed(body.data(), body.size(), caller->share.id);
+    refuse_if_quarantined(*request);
   });
   if (!outcome) co_return outcome;
   record.note_work(request->model.settings, *request->prompts[0], request->terms.prompt_tokens);

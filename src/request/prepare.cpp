@@ -36,9 +36,9 @@ class Preparation {
     }
     // That is the router's quick case.
     if (std::ranges::count(common_.routing.allowed, false) == 0) common_.routing.allowed.clear();
-    for (api::Prompt& prompt : std::span(prompts).first(prompts.size() - 1))
-      add_prompt(common_, std::move(prompt.ids), prepared);
-    add_prompt(std::move(common_), std::move(prompts.back().ids), prepared);
+    for (const api::Prompt& prompt : std::span(prompts).first(prompts.size() - 1))
+      add_prompt(common_, prompt.ids, prepared);
+    add_prompt(std::move(common_), prompts.back().ids, prepared);
     return prepared;
   }
 
@@ -217,7 +217,8 @@ class Preparation {
                              job_.passthrough_cause));
   }
 
-  void add_prompt(dispatch::Work work, std::vector<TokenId> ids, PreparedRequest& prepared) const {
+  void add_prompt(dispatch::Work work, std::span<const TokenId> ids,
+                  PreparedRequest& prepared) const {
     engines::Job& job = work.job;
     if (!ids.empty()) job.prompt_tokens = ids.size();
     // Routing would say the same, after we had written and hashed it all.
@@ -233,11 +234,9 @@ class Preparation {
         ids_are_the_engines
             ? std::make_shared<routing::PromptBlocks>(ids, job.cache_salt, roster_->block_sizes)
             : std::make_shared<routing::PromptBlocks>(job.prompt_tokens);
-    if (job.mode == Mode::tokens) work.ids = std::move(ids);
 
     prepared.terms.prompt_tokens += job.prompt_tokens;
-    prepared.bytes +=
-        job.ids_json.size() + job.client_fields.size() + std::span(work.ids).size_bytes();
+    prepared.bytes += job.ids_json.size() + job.client_fields.size();
     prepared.prompts.push_back(std::make_shared<dispatch::Work>(std::move(work)));
   }
 

@@ -24,21 +24,40 @@ PromptBlocks::PromptBlocks(std::span<const TokenId> tokens, std::string_view sal
                            std::span<const std::size_t> block_sizes)
     : tokens_(tokens.size()), salt_(salt_hash(salt)) {
   if (tokens.empty()) return;
-  for (const std::size_t size : block_sizes) {
-    Chain& chain = chains_[size];
-    chain.hashes.resize(tokens.size() / size);
-    BlockHash parent = salt_;
-    for (std::size_t block = 0; block < chain.hashes.size(); ++block) {
-      parent = chain_hash(parent, content_hash(tokens.subspan(block * size, size)));
-      chain.hashes[block] = parent;
-    }
-    if (!chain.hashes.empty()) chain.opening = content_hash(tokens.first(size));
+  for (const std::size_t size : block_sizes) extend(chains_[size], size, tokens);
+}
 
-    const auto before = reusable(size);
-    const auto rest = tokens.first(tokens.size() - 1).subspan(before.size() * size);
-    if (!before.empty() && !rest.empty())
-      chain.tail = chain_hash(before.back(), content_hash(rest));
+PromptBlocks PromptBlocks::followed_by(std::span<const TokenId> more) const {
+  PromptBlocks longer = *this;
+  if (more.empty()) return longer;
+  longer.tokens_ += more.size();
+  for (auto& [size, chain] : longer.chains_) {
+    std::vector<TokenId> tokens = std::move(chain.rest);
+    tokens.insert(tokens.end(), more.begin(), more.end());
+    extend(chain, size, tokens);
   }
+  return longer;
+}
+
+void PromptBlocks::extend(Chain& chain, std::size_t block_size,
+                          std::span<const TokenId> tokens) const {
+  std::vector<BlockHash>& hashes = chain.hashes;
+  const std::size_t before = hashes.size();
+  const std::size_t added = tokens.size() / block_size;
+  if (before == 0 && added > 0) chain.opening = content_hash(tokens.first(block_size));
+  BlockHash parent = hashes.empty() ? salt_ : hashes.back();
+  hashes.resize(before + added);
+  for (std::size_t block = 0; block < added; ++block) {
+    parent = chain_hash(parent, content_hash(tokens.subspan(block * block_size, block_size)));
+    hashes[before + block] = parent;
+  }
+  chain.rest.assign(tokens.begin() + static_cast<std::ptrdiff_t>(added * block_size), tokens.end());
+
+  const std::size_t reusable = (tokens.size() - 1) / block_size;
+  const auto tail = tokens.first(tokens.size() - 1).subspan(reusable * block_size);
+  chain.tail.reset();
+  if (before + reusable > 0 && !tail.empty())
+    chain.tail = chain_hash(hashes[before + reusable - 1], content_hash(tail));
 }
 
 PromptBlocks::PromptBlocks(std::size_t tokens, std::size_t block_size,

@@ -147,7 +147,7 @@ struct Server::State {
 
     std::erase_if(fleets, [](const auto& shared) { return shared.expired(); });
     for (const models::ServedModel& model : next->models.all())
-      fleets.emplace(model.dispatcher.shared);
+      fleets.emplace(model.backend.shared);
     next->models.configure_fleets();
     const std::scoped_lock lock(mutex);
     deployment.swap(next);

@@ -79,7 +79,7 @@ void add_worker(Registry& registry, std::string_view model, const fleet::WorkerS
 
 void add_model(Registry& registry, const models::ServedModel& model) {
   const Labels labels{{"model", model.settings.name}};
-  const dispatch::SharedFleet& shared = *model.dispatcher.shared;
+  const dispatch::SharedFleet& shared = *model.backend.shared;
   const auto tokenizer_cache = model.text.cache_stats();
   set_gauge(registry, "baton_model_ready", "1 if a model has the workers that it needs.", labels,
             model.fleet.roster()->ready);
@@ -97,10 +97,10 @@ void add_model(Registry& registry, const models::ServedModel& model) {
 }
 
 void add_queues(Registry& registry, models::Catalog& models) {
-  const dispatch::Resources& resources = models.all().front().dispatcher.resources;
+  const dispatch::Resources& resources = models.all().front().backend.resources;
   std::size_t waiting = resources.slots.waiting();
   for (const models::ServedModel& model : models.all())
-    waiting += model.dispatcher.shared->decode_slots.waiting();
+    waiting += model.backend.shared->decode_slots.waiting();
   set_gauge(registry, "baton_slot_queue", "Choices that wait for a slot.", {}, waiting);
   for (std::size_t size = 0; const std::size_t queued : resources.pools.queued()) {
     set_gauge(registry, "baton_preparation_queue", "Requests that wait to be parsed and tokenized.",

@@ -1,1 +1,1 @@
-baton_test(api users_text_test.cpp)
+baton_test(api request_test.cpp users_text_test.cpp)

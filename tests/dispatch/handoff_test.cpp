@@ -73,9 +73,9 @@ TEST(Handoff, OutputComesFromDecodeAndTheCacheHitFromPrefill) {
   Started pair({prefill, decode});
   EXPECT_EQ(pair.at_start, (Names{"start 0", "start 1"}));
   pair.frame(1, ends({7, 8}, 2000));
-  EXPECT_FALSE(pair.handoff.has_news());
+  EXPECT_FALSE(pair.handoff.has_progress());
   pair.frame(0, ends({7}, 32));
-  const Progress news = pair.handoff.take_news();
+  const Progress news = pair.handoff.take_progress();
   EXPECT_EQ(news.output.tokens, (std::vector<TokenId>{7, 8}));
   EXPECT_EQ(news.cached_tokens, 32U);
   EXPECT_EQ(news.finish, FinishReason::stop);
@@ -89,7 +89,7 @@ TEST(Handoff, APlanMayHaveALegBeforeItsPair) {
   ticket.cached_tokens = 64;
   EXPECT_EQ(three.frame(1, ticket), Names{"start 2"});
   three.frame(2, ends({7}, 2000));
-  const Progress news = three.handoff.take_news();
+  const Progress news = three.handoff.take_progress();
   EXPECT_EQ(news.cached_tokens, 64U);
   EXPECT_TRUE(news.finish);
 }
@@ -100,7 +100,7 @@ TEST(Handoff, WaitsForACacheHitThatFollowsTheLastToken) {
   EXPECT_TRUE(alone.handoff.awaits_reports());
   alone.frame(0, {.cached_tokens = 16});
   alone.error(0, ErrorKind::unreachable);
-  const Progress news = alone.handoff.take_news();
+  const Progress news = alone.handoff.take_progress();
   EXPECT_EQ(news.finish, FinishReason::length);
   EXPECT_EQ(news.cached_tokens, 16U);
 }
@@ -109,7 +109,7 @@ TEST(Handoff, ReportsThatAreOverdueAreGivenUp) {
   Started pair({prefill, decode});
   pair.frame(1, ends({7}));
   EXPECT_EQ(names_of(pair.handoff.on_reports_overdue()), Names{"stop 0"});
-  EXPECT_TRUE(pair.handoff.take_news().finish);
+  EXPECT_TRUE(pair.handoff.take_progress().finish);
 }
 
 TEST(Handoff, AReplyCanEndOnPrefill) {
@@ -117,7 +117,7 @@ TEST(Handoff, AReplyCanEndOnPrefill) {
   Frame frame = ends({7});
   frame.ends_on_prefill = true;
   EXPECT_EQ(pair.frame(0, frame), Names{});
-  const Progress news = pair.handoff.take_news();
+  const Progress news = pair.handoff.take_progress();
   EXPECT_EQ(news.output.tokens, std::vector<TokenId>{7});
   EXPECT_TRUE(news.finish);
 }
@@ -126,8 +126,18 @@ TEST(Handoff, AWorkerThatRunsPastTheLimitIsCutOff) {
   Started alone({both});
   alone.frame(0, says({1, 2, 3}));
   EXPECT_EQ(alone.frame(0, says({4, 5, 6})), Names{"stop 0"});
-  const Progress news = alone.handoff.take_news();
+  const Progress news = alone.handoff.take_progress();
   EXPECT_EQ(news.output.tokens, (std::vector<TokenId>{1, 2, 3, 4, 5}));
+  EXPECT_EQ(news.finish, FinishReason::length);
+}
+
+TEST(Handoff, AnOverrunInTheLastFrameStillWaitsForPrefillsHit) {
+  Started pair({prefill, decode});
+  EXPECT_EQ(pair.frame(1, ends({1, 2, 3, 4, 5, 6}, 20)), Names{});
+  pair.frame(0, ends({1}, 3));
+  const Progress news = pair.handoff.take_progress();
+  EXPECT_EQ(news.output.tokens.size(), 5U);
+  EXPECT_EQ(news.cached_tokens, 3U);
   EXPECT_EQ(news.finish, FinishReason::length);
 }
 
@@ -137,7 +147,7 @@ TEST(Handoff, TheFirstFailureOfEitherLegIsTheCause) {
     EXPECT_EQ(pair.error(first, ErrorKind::unreachable, "the cause"), (Names{"stop 0", "stop 1"}));
     pair.error(1 - first, ErrorKind::upstream, "aborted");
     pair.frame(1, ends({7}));
-    const Progress news = pair.handoff.take_news();
+    const Progress news = pair.handoff.take_progress();
     EXPECT_TRUE(news.error->message.ends_with("the cause"));
     EXPECT_EQ(news.failure->reporter, first);
     EXPECT_TRUE(news.output.empty());
@@ -149,14 +159,14 @@ TEST(Handoff, LosingPrefillAfterTheTransferDoesNoHarm) {
   pair.frame(1, says({7}));
   EXPECT_EQ(pair.error(0, ErrorKind::unreachable), Names{});
   pair.frame(1, ends({8}));
-  EXPECT_TRUE(pair.handoff.take_news().finish);
+  EXPECT_TRUE(pair.handoff.take_progress().finish);
 }
 
 TEST(Handoff, AnErrorThatPrefillReportsIsNeverACleanFinish) {
   Started pair({prefill, decode});
   pair.frame(1, ends({7}));
   pair.error(0, ErrorKind::upstream);
-  const Progress news = pair.handoff.take_news();
+  const Progress news = pair.handoff.take_progress();
   EXPECT_TRUE(news.error);
   EXPECT_TRUE(news.output.empty());
 }
@@ -165,12 +175,12 @@ TEST(Handoff, CancellingEndsItUnlessItHasEnded) {
   Started running({prefill, decode});
   running.frame(0, ends({7}));
   EXPECT_EQ(running.cancel(), Names{"stop 1"});
-  EXPECT_EQ(running.handoff.take_news().error->kind, ErrorKind::cancelled);
+  EXPECT_EQ(running.handoff.take_progress().error->kind, ErrorKind::cancelled);
 
   Started finished({both});
   finished.frame(0, ends({7}));
   EXPECT_EQ(finished.cancel(), Names{});
-  EXPECT_TRUE(finished.handoff.take_news().finish);
+  EXPECT_TRUE(finished.handoff.take_progress().finish);
 }
 
 TEST(Handoff, ACacheIsReleasedOnlyIfItEndsBeforeDecodeHasShownAnything) {
@@ -198,7 +208,7 @@ TEST(Handoff, AReplyWithNoTokensLeavesNoCacheToRelease) {
   Started pair({prefill, decode}, true);
   pair.frame(0, gives_ticket("{}"));
   EXPECT_EQ(pair.frame(1, ends({})), Names{});
-  EXPECT_TRUE(pair.handoff.take_news().finish);
+  EXPECT_TRUE(pair.handoff.take_progress().finish);
 }
 
 TEST(HandoffDeathTest, ABrokenInvariantEndsATest) {

@@ -9,8 +9,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t kPromptTokens = 8;
-
 std::vector<TokenId> count_up(std::size_t count) {
   std::vector<TokenId> tokens(count);
   std::iota(tokens.begin(), tokens.end(), 0);
@@ -34,10 +32,9 @@ void Simulation::send(const Body& body) {
   Request& request = requests.emplace_back(body);
   request.has_failed = quarantine.holds(body.fingerprint, now);
   const auto work = std::make_shared<Work>(
-      engines::Job{.sampling = {.max_tokens = body.tokens}, .prompt_tokens = kPromptTokens},
-      routing::Request{.prompt = std::make_shared<routing::PromptBlocks>(kPromptTokens),
-                       .output_tokens = body.tokens},
-      std::vector<TokenId>(kPromptTokens));
+      engines::Job{.sampling = {.max_tokens = body.tokens}, .prompt_tokens = 1, .ids_json = "[-1]"},
+      routing::Request{.prompt = std::make_shared<routing::PromptBlocks>(1),
+                       .output_tokens = body.tokens});
   for (std::size_t index = 0; index < body.choices; ++index) {
     const Order order{.work = work,
                       .fingerprint = body.fingerprint,
@@ -114,7 +111,7 @@ void Simulation::step(Choice& choice) {
     if (choice.attempt != nullptr) leave_attempt(choice);
     return end(choice, false);
   }
-  if (choice.attempt != nullptr) return take_news(choice);
+  if (choice.attempt != nullptr) return take_progress(choice);
   if (choice.routing || (choice.recovery->order().index > 0 && !choice.request.has_shown_output))
     return;
   const auto ask_again = choice.recovery->ask_to_start(now);
@@ -137,10 +134,10 @@ void Simulation::begin_attempt(Choice& choice, Result<routing::Decision> decisio
   perform(*choice.attempt, choice.attempt->handoff.on_start(now));
 }
 
-void Simulation::take_news(Choice& choice) {
+void Simulation::take_progress(Choice& choice) {
   Attempt& attempt = *choice.attempt;
-  if (!attempt.handoff.has_news()) return;
-  Progress progress = attempt.handoff.take_news();
+  if (!attempt.handoff.has_progress()) return;
+  Progress progress = attempt.handoff.take_progress();
   choice.recovery->on_progress(progress);
   if (!progress.output.empty()) {
     EXPECT_FALSE(attempt.prefill_load) << "a prompt that is computed still counts as load";
@@ -172,7 +169,7 @@ void Simulation::recover(Choice& choice, Error error) {
   const Verdict verdict =
       choice.recovery->on_failure(std::move(error), can_restart, router_.specs(), now);
   if (verdict == Verdict::resume) {
-    choice.recovery->resume({});
+    choice.recovery->resume();
   } else if (verdict == Verdict::restart) {
     EXPECT_TRUE(can_restart) << "a stream that has begun starts over";
     choice.received.clear();
@@ -248,7 +245,8 @@ void Simulation::step_decode(Attempt& attempt, std::size_t leg) {
   if (frame.last) {
     running.state = Leg::State::closing;
   } else {
-    const TokenId first = work.ids.size() == kPromptTokens ? 0 : work.ids.back() + 1;
+    const TokenId first =
+        std::stoi(work.job.ids_json.substr(work.job.ids_json.find_last_of("[,") + 1)) + 1;
     frame.output.tokens = {first + static_cast<TokenId>(running.tokens)};
     if (++running.tokens == limit) frame.finish = generation::FinishReason::length;
   }

@@ -110,7 +110,7 @@ class Simulation {
 
   void step(Choice& choice);
   void begin_attempt(Choice& choice, Result<routing::Decision> decision);
-  void take_news(Choice& choice);
+  void take_progress(Choice& choice);
   void leave_attempt(Choice& choice);
   void recover(Choice& choice, Error error);
   void end(Choice& choice, bool has_succeeded);

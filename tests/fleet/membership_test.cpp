@@ -44,13 +44,13 @@ TEST(Membership, ADrainEndsWhenTheAddressHasLeft) {
 
 class FollowedName : public testing::Test {
  protected:
-  // Nothing while the source has yet to give any.
-  std::optional<Hosts> listed_after(Result<Hosts> next_answer) {
+  Hosts listed_after(Result<Hosts> next_answer) {
     answer = std::move(next_answer);
-    const auto workers = source->list(entry).workers;
-    if (!workers) return std::nullopt;
+    source->update();
+    std::vector<WorkerConfig> workers;
+    source->list(entry, workers);
     Hosts hosts;
-    for (const WorkerConfig& worker : *workers) {
+    for (const WorkerConfig& worker : workers) {
       EXPECT_EQ(worker.kv_events, (net::Address{worker.address.host, 5557}));
       hosts.push_back(worker.address.host);
     }
@@ -58,9 +58,10 @@ class FollowedName : public testing::Test {
   }
 
   Result<Hosts> answer;
-  WorkerConfig entry{.address = {"pods", 80}, .kv_events = net::Address{"pods", 5557}};
-  std::unique_ptr<WorkerSource> source =
-      WorkerSource::make(Origin::dns, [this](const std::string&) { return answer; });
+  WorkerConfig entry{
+      .address = {"pods", 80}, .kv_events = net::Address{"pods", 5557}, .origin = Origin::dns};
+  std::shared_ptr<WorkerSource> source =
+      WorkerSource::make(entry, [this](const std::string&) { return answer; });
 };
 
 TEST_F(FollowedName, StandsForItsHostsAndKeepsThemWhileLookupsFail) {
@@ -74,10 +75,6 @@ TEST_F(FollowedName, MustBeDeniedSeveralTimesInARow) {
     for (int i = 1; i < kEmptyAnswersToLeave; ++i) EXPECT_EQ(listed_after(Hosts{}), Hosts{"a"});
   }
   EXPECT_EQ(listed_after(Hosts{}), Hosts{});
-}
-
-TEST_F(FollowedName, ThatNeverHadAnAddressReplacesNobody) {
-  for (int i = 0; i < 2 * kEmptyAnswersToLeave; ++i) EXPECT_EQ(listed_after(Hosts{}), std::nullopt);
 }
 
 TEST(Membership, TheFileTakesOverAnAddedWorker) {

@@ -321,5 +321,24 @@ TEST_F(OneCache, TakesUnder100BytesABlockAndGivesThemBack) {
   EXPECT_LT(heap_bytes(), before + full / 100);
 }
 
+TEST(PromptBlocks, APromptThatIsExtendedHashesAsTheWholeDoes) {
+  const std::vector<TokenId> ids{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13};
+  const std::array<std::size_t, 2> sizes{3, 4};
+  for (std::size_t length = 1; length <= ids.size(); ++length) {
+    const auto all = std::span(ids).first(length);
+    const PromptBlocks whole(all, "salt", sizes);
+    for (std::size_t cut = 1; cut <= length; ++cut) {
+      const PromptBlocks joined =
+          PromptBlocks(all.first(cut), "salt", sizes).followed_by(all.subspan(cut));
+      EXPECT_EQ(joined.tokens(), length);
+      for (const std::size_t size : sizes) {
+        EXPECT_TRUE(std::ranges::equal(joined.hashes(size), whole.hashes(size)));
+        EXPECT_EQ(joined.tail(size), whole.tail(size));
+        EXPECT_EQ(joined.opening(size), whole.opening(size));
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace baton::routing

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "baton/dispatch/dispatcher.h"
+#include "baton/dispatch/backend.h"
 #include "baton/dispatch/sink.h"
 
 namespace baton::dispatch {
@@ -11,7 +11,7 @@ class Legs;
 // leaves the decisions to Recovery and Handoff. It is used on one event loop.
 class Dispatch {
  public:
-  Dispatch(Dispatcher& dispatcher, Order order, Sink& sink, std::span<Observer* const> observers);
+  Dispatch(Backend& backend, Order order, Sink& sink, std::span<Observer* const> observers);
 
   net::Task<Result<>> run();
   void cancel();
@@ -29,8 +29,8 @@ class Dispatch {
   // Readies the next attempt, if there is to be one.
   net::Task<bool> recover(Error error);
 
-  Dispatcher& dispatcher_;
-  fleet::Fleet& fleet_ = dispatcher_.shared->fleet;
+  Backend& backend_;
+  fleet::Fleet& fleet_ = backend_.shared->fleet;
   Recovery recovery_;
   Sink& sink_;
   std::span<Observer* const> observers_;
@@ -38,8 +38,8 @@ class Dispatch {
   bool is_cancelled_ = false;
 
   // What it may be waiting on. All but a request's first choice claim their slots as bulk.
-  net::Gate::Pass decode_slot_{dispatcher_.shared->decode_slots, tenant_, order().index > 0};
-  net::Gate::Pass slot_{dispatcher_.resources.slots, tenant_, order().index > 0};
+  net::Gate::Pass decode_slot_{backend_.shared->decode_slots, tenant_, order().index > 0};
+  net::Gate::Pass slot_{backend_.resources.slots, tenant_, order().index > 0};
   net::Wakeup pause_;
   fleet::Wait wait_{fleet_};
   std::shared_ptr<Legs> legs_;

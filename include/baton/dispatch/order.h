@@ -9,19 +9,17 @@ namespace baton::dispatch {
 struct Work {
   engines::Job job;
   routing::Request routing;
-  std::vector<TokenId> ids;  // to resume from; empty in passthrough
 };
 
 // One choice of a request: a sample of one of its prompts.
 struct Order {
   std::size_t sample() const { return index % samples; }
-  // The prompts of a batch are suspected apart.
-  std::uint64_t prompt_fingerprint() const { return fingerprint + index / samples; }
 
   std::shared_ptr<const Work> work;
   std::string request_id;
-  std::string traceparent;        // empty if there is none
-  std::uint64_t fingerprint = 0;  // of the request's body and its tenant
+  std::string traceparent;                         // empty if there is none
+  std::uint64_t fingerprint = 0;                   // of the request's body and its tenant
+  std::uint64_t prompt_fingerprint = fingerprint;  // the prompts of a batch are suspected apart
   TimePoint received;
   std::size_t index = 0;
   std::size_t samples = 1;  // of each prompt

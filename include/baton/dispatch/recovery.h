@@ -31,11 +31,11 @@ class Recovery {
   // The error that the client is to get once the verdict is to stop.
   const Error& cause() const { return *cause_; }
 
-  // After a verdict to try again: the worker that showed the failure, and the tokens that are kept.
+  std::span<const TokenId> output() const { return output_; }
+  // After a verdict to try again: the worker that showed the failure.
   routing::WorkerId failed_worker() const {
     return failures_.back().legs[failures_.back().reporter].worker;
   }
-  std::size_t kept_tokens() const { return output_.size(); }
 
   // When to ask again, or nothing if an attempt may be routed now.
   Result<std::optional<TimePoint>> ask_to_start(TimePoint now);
@@ -51,8 +51,8 @@ class Recovery {
   // `can_restart` is false once the client has been shown some output.
   Verdict on_failure(Error error, bool can_restart, std::span<const routing::WorkerSpec> workers,
                      TimePoint now);
-  // Makes the output so far part of the prompt. That takes time for each token.
-  void resume(std::span<const std::size_t> block_sizes);
+  // Makes the output so far part of the prompt. That copies the whole prompt.
+  void resume();
 
  private:
   bool can_resume(const AttemptFailure& failure) const;

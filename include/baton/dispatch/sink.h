@@ -25,7 +25,7 @@ class Sink {
   virtual void restart() = 0;
 };
 
-// Is told what happens to a choice, and has no say in it.
+// Is told what happens to a choice.
 class Observer {
  public:
   virtual ~Observer() = default;

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <thread>
 #include <vector>
@@ -16,6 +16,7 @@ class Monitors;
 class Fleet;
 class Membership;
 class RoutingStrand;
+class WorkerSource;
 
 struct FleetConfig {
   routing::Settings routing;
@@ -125,19 +126,25 @@ class Fleet {
  private:
   friend class Wait;
 
-  struct Source;
+  using Sources =
+      std::map<std::pair<Origin, std::string>, std::shared_ptr<WorkerSource>>;  // by host
+  // Why workers that are no longer listed may have to stay until others are up.
+  enum class Swap { none, by_source, by_reload };
 
   void change_members(const std::function<void(Membership&)>& change);
-  void refresh();
+  bool list_workers();  // on the loop; returns whether any is new
+  void drop_leavers();
   bool is_served_only_by(const std::set<net::Address>& workers) const;
+  Sources sources();
   void follow_sources(const std::stop_token& stop);
 
   std::unique_ptr<RoutingStrand> routing_;
-  std::mutex sources_mutex_;  // over these two, and over a whole `refresh`
-  std::vector<Source> sources_;
-  bool has_leavers_ = false;
+  std::atomic<bool> has_leavers_ = false;
   net::TaskGroup tasks_;
-  // These two are used only on the loop.
+  // These five are used only on the loop.
+  std::vector<WorkerConfig> entries_;
+  Sources sources_;
+  Swap swap_ = Swap::none;
   std::unique_ptr<Membership> membership_;
   std::unique_ptr<Monitors> monitors_;
   net::EventLoop loop_{"fleet"};

@@ -2,7 +2,7 @@
 
 #include "baton/chat/model.h"
 #include "baton/config/config.h"
-#include "baton/dispatch/dispatcher.h"
+#include "baton/dispatch/backend.h"
 #include "baton/models/rendering_check.h"
 
 namespace baton::models {
@@ -25,9 +25,9 @@ struct ServedModel {
   const config::ModelEntry& settings;
   const std::shared_ptr<const LoadedText> loaded_text;
   const bool lower_priority_first;
-  dispatch::Dispatcher dispatcher;
+  dispatch::Backend backend;
   const chat::Model& text = loaded_text->model;
-  fleet::Fleet& fleet = dispatcher.shared->fleet;
+  fleet::Fleet& fleet = backend.shared->fleet;
   RenderingCheck rendering;
 };
 

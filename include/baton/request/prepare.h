@@ -11,6 +11,7 @@ namespace baton::request {
 struct PreparedRequest {
   // How many choices are dispatched.
   std::size_t choices() const { return prompts.size() * samples; }
+  std::uint64_t fingerprint_of(std::size_t prompt) const { return fingerprint + prompt; }
 
   models::ServedModel& model;
   api::ReplyTerms terms;

@@ -39,6 +39,9 @@ class PromptBlocks {
   // For a prompt whose ids we do not know. It matches no cache.
   explicit PromptBlocks(std::size_t tokens) : tokens_(tokens), salt_(salt_hash("")) {}
 
+  // The same prompt with `more` after it.
+  PromptBlocks followed_by(std::span<const TokenId> more) const;
+
   std::size_t tokens() const { return tokens_; }
   // 0 if it was hashed at none.
   std::size_t smallest_block_size() const { return chains_.empty() ? 0 : chains_.begin()->first; }
@@ -58,8 +61,11 @@ class PromptBlocks {
     std::vector<BlockHash> hashes;
     std::optional<BlockHash> tail;
     std::optional<std::uint64_t> opening;
+    std::vector<TokenId> rest;  // after the last whole block
   };
 
+  // `tokens` begin after the chain's last whole block.
+  void extend(Chain& chain, std::size_t block_size, std::span<const TokenId> tokens) const;
   const Chain& chain(std::size_t block_size) const;
 
   std::size_t tokens_;

@@ -28,8 +28,8 @@ struct SharedFleet {
   std::atomic<std::uint64_t> cache_releases = 0;
 };
 
-// For one model, under one reading of the config.
-struct Dispatcher {
+// One model's fleet, with the rules for it under one reading of the config.
+struct Backend {
   Resources& resources;
   const std::shared_ptr<SharedFleet> shared;
   const Timeouts timeouts;

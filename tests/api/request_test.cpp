@@ -1,0 +1,72 @@
+// An error names the field and the index that the client wrote, in whichever protocol.
+
+#include <gtest/gtest.h>
+
+#include "baton/api/prompts.h"
+
+#include "support/byte_model.h"
+
+namespace baton::api {
+namespace {
+
+std::string param_of(Protocol protocol, std::string_view text, chat::FormatKind format) {
+  const auto model =
+      chat::load_byte_model({"<｜begin▁of▁sentence｜>", "<｜end▁of▁sentence｜>", "<｜User｜>",
+                             "<｜Assistant｜>", "<|start|>", "<|return|>", "<|channel|>",
+                             "<|message|>", "<|end|>", "<|call|>", "<|constrain|>"},
+                            {.format = format});
+  JsonParser parser;
+  const JsonFields body(value_or_throw(parser.parse(text)));
+  const Result<> served = catching([&] {
+    const Request request = read_request(protocol, body, *model);
+    make_prompts(request.input.value(), *model, "");
+    if (!engines_speak(protocol)) write_as_chat(request, body, /*allow_media_urls=*/false);
+  });
+  return served ? "no error" : served.error().param;
+}
+
+TEST(FieldNames, AFormatsRefusalNamesTheItemThoughItemsWereMerged) {
+  constexpr auto kFormat = chat::FormatKind::deepseek_v32;
+  EXPECT_EQ(param_of(Protocol::chat, R"({"messages": [{"role": "user", "content": "a"},
+                {"role": "tool", "content": "r"}]})",
+                     kFormat),
+            "messages[1]");
+  EXPECT_EQ(param_of(Protocol::responses, R"({"input": [{"role": "user", "content": "a"},
+                {"role": "user", "content": "b"},
+                {"type": "function_call_output", "call_id": "c", "output": "r"}]})",
+                     kFormat),
+            "input[2]");
+  EXPECT_EQ(param_of(Protocol::messages, R"({"max_tokens": 1, "system": "s", "messages": [
+                {"role": "user", "content": [{"type": "text", "text": "a"},
+                  {"type": "tool_result", "tool_use_id": "c", "content": "r"}]}]})",
+                     kFormat),
+            "messages[0]");
+}
+
+TEST(FieldNames, AnImageIsNamedWhereTheClientPutIt) {
+  constexpr auto kFormat = chat::FormatKind::harmony;
+  EXPECT_EQ(param_of(Protocol::responses,
+                     R"({"instructions": "s", "input": [{"role": "user", "content": "a"},
+                {"role": "user", "content": [{"type": "input_image", "image_url": "/a.png"}]}]})",
+                     kFormat),
+            "input[1].content[0].image_url");
+  EXPECT_EQ(
+      param_of(Protocol::messages, R"({"max_tokens": 1, "system": "s", "messages": [{"role": "user",
+                "content": [{"type": "image", "source": {"type": "url", "url": "/a.png"}}]}]})",
+               kFormat),
+      "messages[0].content[0].source.url");
+}
+
+TEST(FieldNames, AnEffortIsNamedAsInItsProtocol) {
+  constexpr auto kFormat = chat::FormatKind::harmony;
+  EXPECT_EQ(
+      param_of(Protocol::responses, R"({"input": "a", "reasoning": {"effort": "vast"}})", kFormat),
+      "reasoning.effort");
+  EXPECT_EQ(param_of(Protocol::messages, R"({"max_tokens": 1, "output_config": {"effort": "vast"},
+                "messages": [{"role": "user", "content": "a"}]})",
+                     kFormat),
+            "output_config.effort");
+}
+
+}  // namespace
+}  // namespace baton::api
