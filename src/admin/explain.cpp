@@ -16,9 +16,17 @@ void write_placement(JsonWriter& json, const RequestRecord& record,
   json.field("worker", record.worker_at(placement).url()).field("rank", placement.rank);
 }
 
+void write_fetch(JsonWriter& json, const RequestRecord& record,
+                 const std::optional<routing::Fetch>& fetch) {
+  if (!fetch) return;
+  write_placement(json.key("fetch").begin_object(), record, fetch->source);
+  json.field("tokens", fetch->tokens).end_object();
+}
+
 void write_candidate(JsonWriter& json, const RequestRecord& record,
                      const routing::Candidate& candidate) {
   write_placement(json.begin_object(), record, candidate.placement);
+  write_fetch(json, record, candidate.fetch);
   json.field("overlap_tokens", candidate.overlap_tokens)
       .field("requests", candidate.load.requests)
       .field("prefill_tokens", candidate.load.prefill_tokens)
@@ -42,12 +50,22 @@ void write_decision_fields(JsonWriter& json, const RequestRecord& record) {
   write_placement(json.key("prefill").begin_object(), record, route.prefill);
   write_placement(json.end_object().key("decode").begin_object(), record,
                   route.decode.value_or(route.prefill));
-  json.end_object()
+  write_fetch(json.end_object(), record, route.fetch);
+  json.field("way", to_string(route.way))
       .field("reason", routing::kReasonNames.at(std::to_underlying(route.explanation.reason)))
       .field("predicted_hit", route.predicted_hit)
       .field("diverges_at", route.explanation.best_overlap_tokens)
       .field("candidate_count", route.explanation.candidate_count);
-  json.key("candidates").begin_array();
+  json.key("ways").begin_object();
+  for (std::size_t way = 0; const auto& cheapest : route.explanation.ways) {
+    json.key(routing::kWayNames.at(way++));
+    if (cheapest) {
+      write_candidate(json, record, *cheapest);
+    } else {
+      json.null();
+    }
+  }
+  json.end_object().key("candidates").begin_array();
   for (const routing::Candidate& candidate : route.explanation.candidates)
     write_candidate(json, record, candidate);
   json.end_array();

@@ -3,6 +3,7 @@
 #include "baton/net/blocking.h"
 
 #include "sample_sender.h"
+#include "ways.h"
 
 namespace baton::check {
 namespace {
@@ -29,6 +30,7 @@ class FleetCheck {
     for (fleet::WorkerStatus& status : co_await model_.fleet.status())
       report_.workers.push_back({std::move(status)});
     for (WorkerCheck& worker : report_.workers) co_await check_worker(worker);
+    report_.ways = check_ways(model_.settings.fleet.routing, report_.workers);
     report_.would_serve = std::ranges::any_of(report_.paths, &PathCheck::has_served);
     if (report_.paths.empty())
       report_.problems.emplace_back(
@@ -62,6 +64,13 @@ class FleetCheck {
       if (is_partner && co_await check_path(pair)) sound.emplace(pair);
     }
     if (sound) co_await check_cache(check, *sound);
+    const auto takes_handoffs = [](const WorkerCheck& other) {
+      return other.status.config.role == Role::decode ||
+             (other.status.is_up() && other.status.worker->facts.takes_handoffs);
+    };
+    if (worker.config.role == Role::prefill &&
+        std::ranges::none_of(report_.workers, takes_handoffs))
+      note(check, "no worker can take a hand-off from it; add a decode worker");
   }
 
   net::Task<> check_ids(WorkerCheck& check) {

@@ -52,6 +52,17 @@ std::string write_report(const ModelCheck& model) {
     for (const PathCheck& path : model.paths) rows.push_back({path.workers, path.outcome});
     text += write_table(rows);
   }
+  if (!model.ways.empty()) {
+    std::vector<Row> rows{{"WAY", "OPEN", "TO OPEN IT"}};
+    for (const WayCheck& way : model.ways) {
+      rows.push_back({std::string(to_string(way.way)), way.is_open ? "yes" : "no"});
+      for (const std::string& advice : way.advice) {
+        if (rows.back().size() > 2) rows.emplace_back(2);
+        rows.back().push_back(advice);
+      }
+    }
+    text += write_table(rows);
+  }
   if (!model.problems.empty()) text += "\n  To change:\n";
   for (const std::string& problem : model.problems) text += fmt::format("  - {}\n", problem);
   return text + '\n';

@@ -138,6 +138,8 @@ void add_sweep_flags(CLI::App& command, replay::Sweep& sweep) {
   command.add_flag("--dynamo-predicted-blocks", dynamo.predicted_blocks,
                    "Count blocks that were routed before their events arrive");
   command.add_flag("--dynamo-queue", dynamo.queue, "Hold requests, and release the shortest first");
+  command.add_flag("--dynamo-conditional", dynamo.conditional,
+                   "With --prefill-on-decode: compute a short new part on the decode rank");
   command
       .add_option("--dynamo-queue-tokens", dynamo.queue_tokens,
                   "Hold them while every rank has more than this to compute")
@@ -148,7 +150,7 @@ void add_sweep_flags(CLI::App& command, replay::Sweep& sweep) {
 void add_scenario_flags(CLI::App& command, replay::Scenario& scenario) {
   constexpr std::size_t kMaxTokens = 1'000'000'000'000;
   add_number(command, Count{"--cache-tokens", 1, kMaxTokens}, scenario.cache_tokens,
-             "Of each prefill rank");
+             "Of each rank");
   add_number(command, Count{"--decode-tokens", 1, kMaxTokens}, scenario.decode_tokens,
              "Of each decode rank [no limit]");
   add_number(command, Count{"--chunk-tokens", 16, kMaxTokens}, scenario.chunk_tokens,
@@ -157,6 +159,10 @@ void add_scenario_flags(CLI::App& command, replay::Scenario& scenario) {
              "Prompt tokens a second");
   add_number(command, Number{"--decode-step", 0, 10}, scenario.timing.decode_step_seconds,
              "Seconds between output tokens");
+  command.add_flag("--prefill-on-decode", scenario.prefill_on_decode,
+                   "Decode ranks keep a cache, and can compute prompts");
+  add_number(command, Number{"--token-gap", 0.0001, 3600}, scenario.routing.token_gap,
+             "The target for the seconds between tokens [none]");
   add_number(command, Number{"--noise", 0, 1}, scenario.noise,
              "Relative standard deviation of every duration");
   add_number(command, Count{"--slow-ranks", 0, 4096}, scenario.slow_ranks,
@@ -178,6 +184,8 @@ void add_replay(CLI::App& app) {
   add_scenario_flags(*command, options->sweep.base);
   add_number(*command, Number{"--transfer-us-per-token", 0, 1e4}, options->transfer_us_per_token,
              "Moving a cache to its decode rank");
+  add_number(*command, Number{"--fetch-us-per-token", 0, 1e4}, options->fetch_us_per_token,
+             "Fetching a prefix from another rank [ranks cannot]");
   command->add_flag("--json", options->json, "A line of JSON for each run, in place of the table");
   command->add_option("--svg", options->svg, "Draw latency against load")->type_name("FILE");
   command->callback([options] { run_replay(*options); });

@@ -2,8 +2,11 @@
 
 #include <thread>
 
+#include "baton/base/json.h"
 #include "baton/base/json_writer.h"
 #include "baton/base/log.h"
+#include "baton/net/blocking.h"
+#include "baton/net/http_call.h"
 #include "baton/net/http_server.h"
 #include "baton/server/server.h"
 
@@ -69,10 +72,62 @@ class WorkerProcess {
   ChildProcess process_;
 };
 
+net::Task<Result<std::string>> fetch_body(std::string url, std::string_view path,
+                                          std::string body) {
+  const auto timeout = std::chrono::minutes(2);
+  net::HttpCall call(value_or_throw(net::Address::parse_url(url, "http")), timeout, nullptr);
+  auto answer = co_await call.fetch("POST", path, std::move(body), timeout);
+  if (!answer) co_return std::unexpected(answer.error());
+  if (answer->status != 200)
+    co_return fail(ErrorKind::upstream, "{} gave {}", path, answer->status);
+  co_return std::move(answer->body);
+}
+
+std::string post(std::string url, std::string_view path, std::string body) {
+  net::EventLoop loop("demo");
+  return value_or_throw(net::run_on(loop, fetch_body(std::move(url), path, std::move(body))));
+}
+
 std::string shell_quoted(std::string_view text) {
   std::string quoted = "'";
   for (const char c : text) quoted += c == '\'' ? R"('\'')" : std::string(1, c);
   return quoted + "'";
+}
+
+// Asks the next question of a conversation, and says where its prompt was computed.
+void show_turn(const server::Server& server, const std::string& model,
+               std::vector<std::string>& messages, std::string question) {
+  messages.push_back(std::move(question));
+  std::string request;
+  JsonWriter json(request);
+  json.begin_object().field("model", model).field("temperature", 0).field("max_tokens", 48);
+  json.key("messages").begin_array();
+  for (std::size_t i = 0; i < messages.size(); ++i)
+    json.begin_object()
+        .field("role", i % 2 == 0 ? "user" : "assistant")
+        .field("content", messages[i])
+        .end_object();
+  json.end_array().end_object();
+
+  JsonParser parser;
+  const Json decision = value_or_throw(parser.parse(post(server.admin_url(), "/explain", request)));
+  const std::string way(decision["way"].string().value_or(""));
+  const Json reply =
+      value_or_throw(parser.parse(post(server.url(), "/v1/chat/completions", request)));
+  const Json usage = reply["usage"];
+  fmt::print("\n> {}\n", messages.back());
+  messages.emplace_back(reply["choices"].items().at(0)["message"]["content"].string().value_or(""));
+  fmt::print("{}\n({} of {} prompt tokens were cached, and the {} worker computed the rest.)\n",
+             messages.back(), usage["prompt_tokens_details"]["cached_tokens"].text(),
+             usage["prompt_tokens"].text(), way == "decode" ? "decode" : "prefill");
+}
+
+void show_conversation(const server::Server& server, const std::string& model) {
+  std::vector<std::string> messages;
+  for (const char* question : {"What does a lighthouse keeper do?", "Say that in five words."}) {
+    const auto shown = catching([&] { show_turn(server, model, messages, question); });
+    if (!shown) return log::warning("the sample conversation failed: {}", shown.error().message);
+  }
 }
 
 void print_welcome(const server::Server& server, const std::string& model, bool simulated) {
@@ -127,6 +182,8 @@ void run_demo(const DemoOptions& options) {
       throw Failure({ErrorKind::unavailable, "the workers did not come up"});
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
+  // A simulated reply is no text that a next turn could repeat.
+  if (!simulated) show_conversation(server, options.model);
   wait_for_stop_signal([&] { print_welcome(server, options.model, simulated); });
 }
 

@@ -58,6 +58,8 @@ std::vector<routing::Policy> parse_policies(std::string_view text) {
 void run_replay(ReplayOptions options) {
   replay::Sweep& sweep = options.sweep;
   sweep.base.transfer_seconds_per_token = options.transfer_us_per_token / 1e6;
+  if (options.fetch_us_per_token)
+    sweep.base.fetch_seconds_per_token = *options.fetch_us_per_token / 1e6;
   if (sweep.policies.empty()) sweep.policies = parse_policies(comma_list(routing::kPolicyNames));
   if (options.svg && sweep.speeds.size() == 1)
     sweep.speeds = replay::speeds_around(sweep.speeds[0]);

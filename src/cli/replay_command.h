@@ -14,6 +14,7 @@ struct ReplayOptions {
   std::string trace;
   replay::Sweep sweep;  // with no policy, all of them
   double transfer_us_per_token = 0;
+  std::optional<double> fetch_us_per_token;
   bool json = false;
   std::optional<std::string> svg;
 };

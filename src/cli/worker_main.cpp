@@ -19,6 +19,7 @@ struct Flags {
   std::string model;
   std::string device = "cpu";
   double transfer_timeout_seconds = 300;
+  double fetch_timeout_seconds = 2;
   bool no_prefix_cache = false;
   bool no_shared_memory = false;
   bool instant = false;
@@ -38,11 +39,16 @@ void add_serving_flags(CLI::App& app, Flags& flags) {
                  "Where decode workers fetch caches; 0 takes a free one");
   app.add_option("--kv-events-port", options.events_port,
                  "The first of two ports a rank; 0 takes free ones");
+  app.add_option("--fetch-port", options.fetch_port,
+                 "Where peers fetch prefixes, the first of one port a rank; 0 takes free ones");
+  app.add_option("--fetch-timeout", flags.fetch_timeout_seconds,
+                 "Seconds of a peer's silence after which a prefix is computed instead")
+      ->check(CLI::Range(0.001, 86400.0));
   app.add_option("--transfer-timeout", flags.transfer_timeout_seconds,
                  "Seconds to wait for the other leg")
       ->check(CLI::Range(0.001, 86400.0));
   app.add_option("--transfer-secret-file", options.transfer_secret_file,
-                 "What prefill and decode prove to each other [one for this user and host]");
+                 "What workers prove to each other [one for this user and host]");
   app.add_flag("--no-shared-memory", flags.no_shared_memory,
                "Move caches over TCP even on one host");
   app.add_flag("--incremental-streaming-output", options.incremental_output,
@@ -118,6 +124,7 @@ worker::Options to_options(const Flags& flags) {
   options.engine = flags.engine == "llama" ? EngineKind::llama : EngineKind::sim;
   options.role = from_name<Role>(kRoleNames, flags.role);
   options.transfer_timeout = from_seconds(flags.transfer_timeout_seconds);
+  options.fetch_timeout = from_seconds(flags.fetch_timeout_seconds);
   options.prefix_cache = !flags.no_prefix_cache;
   options.shared_memory = !flags.no_shared_memory;
   if (flags.device == "cuda") options.sim.cuda_device = 0;

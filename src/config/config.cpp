@@ -72,10 +72,12 @@ chat::PromptOptions read_prompt_options(const Yaml& model,
 }
 
 routing::DynamoSettings read_dynamo(const Yaml& node) {
-  node.allow_keys({"weight", "predicted_blocks", "queue", "queue_tokens"});
+  node.allow_keys({"weight", "predicted_blocks", "queue", "queue_tokens", "conditional"});
   routing::DynamoSettings settings;
   if (const auto weight = node.find("weight"))
     settings.weight = static_cast<double>(weight->integer(0, 1024));
+  if (const auto conditional = node.find("conditional"))
+    settings.conditional = conditional->boolean();
   if (const auto predicted = node.find("predicted_blocks"))
     settings.predicted_blocks = predicted->boolean();
   if (const auto queue = node.find("queue")) settings.queue = queue->boolean();
@@ -86,12 +88,15 @@ routing::DynamoSettings read_dynamo(const Yaml& node) {
 
 void read_routing(const Yaml& node, ModelEntry& model) {
   node.allow_keys({"policy", "local_prefill_tokens", "seeded_to_deterministic", "priority", "hold",
-                   "dynamo", "other_routers"});
+                   "dynamo", "other_routers", "prefill_on_decode", "fetch"});
   routing::Settings& settings = model.fleet.routing;
   if (const auto policy = node.find("policy"))
     settings.policy = policy->choice<routing::Policy>(routing::kPolicyNames);
   if (const auto tokens = node.find("local_prefill_tokens"))
     settings.local_prefill_tokens = tokens->integer(0, INT32_MAX);
+  if (const auto on_decode = node.find("prefill_on_decode"))
+    settings.prefill_on_decode = on_decode->boolean();
+  if (const auto fetch = node.find("fetch")) settings.fetch = fetch->boolean();
   if (const auto others = node.find("other_routers")) model.has_other_routers = others->boolean();
   if (const auto hold = node.find("hold")) settings.hold = hold->boolean();
   if (const auto dynamo = node.find("dynamo")) {
@@ -109,7 +114,7 @@ void read_routing(const Yaml& node, ModelEntry& model) {
 ModelEntry read_model(const Yaml& node, const std::filesystem::path& config_dir) {
   node.allow_keys({"name", "path", "revision", "prompt_format", "chat_template",
                    "allow_control_tokens", "allow_media_urls", "tokenizer_cache", "tool_format",
-                   "reasoning_format", "reasoning_field", "mode", "routing", "workers"});
+                   "reasoning_format", "reasoning_field", "mode", "routing", "targets", "workers"});
   ModelEntry model{.name = node.require("name").string(),
                    .source = read_source(node, config_dir),
                    .prompts = read_prompt_options(node, config_dir)};
@@ -120,6 +125,11 @@ ModelEntry read_model(const Yaml& node, const std::filesystem::path& config_dir)
   model.fleet.workers = read_workers(node.require("workers"), config_dir);
   if (const auto allow = node.find("allow_media_urls")) model.allow_media_urls = allow->boolean();
   if (const auto routing = node.find("routing")) read_routing(*routing, model);
+  if (const auto targets = node.find("targets")) {
+    targets->allow_keys({"token_gap"});
+    if (const auto gap = targets->find("token_gap"))
+      model.fleet.routing.token_gap = to_seconds(gap->duration());
+  }
   return model;
 }
 

@@ -73,7 +73,9 @@ engines::WorkerClaims read_claims(const Yaml& worker) {
                                .deterministic = flag("deterministic").value_or(false),
                                .honours_salt = flag("honours_salt").value_or(false),
                                .guided_decoding = flag("guided_decoding").value_or(false),
-                               .repages = flag("repages").value_or(false)};
+                               .repages = flag("repages").value_or(false),
+                               .takes_handoffs = flag("takes_handoffs"),
+                               .p2p_port = number("p2p_port", 1, UINT16_MAX)};
   if (const auto type = worker.find("kv_cache_dtype")) claims.kv_type = type->string();
   if (const auto adapters = worker.find("adapters")) {
     for (const Yaml& adapter : adapters->items()) {
@@ -127,8 +129,14 @@ std::vector<fleet::WorkerConfig> read_workers(const Yaml& list, const fs::path& 
   const auto has = [&](Role role) {
     return std::ranges::count(workers, role, &fleet::WorkerConfig::role) > 0;
   };
-  if (has(Role::prefill) != has(Role::decode)) {
+  if (has(Role::prefill) ? !has(Role::decode) && !has(Role::both) : has(Role::decode)) {
     list.reject("prefill and decode workers work only together: add the other, or use role: both");
+  }
+  // With no decode worker, the prefill workers can only be meant for the `both` workers.
+  for (fleet::WorkerConfig& worker : workers) {
+    if (worker.role == Role::both && has(Role::prefill) && !has(Role::decode) &&
+        !worker.claims.takes_handoffs)
+      worker.claims.takes_handoffs = true;
   }
   return workers;
 }

@@ -112,6 +112,7 @@ void Handoff::add_output(engines::Frame& frame, TimePoint now) {
     output.logprobs.resize(std::min(output.logprobs.size(), room));
   }
   tokens_ += output.tokens.size();
+  if (decode_is_booked_) output_.insert(output_.end(), output.tokens.begin(), output.tokens.end());
   events_ += output.relayed.size();
   if (events_ > max_events_)
     return end(
@@ -165,11 +166,8 @@ Actions Handoff::on_closed(std::size_t leg) {
   invariant(legs_[leg].state != LegState::running || phase_ == Phase::ended,
             "a leg closes only after its last frame or its failure");
   legs_[leg].state = LegState::closed;
-  if (is_last(leg)) {
-    actions_.emplace_back(action::ReleaseLoad{Load::decode, pending_.cached_tokens});
-  } else if (leg == prompt_leg_ && std::exchange(prefill_is_booked_, false)) {
+  if (!is_last(leg) && leg == prompt_leg_ && std::exchange(prefill_is_booked_, false))
     actions_.emplace_back(action::ReleaseLoad{Load::prefill, pending_.cached_tokens});
-  }
   return take_actions();
 }
 
@@ -212,6 +210,12 @@ void Handoff::end(Result<FinishReason> ending) {
 Actions Handoff::take_actions() {
   if (prompt_computed_ && std::exchange(prefill_is_booked_, false))
     actions_.emplace_back(action::ReleaseLoad{Load::computed_prefill, pending_.cached_tokens});
+  // Before the client has the reply's end, so that its next turn finds that reply in the index.
+  const LegState last = legs_.back().state;
+  if ((last == LegState::finished || last == LegState::closed) &&
+      std::exchange(decode_is_booked_, false))
+    actions_.emplace_back(
+        action::ReleaseLoad{Load::decode, pending_.cached_tokens, std::move(output_)});
   if (finish_ && phase_ != Phase::ended) {
     phase_ = Phase::awaiting_reports;
     if (std::ranges::count(legs_, LegState::running, &Leg::state) == 0) end(*finish_);

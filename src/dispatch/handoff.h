@@ -29,6 +29,7 @@ struct EndCacheWait {
 struct ReleaseLoad {
   enum class Kind { computed_prefill, prefill, decode } kind;
   std::optional<std::size_t> cached_tokens;
+  std::vector<TokenId> output;  // which the decode rank may now have in its cache
 };
 // Has its health checked now.
 struct ProbeWorker {
@@ -112,6 +113,8 @@ class Handoff {
   std::size_t events_ = 0;
   bool prompt_computed_ = false;
   bool prefill_is_booked_ = true;
+  bool decode_is_booked_ = true;
+  std::vector<TokenId> output_;
   // If set, only the prompt's leg is believed, since a decode worker may call all that it received
   // "cached".
   bool prefill_has_told_hit_ = false;

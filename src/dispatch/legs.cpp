@@ -75,6 +75,7 @@ void Legs::act(action::StartLeg& start) {
                    .role = role,
                    .id = random_id(),
                    .rank = target.rank,
+                   .source = target.source,
                    .ticket = std::move(start.ticket),
                    .signing_key = target.worker->config.keys.signing,
                    .collect_only = start.collect_only};
@@ -99,12 +100,12 @@ void Legs::act(const action::EndCacheWait& end) {
                            order_.request_id));
 }
 
-void Legs::act(const action::ReleaseLoad& release) {
+void Legs::act(action::ReleaseLoad& release) {
   using enum action::ReleaseLoad::Kind;
   if (release.kind == computed_prefill)
     return assignment_.prefill_load.complete_prefill(release.cached_tokens);
-  (release.kind == prefill ? assignment_.prefill_load : assignment_.decode_load)
-      .release(release.cached_tokens);
+  if (release.kind == prefill) return assignment_.prefill_load.release(release.cached_tokens);
+  assignment_.decode_load.release(release.cached_tokens, std::move(release.output));
 }
 
 void Legs::act(const action::ReportMissingCache& missing) {

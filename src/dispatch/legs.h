@@ -36,7 +36,7 @@ class Legs : public std::enable_shared_from_this<Legs> {
   void act(const action::StopLeg& stop);
   void act(const action::PauseOutput& /*pause*/) { set_paused(true); }
   void act(const action::EndCacheWait& end);
-  void act(const action::ReleaseLoad& release);
+  void act(action::ReleaseLoad& release);
   void act(const action::ProbeWorker& probe) { shared_->fleet.suspect(probe.worker); }
   void act(const action::ReportMissingCache& missing);
 

@@ -9,12 +9,14 @@
 namespace baton::dispatch {
 namespace {
 
-// A worker that serves alone does it all, whatever its role.
+// A leg's role follows from its place, and need not be its worker's.
 Plan plan_legs(std::span<const fleet::Target> targets) {
   Plan plan;
   for (const fleet::Target& target : targets) {
     const fleet::WorkerConfig& worker = target.worker->config;
-    PlannedLeg leg{target, targets.size() == 1 ? Role::both : worker.role};
+    PlannedLeg leg{target};
+    if (targets.size() > 1)
+      leg.role = plan.size() + 1 < targets.size() ? Role::prefill : Role::decode;
     if (!plan.empty() && worker.engine->traits.legs_run_in_turn) leg.after = plan.size() - 1;
     plan.push_back(std::move(leg));
   }
@@ -38,6 +40,8 @@ Result<std::optional<TimePoint>> Recovery::ask_to_start(TimePoint now) {
 routing::Request Recovery::routing_request() const {
   routing::Request request = order_.work->routing;
   request.allowed = order_.preferred.value_or(allowed_);
+  // A retry takes the way that depends on the least.
+  if (cause_) request.may_fetch = request.may_use_decode = false;
   // It has waited in the line once, and the other suspects now wait for it.
   if (isolation_->is_isolated()) request.priority = INT32_MAX;
   return request;
@@ -46,7 +50,7 @@ routing::Request Recovery::routing_request() const {
 std::optional<Plan> Recovery::on_route(std::span<const fleet::Target> targets, TimePoint now) {
   order_.preferred.reset();
   // A worker may have joined or changed since the request was prepared.
-  for (const auto& [worker, rank] : targets) {
+  for (const auto& [worker, rank, source] : targets) {
     if (!worker->why_not(order_.work->job)) continue;
     allowed_.resize(std::max(allowed_.size(), worker->id + 1), true);
     allowed_[worker->id] = false;
@@ -54,6 +58,7 @@ std::optional<Plan> Recovery::on_route(std::span<const fleet::Target> targets, T
   }
   Plan plan = plan_legs(targets);
   if (order_.takes_first_rank && plan[0].target.rank) plan[0].target.rank = 0;
+  tries_other_way_ = plan[0].target.source || plan[0].target.worker->config.role == Role::decode;
   blame_.note_plan(plan);
   isolation_->note_sent(now);
   return plan;
@@ -101,7 +106,13 @@ Verdict Recovery::judge(AttemptFailure failure, bool can_restart,
   if (isolation_->note_failure(failure, now)) return Verdict::quarantined;
 
   if (failure.tokens_gained >= kFarIntoReply) failures_.clear();
+  // An engine may be unable to fetch, or to serve alone, and yet be able to take a hand-off.
+  const bool may_be_the_way = tries_other_way_ && !failure.output_begun && can_restart &&
+                              failure.kind != ErrorKind::unreachable &&
+                              failure.kind != ErrorKind::timeout;
   failures_.push_back(std::move(failure));
+  if (may_be_the_way && failures_.size() <= retries_.attempts)
+    return budget_.take(1, now) ? Verdict::over_budget : Verdict::restart;
   if (!may_try_again(failures_, retries_.attempts) || !(resumes || can_restart))
     return Verdict::stop;
   auto others = other_workers(failures_, retries_.attempts, workers, original_->routing.allowed);

@@ -60,6 +60,18 @@ void apply_claims(const WorkerClaims& claims, WorkerFacts& facts) {
   if (claims.capacity_tokens) facts.capacity_tokens = claims.capacity_tokens;
   facts.has_prefix_cache = facts.has_prefix_cache && claims.prefix_cache.value_or(true);
   facts.deterministic = facts.deterministic || claims.deterministic;
+
+  using enum routing::Way;
+  const auto close = [&](std::string_view advice, bool also_fetch) {
+    if (std::exchange(facts.computes_prompts, false)) facts.advice[decode] = advice;
+    if (also_fetch && !std::exchange(facts.fetch_endpoints, {}).empty())
+      facts.advice[fetch] = advice;
+  };
+  if (!facts.has_prefix_cache) close("turn its prefix cache on", true);
+  // What it computed token by token may differ in its last bits from what a prefill gives.
+  if (facts.deterministic && !facts.has_exact_cache)
+    close("it is deterministic, and its cache of a reply could change a seeded output",
+          facts.role != Role::prefill);
 }
 
 }  // namespace baton::engines

@@ -23,9 +23,11 @@ routing::WorkerSpec spec_of(const Worker& worker, bool cache_is_followed) {
   spec.capacity_tokens = facts.capacity_tokens;
   spec.max_running = facts.max_running;
   spec.pipeline_stages = facts.pipeline_stages;
-  // A decode worker's cache is not worth modelling.
-  if (cache_is_followed || (facts.has_prefix_cache && spec.role != Role::decode))
-    spec.block_size = engines::block_size_for(facts.event_page_size);
+  spec.computes_prompts = facts.computes_prompts;
+  spec.takes_handoffs = facts.takes_handoffs;
+  spec.shares_prefixes = !facts.fetch_endpoints.empty();
+  spec.deterministic = facts.deterministic;
+  if (facts.has_prefix_cache) spec.block_size = engines::block_size_for(facts.event_page_size);
   return spec;
 }
 
@@ -242,8 +244,16 @@ Assignment RoutingStrand::to_assignment(routing::Decision decision) {
     return Target{statuses_[placement.worker].worker, placement.rank};
   };
   const routing::Route& route = decision.route;
-  return {.targets = route.decode ? std::vector{target(route.prefill), target(*route.decode)}
-                                  : std::vector{target(route.prefill)},
+  std::vector targets{target(route.prefill)};
+  if (route.decode) targets.push_back(target(*route.decode));
+  if (route.fetch) {
+    const Target lender = target(route.fetch->source);
+    engines::FetchEndpoint endpoint =
+        lender.worker->facts.fetch_endpoints.at(lender.rank.value_or(0));
+    if (endpoint.host.empty()) endpoint.host = lender.worker->config.address.host;
+    targets[0].source = {std::move(endpoint), route.fetch->prefix_tokens};
+  }
+  return {.targets = std::move(targets),
           .route = std::move(decision.route),
           .roster = roster_,
           .prefill_load = Lease(*this, std::move(decision.prefill_booking)),

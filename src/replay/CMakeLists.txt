@@ -1,5 +1,5 @@
 baton_module(replay
-  SOURCES axis.cpp chart.cpp line_reader.cpp prefill_rank.cpp simulation.cpp sweep.cpp table.cpp
+  SOURCES axis.cpp chart.cpp line_reader.cpp rank.cpp simulation.cpp sweep.cpp table.cpp
           trace.cpp
   USES routing timing
   LINKS ZLIB::ZLIB)

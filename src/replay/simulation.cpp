@@ -7,7 +7,7 @@
 #include "baton/routing/router.h"
 
 #include "agenda.h"
-#include "prefill_rank.h"
+#include "rank.h"
 
 namespace baton::replay {
 namespace {
@@ -35,10 +35,13 @@ struct Flight {
   std::optional<routing::Decision> decision;
 
   const Turn& turn() const { return conversation.turns[turn_number]; }
+  const routing::Route& route() const { return decision->route; }
+  routing::WorkerId decode_rank() const { return route().decode.value_or(route().prefill).worker; }
   std::size_t decode_tokens() const { return turn().prompt_tokens + turn().output_tokens; }
 };
 
-struct DecodeRank {
+// A decode rank's memory for running requests.
+struct DecodeRoom {
   std::size_t held_tokens = 0;
   std::deque<RequestId> waiting;  // for room
 };
@@ -51,15 +54,8 @@ class Simulation {
         scenario_(scenario),
         router_(scenario.routing, scenario.prefill_ranks + scenario.decode_ranks),
         noise_(scenario.noise, scenario.seed),
-        decode_ranks_(scenario.decode_ranks) {
-    for (std::size_t rank = 0; rank < scenario.prefill_ranks; ++rank) add_prefill_rank(rank);
-    routing::WorkerSpec decode{.role = Role::decode,
-                               .context_tokens = scenario.decode_tokens.value_or(INT32_MAX)};
-    decode.max_prompt_tokens = decode.context_tokens - 1;
-    decode.capacity_tokens = decode.context_tokens;
-    decode.max_running = INT32_MAX;
-    for (std::size_t rank = 0; rank < scenario.decode_ranks; ++rank)
-      router_.set_up(scenario.prefill_ranks + rank, decode);
+        rooms_(scenario.prefill_ranks + scenario.decode_ranks) {
+    for (std::size_t rank = 0; rank < rooms_.size(); ++rank) add_rank(rank);
   }
 
   Report run() {
@@ -75,33 +71,58 @@ class Simulation {
 
     Report report{.requests = requests_,
                   .rejected = rejected_,
-                  .ttft = summarize(std::move(first_token_seconds_))};
+                  .ttft = summarize(std::move(first_token_seconds_)),
+                  .token_gap = gaps_.summarize(),
+                  .ways = ways_};
     const auto share = [](double part, double whole) { return whole > 0 ? part / whole : 0; };
     double busy_seconds = 0;
-    for (const PrefillRank& rank : prefill_ranks_) busy_seconds += rank.busy_seconds();
+    for (std::size_t rank = 0; rank < scenario_.prefill_ranks; ++rank)
+      busy_seconds += ranks_[rank].busy_seconds();
     report.hit_rate =
         share(static_cast<double>(cached_tokens_), static_cast<double>(prompt_tokens_));
     report.prefill_utilization =
         share(busy_seconds, to_seconds(last_first_token_ - Agenda::kStart) *
-                                static_cast<double>(prefill_ranks_.size()));
+                                static_cast<double>(scenario_.prefill_ranks));
     report.requests_per_second =
         share(static_cast<double>(requests_), to_seconds(last_arrival_ - Agenda::kStart));
     return report;
   }
 
  private:
-  void add_prefill_rank(std::size_t rank) {
-    router_.set_up(rank, {.role = Role::prefill,
-                          .block_size = trace_.block_size,
-                          .max_prompt_tokens = INT32_MAX,
-                          .context_tokens = INT32_MAX,
-                          .capacity_tokens = scenario_.cache_tokens});
-    const PrefillRank::Options options{
+  routing::WorkerSpec spec_of(std::size_t rank) const {
+    routing::WorkerSpec spec{.role = Role::prefill,
+                             .block_size = trace_.block_size,
+                             .max_prompt_tokens = INT32_MAX,
+                             .context_tokens = INT32_MAX,
+                             .capacity_tokens = scenario_.cache_tokens,
+                             .computes_prompts = scenario_.prefill_on_decode,
+                             .shares_prefixes = scenario_.fetch_seconds_per_token.has_value()};
+    if (rank < scenario_.prefill_ranks) return spec;
+    spec.role = Role::decode;
+    spec.context_tokens = scenario_.decode_tokens.value_or(INT32_MAX);
+    spec.max_prompt_tokens = spec.context_tokens - 1;
+    spec.max_running = INT32_MAX;
+    if (!spec.computes_prompts && !spec.shares_prefixes) spec.block_size.reset();
+    if (!spec.block_size || scenario_.decode_tokens) spec.capacity_tokens = spec.context_tokens;
+    return spec;
+  }
+
+  void add_rank(std::size_t rank) {
+    const routing::WorkerSpec spec = spec_of(rank);
+    router_.set_up(rank, spec);
+    const Rank::Options options{
         .block_size = trace_.block_size,
+        .cache_tokens = spec.block_size ? *spec.capacity_tokens : 0,
         .slowdown = rank < scenario_.slow_ranks ? scenario_.slowdown : 1,
         .publish = [this, rank](auto events) { router_.apply(rank, 0, events); },
-        .finish = [this](RequestId id, std::size_t hit) { hand_over(id, hit); }};
-    prefill_ranks_.emplace_back(scenario_, agenda_, noise_, options);
+        .finish_prompt = [this](RequestId id, std::size_t hit) { hand_over(id, hit); },
+        .finish_reply = [this](RequestId id) { finish(id); }};
+    ranks_.emplace_back(scenario_, agenda_, noise_, gaps_, options);
+  }
+
+  Rank::Prompt prompt_of(RequestId id) const {
+    const Flight& flight = flights_.at(id);
+    return {id, flight.turn(), flight.prompt};
   }
 
   void schedule_turn(const Conversation& conversation, std::size_t number, double extra_delay = 0) {
@@ -132,32 +153,34 @@ class Simulation {
       }
       Flight& flight = flights_.at(outcome.request);
       flight.decision.emplace(std::move(*outcome.decision));
-      DecodeRank& decode = decode_rank_of(flight);
-      decode.waiting.push_back(outcome.request);
-      admit_waiting(decode);
+      ++ways_.at(std::to_underlying(flight.route().way));
+      DecodeRoom& room = rooms_[flight.decode_rank()];
+      room.waiting.push_back(outcome.request);
+      admit_waiting(room);
     }
     const auto due = router_.next_release();
     if (due && std::exchange(timer_, *due) != *due) agenda_.at(*due, [] {});
   }
 
-  DecodeRank& decode_rank_of(const Flight& flight) {
-    return decode_ranks_[flight.decision->route.decode->worker - scenario_.prefill_ranks];
-  }
-
-  void admit_waiting(DecodeRank& decode) {
-    for (; !decode.waiting.empty(); decode.waiting.pop_front()) {
-      const RequestId id = decode.waiting.front();
+  void admit_waiting(DecodeRoom& room) {
+    for (; !room.waiting.empty(); room.waiting.pop_front()) {
+      const RequestId id = room.waiting.front();
       const Flight& flight = flights_.at(id);
-      if (decode.held_tokens + flight.decode_tokens() > scenario_.decode_tokens.value_or(SIZE_MAX))
+      if (room.held_tokens + flight.decode_tokens() > scenario_.decode_tokens.value_or(SIZE_MAX))
         return;
-      decode.held_tokens += flight.decode_tokens();
-      prefill_ranks_[flight.decision->route.prefill.worker].add(id, flight.turn(), flight.prompt);
+      room.held_tokens += flight.decode_tokens();
+      const routing::Route& route = flight.route();
+      ranks_[route.prefill.worker].compute(
+          prompt_of(id), route.fetch ? &ranks_[route.fetch->source.worker] : nullptr);
     }
   }
 
   void hand_over(RequestId id, std::size_t hit) {
-    const auto tokens = static_cast<double>(flights_.at(id).turn().prompt_tokens);
-    agenda_.after(noise_.apply(tokens * scenario_.transfer_seconds_per_token),
+    const Flight& flight = flights_.at(id);
+    if (!flight.route().decode) return start_decoding(id, hit);
+    const std::size_t moved =
+        flight.turn().prompt_tokens - ranks_[flight.decode_rank()].hit(prompt_of(id));
+    agenda_.after(noise_.apply(static_cast<double>(moved) * scenario_.transfer_seconds_per_token),
                   [this, id, hit] { start_decoding(id, hit); });
   }
 
@@ -167,15 +190,18 @@ class Simulation {
     first_token_seconds_.push_back(to_seconds(agenda_.now() - flight.arrival));
     last_first_token_ = agenda_.now();
     cached_tokens_ += hit;
+    ranks_[flight.decode_rank()].decode(prompt_of(id));
+  }
 
-    const double seconds =
-        static_cast<double>(flight.turn().output_tokens) * scenario_.timing.decode_step_seconds;
-    agenda_.after(noise_.apply(seconds), [this, id, &flight] {
-      DecodeRank& decode = decode_rank_of(flight);
-      decode.held_tokens -= flight.decode_tokens();
-      end_flight(id);
-      admit_waiting(decode);
-    });
+  void finish(RequestId id) {
+    Flight& flight = flights_.at(id);
+    // Only their number matters, since every cache here is followed by its events.
+    const std::vector<TokenId> output(flight.turn().output_tokens);
+    flight.decision->decode_booking.report_reply(agenda_.now(), output);
+    DecodeRoom& room = rooms_[flight.decode_rank()];
+    room.held_tokens -= flight.decode_tokens();
+    end_flight(id);
+    admit_waiting(room);
   }
 
   void end_flight(RequestId id) {
@@ -190,14 +216,16 @@ class Simulation {
   routing::Router router_;
   TimePoint timer_;
   Noise noise_;
-  std::deque<PrefillRank> prefill_ranks_;
-  std::vector<DecodeRank> decode_ranks_;
+  TokenGaps gaps_;
+  std::deque<Rank> ranks_;
+  std::vector<DecodeRoom> rooms_;  // by rank
   std::unordered_map<RequestId, Flight> flights_;
 
   std::size_t requests_ = 0;
   std::size_t rejected_ = 0;
   std::size_t prompt_tokens_ = 0;
   std::size_t cached_tokens_ = 0;
+  decltype(Report::ways) ways_{};
   std::vector<double> first_token_seconds_;
   TimePoint last_arrival_ = Agenda::kStart;
   TimePoint last_first_token_ = Agenda::kStart;

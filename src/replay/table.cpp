@@ -8,7 +8,7 @@
 namespace baton::replay {
 namespace {
 
-using Row = std::array<std::string, 14>;
+using Row = std::array<std::string, 17>;
 
 std::optional<double> dynamo_weight(const Scenario& scenario) {
   if (scenario.routing.policy != routing::Policy::dynamo) return std::nullopt;
@@ -36,14 +36,18 @@ Row to_row(const Run& run) {
           seconds(report.ttft.mean),
           seconds(report.ttft.p50),
           seconds(report.ttft.p90),
-          seconds(report.ttft.p99)};
+          seconds(report.ttft.p99),
+          fmt::format("{:.4f}", report.token_gap.mean),
+          std::to_string(report.ways[std::to_underlying(routing::Way::decode)]),
+          std::to_string(report.ways[std::to_underlying(routing::Way::fetch)])};
 }
 
 }  // namespace
 
 std::string to_table(std::span<const Run> runs) {
   std::vector<Row> rows{{"policy", "weight", "prefill", "decode", "speed", "req/s", "requests",
-                         "rejected", "hits", "busy", "mean_s", "p50_s", "p90_s", "p99_s"}};
+                         "rejected", "hits", "busy", "mean_s", "p50_s", "p90_s", "p99_s", "gap_s",
+                         "on_decode", "fetched"}};
   for (const Run& run : runs) rows.push_back(to_row(run));
 
   std::array<std::size_t, std::tuple_size_v<Row>> widths{};
@@ -81,7 +85,15 @@ std::string to_json_lines(std::span<const Run> runs) {
         .field("p90", report.ttft.p90)
         .field("p99", report.ttft.p99)
         .end_object();
-    json.end_object();
+    json.key("token_gap_s")
+        .begin_object()
+        .field("mean", report.token_gap.mean)
+        .field("p99", report.token_gap.p99)
+        .end_object();
+    json.key("ways").begin_object();
+    for (std::size_t way = 0; way < report.ways.size(); ++way)
+      json.field(routing::kWayNames[way], report.ways[way]);
+    json.end_object().end_object();
     lines += '\n';
   }
   return lines;

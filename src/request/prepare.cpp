@@ -147,7 +147,8 @@ class Preparation {
                        .salt_is_sent = job_.salted,
                        .priority = job_.priority,
                        .shows_first_token = job_.mode == Mode::tokens || job_.stream,
-                       .tenant = caller_.share};
+                       .tenant = caller_.share,
+                       .may_fetch = job_.mode == Mode::tokens};
   }
 
   api::ReplyTerms make_terms(std::span<const api::Prompt> prompts) {

@@ -89,6 +89,11 @@ std::optional<Backlog::Pair> Backlog::pair_of(const Completed& first, const Comp
   return Pair{first.work, second.work, second.ended - first.began};
 }
 
+void Backlog::distrust(RequestId request) {
+  const auto found = std::ranges::find(running_, request, &Running::request);
+  if (found != running_.end()) found->timely = false;
+}
+
 void Backlog::abandon(RequestId request) {
   const auto found = std::ranges::find(running_, request, &Running::request);
   if (found == running_.end()) return;

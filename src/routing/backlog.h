@@ -65,6 +65,8 @@ class Backlog {
   // For one of those whose whole reply came before its prefill was due to end.
   void end_unseen(double seconds_early) { free_at_ -= seconds_early; }
   Lesson complete(RequestId request, const PrefillWork& work, double now);
+  // It has turned out not to be timely.
+  void distrust(RequestId request);
   void abandon(RequestId request);
 
  private:

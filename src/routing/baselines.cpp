@@ -54,8 +54,21 @@ class Dynamo final : public Chooser {
     return settings_.predicted_blocks ? Expecting::sent : Expecting::none;
   }
 
+  bool uses(Way way) const override {
+    return way == Way::prefill || (way == Way::decode && settings_.conditional);
+  }
+
   Ranking rank_prefill(const Question& question) override {
     const auto tokens = static_cast<double>(question.request.prompt->tokens());
+    if (question.way == Way::decode) {
+      // Its rule is a threshold and not a price, so a rank that meets it costs nothing.
+      const TargetId chosen = rank_decode(question).winner();
+      const double uncached = tokens - question.hits.credits[chosen];
+      Ranking ranking;
+      if (uncached < kMostLocalTokens && uncached < kMostLocalShare * tokens)
+        ranking.offer({chosen});
+      return ranking;
+    }
     return rank_at_random(question, [&](TargetId id, const Load& load) {
       const double uncached = tokens - question.hits.credits[id];
       return static_cast<double>(load.prefill_tokens + load.decode_tokens) +
@@ -64,14 +77,20 @@ class Dynamo final : public Chooser {
   }
 
   Ranking rank_decode(const Question& question) override {
-    return rank_at_random(question, [](TargetId, const Load& load) {
-      return static_cast<double>(load.decode_tokens);
+    return rank_at_random(question, [&](TargetId id, const Load& load) {
+      const auto held = static_cast<double>(load.decode_tokens + question.request.prompt->tokens());
+      const double credit =
+          settings_.conditional ? settings_.weight * question.hits.credits[id] : 0;
+      return std::max(0.0, held - credit);
     });
   }
 
   void note_sent(TargetId /*target*/, const Request& /*request*/) override { ++draws_; }
 
  private:
+  static constexpr double kMostLocalTokens = 2048;
+  static constexpr double kMostLocalShare = 0.7;
+
   template <class Cost>
   Ranking rank_at_random(const Question& question, Cost cost) const {
     Ranking ranking;
@@ -147,7 +166,7 @@ std::unique_ptr<Chooser> Chooser::make(const Settings& settings) {
     case Policy::cache_aware:
       return std::make_unique<CacheAware>();
     case Policy::predictive:
-      return std::make_unique<Predictive>(settings.hold);
+      return std::make_unique<Predictive>(settings);
   }
   std::unreachable();
 }

@@ -32,7 +32,11 @@ void Caches::reset(TargetId target, const WorkerSpec* spec) {
   known.has_events = spec->has_events;
   shelves_.try_emplace(known.block_size);
   if (!spec->events_show_salt) known.witness.emplace();
-  if (!known.has_events) audit(target, [](CacheAudit& audit) { audit.note_no_events(); });
+  // Decode workers are commonly run without events, so that is no cause for an alert.
+  const bool lacks_events = !known.has_events && spec->role != Role::decode;
+  audit(target, [&](CacheAudit& audit) {
+    if (lacks_events) audit.note_no_events();
+  });
 }
 
 CacheId Caches::cache_of(TargetId target, std::size_t rank) {
@@ -101,7 +105,8 @@ void Caches::audit(TargetId target, Work work) {
 }
 
 Hits Caches::look_up(const PromptBlocks& prompt, Expecting expecting, TimePoint now) {
-  Hits hits{std::vector<std::uint32_t>(targets_.size()), std::vector<float>(targets_.size())};
+  Hits hits{std::vector<std::uint32_t>(targets_.size()), std::vector<float>(targets_.size()),
+            std::vector<std::uint32_t>(targets_.size())};
   const auto guess = [&](TargetId target, std::size_t tokens, std::optional<double> line_key = {}) {
     const auto credit =
         static_cast<float>(targets_[target].audit.trust() * static_cast<double>(tokens));
@@ -120,7 +125,8 @@ Hits Caches::look_up(const PromptBlocks& prompt, Expecting expecting, TimePoint 
       const float worth = on_gpu + kLowerTierWorth * (static_cast<float>(blocks) - on_gpu);
       const TargetId target = shelf.owners[cache];
       hits.credits[target] = std::max(hits.credits[target], worth * shelf.block_credits[cache]);
-      hits.tokens[target] = std::max<std::uint32_t>(hits.tokens[target], blocks * block_size);
+      hits.tokens[target] = hits.held[target] =
+          std::max<std::uint32_t>(hits.held[target], blocks * block_size);
     }
     for (const CacheId cache : shelf.overlap.hold_tail)
       guess(shelf.owners[cache], prompt.tokens() - 1);
@@ -133,7 +139,10 @@ Hits Caches::look_up(const PromptBlocks& prompt, Expecting expecting, TimePoint 
   }
   for (const TargetId target : modelled_) {
     const Known& known = targets_[target];
-    guess(target, known.model->match(prompt.reusable(known.block_size)) * known.block_size);
+    const std::size_t tokens =
+        known.model->match(prompt.reusable(known.block_size)) * known.block_size;
+    hits.held[target] = std::max<std::uint32_t>(hits.held[target], tokens);
+    guess(target, tokens);
   }
   return hits;
 }
@@ -160,9 +169,18 @@ void Caches::note_waiting(RequestId id, TargetId target, const Request& request,
 }
 
 void Caches::note_sent(RequestId id, TargetId target, const Request& request, TimePoint now) {
+  expected_.add(id, {request.prompt, targets_[target].block_size, target});
+  note_held(target, *request.prompt);
+  note_coming(target, request, now);
+}
+
+void Caches::note_held(TargetId target, const PromptBlocks& prompt) {
   Known& known = targets_[target];
-  expected_.add(id, {request.prompt, known.block_size, target});
-  if (known.model) known.model->use(request.prompt->hashes(known.block_size));
+  if (known.model) known.model->use(prompt.hashes(known.block_size));
+}
+
+void Caches::note_coming(TargetId target, const Request& request, TimePoint now) {
+  Known& known = targets_[target];
   const auto opening = request.prompt->opening(known.block_size);
   if (known.witness && opening)
     known.witness->note_sent(*opening, request.prompt->salt(), request.salt_is_sent, now);

@@ -23,8 +23,12 @@ struct Hits {
   // tier and a doubtful index count for less.
   std::vector<std::uint32_t> tokens;
   std::vector<float> credits;
+  // The part of `tokens` that is there already, and not on its way.
+  std::vector<std::uint32_t> held;
   // The hits that no event has shown. Each for a target is better than the one before it.
   std::vector<std::pair<TargetId, std::optional<double>>> guesses;
+  // Of each group of targets that can fetch from each other, the best one to fetch from.
+  std::vector<TargetId> lenders;
 };
 
 // All that we know or guess of the targets' caches.
@@ -42,6 +46,10 @@ class Caches {
 
   void note_waiting(RequestId id, TargetId target, const Request& request, double line_key);
   void note_sent(RequestId id, TargetId target, const Request& request, TimePoint now);
+  // For a target that is to receive the prompt's cache, and one that has.
+  void note_coming(TargetId target, const Request& request, TimePoint now);
+  void note_held(TargetId target, const PromptBlocks& prompt);
+  bool is_modelled(TargetId target) const { return targets_[target].model.has_value(); }
   void note_computed(RequestId id, TimePoint now) { expected_.retire(id, now); }
   void note_dropped(RequestId id) { expected_.remove(id); }
   // `hit` is the true one as far as we know.

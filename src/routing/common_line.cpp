@@ -9,11 +9,18 @@ class CommonLine final : public Discipline {
       : Discipline(planner), busy_tokens_(busy_tokens) {}
 
   void enter(Submission submission, TimePoint now) override {
+    const Hits hits = planner_.look_up(submission.request, now);
+    // The line is for prefill ranks.
+    auto pick = planner_.pick_prefill(submission.request, hits, now, now, /*fresh=*/false);
+    if (pick && ledger_.targets[pick->target].role == Role::decode)
+      return send(submission, hits, std::move(*pick), now);
+
     const RequestId id = submission.id;
     const Request& request = waiting_.emplace(id, std::move(submission)).first->second.request;
-    const std::vector<float> credits = planner_.look_up(request, now).credits;
-    const double uncached = static_cast<double>(request.prompt->tokens()) -
-                            (credits.empty() ? 0 : std::ranges::max(credits));
+    float credit = 0;
+    for (const TargetId target : planner_.starters(request).value_or(std::span<const TargetId>()))
+      credit = std::max(credit, hits.credits[target]);
+    const double uncached = static_cast<double>(request.prompt->tokens()) - credit;
     const auto boost = static_cast<double>(1 + std::max<std::int64_t>(request.priority, 0));
     line_.add({.request = id,
                .key = uncached / boost,

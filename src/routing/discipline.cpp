@@ -19,10 +19,11 @@ void Discipline::send(const Submission& submission, const Hits& hits, Planner::P
   auto completed = planner_.add_decode(request, hits, std::move(pick), now);
   if (!completed)
     return outcomes.push_back({id, fail(ErrorKind::unavailable, "no decode worker is up")});
-  auto& [decode, route] = *completed;
-  ledger_.targets[prefill].last_chosen = ledger_.targets[decode].last_chosen = ++ledger_.decisions;
+  auto& [path, route] = *completed;
+  ledger_.targets[prefill].last_chosen = ledger_.targets[path.decode].last_chosen =
+      ++ledger_.decisions;
   planner_.chooser().note_sent(prefill, request);
-  outcomes.push_back({id, ledger_.book(id, request, prefill, decode, std::move(route), now)});
+  outcomes.push_back({id, ledger_.book(id, request, path, std::move(route), now)});
 }
 
 void Discipline::place(Submission submission, TimePoint now) {

@@ -5,18 +5,13 @@
 namespace baton::routing {
 namespace {
 
-bool holds(const WorkerSpec& worker, const Demand& demand) {
-  return demand.prompt_tokens <= worker.max_prompt_tokens &&
-         demand.prompt_tokens + demand.output_tokens.value_or(1) <= worker.context_tokens;
+bool can_be_decode_leg(const WorkerSpec& worker) {
+  return worker.role == Role::decode || (worker.role == Role::both && worker.takes_handoffs);
 }
 
 bool is_pair(const WorkerSpec& prefill, const WorkerSpec& decode) {
-  return prefill.role == Role::prefill && decode.role == Role::decode &&
+  return prefill.role == Role::prefill && can_be_decode_leg(decode) &&
          !mismatch(prefill.layout, decode.layout);
-}
-
-bool contains(const WorkerSet& set, std::size_t worker) {
-  return worker >= set.size() || set[worker];
 }
 
 // Those among `workers` that are in `set` and not retired, as indexes.
@@ -40,7 +35,7 @@ std::vector<const WorkerSpec*> decode_kinds(std::span<const WorkerSpec> workers,
   std::vector<const WorkerSpec*> kinds;
   for (const std::size_t i : candidates) {
     const WorkerSpec& worker = workers[i];
-    if (worker.role != Role::decode) continue;
+    if (!can_be_decode_leg(worker)) continue;
     const auto kind = std::ranges::find(kinds, worker.layout, &WorkerSpec::layout);
     if (kind == kinds.end()) {
       kinds.push_back(&worker);

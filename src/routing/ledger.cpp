@@ -7,12 +7,17 @@ namespace {
 constexpr std::size_t kUnknownCapacityTokens = std::size_t{1} << 21;
 constexpr std::size_t kUnknownMaxRunning = 512;
 
-PrefillWork work_of(std::size_t prompt_tokens, std::size_t hit) {
-  return PrefillWork::of(static_cast<double>(prompt_tokens),
-                         static_cast<double>(std::min(hit, prompt_tokens)));
-}
-
 }  // namespace
+
+PrefillWork Ledger::Entry::work(std::size_t hit) const {
+  hit = std::min(hit, prompt->tokens());
+  PrefillWork work =
+      PrefillWork::of(static_cast<double>(prompt->tokens()), static_cast<double>(hit));
+  if (path.prefill != path.decode)
+    work.moved = static_cast<double>(prompt->tokens() - path.decode_hit);
+  if (fetch) work.fetched = static_cast<double>(hit - std::min(hit, own_hit()));
+  return work;
+}
 
 Booking::~Booking() {
   if (ledger_) ledger_->end(request_, phase_);
@@ -26,6 +31,10 @@ void Booking::report_hit(TimePoint now, std::size_t reported_hit) {
   if (ledger_) ledger_->report_hit(request_, now, reported_hit);
 }
 
+void Booking::report_reply(TimePoint now, std::span<const TokenId> output) {
+  if (ledger_) ledger_->report_reply(request_, now, output);
+}
+
 void Ledger::enrol(WorkerId newcomer) {
   workers_.resize(std::max(workers_.size(), newcomer + 1));
   workers_[newcomer].active = 0;
@@ -37,7 +46,14 @@ void Ledger::set_up(WorkerId id, const WorkerSpec& spec) {
   Worker& worker = workers_[id];
   worker.active = spec.pinnable ? spec.ranks : 1;
   worker.slowness = {};
+  worker.fetches = {};
   worker.warmed_up = false;
+  const std::pair kind(spec.layout, spec.deterministic);
+  const auto group =
+      static_cast<std::size_t>(std::ranges::find(fetch_groups_, kind) - fetch_groups_.begin());
+  if (group == fetch_groups_.size()) fetch_groups_.push_back(kind);
+  // A fetch must name the rank that lends.
+  const bool shares = spec.shares_prefixes && worker.active == spec.ranks;
   const std::size_t ranks_each = spec.ranks / worker.active;
   for (std::size_t rank = 0; rank < worker.active; ++rank) {
     if (rank == worker.targets.size()) {
@@ -47,6 +63,9 @@ void Ledger::set_up(WorkerId id, const WorkerSpec& spec) {
     Target& target = targets[worker.targets[rank]];
     target.placement = {id, worker.active > 1 ? std::optional(rank) : std::nullopt};
     target.role = spec.role;
+    target.has_cache = spec.block_size.has_value();
+    target.takes_handoffs = spec.takes_handoffs;
+    target.fetch_group = shares ? std::optional(group) : std::nullopt;
     target.parallelism = ranks_each * spec.pipeline_stages;
     target.capacity_tokens =
         static_cast<double>(ranks_each * spec.capacity_tokens.value_or(kUnknownCapacityTokens));
@@ -59,10 +78,13 @@ void Ledger::set_up(WorkerId id, const WorkerSpec& spec) {
   traffic.resize(targets.size());
   worker.prefill_targets = spec.role == Role::decode ? 0 : worker.active;
   prefill_targets += worker.prefill_targets;
+  worker.decode_targets = spec.role == Role::prefill ? 0 : worker.active;
+  decode_targets += worker.decode_targets;
 }
 
 void Ledger::set_down(WorkerId worker) {
   prefill_targets -= std::exchange(workers_[worker].prefill_targets, 0);
+  decode_targets -= std::exchange(workers_[worker].decode_targets, 0);
   for (const TargetId target : targets_of(worker)) {
     caches.reset(target, nullptr);
     report_load(target, {});
@@ -100,48 +122,60 @@ void Ledger::apply(WorkerId worker, std::size_t rank, std::span<const KvEvent> e
   set_slowness(worker);
 }
 
-Decision Ledger::book(RequestId id, const Request& request, TargetId prefill, TargetId decode,
-                      Route route, TimePoint now) {
+Decision Ledger::book(RequestId id, const Request& request, const Path& path, Route route,
+                      TimePoint now) {
+  Entry& entry = entries_.emplace(id, Entry{path, request.prompt, route.predicted_hit, route.fetch})
+                     .first->second;
   const std::size_t tokens = request.prompt->tokens();
-  Target& first = targets[prefill];
-  Target& last = targets[decode];
-  const double seconds = first.slowness * model.seconds(work_of(tokens, route.predicted_hit));
-  const double saved =
-      model.seconds(work_of(tokens, 0)) - model.seconds(work_of(tokens, route.predicted_hit));
-  const auto capacity = static_cast<std::size_t>(first.capacity_tokens);
-  traffic.note({prefill, capacity, *request.prompt, route.predicted_hit, seconds, saved},
+  const bool hands_off = path.prefill != path.decode;
+  Target& first = targets[path.prefill];
+  Target& last = targets[path.decode];
+  const PrefillWork work = entry.work(route.predicted_hit);
+  const double seconds = first.slowness * model.seconds(work);
+  const double saved = model.seconds(entry.work(0)) - model.seconds(entry.work(entry.own_hit()));
+  // Work on a decode rank does not make the prefill ranks busy.
+  traffic.note({path.prefill, first.capacity_tokens, *request.prompt, entry.own_hit(),
+                route.way == Way::decode ? 0 : seconds, saved},
                clock_seconds(now));
+  if (hands_off)
+    traffic.note_handoff({path.decode, last.capacity_tokens, *request.prompt, path.decode_hit},
+                         clock_seconds(now));
+  if (hands_off)
+    traffic.note_return(
+        route.explanation.best_overlap_tokens,
+        first.fetch_group && first.fetch_group == last.fetch_group ? path.decode_hit : 0);
+  pauses.add(seconds * static_cast<double>(first.replies));
 
-  usual_new_tokens_ += (static_cast<double>(tokens - route.predicted_hit) - usual_new_tokens_) / 16;
+  usual_new_tokens_ += (work.tokens - usual_new_tokens_) / 16;
 
-  const bool unseen = prefill == decode && !request.shows_first_token;
-  const std::size_t booked_tokens = unseen ? 0 : tokens - route.predicted_hit;
-  if (unseen) {
+  if (!hands_off && !request.shows_first_token) {
     first.backlog.add_unseen(seconds, clock_seconds(now));
+    entry.unseen_until = first.backlog.free_at();
+    entry.unseen_seconds = seconds;
+    begin_reply(entry);
   } else {
     // A prefill may not start until decode has room for it, and that wait says nothing of its
     // speed.
     const bool runs_alone = first.parallelism == 1 || first.backlog.size() == 0;
-    const double transfer =
-        first.slowness * model.transfer_seconds(work_of(tokens, route.predicted_hit));
+    const double transfer = first.slowness * model.transfer_seconds(work);
     // An engine's first request may wait for it to compile its kernels.
     const bool warm = std::exchange(workers_[first.placement.worker].warmed_up, true);
     first.backlog.add(id, {seconds + transfer, tail.share() * seconds + transfer},
                       warm && runs_alone && last.has_room_for(tokens), clock_seconds(now));
+    entry.booked_tokens = tokens - route.predicted_hit;
   }
-  caches.note_sent(id, prefill, request, now);
+  caches.note_sent(id, path.prefill, request, now);
 
-  // On a `both` worker the request is counted once, for as long as it decodes.
-  if (prefill != decode) {
+  // With no hand-off the request is counted once, for as long as it decodes.
+  if (hands_off) {
+    caches.note_coming(path.decode, request, now);
     ++first.load.requests;
     ++first.routed;
   }
-  first.load.prefill_tokens += booked_tokens;
+  first.load.prefill_tokens += entry.booked_tokens;
   ++last.load.requests;
   ++last.routed;
   last.load.decode_tokens += tokens;
-  entries_.emplace(id, Entry{prefill, decode, tokens, route.predicted_hit, booked_tokens,
-                             first.backlog.free_at(), unseen ? seconds : 0});
   return {std::move(route), Booking(shared_from_this(), id, Booking::Phase::prefill),
           Booking(shared_from_this(), id, Booking::Phase::decode)};
 }
@@ -152,40 +186,76 @@ void Ledger::complete_prefill(RequestId id, TimePoint now,
   Entry& entry = entries_.at(id);
   entry.computed = now;
   caches.note_computed(id, now);
-  Target& target = targets[entry.prefill];
+  Target& target = targets[entry.path.prefill];
   target.backlog.end_unseen(
       std::clamp(entry.unseen_until - clock_seconds(now), 0.0, entry.unseen_seconds));
-  const PrefillWork work = work_of(entry.prompt_tokens, reported_hit.value_or(entry.predicted_hit));
+  const PrefillWork work = entry.work(reported_hit.value_or(entry.predicted_hit));
   learn(target.placement.worker, target.backlog.complete(id, work, clock_seconds(now)));
+
+  caches.note_held(entry.path.decode, *entry.prompt);
+  begin_reply(entry);
+  // The reply begins behind the prefills that its rank has been sent.
+  if (entry.is_reply) pauses.add(targets[entry.path.decode].backlog.wait(clock_seconds(now)));
   end(id, Booking::Phase::prefill);
+}
+
+void Ledger::begin_reply(Entry& entry) {
+  Target& target = targets[entry.path.decode];
+  if (target.role != Role::decode || !entry.decoding || std::exchange(entry.is_reply, true)) return;
+  ++target.replies;
+  ++replies_;
 }
 
 void Ledger::report_hit(RequestId id, TimePoint now, std::size_t reported_hit) {
   Entry& entry = entries_.at(id);
   if (std::exchange(entry.hit_reported, true)) return;
-  caches.compare_hits(entry.prefill, entry.predicted_hit, reported_hit);
-  caches.expect_events(entry.prefill, entry.prompt_tokens, reported_hit, now);
+  const TargetId target = entry.path.prefill;
+  caches.compare_hits(target, entry.own_hit(), reported_hit);
+  caches.expect_events(target, entry.prompt->tokens(), reported_hit, now);
+  if (!entry.fetch || entry.fetch->tokens == 0) return;
+  const double share =
+      std::min(1.0, entry.work(reported_hit).fetched / static_cast<double>(entry.fetch->tokens));
+  for (const WorkerId end : {targets[target].placement.worker, entry.fetch->source.worker})
+    workers_[end].fetches.note(share, clock_seconds(now));
+  // Its time may hold a wait for a source that never answered.
+  if (share == 0) targets[target].backlog.distrust(id);
+}
+
+void Ledger::report_reply(RequestId id, TimePoint now, std::span<const TokenId> output) {
+  const Entry& entry = entries_.at(id);
+  if (!entry.computed || output.empty()) return;
+  const auto& [prefill, decode, decode_hit] = entry.path;
+  if (entry.is_reply) pauses.note_reply(to_seconds(now - *entry.computed), output.size());
+  if (prefill != decode) caches.expect_events(decode, entry.prompt->tokens(), decode_hit, now);
+  // The last token is never computed.
+  if (caches.is_modelled(decode))
+    caches.note_held(decode, entry.prompt->followed_by(output.first(output.size() - 1)));
 }
 
 void Ledger::end(RequestId id, Booking::Phase phase) {
   Entry& entry = entries_.at(id);
+  const auto& [prefill, decode, decode_hit] = entry.path;
   if (phase == Booking::Phase::prefill) {
-    Target& target = targets[entry.prefill];
+    Target& target = targets[prefill];
     entry.prefilling = false;
-    target.load.requests -= entry.prefill != entry.decode ? 1 : 0;
+    target.load.requests -= prefill != decode ? 1 : 0;
     target.load.prefill_tokens -= entry.booked_tokens;
     target.backlog.abandon(id);
     if (!entry.computed) caches.note_dropped(id);
-    if (target.backlog.size() == 0) idled_.push_back(entry.prefill);
+    if (target.backlog.size() == 0) idled_.push_back(prefill);
   } else {
-    Load& load = targets[entry.decode].load;
+    Target& target = targets[decode];
     entry.decoding = false;
-    --load.requests;
-    load.decode_tokens -= entry.prompt_tokens;
+    --target.load.requests;
+    target.load.decode_tokens -= entry.prompt->tokens();
+    if (std::exchange(entry.is_reply, false)) {
+      --target.replies;
+      --replies_;
+    }
   }
   if (entry.prefilling || entry.decoding) return;
   if (entry.computed && !entry.hit_reported)
-    caches.expect_events(entry.prefill, entry.prompt_tokens, entry.predicted_hit, *entry.computed);
+    caches.expect_events(prefill, entry.prompt->tokens(), entry.predicted_hit, *entry.computed);
   entries_.erase(id);
 }
 

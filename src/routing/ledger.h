@@ -4,7 +4,9 @@
 
 #include "backlog.h"
 #include "caches.h"
+#include "fetch_record.h"
 #include "line.h"
+#include "pauses.h"
 #include "traffic.h"
 
 namespace baton::routing {
@@ -24,6 +26,12 @@ struct Target {
   double capacity_tokens = 0;
   double max_running = 0;
   std::uint64_t routed = 0;
+  bool has_cache = false;
+  bool takes_handoffs = false;
+  // Targets with the same number can fetch from each other.
+  std::optional<std::size_t> fetch_group;
+  // The replies of ours that run on it, if it is a decode rank.
+  std::size_t replies = 0;
 
   Load own_load() const {
     return {load.requests - others_load.requests, load.prefill_tokens - others_load.prefill_tokens,
@@ -58,12 +66,25 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
   }
   TargetId target_of(WorkerId worker, std::size_t rank) const;
 
-  // `decode` is `prefill` on a `both` worker.
-  Decision book(RequestId id, const Request& request, TargetId prefill, TargetId decode,
-                Route route, TimePoint now);
+  // The targets of a route.
+  struct Path {
+    TargetId prefill;
+    TargetId decode;             // the same as `prefill` if there is no hand-off
+    std::size_t decode_hit = 0;  // what a hand-off need not move
+  };
+
+  Decision book(RequestId id, const Request& request, const Path& path, Route route, TimePoint now);
   void complete_prefill(RequestId id, TimePoint now, std::optional<std::size_t> reported_hit);
   void report_hit(RequestId id, TimePoint now, std::size_t reported_hit);
+  void report_reply(RequestId id, TimePoint now, std::span<const TokenId> output);
   void end(RequestId id, Booking::Phase phase);
+  // To be called after bookings have changed.
+  void note_time(TimePoint now) { pauses.note_running(replies_, clock_seconds(now)); }
+
+  // The chance that a fetch to or from the target brings its prefix.
+  double fetch_success(TargetId id, double now) const {
+    return workers_[targets[id].placement.worker].fetches.success(now);
+  }
 
   // The targets that have run out of prefills since the last call.
   std::vector<TargetId> take_idled() { return std::exchange(idled_, {}); }
@@ -73,7 +94,9 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
   PrefillModel model;
   TailShare tail;
   Traffic traffic;
+  Pauses pauses;
   std::size_t prefill_targets = 0;  // that are up
+  std::size_t decode_targets = 0;
   std::uint64_t decisions = 0;
 
  private:
@@ -81,30 +104,40 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
     std::vector<TargetId> targets;  // it keeps those of a larger past, which may still have load
     std::size_t active = 0;
     std::size_t prefill_targets = 0;
+    std::size_t decode_targets = 0;
     Slowness slowness;
+    FetchRecord fetches;
     bool warmed_up = false;
   };
 
   struct Entry {
-    TargetId prefill;
-    TargetId decode;
-    std::size_t prompt_tokens;
+    // With the hit that the engine has reported, or else the predicted one.
+    PrefillWork work(std::size_t hit) const;
+    std::size_t own_hit() const { return predicted_hit - (fetch ? fetch->tokens : 0); }
+
+    Path path;
+    std::shared_ptr<const PromptBlocks> prompt;
     std::size_t predicted_hit;
-    std::size_t booked_tokens;  // of prefill
-    double unseen_until = 0;    // when a prefill whose end we will not see is due
+    std::optional<Fetch> fetch;
+    std::size_t booked_tokens = 0;  // of prefill
+    double unseen_until = 0;        // when a prefill whose end we will not see is due
     double unseen_seconds = 0;
     bool prefilling = true;
     std::optional<TimePoint> computed;
     bool decoding = true;
+    bool is_reply = false;  // it counts among its target's `replies`
     bool hit_reported = false;
   };
 
+  void begin_reply(Entry& entry);
   void learn(WorkerId id, const Backlog::Lesson& lesson);
   void set_slowness(WorkerId worker);
 
   std::vector<Worker> workers_;
   std::unordered_map<RequestId, Entry> entries_;
   std::vector<TargetId> idled_;
+  std::vector<std::pair<CacheLayout, bool>> fetch_groups_;  // and whether it is deterministic
+  std::size_t replies_ = 0;                                 // on all decode ranks
   std::size_t next_to_fade_ = 0;
   double usual_new_tokens_ = 1024;  // of a prompt
 };

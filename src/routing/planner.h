@@ -22,27 +22,28 @@ class Planner {
   struct Pick {
     TargetId target;
     Explanation explanation;
+    std::size_t shared_tokens = 0;  // at the prompt's start, which many others have too
   };
 
+  Hits look_up(const Request& request, Expecting expecting, TimePoint now);
   Hits look_up(const Request& request, TimePoint now) {
-    return ledger_.caches.look_up(*request.prompt, chooser_->expecting(), now);
+    return look_up(request, chooser_->expecting(), now);
   }
   // A request counts towards the copying of a shared prefix once, when it is `fresh`.
   Result<Pick> pick_prefill(const Request& request, const Hits& hits, TimePoint arrival,
                             TimePoint now, bool fresh);
   // Completes a pick. Nothing if no decode worker is left.
-  std::optional<std::pair<TargetId, Route>> add_decode(const Request& request, const Hits& hits,
-                                                       Pick pick, TimePoint now);
+  std::optional<std::pair<Ledger::Path, Route>> add_decode(const Request& request, const Hits& hits,
+                                                           Pick pick, TimePoint now);
 
  private:
   std::vector<TargetId> targets_of(std::span<const WorkerId> workers) const;
   bool fits_everywhere(const Request& request) const;
   std::span<const TargetId> partners_of(WorkerId prefill, const Request& request);
   std::span<const TargetId> shortlist(std::span<const TargetId> targets, const Hits& hits);
-  float common_credit(const Question& question, std::size_t target_count, TargetId best,
-                      bool fresh);
   std::vector<TargetId> local_targets(const Question& question) const;
-  Explanation explain(const Question& question, const Ranking& ranking, TargetId best) const;
+  std::vector<TargetId> computing_decoders(const Request& request) const;
+  Pick pick_way(const Question& question, TargetId holder, std::size_t shared_tokens) const;
 
   Settings settings_;
   Ledger& ledger_;
@@ -58,6 +59,7 @@ class Planner {
     std::vector<std::size_t> layout_of;           // by worker, a number for its layout
     std::vector<std::vector<TargetId>> partners;  // by that number
     std::vector<TargetId> decoders;
+    std::vector<TargetId> lenders;
     bool has_both_workers = false;
   };
   Usual usual_;

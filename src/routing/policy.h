@@ -16,8 +16,10 @@ struct Question {
   std::span<const TargetId> targets;
   double now = 0;
   double arrival = 0;
-  // A hit that every target is credited with, since it is a shared prefix that is to be copied.
+  // A hit that is no reason to choose its holder, such as a shared prefix that is to be copied.
   float common_credit = 0;
+  // Whose cost is asked. The targets are decode ranks for Way::decode.
+  Way way = Way::prefill;
 };
 
 // The cheapest few of the targets that it is offered. Of equal costs the lower tie-break wins.
@@ -70,6 +72,9 @@ class Chooser {
   // prefix copied. Another router's policy gets neither, so that it acts as it does there.
   virtual bool takes_help() const { return false; }
   virtual Expecting expecting() const { return Expecting::sent; }
+  // A way is asked about only if the policy uses it.
+  virtual bool uses(Way way) const { return way == Way::prefill; }
+  // It is empty if the way is of no use for the request. That is never so for Way::prefill.
   virtual Ranking rank_prefill(const Question& question) = 0;
   virtual Ranking rank_decode(const Question& question) = 0;
   virtual void note_sent(TargetId /*target*/, const Request& /*request*/) {}

@@ -17,12 +17,35 @@ constexpr double kMaxQueuePrice = 4;
 constexpr double kEvictionPrice = 4;
 // Beyond this share in use, what is pushed out would not have lasted anyway.
 constexpr double kMaxShareInUse = 0.8;
+// And by this much more for each cacheful by which it overflows one target, if another has room.
+constexpr double kOverflowPrice = 12;
 // A guess this small must not outweigh taking turns.
 constexpr double kNegligibleSeconds = 1e-6;
 // What each running request costs a newcomer, in tokens of prefill.
 constexpr double kRunningRequestTokens = 32;
-// For a `both` worker on which the request would wait for memory.
+// For a rank that decodes too, on which the request would wait for memory.
 constexpr double kNoRoomSeconds = 10;
+
+// A decode rank computes only a prompt of which it holds this share. The rest is prefill's work.
+constexpr double kLeastHeldShare = 0.25;
+// It is never as busy with prompts as a prefill rank can be.
+constexpr double kMaxDecodeQueuePrice = 0.5;
+// What it spares a request: a second call, and the end of a transfer.
+constexpr double kHandoffSeconds = 0.005;
+// A prompt with no history of its own there goes to it only to spare a wait longer than this.
+constexpr double kNoHistorySeconds = 0.1;
+// A prefill that is expected to pause fewer replies than this is taken to pause none.
+constexpr double kLikelyReplies = 0.05;
+
+// A conversation stays on its decode rank, since a second copy of it would evict another. Each
+// token that the rank holds outweighs this many of load, up to a bound that yields to a lack of
+// room.
+constexpr double kAffinity = 20;
+constexpr double kMostAffinity = 1.5;
+constexpr double kNoRoomPrice = 2 + kMostAffinity;
+// New conversations go where the cache has the most room, and where no prefill would pause them.
+constexpr double kCacheInUsePrice = 2;
+constexpr double kPausedSecondPrice = 0.1;
 
 // A step of priority counts as having come this much earlier.
 constexpr double kPrioritySeconds = 30;
@@ -48,6 +71,8 @@ constexpr double kReusedShare = 0.65;
 constexpr double kReturnsPerSecond = 0.05;
 // A fleet that is less busy than this has the time to compute them again.
 constexpr double kBusyShare = 0.55;
+// Nor does it matter once this share of them could be fetched back.
+constexpr double kMostlyCopied = 0.9;
 // After this long with no return they are taken to have ended.
 constexpr double kQuietSeconds = 15;
 
@@ -64,11 +89,6 @@ double line_key(const Question& question, double seconds) {
   return question.arrival + patience(seconds) - kPrioritySeconds * priority;
 }
 
-double typical_seconds(const Question& question, float credit) {
-  const auto tokens = static_cast<double>(question.request.prompt->tokens());
-  return question.ledger.model.seconds(PrefillWork::of(tokens, credit));
-}
-
 double busy_share(const Ledger& ledger, double to_rate) {
   return ledger.traffic.seconds_sum() * to_rate / static_cast<double>(ledger.prefill_targets);
 }
@@ -77,11 +97,36 @@ double queue_price(double busy) {
   return busy < 1 ? std::min(kMaxQueuePrice, kQueuePrice * busy / (1 - busy)) : kMaxQueuePrice;
 }
 
+// Those that come back for a target's cache during a prefill wait half of its time on average, if
+// they do not go elsewhere. They always can if their prefix can be fetched.
+double delay_to_returns(const Ledger& ledger, TargetId id, double seconds, double to_rate) {
+  const double bound =
+      ledger.traffic.of(id).returns_sum * to_rate * (1 - ledger.traffic.copied_share());
+  const double delay = bound * seconds * seconds / 4;
+  return delay > kNegligibleSeconds ? delay : 0;
+}
+
+// A prompt takes the same room whether it is computed or fetched. What it pushes out is as dear to
+// compute again as the prompt itself, unless that can be fetched back.
+double eviction_cost(const Ledger& ledger, TargetId id, const Supply& computed,
+                     bool fits_elsewhere) {
+  const double used = (ledger.traffic.of(id).used_tokens + computed.new_tokens) /
+                      ledger.targets[id].capacity_tokens;
+  const double in_use = std::min(kMaxShareInUse, used);
+  const double copied = ledger.traffic.copied_share();
+  const double loss =
+      std::lerp(computed.seconds, ledger.model.seconds({.fetched = computed.new_tokens}),
+                copied * copied * copied);
+  const double overflow = fits_elsewhere ? std::clamp(used - 1, 0.0, 1.0) : 0;
+  return (kEvictionPrice * in_use * in_use * in_use + kOverflowPrice * overflow) * loss;
+}
+
 // Each conversation that a newcomer evicted would be computed again, and evict the next. So it
 // waits for room, though not past its patience.
 double cache_room_time(const Ledger& ledger, TargetId id, const Line::Place& place) {
   const Traffic::OfTarget& traffic = ledger.traffic.of(id);
-  if (place.seconds <= kIntrusiveSeconds ||
+  if (place.seconds <= kIntrusiveSeconds || ledger.targets[id].role == Role::decode ||
+      ledger.traffic.copied_share() > kMostlyCopied ||
       traffic.used_tokens + place.new_tokens <= ledger.targets[id].capacity_tokens ||
       traffic.reused_tokens <= kReusedShare * traffic.used_tokens)
     return 0;
@@ -113,82 +158,116 @@ double shared_release_time(const Ledger& ledger, const Backlog& backlog, const L
 }  // namespace
 
 std::unique_ptr<Discipline> Predictive::make_discipline(Planner& planner) const {
-  return holds_ ? make_target_lines(planner) : Chooser::make_discipline(planner);
+  return settings_.hold ? make_target_lines(planner) : Chooser::make_discipline(planner);
 }
 
 Ranking Predictive::rank_prefill(const Question& question) {
   const Ledger& ledger = question.ledger;
-  const std::span<const float> credits = question.hits.credits;
   const std::size_t tokens = question.request.prompt->tokens();
   const double to_rate = ledger.traffic.to_rate(question.now);
-  const double price = queue_price(busy_share(ledger, to_rate));
+  const bool on_decode = question.way == Way::decode;
+  const double price = std::min(queue_price(busy_share(ledger, to_rate)),
+                                on_decode ? kMaxDecodeQueuePrice : kMaxQueuePrice);
   const double per_token = ledger.model.seconds_per_token();
-  const double per_request = kRunningRequestTokens * per_token;
+  const bool fits_somewhere = std::ranges::any_of(question.targets, [&](TargetId id) {
+    return ledger.traffic.of(id).used_tokens + static_cast<double>(tokens) <=
+           ledger.targets[id].capacity_tokens;
+  });
 
   Ranking ranking;
   float last_credit = -1;
-  double work = 0;  // is priced at a typical worker's speed: lost cache is the same harm anywhere
+  Supply computed;
   for (const TargetId id : question.targets) {
     const Target& target = ledger.targets[id];
-    const float credit = std::max(credits[id], question.common_credit);
-    if (credit != std::exchange(last_credit, credit)) work = typical_seconds(question, credit);
-    const double own = target.slowness * work;
-    double cost = target.backlog.wait(question.now) + own + price * work;
+    const float credit =
+        std::max(question.hits.credits[id], on_decode ? 0 : question.common_credit);
+    if (on_decode && credit < kLeastHeldShare * static_cast<double>(tokens)) continue;
+    if (credit != std::exchange(last_credit, credit)) computed = Supply::computed(question, credit);
+    const auto supply = question.way == Way::fetch ? Supply::fetched(question, id) : computed;
+    if (!supply) continue;
+    const double own = target.slowness * supply->seconds;
+    // Work is priced at a typical worker's speed: lost cache is the same harm anywhere.
+    double cost = target.backlog.wait(question.now) + own + price * supply->seconds;
     if (cost > ranking.bar()) continue;
 
-    // Those that come back for this target's cache meanwhile wait half of our time on average, if
-    // they do not go elsewhere.
-    const Traffic::OfTarget& traffic = ledger.traffic.of(id);
-    const double their_wait = traffic.returns_sum * to_rate * own * own / 4;
-    if (their_wait > kNegligibleSeconds) cost += their_wait;
-    const double in_use =
-        std::min(kMaxShareInUse, (traffic.used_tokens + static_cast<double>(tokens) - credit) /
-                                     target.capacity_tokens);
-    cost += kEvictionPrice * in_use * in_use * in_use * work;
-    cost += per_request * static_cast<double>(target.load.requests);
+    cost += delay_to_returns(ledger, id, own, to_rate) + pause_cost(question, id, own);
+    if (on_decode && credit <= question.common_credit) cost += kNoHistorySeconds;
+    // A decode rank gets the request and its cache whichever way it takes.
+    if (!on_decode) {
+      cost += kHandoffSeconds + eviction_cost(ledger, id, computed, fits_somewhere);
+      cost += kRunningRequestTokens * per_token * static_cast<double>(target.load.requests);
+    }
     cost += target.slowness * per_token * static_cast<double>(target.others_load.prefill_tokens);
-    if (cost > ranking.bar()) continue;
+    if (cost > ranking.bar() || std::isinf(cost)) continue;
 
     const Line::Place place{.key = line_key(question, own),
                             .seconds = own,
-                            .new_tokens = static_cast<double>(tokens) - credit,
+                            .new_tokens = supply->new_tokens,
                             .tenant = question.request.tenant};
     cost += std::max(0.0, cache_room_time(ledger, id, place) - question.now);
     const Line::Position position = target.line.position_of(place);
     cost += position.seconds_ahead + own * static_cast<double>(position.requests_behind);
-    if (target.role == Role::both && !target.has_room_for(tokens)) cost += kNoRoomSeconds;
+    if (target.role != Role::prefill && !target.has_room_for(tokens)) cost += kNoRoomSeconds;
     ranking.offer({id, cost, target.last_chosen});
   }
   return ranking;
 }
 
+// Of the replies on a target that a prefill of that length would pause. It is infinite if they must
+// not be paused for so long.
+double Predictive::pause_cost(const Question& question, TargetId id, double seconds) const {
+  const Ledger& ledger = question.ledger;
+  const Target& target = ledger.targets[id];
+  if (target.role == Role::prefill || (target.role == Role::both && !target.takes_handoffs))
+    return 0;
+  // Hand-offs that come meanwhile wait for half of it on average.
+  const double newcomers =
+      ledger.traffic.handoffs_sum() * ledger.traffic.to_rate(question.now) * seconds /
+      (2.0 * static_cast<double>(std::max<std::size_t>(ledger.decode_targets, 1)));
+  const std::size_t running =
+      target.load.requests - std::min(target.load.requests, target.backlog.size());
+  const double replies =
+      static_cast<double>(running) / static_cast<double>(target.parallelism) + newcomers;
+  if (target.role == Role::both) return seconds * replies;
+
+  const double gap = ledger.pauses.usual_gap() + target.backlog.wait(question.now) + seconds;
+  if (settings_.token_gap && gap > *settings_.token_gap && replies > kLikelyReplies)
+    return HUGE_VAL;
+  return replies > 0 ? seconds * replies * ledger.pauses.price(seconds * replies) : 0;
+}
+
+// Its costs are shares of a target's memory and of its slots.
 Ranking Predictive::rank_decode(const Question& question) {
   const Ledger& ledger = question.ledger;
   const std::size_t tokens = question.request.prompt->tokens();
   Ranking ranking;
   for (const TargetId id : question.targets) {
     const Target& target = ledger.targets[id];
-    const auto held_already = static_cast<std::size_t>(question.hits.credits[id]);
-    const double cost = target.fill_with(tokens - held_already) +
-                        static_cast<double>(target.load.requests) / target.max_running;
+    const double held = question.hits.credits[id];
+    const double own_history = std::max(0.0, held - question.common_credit);
+    double cost =
+        target.fill_with(tokens) + static_cast<double>(target.load.requests) / target.max_running;
+    cost -= std::min(kMostAffinity, (held + kAffinity * own_history) / target.capacity_tokens);
+    if (target.has_cache)
+      cost += kCacheInUsePrice * ledger.traffic.of(id).used_tokens / target.capacity_tokens;
+    cost += kPausedSecondPrice * target.backlog.wait(question.now);
     if (cost > ranking.bar()) continue;
-    // Either share is at most 1 on a target that has room.
-    ranking.offer({id, target.has_room_for(tokens) ? cost : cost + 2, target.last_chosen});
+    ranking.offer(
+        {id, target.has_room_for(tokens) ? cost : cost + kNoRoomPrice, target.last_chosen});
   }
   return ranking;
 }
 
-Line::Place Predictive::place_in_line(const Question& question, TargetId target, RequestId id) {
-  const Ledger& ledger = question.ledger;
-  const double seconds =
-      ledger.targets[target].slowness * typical_seconds(question, question.hits.credits[target]);
+Line::Place Predictive::place_in_line(const Question& question, TargetId target,
+                                      const Supply& supply, RequestId id) {
+  const double seconds = question.ledger.targets[target].slowness * supply.seconds;
   // It is short only if it follows the request whose prefix it counts on.
   const double key = line_key(question, seconds);
   const auto tokens = static_cast<double>(question.request.prompt->tokens());
   return {.request = id,
           .key = std::max(key, question.hits.provider_key(target).value_or(key)),
           .seconds = seconds,
-          .new_tokens = tokens - question.hits.credits[target],
+          .new_tokens = supply.new_tokens,
           .may_slip_ahead = tokens <= kBatchTokens && question.request.priority >= 0,
           .has_priority = question.request.priority > 0,
           .tenant = question.request.tenant};

@@ -1,23 +1,25 @@
 #pragma once
 
-#include "policy.h"
+#include "supply.h"
 
 namespace baton::routing {
 
-// Prices a target in seconds: this request's wait and prefill, the delay to those that it
-// overtakes, and the harm to those that come later.
+// Prices each way to a target in seconds: this request's wait and prefill, the delay to those that
+// it overtakes or pauses, and the harm to those that come later.
 class Predictive final : public Chooser {
  public:
-  explicit Predictive(bool holds) : holds_(holds) {}
+  explicit Predictive(const Settings& settings) : settings_(settings) {}
 
   std::unique_ptr<Discipline> make_discipline(Planner& planner) const override;
   bool takes_help() const override { return true; }
   Expecting expecting() const override { return Expecting::sent_or_waiting; }
+  bool uses(Way /*way*/) const override { return true; }
   Ranking rank_prefill(const Question& question) override;
   Ranking rank_decode(const Question& question) override;
 
   // The request's place in a target's line.
-  static Line::Place place_in_line(const Question& question, TargetId target, RequestId id);
+  static Line::Place place_in_line(const Question& question, TargetId target, const Supply& supply,
+                                   RequestId id);
   // Until the target would start it.
   static double wait(const Question& question, TargetId id, const Line::Place& place);
   // Whether only the work ahead of it holds it back.
@@ -28,7 +30,9 @@ class Predictive final : public Chooser {
   static double release_time(const Ledger& ledger, TargetId id, const Line::Place& place);
 
  private:
-  bool holds_;
+  double pause_cost(const Question& question, TargetId id, double seconds) const;
+
+  Settings settings_;
 };
 
 }  // namespace baton::routing

@@ -6,14 +6,14 @@ namespace baton::routing {
 namespace {
 
 // Until something has been seen. It is the right size for a GPU, and no more than that.
-constexpr std::array<double, 4> kFirstGuess{0.02, 5e-5, 0, 0};
+constexpr std::array<double, 5> kFirstGuess{0.02, 5e-5, 0, 0, 1e-5};
 // The guess weighs as much as one small sample of each kind of work. It only settles what the
 // samples leave open, as when all prompts have one length.
-constexpr std::array<double, 4> kGuessWork{1, 300, 3e6, 1000};
+constexpr std::array<double, 5> kGuessWork{1, 300, 3e6, 1000, 1000};
 constexpr double kGuessWeight = 1e-4;
 
 // A token is never free, or a cache hit would be worth nothing where latency hides the prefill.
-constexpr std::array<double, 4> kLowest{0, 2e-6, 0, 0};
+constexpr std::array<double, 5> kLowest{0, 2e-6, 0, 0, 1e-7};
 
 // Some 500 samples shape the fleet's model, and some 20 a worker's factor.
 constexpr double kModelMemory = 0.998;
@@ -26,9 +26,9 @@ PrefillModel::PrefillModel() : rates_(kFirstGuess) {}
 
 void PrefillModel::learn(const PrefillWork& work, double seconds) {
   ++samples_;
-  const Vector x{work.requests, work.tokens, work.attention, work.moved};
+  const Vector x{work.requests, work.tokens, work.attention, work.moved, work.fetched};
   // Errors grow with the work, so a long prompt must not drown the short ones.
-  const double weight = 1 / (work.tokens + 500);
+  const double weight = 1 / (work.tokens + work.fetched / 10 + 500);
   for (std::size_t i = 0; i < x.size(); ++i) {
     products_[i] = kModelMemory * products_[i] + weight * x[i] * seconds;
     for (std::size_t j = 0; j < x.size(); ++j)

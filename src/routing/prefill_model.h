@@ -10,11 +10,12 @@ struct PrefillWork {
   double requests = 0;
   double tokens = 0;     // those that are not cached
   double attention = 0;  // pairs of such a token and one before it
-  double moved = 0;      // all of the prompt's tokens, which the hand-off moves
+  double moved = 0;      // the tokens that the hand-off moves
+  double fetched = 0;    // the cached tokens that come from another rank
 
   static PrefillWork of(double prompt_tokens, double cached_tokens) {
     const double tokens = prompt_tokens - cached_tokens;
-    return {1, tokens, tokens * (prompt_tokens + cached_tokens) / 2, prompt_tokens};
+    return {1, tokens, tokens * (prompt_tokens + cached_tokens) / 2};
   }
 
   void add(const PrefillWork& more) {
@@ -22,6 +23,7 @@ struct PrefillWork {
     tokens += more.tokens;
     attention += more.attention;
     moved += more.moved;
+    fetched += more.fetched;
   }
 };
 
@@ -36,9 +38,10 @@ class PrefillModel {
   double total_seconds(const PrefillWork& work) const {
     return seconds(work) + transfer_seconds(work);
   }
-  // Of computing.
+  // Of fetching and computing.
   double seconds(const PrefillWork& work) const {
-    return rates_[0] * work.requests + rates_[1] * work.tokens + rates_[2] * work.attention;
+    return rates_[0] * work.requests + rates_[1] * work.tokens + rates_[2] * work.attention +
+           rates_[4] * work.fetched;
   }
   double seconds_per_request() const { return rates_[0]; }
   double seconds_per_token() const { return rates_[1]; }
@@ -49,10 +52,10 @@ class PrefillModel {
   void learn(const PrefillWork& work, double seconds);
 
  private:
-  using Vector = std::array<double, 4>;
+  using Vector = std::array<double, 5>;
 
   Vector rates_;
-  std::array<Vector, 4> squares_{};  // the sums of the normal equations
+  std::array<Vector, 5> squares_{};  // the sums of the normal equations
   Vector products_{};
   std::size_t samples_ = 0;
 };

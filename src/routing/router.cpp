@@ -117,6 +117,7 @@ std::vector<Outcome> Router::advance(TimePoint now) {
   if (state.change == settings || (state.change == fleet && state.queue->binds_targets()))
     state.place_all_again(now);
   state.change = none;
+  state.ledger->note_time(now);
   state.queue->release(now, state.ledger->take_idled());
   return std::exchange(state.queue->outcomes, {});
 }

@@ -11,14 +11,26 @@ namespace baton::routing {
 // each turn matches further than the last.
 class SharedHeads {
  public:
+  struct Head {
+    BlockHash last_block;
+    std::size_t tokens;
+    std::size_t holders;
+  };
+
   // Counts one more prompt whose best match ends at `last_block`.
-  void count(BlockHash last_block);
-  // Whether that prefix is in such demand that a rank beyond its present `holders` should get a
-  // copy.
-  bool wants_copy(BlockHash last_block, std::size_t prefix_tokens, std::size_t holders) const;
+  void count(BlockHash last_block, std::size_t tokens);
+  bool is_shared(BlockHash last_block) const;
+  // Whether it is in such demand that one more of the fleet's `ranks` should get a copy.
+  bool wants_copy(const Head& head, std::size_t ranks) const;
 
  private:
-  std::unordered_map<BlockHash, std::size_t> branches_;
+  struct Branches {
+    std::size_t ever = 0;
+    double lately = 0;  // of a long head, without the first, which every turn has
+  };
+
+  std::unordered_map<BlockHash, Branches> branches_;
+  double all_lately_ = 0;
 };
 
 }  // namespace baton::routing

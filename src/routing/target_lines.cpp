@@ -82,7 +82,8 @@ class TargetLines final : public Discipline {
                             TimePoint now) const {
     const Question question{ledger_, submission.request, hits,
                             {},      clock_seconds(now), clock_seconds(submission.arrival)};
-    return Predictive::place_in_line(question, target, submission.id);
+    return Predictive::place_in_line(question, target, Supply::quickest(question, target),
+                                     submission.id);
   }
 
   Waiting leave_line(RequestId id) {
@@ -97,7 +98,7 @@ class TargetLines final : public Discipline {
   void release_first(TargetId target, TimePoint now) {
     const Line::Place first = first_in_line(target);
     auto [submission, pick] = leave_line(first.request);
-    const Hits hits = ledger_.caches.look_up(*submission.request.prompt, Expecting::sent, now);
+    const Hits hits = planner_.look_up(submission.request, Expecting::sent, now);
     // If its prefix was evicted while it waited, it is no longer the short request that it was.
     const Line::Place current = place_in_line(submission, hits, target, now);
     const bool grew = current.seconds > 1.5 * first.seconds + 0.5;

@@ -29,20 +29,41 @@ void Traffic::note(const Sent& sent, double now) {
   if (now - epoch_ > 100 * kMemorySeconds) {
     const double fade = std::exp((std::exchange(epoch_, now) - now) / kMemorySeconds);
     seconds_sum_ *= fade;
+    handoffs_sum_ *= fade;
     for (OfTarget& target : targets_) target.returns_sum *= fade;
   }
-  const double weight = std::exp((now - epoch_) / kMemorySeconds);
+  const double weight = weight_at(now);
   seconds_sum_ += weight * sent.seconds;
   OfTarget& target = targets_[sent.target];
   target.returns_sum += weight * std::min(1.0, sent.saved_seconds / kBindingSeconds);
   if (2 * sent.hit > sent.prompt.tokens()) target.last_return = now;
 
   expire_uses(now);
+  add_uses(sent, now);
+}
+
+void Traffic::note_return(std::size_t tokens, std::size_t copied) {
+  // Some 200 requests shape the share.
+  constexpr double kKept = 0.995;
+  returned_tokens_ = kKept * returned_tokens_ + static_cast<double>(std::max(tokens, copied));
+  copied_tokens_ = kKept * copied_tokens_ + static_cast<double>(copied);
+}
+
+void Traffic::note_handoff(const Sent& sent, double now) {
+  handoffs_sum_ += weight_at(now);
+  add_uses(sent, now);
+}
+
+double Traffic::weight_at(double now) const {
+  return std::exp((now - epoch_) / kMemorySeconds);
+}
+
+void Traffic::add_uses(const Sent& sent, double now) {
   const std::size_t block_size = sent.prompt.smallest_block_size();
   if (block_size == 0) return;
   const auto hashes = sent.prompt.hashes(block_size);
-  const std::size_t step =
-      std::max<std::size_t>(sent.capacity_tokens / kSamplesPerCache / block_size, 1);
+  const std::size_t step = std::max<std::size_t>(
+      static_cast<std::size_t>(sent.capacity_tokens) / kSamplesPerCache / block_size, 1);
   const auto tokens = static_cast<double>(step * block_size);
   for (std::size_t block = step / 2; block < hashes.size(); block += step) {
     const std::uint64_t key = hashes[block] + sent.target;

@@ -15,11 +15,11 @@ class Traffic {
  public:
   struct Sent {
     TargetId target;
-    std::size_t capacity_tokens;  // of that target
+    double capacity_tokens;  // of that target
     const PromptBlocks& prompt;
     std::size_t hit;
-    double seconds;        // of prefill
-    double saved_seconds;  // by its hit
+    double seconds = 0;        // of a prefill rank's time
+    double saved_seconds = 0;  // by its hit
   };
 
   struct OfTarget {
@@ -33,10 +33,19 @@ class Traffic {
 
   void resize(std::size_t targets) { targets_.resize(targets); }
   void note(const Sent& sent, double now);
+  // A request has found `tokens` in some cache, and its decode rank could have lent `copied`.
+  void note_return(std::size_t tokens, std::size_t copied);
+  // For the decode rank of a request that has just been noted.
+  void note_handoff(const Sent& sent, double now);
 
   const OfTarget& of(TargetId target) const { return targets_[target]; }
   // Of prefill, in the whole fleet.
   double seconds_sum() const { return seconds_sum_; }
+  // The share of the prefixes that requests came back for which their decode rank could have lent.
+  double copied_share() const {
+    return returned_tokens_ > 0 ? copied_tokens_ / returned_tokens_ : 0;
+  }
+  double handoffs_sum() const { return handoffs_sum_; }
   // Turns a sum into a rate a second.
   double to_rate(double now) const;
 
@@ -50,12 +59,17 @@ class Traffic {
     double tokens;
   };
 
+  double weight_at(double now) const;
+  void add_uses(const Sent& sent, double now);
   void add_use(const Use& use);
   void expire_uses(double now);
 
   // A later request adds more to a sum, which comes to the same as letting the earlier ones fade.
   double epoch_ = 0;
   double seconds_sum_ = 0;
+  double handoffs_sum_ = 0;
+  double returned_tokens_ = 0;
+  double copied_tokens_ = 0;
   std::optional<double> start_;
   std::vector<OfTarget> targets_;
   std::deque<Use> uses_;

@@ -122,6 +122,13 @@ struct Metrics::Families {
                                      "Prompt tokens that workers found in their cache.");
   Counters& predicted_tokens = counters(registry, "baton_predicted_cached_tokens_total",
                                         "Prompt tokens that routing expected in the cache.");
+  Counters& ways = counters(registry, "baton_way_requests_total",
+                            "Routed requests, by the way that their prompt took.");
+  Counters& way_costs =
+      counters(registry, "baton_way_cost_seconds_total",
+               "What each open way would have cost the requests that took one way.");
+  Counters& fetched_tokens = counters(registry, "baton_fetched_tokens_total",
+                                      "Prompt tokens that a rank fetched from another.");
   Counters& completion_tokens =
       counters(registry, "baton_completion_tokens_total", "Output tokens.");
   Counters& retries = counters(registry, "baton_retries_total",
@@ -156,6 +163,7 @@ void Metrics::count(const RequestRecord& record) {
   families_->requests.Add({{"model", model}, {"outcome", outcome}}).Increment();
   if (record.route && !record.passthrough_cause.empty())
     families_->passthrough.Add({{"model", model}}).Increment();
+  if (record.route) count_way(record);
   const std::string& tenant = record.tenant;
   if (!tenant.empty())
     families_->tenant_requests.Add({{"tenant", tenant}, {"outcome", outcome}}).Increment();
@@ -176,6 +184,30 @@ void Metrics::count(const RequestRecord& record) {
   add(families_->completion_tokens, record.usage.completion_tokens);
 
   count_times(record);
+}
+
+void Metrics::count_way(const RequestRecord& record) {
+  const routing::Route& route = *record.route;
+  const std::string taken(to_string(route.way));
+  families_->ways.Add({{"model", record.model}, {"way", taken}}).Increment();
+  if (route.fetch && record.reported_hit) {
+    const std::size_t own_hit = route.predicted_hit - route.fetch->tokens;
+    families_->fetched_tokens.Add({{"model", record.model}})
+        .Increment(static_cast<double>(std::max(*record.reported_hit, own_hit) - own_hit));
+  }
+  // Only this policy's costs are seconds, and they say nothing where there was no choice.
+  const auto& ways = route.explanation.ways;
+  const auto is_open = [](const auto& way) { return way.has_value(); };
+  if (record.policy != routing::Policy::predictive || std::ranges::count_if(ways, is_open) < 2)
+    return;
+  for (std::size_t way = 0; way < ways.size(); ++way) {
+    if (!ways[way]) continue;
+    families_->way_costs
+        .Add({{"model", record.model},
+              {"taken", taken},
+              {"way", std::string(routing::kWayNames[way])}})
+        .Increment(ways[way]->cost);
+  }
 }
 
 void Metrics::count_times(const RequestRecord& record) {

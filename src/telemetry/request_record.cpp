@@ -55,7 +55,9 @@ std::string RequestRecord::describe() const {
   if (route) {
     line += describe_placement(*this, route->prefill);
     if (route->decode) line += describe_placement(*this, *route->decode);
-    line += fmt::format(" reason={}",
+    if (route->way == routing::Way::fetch)
+      line += " source=" + worker_at(route->fetch->source).address.to_string();
+    line += fmt::format(" way={} reason={}", to_string(route->way),
                         routing::kReasonNames.at(std::to_underlying(route->explanation.reason)));
   }
   if (!traceparent.empty()) line += fmt::format(" trace={}", traceparent.substr(3, 32));

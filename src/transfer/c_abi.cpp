@@ -274,6 +274,27 @@ int baton_kv_receiver_renew(baton_kv_receiver* receiver, const baton_kv_peer* se
   return status_of([&] { unwrap(receiver).renew(to_peers(senders, sender_count), room); });
 }
 
+int baton_kv_receiver_ask(baton_kv_receiver* receiver, const baton_kv_peer* senders,
+                          size_t sender_count, uint64_t room, const void* key, size_t key_bytes) {
+  return status_of([&] {
+    unwrap(receiver).ask(to_peers(senders, sender_count),
+                         {room, bytes_of(key, key_bytes, "the key")});
+  });
+}
+
+int baton_kv_sender_next_wish(baton_kv_sender* sender, uint64_t* room, void* key,
+                              size_t* key_bytes) {
+  return guarded<int>(-1, [&] {
+    if (room == nullptr || key == nullptr || key_bytes == nullptr)
+      throw TransferError("an argument is null");
+    const auto wish = unwrap(sender).next_wish();
+    if (!wish) return 0;
+    *room = wish->room;
+    *key_bytes = wish->key.copy(static_cast<char*>(key), kMaxMetadataBytes);
+    return 1;
+  });
+}
+
 int baton_kv_set_pages(baton_kv_transfer* transfer, const uint32_t* pages, size_t page_count) {
   return status_of([&] { unwrap(transfer).set_pages(to_pages(pages, page_count)); });
 }

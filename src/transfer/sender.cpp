@@ -15,6 +15,7 @@ namespace {
 
 // How late a lease may be found to have run out.
 constexpr std::chrono::milliseconds kTick{50};
+constexpr std::size_t kMaxWishes = 1024;
 
 // An opaque page waits until it is full, unless it is the prompt's last.
 std::uint64_t ready_rows(const Offer& offer) {
@@ -87,8 +88,9 @@ void send_transfer(Link& link, const Transports& transports, Offer& offer, const
 }  // namespace
 
 struct Sender::State {
-  State(const Peer& address, Options checked)
+  State(const Peer& address, Options checked, OnChange wished)
       : options(std::move(checked)),
+        on_wish(std::move(wished)),
         listener(listen_on(address)),
         rooms(options.lease.value_or(options.timeout), options.timeout),
         transports(make_transports(options)) {
@@ -122,6 +124,8 @@ struct Sender::State {
           rooms.fail(refuse->room, PeerGaveUp(*refuse).what(), Clock::now());
         } else if (const auto* renew = std::get_if<Renew>(&message)) {
           rooms.renew(renew->room, Clock::now());
+        } else if (auto* ask = std::get_if<Ask>(&message)) {
+          add_wish({ask->room, std::move(ask->key)});
         } else if (!serve_expect(link, Link::expect_type<Expect>(std::move(message)))) {
           return;
         }
@@ -129,6 +133,16 @@ struct Sender::State {
     } catch (const std::exception&) {
       return;  // Between transfers there is nobody to tell, and this is how an idle link ends.
     }
+  }
+
+  void add_wish(Wish wish) {
+    require_within("the size of a wish's key", wish.key.size(), 0, kMaxMetadataBytes);
+    std::unique_lock lock(wishes_mutex);
+    if (wishes.size() >= kMaxWishes)
+      return rooms.fail(wish.room, "too many fetches wait there", Clock::now());
+    wishes.push_back(std::move(wish));
+    lock.unlock();
+    if (on_wish) on_wish();
   }
 
   // Returns whether the link can carry another transfer.
@@ -155,15 +169,18 @@ struct Sender::State {
   }
 
   const Options options;
+  const OnChange on_wish;
+  std::mutex wishes_mutex;
+  std::deque<Wish> wishes;
   Descriptor listener;
   Rooms rooms;
   Transports transports;
   ThreadGroup threads;  // last, so that they end before the rest goes
 };
 
-Sender::Sender(const Peer& address, const Options& options) {
+Sender::Sender(const Peer& address, const Options& options, OnChange on_wish) {
   check_options(options);
-  state_ = std::make_unique<State>(address, options);
+  state_ = std::make_unique<State>(address, options, std::move(on_wish));
 }
 
 Sender::~Sender() {
@@ -183,6 +200,14 @@ Transfer Sender::offer(const Pool& pool, const Manifest& manifest, OnChange on_c
     transfer.cancel(error.what());
   }
   return transfer;
+}
+
+std::optional<Wish> Sender::next_wish() {
+  const std::scoped_lock lock(state_->wishes_mutex);
+  if (state_->wishes.empty()) return std::nullopt;
+  Wish wish = std::move(state_->wishes.front());
+  state_->wishes.pop_front();
+  return wish;
 }
 
 void Sender::refuse(std::uint64_t room, const std::string& reason) {

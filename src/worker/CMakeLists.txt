@@ -1,6 +1,6 @@
 baton_module(worker
-  SOURCES page_budget.cpp page_pool.cpp rank.cpp sampler.cpp scheduler.cpp script.cpp
-          sequence.cpp settings.cpp sha256.cpp sim_cache.cpp sim_engine.cpp transfer_group.cpp
+  SOURCES lender.cpp page_budget.cpp page_pool.cpp rank.cpp sampler.cpp scheduler.cpp script.cpp
+          sequence.cpp settings.cpp sim_cache.cpp sim_engine.cpp transfer_group.cpp
           transfer_secret.cpp worker.cpp
           http/event_publisher.cpp http/frames.cpp http/generate_request.cpp http/introspection.cpp
           http/service.cpp llama/gguf_writer.cpp

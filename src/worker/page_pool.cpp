@@ -1,10 +1,9 @@
 #include "page_pool.h"
 
+#include <algorithm>
 #include <numeric>
 #include <ranges>
 #include <stdexcept>
-
-#include "baton/base/text.h"
 
 namespace baton::worker {
 
@@ -82,6 +81,18 @@ std::size_t PageTable::reuse_prefix(std::span<const TokenId> tokens) {
   return hashed_pages_ * pool_.page_tokens_;
 }
 
+bool PageTable::reuse_chain(const Digest& last, std::size_t count) {
+  std::optional<Digest> digest = last;
+  while (digest && pages_.size() < count) {
+    const auto page = pool_.use_cached(*digest);
+    if (!page) break;
+    pages_.push_back(*page);
+    digest = pool_.pages_[*page].parent;
+  }
+  std::ranges::reverse(pages_);
+  return pages_.size() == count && !digest;
+}
+
 void PageTable::grow_to(std::size_t page_count) {
   while (pages_.size() < page_count) pages_.push_back(pool_.allocate());
 }
@@ -100,6 +111,7 @@ void PageTable::publish(std::span<const TokenId> tokens) {
       continue;
     }
     pool_.pages_[pages_[hashed_pages_]].cached_as = digest;
+    pool_.pages_[pages_[hashed_pages_]].parent = parent;
 
     if (event == nullptr) {
       event = &std::get<PagesStored>(pool_.events_.emplace_back(PagesStored{.salt = salt_}));
@@ -112,12 +124,8 @@ void PageTable::publish(std::span<const TokenId> tokens) {
 }
 
 Digest PageTable::next_digest(std::span<const TokenId> tokens) const {
-  using namespace std::string_view_literals;
-  const std::string_view page =
-      bytes_of(tokens.subspan(hashed_pages_ * pool_.page_tokens_, pool_.page_tokens_));
-  if (!last_digest_ && salt_.empty()) return sha256(page);
-  const Digest before = last_digest_ ? *last_digest_ : sha256("sglang-cache-salt-v1\0"sv, salt_);
-  return sha256({before.data(), before.size()}, page);
+  const auto page = tokens.subspan(hashed_pages_ * pool_.page_tokens_, pool_.page_tokens_);
+  return generation::page_digest(page, last_digest_, salt_);
 }
 
 }  // namespace baton::worker

@@ -10,11 +10,13 @@
 #include <vector>
 
 #include "baton/base/ids.h"
+#include "baton/generation/page_digest.h"
 #include "baton/transfer/pool.h"
 
-#include "sha256.h"
-
 namespace baton::worker {
+
+using generation::Digest;
+using generation::shorten;
 
 struct PagesStored {
   std::optional<std::uint64_t> parent;
@@ -52,6 +54,7 @@ class PagePool {
   struct Page {
     std::size_t users = 0;
     std::optional<Digest> cached_as;
+    std::optional<Digest> parent;  // if it is cached, and not a prompt's first
     std::list<kv::PageId>::iterator place_in_lru;
   };
 
@@ -83,6 +86,8 @@ class PageTable {
 
   // Begins the table with the cached pages that begin `tokens`. Returns how many tokens they hold.
   std::size_t reuse_prefix(std::span<const TokenId> tokens);
+  // Begins it with the `count` cached pages that end with `last`. Returns whether all were there.
+  bool reuse_chain(const Digest& last, std::size_t count);
   // The caller has made sure, through a PageBudget, that the pages can be had.
   void grow_to(std::size_t page_count);
   // Offers the full pages of `tokens` to the cache. Their content must be final.

@@ -11,10 +11,11 @@ constexpr auto kCatchUp = 5ms;
 }  // namespace
 
 Rank::Rank(const Settings& settings, std::unique_ptr<Engine> engine, TransferEnds& transfers,
-           Report report)
+           const std::optional<Lender::Endpoint>& lending, Report report)
     : report_(std::move(report)),
       engine_(std::move(engine)),
       scheduler_(settings, *engine_, transfers, [this] { wake(); }) {
+  if (lending) lending_port_ = scheduler_.start_lending(*lending);
   stats_ = scheduler_.stats();
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }
@@ -34,7 +35,7 @@ void Rank::enqueue(Command command) {
 
 void Rank::wake() {
   const std::scoped_lock lock(mutex_);
-  woken_ = true;
+  woken_ = peers_may_wait_ = true;
   changed_.notify_one();
 }
 
@@ -47,18 +48,29 @@ void Rank::run(const std::stop_token& stop) {
 
     const TimePoint now = Clock::now();
     const std::optional<Duration> step = scheduler_.compute();
-    std::unique_lock lock(mutex_);
     if (!step) {
+      std::unique_lock lock(mutex_);
       changed_.wait(lock, stop, [this] { return woken_; });
       step_end = {};
       continue;
     }
     step_end = (now - step_end < kCatchUp ? step_end : now) + *step;
-    if (step_end > now) changed_.wait_until(lock, stop, step_end, [] { return false; });
-    lock.unlock();
-
+    if (step_end > now) wait_for_step_end(stop, step_end);
     scheduler_.commit();
     report();
+  }
+}
+
+// A rank is asked for a prefix just when it is busy, so peers do not wait for its step.
+void Rank::wait_for_step_end(const std::stop_token& stop, TimePoint step_end) {
+  while (Clock::now() < step_end) {
+    {
+      std::unique_lock lock(mutex_);
+      if (!changed_.wait_until(lock, stop, step_end,
+                               [this] { return std::exchange(peers_may_wait_, false); }))
+        return;
+    }
+    scheduler_.serve_peers();
   }
 }
 

@@ -15,8 +15,9 @@ class Rank {
   using Report = std::function<void(std::vector<Update>, std::vector<CacheEvent>)>;
 
   Rank(const Settings& settings, std::unique_ptr<Engine> engine, TransferEnds& transfers,
-       Report report);
+       const std::optional<Lender::Endpoint>& lending, Report report);
 
+  std::optional<std::uint16_t> lending_port() const { return lending_port_; }
   void submit(Request request) { enqueue(std::move(request)); }
   void abort(RequestKey key) { enqueue(key); }
   RankStats stats() const;
@@ -27,6 +28,7 @@ class Rank {
   void enqueue(Command command);
   void wake();
   void run(const std::stop_token& stop);
+  void wait_for_step_end(const std::stop_token& stop, TimePoint step_end);
   void obey_commands();
   void report();
 
@@ -34,8 +36,10 @@ class Rank {
   std::condition_variable_any changed_;
   std::vector<Command> commands_;
   bool woken_ = false;
+  bool peers_may_wait_ = false;
   RankStats stats_;
 
+  std::optional<std::uint16_t> lending_port_;
   Report report_;
   std::unique_ptr<Engine> engine_;
   Scheduler scheduler_;

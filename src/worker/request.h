@@ -18,13 +18,20 @@ struct Bootstrap {
   std::uint64_t room = 0;
 };
 
+// A peer that holds the start of the prompt.
+struct FetchHint {
+  kv::Peer source;
+  std::vector<std::uint64_t> page_hashes;  // of the pages that it holds, in order
+};
+
 // A request that has been checked and fits the rank.
 struct Request {
   RequestKey key = 0;
   std::vector<TokenId> prompt;
   generation::Sampling sampling;  // with a token limit, a seed, and every stop token
   std::string cache_salt;
-  Bootstrap bootstrap;  // unused on a `both` worker
+  std::optional<Bootstrap> bootstrap;  // if it is one leg of a hand-off
+  std::optional<FetchHint> hint;
 };
 
 // What a rank has to say about a request.

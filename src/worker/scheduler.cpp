@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "baton/base/log.h"
+
 #include "sampler.h"
 
 namespace baton::worker {
@@ -18,6 +20,14 @@ Scheduler::Scheduler(const Settings& settings, Engine& engine, TransferEnds& tra
       pool_(settings.page_count, settings.page_tokens),
       budget_(settings.page_count) {}
 
+std::uint16_t Scheduler::start_lending(const Lender::Endpoint& endpoint) {
+  return lender_.emplace(endpoint, settings_, engine_.pools(), on_transfer_change_).port();
+}
+
+void Scheduler::serve_peers() {
+  if (lender_) lender_->poll(pool_, budget_);
+}
+
 void Scheduler::submit(Request request) {
   Sequence& sequence = sequences_.emplace_back(std::move(request));
   if (settings_.role == Role::prefill) {
@@ -32,16 +42,18 @@ void Scheduler::abort(RequestKey key) {
   const auto found =
       std::ranges::find(sequences_, key, [](const Sequence& s) { return s.request.key; });
   if (found == sequences_.end()) return;
-  if (!found->transfer && found->stage == Stage::queued) {
-    transfers_.refuse(found->request.bootstrap, "the request was cancelled");
+  if (found->request.bootstrap && !found->transfer && found->stage == Stage::queued) {
+    transfers_.refuse(*found->request.bootstrap, "the request was cancelled");
   }
   end(*found, fail(ErrorKind::cancelled, "Aborted"));
   sequences_.erase(found);
 }
 
 void Scheduler::poll() {
+  serve_peers();
   for (Sequence& sequence : sequences_) {
     if (sequence.transfer) check_transfer(sequence);
+    if (sequence.stage == Stage::fetching) check_fetch(sequence);
   }
   drop_ended();
   admit_waiting();
@@ -60,6 +72,29 @@ void Scheduler::check_transfer(Sequence& sequence) {
   } else if (phase == kv::Phase::succeeded) {
     begin_decoding(sequence);
   }
+}
+
+// Whatever a failed fetch has written to the pages is computed over.
+void Scheduler::check_fetch(Sequence& sequence) {
+  const kv::Phase phase = sequence.fetch->phase();
+  if (phase < kv::Phase::succeeded) return;
+  if (phase == kv::Phase::succeeded) {
+    totals_.prompt_tokens_fetched += sequence.fetched_until - sequence.computed;
+    sequence.computed = sequence.cached_tokens = sequence.fetched_until;
+    keep_received(sequence);
+  } else {
+    ++totals_.fetches_failed;
+    log::info("a prefix is computed, since it could not be fetched: {}", sequence.fetch->error());
+  }
+  sequence.fetch.reset();
+  begin_computing(sequence);
+}
+
+// The whole pages that came from another rank are final as they are.
+void Scheduler::keep_received(Sequence& sequence) const {
+  sequence.saved_pages = sequence.computed / settings_.page_tokens;
+  if (settings_.prefix_cache && sequence.may_be_cached)
+    sequence.table->publish(std::span(sequence.tokens).first(sequence.computed));
 }
 
 void Scheduler::admit_waiting() {
@@ -91,19 +126,54 @@ bool Scheduler::admit(Sequence& sequence) {
   }
   table.grow_to(settings_.pages_for(sequence.prompt_tokens));
 
-  const std::vector<PageId> pages(table.pages().begin(), table.pages().end());
-  if (settings_.role == Role::decode) {
+  if (sequence.request.bootstrap && settings_.role != Role::prefill) {
     sequence.stage = Stage::receiving;
-    const kv::Manifest manifest = sequence.manifest();
-    sequence.transfer.emplace(engine_.pools(), [&](const kv::Pool& pool) {
-      return transfers_.receiver->expect({sequence.request.bootstrap.prefill}, pool, manifest,
-                                         pages, on_transfer_change_);
-    });
-  } else if (open_session(sequence) && sequence.transfer) {
-    sequence.transfer->set_pages(pages);
-    sequence.transfer->mark_ready(sequence.computed);
+    sequence.transfer.emplace(expect(*transfers_.receiver, sequence.request.bootstrap->prefill,
+                                     sequence.manifest(), sequence));
+  } else if (!begin_fetching(sequence)) {
+    begin_computing(sequence);
   }
   return true;
+}
+
+// Of the hinted pages, only those count that this prompt begins with, under its own salt.
+bool Scheduler::begin_fetching(Sequence& sequence) {
+  const std::optional<FetchHint>& hint = sequence.request.hint;
+  if (!hint || !transfers_.fetcher) return false;
+  const std::vector<Digest> own =
+      generation::page_digests(std::span(sequence.tokens).first(sequence.prompt_tokens - 1),
+                               settings_.page_tokens, sequence.request.cache_salt);
+  const auto pages = static_cast<std::size_t>(
+      std::ranges::mismatch(own, hint->page_hashes, {}, shorten).in1 - own.begin());
+  if (pages <= sequence.saved_pages) return false;
+
+  const Prefix prefix{own[pages - 1], pages * settings_.page_tokens, settings_.deterministic};
+  const std::uint64_t room = random_u64();
+  sequence.stage = Stage::fetching;
+  sequence.fetched_until = prefix.tokens;
+  transfers_.fetcher->ask({&hint->source, 1}, {room, prefix.encode()});
+  sequence.fetch.emplace(
+      expect(*transfers_.fetcher, hint->source, prefix.manifest(room), sequence));
+  return true;
+}
+
+// Receives the manifest's tokens, apart from those that the sequence has.
+TransferGroup Scheduler::expect(kv::Receiver& receiver, const kv::Peer& sender,
+                                kv::Manifest manifest, const Sequence& sequence) {
+  manifest.first_token = sequence.computed;
+  const auto missing = sequence.table->pages()
+                           .first(settings_.pages_for(manifest.token_count))
+                           .subspan(sequence.saved_pages);
+  return {engine_.pools(), [&](const kv::Pool& pool) {
+            return receiver.expect({sender}, pool, manifest, {missing.begin(), missing.end()},
+                                   on_transfer_change_);
+          }};
+}
+
+void Scheduler::begin_computing(Sequence& sequence) {
+  if (!open_session(sequence) || !sequence.transfer) return;
+  sequence.transfer->set_pages({sequence.table->pages().begin(), sequence.table->pages().end()});
+  sequence.transfer->mark_ready(sequence.computed);
 }
 
 bool Scheduler::open_session(Sequence& sequence) {
@@ -117,14 +187,16 @@ bool Scheduler::open_session(Sequence& sequence) {
   return true;
 }
 
-// The whole prompt counts as computed: a decode worker has no way to compute one.
 void Scheduler::begin_decoding(Sequence& sequence) {
   const auto first = FirstToken::decode(sequence.transfer->metadata(), settings_.model.vocab_size);
   sequence.transfer.reset();
   if (!first) return end(sequence, std::unexpected(first.error()));
+  totals_.prompt_tokens_received += sequence.prompt_tokens - sequence.computed;
   sequence.computed = sequence.prompt_tokens;
   sequence.cached_tokens = first->cached_tokens;
-  totals_.prompt_tokens_received += sequence.prompt_tokens;
+  // A later request with a seed must not build on pages that depend on prefill's batching.
+  sequence.may_be_cached = first->is_exact || !settings_.deterministic;
+  keep_received(sequence);
   if (open_session(sequence)) emit(sequence, first->token);
 }
 
@@ -193,14 +265,16 @@ void Scheduler::commit_entry(Sequence& sequence, std::size_t entry) {
   if (!sequence.transfer) return emit(sequence, token);
 
   sequence.tokens.push_back(token);
-  sequence.transfer->seal(FirstToken{token, sequence.cached_tokens}.encode());
+  sequence.transfer->seal(
+      FirstToken{token, sequence.cached_tokens, settings_.deterministic}.encode());
   sequence.session.reset();
   sequence.stage = Stage::sending;
 }
 
 // Saves the pages that the cache or a transfer will read: the full ones, and a prompt's last.
 Result<> Scheduler::save_pages(Sequence& sequence) {
-  if (!settings_.prefix_cache && !sequence.transfer) return {};
+  const bool caches = settings_.prefix_cache && sequence.may_be_cached;
+  if (!caches && !sequence.transfer) return {};
   const std::size_t page_tokens = settings_.page_tokens;
   const bool with_partial = sequence.transfer && !sequence.is_prefilling();
   // Tokens that were computed one at a time can round differently than they would in a prompt.
@@ -214,7 +288,7 @@ Result<> Scheduler::save_pages(Sequence& sequence) {
                                              std::min(begin + page_tokens, tokens));
     if (!saved) return saved;
   }
-  if (settings_.prefix_cache) sequence.table->publish(std::span(sequence.tokens).first(tokens));
+  if (caches) sequence.table->publish(std::span(sequence.tokens).first(tokens));
   return {};
 }
 

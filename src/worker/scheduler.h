@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "lender.h"
 #include "sequence.h"
 #include "transfer_ends.h"
 
@@ -15,6 +16,8 @@ struct RankStats {
   // Since the start.
   std::size_t prompt_tokens_computed = 0;
   std::size_t prompt_tokens_received = 0;
+  std::size_t prompt_tokens_fetched = 0;
+  std::size_t fetches_failed = 0;
   std::size_t tokens_generated = 0;
   std::string_view last_transport;  // of a hand-off that succeeded
 };
@@ -28,6 +31,11 @@ class Scheduler {
   // `on_transfer_change` is called from other threads when `poll` has something to do.
   Scheduler(const Settings& settings, Engine& engine, TransferEnds& transfers,
             kv::OnChange on_transfer_change);
+
+  // Returns the port.
+  std::uint16_t start_lending(const Lender::Endpoint& endpoint);
+  // Answers the peers that want a prefix. `poll` does this too, but this may be called at any time.
+  void serve_peers();
 
   // These three must not be called between `compute` and `commit`.
   void submit(Request request);
@@ -45,8 +53,14 @@ class Scheduler {
 
  private:
   void check_transfer(Sequence& sequence);
+  void check_fetch(Sequence& sequence);
   void admit_waiting();
   bool admit(Sequence& sequence);
+  void keep_received(Sequence& sequence) const;
+  bool begin_fetching(Sequence& sequence);
+  TransferGroup expect(kv::Receiver& receiver, const kv::Peer& sender, kv::Manifest manifest,
+                       const Sequence& sequence);
+  void begin_computing(Sequence& sequence);
   bool reserve(Sequence& sequence, std::size_t tokens);
   std::size_t fit_chunk(std::size_t pending, std::size_t room) const;
   bool open_session(Sequence& sequence);
@@ -65,6 +79,7 @@ class Scheduler {
   kv::OnChange on_transfer_change_;
   PagePool pool_;
   PageBudget budget_;
+  std::optional<Lender> lender_;
   std::list<Sequence> sequences_;  // in order of arrival
 
   std::vector<Work> batch_;

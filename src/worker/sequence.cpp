@@ -15,8 +15,8 @@ Sequence::Sequence(Request accepted)
 // The salt is part of the digest, so that a cache cannot cross from one salt to another.
 kv::Manifest Sequence::manifest() const {
   const Digest prompt =
-      sha256(bytes_of(std::span(tokens).first(prompt_tokens)), request.cache_salt);
-  return {.room = request.bootstrap.room,
+      generation::sha256(bytes_of(std::span(tokens).first(prompt_tokens)), request.cache_salt);
+  return {.room = request.bootstrap->room,
           .token_count = prompt_tokens,
           .token_digest = shorten(prompt)};
 }
@@ -29,15 +29,15 @@ std::optional<generation::FinishReason> Sequence::finish_reason() const {
 }
 
 std::string FirstToken::encode() const {
-  return to_big_endian(token) + to_big_endian(cached_tokens);
+  return to_big_endian(token) + to_big_endian(cached_tokens) + (is_exact ? "e" : "");
 }
 
 Result<FirstToken> FirstToken::decode(std::string_view bytes, std::size_t vocab_size) {
   const auto token = from_big_endian(bytes.substr(0, 8));
-  const auto cached = token ? from_big_endian(bytes.substr(8)) : std::nullopt;
+  const auto cached = token ? from_big_endian(bytes.substr(8, 8)) : std::nullopt;
   if (!cached || *token >= vocab_size)
     return fail(ErrorKind::upstream, "prefill sent no valid first token");
-  return FirstToken{static_cast<TokenId>(*token), *cached};
+  return FirstToken{static_cast<TokenId>(*token), *cached, bytes.substr(16) == "e"};
 }
 
 }  // namespace baton::worker

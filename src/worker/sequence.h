@@ -12,7 +12,8 @@ namespace baton::worker {
 struct Sequence {
   enum class Stage {
     queued,     // for pages, and on a prefill worker first for decode's reservation
-    receiving,  // its prompt's cache, on a decode worker
+    fetching,   // a prefix from a peer
+    receiving,  // its prompt's cache, in a hand-off
     computing,
     sending,  // the rest of its prompt's cache, on a prefill worker
     ended,
@@ -30,8 +31,10 @@ struct Sequence {
   std::vector<TokenId> tokens;  // the prompt, and then the output
   std::size_t prompt_tokens;
   std::size_t cached_tokens = 0;
-  std::size_t computed = 0;     // tokens whose cache the engine has
-  std::size_t saved_pages = 0;  // pages whose bytes are final
+  std::size_t computed = 0;       // tokens whose cache the engine has
+  std::size_t saved_pages = 0;    // pages whose bytes are final
+  std::size_t fetched_until = 0;  // if the fetch succeeds
+  bool may_be_cached = true;
   Stage stage = Stage::queued;
 
   // In this order, so that the transfer has let go of the pages before they are released.
@@ -39,12 +42,14 @@ struct Sequence {
   std::optional<PageTable> table;
   std::unique_ptr<Session> session;
   std::optional<TransferGroup> transfer;
+  std::optional<TransferGroup> fetch;
 };
 
 // What prefill tells decode along with the cache.
 struct FirstToken {
   TokenId token = 0;
   std::size_t cached_tokens = 0;
+  bool is_exact = false;  // prefill is deterministic
 
   std::string encode() const;
   static Result<FirstToken> decode(std::string_view bytes, std::size_t vocab_size);

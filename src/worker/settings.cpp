@@ -54,8 +54,7 @@ ModelText ModelText::load(const std::filesystem::path& model) {
 Settings::Settings(const Options& options, ModelFacts facts)
     : model(std::move(facts)),
       role(options.role),
-      // As in SGLang, a decode worker receives every prompt whole and keeps none.
-      prefix_cache(options.prefix_cache && options.role != Role::decode),
+      prefix_cache(options.prefix_cache),
       deterministic(options.deterministic),
       half_precision_cache(options.half_precision_cache),
       attention_tp_size(attention_tp_size_of(options)),

@@ -1,5 +1,6 @@
 #include "baton/worker/worker.h"
 
+#include "baton/base/log.h"
 #include "baton/net/http_server.h"
 
 #include "http/event_publisher.h"
@@ -29,18 +30,34 @@ struct Worker::State {
     loop.stop();
   }
 
-  void open_transfer_end() {
-    if (options.role == Role::both) return;
-    const kv::Options transfer{
-        .secret = load_transfer_secret(options),
+  // A `both` worker serves without peers too.
+  std::optional<std::string> load_secret() const {
+    const auto secret = catching([this] { return load_transfer_secret(options); });
+    if (secret || options.role != Role::both || options.transfer_secret_file)
+      return value_or_throw(secret);
+    log::warning("it shares no cache with other workers: {}", secret.error().message);
+    return std::nullopt;
+  }
+
+  void open_transfer_ends() {
+    const auto secret = load_secret();
+    if (!secret) return;
+    kv::Options transfer{
+        .secret = *secret,
         .timeout = std::chrono::ceil<std::chrono::milliseconds>(options.transfer_timeout),
         .shared_memory = options.shared_memory};
-    if (options.role == Role::decode) {
+    // The default secret is this host's own, so a prefill worker elsewhere would not know it.
+    const bool is_meant_for_peers = options.transfer_secret_file || options.listen.is_loopback();
+    if (options.role == Role::prefill) {
+      transfers.sender.emplace(kv::Peer{options.listen.host, options.bootstrap_port}, transfer);
+      ports.bootstrap = transfers.sender->port();
+    } else if (options.role == Role::decode || is_meant_for_peers) {
       transfers.receiver.emplace(transfer);
-      return;
     }
-    transfers.sender.emplace(kv::Peer{options.listen.host, options.bootstrap_port}, transfer);
-    ports.bootstrap = transfers.sender->port();
+    if (!settings.prefix_cache) return;
+    transfer.timeout = std::chrono::ceil<std::chrono::milliseconds>(options.fetch_timeout);
+    transfers.fetcher.emplace(transfer);
+    fetch_options = transfer;
   }
 
   void start_publishers() {
@@ -60,7 +77,14 @@ struct Worker::State {
         service.deliver(updates);
       });
     };
-    ranks.emplace_back(settings, model->make_engine(settings), transfers, report);
+    std::optional<Lender::Endpoint> lending;
+    const std::size_t port = options.fetch_port == 0 ? 0 : options.fetch_port + rank;
+    if (port > UINT16_MAX) throw_invalid("--fetch-port leaves no port for rank {}", rank);
+    if (fetch_options)
+      lending = {{options.listen.host, static_cast<std::uint16_t>(port)}, *fetch_options};
+    const Rank& started =
+        ranks.emplace_back(settings, model->make_engine(settings), transfers, lending, report);
+    if (started.lending_port()) ports.fetch.push_back(*started.lending_port());
   }
 
   net::Task<> serve_loads(net::HttpExchange& exchange) const {
@@ -76,7 +100,8 @@ struct Worker::State {
             {"POST", "/abort_request", bind_front(&GenerateService::abort, &service)},
             {"GET", "/health", bind_front(serve_json, "")},
             {"GET", "/server_info",
-             bind_front(serve_json, write_server_info(options, settings, ports))},
+             bind_front(serve_json, write_server_info(options, settings, ports,
+                                                      transfers.receiver.has_value()))},
             {"GET", "/model_info", bind_front(serve_json, write_model_info(options))},
             {"GET", "/v1/loads", bind_front(&State::serve_loads, this)}};
   }
@@ -86,6 +111,7 @@ struct Worker::State {
   const std::unique_ptr<Model> model;
   const Settings settings;
   Ports ports;
+  std::optional<kv::Options> fetch_options;
 
   net::EventLoop loop{"http"};
   EventPublisher::List publishers;
@@ -97,7 +123,7 @@ struct Worker::State {
 };
 
 Worker::Worker(const Options& options) : state_(std::make_unique<State>(options)) {
-  state_->open_transfer_end();
+  state_->open_transfer_ends();
   state_->start_publishers();
   for (std::size_t rank = 0; rank < options.ranks; ++rank) state_->start_rank(rank);
   state_->http.emplace(options.listen, std::vector{&state_->loop},

@@ -17,6 +17,7 @@ from harness.load import Reply, post, post_all, request_bytes, run_all, send
 REQUESTS = 20_000
 AT_ONCE = 64
 SHARE_THAT_LEAVES = 0.1
+LONGEST_HISTORY = 2000
 # Three probes find a frozen worker in about 5 s.
 TIMEOUTS = {"probe": "1s", "connect": "1s"}
 FLAGS = ["--sim-decode-step", 0.002, "--sim-prefill-rate", 1e6, "--incremental-streaming-output"]
@@ -33,15 +34,22 @@ class Outcome:
 def make_bodies(count: int) -> list[dict[str, Any]]:
     generator = random.Random(1)
     heads = [" ".join(generator.choices(WORDS, k=60)) for _ in range(20)]
+    # Some prompts go on from a recent one, which is then fetched or still on its decode rank.
+    texts: list[str] = []
+    for number in range(count):
+        earlier = generator.choice(texts[-4 * AT_ONCE :] or heads)
+        goes_on = generator.random() < 0.5 and len(earlier) < LONGEST_HISTORY
+        more = " ".join(generator.choices(WORDS, k=generator.choice([3, 150])))
+        texts.append(f"{earlier if goes_on else generator.choice(heads)} {number} {more}")
     return [
         {
             "model": "m",
-            "messages": [{"role": "user", "content": f"{generator.choice(heads)} {number}"}],
+            "messages": [{"role": "user", "content": text}],
             "temperature": 0,
             "max_tokens": generator.randint(1, 120),
             "stream": generator.random() < 0.7,
         }
-        for number in range(count)
+        for text in texts
     ]
 
 
@@ -106,6 +114,9 @@ def run(fleet: Fleet) -> None:
     print("  faults:", ", ".join(f"{n} {name}" for name, n in sorted(outcome.faults.items())))
     print(f"  {outcome.router.metric('baton_retries_total'):.0f} retries, of which", end=" ")
     print(f"{outcome.router.metric('baton_retries_total', 'resumed'):.0f} resumed a reply")
+    for way in ["decode", "fetch"]:
+        taken = outcome.router.metric("baton_way_requests_total", f'way="{way}"')
+        print(f"  {taken:.0f} requests took the way {way}")
     print(f"  {outcome.stayed} clients stayed, and {len(outcome.wrong)} got another reply")
     print("  no load stayed booked, and no page leaked")
     if outcome.wrong:

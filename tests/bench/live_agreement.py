@@ -24,9 +24,12 @@ DECODE_TOKENS = 2_000_000
 CHUNK_TOKENS = 4096
 PREFILL_RATE = 12_000
 DECODE_STEP_S = 0.02
-# Long replies would cost CPU on the live side, and do not change the time to the first token.
-OUTPUT_TOKENS = 4
+# Longer replies would cost too much CPU on the live side.
+OUTPUT_TOKENS = 48
+# A sim worker's fetch takes only the time of its copy.
+FETCH_US_PER_TOKEN = 0.1
 TOLERANCE = 0.15
+WAYS = ["prefill", "fetch", "decode"]
 
 
 @dataclass
@@ -59,6 +62,7 @@ def to_http(request: Any) -> bytes:
     fields = {
         "model": "m",
         "max_tokens": OUTPUT_TOKENS,
+        "ignore_eos": True,
         "stream": True,
         "stream_options": {"include_usage": True},
     }
@@ -109,6 +113,8 @@ def measure_live(fleet: Fleet, requests: list[Any], policy: str) -> dict[str, fl
     )
     outcomes = asyncio.run(play(router.url, requests))
     print(f"  the driver was at most {max(o.late_s for o in outcomes) * 1e3:.0f} ms late")
+    ways = {way: round(router.metric("baton_way_requests_total", f'way="{way}"')) for way in WAYS}
+    print("  ways live:     ", ways)
 
     times = sorted(outcome.ttft_s for outcome in outcomes)
     figures = {"mean": statistics.fmean(times)}
@@ -124,7 +130,9 @@ def measure_replay(directory: Path, requests: list[Any], policy: str) -> dict[st
     command += ["--prefill", RANKS, "--cache-tokens", CACHE_TOKENS, "--chunk-tokens", CHUNK_TOKENS]
     command += ["--decode", RANKS, "--decode-tokens", DECODE_TOKENS]
     command += ["--prefill-rate", PREFILL_RATE, "--decode-step", DECODE_STEP_S]
+    command += ["--prefill-on-decode", "--fetch-us-per-token", FETCH_US_PER_TOKEN]
     report = json.loads(subprocess.check_output([str(part) for part in command]))
+    print("  ways in replay:", report["ways"])
     return {**report["ttft_s"], "hit rate": report["hit_rate"]}
 
 

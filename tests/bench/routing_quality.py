@@ -1,18 +1,23 @@
 """Compares `predictive` with Dynamo's policy at its best setting for each case, in replay.
 
-./dev bench routing MOONCAKE_TRACE WEKA_TRACE [--seed N]
+./dev bench routing MOONCAKE_TRACE WEKA_TRACE [--seed N] [--part PART]
 """
 
 import argparse
 import itertools
 import json
+import random
 import subprocess
+import tempfile
+from pathlib import Path
 from typing import Any
 
 from harness.fleet import BUILD
 
 WEIGHTS = "1,2,4,8,16,64"
 SWITCHES = ["--dynamo-predicted-blocks", "--dynamo-queue"]
+ON_DECODE = "--prefill-on-decode"
+FETCH = "--fetch-us-per-token 6"
 
 MOONCAKE_CASES = [
     "--speed 1.6",
@@ -22,6 +27,18 @@ MOONCAKE_CASES = [
     "--speed 1.5 --slow-ranks 4",
 ]
 WEKA_CASES = ["--prefill 2", "--prefill 4", "--prefill 8"]
+WEKA_FLEETS = ["--prefill 4", "--prefill 2", "--prefill 4 --decode 2"]
+
+# Documents, their blocks, requests a second, the exponent of their popularity, a rank's cache.
+DOCUMENT_CASES = [
+    (40, 100, 2, 0, 300_000),
+    (16, 200, 1, 0, 250_000),
+    (60, 60, 4, 1, 200_000),
+    (4, 60, 25, 1, 100_000),
+]
+
+SIZING_MEAN_S = 2
+MOST_RANKS = 24
 
 
 def replay(*arguments: str) -> list[Any]:
@@ -30,37 +47,115 @@ def replay(*arguments: str) -> list[Any]:
     return [json.loads(line) for line in output.splitlines()]
 
 
+def mean_of(run: Any) -> float:
+    return float(run["ttft_s"]["mean"])
+
+
 def describe(run: Any) -> str:
-    times = run["ttft_s"]
-    return f"{times['mean']:.2f} s, p99 {times['p99']:.1f} s, hit {run['hit_rate']:.0%}"
+    times = f"{mean_of(run):.2f} s, p99 {run['ttft_s']['p99']:.1f} s"
+    return f"{times}, hit {run['hit_rate']:.0%}, gap {run['token_gap_s']['mean'] * 1e3:.2f} ms"
 
 
-def compare(basics: list[str]) -> None:
-    (ours,) = replay(*basics, "--policy", "predictive")
-    dynamos = [
+def dynamo_runs(basics: list[str]) -> list[Any]:
+    """Its defaults come first."""
+    choices = SWITCHES + ["--dynamo-conditional"] * (ON_DECODE in basics)
+    return [
         run | {"switches": switches}
-        for count in range(len(SWITCHES) + 1)
-        for switches in itertools.combinations(SWITCHES, count)
+        for count in range(len(choices) + 1)
+        for switches in itertools.combinations(choices, count)
         for run in replay(*basics, "--policy", "dynamo", "--dynamo-weight", WEIGHTS, *switches)
     ]
-    best = min(dynamos, key=lambda run: float(run["ttft_s"]["mean"]))
+
+
+def compare(trace: Path, case: str, seed: str, variants: tuple[str, ...] = ("",)) -> None:
+    """Dynamo does not fetch, so `variants` are further flags for `predictive` alone."""
+    print(trace.name, case)
+    basics = [str(trace), *case.split(), "--seed", seed]
+    dynamos = dynamo_runs(basics)
+    best = min(dynamos, key=mean_of)
     setting = " ".join([f"weight {best['dynamo_weight']}", *best["switches"]])
-    print(f"  predictive:      {describe(ours)}, {ours['rejected']} rejected")
     print(f"  default dynamo:  {describe(dynamos[0])}")
     print(f"  best dynamo:     {describe(best)} ({setting})")
-    print(f"  ratio to the best: {ours['ttft_s']['mean'] / best['ttft_s']['mean']:.3f}", flush=True)
+    for variant in variants:
+        (ours,) = replay(*basics, *variant.split(), "--policy", "predictive")
+        print(f"  predictive:      {describe(ours)}, {ours['rejected']} rejected {variant}")
+        print(f"  ratio to the best: {mean_of(ours) / mean_of(best):.3f}", flush=True)
+
+
+def compare_hand_offs(mooncake: Path, weka: Path, seed: str) -> None:
+    for trace, cases in [(mooncake, MOONCAKE_CASES), (weka, WEKA_CASES)]:
+        for case in cases:
+            compare(trace, case, seed)
+
+
+def compare_ways(mooncake: Path, weka: Path, seed: str) -> None:
+    for trace, fleet in [*((weka, fleet) for fleet in WEKA_FLEETS), (mooncake, "--speed 2")]:
+        compare(trace, f"{fleet} {ON_DECODE}", seed, ("", FETCH))
+        (run,) = replay(str(trace), *f"{fleet} {FETCH} --seed {seed} --policy predictive".split())
+        print(f"  fetching alone:  {describe(run)}")
+
+
+def compare_documents(_mooncake: Path, _weka: Path, seed: str) -> None:
+    for documents, blocks, rate, exponent, cache in DOCUMENT_CASES:
+        generator = random.Random(int(seed))
+        weights = [1 / (place + 1) ** exponent for place in range(documents)]
+        lines, time = [], 0.0
+        for number in range(3000):
+            time += generator.expovariate(rate)
+            first = 1000 * generator.choices(range(documents), weights)[0]
+            question = generator.randint(200, 1500)
+            ids = [*range(first, first + blocks), *[10**7 + number] * (question // 512)]
+            lengths = {"input_length": 512 * blocks + question, "output_length": 200}
+            lines.append(json.dumps({"timestamp": 1000 * time, "hash_ids": ids, **lengths}))
+        with tempfile.TemporaryDirectory() as folder:
+            trace = Path(folder) / f"{documents} documents of {512 * blocks} tokens"
+            trace.write_text("\n".join(lines))
+            compare(trace, f"--cache-tokens {cache}", seed)
+
+
+def fewest_ranks(basics: list[str], is_ours: bool) -> str:
+    """More decode ranks never hurt, so each count of prefill ranks tries only better totals."""
+
+    def meets(prefill: int, decode: int) -> bool:
+        fleet = [*basics, "--prefill", str(prefill), "--decode", str(decode)]
+        if is_ours:
+            runs = replay(*fleet, *FETCH.split(), "--policy", "predictive")
+        else:
+            runs = dynamo_runs(fleet)
+        return min(map(mean_of, runs)) < SIZING_MEAN_S
+
+    best, total = "more than", MOST_RANKS
+    for prefill in range(1, MOST_RANKS):
+        while (decode := total - prefill - 1) > 0 and meets(prefill, decode):
+            best, total = f"{prefill} prefill + {decode} decode =", prefill + decode
+    return f"{best} {total}"
+
+
+def compare_sizes(mooncake: Path, weka: Path, seed: str) -> None:
+    for trace, speed in [(weka, "1"), (mooncake, "2")]:
+        basics = [str(trace), "--speed", speed, "--seed", seed, ON_DECODE]
+        print(trace.name, f"at speed {speed}: the fewest ranks for a mean under {SIZING_MEAN_S} s")
+        print("  predictive: ", fewest_ranks(basics, is_ours=True))
+        print("  best dynamo:", fewest_ranks(basics, is_ours=False), flush=True)
+
+
+PARTS = {
+    "hand-offs": compare_hand_offs,
+    "ways": compare_ways,
+    "documents": compare_documents,
+    "sizes": compare_sizes,
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench routing")
-    parser.add_argument("mooncake")
-    parser.add_argument("weka")
+    parser.add_argument("mooncake", type=Path)
+    parser.add_argument("weka", type=Path)
     parser.add_argument("--seed", default="1")
+    parser.add_argument("--part", choices=PARTS, help="by default, all but sizes")
     arguments = parser.parse_args()
-    for trace, cases in [(arguments.mooncake, MOONCAKE_CASES), (arguments.weka, WEKA_CASES)]:
-        for case in cases:
-            print(trace.rsplit("/", 1)[-1], case)
-            compare([trace, *case.split(), "--seed", arguments.seed])
+    for part in [arguments.part] if arguments.part else list(PARTS)[:-1]:
+        PARTS[part](arguments.mooncake, arguments.weka, arguments.seed)
 
 
 main()

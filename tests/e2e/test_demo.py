@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -61,7 +62,12 @@ def test_the_openai_client_holds_a_streamed_conversation_with_the_real_model(
         assert chunks[-1].choices[0].finish_reason == "stop"
         messages.append({"role": "assistant", "content": text})
         cached.append(last.usage.prompt_tokens_details.cached_tokens)
-    assert cached == [0, 32]
+    # The demo's own conversation has left the template's head in the caches.
+    assert cached[0] <= 16 < 32 <= cached[1]
+    turns = re.findall(r"(\d+) of (\d+) prompt tokens were cached, and the (\w+)", demo.log())
+    (_, first_prompt, first_way), (second_cached, _, second_way) = turns
+    assert (first_way, second_way) == ("prefill", "decode")
+    assert int(second_cached) > int(first_prompt)
     assert run_printed_curl(demo)["choices"][0]["message"]["content"]
 
 

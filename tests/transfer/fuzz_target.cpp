@@ -71,7 +71,8 @@ std::vector<std::string> sample_messages() {
                                       Taken{id},
                                       Seal{id, "metadata"},
                                       Done{id},
-                                      Renew{1}};
+                                      Renew{1},
+                                      Ask{1, "key"}};
   std::vector<std::string> samples;
   samples.reserve(messages.size());
   for (const Message& message : messages) samples.push_back(encode(message).substr(4));

@@ -1,5 +1,6 @@
 // How a transfer begins, is refused and ends, which is the same for all transports.
 
+#include <semaphore>
 #include <thread>
 
 #include <gtest/gtest.h>
@@ -184,6 +185,22 @@ TEST_F(Handoff, ALeaseEndsUnlessItIsRenewedAndALateReceiverGetsNoByte) {
   EXPECT_EQ(outcome(sent), cause);
   EXPECT_EQ(outcome(expect(5)), gave_up + cause);
   EXPECT_EQ(decode.check_untouched(), kOk);
+}
+
+TEST_F(Handoff, AWishReachesTheSenderWhoseOfferThenMeetsIt) {
+  std::binary_semaphore wished(0);
+  ends.sender.emplace(Peer{"127.0.0.1", 0}, Options{.secret = kSecret}, [&] { wished.release(); });
+  EXPECT_FALSE(ends.sender->next_wish());
+  const std::string key("any\0bytes", 9);
+  ends.receiver->ask(std::vector{ends.address()}, {room, key});
+  const Transfers received = expect(32);
+  ASSERT_TRUE(wished.try_acquire_for(20s));
+  const Wish wish = ends.sender->next_wish().value();
+  EXPECT_EQ(std::pair(wish.room, wish.key), std::pair(room, key));
+  const Transfers sent = offer_all(32);
+  EXPECT_EQ(outcome(received), kOk);
+  EXPECT_THROW(ends.receiver->ask(std::vector{ends.address()}, {room, std::string(5000, 'k')}),
+               TransferError);
 }
 
 TEST_F(Handoff, AGpuCacheAndAHostCacheAreRefusedByName) {

@@ -111,12 +111,15 @@ struct TestRank {
     const kv::Options ends{.secret = "the secret of the tests", .timeout = 20s};
     if (options.role == Role::prefill) transfers.sender.emplace(kv::Peer{"127.0.0.1", 0}, ends);
     if (options.role == Role::decode) transfers.receiver.emplace(ends);
+    transfers.fetcher.emplace(ends);
+    lending_port = scheduler.start_lending({{"127.0.0.1", 0}, ends});
   }
 
-  void submit(const Tokens& prompt, const Bootstrap& bootstrap = {}) {
+  void submit(const Tokens& prompt, const std::optional<Bootstrap>& bootstrap = {}) {
     scheduler.submit({.prompt = prompt,
                       .sampling = {.max_tokens = kReplyTokens, .seed = 1},
-                      .bootstrap = bootstrap});
+                      .bootstrap = bootstrap,
+                      .hint = hint});
   }
 
   // Returns whether a request is left.
@@ -148,6 +151,8 @@ struct TestRank {
   RecordingEngine engine;
   TransferEnds transfers;
   Scheduler scheduler{settings, engine, transfers, [] {}};
+  std::uint16_t lending_port = 0;
+  std::optional<FetchHint> hint;
   Tokens output;
   std::size_t cached_tokens = 0;
 };
@@ -190,6 +195,15 @@ class Determinism : public testing::TestWithParam<std::size_t> {
     Logits logits = prefill.take_logits(prompt);
     std::ranges::copy(decode.take_logits(prompt), std::back_inserter(logits));
     return logits;
+  }
+
+  Logits with_a_fetch(TestRank& asker, TestRank& lender) {
+    asker.hint = FetchHint{{"127.0.0.1", lender.lending_port}};
+    for (const Digest& page : generation::page_digests(prompt, options.page_tokens, ""))
+      asker.hint->page_hashes.push_back(shorten(page));
+    asker.submit(prompt);
+    for (; asker.step(); std::this_thread::yield()) lender.step();
+    return asker.take_logits(prompt);
   }
 
   test::TempDir folder;
@@ -242,6 +256,32 @@ TEST_P(Determinism, AHandOffChangesNothing) {
   for (const std::size_t cached : {std::size_t{0}, whole_pages(kPromptTokens - 1)}) {
     EXPECT_EQ(handed_over(prefill, decode), single);
     EXPECT_EQ(decode.cached_tokens, cached);
+  }
+}
+
+TEST_P(Determinism, ATurnThatDecodeComputesOnWhatItReceivedChangesNothing) {
+  const Logits single = rank().run(prompt);
+  for (const bool prefill_is_exact : {true, false}) {
+    options.deterministic = prefill_is_exact;
+    TestRank prefill = rank(Role::prefill);
+    options.deterministic = true;
+    TestRank decode = rank(Role::decode);
+    handed_over(prefill, decode);
+    EXPECT_EQ(decode.run(prompt), single);
+    EXPECT_EQ(decode.cached_tokens, prefill_is_exact ? whole_pages(kPromptTokens - 1) : 0);
+  }
+}
+
+TEST_P(Determinism, AFetchChangesNothing) {
+  const Logits single = rank().run(prompt);
+  for (const bool lender_is_exact : {true, false}) {
+    options.deterministic = lender_is_exact;
+    TestRank lender = rank();
+    lender.run(prompt);
+    options.deterministic = true;
+    TestRank asker = rank();
+    EXPECT_EQ(with_a_fetch(asker, lender), single);
+    EXPECT_EQ(asker.cached_tokens, lender_is_exact ? whole_pages(kPromptTokens - 1) : 0);
   }
 }
 

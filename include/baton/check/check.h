@@ -21,11 +21,19 @@ struct PathCheck {
   std::string outcome;
 };
 
+// Whether the fleet can take one of the ways beside the plain hand-off.
+struct WayCheck {
+  routing::Way way;
+  bool is_open = false;
+  std::vector<std::string> advice;  // what would open it, or open it on more workers
+};
+
 struct ModelCheck {
   std::string name;
   std::string files;  // what was made of them
   std::vector<WorkerCheck> workers;
   std::vector<PathCheck> paths;
+  std::vector<WayCheck> ways;
   std::vector<std::string> problems;  // each says what to change
   bool would_serve = true;
 };

@@ -73,6 +73,7 @@ class Recovery {
   // Of the present attempt.
   routing::WorkerSet allowed_ = original_->routing.allowed;
   std::optional<Quarantine::Attempt> isolation_;
+  bool tries_other_way_ = false;  // it fetches, or has a decode worker compute the prompt
   std::size_t tokens_seen_ = 0;
   std::unique_ptr<AttemptFailure> failure_;
 };

@@ -32,6 +32,12 @@ struct Ticket {
   bool only_a_fetch_frees() const { return !json.empty() && release.empty(); }
 };
 
+// The peer from which a leg is to fetch the start of its prompt, as far as it lacks that.
+struct PrefixSource {
+  FetchEndpoint endpoint;
+  std::size_t tokens = 0;
+};
+
 struct Leg {
   const Job& job;
   const AttemptFacts& attempt;
@@ -39,6 +45,7 @@ struct Leg {
   Role role = Role::both;
   std::string id;
   std::optional<std::size_t> rank;
+  std::optional<PrefixSource> source;
   std::optional<Ticket> ticket;
   std::string_view signing_key;  // TensorRT-LLM's internal_request_auth_key
   bool collect_only = false;     // nobody wants the output: it only frees prefill's cache

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "baton/routing/eligibility.h"
+#include "baton/routing/decision.h"
 
 namespace baton::engines {
 
@@ -30,6 +30,8 @@ struct WorkerClaims {
   bool honours_salt = false;
   bool guided_decoding = false;
   bool repages = false;
+  std::optional<bool> takes_handoffs;
+  std::optional<std::uint16_t> p2p_port;
   std::vector<LoraAdapter> adapters;
 
   bool operator==(const WorkerClaims&) const = default;
@@ -60,6 +62,14 @@ struct EventPorts {
   bool operator==(const EventPorts&) const = default;
 };
 
+// Where one rank lends its prefixes to its peers.
+struct FetchEndpoint {
+  std::string host;  // empty if it is the worker's own
+  std::uint16_t port = 0;
+
+  bool operator==(const FetchEndpoint&) const = default;
+};
+
 // Where an engine's releases or launch flags differ in what they want to be sent.
 struct Dialect {
   bool old_rank_field = false;       // SGLang before v0.5.10
@@ -87,6 +97,7 @@ struct WorkerFacts {
   std::optional<std::size_t> max_running;
   std::size_t pipeline_stages = 1;
   bool deterministic = false;
+  bool has_exact_cache = false;  // if it is deterministic, it caches only what a prefill would give
   std::vector<LoraAdapter> adapters;
   std::map<Feature, std::string> lacks;  // with the reason, for the client
   Dialect dialect;
@@ -96,6 +107,11 @@ struct WorkerFacts {
   std::vector<EventPorts> event_ports;  // by rank; empty if it advertises none
   bool events_show_salt = true;
   bool events_count_copies = false;
+
+  bool computes_prompts = false;               // also as a decode worker
+  bool takes_handoffs = false;                 // also as a `both` worker
+  std::vector<FetchEndpoint> fetch_endpoints;  // by rank; empty if it neither fetches nor lends
+  std::map<routing::Way, std::string> advice;  // what would open a way, or why nothing would
 
   std::vector<std::string> warnings;  // for the operator
 

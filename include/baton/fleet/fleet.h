@@ -51,7 +51,9 @@ class Lease {
 
   // Each takes the cache hit if the engine has told it, and does nothing once the lease has ended.
   void complete_prefill(std::optional<std::size_t> reported_hit);
-  void release(std::optional<std::size_t> reported_hit = std::nullopt);
+  // `output` is that of a reply whose rank has come to its end.
+  void release(std::optional<std::size_t> reported_hit = std::nullopt,
+               std::vector<TokenId> output = {});
 
  private:
   RoutingStrand* strand_;
@@ -61,6 +63,7 @@ class Lease {
 struct Target {
   std::shared_ptr<const Worker> worker;
   std::optional<std::size_t> rank;
+  std::optional<engines::PrefixSource> source;
 };
 
 // A routing::Decision that has left the strand.

@@ -3,6 +3,8 @@
 #include <array>
 #include <memory>
 #include <optional>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "baton/base/clock.h"
@@ -28,7 +30,23 @@ struct Request {
   // False if a `both` worker will show nothing before its whole reply.
   bool shows_first_token = true;
   TenantShare tenant;
+  // The ways that it may take beside Way::prefill.
+  bool may_fetch = true;
+  bool may_use_decode = true;
 };
+
+// How a prompt gets computed.
+enum class Way {
+  prefill,  // on a prefill or `both` rank, from that rank's own cache
+  fetch,    // the same, after that rank has fetched a longer prefix from another
+  decode,   // on the decode rank that holds its prefix, with no hand-off
+};
+
+inline constexpr std::array<std::string_view, 3> kWayNames{"prefill", "fetch", "decode"};
+
+inline std::string_view to_string(Way way) {
+  return kWayNames.at(std::to_underlying(way));
+}
 
 struct Placement {
   WorkerId worker = 0;
@@ -43,12 +61,21 @@ enum class Reason {
   load,             // nobody holds more, and it has the least to do or is the fastest
   load_over_cache,  // another holds more, but is too busy or too slow
   shared_prefix,    // another holds more, but that prefix is in such demand that it is copied
-  served_alone,     // a `both` worker holds nearly all of the prompt
+  served_alone,     // a `both` or decode worker holds so much that it needs no hand-off
   tie,
+  fetched,  // another holds more, and fetching that is the cheapest way
 };
 
-inline constexpr std::array<std::string_view, 7> kReasonNames{
-    "only_candidate", "cache", "load", "load_over_cache", "shared_prefix", "served_alone", "tie"};
+inline constexpr std::array<std::string_view, 8> kReasonNames{
+    "only_candidate", "cache",        "load", "load_over_cache",
+    "shared_prefix",  "served_alone", "tie",  "fetched"};
+
+struct Fetch {
+  Placement source;
+  std::size_t prefix_tokens = 0;  // that the source holds
+  // Those of them that the fetching rank lacks. If none, it fetches only what it loses meanwhile.
+  std::size_t tokens = 0;
+};
 
 // A rank that could have computed the prompt, as it stood at the time.
 struct Candidate {
@@ -59,23 +86,29 @@ struct Candidate {
   double wait_seconds = 0;     // until it would start this prompt
   double prefill_seconds = 0;  // that it would take over it
   double cost = 0;             // in the policy's own unit
+  std::optional<Fetch> fetch;
 };
 
 struct Explanation {
   Reason reason = Reason::only_candidate;
   std::size_t candidate_count = 0;
-  // The chosen one, then the next cheapest few, and the one with the longest overlap.
+  // Of the way that was chosen: the chosen one, then the next cheapest few, and the one with the
+  // longest overlap.
   std::vector<Candidate> candidates;
-  // The offset at which the prompt leaves the longest prefix that any candidate holds.
+  // The cheapest candidate of each Way that was open.
+  std::array<std::optional<Candidate>, kWayNames.size()> ways;
+  // The offset at which the prompt leaves the longest prefix that any of those could draw on.
   std::size_t best_overlap_tokens = 0;
 };
 
 // Where a request goes, and why.
 struct Route {
-  Placement prefill;
-  std::optional<Placement> decode;  // none when a `both` worker does it all
-  std::size_t predicted_hit = 0;    // in tokens
-  std::size_t output_room = 0;      // tokens left in the context after the prompt
+  Way way = Way::prefill;
+  Placement prefill;                // the rank that computes the prompt
+  std::optional<Placement> decode;  // none when that rank does it all
+  std::optional<Fetch> fetch;
+  std::size_t predicted_hit = 0;  // in tokens, with those that are fetched
+  std::size_t output_room = 0;    // tokens left in the context after the prompt
   Explanation explanation;
 };
 
@@ -95,6 +128,8 @@ class Booking {
   void complete(TimePoint now, std::optional<std::size_t> reported_hit);
   // For an engine that tells its cache hit only with the end of the reply.
   void report_hit(TimePoint now, std::size_t reported_hit);
+  // For the decode phase of a reply that has ended. Its rank now holds these tokens too.
+  void report_reply(TimePoint now, std::span<const TokenId> output);
 
  private:
   std::shared_ptr<Ledger> ledger_;

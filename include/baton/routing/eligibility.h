@@ -40,6 +40,10 @@ struct WorkerSpec {
   std::optional<std::size_t> capacity_tokens;
   std::optional<std::size_t> max_running;
   std::size_t pipeline_stages = 1;
+  bool computes_prompts = false;  // though it is a decode worker
+  bool takes_handoffs = false;    // though it is a `both` worker
+  bool shares_prefixes = false;   // it fetches them from workers of its layout, and lends its own
+  bool deterministic = false;     // so it takes no prefix from a worker that is not
   bool up = false;
   bool is_retired = false;  // it will not come up again
 };
@@ -47,18 +51,27 @@ struct WorkerSpec {
 // By a worker's index. It holds all those past its end, so an empty one holds all.
 using WorkerSet = std::vector<bool>;
 
+inline bool contains(const WorkerSet& set, std::size_t worker) {
+  return worker >= set.size() || set[worker];
+}
+
 struct Demand {
   std::size_t prompt_tokens = 0;
   std::optional<std::size_t> output_tokens;  // none if it takes whatever room is left
   WorkerSet allowed;
 };
 
+inline bool holds(const WorkerSpec& worker, const Demand& demand) {
+  return demand.prompt_tokens <= worker.max_prompt_tokens &&
+         demand.prompt_tokens + demand.output_tokens.value_or(1) <= worker.context_tokens;
+}
+
 // The indexes of the workers that can start the request: `both` workers that hold it, and prefill
 // workers that hold it along with some decode worker. If there are none, the error says why.
 Result<std::vector<std::size_t>> eligible_workers(std::span<const WorkerSpec> workers,
                                                   const Demand& demand);
 
-// The indexes of the decode workers that can take the request over from `prefill`.
+// The indexes of the workers that can take the request over from `prefill`.
 std::vector<std::size_t> partners(std::span<const WorkerSpec> workers, const WorkerSpec& prefill,
                                   const Demand& demand);
 

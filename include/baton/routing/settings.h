@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 namespace baton::routing {
@@ -21,6 +22,7 @@ struct DynamoSettings {
   bool predicted_blocks = false;
   bool queue = false;
   std::size_t queue_tokens = 0;  // requests wait while every rank has more than this to compute
+  bool conditional = false;      // a decode rank computes a prompt that it nearly holds
 
   bool operator==(const DynamoSettings&) const = default;
 };
@@ -29,6 +31,11 @@ struct Settings {
   Policy policy = Policy::predictive;
   // The most new tokens that a `both` worker computes to spare a request the hand-off.
   std::size_t local_prefill_tokens = 2048;
+  // The ways that may be used beside the hand-off, where the workers can.
+  bool prefill_on_decode = true;
+  bool fetch = true;
+  // The seconds between a reply's tokens that a prefill on its rank must not exceed.
+  std::optional<double> token_gap;
   DynamoSettings dynamo;
   bool hold = true;        // whether `predictive` keeps requests waiting in the router
   std::uint64_t seed = 1;  // for a policy that breaks ties at random

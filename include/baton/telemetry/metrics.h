@@ -32,6 +32,7 @@ class Metrics {
  private:
   struct Families;
 
+  void count_way(const RequestRecord& record);
   void count_times(const RequestRecord& record);
 
   std::unique_ptr<Families> families_;

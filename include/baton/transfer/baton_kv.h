@@ -20,7 +20,7 @@ extern "C" {
 /* NOLINTBEGIN(readability-identifier-naming): these follow C's habits. */
 
 /* Goes up when something is added. A library serves programs built for its version or a lower. */
-#define BATON_KV_ABI_VERSION 1
+#define BATON_KV_ABI_VERSION 2
 uint32_t baton_kv_abi_version(void);
 
 /* Of this thread's last call that failed. It lasts until the next one does. */
@@ -146,6 +146,17 @@ int baton_kv_receiver_refuse(baton_kv_receiver* receiver, const baton_kv_peer* s
 /* Starts the lease of the room's offers anew. */
 int baton_kv_receiver_renew(baton_kv_receiver* receiver, const baton_kv_peer* senders,
                             size_t sender_count, uint64_t room);
+
+/* ---- Fetching a prefix (since ABI version 2) ---- */
+
+/* Asks the senders to offer, in a new room, the prefix that `key` names. The two ends agree on what
+ * a key means, and it has at most 4,096 bytes. The caller then calls baton_kv_expect. */
+int baton_kv_receiver_ask(baton_kv_receiver* receiver, const baton_kv_peer* senders,
+                          size_t sender_count, uint64_t room, const void* key, size_t key_bytes);
+/* Takes the oldest such wish, to be answered with baton_kv_offer or baton_kv_sender_refuse. `key`
+ * must have room for 4,096 bytes. Returns 1, or 0 if there is none, or -1 on an error. */
+int baton_kv_sender_next_wish(baton_kv_sender* sender, uint64_t* room, void* key,
+                              size_t* key_bytes);
 
 /* ---- A transfer ---- */
 

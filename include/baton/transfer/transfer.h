@@ -81,11 +81,18 @@ struct Options {
   std::uint64_t max_blocks = 0;         // that a kernel, ours or NCCL's, may take; 0 for no limit
 };
 
+// A receiver's wish for a prefix that it fetches. The two ends agree on what the key means.
+struct Wish {
+  std::uint64_t room = 0;
+  std::string key;  // at most kMaxMetadataBytes
+};
+
 // The prefill end, for any number of ranks and shards. Its destructor fails its transfers.
 class Sender {
  public:
   // Throws a TransferError for wrong options, or if it cannot listen. Port 0 takes a free port.
-  Sender(const Peer& address, const Options& options);
+  // `on_wish` is called when `next_wish` has one.
+  Sender(const Peer& address, const Options& options, OnChange on_wish = nullptr);
   ~Sender();
 
   std::uint16_t port() const;
@@ -95,6 +102,8 @@ class Sender {
   Transfer offer(const Pool& pool, const Manifest& manifest, OnChange on_change = nullptr);
   // Fails the room's offers, and tells its receivers, now or when they come.
   void refuse(std::uint64_t room, const std::string& reason);
+  // The oldest that has not been taken. The caller answers it with `offer` or `refuse`.
+  std::optional<Wish> next_wish();
 
  private:
   struct State;
@@ -117,6 +126,8 @@ class Receiver {
                   std::vector<PageId> pages, OnChange on_change = nullptr);
   // Fails the room's offers, now or when they are made.
   void refuse(std::span<const Peer> senders, std::uint64_t room, const std::string& reason);
+  // Asks the senders for an offer. The caller then expects it in the wish's room.
+  void ask(std::span<const Peer> senders, Wish wish);
   // Starts the lease of the room's offers anew.
   void renew(std::span<const Peer> senders, std::uint64_t room);
 

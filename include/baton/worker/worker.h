@@ -36,9 +36,11 @@ struct Options {
   net::Address listen{"127.0.0.1", 30000};
   std::uint16_t bootstrap_port = 0;  // 0 takes a free one, here and below
   std::uint16_t events_port = 0;
+  std::uint16_t fetch_port = 0;
   bool incremental_output = false;
   bool frame_per_token = false;
   Duration transfer_timeout = std::chrono::minutes(5);
+  Duration fetch_timeout = std::chrono::seconds(2);
   std::optional<std::filesystem::path> transfer_secret_file;
   bool shared_memory = true;
 

@@ -19,7 +19,8 @@ const REASONS = {
   load: "No rank held more, and this one had the least to do.",
   load_over_cache: "Another rank held more, but was too busy.",
   shared_prefix: "Its prefix is in such demand that this rank got a copy.",
-  served_alone: "This worker held nearly all of it, so there was no hand-off.",
+  served_alone: "This rank held so much of it that there was no hand-off.",
+  fetched: "Another rank held more, and fetching that was the cheapest way.",
   tie: "The ranks were level, and it was this one's turn.",
 };
 
@@ -152,6 +153,7 @@ const REQUEST_COLUMNS = [
   ["Request", (r) => element("a", { href: `#${r.id}` }, r.id.slice(0, 12))],
   ["Age", (r) => `${count(r.age_s)} s`, "number"],
   ["Outcome", (r) => element("span", { className: r.outcome === "ok" ? "good" : "bad" }, r.outcome)],
+  ["Way", (r) => r.way],
   ["Prefill", (r) => place(r.prefill)],
   ["Reason", (r) => r.reason],
   ["Prompt", (r) => count(r.prompt_tokens), "number"],
@@ -171,6 +173,17 @@ const CANDIDATE_COLUMNS = [
   ["Cost", (c) => c.cost.toPrecision(3), "number"],
 ];
 
+const WAY_COLUMNS = [
+  ["Way", (c) => (c.taken ? element("b", {}, c.way) : c.way)],
+  ["Fetches", (c) => (c.fetch ? `${count(c.fetch.tokens)} tokens from ${place(c.fetch)}` : "")],
+  ...CANDIDATE_COLUMNS,
+];
+
+function waysOf(request) {
+  const open = Object.entries(request.ways).filter(([, cheapest]) => cheapest);
+  return open.map(([way, cheapest]) => ({ way, taken: way === request.way, ...cheapest }));
+}
+
 function explain(request) {
   const failure = `It ended as ${request.outcome}. ${request.error ?? ""}`;
   const error = request.outcome === "ok" ? [] : [element("p", { className: "bad" }, failure)];
@@ -184,6 +197,7 @@ function explain(request) {
       `${count(request.reported_hit) || "nothing"}. `,
       `It leaves the best cached prefix at token ${count(request.diverges_at)}.`),
     element("p", { className: "faint" }, phases.map(([name, s]) => `${name} ${time(s)}`).join(", ")),
+    element("div", { className: "scrolls" }, fillTable(element("table"), WAY_COLUMNS, waysOf(request))),
     element("div", { className: "scrolls" }, fillTable(element("table"), CANDIDATE_COLUMNS, request.candidates)),
   ];
 }

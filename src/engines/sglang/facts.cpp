@@ -1,6 +1,7 @@
 #include "facts.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "baton/base/text.h"
 
@@ -13,6 +14,7 @@ constexpr std::string_view kInfoPath = "/server_info";
 // What SGLang takes off the context to get its max_req_input_len.
 constexpr std::size_t kInputMargin = 6;
 constexpr std::uint16_t kDefaultEventPort = 5557;
+constexpr std::size_t kLeastHintedPage = 16;
 
 Role read_role(const JsonFields& info) {
   const std::string_view mode = info.string("disaggregation_mode").value_or("null");
@@ -71,6 +73,9 @@ void read_events(const JsonFields& info, WorkerFacts& facts) {
 void read_determinism(const JsonFields& info, WorkerFacts& facts) {
   facts.deterministic = info.boolean("enable_deterministic_inference").value_or(false);
   facts.has_prefix_cache = !info.boolean("disable_radix_cache").value_or(false);
+  if (facts.role == Role::decode &&
+      info.boolean("disaggregation_decode_enable_radix_cache") != true)
+    facts.has_prefix_cache = false;
   const std::string_view backend = info.string("attention_backend").value_or("unknown");
   if (!facts.deterministic || facts.role == Role::decode) return;
   if (backend == "flashinfer") facts.has_prefix_cache = false;
@@ -79,6 +84,50 @@ void read_determinism(const JsonFields& info, WorkerFacts& facts) {
       "it is deterministic, and with the attention backend {} it keeps no prefix cache; "
       "fa3, fa4 and triton do",
       excerpt(backend)));
+}
+
+std::vector<FetchEndpoint> read_fetch_endpoints(const JsonFields& info, std::size_t ranks) {
+  std::map<std::uint64_t, FetchEndpoint> by_rank;
+  for (const Json& source : info["kv_hint_sources"].items()) {
+    const Json endpoint = source["source_control_endpoint"];
+    const auto port = port_of(endpoint);
+    const auto rank = source["dp_rank"].unsigned_integer();
+    if (!port || !rank || *rank >= ranks) continue;
+    std::string_view host = endpoint.string()->substr(std::string_view("tcp://").size());
+    host = host.substr(0, host.rfind(':'));
+    by_rank[*rank] = {host == "*" ? "" : std::string(host), *port};
+  }
+  std::vector<FetchEndpoint> endpoints;
+  if (by_rank.size() == ranks)
+    std::ranges::copy(by_rank | std::views::values, std::back_inserter(endpoints));
+  return endpoints;
+}
+
+void read_ways(const JsonFields& info, WorkerFacts& facts) {
+  using enum routing::Way;
+  facts.computes_prompts = info.boolean("baton_computes_prompts").value_or(false);
+  facts.takes_handoffs = info.boolean("baton_takes_handoffs").value_or(false);
+  facts.has_exact_cache = info.boolean("baton_exact_cache").value_or(false);
+  facts.fetch_endpoints = read_fetch_endpoints(info, facts.ranks);
+  if (facts.version.starts_with("baton-worker")) {
+    facts.advice[decode] = facts.advice[fetch] =
+        "use a current baton-worker, without --no-prefix-cache";
+    return;
+  }
+  facts.advice[decode] = "SGLang's decode workers cannot compute a prompt";
+  facts.advice[fetch] =
+      "start it with --enable-hierarchical-cache --hicache-storage-backend kvcr, and with "
+      "enable_remote_hint and control_advertise_host in --hicache-storage-backend-extra-config";
+  if (facts.role == Role::decode)
+    facts.advice[fetch] +=
+        "; a decode worker also needs --disaggregation-decode-enable-radix-cache";
+  if (facts.fetch_endpoints.empty()) return;
+  // A hint lists a hash of each page, which we work out from the prompt's tokens.
+  if (facts.layout.page_size < kLeastHintedPage || read_draft_reserve(info) > 0) {
+    facts.fetch_endpoints.clear();
+    facts.advice[fetch] = fmt::format(
+        "start it with a --page-size of at least {}, and without EAGLE", kLeastHintedPage);
+  }
 }
 
 // A key that is absent is not taken for a lack: an older release may not have it.
@@ -154,6 +203,7 @@ WorkerFacts Sglang::read_facts(const Answers& answers, const WorkerClaims& claim
   read_limits(info, facts);
   read_events(info, facts);
   read_determinism(info, facts);
+  read_ways(info, facts);
   read_lacks(info, facts);
   if (facts.role != Role::prefill && info.boolean("incremental_streaming_output") == false) {
     facts.warnings.emplace_back(

@@ -1,3 +1,8 @@
+#include <ranges>
+
+#include "baton/base/json.h"
+#include "baton/generation/page_digest.h"
+
 #include "requests.h"
 #include "sglang/sglang.h"
 
@@ -5,6 +10,9 @@ namespace baton::engines {
 namespace {
 
 using generation::Constraint;
+using generation::Digest;
+using generation::page_digests;
+using generation::shorten;
 
 constexpr int kSglangNoTopK = -1;
 
@@ -53,6 +61,29 @@ void write_placement(JsonWriter& json, const Leg& leg) {
   if (!old) json.field_if_set("disagg_prefill_dp_rank", leg.attempt.prefill_rank);
 }
 
+// SGLang fetches only the pages that a hint lists, by the hashes that its events give them.
+void write_fetch_hint(JsonWriter& json, const Leg& leg) {
+  const auto& [endpoint, tokens] = *leg.source;
+  JsonParser parser;
+  std::vector<TokenId> prefix;
+  for (const Json& id :
+       value_or_throw(parser.parse(leg.job.ids_json)).items() | std::views::take(tokens))
+    prefix.push_back(static_cast<TokenId>(id.integer().value_or(0)));
+  const bool is_ipv6 = endpoint.host.contains(':') && !endpoint.host.starts_with('[');
+
+  json.key("kv_hints").begin_object().field("protocol_version", "0.1").field("message_id", leg.id);
+  json.key("actions").begin_array().begin_object();
+  json.field("action_id", "fetch").field("action_type", "kv.fetch").field("action_version", "1.0");
+  json.key("payload").begin_object();
+  json.field("source_control_endpoint",
+             fmt::format("tcp://{}:{}", is_ipv6 ? '[' + endpoint.host + ']' : endpoint.host,
+                         endpoint.port));
+  json.key("block_hashes").begin_array();
+  for (const Digest& page : page_digests(prefix, leg.worker.layout.page_size, leg.job.cache_salt))
+    json.value(shorten(page));
+  json.end_array().end_object().end_object().end_array().end_object();
+}
+
 }  // namespace
 
 Call Sglang::write_call(const Leg& leg) const {
@@ -69,6 +100,7 @@ Call Sglang::write_call(const Leg& leg) const {
     json.field("priority", priority);
 
   if (job.mode == Mode::tokens) {
+    if (leg.source) write_fetch_hint(json, leg);
     write_token_fields(json, leg);
     end_with_prompt(json, call, "input_ids", job.ids_json);
     return call;

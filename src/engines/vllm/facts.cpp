@@ -77,6 +77,8 @@ void read_event_sources(Json sources, WorkerFacts& facts) {
 void read_dev_config(Json info, WorkerFacts& facts) {
   const Json config = info["vllm_config"];
   facts.layout.repages = config["kv_transfer_config"]["kv_connector"].string() == "NixlConnector";
+  facts.takes_handoffs =
+      facts.layout.repages && config["kv_transfer_config"]["kv_role"].string() == "kv_both";
   const Json invariant = info["vllm_env"]["VLLM_BATCH_INVARIANT"];
   facts.deterministic = invariant.boolean() == true || invariant.integer() == 1;
 
@@ -84,6 +86,20 @@ void read_dev_config(Json info, WorkerFacts& facts) {
   const std::string_view backend = config["attention_config"]["backend"].string().value_or("");
   if (facts.deterministic && (backend.ends_with("FLASHINFER") || backend.ends_with("TRITON_MLA")))
     facts.has_prefix_cache = false;
+}
+
+// No route tells of its P2P tier, on which each rank adds its number to the port.
+void read_ways(const WorkerClaims& claims, WorkerFacts& facts) {
+  facts.computes_prompts = true;
+  facts.takes_handoffs = claims.takes_handoffs.value_or(facts.takes_handoffs);
+  facts.advice[routing::Way::fetch] =
+      "add OffloadingConnector with a p2p tier to its --kv-transfer-config, and set p2p_port";
+  if (!claims.p2p_port) return;
+  if (std::cmp_greater(*claims.p2p_port + facts.ranks - 1, kMaxPort))
+    throw_invalid("p2p_port {} leaves no port for each of its {} ranks", *claims.p2p_port,
+                  facts.ranks);
+  for (std::size_t rank = 0; rank < facts.ranks; ++rank)
+    facts.fetch_endpoints.push_back({.port = static_cast<std::uint16_t>(*claims.p2p_port + rank)});
 }
 
 }  // namespace
@@ -129,6 +145,7 @@ WorkerFacts Vllm::read_facts(const Answers& answers, const WorkerClaims& claims,
         "before 0.26, vLLM's prefill fails on parsing its one token as a call";
   }
 
+  read_ways(claims, facts);
   apply_claims(claims, facts);
   if (facts.deterministic && !facts.has_prefix_cache) {
     facts.warnings.emplace_back(

@@ -61,15 +61,28 @@ void write_completions_route(JsonWriter& json, const Leg& leg, Call& call) {
   end_with_prompt(json, call, "prompt", leg.job.ids_json);
 }
 
-// Empty if the leg has no part in a hand-off.
-std::string_view transfer_params(const Leg& leg) {
-  if (leg.role == Role::prefill) return R"({"do_remote_decode":true,"do_remote_prefill":false})";
-  return leg.ticket ? std::string_view(leg.ticket->json) : "";
+// Empty if the leg has no part in a hand-off, and fetches nothing.
+std::string transfer_params(const Leg& leg) {
+  if (leg.ticket) return leg.ticket->json;
+  std::string params;
+  if (leg.role != Role::prefill && !leg.source) return params;
+  JsonWriter json(params);
+  json.begin_object();
+  if (leg.role == Role::prefill)
+    json.field("do_remote_decode", true).field("do_remote_prefill", false);
+  if (leg.source) {
+    json.key("remote_kv_source").begin_object().field("kv_request_id", leg.id);
+    json.field("remote_host", leg.source->endpoint.host)
+        .field("remote_port", leg.source->endpoint.port)
+        .end_object();
+  }
+  json.end_object();
+  return params;
 }
 
 // vLLM takes a chat's ids only among the hand-off's fields.
 void write_chat_ids(JsonWriter& json, const Leg& leg, Call& call) {
-  const std::string_view object = transfer_params(leg);
+  const std::string object = transfer_params(leg);
   json.key("kv_transfer_params").begin_object();
   if (object.size() > 2) json.raw(object.substr(1, object.size() - 2));
   end_with_prompt(json, call, "prompt_token_ids", leg.job.ids_json);
@@ -103,7 +116,7 @@ Call Vllm::write_call(const Leg& leg) const {
   write_stream_fields(json, call.streams);
   if (!job.cache_salt.empty()) json.field("cache_salt", job.cache_salt);
   if (job.priority != 0) json.field("priority", job.priority * leg.worker.dialect.priority_sign);
-  const std::string_view hand_off = transfer_params(leg);
+  const std::string hand_off = transfer_params(leg);
   if (!hand_off.empty() && !sends_chat_ids(leg)) json.key("kv_transfer_params").raw(hand_off);
   if (job.mode == Mode::passthrough) {
     write_passthrough(json, leg, call);

@@ -13,7 +13,7 @@ class Vllm final : public Adapter {
   Vllm()
       : Adapter({.name = "vllm",
                  .owner = "vllm",
-                 .config_keys = {"repages"},
+                 .config_keys = {"repages", "takes_handoffs", "p2p_port"},
                  .legs_run_in_turn = true,
                  .load_path = "/metrics",
                  .lower_priority_first = true,

@@ -64,6 +64,9 @@ auto members(OneOf<Seal> auto& x) {
 auto members(OneOf<Renew> auto& x) {
   return std::tie(x.room);
 }
+auto members(OneOf<Ask> auto& x) {
+  return std::tie(x.room, x.key);
+}
 
 template <class T>
 void put(std::string& out, const T& value) {

@@ -122,8 +122,14 @@ struct Renew {
   std::uint64_t room = 0;
 };
 
+// Asks for an offer that nobody has announced.
+struct Ask {
+  std::uint64_t room = 0;
+  std::string key;
+};
+
 using Message = std::variant<Hello, Refuse, Proof, Expect, Accept, Start, Data, Join, Ready, Go,
-                             Taken, Seal, Done, Renew>;
+                             Taken, Seal, Done, Renew, Ask>;
 
 // `encode` writes the length; `decode` takes what follows it, and throws a TransferError. It checks
 // the message's form, and its reader checks what it says.

@@ -67,17 +67,39 @@ void complete(generation::Sampling& sampling, const Settings& settings, std::siz
   if (sampling.ignore_eos) sampling.stop_token_ids.clear();
 }
 
+// As in SGLang, an action of another kind is ignored.
+std::optional<FetchHint> read_fetch_hint(const JsonFields& body) {
+  const auto hints = body.object("kv_hints");
+  if (!hints) return std::nullopt;
+  for (const JsonFields& action : hints->objects("actions")) {
+    const auto payload = action.object("payload");
+    if (action.string("action_type") != "kv.fetch" || !payload) continue;
+    const auto source =
+        net::Address::parse_url(payload->required_string("source_control_endpoint"), "tcp");
+    if (!source) payload->reject("source_control_endpoint", source.error().message);
+    FetchHint hint{{source->host, source->port}};
+    for (const Json& hash : payload->array("block_hashes")) {
+      if (!hash.unsigned_integer()) payload->reject("block_hashes", "must hold unsigned integers");
+      hint.page_hashes.push_back(*hash.unsigned_integer());
+    }
+    return hint;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::optional<Bootstrap> read_bootstrap(const JsonFields& body, Role role) {
-  if (role == Role::both) return std::nullopt;
+  if (role != Role::prefill && !body["bootstrap_room"].is_set() && !body["bootstrap_host"].is_set())
+    return std::nullopt;
   const auto required = [&](std::string_view key, std::int64_t max) {
     const auto value = body.integer(key, 1, max);
-    if (!value) body.reject(key, fmt::format("is required by a {} worker", to_string(role)));
+    if (!value)
+      body.reject(key, fmt::format("is required by a {} worker in a hand-off", to_string(role)));
     return *value;
   };
   Bootstrap bootstrap{.room = static_cast<std::uint64_t>(required("bootstrap_room", INT64_MAX))};
-  if (role == Role::decode) {
+  if (role != Role::prefill) {
     bootstrap.prefill = {std::string(body.required_string("bootstrap_host")),
                          static_cast<std::uint16_t>(required("bootstrap_port", UINT16_MAX))};
   }
@@ -90,6 +112,7 @@ Request read_request(const JsonFields& body, const Settings& settings, const Mod
   if (body.string("lora_path")) body.reject("lora_path", "is not supported by baton-worker");
 
   Request request{.prompt = read_prompt(body, settings, text)};
+  request.hint = read_fetch_hint(body);
   request.sampling = read_sampling(body, settings, request.prompt.size());
   complete(request.sampling, settings, request.prompt.size());
 

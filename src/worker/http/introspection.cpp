@@ -6,6 +6,9 @@
 namespace baton::worker {
 namespace {
 
+// From here on llama.cpp uses BLAS, whose sums may differ between workers with other --threads.
+constexpr std::size_t kBlasTokens = 32;
+
 void write_event_info(JsonWriter& json, const Options& options, std::uint16_t port) {
   json.key("kv_events")
       .begin_object()
@@ -43,6 +46,8 @@ void write_load(JsonWriter& json, const Settings& settings, std::size_t rank,
       .field("pages_total", settings.page_count)
       .field("prompt_tokens_computed", stats.prompt_tokens_computed)
       .field("prompt_tokens_received", stats.prompt_tokens_received)
+      .field("prompt_tokens_fetched", stats.prompt_tokens_fetched)
+      .field("fetches_failed", stats.fetches_failed)
       .field("tokens_generated", stats.tokens_generated)
       .field("last_transport", stats.last_transport)
       .end_object();
@@ -51,8 +56,8 @@ void write_load(JsonWriter& json, const Settings& settings, std::size_t rank,
 
 }  // namespace
 
-std::string write_server_info(const Options& options, const Settings& settings,
-                              const Ports& ports) {
+std::string write_server_info(const Options& options, const Settings& settings, const Ports& ports,
+                              bool takes_handoffs) {
   std::string body;
   JsonWriter json(body);
   json.begin_object()
@@ -62,6 +67,11 @@ std::string write_server_info(const Options& options, const Settings& settings,
       .field_if_set("disaggregation_bootstrap_port", ports.bootstrap)
       .field("disaggregation_transfer_backend", "baton")
       .field("baton_any_page_size", options.engine == EngineKind::sim)
+      .field("baton_computes_prompts", true)
+      .field("baton_takes_handoffs", takes_handoffs)
+      .field("baton_exact_cache",
+             options.engine == EngineKind::sim || settings.page_tokens < kBlasTokens)
+      .field("disaggregation_decode_enable_radix_cache", settings.prefix_cache)
       .field("dp_size", options.ranks)
       .field("page_size", settings.page_tokens)
       .field("kv_cache_dtype", settings.kv_type)
@@ -75,6 +85,14 @@ std::string write_server_info(const Options& options, const Settings& settings,
       .field("attention_backend", options.engine == EngineKind::llama ? "llama.cpp" : "sim")
       .field("incremental_streaming_output", options.incremental_output);
   if (ports.events) write_event_info(json, options, *ports.events);
+  json.key("kv_hint_sources").begin_array();
+  for (std::size_t rank = 0; rank < ports.fetch.size(); ++rank) {
+    json.begin_object()
+        .field("dp_rank", rank)
+        .field("source_control_endpoint", fmt::format("tcp://*:{}", ports.fetch[rank]))
+        .end_object();
+  }
+  json.end_array();
   json.end_object();
   return body;
 }

@@ -8,11 +8,13 @@
 namespace baton::worker {
 
 struct Ports {
+  std::vector<std::uint16_t> fetch;  // by rank
   std::optional<std::uint16_t> bootstrap;
   std::optional<std::uint16_t> events;
 };
 
-std::string write_server_info(const Options& options, const Settings& settings, const Ports& ports);
+std::string write_server_info(const Options& options, const Settings& settings, const Ports& ports,
+                              bool takes_handoffs);
 std::string write_model_info(const Options& options);
 std::string write_loads(const Settings& settings, std::span<const RankStats> ranks);
 

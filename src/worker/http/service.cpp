@@ -65,14 +65,16 @@ void GenerateService::Running::abort() const {
 
 std::unique_ptr<GenerateService::Running> GenerateService::start(const JsonFields& body,
                                                                  bool stream) {
-  const std::optional<Bootstrap> bootstrap = read_bootstrap(body, settings_.role);
+  const std::optional<Bootstrap> bootstrap = transfers_.sender || transfers_.receiver
+                                                 ? read_bootstrap(body, settings_.role)
+                                                 : std::nullopt;
   try {
     std::string id(body.string("rid").value_or(""));
     if (id.empty()) id = random_id();
     if (by_id_.contains(id)) body.reject("rid", "belongs to a request that is still running");
 
     Request request = read_request(body, settings_, text_);
-    request.bootstrap = bootstrap.value_or(Bootstrap{});
+    request.bootstrap = bootstrap;
     // With no rank given, a prefill worker follows the room as SGLang does, and others take turns.
     const std::uint64_t turn = settings_.role == Role::prefill ? bootstrap->room : next_key_;
     Reply::Heading heading{.id = std::move(id),

@@ -7,11 +7,11 @@
 
 #include "baton/base/json_fields.h"
 #include "baton/base/log.h"
+#include "baton/generation/page_digest.h"
 #include "baton/hub/weight_files.h"
 
 #include "llama/gguf_writer.h"
 #include "llama/safetensors.h"
-#include "sha256.h"
 
 namespace baton::worker::llama {
 namespace {
@@ -180,7 +180,8 @@ std::string cached_name(const fs::path& model_dir) {
     stamp += fmt::format("{} {} {}\n", fs::canonical(file).string(), fs::file_size(file),
                          fs::last_write_time(file).time_since_epoch().count());
   }
-  return fmt::format("{:016x}-v{}.gguf", shorten(sha256(stamp)), kConverterVersion);
+  return fmt::format("{:016x}-v{}.gguf", generation::shorten(generation::sha256(stamp)),
+                     kConverterVersion);
 }
 
 }  // namespace

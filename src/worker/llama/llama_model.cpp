@@ -1,8 +1,9 @@
 #include <fstream>
 
+#include "baton/generation/page_digest.h"
+
 #include "llama/convert.h"
 #include "llama/llama_engine.h"
-#include "sha256.h"
 
 namespace baton::worker {
 namespace llama {
@@ -19,7 +20,8 @@ std::string identify(const std::filesystem::path& gguf) {
     file.seekg(static_cast<std::streamoff>(size / kSamples * i));
     file.read(&samples[i * kSampleBytes], kSampleBytes);
   }
-  return fmt::format("GGUF {:016x} of {} bytes", shorten(sha256(samples)), size);
+  return fmt::format("GGUF {:016x} of {} bytes", generation::shorten(generation::sha256(samples)),
+                     size);
 }
 
 ModelHandle load_weights(const std::filesystem::path& gguf) {
