@@ -35,7 +35,7 @@ LegCall::LegCall(const fleet::WorkerConfig& worker, engines::Leg leg, const Time
 
 net::Task<Result<>> LegCall::run(const Reader& reader) {
   const TimePoint deadline = Clock::now() + timeouts_.first_token;
-  Result<> outcome = co_await send(deadline);
+  Result<> outcome = co_await send(reader, deadline);
   if (outcome)
     outcome = co_await (streams_ ? read_stream(reader, deadline) : read_whole(reader, deadline));
   if (!outcome) worker_.engine->assign_blame(leg_, outcome.error());
@@ -53,8 +53,15 @@ void LegCall::drop() {
 }
 
 // A task of its own, so that an open stream does not hold on to its request.
-net::Task<Result<>> LegCall::send(TimePoint deadline) {
-  const engines::Call request = worker_.engine->write_call(leg_);
+net::Task<Result<>> LegCall::send(const Reader& reader, TimePoint deadline) {
+  const auto write = [this] { return worker_.engine->write_call(leg_); };
+  engines::Call request;
+  if (leg_.source) {
+    // An engine may have to be told a hash of each page that it is to fetch.
+    request = co_await reader.pools.pool_for(leg_.job.ids_json.size()).run(reader.tenant, write);
+  } else {
+    request = write();
+  }
   streams_ = request.streams;
   for (const auto& [name, value] : request.headers) call_->add_header(name, value);
   const auto body = request.body(leg_.job);

@@ -44,7 +44,7 @@ class LegCall {
   // How far the worker has come.
   enum class State { asked, answering, finished };
 
-  net::Task<Result<>> send(TimePoint deadline);
+  net::Task<Result<>> send(const Reader& reader, TimePoint deadline);
   net::Task<Result<>> read_stream(const Reader& reader, TimePoint deadline);
   net::Task<Result<>> read_whole(const Reader& reader, TimePoint deadline);
   Result<> take(Result<engines::Frame> frame, const Reader& reader);

@@ -107,15 +107,15 @@ Verdict Recovery::judge(AttemptFailure failure, bool can_restart,
 
   if (failure.tokens_gained >= kFarIntoReply) failures_.clear();
   // An engine may be unable to fetch, or to serve alone, and yet be able to take a hand-off.
-  const bool may_be_the_way = tries_other_way_ && !failure.output_begun && can_restart &&
+  const bool may_be_the_way = tries_other_way_ && !failure.output_begun &&
                               failure.kind != ErrorKind::unreachable &&
                               failure.kind != ErrorKind::timeout;
   failures_.push_back(std::move(failure));
-  if (may_be_the_way && failures_.size() <= retries_.attempts)
-    return budget_.take(1, now) ? Verdict::over_budget : Verdict::restart;
-  if (!may_try_again(failures_, retries_.attempts) || !(resumes || can_restart))
-    return Verdict::stop;
-  auto others = other_workers(failures_, retries_.attempts, workers, original_->routing.allowed);
+  if (!resumes && !can_restart) return Verdict::stop;
+  std::optional<routing::WorkerSet> others;
+  if (may_try_again(failures_, retries_.attempts))
+    others = other_workers(failures_, retries_.attempts, workers, original_->routing.allowed);
+  if (!others && may_be_the_way && failures_.size() <= retries_.attempts) others = allowed_;
   if (!others) return Verdict::stop;
   if (budget_.take(1, now)) return Verdict::over_budget;
   allowed_ = std::move(*others);

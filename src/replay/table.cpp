@@ -90,10 +90,13 @@ std::string to_json_lines(std::span<const Run> runs) {
         .field("mean", report.token_gap.mean)
         .field("p99", report.token_gap.p99)
         .end_object();
-    json.key("ways").begin_object();
-    for (std::size_t way = 0; way < report.ways.size(); ++way)
-      json.field(routing::kWayNames[way], report.ways[way]);
-    json.end_object().end_object();
+    if (scenario.prefill_on_decode || scenario.fetch_seconds_per_token) {
+      json.key("ways").begin_object();
+      for (std::size_t way = 0; way < report.ways.size(); ++way)
+        json.field(routing::kWayNames[way], report.ways[way]);
+      json.end_object();
+    }
+    json.end_object();
     lines += '\n';
   }
   return lines;

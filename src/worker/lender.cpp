@@ -6,15 +6,16 @@ namespace baton::worker {
 
 std::string Prefix::encode() const {
   return std::string(last_page.data(), last_page.size()) + to_big_endian(tokens) +
-         (must_be_exact ? '1' : '0');
+         (must_be_exact ? '1' : '0') + kv_type;
 }
 
 std::optional<Prefix> Prefix::decode(std::string_view key) {
   Prefix prefix{};
-  if (key.size() != prefix.encode().size()) return std::nullopt;
+  if (key.size() < prefix.encode().size()) return std::nullopt;
   key.remove_prefix(key.copy(prefix.last_page.data(), prefix.last_page.size()));
   prefix.tokens = *from_big_endian(key.substr(0, sizeof(std::uint64_t)));
-  prefix.must_be_exact = key.back() != '0';
+  prefix.must_be_exact = key[sizeof(std::uint64_t)] != '0';
+  prefix.kv_type = key.substr(sizeof(std::uint64_t) + 1);
   return prefix;
 }
 
@@ -37,6 +38,7 @@ std::optional<std::string> Lender::lend(const kv::Wish& wish, PagePool& pool, Pa
   if (!prefix || prefix->tokens == 0 || prefix->tokens > settings_.capacity_tokens() ||
       prefix->tokens % settings_.page_tokens != 0)
     return "it keeps no prefix of that shape";
+  if (prefix->kv_type != settings_.kv_type) return "its cache is of the type " + settings_.kv_type;
   if (prefix->must_be_exact && !settings_.deterministic) return "it is not deterministic";
 
   const std::size_t pages = prefix->tokens / settings_.page_tokens;

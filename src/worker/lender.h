@@ -14,6 +14,7 @@ struct Prefix {
   Digest last_page;  // which stands for the salt and every token
   std::size_t tokens = 0;
   bool must_be_exact = false;  // so only a deterministic rank may lend it
+  std::string kv_type;
 
   kv::Manifest manifest(std::uint64_t room) const { return {room, tokens, shorten(last_page)}; }
   std::string encode() const;

@@ -147,7 +147,8 @@ bool Scheduler::begin_fetching(Sequence& sequence) {
       std::ranges::mismatch(own, hint->page_hashes, {}, shorten).in1 - own.begin());
   if (pages <= sequence.saved_pages) return false;
 
-  const Prefix prefix{own[pages - 1], pages * settings_.page_tokens, settings_.deterministic};
+  const Prefix prefix{own[pages - 1], pages * settings_.page_tokens, settings_.deterministic,
+                      settings_.kv_type};
   const std::uint64_t room = random_u64();
   sequence.stage = Stage::fetching;
   sequence.fetched_until = prefix.tokens;

@@ -9,6 +9,7 @@ import json
 import random
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,7 @@ DOCUMENT_CASES = [
 ]
 
 SIZING_MEAN_S = 2
-MOST_RANKS = 24
+MOST_RANKS = 20
 
 
 def replay(*arguments: str) -> list[Any]:
@@ -56,25 +57,23 @@ def describe(run: Any) -> str:
     return f"{times}, hit {run['hit_rate']:.0%}, gap {run['token_gap_s']['mean'] * 1e3:.2f} ms"
 
 
-def dynamo_runs(basics: list[str]) -> list[Any]:
-    """Its defaults come first."""
+def dynamo_runs(basics: list[str]) -> Iterator[Any]:
+    """Those with the most switches come first, and its defaults last."""
     choices = SWITCHES + ["--dynamo-conditional"] * (ON_DECODE in basics)
-    return [
-        run | {"switches": switches}
-        for count in range(len(choices) + 1)
-        for switches in itertools.combinations(choices, count)
-        for run in replay(*basics, "--policy", "dynamo", "--dynamo-weight", WEIGHTS, *switches)
-    ]
+    for count in range(len(choices), -1, -1):
+        for switches in itertools.combinations(choices, count):
+            runs = replay(*basics, "--policy", "dynamo", "--dynamo-weight", WEIGHTS, *switches)
+            yield from (run | {"switches": switches} for run in reversed(runs))
 
 
 def compare(trace: Path, case: str, seed: str, variants: tuple[str, ...] = ("",)) -> None:
     """Dynamo does not fetch, so `variants` are further flags for `predictive` alone."""
     print(trace.name, case)
     basics = [str(trace), *case.split(), "--seed", seed]
-    dynamos = dynamo_runs(basics)
+    dynamos = list(dynamo_runs(basics))
     best = min(dynamos, key=mean_of)
     setting = " ".join([f"weight {best['dynamo_weight']}", *best["switches"]])
-    print(f"  default dynamo:  {describe(dynamos[0])}")
+    print(f"  default dynamo:  {describe(dynamos[-1])}")
     print(f"  best dynamo:     {describe(best)} ({setting})")
     for variant in variants:
         (ours,) = replay(*basics, *variant.split(), "--policy", "predictive")
@@ -114,18 +113,16 @@ def compare_documents(_mooncake: Path, _weka: Path, seed: str) -> None:
 
 
 def fewest_ranks(basics: list[str], is_ours: bool) -> str:
-    """More decode ranks never hurt, so each count of prefill ranks tries only better totals."""
+    """It takes more decode ranks never to hurt, so it tries only totals that would be better."""
 
     def meets(prefill: int, decode: int) -> bool:
         fleet = [*basics, "--prefill", str(prefill), "--decode", str(decode)]
-        if is_ours:
-            runs = replay(*fleet, *FETCH.split(), "--policy", "predictive")
-        else:
-            runs = dynamo_runs(fleet)
-        return min(map(mean_of, runs)) < SIZING_MEAN_S
+        ours = [*fleet, *FETCH.split(), "--policy", "predictive"]
+        runs = replay(*ours) if is_ours else dynamo_runs(fleet)
+        return any(mean_of(run) < SIZING_MEAN_S for run in runs)
 
     best, total = "more than", MOST_RANKS
-    for prefill in range(1, MOST_RANKS):
+    for prefill in range(MOST_RANKS // 2, 0, -1):
         while (decode := total - prefill - 1) > 0 and meets(prefill, decode):
             best, total = f"{prefill} prefill + {decode} decode =", prefill + decode
     return f"{best} {total}"

@@ -19,6 +19,9 @@ from harness.fleet import BUILD, wait_for
 from harness.http import TIMEOUT_S, Call, fetch, fetch_ok
 from harness.load import Reply
 
+# A model's settings under which every prompt is handed off.
+HAND_OFFS = {"routing": {"prefill_on_decode": False}}
+
 
 def sdk(url):
     return openai.OpenAI(base_url=url + "/v1", api_key="none", max_retries=0, timeout=120)

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from client import chat, chat_body, chat_url, generate, text_of, words
+from client import HAND_OFFS, chat, chat_body, chat_url, generate, text_of, words
 from harness.fleet import BUILD, wait_for
 from harness.http import Call, fetch
 
@@ -57,7 +57,7 @@ def test_other_parallel_and_page_sizes_give_one_workers_reply(request, fleet, la
     prefill = fleet.worker("prefill", *base, layouts[0], *way, *sizes)
     sizes = ["--tp-size", 4, "--ranks", 2, "--dp-attention", "--page-size", 64]
     decode = fleet.worker("decode", *base, layouts[1], *way, *sizes)
-    split = fleet.router(prefill, decode)
+    split = fleet.router(prefill, decode, model=HAND_OFFS)
 
     for length in [1, 65, 700, 700]:
         prompt = words(length, length)

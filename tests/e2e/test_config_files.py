@@ -52,6 +52,7 @@ def config_with(text_model, tenant, certify):
         worker["adapters"] = [{"name": "a", "path": "/a"}]
         model = {"name": "m", "path": str(text_model), "workers": [worker]}
         model["routing"] = {"policy": "dynamo", "dynamo": {}}
+        model["targets"] = {}
         config = {section: {} for section in ["threads", "timeouts", "limits", "retries"]}
         config |= {"tls": dict(tls), "admin_tls": dict(tls), "tenants": [tenant("a")]}
         config["models"] = [model]

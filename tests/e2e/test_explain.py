@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from client import chat, chat_body, chat_url, predicted_hit, start_chat, words
+from client import HAND_OFFS, chat, chat_body, chat_url, predicted_hit, start_chat, words
 from harness.fleet import wait_for
 from harness.http import Call, fetch, fetch_ok
 
@@ -45,7 +45,7 @@ def test_explain_routes_a_request_without_sending_it(fleet):
 
 
 def test_a_recent_request_shows_its_decision_hits_and_phases_and_no_text(fleet):
-    router = fleet.router(fleet.worker("prefill", *SLOW), fleet.worker("decode"))
+    router = fleet.router(fleet.worker("prefill", *SLOW), fleet.worker("decode"), model=HAND_OFFS)
     chat(router, "secret " * 100)
     with send(router, "second", "secret " * 100 + words(0, 400), max_tokens=10) as call:
         call.response.read()

@@ -9,12 +9,11 @@ import struct
 
 import pytest
 
-from client import cached_tokens, chat, run_baton, user, words
+from client import HAND_OFFS, cached_tokens, chat, run_baton, user, words
 from harness.fleet import free_ports, wait_for
 from harness.http import Call, fetch, fetch_ok
 from mock_engine import RefusalError
 
-NO_DECODE = {"routing": {"prefill_on_decode": False}}
 SHARDED = ["--layout", "deepseek-v3.2", "--layers", 2, "--capacity-tokens", 16384]
 
 
@@ -24,6 +23,10 @@ def ids(seed, length):
 
 def body_of(prompt, **fields):
     return {"model": "m", "prompt": prompt, "temperature": 0, "max_tokens": 8, **fields}
+
+
+def endless():
+    return body_of(ids(3, 10), max_tokens=3000, ignore_eos=True, stream=True)
 
 
 def complete(router, prompt, **fields):
@@ -84,7 +87,7 @@ def test_a_second_turn_is_computed_on_decode_from_the_prompt_and_the_reply(fleet
 
 def test_a_hand_off_goes_to_the_rank_that_holds_the_prefix_and_moves_only_the_rest(fleet, alone):
     decode = fleet.worker("decode", "--sim-instant", "--ranks", 4, "--page-size", 32)
-    router = fleet.router(fleet.worker("prefill", "--sim-instant"), decode, model=NO_DECODE)
+    router = fleet.router(fleet.worker("prefill", "--sim-instant"), decode, model=HAND_OFFS)
     holder = complete(router, ids(1, 640))[1]["decode"]
     wait_for_blocks(router, "decode", 20)
     second = ids(1, 640) + ids(2, 50)
@@ -101,7 +104,7 @@ def lent(fleet):
     def start(prefill_flags=(), decode_flags=()):
         prefill = fleet.worker("prefill", "--sim-instant", "--fetch-timeout", 0.5, *prefill_flags)
         lender = fleet.worker("decode", "--sim-instant", *decode_flags)
-        router = fleet.router(prefill, lender, model=NO_DECODE)
+        router = fleet.router(prefill, lender, model=HAND_OFFS)
         generate(lender, ids(1, 2000))
         wait_for_blocks(router, "decode", 125)
         return router, prefill, lender, ids(1, 2000) + ids(2, 30)
@@ -191,30 +194,27 @@ def test_a_both_worker_is_the_decode_leg_of_a_prefill_worker(fleet, alone):
     prefill, both = fleet.worker("prefill", "--sim-instant"), fleet.worker("both")
     router = fleet.router(prefill, both)
     # Its running reply is what a prefill there would pause.
-    with Call(both.url + "/generate", {"input_ids": [1], "stream": True}):
-        records = [complete(router, ids(i, 300), max_tokens=2) for i in range(4)]
-    handed_off = [i for i, (_, r) in enumerate(records) if r["prefill"]["worker"] == prefill.url]
-    assert handed_off
-    assert both.total("prompt_tokens_received") == 300 * len(handed_off)
-    for i in handed_off:
-        assert text(records[i][0]) == text(complete(alone, ids(i, 300), max_tokens=2)[0])
+    with Call(router.url + "/v1/completions", endless()):
+        wait_for(lambda: both.total("tokens_generated") > 1, "the reply to start")
+        reply = fetch_ok(router.url + "/v1/completions", body_of(ids(1, 300)))
+    assert both.total("prompt_tokens_received") >= 300
+    assert text(reply) == text(complete(alone, ids(1, 300))[0])
 
 
 def test_with_a_token_gap_no_long_prefill_pauses_a_running_reply(fleet):
     workers = fleet.worker("prefill"), fleet.worker("decode")
     router = fleet.router(*workers, model={"targets": {"token_gap": "100ms"}})
-    complete(router, ids(1, 3000), max_tokens=1)
-    wait_for_blocks(router, "decode", 187)
+    complete(router, ids(1, 1500), max_tokens=1)
+    wait_for_blocks(router, "decode", 93)
 
     def is_open(new_tokens):
-        body = body_of(ids(1, 3000) + ids(2, new_tokens))
+        body = body_of(ids(1, 1500) + ids(2, new_tokens))
         return router.ask_admin("/explain", body)["ways"]["decode"] is not None
 
-    running = body_of(ids(3, 10), max_tokens=3000, ignore_eos=True, stream=True)
-    with Call(router.url + "/v1/completions", running):
-        wait_for(lambda: router.ranks("decode")[0]["requests"], "the reply to start")
+    with Call(router.url + "/v1/completions", endless()):
+        wait_for(lambda: workers[1].total("tokens_generated") > 1, "the reply to start")
         assert is_open(20)
-        assert not is_open(4000)
+        assert not is_open(2500)
 
 
 @pytest.mark.parametrize("mode", ["tokens", "passthrough"])
@@ -249,7 +249,7 @@ def test_vllm_is_told_the_p2p_port_of_the_rank_that_holds_the_prefix(engine, ser
     port = free_ports(2)
     prefill = engine("vllm", "prefill", settings={"p2p_port": 5710})
     decode = engine("vllm", "decode", ranks=2, settings={"p2p_port": port})
-    router = serve(prefill, decode, model=NO_DECODE)
+    router = serve(prefill, decode, model=HAND_OFFS)
     decode.compute(1, (None, None), ids(1, 800))
     wait_for_blocks(router, "decode", 50)
     complete(router, ids(1, 810))

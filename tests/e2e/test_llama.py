@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import tiny_model
-from client import cached_tokens, chat, generate, text_of
+from client import HAND_OFFS, cached_tokens, chat, generate, text_of
 from harness.fleet import BUILD, DEMO_MODEL
 from harness.http import fetch_ok
 
@@ -90,7 +90,7 @@ def test_the_real_model_answers_like_transformers_split_or_not(fleet, demo_model
     fleet.model = demo_model
     prefill = fleet.worker("prefill", "--ranks", 2, *SMALL, engine="llama")
     decode, both = (fleet.worker(role, *SMALL, engine="llama") for role in ("decode", "both"))
-    split, single = fleet.router(prefill, decode), fleet.router(both)
+    split, single = fleet.router(prefill, decode, model=HAND_OFFS), fleet.router(both)
 
     for case in CHATS:
         replies = [

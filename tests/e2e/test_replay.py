@@ -75,7 +75,23 @@ def test_json_has_the_contracts_keys(write):
         "hit_rate": 0,
         "prefill_utilization": pytest.approx(1 / 3, abs=0.01),
         "ttft_s": dict.fromkeys(["mean", "p50", "p90", "p99"], seconds),
+        "token_gap_s": {"mean": 0.02, "p99": 0.02},
     }
+
+
+@pytest.mark.parametrize(
+    ("flags", "way"),
+    [
+        (["--prefill-on-decode"], "decode"),
+        (["--fetch-us-per-token", 6], "fetch"),
+        (["--prefill-on-decode", "--policy", "dynamo", "--dynamo-conditional"], "decode"),
+    ],
+)
+def test_a_second_turn_takes_the_way_that_the_flags_open(write, flags, way):
+    trace = write(request(0, range(20)), request(60_000, range(21)))
+    fleet = ["--prefill", 1, "--decode", 1, "--cache-tokens", 512, "--decode-tokens", 100_000]
+    report = reports(trace, *flags, "--policy", "predictive", *fleet)[0]
+    assert report["ways"] == {"prefill": 1, "fetch": 0, "decode": 0} | {way: 1}
 
 
 def test_with_no_flags_a_table_compares_all_policies(busy):

@@ -7,7 +7,7 @@ import msgpack
 import pytest
 import zmq
 
-from client import cached_tokens, chat, generate, outlast_guesses, text_of, user, words
+from client import HAND_OFFS, cached_tokens, chat, generate, outlast_guesses, text_of, user, words
 from harness.fleet import IS_SANITIZED, wait_for
 from harness.http import fetch_ok
 from mock_worker import says
@@ -81,7 +81,7 @@ def test_a_router_that_starts_late_learns_the_cache_by_replay(fleet, prefill, de
 
 
 def test_a_restarted_workers_cache_is_forgotten_and_its_new_one_followed(fleet, prefill, decode):
-    router = fleet.router(prefill, decode)
+    router = fleet.router(prefill, decode, model=HAND_OFFS)
     chat(router, words(0, 200))
     wait_for(lambda: indexed_blocks(router) > 0, "events")
     prefill.kill()

@@ -78,10 +78,10 @@ def test_a_recent_request_opens_its_explanation(router, open_page):
     expect(page.locator("#requests a")).to_have_count(2)
     page.locator("#requests a").first.click()
     explanation = page.locator("#explanation")
-    expect(explanation).to_contain_text("This rank held more of the prompt")
+    expect(explanation).to_contain_text("there was no hand-off")
+    expect(explanation.locator("td b")).to_have_text("decode")
     hit = reply["usage"]["prompt_tokens_details"]["cached_tokens"]
-    held = {row["Cached tokens"] for row in cells(page, "#explanation")}
-    assert held == {"0", f"{hit:,}"}
+    expect(explanation).to_contain_text(f"{hit:,} tokens from")
     explanation.get_by_text("close").click()
     expect(explanation).to_be_hidden()
 
