@@ -11,6 +11,8 @@ from real_engines.real_fleet import ENVIRONMENT_SETTINGS, environment
 from real_engines.vllm_server import VllmServer
 
 SECRET = "what both sides know"
+# With this a pair hands off every request, also one whose prefix decode holds.
+NO_DECODE = {"routing": {"prefill_on_decode": False}}
 
 
 def vllm_environment():
@@ -41,7 +43,7 @@ class ConnectorServers(contextlib.ExitStack):
             *(vllm_environment(), self.model, role, self.folder / f"{name}.log"),
             ranks=ranks,
             flags=flags,
-            connector=connector,
+            connector=None if role == "both" else connector,
             environment=self.variables | more,
         )
         # baton is to find the event ports by itself.

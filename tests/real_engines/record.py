@@ -58,8 +58,8 @@ class Forwarder(Handler):
         return status, text
 
 
-def tap(target):
-    backend = Backend(Forwarder, target.engine, target.role, target.settings)
+def tap(target, handler=Forwarder):
+    backend = Backend(handler, target.engine, target.role, target.settings)
     backend.target, backend.legs, backend.facts = target, [], {}
     return backend
 

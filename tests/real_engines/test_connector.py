@@ -19,6 +19,7 @@ from client import chat, chat_body, chat_url, start_chat, text_of, words
 from harness.fleet import BUILD, Fleet, free_ports, wait_for
 from harness.http import Call, fetch
 from real_engines.connector_servers import (
+    NO_DECODE,
     ConnectorServers,
     complete,
     completion,
@@ -72,7 +73,9 @@ def impatient(lasting):
 def serve(model, pair, tmp_path):
     """Whatever a test did, no block stays pinned and no engine dies."""
     with contextlib.closing(Fleet(tmp_path, model)) as fleet:
-        yield lambda *workers, mode="tokens": fleet.router(*workers, model={"mode": mode})
+        yield lambda *workers, mode="tokens": fleet.router(
+            *workers, model={"mode": mode, **NO_DECODE}
+        )
         fleet.wait_until_idle()
     wait_until_idle(*pair)
 

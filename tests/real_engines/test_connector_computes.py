@@ -10,6 +10,7 @@ import pytest
 from harness.fleet import DEMO_MODEL, Fleet, wait_for
 from harness.http import fetch, fetch_ok
 from real_engines.connector_servers import (
+    NO_DECODE,
     ConnectorServers,
     complete,
     completion,
@@ -127,7 +128,7 @@ def test_a_pair_gives_that_reply_too_and_decode_computes_one_prompt_token(server
     )
     prefill.settings = decode.settings = {"repages": True}
     with contextlib.closing(Fleet(servers.folder, servers.model)) as fleet:
-        router = fleet.router(prefill, decode)
+        router = fleet.router(prefill, decode, model=NO_DECODE)
         for chat, (prompt, text) in zip(CHATS, expected, strict=True):
             reply = first_computed(decode, lambda chat=chat: ask(router, chat))
             assert reply == (text, len(prompt) - 1)

@@ -26,6 +26,7 @@ from client import (
 )
 from harness.fleet import Fleet, wait_for
 from harness.http import fetch_text
+from real_engines.connector_servers import NO_DECODE
 from real_engines.real_fleet import ADAPTER, ENVIRONMENT_SETTINGS, RealFleet, environment
 from real_engines.vllm_server import STUB
 
@@ -47,7 +48,7 @@ def serve(real, tmp_path):
 
         def start(shape, mode="tokens", **settings):
             workers = [real.prefill, real.decode] if shape == "pair" else [getattr(real, shape)]
-            return fleet.router(*workers, model={"mode": mode, **settings})
+            return fleet.router(*workers, model={"mode": mode, **NO_DECODE, **settings})
 
         yield start
         fleet.wait_until_idle()

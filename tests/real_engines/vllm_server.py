@@ -18,7 +18,7 @@ from harness.http import fetch_text
 
 STUB = Path(__file__).resolve().parent / "vllm_stub"
 CONNECTOR = Path(__file__).resolve().parents[2] / "src" / "connectors" / "vllm"
-KV_ROLES = {"prefill": "kv_producer", "decode": "kv_consumer"}
+KV_ROLES = {"prefill": "kv_producer", "decode": "kv_consumer", "both": "kv_both"}
 
 # What vLLM needs to know about a model whose folder has only a tokenizer.
 SMALL_LLAMA = {
@@ -75,6 +75,7 @@ class VllmServer(Process):
 
     `flags` come last, so they override the launcher's. `loras` are names of adapters to serve.
     `connector` has further keys for `--kv-transfer-config`, which names NixlConnector by default.
+    A `both` server has a connector only if it is given one.
     """
 
     engine = "vllm"
@@ -126,7 +127,7 @@ class VllmServer(Process):
             *("--enable-scale-out", "--enable-prompt-tokens-details"),
             *("--kv-events-config", json.dumps(events_config)),
         ]
-        if role != "both":
+        if role != "both" or connector:
             transfer_config = {
                 "kv_connector": "NixlConnector",
                 "kv_role": KV_ROLES[role],

@@ -77,8 +77,11 @@ class StubWorker(WorkerBase):
         self._requests = {}
         self._loras = set()
         self._delay_file = Path(os.environ["STUB_STEP_DELAY_FILE"])
-        if self.kv_transfer_config and self.kv_transfer_config.kv_connector == "NixlConnector":
+        connector = self.kv_transfer_config and self.kv_transfer_config.kv_connector
+        if connector in ("NixlConnector", "MultiConnector"):
             let_nixl_sleep()
+        if connector == "MultiConnector":
+            pkgutil.resolve_name("host_copies.install")()
         # Connectors and models ask the process groups for their rank.
         parallel = self.parallel_config
         init_distributed_environment(
