@@ -57,17 +57,18 @@ class FleetCheck {
 
     std::optional<SampleSender::Path> sound;
     if (worker.config.role == Role::both && co_await check_path({worker})) sound.emplace(worker);
+    const auto takes_handoffs = [](const WorkerCheck& other) {
+      return other.status.config.role == Role::decode ||
+             (other.status.is_up() && other.status.worker->facts.takes_handoffs &&
+              other.status.config.role == Role::both);
+    };
     for (const WorkerCheck& other : report_.workers) {
-      const bool is_partner = worker.config.role == Role::prefill &&
-                              other.status.config.role == Role::decode && other.status.is_up();
+      const bool is_partner =
+          worker.config.role == Role::prefill && takes_handoffs(other) && other.status.is_up();
       const SampleSender::Path pair{worker, other.status.worker.get()};
       if (is_partner && co_await check_path(pair)) sound.emplace(pair);
     }
     if (sound) co_await check_cache(check, *sound);
-    const auto takes_handoffs = [](const WorkerCheck& other) {
-      return other.status.config.role == Role::decode ||
-             (other.status.is_up() && other.status.worker->facts.takes_handoffs);
-    };
     if (worker.config.role == Role::prefill &&
         std::ranges::none_of(report_.workers, takes_handoffs))
       note(check, "no worker can take a hand-off from it; add a decode worker");

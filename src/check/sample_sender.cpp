@@ -65,6 +65,7 @@ net::Task<Result<SampleSender::Outcome>> SampleSender::send(Path path, std::stri
 
   const auto work = std::make_shared<dispatch::Work>(*prepared->prompts[0]);
   work->routing.may_fetch = work->routing.may_use_decode = false;
+  work->routing.must_hand_off = path.decode != nullptr;
   work->routing.allowed.assign(model_.fleet.roster()->workers.size(), false);
   for (const fleet::Worker* worker : {&path.first, path.decode}) {
     if (worker == nullptr) continue;

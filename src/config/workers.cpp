@@ -98,8 +98,11 @@ fleet::WorkerConfig read_worker(const Yaml& node, const fs::path& config_dir) {
                                      "kv_events",    "kv_replay",      "ca_file",
                                      "api_key_file", "context_length", "cache_tokens",
                                      "prefix_cache", "deterministic",  "follow_dns"};
-  for (const Adapter* engine : Adapter::all())
-    std::ranges::copy(engine->traits.config_keys, std::back_inserter(keys));
+  for (const Adapter* engine : Adapter::all()) {
+    for (const std::string_view key : engine->traits.config_keys) {
+      if (std::ranges::count(keys, key) == 0) keys.push_back(key);
+    }
+  }
   node.allow_keys(keys);
   fleet::WorkerConfig worker{.address = read_worker_url(node.require("url")),
                              .engine = &read_engine(node),

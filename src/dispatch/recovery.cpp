@@ -42,6 +42,7 @@ routing::Request Recovery::routing_request() const {
   request.allowed = order_.preferred.value_or(allowed_);
   // A retry takes the way that depends on the least.
   if (cause_) request.may_fetch = request.may_use_decode = false;
+  request.failed_other_way = failed_other_way_;
   // It has waited in the line once, and the other suspects now wait for it.
   if (isolation_->is_isolated()) request.priority = INT32_MAX;
   return request;
@@ -100,16 +101,20 @@ Verdict Recovery::on_failure(Error error, bool can_restart,
 Verdict Recovery::judge(AttemptFailure failure, bool can_restart,
                         std::span<const routing::WorkerSpec> workers, TimePoint now) {
   const bool resumes = can_resume(failure);
-  failure.pair_is_in_doubt = blame_.note_failure(failure, workers);
+  // An engine may be unable to fetch, or to serve alone, and yet be able to take a hand-off.
+  const bool may_be_the_way = tries_other_way_ && failure.reporter == 0 && !failure.output_begun &&
+                              failure.kind != ErrorKind::unreachable &&
+                              failure.kind != ErrorKind::timeout;
+  if (may_be_the_way) {
+    failed_other_way_ = failure.legs[0].worker;
+  } else {
+    failure.pair_is_in_doubt = blame_.note_failure(failure, workers);
+  }
   failure.tokens_seen = tokens_seen_;
   failure.tokens_gained = resumes ? tokens_seen_ : 0;
   if (isolation_->note_failure(failure, now)) return Verdict::quarantined;
 
   if (failure.tokens_gained >= kFarIntoReply) failures_.clear();
-  // An engine may be unable to fetch, or to serve alone, and yet be able to take a hand-off.
-  const bool may_be_the_way = tries_other_way_ && !failure.output_begun &&
-                              failure.kind != ErrorKind::unreachable &&
-                              failure.kind != ErrorKind::timeout;
   failures_.push_back(std::move(failure));
   if (!resumes && !can_restart) return Verdict::stop;
   std::optional<routing::WorkerSet> others;

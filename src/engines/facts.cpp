@@ -60,6 +60,7 @@ void apply_claims(const WorkerClaims& claims, WorkerFacts& facts) {
   if (claims.capacity_tokens) facts.capacity_tokens = claims.capacity_tokens;
   facts.has_prefix_cache = facts.has_prefix_cache && claims.prefix_cache.value_or(true);
   facts.deterministic = facts.deterministic || claims.deterministic;
+  facts.takes_handoffs = facts.takes_handoffs && claims.takes_handoffs.value_or(false);
 
   using enum routing::Way;
   const auto close = [&](std::string_view advice, bool also_fetch) {
@@ -70,7 +71,7 @@ void apply_claims(const WorkerClaims& claims, WorkerFacts& facts) {
   if (!facts.has_prefix_cache) close("turn its prefix cache on", true);
   // What it computed token by token may differ in its last bits from what a prefill gives.
   if (facts.deterministic && !facts.has_exact_cache)
-    close("it is deterministic, and its cache of a reply could change a seeded output",
+    close("it is deterministic, and what it computes could differ from a prefill in the last bits",
           facts.role != Role::prefill);
 }
 

@@ -142,13 +142,15 @@ class Preparation {
     if (passthrough_cause) pass_through(*passthrough_cause);
     if (job_.sampling.seed && model_.settings.seeded_to_deterministic)
       roster_->prefer_deterministic(workers);
-    common_.routing = {.output_tokens = job_.sampling.max_tokens,
-                       .allowed = std::move(workers),
-                       .salt_is_sent = job_.salted,
-                       .priority = job_.priority,
-                       .shows_first_token = job_.mode == Mode::tokens || job_.stream,
-                       .tenant = caller_.share,
-                       .may_fetch = job_.mode == Mode::tokens};
+    common_.routing = {
+        .output_tokens = job_.sampling.max_tokens,
+        .allowed = std::move(workers),
+        .salt_is_sent = job_.salted,
+        .priority = job_.priority,
+        .shows_first_token = job_.mode == Mode::tokens || job_.stream,
+        .tenant = caller_.share,
+        // SGLang takes hints only on its own route, and names an adapter's pages otherwise.
+        .may_fetch = job_.mode == Mode::tokens && job_.adapter.empty()};
   }
 
   api::ReplyTerms make_terms(std::span<const api::Prompt> prompts) {

@@ -46,7 +46,7 @@ void Ledger::set_up(WorkerId id, const WorkerSpec& spec) {
   Worker& worker = workers_[id];
   worker.active = spec.pinnable ? spec.ranks : 1;
   worker.slowness = {};
-  worker.fetches = {};
+  worker.fetches = worker.serving_alone = {};
   worker.warmed_up = false;
   const std::pair kind(spec.layout, spec.deterministic);
   const auto group =
@@ -63,6 +63,7 @@ void Ledger::set_up(WorkerId id, const WorkerSpec& spec) {
     Target& target = targets[worker.targets[rank]];
     target.placement = {id, worker.active > 1 ? std::optional(rank) : std::nullopt};
     target.role = spec.role;
+    target.deterministic = spec.deterministic;
     target.has_cache = spec.block_size.has_value();
     target.takes_handoffs = spec.takes_handoffs;
     target.fetch_group = shares ? std::optional(group) : std::nullopt;
@@ -124,7 +125,9 @@ void Ledger::apply(WorkerId worker, std::size_t rank, std::span<const KvEvent> e
 
 Decision Ledger::book(RequestId id, const Request& request, const Path& path, Route route,
                       TimePoint now) {
-  Entry& entry = entries_.emplace(id, Entry{path, request.prompt, route.predicted_hit, route.fetch})
+  Entry& entry = entries_
+                     .emplace(id, Entry{path, request.prompt, route.predicted_hit, route.fetch,
+                                        request.failed_other_way})
                      .first->second;
   const std::size_t tokens = request.prompt->tokens();
   const bool hands_off = path.prefill != path.decode;
@@ -192,11 +195,26 @@ void Ledger::complete_prefill(RequestId id, TimePoint now,
   const PrefillWork work = entry.work(reported_hit.value_or(entry.predicted_hit));
   learn(target.placement.worker, target.backlog.complete(id, work, clock_seconds(now)));
 
-  caches.note_held(entry.path.decode, *entry.prompt);
+  note_way_worked(entry, clock_seconds(now));
+  if (keeps_prompt(entry.path)) caches.note_held(entry.path.decode, *entry.prompt);
   begin_reply(entry);
   // The reply begins behind the prefills that its rank has been sent.
   if (entry.is_reply) pauses.add(targets[entry.path.decode].backlog.wait(clock_seconds(now)));
   end(id, Booking::Phase::prefill);
+}
+
+// Only a retry that works shows that the other way was at fault, and not the request.
+void Ledger::note_way_worked(const Entry& entry, double now) {
+  const Target& target = targets[entry.path.prefill];
+  if (target.role == Role::decode) workers_[target.placement.worker].serving_alone.note(1, now);
+  if (!entry.failed_other_way) return;
+  Worker& failed = workers_[*entry.failed_other_way];
+  (failed.prefill_targets > 0 ? failed.fetches : failed.serving_alone).note(0, now);
+}
+
+// A deterministic rank caches nothing that it gets from one that is not.
+bool Ledger::keeps_prompt(const Path& path) const {
+  return targets[path.prefill].deterministic || !targets[path.decode].deterministic;
 }
 
 void Ledger::begin_reply(Entry& entry) {
@@ -226,6 +244,7 @@ void Ledger::report_reply(RequestId id, TimePoint now, std::span<const TokenId> 
   if (!entry.computed || output.empty()) return;
   const auto& [prefill, decode, decode_hit] = entry.path;
   if (entry.is_reply) pauses.note_reply(to_seconds(now - *entry.computed), output.size());
+  if (!keeps_prompt(entry.path)) return;
   if (prefill != decode) caches.expect_events(decode, entry.prompt->tokens(), decode_hit, now);
   // The last token is never computed.
   if (caches.is_modelled(decode))

@@ -4,9 +4,9 @@
 
 #include "backlog.h"
 #include "caches.h"
-#include "fetch_record.h"
 #include "line.h"
 #include "pauses.h"
+#include "success_record.h"
 #include "traffic.h"
 
 namespace baton::routing {
@@ -28,6 +28,7 @@ struct Target {
   std::uint64_t routed = 0;
   bool has_cache = false;
   bool takes_handoffs = false;
+  bool deterministic = false;
   // Targets with the same number can fetch from each other.
   std::optional<std::size_t> fetch_group;
   // The replies of ours that run on it, if it is a decode rank.
@@ -86,6 +87,10 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
     return workers_[targets[id].placement.worker].fetches.success(now);
   }
 
+  bool can_serve_alone(WorkerId id, double now) const {
+    return workers_[id].serving_alone.success(now) >= SuccessRecord::kLeast;
+  }
+
   // The targets that have run out of prefills since the last call.
   std::vector<TargetId> take_idled() { return std::exchange(idled_, {}); }
 
@@ -106,7 +111,8 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
     std::size_t prefill_targets = 0;
     std::size_t decode_targets = 0;
     Slowness slowness;
-    FetchRecord fetches;
+    SuccessRecord fetches;        // at either end
+    SuccessRecord serving_alone;  // of a decode worker
     bool warmed_up = false;
   };
 
@@ -119,6 +125,7 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
     std::shared_ptr<const PromptBlocks> prompt;
     std::size_t predicted_hit;
     std::optional<Fetch> fetch;
+    std::optional<WorkerId> failed_other_way;
     std::size_t booked_tokens = 0;  // of prefill
     double unseen_until = 0;        // when a prefill whose end we will not see is due
     double unseen_seconds = 0;
@@ -129,6 +136,8 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
     bool hit_reported = false;
   };
 
+  void note_way_worked(const Entry& entry, double now);
+  bool keeps_prompt(const Path& path) const;
   void begin_reply(Entry& entry);
   void learn(WorkerId id, const Backlog::Lesson& lesson);
   void set_slowness(WorkerId worker);

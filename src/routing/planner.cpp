@@ -84,7 +84,7 @@ std::vector<TargetId> Planner::targets_of(std::span<const WorkerId> workers) con
 
 bool Planner::fits_everywhere(const Request& request) const {
   const std::size_t tokens = request.prompt->tokens();
-  return request.allowed.empty() && tokens <= usual_.max_prompt_tokens &&
+  return request.allowed.empty() && !request.must_hand_off && tokens <= usual_.max_prompt_tokens &&
          tokens + request.output_tokens.value_or(1) <= usual_.context_tokens;
 }
 
@@ -92,8 +92,11 @@ Result<std::span<const TargetId>> Planner::starters(const Request& request) {
   const bool usual = fits_everywhere(request);
   std::vector<TargetId>& found = usual ? usual_.starters : starters_;
   if (usual && !found.empty()) return found;
-  const auto workers = eligible_workers(specs_, demand_of(request));
+  auto workers = eligible_workers(specs_, demand_of(request));
   if (!workers) return std::unexpected(workers.error());
+  if (request.must_hand_off)
+    std::erase_if(*workers, [this](WorkerId id) { return specs_[id].role != Role::prefill; });
+  if (workers->empty()) return fail(ErrorKind::unavailable, "no prefill worker has a partner");
   return found = targets_of(*workers);
 }
 
@@ -127,7 +130,7 @@ Hits Planner::look_up(const Request& request, Expecting expecting, TimePoint now
   return hits;
 }
 
-std::vector<TargetId> Planner::computing_decoders(const Request& request) const {
+std::vector<TargetId> Planner::computing_decoders(const Request& request, double now) const {
   std::vector<TargetId> found;
   if (!settings_.prefill_on_decode || !request.may_use_decode || !chooser_->uses(Way::decode))
     return found;
@@ -137,7 +140,7 @@ std::vector<TargetId> Planner::computing_decoders(const Request& request) const 
     const WorkerSpec& spec = specs_[worker];
     // A worker that picks its own rank may not pick the one that holds the prefix.
     return spec.computes_prompts && (spec.pinnable || spec.ranks == 1) && holds(spec, demand) &&
-           contains(request.allowed, worker);
+           contains(request.allowed, worker) && ledger_.can_serve_alone(worker, now);
   });
   return found;
 }
@@ -250,7 +253,7 @@ Planner::Pick Planner::pick_way(const Question& question, TargetId holder,
   };
   consider(Way::prefill, question.targets);
   if (!question.hits.lenders.empty()) consider(Way::fetch, question.targets);
-  consider(Way::decode, computing_decoders(question.request));
+  consider(Way::decode, computing_decoders(question.request, question.now));
 
   explanation.candidates.reserve(cheapest.entries().size() + 1);
   for (const Ranking::Entry& entry : cheapest.entries())

@@ -42,7 +42,7 @@ class Planner {
   std::span<const TargetId> partners_of(WorkerId prefill, const Request& request);
   std::span<const TargetId> shortlist(std::span<const TargetId> targets, const Hits& hits);
   std::vector<TargetId> local_targets(const Question& question) const;
-  std::vector<TargetId> computing_decoders(const Request& request) const;
+  std::vector<TargetId> computing_decoders(const Request& request, double now) const;
   Pick pick_way(const Question& question, TargetId holder, std::size_t shared_tokens) const;
 
   Settings settings_;

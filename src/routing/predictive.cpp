@@ -224,15 +224,15 @@ double Predictive::pause_cost(const Question& question, TargetId id, double seco
   const double newcomers =
       ledger.traffic.handoffs_sum() * ledger.traffic.to_rate(question.now) * seconds /
       (2.0 * static_cast<double>(std::max<std::size_t>(ledger.decode_targets, 1)));
-  const std::size_t running =
-      target.load.requests - std::min(target.load.requests, target.backlog.size());
-  const double replies =
-      static_cast<double>(running) / static_cast<double>(target.parallelism) + newcomers;
-  if (target.role == Role::both) return seconds * replies;
-
+  // Those that it has yet to compute will be replies by then.
+  const auto running = static_cast<double>(target.load.requests + target.line.size());
+  const double replies = running / static_cast<double>(target.parallelism) + newcomers;
   const double gap = ledger.pauses.usual_gap() + target.backlog.wait(question.now) + seconds;
-  if (settings_.token_gap && gap > *settings_.token_gap && replies > kLikelyReplies)
-    return HUGE_VAL;
+  const bool is_too_long =
+      settings_.token_gap && gap > *settings_.token_gap && replies > kLikelyReplies;
+  // A `both` worker may be all that there is.
+  if (target.role == Role::both) return seconds * replies + (is_too_long ? kNoRoomSeconds : 0);
+  if (is_too_long) return HUGE_VAL;
   return replies > 0 ? seconds * replies * ledger.pauses.price(seconds * replies) : 0;
 }
 

@@ -5,8 +5,6 @@ namespace {
 
 // A shorter fetch gains less than its round trips take, and SGLang does not start one.
 constexpr std::size_t kLeastFetchTokens = 256;
-// Fetches that mostly fail may each have waited for a timeout.
-constexpr double kLeastSuccess = 0.5;
 
 // A cache of which this share was used lately is evicting prefixes that are still wanted.
 constexpr double kCrowdedShare = 0.7;
@@ -27,7 +25,7 @@ std::optional<Source> find_source(const Question& question, TargetId target) {
   const double success = std::min(ledger.fetch_success(target, question.now),
                                   ledger.fetch_success(*lender, question.now));
   const std::size_t held = hits.held[*lender];
-  if (success < kLeastSuccess || held < kLeastFetchTokens) return std::nullopt;
+  if (success < SuccessRecord::kLeast || held < kLeastFetchTokens) return std::nullopt;
   return Source{{ledger.targets[*lender].placement, held,
                  held - std::min<std::size_t>(held, hits.tokens[target])},
                 success};

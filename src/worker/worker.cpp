@@ -46,12 +46,10 @@ struct Worker::State {
         .secret = *secret,
         .timeout = std::chrono::ceil<std::chrono::milliseconds>(options.transfer_timeout),
         .shared_memory = options.shared_memory};
-    // The default secret is this host's own, so a prefill worker elsewhere would not know it.
-    const bool is_meant_for_peers = options.transfer_secret_file || options.listen.is_loopback();
     if (options.role == Role::prefill) {
       transfers.sender.emplace(kv::Peer{options.listen.host, options.bootstrap_port}, transfer);
       ports.bootstrap = transfers.sender->port();
-    } else if (options.role == Role::decode || is_meant_for_peers) {
+    } else {
       transfers.receiver.emplace(transfer);
     }
     if (!settings.prefix_cache) return;

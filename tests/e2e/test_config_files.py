@@ -77,10 +77,12 @@ def test_the_schema_and_the_daemon_agree_on_values(complaint, config_with):
     validator = jsonschema.Draft202012Validator(SCHEMA)
     for path, schema in walk():
         values = []
+        if schema.get("description", "").startswith("vllm"):
+            continue  # The worker here is TensorRT-LLM's.
         if schema.get("type") == "integer":
             values = [schema["minimum"] - 1, schema["minimum"], "many"]
             values += [schema["maximum"], schema["maximum"] + 1] if "maximum" in schema else []
-        elif schema.get("type") == "boolean" and path[-1] != "repages":
+        elif schema.get("type") == "boolean":
             values = [True, "perhaps"]
         elif "pattern" in schema:
             values = ["30s", "1.5 h", "64MiB", 4096, "soon"]

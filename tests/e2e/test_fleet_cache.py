@@ -49,6 +49,12 @@ def generate(worker, prompt, **fields):
     )
 
 
+def run_check(fleet, *workers, **model):
+    path = fleet.next_path("check.yaml")
+    path.write_text(json.dumps(fleet.config(*workers, model=model)))
+    return re.sub(" +", " ", run_baton("check", "--config", path).stdout)
+
+
 def wait_for_blocks(router, role, blocks):
     def indexed():
         return sum(rank["indexed_blocks"] for rank in router.ranks(role))
@@ -201,6 +207,17 @@ def test_a_both_worker_is_the_decode_leg_of_a_prefill_worker(fleet, alone):
     assert text(reply) == text(complete(alone, ids(1, 300))[0])
 
 
+def test_beside_decode_workers_a_both_worker_takes_hand_offs_only_if_it_is_told_to(fleet):
+    prefill, decode, both = (
+        fleet.worker(r, "--sim-instant") for r in ["prefill", "decode", "both"]
+    )
+    for is_told in [False, True]:
+        both.settings = {"takes_handoffs": True} if is_told else {}
+        report = run_check(fleet, prefill, decode, both)
+        assert (f"{prefill.url} > {both.url} handed over" in report) == is_told
+        assert (both.total("prompt_tokens_received") > 0) == is_told
+
+
 def test_with_a_token_gap_no_long_prefill_pauses_a_running_reply(fleet):
     workers = fleet.worker("prefill"), fleet.worker("decode")
     router = fleet.router(*workers, model={"targets": {"token_gap": "100ms"}})
@@ -230,19 +247,22 @@ def test_a_vllm_decode_worker_is_sent_a_turn_alone(engine, serve, mode):
     assert sorted(decode.served) == [0, 2]
 
 
-def test_a_decode_worker_that_refuses_to_serve_alone_gets_a_hand_off(engine, serve):
+@pytest.mark.parametrize("status", [400, 500])
+def test_a_decode_worker_that_cannot_serve_alone_gets_hand_offs_and_stays(engine, serve, status):
     prefill, decode = engine("vllm", "prefill"), engine("vllm", "decode")
     router = serve(prefill, decode)
     complete(router, ids(1, 800))
     wait_for_blocks(router, "decode", 50)
 
-    def check(exchange):
+    def check(exchange, usual=decode.check):
+        usual(exchange)
         if "kv_transfer_params" not in exchange.body:
-            raise RefusalError(400, {"error": {"message": "no ticket"}})
+            raise RefusalError(status, {"error": {"message": "no ticket"}})
 
     decode.check = check
-    _, record = complete(router, ids(1, 810))
-    assert (record["way"], record["retries"]) == ("prefill", 1)
+    records = [complete(router, ids(1, 810 + turn))[1] for turn in range(6)]
+    assert [record["retries"] for record in records] == [1, 1, 1, 0, 0, 0]
+    assert {record["way"] for record in records} == {"prefill"}
 
 
 def test_vllm_is_told_the_p2p_port_of_the_rank_that_holds_the_prefix(engine, serve):
@@ -262,22 +282,13 @@ def test_vllm_is_told_the_p2p_port_of_the_rank_that_holds_the_prefix(engine, ser
     }
 
 
-def check_ways(fleet, *workers, **model):
-    path = fleet.next_path("check.yaml")
-    path.write_text(json.dumps(fleet.config(*workers, model=model)))
-    report = run_baton("check", "--config", path).stdout
-    return re.sub(" +", " ", report[report.index("WAY ") :])
-
-
 def test_check_says_which_ways_are_open_and_what_would_open_the_rest(fleet, engine):
     pair = fleet.worker("prefill", "--sim-instant"), fleet.worker("decode", "--sim-instant")
-    assert "decode yes\n fetch yes\n" in check_ways(fleet, *pair)
-    assert "fetch no set routing.fetch to true" in check_ways(
-        fleet, *pair, routing={"fetch": False}
-    )
+    assert "decode yes\n fetch yes\n" in run_check(fleet, *pair)
+    assert "fetch no set routing.fetch to true" in run_check(fleet, *pair, routing={"fetch": False})
     forgetful = fleet.worker("decode", "--sim-instant", "--no-prefix-cache")
-    assert f"decode no {forgetful.url}: turn its" in check_ways(fleet, pair[0], forgetful)
+    assert f"decode no {forgetful.url}: turn its" in run_check(fleet, pair[0], forgetful)
 
-    report = check_ways(fleet, engine("vllm", "prefill"), engine("vllm", "decode"))
+    report = run_check(fleet, engine("vllm", "prefill"), engine("vllm", "decode"))
     assert "decode yes\n fetch no" in report
     assert "p2p_port" in report

@@ -127,6 +127,23 @@ TEST_F(Ways, APrefillOnDecodeKeepsWithinTheTokenGap) {
   EXPECT_EQ(explain(long_turn).way, Way::decode);
 }
 
+TEST_F(Ways, ATurnThatIsStillBeingComputedCountsAsAReply) {
+  router.set_settings({.fetch = false, .token_gap = 0.05, .hold = false});
+  put(kDecode, 1, history);
+  const auto first = route(turn);
+  ASSERT_EQ(first->way, Way::decode);
+  EXPECT_EQ(explain(history + count_from(7, 2000)).way, Way::prefill);
+}
+
+TEST_F(Ways, ADeterministicDecodeRankIsNotTakenToKeepAnInexactPrompt) {
+  WorkerSpec exact = able(Role::decode, 2);
+  exact.deterministic = true;
+  exact.has_events = false;
+  router.set_up(kDecode, exact);
+  route(history)->decision.prefill_booking.complete(now, 0);
+  EXPECT_EQ(explain(turn).way, Way::prefill);
+}
+
 TEST_F(Ways, ADecodeRankWithNoEventsIsModelledWithItsReplies) {
   WorkerSpec silent = able(Role::decode, 2);
   silent.has_events = false;

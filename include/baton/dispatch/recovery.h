@@ -67,6 +67,7 @@ class Recovery {
   Blame blame_{order_.fingerprint, original_->routing.shows_first_token};
   std::vector<AttemptFailure> failures_;  // in a row
   std::optional<Error> cause_;
+  std::optional<routing::WorkerId> failed_other_way_;
   std::vector<TokenId> output_;
   std::optional<std::size_t> cached_tokens_;
 

@@ -33,6 +33,10 @@ struct Request {
   // The ways that it may take beside Way::prefill.
   bool may_fetch = true;
   bool may_use_decode = true;
+  bool must_hand_off = false;
+  // On a retry: the worker that failed it when told to fetch, or to serve it alone as a decode
+  // worker.
+  std::optional<WorkerId> failed_other_way;
 };
 
 // How a prompt gets computed.

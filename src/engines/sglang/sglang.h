@@ -11,7 +11,7 @@ class Sglang final : public Adapter {
   Sglang()
       : Adapter({.name = "sglang",
                  .detection_path = "/server_info",
-                 .config_keys = {"admin_key_file"},
+                 .config_keys = {"admin_key_file", "takes_handoffs"},
                  .load_path = "/v1/loads",
                  .hit_report_advice = "start it with --enable-cache-report",
                  .fields = {"n", "return_token_ids", "watermark", "custom_params",

@@ -76,9 +76,13 @@ void read_event_sources(Json sources, WorkerFacts& facts) {
 
 void read_dev_config(Json info, WorkerFacts& facts) {
   const Json config = info["vllm_config"];
-  facts.layout.repages = config["kv_transfer_config"]["kv_connector"].string() == "NixlConnector";
-  facts.takes_handoffs =
-      facts.layout.repages && config["kv_transfer_config"]["kv_role"].string() == "kv_both";
+  const Json outer = config["kv_transfer_config"];
+  // MultiConnector lists its parts.
+  std::vector<Json> connectors = outer["kv_connector_extra_config"]["connectors"].items();
+  connectors.push_back(outer);
+  facts.layout.repages = std::ranges::any_of(connectors, [](Json connector) {
+    return connector["kv_connector"].string() == "NixlConnector";
+  });
   const Json invariant = info["vllm_env"]["VLLM_BATCH_INVARIANT"];
   facts.deterministic = invariant.boolean() == true || invariant.integer() == 1;
 
@@ -90,8 +94,7 @@ void read_dev_config(Json info, WorkerFacts& facts) {
 
 // No route tells of its P2P tier, on which each rank adds its number to the port.
 void read_ways(const WorkerClaims& claims, WorkerFacts& facts) {
-  facts.computes_prompts = true;
-  facts.takes_handoffs = claims.takes_handoffs.value_or(facts.takes_handoffs);
+  facts.computes_prompts = facts.takes_handoffs = true;
   facts.advice[routing::Way::fetch] =
       "add OffloadingConnector with a p2p tier to its --kv-transfer-config, and set p2p_port";
   if (!claims.p2p_port) return;

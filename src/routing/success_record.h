@@ -5,10 +5,12 @@
 
 namespace baton::routing {
 
-// How many of the fetches that a worker lately took part in, at either end, brought their prefix.
-// Times are in seconds.
-class FetchRecord {
+// How many of a worker's recent tries at one way have worked. Times are in seconds.
+class SuccessRecord {
  public:
+  // Below this the way is not tried, since each failure may have cost a timeout or a retry.
+  static constexpr double kLeast = 0.5;
+
   // It returns to 1 with time, so that a worker that we avoid gets tried again.
   double success(double now) const {
     constexpr double kMemorySeconds = 120;
