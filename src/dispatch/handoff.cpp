@@ -222,7 +222,7 @@ Actions Handoff::take_actions() {
   }
   const bool was_fetched = tokens_ + events_ > 0 || finish_;
   for (std::size_t leg = 0; leg < legs_.size(); ++leg) {
-    if (!legs_[leg].kept_cache || !(was_fetched || phase_ == Phase::ended)) continue;
+    if (!legs_[leg].kept_cache || (!was_fetched && phase_ != Phase::ended)) continue;
     auto ticket = std::exchange(legs_[leg].kept_cache, std::nullopt);
     actions_.emplace_back(
         action::EndCacheWait{leg, was_fetched ? std::nullopt : std::move(ticket)});

@@ -83,6 +83,7 @@ ServedModel::ServedModel(const ModelEntry& entry, const config::Config& config,
               is_same_fleet(entry, *loaded_text, earlier)
                   ? earlier->backend.shared
                   : cleanup.destroy_here(new dispatch::SharedFleet),
-              config.timeouts, config.retries, entry.fleet.routing.hold} {}
+              static_cast<const dispatch::Timeouts&>(config.timeouts), config.retries,
+              entry.fleet.routing.hold} {}
 
 }  // namespace baton::models

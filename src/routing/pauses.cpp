@@ -5,7 +5,7 @@
 namespace baton::routing {
 namespace {
 
-constexpr double kMemorySeconds = 300;
+constexpr double kPauseMemorySeconds = 300;
 constexpr double kMostPausedShare = 0.045;
 // So that the first turns after a quiet time need not wait for a share to be earned.
 constexpr double kFreeSeconds = 0.5;
@@ -18,8 +18,8 @@ constexpr double kReplyMemory = 0.98;
 
 void Pauses::note_running(std::size_t replies, double now) {
   if (replies == replies_ && now - since_ < 1) return;
-  const double kept = std::exp(std::min(0.0, since_ - now) / kMemorySeconds);
-  running_ = kept * running_ + static_cast<double>(replies_) * kMemorySeconds * (1 - kept);
+  const double kept = std::exp(std::min(0.0, since_ - now) / kPauseMemorySeconds);
+  running_ = kept * running_ + static_cast<double>(replies_) * kPauseMemorySeconds * (1 - kept);
   paused_ *= kept;
   replies_ = replies;
   since_ = now;

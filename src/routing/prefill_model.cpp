@@ -6,7 +6,8 @@ namespace baton::routing {
 namespace {
 
 // Until something has been seen. It is the right size for a GPU, and no more than that.
-constexpr std::array<double, 5> kFirstGuess{0.02, 5e-5, 0, 0, 1e-5};
+// A fetch is guessed to be quicker than any computing, or on a fast engine it would never be tried.
+constexpr std::array<double, 5> kFirstGuess{0.02, 5e-5, 0, 0, 1e-6};
 // The guess weighs as much as one small sample of each kind of work. It only settles what the
 // samples leave open, as when all prompts have one length.
 constexpr std::array<double, 5> kGuessWork{1, 300, 3e6, 1000, 1000};

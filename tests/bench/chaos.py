@@ -17,10 +17,10 @@ from harness.load import Reply, post, post_all, request_bytes, run_all, send
 REQUESTS = 20_000
 AT_ONCE = 64
 SHARE_THAT_LEAVES = 0.1
-LONGEST_HISTORY = 2000
+LONGEST_HISTORY = 2600
 # Three probes find a frozen worker in about 5 s.
 TIMEOUTS = {"probe": "1s", "connect": "1s"}
-FLAGS = ["--sim-decode-step", 0.002, "--sim-prefill-rate", 1e6, "--incremental-streaming-output"]
+FLAGS = ["--sim-decode-step", 0.002, "--sim-prefill-rate", 1e5, "--incremental-streaming-output"]
 
 
 @dataclass
@@ -38,8 +38,8 @@ def make_bodies(count: int) -> list[dict[str, Any]]:
     texts: list[str] = []
     for number in range(count):
         earlier = generator.choice(texts[-4 * AT_ONCE :] or heads)
-        goes_on = generator.random() < 0.5 and len(earlier) < LONGEST_HISTORY
-        more = " ".join(generator.choices(WORDS, k=generator.choice([3, 150])))
+        goes_on = generator.random() < 0.8 and len(earlier) < LONGEST_HISTORY
+        more = " ".join(generator.choices(WORDS, k=generator.choice([3, 3, 150])))
         texts.append(f"{earlier if goes_on else generator.choice(heads)} {number} {more}")
     return [
         {
@@ -83,7 +83,9 @@ def compare(fleet: Fleet, requests: int) -> Outcome:
     if any(reply.text() is None for reply in calm):
         raise RuntimeError("the calm run has failed")
 
-    workers = [fleet.worker(role, *FLAGS) for role in ["prefill", "decode"] * 2]
+    # Prefill's caches are so small that a history is often only on decode.
+    sizes = {"prefill": ["--capacity-tokens", 16384], "decode": []}
+    workers = [fleet.worker(role, *FLAGS, *sizes[role]) for role in ["prefill", "decode"] * 2]
     router = fleet.router(*workers, timeouts=TIMEOUTS)
     url = router.url + "/v1/chat/completions"
     generator = random.Random(3)

@@ -10,9 +10,6 @@ namespace baton::engines {
 namespace {
 
 using generation::Constraint;
-using generation::Digest;
-using generation::page_digests;
-using generation::shorten;
 
 constexpr int kSglangNoTopK = -1;
 
@@ -79,8 +76,9 @@ void write_fetch_hint(JsonWriter& json, const Leg& leg) {
              fmt::format("tcp://{}:{}", is_ipv6 ? '[' + endpoint.host + ']' : endpoint.host,
                          endpoint.port));
   json.key("block_hashes").begin_array();
-  for (const Digest& page : page_digests(prefix, leg.worker.layout.page_size, leg.job.cache_salt))
-    json.value(shorten(page));
+  for (const auto& page :
+       generation::page_digests(prefix, leg.worker.layout.page_size, leg.job.cache_salt))
+    json.value(generation::shorten(page));
   json.end_array().end_object().end_object().end_array().end_object();
 }
 
