@@ -214,8 +214,9 @@ Actions Handoff::take_actions() {
   const LegState last = legs_.back().state;
   if ((last == LegState::finished || last == LegState::closed) &&
       std::exchange(decode_is_booked_, false))
-    actions_.emplace_back(
-        action::ReleaseLoad{Load::decode, pending_.cached_tokens, std::move(output_)});
+    actions_.emplace_back(action::ReleaseLoad{
+        Load::decode, pending_.cached_tokens,
+        tokens_ + events_ > 0 ? std::optional(std::move(output_)) : std::nullopt});
   if (finish_ && phase_ != Phase::ended) {
     phase_ = Phase::awaiting_reports;
     if (std::ranges::count(legs_, LegState::running, &Leg::state) == 0) end(*finish_);

@@ -29,7 +29,8 @@ struct EndCacheWait {
 struct ReleaseLoad {
   enum class Kind { computed_prefill, prefill, decode } kind;
   std::optional<std::size_t> cached_tokens;
-  std::vector<TokenId> output;  // which the decode rank may now have in its cache
+  // None unless the decode rank has given some, which shows that it has the prompt's cache.
+  std::optional<std::vector<TokenId>> output;
 };
 // Has its health checked now.
 struct ProbeWorker {

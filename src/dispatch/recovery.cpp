@@ -48,6 +48,14 @@ routing::Request Recovery::routing_request() const {
   return request;
 }
 
+bool Recovery::on_refusal() {
+  if (std::exchange(order_.preferred, std::nullopt)) return true;
+  // The failure may have been the last straw for the worker that the retry was to test.
+  if (!std::exchange(tries_half_a_pair_, false)) return false;
+  allowed_ = original_->routing.allowed;
+  return true;
+}
+
 std::optional<Plan> Recovery::on_route(std::span<const fleet::Target> targets, TimePoint now) {
   order_.preferred.reset();
   // A worker may have joined or changed since the request was prepared.
@@ -124,6 +132,7 @@ Verdict Recovery::judge(AttemptFailure failure, bool can_restart,
   if (!others) return Verdict::stop;
   if (budget_.take(1, now)) return Verdict::over_budget;
   allowed_ = std::move(*others);
+  tries_half_a_pair_ = failures_.size() == 1 && failures_[0].pair_is_in_doubt;
   return resumes ? Verdict::resume : Verdict::restart;
 }
 

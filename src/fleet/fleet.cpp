@@ -31,14 +31,15 @@ void Lease::complete_prefill(std::optional<std::size_t> reported_hit) {
       });
 }
 
-void Lease::release(std::optional<std::size_t> reported_hit, std::vector<TokenId> output) {
+void Lease::release(std::optional<std::size_t> reported_hit,
+                    std::optional<std::vector<TokenId>> output) {
   if (strand_ == nullptr) return;
   const WaitForMemory wait;
   // Destroying the job, on the strand, ends the booking.
   std::exchange(strand_, nullptr)
       ->change([booking = std::move(booking_), reported_hit, output = std::move(output)]() mutable {
         if (reported_hit) booking.report_hit(Clock::now(), *reported_hit);
-        if (!output.empty()) booking.report_reply(Clock::now(), output);
+        if (output) booking.report_reply(Clock::now(), *output);
       });
 }
 

@@ -196,7 +196,6 @@ void Ledger::complete_prefill(RequestId id, TimePoint now,
   learn(target.placement.worker, target.backlog.complete(id, work, clock_seconds(now)));
 
   note_way_worked(entry, clock_seconds(now));
-  if (keeps_prompt(entry.path)) caches.note_held(entry.path.decode, *entry.prompt);
   begin_reply(entry);
   // The reply begins behind the prefills that its rank has been sent.
   if (entry.is_reply) pauses.add(targets[entry.path.decode].backlog.wait(clock_seconds(now)));
@@ -241,14 +240,14 @@ void Ledger::report_hit(RequestId id, TimePoint now, std::size_t reported_hit) {
 
 void Ledger::report_reply(RequestId id, TimePoint now, std::span<const TokenId> output) {
   const Entry& entry = entries_.at(id);
-  if (!entry.computed || output.empty()) return;
+  if (!entry.computed) return;
   const auto& [prefill, decode, decode_hit] = entry.path;
   if (entry.is_reply) pauses.note_reply(to_seconds(now - *entry.computed), output.size());
   if (!keeps_prompt(entry.path)) return;
   if (prefill != decode) caches.expect_events(decode, entry.prompt->tokens(), decode_hit, now);
   // The last token is never computed.
-  if (caches.is_modelled(decode))
-    caches.note_held(decode, entry.prompt->followed_by(output.first(output.size() - 1)));
+  if (!output.empty()) output = output.first(output.size() - 1);
+  if (caches.is_modelled(decode)) caches.note_held(decode, entry.prompt->followed_by(output));
 }
 
 void Ledger::end(RequestId id, Booking::Phase phase) {

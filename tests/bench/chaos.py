@@ -20,7 +20,7 @@ SHARE_THAT_LEAVES = 0.1
 LONGEST_HISTORY = 2600
 # Three probes find a frozen worker in about 5 s.
 TIMEOUTS = {"probe": "1s", "connect": "1s"}
-FLAGS = ["--sim-decode-step", 0.002, "--sim-prefill-rate", 1e5, "--incremental-streaming-output"]
+FLAGS = ["--sim-decode-step", 0.002, "--incremental-streaming-output"]
 
 
 @dataclass
@@ -31,12 +31,15 @@ class Outcome:
     router: Router
 
 
-def make_bodies(count: int) -> list[dict[str, Any]]:
+def make_bodies(count: int, with_histories: bool) -> list[dict[str, Any]]:
     generator = random.Random(1)
     heads = [" ".join(generator.choices(WORDS, k=60)) for _ in range(20)]
     # Some prompts go on from a recent one, which is then fetched or still on its decode rank.
     texts: list[str] = []
     for number in range(count):
+        if not with_histories:
+            texts.append(f"{generator.choice(heads)} {number}")
+            continue
         earlier = generator.choice(texts[-4 * AT_ONCE :] or heads)
         goes_on = generator.random() < 0.8 and len(earlier) < LONGEST_HISTORY
         more = " ".join(generator.choices(WORDS, k=generator.choice([3, 3, 150])))
@@ -76,16 +79,22 @@ def cause_faults(
     return faults
 
 
-def compare(fleet: Fleet, requests: int) -> Outcome:
-    bodies = make_bodies(requests)
+def compare(fleet: Fleet, requests: int, with_histories: bool = False) -> Outcome:
+    """Histories bring in the other two ways. They also make prompts so long that, on a slow
+    machine, one can meet two faults before its first token and be quarantined."""
+    bodies = make_bodies(requests, with_histories)
     calm_router = fleet.router(fleet.worker("both", "--sim-instant"))
     calm = post_all(calm_router.url + "/v1/chat/completions", bodies, AT_ONCE)
     if any(reply.text() is None for reply in calm):
         raise RuntimeError("the calm run has failed")
 
     # Prefill's caches are so small that a history is often only on decode.
-    sizes = {"prefill": ["--capacity-tokens", 16384], "decode": []}
-    workers = [fleet.worker(role, *FLAGS, *sizes[role]) for role in ["prefill", "decode"] * 2]
+    slow = ["--sim-prefill-rate", 1e5]
+    more = {"prefill": [*slow, "--capacity-tokens", 16384], "decode": slow}
+    workers = [
+        fleet.worker(role, *FLAGS, *(more[role] if with_histories else ["--sim-prefill-rate", 1e6]))
+        for role in ["prefill", "decode"] * 2
+    ]
     router = fleet.router(*workers, timeouts=TIMEOUTS)
     url = router.url + "/v1/chat/completions"
     generator = random.Random(3)
@@ -111,7 +120,7 @@ def compare(fleet: Fleet, requests: int) -> Outcome:
 
 
 def run(fleet: Fleet) -> None:
-    outcome = compare(fleet, REQUESTS)
+    outcome = compare(fleet, REQUESTS, with_histories=True)
     print(f"\nChaos: {REQUESTS} requests, {AT_ONCE} at a time, on 2 prefill and 2 decode workers")
     print("  faults:", ", ".join(f"{n} {name}" for name, n in sorted(outcome.faults.items())))
     print(f"  {outcome.router.metric('baton_retries_total'):.0f} retries, of which", end=" ")

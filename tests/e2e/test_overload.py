@@ -185,6 +185,8 @@ def test_a_batch_of_fatal_prompts_behind_a_harmless_one_takes_only_two_workers(f
     router = fleet.router(*workers)
     body = {"model": "m", "prompt": ["Hello", *[f"{number} poison" for number in range(12)]]}
     assert [fetch(router.url + "/v1/completions", body)[0] for _ in range(2)] == [502, 400]
+    # A process closes its sockets a moment before it is seen to have ended.
+    wait_for(lambda: sum(not worker.alive for worker in workers) >= 2, "the workers to end")
     dead = [worker for worker in workers if not worker.alive]
     for worker in dead:
         worker.kill()

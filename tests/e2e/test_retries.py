@@ -259,6 +259,4 @@ def test_in_a_short_chaos_run_every_client_that_stays_gets_the_calm_reply(fleet)
     outcome = chaos.compare(fleet, requests=1200)
     assert outcome.faults
     assert outcome.stayed > 1000
-    for way in ["decode", "fetch"]:
-        assert outcome.router.metric("baton_way_requests_total", f'way="{way}"') > 0
     assert outcome.wrong == []

@@ -140,8 +140,10 @@ TEST_F(Ways, ADeterministicDecodeRankIsNotTakenToKeepAnInexactPrompt) {
   exact.deterministic = true;
   exact.has_events = false;
   router.set_up(kDecode, exact);
-  route(history)->decision.prefill_booking.complete(now, 0);
-  EXPECT_EQ(explain(turn).way, Way::prefill);
+  auto first = route(history);
+  first->decision.prefill_booking.complete(now, 0);
+  first->decision.decode_booking.report_reply(now, {});
+  EXPECT_FALSE(explain(turn).explanation.ways[std::to_underlying(Way::decode)]);
 }
 
 TEST_F(Ways, ADecodeRankWithNoEventsIsModelledWithItsReplies) {
@@ -163,6 +165,14 @@ TEST_F(Ways, ADecodeRankWithNoEventsIsModelledWithItsReplies) {
   // A template may drop or rewrite the reply.
   EXPECT_EQ(explain(history + count_from(7, 200)).predicted_hit, 8000U);
   EXPECT_TRUE(router.take_alert_changes().empty());
+}
+
+TEST_F(Ways, AHandOffThatGaveNoOutputLeavesNothingInTheModel) {
+  WorkerSpec silent = able(Role::decode, 2);
+  silent.has_events = false;
+  router.set_up(kDecode, silent);
+  route(history)->decision.prefill_booking.complete(now, 0);
+  EXPECT_FALSE(explain(turn).explanation.ways[std::to_underlying(Way::decode)]);
 }
 
 TEST_F(Ways, FetchesThatFailAreGivenUpAndLaterTriedAgain) {

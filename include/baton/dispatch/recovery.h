@@ -41,7 +41,7 @@ class Recovery {
   Result<std::optional<TimePoint>> ask_to_start(TimePoint now);
   routing::Request routing_request() const;
   // The router has refused that. Returns whether to ask it again.
-  bool on_refusal() { return std::exchange(order_.preferred, std::nullopt).has_value(); }
+  bool on_refusal();
   // The router has chosen these. Nothing if it must be asked again.
   std::optional<Plan> on_route(std::span<const fleet::Target> targets, TimePoint now);
   void on_progress(Progress& progress);
@@ -73,6 +73,7 @@ class Recovery {
 
   // Of the present attempt.
   routing::WorkerSet allowed_ = original_->routing.allowed;
+  bool tries_half_a_pair_ = false;
   std::optional<Quarantine::Attempt> isolation_;
   bool tries_other_way_ = false;  // it fetches, or has a decode worker compute the prompt
   std::size_t tokens_seen_ = 0;

@@ -53,7 +53,7 @@ class Lease {
   void complete_prefill(std::optional<std::size_t> reported_hit);
   // `output` is that of a reply whose rank has come to its end.
   void release(std::optional<std::size_t> reported_hit = std::nullopt,
-               std::vector<TokenId> output = {});
+               std::optional<std::vector<TokenId>> output = std::nullopt);
 
  private:
   RoutingStrand* strand_;

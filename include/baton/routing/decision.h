@@ -132,7 +132,8 @@ class Booking {
   void complete(TimePoint now, std::optional<std::size_t> reported_hit);
   // For an engine that tells its cache hit only with the end of the reply.
   void report_hit(TimePoint now, std::size_t reported_hit);
-  // For the decode phase of a reply that has ended. Its rank now holds these tokens too.
+  // For the decode phase of a reply that has ended. Its rank now holds the prompt and these
+  // tokens, which in passthrough are not known.
   void report_reply(TimePoint now, std::span<const TokenId> output);
 
  private:
