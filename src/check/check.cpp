@@ -1,5 +1,6 @@
 #include "baton/check/check.h"
 
+#include "baton/base/scope_exit.h"
 #include "baton/net/blocking.h"
 
 #include "sample_sender.h"
@@ -213,12 +214,14 @@ std::vector<ModelCheck> check_fleets(config::Config config) {
   // The service may be running.
   for (config::ModelEntry& model : config.models) model.has_other_routers = true;
   config.retries.attempts = 0;
+  // It outlives the pools and the routing threads, which post to it.
+  net::EventLoop loop("check");
   dispatch::Resources resources(/*slot_count=*/1, /*threads=*/1);
   net::ThreadPool cleanup("cleanup", 1);
   models::Catalog models(config, resources, cleanup, nullptr);
   models.configure_fleets();
 
-  net::EventLoop loop("check");
+  const ScopeExit stop_loop([&] { loop.stop(); });
   std::vector<ModelCheck> reports;
   for (ServedModel& model : models.all()) {
     model.fleet.wait_for_contact(timeouts.probe);
