@@ -1,6 +1,5 @@
-#include <ranges>
+#include <charconv>
 
-#include "baton/base/json.h"
 #include "baton/generation/page_digest.h"
 
 #include "requests.h"
@@ -61,11 +60,11 @@ void write_placement(JsonWriter& json, const Leg& leg) {
 // SGLang fetches only the pages that a hint lists, by the hashes that its events give them.
 void write_fetch_hint(JsonWriter& json, const Leg& leg) {
   const auto& [endpoint, tokens] = *leg.source;
-  JsonParser parser;
-  std::vector<TokenId> prefix;
-  for (const Json& id :
-       value_or_throw(parser.parse(leg.job.ids_json)).items() | std::views::take(tokens))
-    prefix.push_back(static_cast<TokenId>(id.integer().value_or(0)));
+  // We wrote the list ourselves, with one character before each id. A JSON parser is far slower.
+  const std::string_view ids = leg.job.ids_json;
+  std::vector<TokenId> prefix(std::min(tokens, leg.job.prompt_tokens));
+  const char* next = ids.begin();
+  for (TokenId& id : prefix) next = std::from_chars(next + 1, ids.end(), id).ptr;
   const bool is_ipv6 = endpoint.host.contains(':') && !endpoint.host.starts_with('[');
 
   json.key("kv_hints").begin_object().field("protocol_version", "0.1").field("message_id", leg.id);
