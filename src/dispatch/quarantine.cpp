@@ -61,6 +61,8 @@ Result<std::optional<TimePoint>> Quarantine::Attempt::ask_to_start(TimePoint now
     place_ = *line.emplace(record->tokens, record->ran_for, ++quarantine_.arrivals_).first;
   if (now < record->died + kPauseAfterDeath) return record->died + kPauseAfterDeath;
   if (!needs_isolation) return std::nullopt;
+  // The router may not know of that death yet, and would send it to the same worker.
+  if (const TimePoint calm = quarantine_.last_death_ + kPauseAfterDeath; now < calm) return calm;
 
   int ahead = isolation ? 1 : 0;
   for (auto other = line.begin(); *other != *place_ && ahead < kMostCountedAhead; ++other) ++ahead;
@@ -93,6 +95,7 @@ void Quarantine::Attempt::note_output(std::size_t tokens) {
 bool Quarantine::Attempt::note_failure(const AttemptFailure& failure, TimePoint now) {
   if (!failure.is_death()) return false;
   const std::scoped_lock lock(quarantine_.mutex_);
+  quarantine_.last_death_ = now;
   auto& records = quarantine_.records_;
   if (quarantine_.find(fingerprint_, now) == nullptr && records.size() == kMostRecords)
     records.erase(records.begin());
@@ -102,10 +105,13 @@ bool Quarantine::Attempt::note_failure(const AttemptFailure& failure, TimePoint 
   if (record.is_refused || (record.deaths > 0 && began_ <= record.died)) return false;
 
   const bool was_alone = quarantine_.isolation_ && quarantine_.isolation_->attempt == this;
-  const bool is_same_point = failure.tokens_seen + margin_around(record.tokens) >= record.tokens;
+  const bool was_decoding = failure.legs[failure.reporter].role == Role::decode;
+  const bool is_same_point = was_decoding == record.was_decoding &&
+                             failure.tokens_seen + margin_around(record.tokens) >= record.tokens;
   ++record.deaths;
   record.suspicion += failure.tokens_gained >= kFarIntoReply ? 1 : 2;
   record.died = now;
+  record.was_decoding = was_decoding;
   record.tokens = failure.tokens_seen;
   record.ran_for = now - began_;
   record.needs_isolation = record.deaths > 1 || record.tokens < kUnlikelyCulpritTokens;

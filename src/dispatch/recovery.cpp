@@ -50,8 +50,8 @@ routing::Request Recovery::routing_request() const {
 
 bool Recovery::on_refusal() {
   if (std::exchange(order_.preferred, std::nullopt)) return true;
-  // The failure may have been the last straw for the worker that the retry was to test.
-  if (!std::exchange(tries_half_a_pair_, false)) return false;
+  // The workers that a retry was to have may have left since, and those that it avoids be back.
+  if (!std::exchange(avoids_workers_, false)) return false;
   allowed_ = original_->routing.allowed;
   return true;
 }
@@ -132,7 +132,7 @@ Verdict Recovery::judge(AttemptFailure failure, bool can_restart,
   if (!others) return Verdict::stop;
   if (budget_.take(1, now)) return Verdict::over_budget;
   allowed_ = std::move(*others);
-  tries_half_a_pair_ = failures_.size() == 1 && failures_[0].pair_is_in_doubt;
+  avoids_workers_ = true;
   return resumes ? Verdict::resume : Verdict::restart;
 }
 

@@ -1,17 +1,25 @@
 #include "baton/generation/page_digest.h"
 
-#include <openssl/sha.h>
+#include <memory>
+
+#include <openssl/evp.h>
 
 #include "baton/base/big_endian.h"
 #include "baton/base/text.h"
 
 namespace baton::generation {
 
+// SHA256() looks the algorithm up on each call, which takes several times as long as a page does.
 Digest sha256(std::string_view first, std::string_view second) {
-  const std::string input = std::string(first).append(second);
+  static const EVP_MD* const algorithm = EVP_MD_fetch(nullptr, "SHA256", nullptr);
+  thread_local const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(
+      EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  if (!context || EVP_DigestInit_ex2(context.get(), algorithm, nullptr) == 0)
+    throw std::bad_alloc();
+  EVP_DigestUpdate(context.get(), first.data(), first.size());
+  EVP_DigestUpdate(context.get(), second.data(), second.size());
   Digest digest{};
-  SHA256(reinterpret_cast<const unsigned char*>(input.data()), input.size(),
-         reinterpret_cast<unsigned char*>(digest.data()));
+  EVP_DigestFinal_ex(context.get(), reinterpret_cast<unsigned char*>(digest.data()), nullptr);
   return digest;
 }
 

@@ -14,7 +14,8 @@ constexpr std::array<double, 5> kGuessWork{1, 300, 3e6, 1000, 1000};
 constexpr double kGuessWeight = 1e-4;
 
 // A token is never free, or a cache hit would be worth nothing where latency hides the prefill.
-constexpr std::array<double, 5> kLowest{0, 2e-6, 0, 0, 1e-7};
+// Nor is a fetched one, or prefixes would be copied about to save a wait of a few milliseconds.
+constexpr std::array<double, 5> kLowest{0, 2e-6, 0, 0, 1e-6};
 
 // Some 500 samples shape the fleet's model, and some 20 a worker's factor.
 constexpr double kModelMemory = 0.998;

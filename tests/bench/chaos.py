@@ -81,7 +81,7 @@ def cause_faults(
 
 def compare(fleet: Fleet, requests: int, with_histories: bool = False) -> Outcome:
     """Histories bring in the other two ways. They also make prompts so long that, on a slow
-    machine, one can meet two faults before its first token and be quarantined."""
+    machine, one can meet two deaths of prefill workers and be taken for their cause."""
     bodies = make_bodies(requests, with_histories)
     calm_router = fleet.router(fleet.worker("both", "--sim-instant"))
     calm = post_all(calm_router.url + "/v1/chat/completions", bodies, AT_ONCE)

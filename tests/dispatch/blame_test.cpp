@@ -41,6 +41,22 @@ TEST_P(Seeded, TheDeathOfAHostWithTwoWorkersIsOneEvent) {
   EXPECT_EQ(fleet.taken_out(), 0U);
 }
 
+// Suspects take turns, so most of them are still waiting at the second death.
+TEST_P(Seeded, SuspectsOfAPrefillWorkersDeathOutliveThatOfTheDecodeWorkerTheyWereToHave) {
+  Simulation fleet(GetParam(), {Role::prefill, Role::prefill, Role::decode, Role::decode});
+  for (std::uint64_t id = 0; id < 100; ++id) fleet.send({.fingerprint = id});
+  fleet.run(1);
+  const std::size_t prefill = GetParam() / 2 % 2;
+  fleet.kill(prefill);
+  fleet.run(30);
+  fleet.restart(prefill);
+  fleet.run_for_a_while();
+  fleet.kill(2 + GetParam() % 2);
+  fleet.finish();
+  EXPECT_GT(fleet.retries, 10U);
+  EXPECT_EQ(fleet.failed_innocents(), 0U);
+}
+
 void send_crowd_around(const Body& culprit, Simulation& fleet) {
   for (std::uint64_t id = 1; id <= 120; ++id) {
     fleet.send({.fingerprint = id, .tokens = 100});

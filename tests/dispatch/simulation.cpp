@@ -122,6 +122,7 @@ void Simulation::step(Choice& choice) {
 
 void Simulation::begin_attempt(Choice& choice, Result<routing::Decision> decision) {
   choice.routing.reset();
+  if (!decision && choice.recovery->on_refusal()) return;
   if (!decision) return recover(choice, decision.error());
   const routing::Route& route = decision->route;
   std::vector<fleet::Target> targets{{workers[route.prefill.worker].known}};

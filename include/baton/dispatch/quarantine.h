@@ -71,6 +71,7 @@ class Quarantine {
     int suspicion = 0;
     // Of the last death.
     TimePoint died;
+    bool was_decoding = false;  // the worker had been handed the prompt's cache
     std::size_t tokens = 0;
     Duration ran_for{};
     bool needs_isolation = false;
@@ -90,6 +91,7 @@ class Quarantine {
   mutable std::mutex mutex_;
   std::unordered_map<std::uint64_t, Record> records_;
   std::atomic<bool> has_records_ = false;  // spares the usual request the lock
+  TimePoint last_death_;
   std::set<Place> line_;
   std::uint64_t arrivals_ = 0;
   std::optional<Isolation> isolation_;

@@ -73,7 +73,7 @@ class Recovery {
 
   // Of the present attempt.
   routing::WorkerSet allowed_ = original_->routing.allowed;
-  bool tries_half_a_pair_ = false;
+  bool avoids_workers_ = false;
   std::optional<Quarantine::Attempt> isolation_;
   bool tries_other_way_ = false;  // it fetches, or has a decode worker compute the prompt
   std::size_t tokens_seen_ = 0;
