@@ -67,7 +67,8 @@ std::size_t count_text_tokens(const JsonFields& chat, const chat::Model& model,
                               std::string_view scope) {
   std::string text = chat["tools"].is_array() ? chat["tools"].text() : "";
   gather_text(chat["messages"], false, text);
-  return model.encode_raw(text, scope).size();
+  gather_text(chat["prompt"], true, text);
+  return model.count_tokens(text, scope);
 }
 
 }  // namespace baton::api

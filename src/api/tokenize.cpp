@@ -28,6 +28,7 @@ std::string tokenize(const JsonFields& body, const chat::Model& model, std::stri
 
 std::string detokenize(const JsonFields& body, const chat::Model& model,
                        std::string_view /*tenant*/) {
+  model.require_tokenizer();
   if (!body["tokens"].is_set()) body.reject("tokens", "is required");
   const std::vector<TokenId> ids = body.token_ids("tokens", model.vocab_size());
   std::size_t bytes = 0;

@@ -30,16 +30,25 @@ Result<std::string> read_file(const std::filesystem::path& path) {
   std::ifstream file(path, std::ios::binary);
   file.peek();  // A folder opens, and fails only when it is read.
   if (file.fail()) {
-    return fail(ErrorKind::invalid, "cannot read {}: {}", path.string(), std::strerror(errno));
+    const int cause = errno;
+    const bool dangles = cause == ENOENT && is_present(path);
+    return fail(ErrorKind::invalid, "cannot read {}: {}", path.string(),
+                dangles ? "it is a link to a file that is not there" : std::strerror(cause));
   }
   std::ostringstream content;
   content << file.rdbuf();
+  // A clone that was made without Git LFS has these, and one would pass for a chat template.
+  if (content.view().starts_with("version https://git-lfs.")) {
+    return fail(ErrorKind::invalid,
+                "{} is only a Git LFS pointer; run `git lfs pull` in its folder", path.string());
+  }
   return std::move(content).str();
 }
 
 bool is_present(const std::filesystem::path& path) {
   std::error_code ignored;
-  return std::filesystem::status(path, ignored).type() != std::filesystem::file_type::not_found;
+  return std::filesystem::symlink_status(path, ignored).type() !=
+         std::filesystem::file_type::not_found;
 }
 
 AtomicFile::AtomicFile(std::filesystem::path path)

@@ -1,6 +1,7 @@
 baton_module(chat
   SOURCES control_tokens.cpp deepseek_format.cpp harmony_format.cpp harmony_tools.cpp jinja_format.cpp
-          json_text.cpp model.cpp probes.cpp reply_text.cpp stop_matcher.cpp tokenizer_config.cpp
+          json_text.cpp model.cpp probes.cpp reply_text.cpp stop_matcher.cpp template_files.cpp
+          deepseek_v4_format.cpp deepseek_writer.cpp kimi_tools.cpp
           reply/call_reader.cpp reply/call_syntax.cpp reply/grammar.cpp reply/harmony_parser.cpp
           reply/json_bodies.cpp reply/markup.cpp reply/markup_parser.cpp reply/parameter_types.cpp
           reply/part_writer.cpp

@@ -3,18 +3,11 @@
 
 #include "baton/base/json_fields.h"
 
+#include "deepseek_writer.h"
 #include "json_text.h"
-#include "prompt_format.h"
 
-namespace baton::chat {
+namespace baton::chat::deepseek {
 namespace {
-
-constexpr std::string_view kBegin = "<｜begin▁of▁sentence｜>";
-constexpr std::string_view kEndOfSentence = "<｜end▁of▁sentence｜>";
-constexpr std::string_view kUser = "<｜User｜>";
-constexpr std::string_view kAssistant = "<｜Assistant｜>";
-constexpr std::string_view kThink = "<think>";
-constexpr std::string_view kEndThink = "</think>";
 
 constexpr std::string_view kToolsIntroduction = R"(
 
@@ -43,16 +36,10 @@ Here are the functions available in JSONSchema format:
 <functions>
 )";
 
-// Writes one conversation.
-class DeepseekWriter {
+class V32Writer : Writer {
  public:
-  DeepseekWriter(const Conversation& conversation, bool protect)
-      : conversation_(conversation),
-        protect_(protect),
-        thinking_(conversation.argument("thinking").boolean() == true ||
-                  conversation.argument("enable_thinking")
-                      .boolean()
-                      .value_or(conversation.enable_thinking == true)) {
+  V32Writer(const Conversation& conversation, bool protect)
+      : Writer(conversation, protect), thinking_(asks_for_thinking(conversation) == true) {
     for (std::size_t i = 0; i < conversation.messages.size(); ++i) {
       const std::string_view role = conversation.messages[i].role;
       if (role == "user" || role == "developer") current_turn_ = i;
@@ -60,102 +47,61 @@ class DeepseekWriter {
   }
 
   PromptText write() && {
-    const std::vector<Message>& messages = conversation_.messages;
-    if (conversation_.continue_final_message && messages.back().role != "assistant") {
-      refuse(conversation_.fields.continuation,
-             "only an assistant message can be continued in this model's format");
-    }
-    prompt_.append(kBegin);
+    const std::vector<Message>& messages = conversation.messages;
+    prompt.append(kBegin);
     write_tools();
     for (std::size_t i = 0; i < messages.size(); ++i) {
       const Message& message = messages[i];
-      if (message.role == "system") prompt_.append(message.joined_text("\n"));
+      if (message.role == "system") prompt.append(message.joined_text("\n"));
       if (message.role == "user" || message.role == "developer") write_question(message, i);
       if (message.role == "assistant") write_answer(message, i);
       if (message.role == "tool") write_result(message, i);
     }
-    return std::move(prompt_);
+    return std::move(prompt);
   }
 
  private:
-  bool is_last(std::size_t index) const { return index + 1 == conversation_.messages.size(); }
   // Reasoning is written only for the turn in progress.
   bool thinks_at(std::size_t index) const { return thinking_ && index >= current_turn_; }
   std::string_view opening_at(std::size_t index) const {
     return thinks_at(index) ? kThink : kEndThink;
   }
 
-  // For what an end user, a tool or its maker may have written.
-  void write_untrusted(std::string_view text) {
-    protect_ ? prompt_.append_plain(text) : prompt_.append(text);
-  }
-
   void write_content(const Message& message) {
     if (message.role != "developer") return write_untrusted(message.joined_text("\n"));
-    prompt_.append(message.joined_text("\n"));
+    prompt.append(message.joined_text("\n"));
   }
 
   void write_tools() {
-    if (conversation_.tools.empty()) return;
-    prompt_.append(kToolsIntroduction);
-    for (const Json& tool : conversation_.tools)
+    if (conversation.tools.empty()) return;
+    prompt.append(kToolsIntroduction);
+    for (const Json& tool : conversation.tools)
       write_untrusted(python_json(tool["function"]) + "\n");
-    prompt_.append("</functions>\n");
-  }
-
-  void write_calls(const Message& message) {
-    JsonParser parser;
-    prompt_.append("\n\n<｜DSML｜function_calls>\n");
-    for (const ToolCall& call : message.tool_calls) {
-      prompt_.append("<｜DSML｜invoke name=\"");
-      write_untrusted(call.name);
-      prompt_.append("\">");
-      const auto parameters = arguments_object(call, parser).members();
-      for (const auto& [key, value] : parameters) {
-        const auto raw = value.string();
-        prompt_.append("\n<｜DSML｜parameter name=\"");
-        write_untrusted(key);
-        prompt_.append(raw ? R"(" string="true">)" : R"(" string="false">)");
-        write_untrusted(raw ? std::string(*raw) : python_json(value));
-        prompt_.append("</｜DSML｜parameter>");
-      }
-      prompt_.append(parameters.empty() ? "\n\n</｜DSML｜invoke>\n" : "\n</｜DSML｜invoke>\n");
-    }
-    prompt_.append("</｜DSML｜function_calls>");
+    prompt.append("</functions>\n");
   }
 
   void write_question(const Message& message, std::size_t index) {
     const bool is_developer = message.role == "developer";
     // The encoder fails on this too: it drops the message, and then loses count.
-    if (is_developer && thinking_ && conversation_.messages.back().role == "user") {
+    if (is_developer && thinking_ && conversation.messages.back().role == "user") {
       refuse_message(index, "cannot precede a new user turn in thinking mode; use the role system");
     }
     if (is_developer && message.joined_text("\n").empty()) refuse_message(index, "is empty");
 
     unanswered_calls_ = 0;
-    prompt_.append(kUser).append(is_developer ? "\n\n# The user's message is: " : "");
+    prompt.append(kUser).append(is_developer ? "\n\n# The user's message is: " : "");
     write_content(message);
-    if (!is_last(index) || conversation_.add_generation_prompt) {
-      prompt_.append(kAssistant).append(opening_at(index));
+    if (!is_last(index) || conversation.add_generation_prompt) {
+      prompt.append(kAssistant).append(opening_at(index));
     }
   }
 
   void write_answer(const Message& message, std::size_t index) {
-    const std::string content = message.joined_text("\n");
-    const std::string_view reasoning = message.reasoning.value_or("");
-    const bool has_calls = !message.tool_calls.empty();
-    const bool continued = is_last(index) && conversation_.continue_final_message;
-    if (thinks_at(index)) {
-      if (reasoning.empty() && !has_calls)
-        refuse_message(index, "needs reasoning or tool calls in thinking mode");
-      const bool still_thinking = continued && content.empty() && !has_calls;
-      prompt_.append(reasoning).append(still_thinking ? "" : kEndThink);
-    }
-    prompt_.append(content);
-    if (has_calls) write_calls(message);
-    if (!continued) prompt_.append(kEndOfSentence);
-    if (is_last(index) && conversation_.add_generation_prompt) {
-      prompt_.append(kAssistant).append(opening_at(index));
+    if (thinks_at(index) && message.reasoning.value_or("").empty() && message.tool_calls.empty())
+      refuse_message(index, "needs reasoning or tool calls in thinking mode");
+    write_reply(index, message.joined_text("\n"), thinks_at(index), "function_calls");
+    if (is_last(index) && conversation.add_generation_prompt) {
+      prompt.append(kAssistant).append(opening_at(index));
     }
     unanswered_calls_ = message.tool_calls.size();
   }
@@ -163,50 +109,43 @@ class DeepseekWriter {
   // The results of one message's calls share a block.
   void write_result(const Message& message, std::size_t index) {
     if (unanswered_calls_ == 0) refuse_message(index, "answers no tool call");
-    if (conversation_.messages[index - 1].role != "tool") prompt_.append("\n\n<function_results>");
-    prompt_.append("\n<result>");
+    if (conversation.messages[index - 1].role != "tool") prompt.append("\n\n<function_results>");
+    prompt.append("\n<result>");
     write_content(message);
-    prompt_.append("</result>");
+    prompt.append("</result>");
     if (--unanswered_calls_ == 0)
-      prompt_.append("\n</function_results>\n\n").append(opening_at(index));
+      prompt.append("\n</function_results>\n\n").append(opening_at(index));
   }
 
   [[noreturn]] void refuse_message(std::size_t index, std::string_view problem) const {
-    const std::string& field = conversation_.messages[index].field;
+    const std::string& field = conversation.messages[index].field;
     reject_field(field.empty() ? fmt::format("messages[{}]", index) : field, problem);
   }
 
-  const Conversation& conversation_;
-  bool protect_;
   bool thinking_;
   std::size_t current_turn_ = 0;  // the last user or developer message
   std::size_t unanswered_calls_ = 0;
-  PromptText prompt_;
 };
 
-class DeepSeekFormat final : public PromptFormat {
+class V32Format final : public Format {
  public:
-  explicit DeepSeekFormat(bool protect) : protect_(protect) {}
+  explicit V32Format(bool protect) : protect_(protect) {}
 
   PromptText render(const Conversation& conversation, const std::tm&) const override {
-    return DeepseekWriter(conversation, protect_).write();
+    return V32Writer(conversation, protect_).write();
   }
-
-  bool mentions(std::string_view marker) const override { return marker == kThink; }
-
-  std::vector<std::string_view> required_tokens() const override {
-    return {kBegin, kEndOfSentence, kUser, kAssistant};
-  }
-  std::vector<std::string_view> end_tokens() const override { return {kEndOfSentence}; }
 
  private:
   bool protect_;
 };
 
 }  // namespace
+}  // namespace baton::chat::deepseek
+
+namespace baton::chat {
 
 std::unique_ptr<PromptFormat> make_deepseek_format(bool protect) {
-  return std::make_unique<DeepSeekFormat>(protect);
+  return std::make_unique<deepseek::V32Format>(protect);
 }
 
 }  // namespace baton::chat

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "json_text.h"
+#include "kimi_tools.h"
 #include "prompt_format.h"
 
 namespace baton::chat {
@@ -18,11 +19,13 @@ struct ParsedTemplate {
   explicit ParsedTemplate(std::string_view source)
       : program(value_or_throw(jinja::Template::parse(source))),
         takes_content_parts(program.loops_over_message_content()),
-        knows_developer_role(source.contains("'developer'") || source.contains("\"developer\"")) {}
+        knows_developer_role(source.contains("'developer'") || source.contains("\"developer\"")),
+        takes_typescript_tools(source.contains(kTypescriptToolsVariable)) {}
 
   jinja::Template program;
   bool takes_content_parts;
   bool knows_developer_role;
+  bool takes_typescript_tools;
 };
 
 Value text_content(const Message& message, Origin origin) {
@@ -135,6 +138,8 @@ class JinjaFormat final : public PromptFormat {
       variables.emplace_back("reasoning_effort", Value::string(*effort));
     variables.emplace_back("messages", messages(conversation, chosen));
     variables.emplace_back("tools", tools(conversation, origin_if(true)));
+    if (chosen.takes_typescript_tools)
+      add_kimi_tool_variables(conversation.tools, origin_if(true), variables);
     variables.emplace_back("add_generation_prompt",
                            Value::boolean(conversation.add_generation_prompt));
 

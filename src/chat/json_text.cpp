@@ -38,6 +38,13 @@ std::string python_json(Json value) {
   return dump(jinja::Value::from_json(value));
 }
 
+std::string python_str(Json value) {
+  static const jinja::Template print = value_or_throw(jinja::Template::parse("{{ value }}"));
+  if (const auto text = value.string()) return std::string(*text);
+  Budget::spend(32);
+  return value_or_throw(print.render({{"value", jinja::Value::from_json(value)}}, {})).text;
+}
+
 std::string serde_json(Json value) {
   Budget::spend(8);
   if (value.type() == Json::Type::real) return serde_real(*value.number());

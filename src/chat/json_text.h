@@ -10,6 +10,9 @@ namespace baton::chat {
 // Python's json.dumps, with ensure_ascii off.
 std::string python_json(Json value);
 
+// Python's str.
+std::string python_str(Json value);
+
 // Rust's serde_json, compact.
 std::string serde_json(Json value);
 

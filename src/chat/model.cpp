@@ -2,67 +2,62 @@
 
 #include <algorithm>
 
-#include "baton/base/file.h"
+#include "baton/base/clock.h"
 
 #include "probes.h"
 #include "reply/grammar.h"
-#include "tokenizer_config.h"
+#include "template_files.h"
 
 namespace baton::chat {
 namespace {
 
 namespace fs = std::filesystem;
 
-FormatKind choose_format(const PromptOptions& options, std::string_view model_type) {
+// Nothing if that depends on whether the model has a template.
+std::optional<FormatKind> choose_format(const PromptOptions& options, std::string_view model_type) {
   if (options.template_file && options.format.value_or(FormatKind::jinja) != FormatKind::jinja) {
     throw_invalid("a chat template applies only to the prompt format jinja");
   }
   if (options.format || options.template_file) return options.format.value_or(FormatKind::jinja);
   if (model_type == "gpt_oss") return FormatKind::harmony;
-  return model_type == "deepseek_v32" ? FormatKind::deepseek_v32 : FormatKind::jinja;
+  if (model_type == "deepseek_v32") return FormatKind::deepseek_v32;
+  return std::nullopt;
 }
 
-std::unique_ptr<PromptFormat> load_jinja_format(const fs::path& model_dir,
-                                                const PromptOptions& options,
-                                                TokenizerConfig config) {
-  fs::path file = options.template_file.value_or(model_dir / "chat_template.jinja");
-  if (options.template_file || is_present(file)) {
-    config.templates = {.standard = read_template_file(file)};
-    const fs::path for_tools = model_dir / "additional_chat_templates" / "tool_use.jinja";
-    if (!options.template_file && is_present(for_tools))
-      config.templates->with_tools = read_template_file(for_tools);
-  } else {
-    file = model_dir / "tokenizer_config.json";
-  }
-  if (!config.templates) return nullptr;
-  auto format = catching([&] {
-    return make_jinja_format(*config.templates, config.special_tokens,
-                             !options.allow_control_tokens);
-  });
-  if (!format) throw_invalid("{}: chat template: {}", file.string(), format.error().message);
-  return std::move(*format);
+Result<std::unique_ptr<PromptFormat>> compile(const PublishedTemplates& templates,
+                                              const tokenizer::Tokenizer& tokenizer, bool protect) {
+  jinja::Variables special_tokens;
+  for (const auto& [name, spelling] : tokenizer.named_tokens())
+    special_tokens.emplace_back(name, jinja::Value::string(spelling));
+  auto format =
+      catching([&] { return make_jinja_format(templates.sources, special_tokens, protect); });
+  if (format) return format;
+  return fail(ErrorKind::invalid, "{}: chat template: {}", templates.file.string(),
+              format.error().message);
+}
+
+// A template can compile and yet fail on every chat, as when it calls a filter that we lack. Empty
+// if it renders a plain question, with or without a system message.
+std::string why_it_renders_nothing(const PromptFormat& format) {
+  const Message question{"user", {"A question"}};
+  const auto render = [&](std::vector<Message> messages) {
+    return catching([&] { format.render({.messages = std::move(messages)}, local_time()); });
+  };
+  const Result<> alone = render({question});
+  return alone || render({{"system", {"A rule"}}, question}) ? "" : alone.error().message;
 }
 
 }  // namespace
 
-std::string read_template_file(const fs::path& path) {
-  const std::string source = value_or_throw(read_file(path));
-  if (!is_utf8(source)) throw_invalid("{} must be saved as UTF-8", path.string());
-  return std::string(without_byte_order_mark(source));
-}
-
 Model::Model(const fs::path& model_dir, const PromptOptions& options)
-    : tokenizer_(value_or_throw(tokenizer::Tokenizer::load(model_dir))),
+    : tokenizer_(value_or_throw(tokenizer::Tokenizer::load_any(model_dir))),
       cache_(tokenizer_, options.cache_bytes),
       config_(value_or_throw(generation::ModelConfig::load(model_dir))) {
-  const TokenizerConfig tokenizer_config = TokenizerConfig::load(model_dir);
-  add_end_token(tokenizer_config.eos_token);
+  if (tokenizer_.named_tokens().contains("eos_token"))
+    add_end_token(tokenizer_.named_tokens().at("eos_token"));
 
-  const FormatKind kind = choose_format(options, config_.model_type);
-  if (kind == FormatKind::jinja) format_ = load_jinja_format(model_dir, options, tokenizer_config);
-  if (kind == FormatKind::harmony) format_ = make_harmony_format();
-  if (kind == FormatKind::deepseek_v32)
-    format_ = make_deepseek_format(!options.allow_control_tokens);
+  const FormatKind kind = load_format(model_dir, options);
+  if (!can_tokenize()) why_no_chats_ = tokenizer_.unsupported();
   if (kind == FormatKind::harmony && (options.tool_format || options.reasoning_format)) {
     throw_invalid("the prompt format harmony has its own tool and reasoning formats");
   }
@@ -84,12 +79,55 @@ Model::Model(const fs::path& model_dir, const PromptOptions& options)
 
 Model::~Model() = default;
 
+FormatKind Model::load_format(const fs::path& model_dir, const PromptOptions& options) {
+  const bool protect = !options.allow_control_tokens;
+  std::optional<FormatKind> kind = choose_format(options, config_.model_type);
+  std::optional<PublishedTemplates> templates;
+  if (const auto& file = options.template_file) {
+    templates = {{read_template_file(*file)}, *file};
+  } else if (kind.value_or(FormatKind::jinja) == FormatKind::jinja) {
+    templates = find_templates(model_dir);
+  }
+  // DeepSeek publishes V4 with no template, so one that is there was put there to be used.
+  if (!kind && !templates && config_.model_type == "deepseek_v4") kind = FormatKind::deepseek_v4;
+
+  if (kind == FormatKind::harmony) {
+    format_ = make_harmony_format();
+  } else if (kind == FormatKind::deepseek_v32) {
+    format_ = make_deepseek_format(protect);
+  } else if (kind == FormatKind::deepseek_v4) {
+    format_ = make_deepseek_v4_format(model_dir, protect);
+  } else if (!templates) {
+    why_no_chats_ = "this model has no chat template";
+  } else if (auto compiled = compile(*templates, tokenizer_, protect)) {
+    format_ = std::move(*compiled);
+    why_no_chats_ = why_it_renders_nothing(*format_);
+  } else {
+    // The engine would not use the operator's template in our place.
+    if (options.template_file) throw Failure(compiled.error());
+    why_no_chats_ = compiled.error().message;
+  }
+  return kind.value_or(FormatKind::jinja);
+}
+
+void Model::require_tokenizer() const {
+  if (!can_tokenize()) throw_invalid("this server cannot run the model's tokenizer");
+}
+
+std::string Model::describe_passthrough() const {
+  if (takes_chats()) return "";
+  return fmt::format("{} go by passthrough to the engine's own route ({})",
+                     can_tokenize() ? "chats" : "all requests", why_no_chats_);
+}
+
 // Publishers leave many of them unmarked, such as DeepSeek's <｜User｜> and Qwen's <tool_response>.
 std::vector<std::string_view> Model::choose_control_tokens() {
   const std::string markers = format_ ? collect_markers(*format_) : "";
   return tokenizer_.choose_control_tokens([&](std::string_view spelling) {
     if (is_words_or_space(spelling)) return false;
-    const bool is_written = markers.contains(spelling) || (format_ && format_->mentions(spelling));
+    // A format that we cannot see at work may write any of them.
+    const bool is_written =
+        !format_ || !takes_chats() || markers.contains(spelling) || format_->mentions(spelling);
     return looks_like_a_marker(spelling) || (is_written && spelling.size() > 2);
   });
 }
@@ -100,9 +138,11 @@ void Model::add_end_token(std::string_view spelling) {
 }
 
 PromptText Model::render(const Conversation& conversation, const std::tm& now) const {
-  if (!format_)
+  if (!format_) {
     refuse(conversation.fields.messages,
-           "this model has no chat template, so it takes only raw prompts");
+           "this model has no chat template that this server can run, so only its engine can "
+           "render a chat");
+  }
   return format_->render(conversation, now);
 }
 
@@ -130,6 +170,7 @@ std::optional<std::string_view> Model::reasoning_format() const {
 }
 
 std::vector<TokenId> Model::encode(const PromptText& prompt, std::string_view salt) const {
+  require_tokenizer();
   if (prompt.cuts.empty()) return value_or_throw(cache_.encode(prompt.text, prompt.plain, salt));
 
   std::vector<TokenId> ids;
@@ -144,8 +185,15 @@ std::vector<TokenId> Model::encode(const PromptText& prompt, std::string_view sa
 }
 
 std::vector<TokenId> Model::encode_raw(std::string_view text, std::string_view salt) const {
+  require_tokenizer();
   Budget::require_text(text.size());
   return value_or_throw(cache_.encode(text, {}, salt));
+}
+
+std::size_t Model::count_tokens(std::string_view text, std::string_view salt) const {
+  // On the low side, since a prompt that seems too long is refused, and the engine checks anyway.
+  constexpr std::size_t kBytesPerToken = 6;
+  return can_tokenize() ? encode_raw(text, salt).size() : text.size() / kBytesPerToken;
 }
 
 }  // namespace baton::chat

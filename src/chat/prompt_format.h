@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ctime>
+#include <filesystem>
 #include <memory>
 
 #include "baton/chat/conversation.h"
@@ -34,6 +35,8 @@ struct TemplateSources {
 std::unique_ptr<PromptFormat> make_jinja_format(const TemplateSources& sources,
                                                 jinja::Variables special_tokens, bool protect);
 std::unique_ptr<PromptFormat> make_deepseek_format(bool protect);
+std::unique_ptr<PromptFormat> make_deepseek_v4_format(const std::filesystem::path& model_dir,
+                                                      bool protect);
 // In Harmony no message can hold a special token.
 std::unique_ptr<PromptFormat> make_harmony_format();
 

@@ -17,7 +17,7 @@ std::string describe_files(const chat::Model& text) {
       fmt::format("reasoning_format {}, tool_format {}", text.reasoning_format().value_or("none"),
                   text.tool_format().value_or("none"));
   return fmt::format("{} tokens in its vocabulary, {}", text.vocab_size(),
-                     text.takes_chats() ? formats : "no chat template");
+                     text.takes_chats() ? formats : text.describe_passthrough());
 }
 
 // Checks one model's workers.

@@ -36,7 +36,7 @@ std::string SampleSender::make_text(Path path) const {
       std::max({facts.layout.page_size, facts.event_page_size, std::size_t{16}});
   const std::size_t tokens = std::min(4 * block, *facts.context_tokens / 2);
   std::string text;
-  while (model_.text.encode_raw(text, "").size() < tokens) text += random_id() + ' ';
+  while (model_.text.count_tokens(text, "") < tokens) text += random_id() + ' ';
   return text;
 }
 
@@ -94,7 +94,11 @@ net::Task<std::optional<std::size_t>> SampleSender::compare_ids(const fleet::Wor
   write_message(json, "user", "Is 1234.5 > 99?\n\n  Say it's so, in 한국어 🙂");
   write_message(json, "assistant", "Yes.");
   write_message(json, "user", "Why?");
-  json.end_array().end_object();
+  json.end_array();
+  // The engines disagree on whether this model thinks unless it is asked to.
+  if (model_.text.tool_format() == "deepseek_v4")
+    json.key("chat_template_kwargs").raw(R"({"thinking": false})");
+  json.end_object();
 
   const fleet::WorkerConfig& config = worker.config;
   net::HttpCall call(config.address, timeouts_.connect, config.tls);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "baton/base/file.h"
+
 namespace baton::generation {
 namespace {
 
@@ -25,9 +27,23 @@ std::optional<std::size_t> read_context_tokens(const JsonFields& fields) {
                                   std::clamp(factor, 1.0, 1024.0));
 }
 
+// A multimodal model nests its language model's settings, some of them twice.
+JsonFields find_text_config(const JsonFields& root) {
+  for (const char* key : {"text_config", "llm_config", "language_config", "thinker_config"}) {
+    if (root[key].is_object()) return find_text_config(root.required_object(key));
+  }
+  return root;
+}
+
+// Mistral's own format, which has no config.json.
+void read_params(const JsonFields& root, ModelConfig& config) {
+  if (root["vocab_size"].integer() > 0) config.vocab_size = root.integer("vocab_size", 1);
+  config.context_tokens = root.integer("max_position_embeddings", 1);
+  if (!config.context_tokens) config.context_tokens = root.integer("max_seq_len", 1);
+}
+
 void read_architecture(const JsonFields& root, ModelConfig& config) {
-  // A multimodal model nests its language model's settings.
-  const JsonFields text = root.object("text_config").value_or(root);
+  const JsonFields text = find_text_config(root);
   config.model_type = root.string("model_type").value_or("");
   config.vocab_size = text.integer("vocab_size", 1);
   config.context_tokens = read_context_tokens(text);
@@ -45,6 +61,10 @@ void read_generation(const JsonFields& root, ModelConfig& config) {
 Result<ModelConfig> ModelConfig::load(const std::filesystem::path& model_dir) {
   return catching([&] {
     ModelConfig config;
+    if (!is_present(model_dir / "config.json")) {
+      read_json_file_if_present(model_dir / "params.json",
+                                [&](const JsonFields& root) { read_params(root, config); });
+    }
     read_json_file_if_present(model_dir / "config.json",
                               [&](const JsonFields& root) { read_architecture(root, config); });
     read_json_file_if_present(model_dir / "generation_config.json",

@@ -1,1 +1,1 @@
-baton_module(hub SOURCES hub.cpp progress_bar.cpp weight_files.cpp USES net)
+baton_module(hub SOURCES hub.cpp hub_cache.cpp progress_bar.cpp weight_files.cpp USES net tokenizer)

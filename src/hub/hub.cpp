@@ -1,13 +1,14 @@
 #include "baton/hub/hub.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "baton/base/file.h"
 #include "baton/base/log.h"
 #include "baton/hub/weight_files.h"
 #include "baton/net/download.h"
+#include "baton/tokenizer/files.h"
 
+#include "hub_cache.h"
 #include "progress_bar.h"
 
 namespace baton::hub {
@@ -15,10 +16,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string environment(const char* name, std::string_view fallback = "") {
-  const char* value = std::getenv(name);
-  return std::string(value != nullptr && *value != '\0' ? value : fallback);
-}
+// Besides the tokenizer's own file.
+constexpr auto kOptionalFiles = std::to_array<std::string_view>(
+    {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "config.json",
+     "params.json", "generation_config.json", "chat_template.jinja", "chat_template.json",
+     "processor_config.json", "additional_chat_templates/default.jinja",
+     "additional_chat_templates/tool_use.jinja", "encoding/encoding_dsv4.py"});
 
 // These become parts of a URL and of a path.
 bool is_plain_name(std::string_view name) {
@@ -34,33 +37,38 @@ bool is_cached(const fs::path& path) {
   return fs::exists(path, ignored);
 }
 
-// One revision of one model, and our copy of it.
+// One revision of one model, and our copy of it. What the Hub's own cache has is taken from there.
 class Snapshot {
  public:
   explicit Snapshot(const ModelSource& source)
       : id_(source.path),
         revision_(source.revision.value_or("main")),
-        dir_(cache_dir() / "models" / id_ / revision_) {}
-
-  const fs::path& dir() const { return dir_; }
+        dir_(cache_dir() / "models" / id_ / revision_),
+        theirs_(CachedCommit::find(id_, revision_)) {}
 
   bool has_text() const { return is_cached(marker_of("tokenizer")); }
 
-  void fetch_text() const {
-    once("tokenizer", [this] {
-      require("tokenizer_config.json");
-      if (!fetch("tokenizer.json")) require("tiktoken.model");
-      for (const char* name : {"config.json", "generation_config.json", "special_tokens_map.json",
-                               "chat_template.jinja", "additional_chat_templates/tool_use.jinja"})
-        fetch(name);
+  fs::path locate(Files files) const {
+    const bool with_weights = files == Files::text_and_weights;
+    if (has_text() && (!with_weights || has_weights())) return dir_;
+    const bool theirs_will_do = theirs_ && is_usable(*theirs_, with_weights);
+    if (is_offline()) {
+      if (theirs_will_do) return theirs_->dir();
+      throw_invalid(
+          "HF_HUB_OFFLINE is set, and {} is no folder here; its {} at the revision {} must be in "
+          "the Hub's cache ({}) or in ours ({})",
+          id_, with_weights ? "tokenizer and weights" : "tokenizer", revision_,
+          hub_cache_dir().empty() ? "set HF_HOME" : hub_cache_dir().string(), cache_dir().string());
+    }
+    const Result<> fetched = catching([&] {
+      if (!has_text()) fetch_text();
+      if (with_weights) fetch_weights();
     });
-  }
-
-  void fetch_weights() const {
-    once("weights", [this] {
-      fetch(kShardIndexFile);
-      for (const std::string& name : weight_files(dir_)) require(name);
-    });
+    if (fetched) return dir_;
+    if (!theirs_will_do) throw Failure(fetched.error());
+    log::warning("using {} as it is in {}: {}", id_, theirs_->dir().string(),
+                 fetched.error().message);
+    return theirs_->dir();
   }
 
  private:
@@ -68,23 +76,73 @@ class Snapshot {
     return dir_ / fmt::format(".{}-complete", part);
   }
 
+  static bool is_usable(const CachedCommit& cached, bool with_weights) {
+    const auto has = [&](std::string_view name) { return cached.has(name); };
+    return std::ranges::any_of(tokenizer::kTokenizerFiles, has) &&
+           (!with_weights || std::ranges::all_of(weight_files(cached.dir()), has));
+  }
+
+  // They may be links into the Hub's cache, which its owner can empty.
+  bool has_weights() const {
+    return is_cached(marker_of("weights")) &&
+           std::ranges::all_of(weight_files(dir_),
+                               [&](const std::string& name) { return is_cached(dir_ / name); });
+  }
+
+  void fetch_text() const {
+    fetch_part("tokenizer", [this] {
+      const auto found = std::ranges::find_if(tokenizer::kTokenizerFiles,
+                                              [&](std::string_view name) { return fetch(name); });
+      if (found == tokenizer::kTokenizerFiles.end()) refuse_for_lack_of("tokenizer");
+      if (*found == "vocab.json") require("merges.txt");
+      for (const std::string_view name : kOptionalFiles) fetch(name);
+    });
+  }
+
+  void fetch_weights() const {
+    fetch_part("weights", [this] {
+      fetch(kShardIndexFile);
+      for (const std::string& name : weight_files(dir_)) require(name);
+    });
+  }
+
   // The marker records that files which are not here do not exist, so that we can start offline.
   template <class Fetch>
-  void once(std::string_view part, Fetch fetch_part) const {
-    const fs::path marker = marker_of(part);
-    if (is_cached(marker)) return;
+  void fetch_part(std::string_view part, Fetch fetch_files) const {
     log::info("downloading the {} of {} to {}", part, id_, dir_.string());
-    fetch_part();
-    value_or_throw(AtomicFile(marker).commit());
+    fetch_files();
+    value_or_throw(AtomicFile(marker_of(part)).commit());
+  }
+
+  // Weights are linked, for their size. The rest is copied, so that it outlasts the Hub's cache.
+  void adopt(const fs::path& original, std::string_view name) const {
+    const fs::path ours = dir_ / name;
+    if (!name.ends_with(".safetensors")) {
+      AtomicFile copy(ours);
+      copy.write(value_or_throw(read_file(original)));
+      return value_or_throw(copy.commit());
+    }
+    std::error_code error;
+    fs::remove(ours, error);
+    fs::create_symlink(fs::absolute(original), ours, error);
+    // Another worker that starts with us may have been quicker.
+    if (error && !is_cached(ours))
+      throw_invalid("cannot write {}: {}", ours.string(), error.message());
   }
 
   // False if the model has no such file.
-  bool fetch(const std::string& name) const {
+  bool fetch(std::string_view name) const {
     if (is_cached(dir_ / name)) return true;
+    if (theirs_ && theirs_->has(name)) {
+      adopt(theirs_->dir() / name, name);
+      return true;
+    }
+    if (theirs_ && theirs_->lacks(name)) return false;
+    // A branch may have moved since, and files of two commits need not fit together.
     const std::string url =
         fmt::format("{}/{}/resolve/{}/{}", environment("HF_ENDPOINT", "https://huggingface.co"),
-                    id_, revision_, name);
-    ProgressBar bar(name);
+                    id_, theirs_ ? theirs_->commit : revision_, name);
+    ProgressBar bar{std::string(name)};
     const auto outcome =
         net::download(url, environment("HF_TOKEN"), dir_ / name,
                       [&bar](auto received, auto total) { bar.update(received, total); });
@@ -99,8 +157,11 @@ class Snapshot {
         {ErrorKind::unavailable, outcome.error().message + " (there is no such folder either)"});
   }
 
-  void require(const std::string& name) const {
-    if (fetch(name)) return;
+  void require(std::string_view name) const {
+    if (!fetch(name)) refuse_for_lack_of(name);
+  }
+
+  [[noreturn]] void refuse_for_lack_of(std::string_view name) const {
     throw_invalid("{} is no folder here, and on the Hub has no {} at the revision {}", id_, name,
                   revision_);
   }
@@ -108,6 +169,7 @@ class Snapshot {
   std::string id_;
   std::string revision_;
   fs::path dir_;
+  std::optional<CachedCommit> theirs_;
 };
 
 }  // namespace
@@ -128,7 +190,8 @@ bool is_revision(std::string_view text) {
 }
 
 bool is_at_hand(const ModelSource& source) {
-  return (!source.revision && is_present(source.path)) || Snapshot(source).has_text();
+  return (!source.revision && is_present(source.path)) || is_offline() ||
+         Snapshot(source).has_text();
 }
 
 Result<fs::path> locate(const ModelSource& source, Files files) {
@@ -137,12 +200,7 @@ Result<fs::path> locate(const ModelSource& source, Files files) {
     return fail(ErrorKind::invalid, "{} does not exist, and is not a model id like Qwen/Qwen3-8B",
                 source.path);
   }
-  return catching([&] {
-    const Snapshot snapshot(source);
-    snapshot.fetch_text();
-    if (files == Files::text_and_weights) snapshot.fetch_weights();
-    return snapshot.dir();
-  });
+  return catching([&] { return Snapshot(source).locate(files); });
 }
 
 }  // namespace baton::hub

@@ -15,7 +15,8 @@ LoadedText::Stamps stamp_files(const std::filesystem::path& model_dir,
   const auto stamp = [&](const std::filesystem::path& path) {
     stamps[path] = std::filesystem::last_write_time(path, unreadable);
   };
-  for (const auto& folder : {model_dir, model_dir / "additional_chat_templates"}) {
+  for (const auto& folder :
+       {model_dir, model_dir / "additional_chat_templates", model_dir / "encoding"}) {
     for (const auto& file : std::filesystem::directory_iterator(folder, unreadable)) stamp(file);
   }
   if (options.template_file) stamp(*options.template_file);
@@ -23,6 +24,7 @@ LoadedText::Stamps stamp_files(const std::filesystem::path& model_dir,
 }
 
 void log_formats(const ModelEntry& entry, const chat::Model& text) {
+  if (!text.takes_chats()) log::warning("model {}: {}", entry.name, text.describe_passthrough());
   if (!text.takes_chats() || entry.mode == engines::Mode::passthrough) return;
   log::info("model {}: reasoning_format {}, tool_format {}", entry.name,
             text.reasoning_format().value_or("none"), text.tool_format().value_or("none"));

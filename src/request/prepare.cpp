@@ -93,6 +93,8 @@ class Preparation {
     engines::SpecialFields special = find_special_fields();
     job_.special_fields = std::move(special.names);
     if (model_.settings.mode == Mode::passthrough) pass_through("model");
+    if (!(job_.is_chat ? model_.text.takes_chats() : model_.text.can_tokenize()))
+      pass_through("model");
     if (special.beyond_tokens_mode) pass_through(*special.beyond_tokens_mode);
     if (std::ranges::count(job_.special_fields, "tools") > 0 && !model_.text.tool_format())
       pass_through("tools");
@@ -106,6 +108,8 @@ class Preparation {
       return api::make_prompts(*input, model_.text, scope_, job_.sampling.constraint);
     });
     if (!prompts && job_.is_chat && job_.mode == Mode::passthrough) return {{}};
+    if (!prompts && input && !model_.text.can_tokenize())
+      return std::vector<api::Prompt>(input->raw_prompts.size());
     if (!prompts) throw Failure(prompts.error());
     for (const api::Prompt& prompt : *prompts) {
       if (prompt.ids.empty()) body_.reject(input->field(), "gives no tokens");
@@ -179,12 +183,12 @@ class Preparation {
     job_.client_fields = forward_fields(sent);
     job_.reply_id = api::reply_id(request_.protocol, request_id);
     job_.reply_model = prepared.terms.model;
-    if (!job_.is_chat) {
-      job_.client_prompt = body_["prompt"].text();
-    } else if (prompts[0].ids.empty()) {
+    if (!job_.is_chat) job_.client_prompt = body_["prompt"].text();
+    if (prompts[0].ids.empty()) {
       job_.prompt_tokens =
           std::max<std::size_t>(api::count_text_tokens(sent, model_.text, scope_), 1);
-    } else if (has_media_ || !roster_->all_take_our_ids(common_.routing.allowed)) {
+    } else if (job_.is_chat &&
+               (has_media_ || !roster_->all_take_our_ids(common_.routing.allowed))) {
       refuse_assembled_tokens(*request_.input->conversation);
       prepared.is_rendered_twice = !has_media_;
       prepared.has_tools = !request_.input->conversation->tools.empty();

@@ -2,6 +2,13 @@
 
 namespace baton::tokenizer {
 
+Pipeline Pipeline::of_unsupported(std::string cause, TokenStrings tokens,
+                                  std::vector<AddedToken> added) {
+  Pipeline pipeline{.unsupported = std::move(cause)};
+  pipeline.decoder = byte_level_decoder(pipeline.set_tokens(std::move(tokens), std::move(added)));
+  return pipeline;
+}
+
 TokenStrings Pipeline::set_tokens(TokenStrings tokens, std::vector<AddedToken> added) {
   for (const AddedToken& token : added) tokens.set(token.id, token.content);
   vocabulary = Vocabulary(tokens);

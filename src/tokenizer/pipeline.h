@@ -1,6 +1,6 @@
 #pragma once
 
-#include <filesystem>
+#include <map>
 #include <vector>
 
 #include "added_tokens.h"
@@ -15,6 +15,9 @@ namespace baton::tokenizer {
 // Everything that a tokenizer's files say, in the order that a text meets it. Never changes once
 // it is in use.
 struct Pipeline {
+  static Pipeline of_unsupported(std::string cause, TokenStrings tokens,
+                                 std::vector<AddedToken> added);
+
   // Lays the added tokens over the model's `tokens`. The normalizer must be set by now. Returns
   // what the decoder starts from, where added tokens are spelled as they are matched.
   TokenStrings set_tokens(TokenStrings tokens, std::vector<AddedToken> added);
@@ -30,12 +33,9 @@ struct Pipeline {
   Vocabulary vocabulary;      // as the file spells it, added tokens included
   std::vector<bool> special;  // by id
   Decoder decoder;
-};
 
-// These throw a Failure that names the file.
-Pipeline read_tokenizer_json(const std::filesystem::path& path);
-// A rank file as Kimi publishes it. The config lists the added tokens.
-Pipeline read_tiktoken(const std::filesystem::path& ranks_path,
-                       const std::filesystem::path& config_path);
+  std::map<std::string, std::string> named_tokens;
+  std::string unsupported;  // if it says anything, only the tokens are set
+};
 
 }  // namespace baton::tokenizer

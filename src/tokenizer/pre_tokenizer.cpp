@@ -188,6 +188,11 @@ SplitStep scan(const ScanRules& rules) {
   };
 }
 
+SplitStep isolate_matches(std::string_view regex) {
+  const ScanRules* rules = find_scan_rules(regex);
+  return rules != nullptr ? scan(*rules) : split(Pattern::regex(regex), Behavior::isolated);
+}
+
 PrependScheme read_prepend_scheme(const JsonFields& metaspace) {
   if (metaspace.boolean("add_prefix_space") == false) return PrependScheme::never;
   const std::string_view name = metaspace.string("prepend_scheme").value_or("always");

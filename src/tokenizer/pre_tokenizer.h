@@ -25,6 +25,8 @@ struct PreTokenizer {
 PreTokenizer read_pre_tokenizer(const JsonFields& file);
 
 SplitStep scan(const ScanRules& rules);
+// Each match of `regex` is a piece, and so is the text between two.
+SplitStep isolate_matches(std::string_view regex);
 
 // Whether a Metaspace component puts its marker in front of a text.
 enum class PrependScheme { never, first, always };

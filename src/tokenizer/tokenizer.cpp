@@ -1,25 +1,57 @@
 #include "baton/tokenizer/tokenizer.h"
 
+#include "baton/base/file.h"
+#include "baton/tokenizer/files.h"
 #include "baton/tokenizer/stream_decoder.h"
 
 #include "encoder.h"
+#include "readers.h"
 
 namespace baton::tokenizer {
 namespace {
 
+Pipeline read_tokenizer_file(const std::filesystem::path& path, TokenizerConfig& config) {
+  if (path.filename() == "tokenizer.json") return read_tokenizer_json(path, config);
+  if (path.filename() == "tekken.json") return read_tekken(path, config);
+  if (path.filename() == "vocab.json") return read_vocab_and_merges(path, config);
+  const std::string content = value_or_throw(read_file(path));
+  // That byte is the tag of a SentencePiece model's first piece.
+  if (path.filename() != "tiktoken.model" && content.starts_with('\x0a'))
+    return read_sentencepiece(path, content, config);
+  return read_tiktoken(path, content, config);
+}
+
 Pipeline read_model(const std::filesystem::path& model_dir) {
-  const std::filesystem::path json = model_dir / "tokenizer.json";
-  const std::filesystem::path ranks = model_dir / "tiktoken.model";
-  std::error_code ignored;  // Reading the file reports it.
-  if (!exists(json, ignored) && exists(ranks, ignored)) {
-    return read_tiktoken(ranks, model_dir / "tokenizer_config.json");
+  const auto path = find_tokenizer_file(model_dir);
+  if (!path) {
+    throw_invalid("{} has no tokenizer: none of {} is there", model_dir.string(),
+                  comma_list(std::span(kTokenizerFiles).first(5)));
   }
-  return read_tokenizer_json(json);
+  TokenizerConfig config = TokenizerConfig::load(model_dir);
+  Pipeline pipeline = read_tokenizer_file(*path, config);
+  for (const auto& [name, token] : config.named) {
+    if (token) pipeline.named_tokens[name] = token->content;
+  }
+  if (!pipeline.unsupported.empty()) pipeline.unsupported.insert(0, path->string() + ": ");
+  return pipeline;
 }
 
 }  // namespace
 
+std::optional<std::filesystem::path> find_tokenizer_file(const std::filesystem::path& model_dir) {
+  for (const std::string_view name : kTokenizerFiles) {
+    if (is_present(model_dir / name)) return model_dir / name;
+  }
+  return std::nullopt;
+}
+
 Result<Tokenizer> Tokenizer::load(const std::filesystem::path& model_dir) {
+  Result<Tokenizer> tokenizer = load_any(model_dir);
+  if (!tokenizer || tokenizer->unsupported().empty()) return tokenizer;
+  return fail(ErrorKind::invalid, "{}", tokenizer->unsupported());
+}
+
+Result<Tokenizer> Tokenizer::load_any(const std::filesystem::path& model_dir) {
   return catching([&] { return Tokenizer(std::make_unique<EncoderPool>(read_model(model_dir))); });
 }
 
@@ -78,6 +110,14 @@ bool Tokenizer::is_special(TokenId id) const {
 
 std::size_t Tokenizer::size() const {
   return encoders_->pipeline().special.size();
+}
+
+const std::map<std::string, std::string>& Tokenizer::named_tokens() const {
+  return encoders_->pipeline().named_tokens;
+}
+
+const std::string& Tokenizer::unsupported() const {
+  return encoders_->pipeline().unsupported;
 }
 
 }  // namespace baton::tokenizer

@@ -3,7 +3,8 @@
 #include "baton/base/file.h"
 
 #include "component.h"
-#include "pipeline.h"
+#include "readers.h"
+#include "vocabulary_files.h"
 
 namespace baton::tokenizer {
 namespace {
@@ -20,16 +21,7 @@ void check_is_plain_bpe(const JsonFields& model) {
 
 Vocabulary read_vocabulary(const JsonFields& model) {
   if (!model["vocab"].is_object()) model.reject("vocab", "must be an object");
-  TokenStrings tokens;
-  for (const auto& [token, value] : model["vocab"].members()) {
-    const auto id = value.unsigned_integer();
-    if (!id || *id > kMaxTokenId || !tokens[static_cast<TokenId>(*id)].empty()) {
-      model.reject("vocab", fmt::format("must give '{}' an id of its own from 0 to {}",
-                                        excerpt(token), kMaxTokenId));
-    }
-    tokens.set(static_cast<TokenId>(*id), token);
-  }
-  return Vocabulary(std::move(tokens));
+  return read_ids(model["vocab"], "'model.vocab'");
 }
 
 // A merge is written as "a b" or as ["a", "b"]. Anything else gives empty strings.
@@ -65,17 +57,6 @@ BpeOptions read_options(const JsonFields& model, const Vocabulary& vocabulary, b
                      .fuse_unknown = model.boolean("fuse_unk").value_or(false)};
   if (const auto unknown = model.string("unk_token")) options.unknown = vocabulary.find(*unknown);
   return options;
-}
-
-AddedToken read_added_token(const JsonFields& fields, TokenId id) {
-  const bool special = fields.boolean("special").value_or(false);
-  return {.id = id,
-          .content = std::string(fields.required_string("content")),
-          .special = special,
-          .normalized = fields.boolean("normalized").value_or(!special),
-          .single_word = fields.boolean("single_word").value_or(false),
-          .lstrip = fields.boolean("lstrip").value_or(false),
-          .rstrip = fields.boolean("rstrip").value_or(false)};
 }
 
 // `tokenizers` does not go by the ids in this list: a token keeps the id that it has in the
@@ -146,18 +127,42 @@ void read_post_processor(std::string_view type, const JsonFields& fields, Pipeli
   }
 }
 
-Pipeline read_pipeline(const Json& root) {
+// Throws if the file has a component that we cannot run.
+void check_components(const JsonFields& file, const JsonFields& model) {
+  check_is_plain_bpe(model);
+  std::ignore = Normalizer(file);
+  read_pre_tokenizer(file);
+  read_decoder(file, {});
+}
+
+// A Unigram model lists its tokens in the order of their ids, each with a score.
+Vocabulary read_any_vocabulary(const JsonFields& model) {
+  if (!model["vocab"].is_array()) return read_vocabulary(model);
+  TokenStrings tokens;
+  for (TokenId id = 0; const Json& entry : model["vocab"].items()) {
+    const std::vector<Json> pair = entry.items();
+    tokens.set(id++, pair.empty() ? "" : pair[0].string().value_or(""));
+  }
+  return Vocabulary(std::move(tokens));
+}
+
+Pipeline read_pipeline(const Json& root, const TokenizerConfig& config) {
   if (!root["model"].is_object()) throw_invalid("'model' must be an object");
   const JsonFields file(root);
   const JsonFields model = *file.object("model");
-  check_is_plain_bpe(model);
+  const Result<> supported = catching([&] { check_components(file, model); });
+  if (!supported && !model["vocab"].is_set()) throw Failure(supported.error());
+  const Vocabulary vocabulary = supported ? read_vocabulary(model) : read_any_vocabulary(model);
+  std::vector<AddedToken> added =
+      config.merge_added_tokens(read_added_tokens(file, vocabulary), vocabulary);
+  if (!supported)
+    return Pipeline::of_unsupported(supported.error().message, vocabulary.tokens(),
+                                    std::move(added));
 
   Pipeline pipeline{.normalizer = Normalizer(file), .pre_tokenizer = read_pre_tokenizer(file)};
-  const Vocabulary vocabulary = read_vocabulary(model);
   pipeline.model = Bpe(vocabulary, read_merges(model, vocabulary),
                        read_options(model, vocabulary, pipeline.pre_tokenizer.byte_level));
-  pipeline.decoder = read_decoder(
-      file, pipeline.set_tokens(vocabulary.tokens(), read_added_tokens(file, vocabulary)));
+  pipeline.decoder = read_decoder(file, pipeline.set_tokens(vocabulary.tokens(), std::move(added)));
   for_each_component(file, "post_processor", "processors",
                      [&](std::string_view type, const JsonFields& fields) {
                        read_post_processor(type, fields, pipeline);
@@ -167,10 +172,10 @@ Pipeline read_pipeline(const Json& root) {
 
 }  // namespace
 
-Pipeline read_tokenizer_json(const std::filesystem::path& path) {
+Pipeline read_tokenizer_json(const std::filesystem::path& path, const TokenizerConfig& config) {
   JsonParser parser;
   const Json root = value_or_throw(parser.parse_file(path));
-  return naming_file(path, [&] { return read_pipeline(root); });
+  return naming_file(path, [&] { return read_pipeline(root, config); });
 }
 
 }  // namespace baton::tokenizer

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "baton/base/cores.h"
+#include "baton/tokenizer/files.h"
 
 #include "sim_cache.h"
 
@@ -45,7 +46,7 @@ ModelText ModelText::load(const std::filesystem::path& model) {
   ModelText text;
   if (!std::filesystem::is_directory(model)) return text;
   text.config = value_or_throw(generation::ModelConfig::load(model));
-  if (std::filesystem::exists(model / "tokenizer_config.json")) {
+  if (tokenizer::find_tokenizer_file(model)) {
     text.tokenizer.emplace(value_or_throw(tokenizer::Tokenizer::load(model)));
   }
   return text;

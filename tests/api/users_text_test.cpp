@@ -161,6 +161,10 @@ TEST(UsersText, StaysTextInOurOwnTemplate) {
   EXPECT_GT(check_template(kOwnTemplate), 40);
 }
 
+TEST(UsersText, StaysTextInKimisToolDeclarations) {
+  EXPECT_GT(check_template(BATON_SOURCE_DIR "/tests/fuzz/corpus/template/typescript_tools"), 40);
+}
+
 TEST(UsersText, StaysTextInEveryPublishedTemplate) {
   const auto folder = test::shared_data("templates");
   if (!std::filesystem::exists(folder)) GTEST_SKIP() << "../shared/data is not here";
@@ -184,6 +188,7 @@ TEST(UsersText, StaysTextInTheNativeFormats) {
   const std::vector<std::string> harmony{"<|start|>",   "<|return|>", "<|channel|>",
                                          "<|message|>", "<|end|>",    "<|call|>"};
   for (const auto& [format, markers] : {std::pair(chat::FormatKind::deepseek_v32, deepseek),
+                                        std::pair(chat::FormatKind::deepseek_v4, deepseek),
                                         std::pair(chat::FormatKind::harmony, harmony)}) {
     const auto model = chat::load_byte_model({}, {.format = format}, markers);
     EXPECT_GT(expect_text_to_stay_text(*model, markers), 40);

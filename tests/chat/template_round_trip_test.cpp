@@ -57,6 +57,15 @@ TEST(RoundTrip, DeepSeekV32sOwnFormat) {
   expect_round_trip(*model, 3);
 }
 
+TEST(RoundTrip, DeepSeekV4sOwnFormat) {
+  const auto model = load_byte_model({"<｜begin▁of▁sentence｜>", "<｜end▁of▁sentence｜>",
+                                      "<｜User｜>", "<｜Assistant｜>", "｜DSML｜"},
+                                     {.format = FormatKind::deepseek_v4});
+  EXPECT_EQ(model->tool_format(), "deepseek_v4");
+  EXPECT_EQ(model->reasoning_format(), "think");
+  expect_round_trip(*model, 3);
+}
+
 TEST(RoundTrip, EveryPublishedTemplateIsDetectedRightlyOrNotAtAll) {
   const auto folder = test::shared_data("templates");
   if (!std::filesystem::exists(folder)) GTEST_SKIP() << "../shared/data is not here";

@@ -1,11 +1,13 @@
 """Records what the publishers' encoders make of seeded random requests.
 
-    pip install openai-harmony vllm
+    pip install openai-harmony vllm tinker-cookbook
     python tests/e2e/record_prompts.py fixtures/prompts.jsonl 30
 
-DeepSeek V3.2 is checked on whole conversations, and Harmony on tool schemas.
+DeepSeek V3.2 and V4 are checked on whole conversations, and Harmony and Kimi on tool schemas.
+tinker-cookbook has a copy of Kimi K2.5's tool_declaration_ts.py.
 """
 
+import contextlib
 import importlib.util
 import json
 import random
@@ -61,10 +63,10 @@ def random_turn(rng):
     return [message] + [{"role": "tool", "content": rng.choice(TEXTS)}] * results
 
 
-def load_deepseek_encoder():
-    """By its path, since importing vLLM needs all of its dependencies."""
-    package = Path(importlib.util.find_spec("vllm").origin).parent
-    return runpy.run_path(package / "tokenizers/deepseek_v32_encoding.py")["encode_messages"]
+def load_function(package, file, name):
+    """By its path, since importing the package needs all of its dependencies."""
+    folder = Path(importlib.util.find_spec(package).origin).parent
+    return runpy.run_path(folder / file)[name]
 
 
 def deepseek_case(rng, encode):
@@ -88,6 +90,103 @@ def deepseek_case(rng, encode):
     return {"format": "deepseek_v32", "request": request | tools | ending, "text": text}
 
 
+def random_v4_turn(rng):
+    """With content in parts, and with results that have ids and come in any order."""
+    message, *results = random_turn(rng)
+    if message["role"] == "user" and rng.random() < 0.2:
+        message["content"] = [{"type": "text", "text": text} for text in rng.sample(TEXTS[:-1], 2)]
+    for call, name in zip(message.get("tool_calls", []), "ab", strict=False):
+        call["id"] = name
+    return [message] + [
+        result | {"content": rng.choice(TEXTS), "tool_call_id": name}
+        for result, name in zip(results, rng.sample("abc", 3), strict=False)
+    ]
+
+
+def deepseek_v4_case(rng, encode):
+    messages = [message for _ in range(rng.randint(1, 6)) for message in random_v4_turn(rng)]
+    arguments = {"thinking": rng.random() < 0.7} | some(rng, 0.2, drop_thinking=False)
+    effort = some(rng, 0.25, reasoning_effort=rng.choice(["low", "high", "max"]))
+    tools = some(rng, 0.2, tools=[random_tool(rng, 1), random_tool(rng, 1)])
+    request = {"messages": messages, "chat_template_kwargs": arguments} | effort | tools
+
+    # As in SGLang, a developer message is a system message.
+    given = [m | {"role": m["role"].replace("developer", "system")} for m in messages]
+    if tools and given[0]["role"] != "system":
+        given.insert(0, {"role": "system"})
+    given[0] |= tools
+    if given[-1]["role"] == "assistant":
+        is_continued = bool(given[-1]["content"]) and rng.random() < 0.5
+        request |= {"add_generation_prompt": False, "continue_final_message": is_continued}
+        given[-1]["wo_eos"] = is_continued
+    text = encode(
+        given,
+        thinking_mode="thinking" if arguments["thinking"] else "chat",
+        drop_thinking=arguments.get("drop_thinking", True),
+        **effort,
+    )
+    return {"format": "deepseek_v4", "request": request, "text": text}
+
+
+def random_kimi_schema(rng, depth):
+    """Most have a TypeScript form, since one that has none decides for all tools."""
+
+    def inner():
+        return random_kimi_schema(rng, depth - 1) if rng.random() < 0.9 else rng.choice([True, {}])
+
+    if rng.random() < 0.01:
+        odd = [{"oneOf": []}, {"type": ["x"]}, {"type": "string", "enum": [1]}, {"$ref": "x"}]
+        return rng.choice([*odd, {"type": "array", "items": [{}]}, False, {"description": "d"}])
+    nested = ["object", "array", "anyOf"] * 2 * (depth > 0)
+    kind = rng.choice(["string", "integer", "number", "null", "enum", "union", "ref", *nested])
+    schema = some(rng, 0.4, description=rng.choice(TEXTS), default=rng.choice(VALUES))
+    schema |= some(rng, 0.15, minLength=1, pattern="^a\\d", maximum=1e16, minimum=0, maxItems=3)
+    if kind == "enum":
+        typed = {"type": rng.choice(["string", ["null", "string"]]), "enum": ["a", 'b"', None]}
+        return schema | rng.choice([typed, {"enum": rng.sample(VALUES, rng.randrange(4))}])
+    if kind == "union":
+        return schema | {"type": rng.sample(["integer", "object", "array", "null", "boolean"], 2)}
+    if kind == "ref":
+        return schema | {"$ref": rng.choice(["#", "#/$defs/Z", "#/$defs/Z", "#/$defs/a"])}
+    if kind == "anyOf":
+        return schema | {"anyOf": [inner() for _ in range(rng.randrange(3))]}
+    schema["type"] = kind
+    if kind == "array":
+        schema |= some(rng, 0.8, items=inner())
+    if kind == "object":
+        schema |= some(rng, 0.8, properties={name: inner() for name in rng.sample("zYxé", 2)})
+        schema |= some(rng, 0.6, required=rng.sample("zYxé", 2))
+        schema |= some(rng, 0.3, additionalProperties=rng.choice([False, inner()]))
+        schema |= some(rng, 0.1, **{"$defs": {rng.choice("aB"): inner()}})
+    return schema
+
+
+def kimi_case(rng, encode):
+    """Its text is the declarations, or else the tools as JSON."""
+    tools = []
+    for name in rng.sample("fg", rng.randint(1, 2)):
+        properties = {key: random_kimi_schema(rng, 2) for key in rng.sample("zYxé", 3)}
+        parameters = {"type": "object", "properties": properties, "required": rng.sample("zYxé", 2)}
+        parameters |= some(rng, 0.8, **{"$defs": {key: random_kimi_schema(rng, 1) for key in "aZ"}})
+        details = some(rng, 0.9, description=rng.choice(TEXTS), parameters=parameters)
+        tools.append({"type": "function", "function": {"name": name, **details}})
+    # Kimi's tokenizer sorts the keys first, and carries on after any exception.
+    text = json.dumps(tools, sort_keys=True, ensure_ascii=False)
+    with contextlib.suppress(Exception):
+        text = encode(json.loads(text))
+    request = {"messages": [{"role": "user", "content": "Hi"}], "tools": tools}
+    return {"format": "kimi", "request": request, "text": text}
+
+
+def newer_cases(count):
+    rng = random.Random(2)
+    v4 = load_function("vllm", "tokenizers/deepseek_v4_encoding.py", "encode_messages")
+    file = "renderers/kimi_k2_5_tool_declaration_ts.py"
+    kimi = load_function("tinker_cookbook", file, "encode_tools_to_typescript_style")
+    cases = [deepseek_v4_case(rng, v4) for _ in range(2 * count)]
+    return cases + [kimi_case(rng, kimi) for _ in range(count)]
+
+
 def harmony_case(rng, encoding):
     tool = random_tool(rng, 3)
     function = tool["function"]
@@ -109,9 +208,10 @@ def harmony_case(rng, encoding):
 
 if __name__ == "__main__":
     rng, count = random.Random(1), int(sys.argv[2])
-    encode = load_deepseek_encoder()
+    encode = load_function("vllm", "tokenizers/deepseek_v32_encoding.py", "encode_messages")
     encoding = harmony.load_harmony_encoding(harmony.HarmonyEncodingName.HARMONY_GPT_OSS)
     cases = [deepseek_case(rng, encode) for _ in range(2 * count)]
     cases += [harmony_case(rng, encoding) for _ in range(count)]
+    cases += newer_cases(count)
     lines = [json.dumps(case, ensure_ascii=False) + "\n" for case in cases]
     (Path(__file__).parent / sys.argv[1]).write_text("".join(lines))

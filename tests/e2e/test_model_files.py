@@ -9,9 +9,19 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 import tiny_model
-from client import chat, chat_body, chat_url
-from harness.http import fetch, fetch_ok
+from client import chat, run_baton, tokenize, user
+from harness.fleet import free_ports
 from mock_worker import says
+
+COMMIT = "c0ffee" * 6 + "abcd"
+# Where the Hub's cache lies below each.
+CACHE_VARIABLES = {
+    "HF_HUB_CACHE": "",
+    "HUGGINGFACE_HUB_CACHE": "",
+    "HF_HOME": "hub",
+    "XDG_CACHE_HOME": "huggingface/hub",
+    "HOME": ".cache/huggingface/hub",
+}
 
 
 class HubHandler(SimpleHTTPRequestHandler):
@@ -28,7 +38,8 @@ def hub(tmp_path, monkeypatch):
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("BATON_CACHE_DIR", str(tmp_path / "cache"))
-        monkeypatch.delenv("HF_TOKEN", raising=False)
+        for name in ["HF_TOKEN", "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", *CACHE_VARIABLES]:
+            monkeypatch.delenv(name, raising=False)
         yield server
         server.shutdown()
 
@@ -89,7 +100,7 @@ def test_an_unknown_id_is_named(fleet, hub, mock):
     ("name", "content", "cause"),
     [
         ("tokenizer.json", "{", "tokenizer.json: invalid JSON"),
-        ("chat_template.jinja", "a\n{% if %}", "chat_template.jinja: chat template: line 2"),
+        ("chat_template.jinja", "", "chat_template.jinja is empty"),
         ("generation_config.json", '{"top_p": 7}', "generation_config.json: 'top_p' must be"),
     ],
 )
@@ -99,11 +110,103 @@ def test_a_broken_file_stops_the_start_and_is_named(fleet, mock, name, content, 
     assert cause in start_failure(fleet, mock("both", says([1])))
 
 
-def test_a_model_without_a_template_serves_only_completions(fleet, mock):
-    fleet.model = shutil.copytree(fleet.model, fleet.directory / "model")
-    (fleet.model / "tokenizer_config.json").write_text("{}")
-    router = fleet.router(mock("both", says(b"ok")))
-    status, reply = fetch(chat_url(router), chat_body())
-    assert (status, "no chat template" in reply["error"]["message"]) == (400, True)
-    reply = fetch_ok(router.url + "/v1/completions", {"model": "m", "prompt": "a"})
-    assert reply["choices"][0]["text"] == "ok"
+def prompt_of(model):
+    return tokenize(model, [{"messages": [user("a")]}])[0]["text"]
+
+
+def test_every_kind_of_file_is_fetched(hub, tmp_path):
+    published = tmp_path / "hub/org/old/resolve/main"
+    (published / "encoding").mkdir(parents=True)
+    files = {"vocab.json": '{"a": 0}', "merges.txt": "", "encoding/encoding_dsv4.py": ""}
+    files |= dict.fromkeys(["added_tokens.json", "params.json", "processor_config.json"], "{}")
+    files["chat_template.json"] = '{"chat_template": "aa"}'
+    for name, content in files.items():
+        (published / name).write_text(content)
+    assert prompt_of("org/old") == "aa"
+    assert all((tmp_path / "cache/models/org/old/main" / name).exists() for name in files)
+
+
+def fill_hub_cache(cache, source):
+    """As huggingface_hub does. Returns the snapshot's folder."""
+    repository = cache / "models--org--tiny"
+    blobs = shutil.copytree(source, repository / "blobs")
+    (blobs / "chat_template.jinja").write_text("cached")
+    snapshot = repository / "snapshots" / COMMIT
+    snapshot.mkdir(parents=True)
+    for blob in blobs.iterdir():
+        (snapshot / blob.name).symlink_to(f"../../blobs/{blob.name}")
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(COMMIT)
+    return snapshot
+
+
+@pytest.fixture
+def snapshot(hub, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "theirs"))
+    return fill_hub_cache(tmp_path / "theirs", tmp_path / "hub/org/tiny/resolve/main")
+
+
+@pytest.mark.parametrize("variable", CACHE_VARIABLES)
+def test_offline_the_hubs_cache_is_used(hub, tmp_path, text_model, monkeypatch, variable):
+    names = list(CACHE_VARIABLES)
+    for later in names[names.index(variable) :]:
+        monkeypatch.setenv(later, str(tmp_path / later))
+    fill_hub_cache(tmp_path / variable / CACHE_VARIABLES[variable], text_model)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert (prompt_of("org/tiny"), hub.asked) == ("cached", [])
+    assert not (tmp_path / "cache").exists()
+
+
+def test_offline_a_commit_needs_no_ref(fleet, hub, snapshot, mock, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "True")
+    fleet.model = "org/tiny"
+    assert fleet.router(mock("both", says([1])), model={"revision": COMMIT}).is_ready()
+    assert hub.asked == []
+
+
+def test_offline_with_no_home_and_nothing_cached_nothing_is_contacted(hub, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "yes")
+    result = run_baton("tokenize", "--model", "org/tiny")
+    assert (result.returncode, "HF_HUB_OFFLINE is set" in result.stderr, hub.asked) == (2, True, [])
+
+
+def test_only_what_the_hubs_cache_lacks_is_fetched_and_from_its_commit(hub, snapshot, tmp_path):
+    (snapshot / "chat_template.jinja").unlink()
+    known_absent = snapshot.parents[1] / ".no_exist" / COMMIT
+    known_absent.mkdir(parents=True)
+    (known_absent / "added_tokens.json").touch()
+    published = tmp_path / "hub/org/tiny/resolve" / COMMIT
+    published.mkdir()
+    (published / "chat_template.jinja").write_text("of that commit")
+    assert prompt_of("org/tiny") == "of that commit"
+    assert not {"tokenizer.json", "config.json", "added_tokens.json"} & set(hub.asked)
+
+    hub.asked.clear()
+    shutil.rmtree(tmp_path / "theirs")
+    assert (prompt_of("org/tiny"), hub.asked) == ("of that commit", [])
+
+
+def test_the_hubs_cache_serves_when_the_hub_does_not(snapshot, monkeypatch):
+    monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{free_ports()}")
+    assert prompt_of("org/tiny") == "cached"
+
+
+def test_weights_are_linked_and_fetched_once_the_link_breaks(fleet, hub, snapshot, llama, tmp_path):
+    fleet.model = "org/tiny"
+    fleet.worker("both", engine="llama")
+    assert not any("safetensors" in name for name in hub.asked)
+    assert (tmp_path / "cache/models/org/tiny/main/part-0.safetensors").is_symlink()
+    shutil.rmtree(tmp_path / "theirs")
+    fleet.worker("both", engine="llama")
+    assert "part-0.safetensors" in hub.asked
+
+
+@pytest.mark.parametrize("offline", ["0", "1"])
+def test_our_own_cache_comes_first_and_is_left_as_it_is(
+    hub, snapshot, tmp_path, monkeypatch, offline
+):
+    ours = tiny_model.write_text_files(tmp_path / "cache/models/org/tiny/main", template="ours")
+    (ours / ".tokenizer-complete").touch()
+    before = sorted(ours.iterdir())
+    monkeypatch.setenv("HF_HUB_OFFLINE", offline)
+    assert (prompt_of("org/tiny"), hub.asked, sorted(ours.iterdir())) == ("ours", [], before)

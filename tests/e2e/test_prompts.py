@@ -16,6 +16,7 @@ MODELS = {
     "jinja": tiny_model.write_text_files,
     "harmony": tiny_model.write_harmony_model,
     "deepseek_v32": tiny_model.write_deepseek_model,
+    "deepseek_v4": tiny_model.write_deepseek_v4_model,
 }
 DUMP = "{{ messages|tojson }}"
 CALL = {"id": "c1", "type": "function", "function": {"name": "f", "arguments": '{"z": 1.0}'}}
@@ -40,11 +41,12 @@ def render(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("kind", ["harmony", "deepseek_v32"])
+@pytest.mark.parametrize("kind", ["harmony", "deepseek_v32", "deepseek_v4", "kimi"])
 def test_native_formats_write_what_their_publishers_encoders_do(tmp_path, kind):
     cases = [json.loads(line) for line in RECORDED.read_bytes().splitlines()]
     cases = [case for case in cases if case["format"] == kind]
-    answers = tokenize(MODELS[kind](tmp_path), [case["request"] for case in cases])
+    write = (MODELS | {"kimi": tiny_model.write_kimi_model})[kind]
+    answers = tokenize(write(tmp_path), [case["request"] for case in cases])
     assert len(cases) >= 30
     for case, answer in zip(cases, answers, strict=True):
         assert answer.get("text") == case["text"], (case["request"], answer.get("error"))
@@ -185,7 +187,7 @@ def test_templates_and_tokens_in_files_of_their_own_are_read(tmp_path):
     (model / "additional_chat_templates/tool_use.jinja").write_text("tools")
     request = {"messages": [user("a")]}
     answers = tokenize(model, [request, request | {"tools": [{"function": {"name": "f"}}]}])
-    assert [answer["text"] for answer in answers] == ["B<|im_end|>", "tools"]
+    assert [answer["text"] for answer in answers] == ["BE", "tools"]
 
 
 def test_developer_turns_become_one_system_turn_unless_the_template_knows_them(render):

@@ -74,6 +74,16 @@ def write_deepseek_model(folder):
     return write_text_files(folder, DEEPSEEK_TOKENS, model_type="deepseek_v32")
 
 
+def write_deepseek_v4_model(folder):
+    tokens = [*DEEPSEEK_TOKENS, "<think>", "</think>", "｜DSML｜"]
+    return write_text_files(folder, tokens, template=None, model_type="deepseek_v4")
+
+
+def write_kimi_model(folder):
+    """Its prompt is only the tools."""
+    return write_text_files(folder, template="{{ tools_ts_str or tools|tojson }}")
+
+
 LLAMA3_ROPE = {
     "rope_type": "llama3",
     "factor": 8.0,

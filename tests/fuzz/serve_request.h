@@ -19,7 +19,7 @@ inline constexpr std::size_t kMessagesRoute = 3;
 // Is shown each piece of JSON that is written on the way.
 using JsonCheck = void (*)(const std::string&);
 
-// In our own template, in Harmony and in DeepSeek's format.
+// In our own template, in Harmony, in DeepSeek's formats, and with Kimi's tool declarations.
 inline std::vector<std::unique_ptr<chat::Model>> load_own_models() {
   std::vector<std::unique_ptr<chat::Model>> models;
   models.push_back(chat::load_byte_model(
@@ -28,9 +28,13 @@ inline std::vector<std::unique_ptr<chat::Model>> load_own_models() {
   models.push_back(chat::load_byte_model({"<|start|>", "<|return|>", "<|channel|>", "<|message|>",
                                           "<|end|>", "<|call|>", "<|constrain|>"},
                                          {.format = chat::FormatKind::harmony}));
+  for (const auto format : {chat::FormatKind::deepseek_v32, chat::FormatKind::deepseek_v4}) {
+    models.push_back(chat::load_byte_model(
+        {"<｜begin▁of▁sentence｜>", "<｜end▁of▁sentence｜>", "<｜User｜>", "<｜Assistant｜>"},
+        {.format = format}));
+  }
   models.push_back(chat::load_byte_model(
-      {"<｜begin▁of▁sentence｜>", "<｜end▁of▁sentence｜>", "<｜User｜>", "<｜Assistant｜>"},
-      {.format = chat::FormatKind::deepseek_v32}));
+      {}, {.template_file = BATON_SOURCE_DIR "/tests/fuzz/corpus/template/typescript_tools"}));
   return models;
 }
 

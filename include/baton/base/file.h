@@ -12,7 +12,8 @@ namespace baton {
 // The whole file, or an error that names it.
 Result<std::string> read_file(const std::filesystem::path& path);
 
-// True also if we may not look, so that the read that follows names the cause.
+// True also if we may not look or it is a broken link, so that the read that follows names the
+// cause.
 bool is_present(const std::filesystem::path& path);
 
 // Runs `read`, and puts the file's name in front of any failure.

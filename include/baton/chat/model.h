@@ -36,6 +36,8 @@ class Model {
   std::vector<TokenId> encode(const PromptText& prompt, std::string_view salt) const;
   // Every control token in `text` counts.
   std::vector<TokenId> encode_raw(std::string_view text, std::string_view salt) const;
+  // As many as `encode_raw` gives, or an estimate if we cannot tokenize.
+  std::size_t count_tokens(std::string_view text, std::string_view salt) const;
 
   ReplyPlan plan_reply(const Conversation& conversation, const PromptText& prompt) const;
   // What the engine must enforce from the first token on, so that the tools are used as the
@@ -47,7 +49,13 @@ class Model {
   // Those that users may not type: none if `allow_control_tokens` is set.
   const ControlTokens& guarded_tokens() const { return guarded_tokens_; }
 
-  bool takes_chats() const { return format_ != nullptr; }
+  // What we cannot render or tokenize is left to the engine's own route.
+  bool takes_chats() const { return why_no_chats_.empty(); }
+  bool can_tokenize() const { return tokenizer_.unsupported().empty(); }
+  void require_tokenizer() const;
+  // For the operator: which requests go by passthrough, and why. Empty if it takes chats.
+  std::string describe_passthrough() const;
+
   const TemplateHabits& habits() const { return habits_; }
   // Nothing if it has none, or none that we can read.
   std::optional<std::string_view> tool_format() const;
@@ -61,13 +69,15 @@ class Model {
   tokenizer::PrefixCache::Stats cache_stats() const { return cache_.stats(); }
 
  private:
+  FormatKind load_format(const std::filesystem::path& model_dir, const PromptOptions& options);
   std::vector<std::string_view> choose_control_tokens();
   void add_end_token(std::string_view spelling);
 
   tokenizer::Tokenizer tokenizer_;
   mutable tokenizer::PrefixCache cache_;
   generation::ModelConfig config_;
-  std::unique_ptr<const PromptFormat> format_;  // null for a base model, which has no template
+  std::unique_ptr<const PromptFormat> format_;  // null if the model's files give none
+  std::string why_no_chats_;
   std::unique_ptr<const ReplyFormat> reply_format_;
   TemplateHabits habits_;
   ControlTokens guarded_tokens_;

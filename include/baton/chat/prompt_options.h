@@ -9,9 +9,10 @@
 
 namespace baton::chat {
 
-enum class FormatKind { jinja, harmony, deepseek_v32 };
+enum class FormatKind { jinja, harmony, deepseek_v32, deepseek_v4 };
 
-inline constexpr std::array<std::string_view, 3> kFormatNames{"jinja", "harmony", "deepseek_v32"};
+inline constexpr std::array<std::string_view, 4> kFormatNames{"jinja", "harmony", "deepseek_v32",
+                                                              "deepseek_v4"};
 
 // These have "none" too.
 std::vector<std::string_view> tool_format_names();

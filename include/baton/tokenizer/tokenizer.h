@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -21,8 +22,12 @@ class EncoderPool;
 // many threads at once. What refers to a tokenizer stays valid when the tokenizer is moved.
 class Tokenizer {
  public:
-  // Reads tokenizer.json, or else a tiktoken rank file. Errors name the file and the component.
+  // Reads the first of `kTokenizerFiles` that is there, and the added tokens that the configs
+  // beside it name. Errors name the file and the component.
   static Result<Tokenizer> load(const std::filesystem::path& model_dir);
+  // Also takes a sound file of a kind that is not supported. Such a tokenizer knows only its size
+  // and its added tokens, and must not encode or decode.
+  static Result<Tokenizer> load_any(const std::filesystem::path& model_dir);
 
   Tokenizer(Tokenizer&&) noexcept;
   Tokenizer& operator=(Tokenizer&&) noexcept;
@@ -52,6 +57,10 @@ class Tokenizer {
   bool is_special(TokenId id) const;
   // The highest id plus one.
   std::size_t size() const;
+  // Spellings by names such as bos_token.
+  const std::map<std::string, std::string>& named_tokens() const;
+  // What keeps it from encoding. Empty if nothing does.
+  const std::string& unsupported() const;
 
  private:
   friend class PrefixCache;

@@ -98,6 +98,8 @@ void write_openai_fields(JsonWriter& json, const Job& job, Call& call) {
   // It then caches the very ids that we hashed.
   if (!job.ids_json.empty())
     end_with_prompt(json, call, job.is_chat ? "prompt_token_ids" : "prompt", job.ids_json);
+  if (job.ids_json.empty() && !job.is_chat)
+    end_with_prompt(json, call, "prompt", job.client_prompt);
 }
 
 // Context gets the client's limit too: it stops after one token by itself.
