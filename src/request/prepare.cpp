@@ -142,7 +142,10 @@ class Preparation {
                              roster_->all_have(engines::Feature::composed_constraints);
     if (first.constraint && (all_enforce || !first.constraint->is_optional))
       job_.sampling.constraint = std::move(first.constraint);
-    auto [workers, passthrough_cause] = value_or_throw(roster_->select(job_));
+    auto selection = roster_->select(job_);
+    if (!selection && selection.error().param == "model" && !model_.text.takes_chats())
+      selection.error().message += "; the model has no chat template that this server can run";
+    auto [workers, passthrough_cause] = value_or_throw(std::move(selection));
     if (passthrough_cause) pass_through(*passthrough_cause);
     if (job_.sampling.seed && model_.settings.seeded_to_deterministic)
       roster_->prefer_deterministic(workers);

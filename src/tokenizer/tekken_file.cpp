@@ -8,6 +8,9 @@
 namespace baton::tokenizer {
 namespace {
 
+// The slots take memory whether or not the file names them. Mistral has 1,000.
+constexpr TokenId kMaxSpecialSlots = 1 << 16;
+
 // Files up to version 7 leave these to Mistral's library.
 constexpr auto kEarlySpecialTokens = std::to_array<std::string_view>({"<unk>",
                                                                       "<s>",
@@ -73,8 +76,8 @@ Pipeline read_tekken(const std::filesystem::path& path, TokenizerConfig& config)
     const JsonFields sizes = file.required_object("config");
     const auto size =
         static_cast<TokenId>(sizes.required_integer("default_vocab_size", 1, kMaxTokenId));
-    const auto specials =
-        static_cast<TokenId>(sizes.required_integer("default_num_special_tokens", 0, size - 1));
+    const auto specials = static_cast<TokenId>(sizes.required_integer(
+        "default_num_special_tokens", 0, std::min(size - 1, kMaxSpecialSlots)));
     const Vocabulary ranks = read_tekken_ranks(file, specials, size);
     const Vocabulary spellings = spell(ranks.tokens());
     config.name_by_default("bos_token", "<s>");

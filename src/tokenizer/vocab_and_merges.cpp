@@ -56,8 +56,8 @@ std::vector<Merge> read_merge_lines(std::string_view content, const Vocabulary& 
   return merges;
 }
 
-// A file that has lost its last lines still parses, and would silently give other ids. Whole
-// vocabularies have at most a few hundred tokens in 100,000 that two others spell and none builds.
+// A file that has lost its last lines still parses, and would silently give other ids. A whole one
+// may still leave a few tokens that two others spell and no merge builds.
 void require_all_merges(std::span<const Merge> merges, const Vocabulary& vocabulary) {
   std::vector<bool> is_built(vocabulary.tokens().size());
   for (const Merge& merge : merges) is_built[merge.result] = true;
@@ -66,7 +66,7 @@ void require_all_merges(std::span<const Merge> merges, const Vocabulary& vocabul
     if (!is_built[possible.result]) ++unbuilt;
     is_built[possible.result] = true;
   }
-  if (unbuilt > 8 + vocabulary.tokens().size() / 200)
+  if (unbuilt > (merges.empty() ? 0 : 8 + vocabulary.tokens().size() / 200))
     throw_invalid("it is cut short: {} tokens of vocab.json have no merge", unbuilt);
 }
 

@@ -7,10 +7,11 @@
 namespace baton::tokenizer {
 
 std::string_view take_line(std::string_view& content) {
-  std::string_view line = content.substr(0, content.find('\n'));
-  content.remove_prefix(std::min(line.size() + 1, content.size()));
-  if (line.ends_with('\r')) line.remove_suffix(1);
-  return line;
+  const std::string_view line = content.substr(0, content.find_first_of("\r\n"));
+  content.remove_prefix(line.size());
+  if (content.starts_with('\r')) content.remove_prefix(1);
+  if (content.starts_with('\n')) content.remove_prefix(1);
+  return trimmed(line);
 }
 
 std::string decode_base64(std::string_view text) {

@@ -9,7 +9,7 @@
 // What the readers of several kinds of file have in common.
 namespace baton::tokenizer {
 
-// Takes the next line off `content`, without its LF or CRLF.
+// Takes the next line off `content`, without the white space at its ends.
 std::string_view take_line(std::string_view& content);
 
 // Empty if `text` is not base64.

@@ -17,6 +17,7 @@ FIELDS = {
     "/v1/chat/completions": {
         *COMMON_FIELDS.split(),
         *["messages", "prompt_token_ids", "cache_salt", "tools", "tool_choice", "top_logprobs"],
+        "chat_template_kwargs",
     },
 }
 TRANSFER_ERROR = "Error in kv cache transfer for generation requests"

@@ -8,7 +8,7 @@ import pytest
 
 import scripted
 import tiny_model
-from client import chat, chat_body, chat_url, run_baton, text_of, tokenize, user
+from client import chat, refused, run_baton, text_of, tokenize, user
 from harness.http import fetch, fetch_ok
 from mock_worker import says
 
@@ -208,6 +208,7 @@ LAYOUTS = {
     "rank file": (rank_file(), "ab ab12<|end|>", [256, 257, 258, 260]),
     "gpt2": (vocab_and_merges(), "ab ab12<|endoftext|>", [256, 257, 258, 259]),
     "no class of its own": (vocab_and_merges(tokenizer_class="TokenizersBackend"), "12", [258]),
+    "padded lines": (vocab_and_merges() | {"merges.txt": "#version\ra b \r \r"}, "ab", [256]),
     "qwen": (vocab_and_merges(tokenizer_class="Qwen2TokenizerFast"), "ab12", [256, 49, 50]),
     "qwen by its type": (QWEN_BY_TYPE, "e\u030112", [0xC3, 0xA9, 49, 50]),
     "sentencepiece": (sentencepiece(), " ab a<tag>b\n", [259, 259, 263, 262, 264, 261, 13]),
@@ -292,6 +293,7 @@ PAIRS = [first + second for first in "abcd" for second in "abcd"]
             {"vocab.json": {t: i for i, t in enumerate([*"abcd", *PAIRS])}, "merges.txt": "a a\n"},
             "merges.txt: it is cut short: 15 tokens",
         ),
+        (vocab_and_merges() | {"merges.txt": ""}, "merges.txt: it is cut short"),
         (tekken(vocab=[]), "tekken.json: 'vocab' has fewer tokens"),
     ],
 )
@@ -429,12 +431,10 @@ def test_a_tokenizer_that_baton_cannot_run_is_left_to_the_engine(fleet, engine, 
         assert (status, "cannot run the model's tokenizer" in str(reply)) == (400, True)
 
 
-def test_a_worker_with_no_chat_route_is_not_blamed_for_such_chats(fleet):
+def test_a_base_model_on_a_worker_with_no_chat_route_serves_only_completions(fleet):
     fleet.model = byte_model(fleet.directory / "model", {})
     router = fleet.router(fleet.worker("both", "--sim-instant"))
-    for _ in range(8):
-        status, reply = fetch(chat_url(router), chat_body())
-        assert 400 <= status < 500, reply
+    assert "no chat template" in refused(router)["message"]
     assert fetch_ok(router.url + "/v1/completions", {"model": "m", "prompt": "a", "max_tokens": 1})
 
 

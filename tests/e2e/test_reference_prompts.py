@@ -39,6 +39,17 @@ def test_harmony_gives_the_ids_of_the_library(tmp_path):
             assert answer == {"text": case["text"], "ids": case["token_ids"]}, case["name"]
 
 
+def test_kimis_own_template_gets_its_tools_as_typescript(tmp_path):
+    model = unpack_model("kimi-k2", tmp_path, model_type="kimi_k25")
+    (model / "chat_template.jinja").symlink_to(DATA / "templates/smg-Kimi-K2.5.jinja")
+    tool = {"type": "function", "function": {"name": "lookup"}}
+    [answer] = tokenize(model, [{"messages": [user("Hi")], "tools": [tool]}])
+    assert answer["text"].startswith(
+        "<|im_system|>tool_declare<|im_middle|># Tools\n\n## functions\nnamespace functions {\n"
+        "type lookup = (_: {}) => any;\n}\n<|im_end|>"
+    )
+
+
 def test_render_matches_every_template_case():
     cases = read_lines(gzip.decompress((DATA / "templates/cases.jsonl.gz").read_bytes()))
     assert cases
@@ -58,6 +69,7 @@ def test_render_matches_every_template_case():
         ("mistral-7b", "mistral", None, "</s>"),
         ("gpt-oss", "gpt_oss", None, "<|end|>"),
         ("deepseek-v3", "deepseek_v32", None, "<｜end▁of▁sentence｜>"),
+        ("deepseek-v3", "deepseek_v4", None, "<｜end▁of▁sentence｜>"),
     ],
 )
 def test_a_growing_conversation_gets_the_ids_of_a_cold_run_and_forges_no_turn(
@@ -66,6 +78,8 @@ def test_a_growing_conversation_gets_the_ids_of_a_cold_run_and_forges_no_turn(
     model = unpack_model(family, tmp_path, model_type=model_type)
     if template:
         (model / "chat_template.jinja").symlink_to(DATA / f"templates/{template}.jinja")
+    elif model_type == "deepseek_v4":
+        (model / "tokenizer_config.json").unlink()  # It has the template of V3.
     elif family == "mistral-7b":
         source = "{% for m in messages %}[INST]{{ m.content }}{{ eos_token }}{% endfor %}"
         (model / "chat_template.jinja").write_text(source)
