@@ -1,3 +1,5 @@
+#include <map>
+
 #include "baton/engines/events.h"
 
 #include "msgpack.h"
@@ -85,6 +87,31 @@ Scope read_scope(const Msgpack& event, bool starts_prompt) {
   return scope;
 }
 
+// What a hit needs of the cache group that a store names. Nothing for a kind whose rule we lack.
+std::optional<routing::GroupChanged::Need> read_need(const Msgpack& event, std::size_t block_size) {
+  const Msgpack& kind = field(event, 10, "kv_cache_spec_kind");
+  const bool has_window = kind == "sliding_window" || kind == "sliding_window_mla";
+  if (!has_window && kind != "mamba") return std::nullopt;
+  const auto tokens = [](const Msgpack& count) {
+    return std::clamp<std::uint64_t>(count.is_null() ? 0 : count.integer(), 1, INT32_MAX);
+  };
+  const std::size_t stride =
+      std::max<std::size_t>(tokens(field(event, 4, "block_size")) / block_size, 1);
+  // The window includes the token that is being computed.
+  const std::size_t before = tokens(field(event, 11, "kv_cache_spec_sliding_window")) - 1;
+  const std::size_t span = stride * block_size;
+  return {{.blocks = has_window ? std::max<std::size_t>((before + span - 1) / span, 1) : 1,
+           .stride = stride}};
+}
+
+// With prefix_match_unit, vLLM also announces a single step of that size within a page.
+bool is_part_of_a_page(const Msgpack& event, const StoredPages& pages, std::size_t page_size) {
+  const Msgpack& size = field(event, 4, "block_size");
+  const std::size_t tokens = pages.tokens.size();
+  return pages.handles.size() == 1 && tokens > 0 && tokens < page_size && page_size % tokens == 0 &&
+         !size.is_null() && size.integer() == tokens;
+}
+
 // vLLM sends an event for each block that it evicts. The index takes a run of them in one step.
 void add_removal(routing::BlocksRemoved removed, std::vector<routing::KvEvent>& events) {
   auto* last = events.empty() ? nullptr : std::get_if<routing::BlocksRemoved>(&events.back());
@@ -113,6 +140,20 @@ struct PublishedEvents::State {
     return followed_group == group.integer();
   }
 
+  // The other groups only say where a hit can end.
+  void read_other_group(const Msgpack& event, std::size_t position, bool is_removal) {
+    constexpr std::size_t kMaxGroups = 64;
+    const std::uint64_t group = field(event, position, "group_idx").integer();
+    const auto need = is_removal ? std::nullopt : read_need(event, block_size_for(page_size));
+    if (need && needs.size() < kMaxGroups) {
+      // A part of a page shows too small a stride.
+      auto& known = needs.try_emplace(group, *need).first->second;
+      if (need->stride > known.stride) known = *need;
+    }
+    if (const auto known = needs.find(group); known != needs.end())
+      group_changes.push_back({group, known->second, is_removal, read_handles(event)});
+  }
+
   void read_stored(const Msgpack& event, Tier tier, EventBatch& batch) {
     StoredPages pages{.handles = read_handles(event), .tokens = read_tokens(event), .tier = tier};
     if (tier == Tier::host && pages.tokens.empty()) {
@@ -121,6 +162,7 @@ struct PublishedEvents::State {
     }
     if (pages.tokens.size() != pages.handles.size() * page_size) {
       if (tier == Tier::host) return;  // A connector may offload in chunks of its own size.
+      if (is_part_of_a_page(event, pages, page_size)) return;
       if (!pages.tokens.empty() && !pages.handles.empty()) ++batch.misfits;
       throw_invalid("the tokens do not fill the pages");
     }
@@ -136,6 +178,7 @@ struct PublishedEvents::State {
 
   void clear(EventBatch& batch) {
     grouper.clear();
+    group_changes.clear();
     batch.events.emplace_back(routing::CacheCleared{});
   }
 
@@ -143,11 +186,14 @@ struct PublishedEvents::State {
     const Msgpack& tag = field(event, 0, "type");
     if (tag == "BlockStored") {
       const auto tier = read_tier(event, 6);
-      if (tier && follows_group(event, 9, tier == Tier::gpu)) read_stored(event, *tier, batch);
+      if (!tier) return;
+      if (!follows_group(event, 9, tier == Tier::gpu)) return read_other_group(event, 9, false);
+      read_stored(event, *tier, batch);
     } else if (tag == "BlockRemoved") {
       const auto tier = read_tier(event, 2);
-      if (tier && follows_group(event, 3, false))
-        add_removal(grouper.remove(read_handles(event), *tier), batch.events);
+      if (!tier) return;
+      if (!follows_group(event, 3, false)) return read_other_group(event, 3, true);
+      add_removal(grouper.remove(read_handles(event), *tier), batch.events);
     } else if (tag == "AllBlocksCleared") {
       clear(batch);
     } else {
@@ -158,6 +204,9 @@ struct PublishedEvents::State {
   std::size_t page_size;
   PageGrouper grouper;
   std::optional<std::uint64_t> followed_group;
+  std::map<std::uint64_t, routing::GroupChanged::Need> needs;  // by group
+  // They go last in their batch, because the index can place only handles that it knows.
+  std::vector<routing::GroupChanged> group_changes;
 };
 
 PublishedEvents::PublishedEvents(std::size_t page_size, bool counts_copies)
@@ -179,6 +228,8 @@ Result<EventBatch> PublishedEvents::read(std::string_view payload) {
       ++batch.unreadable;
     }
   }
+  for (routing::GroupChanged& change : std::exchange(state_->group_changes, {}))
+    batch.events.emplace_back(std::move(change));
   return batch;
 }
 

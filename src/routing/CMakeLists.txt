@@ -3,6 +3,7 @@ baton_module(routing
           caches.cpp common_line.cpp discipline.cpp eligibility.cpp expected_prompts.cpp ledger.cpp line.cpp
           lru_cache.cpp pauses.cpp planner.cpp predictive.cpp prefill_model.cpp router.cpp salt_witness.cpp shared_heads.cpp
           supply.cpp target_lines.cpp traffic.cpp
-          index/cache_blocks.cpp index/handle_table.cpp index/holders.cpp index/holdings.cpp index/match.cpp index/runs.cpp
+          index/cache_blocks.cpp index/checkpoints.cpp index/handle_table.cpp index/holders.cpp index/holdings.cpp
+          index/match.cpp index/runs.cpp
   USES base
   LINKS Boost::headers PkgConfig::xxhash)

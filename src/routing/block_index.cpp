@@ -8,26 +8,35 @@ namespace baton::routing {
 struct BlockIndex::State {
   trie::Runs runs;
   std::vector<trie::CacheBlocks> caches;
+  bool has_seen_hybrid = false;  // other models are spared a step for each cache
 };
 
 BlockIndex::BlockIndex() : state_(std::make_unique<State>()) {}
 BlockIndex::~BlockIndex() = default;
 
-void BlockIndex::reset(CacheId cache, std::size_t max_blocks) {
+void BlockIndex::reset(CacheId cache, std::size_t max_blocks, bool guesses_checkpoints) {
   auto& caches = state_->caches;
   while (caches.size() <= cache)
     caches.emplace_back(state_->runs, static_cast<CacheId>(caches.size()));
-  caches[cache].reset(max_blocks);
+  caches[cache].reset(max_blocks, guesses_checkpoints);
 }
 
 void BlockIndex::apply(CacheId cache, const KvEvent& event) {
   if (cache >= state_->caches.size()) return;
   std::visit([&](const auto& change) { state_->caches[cache].apply(change); }, event);
+  if (state_->caches[cache].is_hybrid()) state_->has_seen_hybrid = true;
 }
 
 void BlockIndex::match(std::span<const BlockHash> prompt, std::optional<BlockHash> tail,
                        Overlap& overlap) const {
   trie::match(state_->runs, state_->caches.size(), prompt, tail, overlap);
+  if (!state_->has_seen_hybrid) return;
+  for (CacheId id = 0; id < state_->caches.size(); ++id) {
+    const trie::CacheBlocks& cache = state_->caches[id];
+    if (!cache.is_hybrid()) continue;
+    overlap.in_any_tier[id] = cache.expected_hit(prompt.first(overlap.in_any_tier[id]));
+    overlap.on_gpu[id] = std::min(overlap.on_gpu[id], overlap.in_any_tier[id]);
+  }
 }
 
 BlockIndex::CacheStats BlockIndex::stats(CacheId cache) const {

@@ -12,7 +12,8 @@ namespace baton::routing {
 // One rank's cache. The owner numbers them densely from 0.
 using CacheId = std::uint32_t;
 
-// How much of a prompt each cache holds, by CacheId. A block after a missing one is of no use.
+// How much of a prompt each cache holds, by CacheId. A block after a missing one is of no use,
+// and on a hybrid model neither is one after the last checkpoint.
 struct Overlap {
   std::vector<std::uint32_t> on_gpu;       // leading blocks
   std::vector<std::uint32_t> in_any_tier;  // leading blocks; never fewer than on_gpu
@@ -30,7 +31,8 @@ class BlockIndex {
 
   // Empties a cache, or adds one. Engines lose removals, so it is never let grow past `max_blocks`,
   // which counts both tiers: the branches that were extended longest ago are forgotten.
-  void reset(CacheId cache, std::size_t max_blocks);
+  // `guesses_checkpoints` is for a hybrid model whose engine sends no GroupChanged.
+  void reset(CacheId cache, std::size_t max_blocks, bool guesses_checkpoints = false);
   // Does nothing for a cache that was never added.
   void apply(CacheId cache, const KvEvent& event);
 

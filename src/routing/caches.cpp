@@ -30,6 +30,7 @@ void Caches::reset(TargetId target, const WorkerSpec* spec) {
   known.block_size = *spec->block_size;
   known.capacity_blocks = spec->capacity_tokens.value_or(kUnknownCacheTokens) / known.block_size;
   known.has_events = spec->has_events;
+  known.hides_checkpoints = spec->hides_checkpoints;
   shelves_.try_emplace(known.block_size);
   if (!spec->events_show_salt) known.witness.emplace();
   // Decode workers are commonly run without events, so that is no cause for an alert.
@@ -53,7 +54,7 @@ CacheId Caches::cache_of(TargetId target, std::size_t rank) {
   const CacheId cache = spare.back();
   spare.pop_back();
   shelf.owners[cache] = target;
-  shelf.index.reset(cache, known.capacity_blocks * kIndexedPerGpuBlock);
+  shelf.index.reset(cache, known.capacity_blocks * kIndexedPerGpuBlock, known.hides_checkpoints);
   return known.caches[rank] = cache;
 }
 

@@ -82,6 +82,7 @@ class Caches {
     std::size_t block_size = 0;  // 0 if it has no cache
     std::size_t capacity_blocks = 0;
     bool has_events = false;
+    bool hides_checkpoints = false;
     std::map<std::size_t, CacheId> caches;  // by rank; empty until it sends events
     std::optional<LruCache> model;          // stands in for events that are missing
     std::optional<SaltWitness> witness;

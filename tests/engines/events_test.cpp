@@ -138,11 +138,77 @@ TEST(PublishedEvents, AnAdaptersOrAnImagesBlocksAreNotTheBaseModels) {
 
 TEST(PublishedEvents, OtherGroupsAndTiersNeitherMakeNorEraseAMatch) {
   Listener listener(16);
-  listener.publish({stored({1, 2, 3}, {{"group_idx", 0}, {"kv_cache_spec_kind", "sliding_window"}}),
+  listener.publish({stored({1, 2, 3}, {{"group_idx", 0}, {"kv_cache_spec_kind", "unknown"}}),
                     stored({1, 2}, {{"group_idx", 1}, {"kv_cache_spec_kind", "full_attention"}}),
                     stored({1, 2, 3}, {{"medium", "CPU"}}), removed(1, {{"group_idx", 0}}),
                     removed(1, {{"medium", "CPU_PINNED"}}), removed(1, {{"ownership", "store"}})});
   EXPECT_EQ(listener.hit(), 32U);
+}
+
+Node full_group(const Node& hashes) {
+  return stored(hashes, {{"group_idx", 9}, {"kv_cache_spec_kind", "full_attention"}});
+}
+
+// Such an event lists only the hashes that are kept, with the tokens of the whole range.
+Node other_group(int group, std::string_view kind, std::vector<int> hashes, int window = 0,
+                 int block_size = 16) {
+  return stored(hashes, {{"group_idx", group},
+                         {"kv_cache_spec_kind", kind},
+                         {"block_size", block_size},
+                         {"kv_cache_spec_sliding_window", window},
+                         {"token_ids", count_to(96)}});
+}
+
+TEST(HybridEvents, AHitEndsWhereTheWholeWindowIsKept) {
+  Listener listener(16);
+  listener.publish({other_group(0, "sliding_window", {5, 6}, 33), full_group({1, 2, 3, 4, 5, 6})});
+  EXPECT_EQ(listener.hit(100), 96U);
+  EXPECT_EQ(listener.hit(90), 0U);
+  listener.publish(list_of(other_group(0, "sliding_window", {2, 3}, 33)));
+  EXPECT_EQ(listener.hit(90), 48U);
+  listener.publish(list_of(removed(5, {{"group_idx", 0}})));
+  EXPECT_EQ(listener.hit(100), 48U);
+  // A prompt that is shorter than the window needs only its own blocks.
+  listener.publish(list_of(other_group(0, "sliding_window", {1}, 33)));
+  EXPECT_EQ(listener.hit(20), 16U);
+  EXPECT_EQ(listener.unreadable, 0U);
+}
+
+TEST(HybridEvents, EveryGroupMustHoldTheSamePlace) {
+  Listener listener(16);
+  listener.publish({full_group({1, 2, 3, 4, 5, 6}), other_group(0, "mamba", {2, 5}),
+                    other_group(1, "mamba", {})});
+  EXPECT_EQ(listener.hit(), 0U);
+  listener.publish({other_group(1, "mamba", {2, 4}), other_group(1, "mamba", {2})});
+  EXPECT_EQ(listener.hit(), 32U);
+  for (const std::size_t left : {32, 0}) {
+    listener.publish(list_of(removed(2, {{"group_idx", 1}})));
+    EXPECT_EQ(listener.hit(), left);
+  }
+}
+
+TEST(HybridEvents, AGroupMayHaveLargerBlocks) {
+  Listener listener(16);
+  listener.publish({full_group({1, 2, 3, 4, 5}), other_group(0, "sliding_window", {2, 4}, 65, 32)});
+  EXPECT_EQ(listener.hit(), 64U);
+}
+
+TEST(HybridEvents, APartOfAPageIsNoMisfit) {
+  Listener listener(16);
+  listener.publish(
+      {stored({1, 2}), stored(list_of(3), {{"token_ids", count_to(4)}, {"block_size", 4}})});
+  EXPECT_EQ(listener.hit(), 32U);
+  EXPECT_EQ(listener.unreadable, 0U);
+}
+
+TEST(HybridEvents, WhereCheckpointsAreHiddenEndsAndBranchesCountFullyAndTheRestByHalf) {
+  Listener listener(16);
+  listener.index.reset(0, 9999, /*guesses_checkpoints=*/true);
+  listener.publish(list_of(stored({1, 2, 3, 4, 5, 6})));
+  EXPECT_EQ(listener.hit(100), 96U);
+  EXPECT_EQ(listener.hit(70), 32U);
+  listener.publish(list_of(stored(list_of(7), {{"parent_block_hash", 4}})));
+  EXPECT_EQ(listener.hit(70), 64U);
 }
 
 TEST(PublishedEvents, AnOffloadedBlockStaysAHostHitUntilTheHostDropsIt) {

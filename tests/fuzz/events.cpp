@@ -14,7 +14,9 @@ void consume(std::string_view input) {
   engines::PublishedEvents published(kPageSizes.at(choice), choice > 1);
   const auto polled = engines::Adapter::named("trtllm").make_event_reader(kPageSizes.at(choice));
   routing::BlockIndex index;
-  index.reset(0, 8);
+  index.reset(0, 8, /*guesses_checkpoints=*/choice == 3);
+  const routing::PromptBlocks prompt(std::vector<TokenId>(100), "", std::vector<std::size_t>{16});
+  routing::Overlap overlap;
   while (!input.empty()) {
     const std::string_view batch = take_part(input, "\n---\n");
     const auto batches = batch.starts_with('[')
@@ -24,6 +26,8 @@ void consume(std::string_view input) {
       for (const routing::KvEvent& event : each.events) index.apply(0, event);
     }
     require(index.stats(0).blocks <= 8, "the index keeps to its bound");
+    index.match(prompt.reusable(16), std::nullopt, overlap);
+    require(overlap.on_gpu[0] <= overlap.in_any_tier[0], "the GPU is one of the tiers");
   }
 }
 

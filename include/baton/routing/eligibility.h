@@ -35,7 +35,8 @@ struct WorkerSpec {
   std::size_t max_prompt_tokens = 0;
   std::size_t context_tokens = 0;  // prompt and output together
   CacheLayout layout;
-  bool has_events = true;  // if not, its cache is modelled
+  bool has_events = true;          // if not, its cache is modelled
+  bool hides_checkpoints = false;  // its model is hybrid, and its events show only full attention
   // Of each rank, where the worker tells them.
   std::optional<std::size_t> capacity_tokens;
   std::optional<std::size_t> max_running;

@@ -36,9 +36,24 @@ struct BlocksRemoved {
   Tier tier = Tier::gpu;
 };
 
+// A hybrid model has layers that keep a sliding window or a recurrent state, in cache groups of
+// their own. A hit can end only at a checkpoint, where each such group still has what it needs.
+struct GroupChanged {
+  // For a hit to end somewhere, the group must hold its last `blocks` blocks before that point.
+  struct Need {
+    std::size_t blocks = 1;
+    std::size_t stride = 1;  // how many of the index's blocks one of the group's spans
+  };
+
+  std::uint64_t group = 0;
+  Need need;
+  bool is_removal = false;
+  std::vector<EngineHandle> handles;  // those of the blocks that end where the group's do
+};
+
 struct CacheCleared {};
 
 // A change to one rank's cache.
-using KvEvent = std::variant<BlocksStored, BlocksRemoved, CacheCleared>;
+using KvEvent = std::variant<BlocksStored, BlocksRemoved, GroupChanged, CacheCleared>;
 
 }  // namespace baton::routing

@@ -13,6 +13,7 @@ namespace {
 constexpr std::size_t kGpu = std::to_underlying(Tier::gpu);
 constexpr std::size_t kHost = std::to_underlying(Tier::host);
 constexpr std::size_t kLookAhead = 12;  // handles whose slots are on their way from memory
+constexpr std::uint64_t kGuessedGroup = UINT64_MAX;
 
 // A block keeps the hashes of the holes before it, so scattered blocks whose removals were lost
 // could take far more memory than their number says.
@@ -23,9 +24,10 @@ bool fits(std::size_t blocks, std::size_t extent, std::size_t max_blocks) {
 
 }  // namespace
 
-void CacheBlocks::reset(std::size_t max_blocks) {
+void CacheBlocks::reset(std::size_t max_blocks, bool guesses_checkpoints) {
   apply(CacheCleared{});
   max_blocks_ = max_blocks;
+  guesses_checkpoints_ = guesses_checkpoints;
   orphans_ = 0;
   overflows_ = 0;
 }
@@ -68,7 +70,37 @@ void CacheBlocks::apply(const BlocksStored& stored) {
     }
   }
   holdings_.flush();
+  if (guesses_checkpoints_ && stored.tier == Tier::gpu) guess_checkpoints(stored);
   if (!fits(blocks_.size(), holdings_.extent(), max_blocks_)) cut_back();
+}
+
+// An engine keeps a checkpoint where a request ends, and where one has branched off.
+void CacheBlocks::guess_checkpoints(const BlocksStored& stored) {
+  checkpoints_.require(kGuessedGroup, {}, max_blocks_);
+  const auto mark = [&](EngineHandle handle) {
+    const Block* block = blocks_.find(handle);
+    if (block != nullptr && !checkpoints_.contains(kGuessedGroup, handle))
+      checkpoints_.add(kGuessedGroup, handle, hash_of(*block));
+  };
+  if (stored.parent) mark(*stored.parent);
+  if (!stored.blocks.empty()) mark(stored.blocks.back().handle);
+}
+
+void CacheBlocks::apply(const GroupChanged& changed) {
+  checkpoints_.require(changed.group, changed.need, max_blocks_);
+  for (const EngineHandle handle : changed.handles) {
+    if (changed.is_removal) {
+      checkpoints_.remove(changed.group, handle);
+    } else if (const Block* block = blocks_.find(handle)) {
+      checkpoints_.add(changed.group, handle, hash_of(*block));
+    }
+  }
+}
+
+// Past a guessed checkpoint a sliding window may still be there, and a recurrent state is not.
+std::uint32_t CacheBlocks::expected_hit(std::span<const BlockHash> blocks) const {
+  const std::size_t usable = checkpoints_.usable(blocks);
+  return usable + (guesses_checkpoints_ ? (blocks.size() - usable) / 2 : 0);
 }
 
 void CacheBlocks::add_copy(Block& block, const BlocksStored& stored) {
@@ -91,6 +123,7 @@ void CacheBlocks::apply(const BlocksRemoved& removed) {
     if (!std::exchange(block->in_tier[tier], false)) continue;
     const bool is_gone = !block->in_tier[kGpu] && !block->in_tier[kHost];
     holdings_.remove(block->place(), {.on_gpu = tier == kGpu, .in_any_tier = is_gone});
+    if (is_gone && guesses_checkpoints_) checkpoints_.remove(kGuessedGroup, block->handle);
     if (is_gone) blocks_.erase(*block);
   }
   holdings_.flush();
@@ -110,6 +143,7 @@ bool CacheBlocks::remove_spare_copy(EngineHandle handle, Tier tier) {
 void CacheBlocks::apply(const CacheCleared&) {
   holdings_.clear(runs_in_use());
   blocks_ = {};
+  checkpoints_ = {};
   spare_copies_ = decltype(spare_copies_)();
 }
 
