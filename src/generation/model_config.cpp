@@ -45,6 +45,9 @@ void read_params(const JsonFields& root, ModelConfig& config) {
 void read_architecture(const JsonFields& root, ModelConfig& config) {
   const JsonFields text = find_text_config(root);
   config.model_type = root.string("model_type").value_or("");
+  config.text_model_type = text["model_type"].string().value_or("");
+  for (const Json& name : root["architectures"].items())
+    config.architectures.emplace_back(name.string().value_or(""));
   config.vocab_size = text.integer("vocab_size", 1);
   config.context_tokens = read_context_tokens(text);
   add_eos_ids(root, config.eos_ids);

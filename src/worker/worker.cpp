@@ -92,6 +92,12 @@ struct Worker::State {
     return serve_json(write_loads(settings, stats), exchange);
   }
 
+  net::Task<> serve_tokens(net::HttpExchange& exchange) const {
+    auto body = catching([&] { return write_tokens(text, exchange.request().body); });
+    if (body) co_return co_await serve_json(std::move(*body), exchange);
+    co_await exchange.respond_error(body.error(), write_error(body.error()));
+  }
+
   std::vector<net::HttpRoute> routes() {
     using std::bind_front;
     return {{"POST", "/generate", bind_front(&GenerateService::generate, &service)},
@@ -100,7 +106,8 @@ struct Worker::State {
             {"GET", "/server_info",
              bind_front(serve_json, write_server_info(options, settings, ports,
                                                       transfers.receiver.has_value()))},
-            {"GET", "/model_info", bind_front(serve_json, write_model_info(options))},
+            {"GET", "/model_info", bind_front(serve_json, write_model_info(options, text))},
+            {"POST", "/tokenize", bind_front(&State::serve_tokens, this)},
             {"GET", "/v1/loads", bind_front(&State::serve_loads, this)}};
   }
 

@@ -11,6 +11,8 @@ namespace baton::generation {
 // What a model's config.json and generation_config.json say about generating. Both may be absent.
 struct ModelConfig {
   std::string model_type;
+  std::string text_model_type;  // of the language model, which a multimodal one nests
+  std::vector<std::string> architectures;
   std::optional<std::size_t> vocab_size;
   std::optional<std::size_t> context_tokens;
   std::vector<TokenId> eos_ids;

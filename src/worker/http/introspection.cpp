@@ -97,13 +97,29 @@ std::string write_server_info(const Options& options, const Settings& settings, 
   return body;
 }
 
-std::string write_model_info(const Options& options) {
+std::string write_model_info(const Options& options, const ModelText& text) {
   std::string body;
-  JsonWriter(body)
-      .begin_object()
-      .field("model_path", options.model.string())
-      .field("is_generation", true)
-      .end_object();
+  JsonWriter json(body);
+  json.begin_object().field("model_path", options.model.string()).field("is_generation", true);
+  if (text.tokenizer) json.field("tokenizer_path", options.model.string());
+  if (!text.config.model_type.empty()) json.field("model_type", text.config.model_type);
+  json.key("architectures").begin_array();
+  for (const std::string& name : text.config.architectures) json.value(name);
+  json.end_array().end_object();
+  return body;
+}
+
+std::string write_tokens(const ModelText& text, std::string_view request) {
+  // The route is there for a router to compare vocabularies, and it runs on the only I/O thread.
+  constexpr std::size_t kMaxBytes = 16 << 10;
+  if (!text.tokenizer) throw_invalid("this worker has no tokenizer");
+  if (request.size() > kMaxBytes) throw_invalid("the body must be at most {} bytes", kMaxBytes);
+  JsonParser parser;
+  const JsonFields fields(value_or_throw(parser.parse(request)));
+  auto ids = value_or_throw(text.tokenizer->encode(fields.required_string("prompt")));
+  if (fields.boolean("add_special_tokens").value_or(true)) text.tokenizer->add_special_tokens(ids);
+  std::string body;
+  JsonWriter(body).begin_object().field("tokens", ids).field("count", ids.size()).end_object();
   return body;
 }
 

@@ -15,7 +15,9 @@ struct Ports {
 
 std::string write_server_info(const Options& options, const Settings& settings, const Ports& ports,
                               bool takes_handoffs);
-std::string write_model_info(const Options& options);
+std::string write_model_info(const Options& options, const ModelText& text);
+// For a request to /tokenize. Throws a Failure.
+std::string write_tokens(const ModelText& text, std::string_view request);
 std::string write_loads(const Settings& settings, std::span<const RankStats> ranks);
 
 }  // namespace baton::worker
