@@ -1,5 +1,7 @@
 #include "baton/check/check.h"
 
+#include <fmt/ranges.h>
+
 #include "baton/base/scope_exit.h"
 #include "baton/net/blocking.h"
 
@@ -18,6 +20,17 @@ std::string describe_files(const chat::Model& text) {
                   text.tool_format().value_or("none"));
   return fmt::format("{} tokens in its vocabulary, {}", text.vocab_size(),
                      text.takes_chats() ? formats : text.describe_passthrough());
+}
+
+// Those that can be made to publish an event, and have not.
+std::vector<std::size_t> silent_ranks(const fleet::WorkerStatus& status) {
+  const engines::WorkerFacts& facts = status.worker->facts;
+  if (!facts.pinnable && !status.ranks_with_events.empty()) return {};
+  std::vector<std::size_t> silent;
+  for (std::size_t rank = 0; rank < (facts.pinnable ? facts.ranks : 1); ++rank) {
+    if (!status.ranks_with_events.contains(rank)) silent.push_back(rank);
+  }
+  return silent;
 }
 
 // Checks one model's workers.
@@ -54,6 +67,9 @@ class FleetCheck {
     const fleet::Worker& worker = *check.status.worker;
     for (const std::string& warning : worker.facts.warnings) note(check, warning);
     co_await check_ids(check);
+    if (worker.config.role == Role::decode || worker.facts.takes_handoffs) {
+      if (const auto problem = co_await samples_.try_decode(worker)) note(check, *problem);
+    }
     if (worker.config.role == Role::decode) co_return;
 
     std::optional<SampleSender::Path> sound;
@@ -80,9 +96,11 @@ class FleetCheck {
     if (!difference) co_return;
     check.ids = *difference == SIZE_MAX ? "equal" : "DIFFER";
     if (*difference == SIZE_MAX) co_return;
-    note(check, fmt::format("its ids for a chat differ from ours at token {}; give `path` and "
+    const bool is_chat =
+        check.status.config.engine->traits.tokenizes_chats && model_.text.takes_chats();
+    note(check, fmt::format("its ids for a {} differ from ours at token {}; give `path` and "
                             "`chat_template` the files that it was started with",
-                            *difference));
+                            is_chat ? "chat" : "text", *difference));
   }
 
   net::Task<bool> check_path(SampleSender::Path path) {
@@ -142,27 +160,52 @@ class FleetCheck {
     }
   }
 
+  net::Task<> refresh(WorkerCheck& check) {
+    for (fleet::WorkerStatus& status : co_await model_.fleet.status()) {
+      if (status.config.address != check.status.config.address) continue;
+      check.status.ranks_with_events = std::move(status.ranks_with_events);
+      check.status.ranks = std::move(status.ranks);
+    }
+  }
+
   net::Task<> check_events(WorkerCheck& check, SampleSender::Path path) {
     net::Wakeup timer;
     // What is published before our subscription has arrived is lost, so it gets more than one try.
-    for (int attempt = 0; check.status.cache_is_followed && attempt < 60; ++attempt) {
-      if (attempt % 20 == 0) co_await samples_.send(path, samples_.make_text(path));
-      co_await timer.wait_for(50ms);
-      for (const fleet::WorkerStatus& status : co_await model_.fleet.status()) {
-        if (status.config.address != path.first.config.address || status.event_batches == 0)
-          continue;
-        const bool fits =
-            !status.ranks[0].alerts.at(std::to_underlying(routing::Alert::block_size_mismatch));
-        check.events = fits ? "flowing" : "MISFIT";
-        if (!fits)
-          note(check, "its events have another block size than it reports; set block_size");
-        co_return;
+    for (int tries = 0; check.status.cache_is_followed && tries < 3; ++tries) {
+      for (const std::size_t rank : silent_ranks(check.status))
+        co_await samples_.send({path.first, path.decode, rank}, samples_.make_text(path));
+      for (int waits = 0; waits < 20 && !silent_ranks(check.status).empty(); ++waits) {
+        co_await timer.wait_for(50ms);
+        co_await refresh(check);
       }
     }
-    check.events = check.status.cache_is_followed ? "SILENT" : "OFF";
-    note(check,
-         "no KV events arrive, so its cache is only modelled; start it with "
-         "--kv-events-config, and open those ports to baton");
+    judge_events(check);
+  }
+
+  void judge_events(WorkerCheck& check) {
+    const fleet::WorkerStatus& status = check.status;
+    const auto is_misfit = [](const routing::RankStatus& rank) {
+      return rank.alerts.at(std::to_underlying(routing::Alert::block_size_mismatch));
+    };
+    if (status.ranks_with_events.empty()) {
+      check.events = status.cache_is_followed ? "SILENT" : "OFF";
+      note(check,
+           "no KV events arrive, so its cache is only modelled; start it with "
+           "--kv-events-config, and open those ports to baton");
+    } else if (const auto silent = silent_ranks(status); !silent.empty()) {
+      check.events = "PARTIAL";
+      note(check, fmt::format("no KV events arrive from rank {}; open each rank's port to baton, "
+                              "and set rank_hosts if the ranks are on several machines",
+                              fmt::join(silent, ", ")));
+    } else if (std::ranges::any_of(status.ranks, is_misfit)) {
+      check.events = "MISFIT";
+      const bool is_settable =
+          std::ranges::count(status.config.engine->traits.config_keys, "block_size") > 0;
+      note(check, fmt::format("its events have another block size than it reports; {}",
+                              is_settable ? "set block_size" : "a newer release may report it"));
+    } else {
+      check.events = "flowing";
+    }
   }
 
   // `text` is in its cache, under no salt.

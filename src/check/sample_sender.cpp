@@ -80,7 +80,7 @@ net::Task<Result<SampleSender::Outcome>> SampleSender::send(Path path, std::stri
                              .request_id = "check",
                              .fingerprint = random_u64(),
                              .received = Clock::now(),
-                             .takes_first_rank = true},
+                             .rank = path.rank},
                             sink, {});
   if (const Result<> served = co_await sample.run(); !served)
     co_return std::unexpected(served.error());
@@ -90,30 +90,53 @@ net::Task<Result<SampleSender::Outcome>> SampleSender::send(Path path, std::stri
 net::Task<std::optional<std::size_t>> SampleSender::compare_ids(const fleet::Worker& worker) {
   std::string body;
   JsonWriter json(body);
-  json.begin_object().field("model", worker.facts.model_name).key("messages").begin_array();
-  write_message(json, "user", "Is 1234.5 > 99?\n\n  Say it's so, in 한국어 🙂");
-  write_message(json, "assistant", "Yes.");
-  write_message(json, "user", "Why?");
-  json.end_array();
-  // The engines disagree on whether this model thinks unless it is asked to.
-  if (model_.text.tool_format() == "deepseek_v4")
-    json.key("chat_template_kwargs").raw(R"({"thinking": false})");
+  constexpr std::string_view kText = "Is 1234.5 > 99?\n\n  Say it's so, in 한국어 🙂";
+  const engines::EngineTraits& engine = worker.config.engine->traits;
+  json.begin_object();
+  if (engine.tokenizes_chats && model_.text.takes_chats()) {
+    json.field("model", worker.facts.model_name).key("messages").begin_array();
+    write_message(json, "user", kText);
+    write_message(json, "assistant", "Yes.");
+    write_message(json, "user", "Why?");
+    json.end_array();
+    // The engines disagree on whether this model thinks unless it is asked to.
+    if (model_.text.tool_format() == "deepseek_v4")
+      json.key("chat_template_kwargs").raw(R"({"thinking": false})");
+  } else {
+    json.field("prompt", kText);
+  }
   json.end_object();
 
-  const fleet::WorkerConfig& config = worker.config;
-  net::HttpCall call(config.address, timeouts_.connect, config.tls);
-  fleet::authorize(call, config.keys.api);
-  const auto answer = co_await call.fetch("POST", "/tokenize", body, timeouts_.probe);
-  if (!answer || answer->status != 200) co_return std::nullopt;
+  const auto answer = co_await post(worker, engine.tokenize_path, body);
+  if (!answer) co_return std::nullopt;
   const auto difference = catching([&] {
     const auto ours = api::read_prompt_ids(parse_body(body), model_.text, "");
-    const auto theirs = parse_body(answer->body).token_ids("tokens", JsonFields::kMaxInt);
+    const auto theirs = parse_body(*answer).token_ids("tokens", JsonFields::kMaxInt);
     if (theirs.empty()) throw_invalid("it gave no ids");
     return ours == theirs
                ? SIZE_MAX
                : static_cast<std::size_t>(std::ranges::mismatch(ours, theirs).in1 - ours.begin());
   });
   co_return difference ? std::optional(*difference) : std::nullopt;
+}
+
+net::Task<std::optional<std::string>> SampleSender::try_decode(const fleet::Worker& worker) {
+  const auto trial = worker.config.engine->write_decode_trial(worker.facts);
+  if (!trial) co_return std::nullopt;
+  const auto answer = co_await post(worker, trial->path, '{' + trial->fields + '}');
+  if (!answer) co_return std::nullopt;
+  JsonParser parser;
+  co_return worker.config.engine->judge_decode_trial(parser.parse(*answer).value_or(Json()));
+}
+
+net::Task<std::optional<std::string>> SampleSender::post(const fleet::Worker& worker,
+                                                         std::string_view path, std::string body) {
+  const fleet::WorkerConfig& config = worker.config;
+  net::HttpCall call(config.address, timeouts_.connect, config.tls);
+  fleet::authorize(call, config.keys.api);
+  auto answer = co_await call.fetch("POST", path, std::move(body), timeouts_.probe);
+  if (!answer || answer->status != 200) co_return std::nullopt;
+  co_return std::move(answer->body);
 }
 
 }  // namespace baton::check

@@ -10,6 +10,7 @@ class SampleSender {
   struct Path {
     const fleet::Worker& first;
     const fleet::Worker* decode = nullptr;
+    std::size_t rank = 0;  // of the first, where that can be pinned
   };
 
   struct Outcome {
@@ -23,14 +24,19 @@ class SampleSender {
 
   // One that no cache holds, and that fills a few of the path's blocks.
   std::string make_text(Path path) const;
-  // It always goes to the first worker's rank 0, where that can be pinned. An error has a `param`
-  // if the workers cannot take such a request.
+  // An error has a `param` if the workers cannot take such a request.
   net::Task<Result<Outcome>> send(Path path, std::string text, std::string salt = "");
-  // Where a chat's ids first differ from the worker's own, or SIZE_MAX if they are equal. Nothing
-  // if it does not show its ids.
+  // Where a prompt's ids first differ from the worker's own, or SIZE_MAX if they are equal.
+  // Nothing if it does not show its ids.
   net::Task<std::optional<std::size_t>> compare_ids(const fleet::Worker& worker);
+  // What is wrong with it as the decode leg, that a hand-off does not show.
+  net::Task<std::optional<std::string>> try_decode(const fleet::Worker& worker);
 
  private:
+  // The body of an answer with status 200.
+  net::Task<std::optional<std::string>> post(const fleet::Worker& worker, std::string_view path,
+                                             std::string body);
+
   models::Catalog& models_;
   models::ServedModel& model_;
   const config::Timeouts& timeouts_;

@@ -16,6 +16,14 @@ net::Address read_url(const Yaml& node, std::string_view scheme) {
   return *address;
 }
 
+std::string read_host(const Yaml& node) {
+  const std::string host = node.string();
+  const bool is_ipv6 = std::ranges::count(host, ':') > 1 && !host.starts_with('[');
+  const auto address = net::Address::parse((is_ipv6 ? '[' + host + ']' : host) + ":1");
+  if (!address) node.reject("must be a host name or an IP address, with no port");
+  return address->host;
+}
+
 std::string read_key(const std::optional<Yaml>& node, const fs::path& config_dir) {
   if (!node) return "";
   const std::vector<std::string> keys = read_key_file(*node, config_dir);
@@ -75,7 +83,12 @@ engines::WorkerClaims read_claims(const Yaml& worker) {
                                .guided_decoding = flag("guided_decoding").value_or(false),
                                .repages = flag("repages").value_or(false),
                                .takes_handoffs = flag("takes_handoffs"),
-                               .p2p_port = number("p2p_port", 1, UINT16_MAX)};
+                               .p2p_port = number("p2p_port", 1, UINT16_MAX),
+                               .verify_model = flag("verify_model").value_or(true)};
+  if (const auto hosts = worker.find("rank_hosts")) {
+    if (flag("follow_dns") == true) hosts->reject("cannot go with follow_dns");
+    for (const Yaml& host : hosts->items()) claims.rank_hosts.push_back(read_host(host));
+  }
   if (const auto type = worker.find("kv_cache_dtype")) claims.kv_type = type->string();
   if (const auto adapters = worker.find("adapters")) {
     for (const Yaml& adapter : adapters->items()) {
@@ -94,10 +107,10 @@ net::Address read_worker_url(const Yaml& node) {
 }
 
 fleet::WorkerConfig read_worker(const Yaml& node, const fs::path& config_dir) {
-  std::vector<std::string_view> keys{"url",          "engine",         "role",
-                                     "kv_events",    "kv_replay",      "ca_file",
-                                     "api_key_file", "context_length", "cache_tokens",
-                                     "prefix_cache", "deterministic",  "follow_dns"};
+  std::vector<std::string_view> keys{
+      "url",           "engine",       "role",           "kv_events",    "kv_replay",
+      "ca_file",       "api_key_file", "context_length", "cache_tokens", "prefix_cache",
+      "deterministic", "follow_dns",   "rank_hosts",     "verify_model"};
   for (const Adapter* engine : Adapter::all()) {
     for (const std::string_view key : engine->traits.config_keys) {
       if (std::ranges::count(keys, key) == 0) keys.push_back(key);

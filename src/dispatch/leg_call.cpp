@@ -38,6 +38,9 @@ net::Task<Result<>> LegCall::run(const Reader& reader) {
   Result<> outcome = co_await send(reader, deadline);
   if (outcome)
     outcome = co_await (streams_ ? read_stream(reader, deadline) : read_whole(reader, deadline));
+  // A stream may begin before the engine has checked the request.
+  if (!outcome && state_ == State::asked && outcome.error().kind == ErrorKind::invalid)
+    was_refused_ = true;
   if (!outcome) worker_.engine->assign_blame(leg_, outcome.error());
   co_return outcome;
 }
@@ -45,6 +48,17 @@ net::Task<Result<>> LegCall::run(const Reader& reader) {
 net::Task<> LegCall::close() {
   if (responded_) co_await call_->read_all(Clock::now() + kTrailerTimeout);
   drop();
+  if (was_refused_) co_await follow_refusal();
+}
+
+// It is tried once, since the cache's lease ends it too.
+net::Task<> LegCall::follow_refusal() {
+  const auto request = worker_.engine->write_after_refusal(leg_);
+  if (!request) co_return;
+  net::HttpCall call(worker_.address, timeouts_.connect, worker_.tls);
+  fleet::authorize(call, worker_.keys.api);
+  for (const auto& [name, value] : request->headers) call.add_header(name, value);
+  co_await call.fetch("POST", request->path, '{' + request->fields + '}', timeouts_.connect);
 }
 
 void LegCall::drop() {
@@ -70,6 +84,7 @@ net::Task<Result<>> LegCall::send(const Reader& reader, TimePoint deadline) {
   if (!status) co_return std::unexpected(status.error());
   if (*status != 200) {
     state_ = State::finished;
+    was_refused_ = true;
     const auto refusal = co_await call_->read_all(Clock::now() + kTrailerTimeout);
     co_return std::unexpected(engines::read_refusal(*status, refusal.value_or("")));
   }

@@ -50,6 +50,7 @@ class LegCall {
   Result<> take(Result<engines::Frame> frame, const Reader& reader);
   bool is_finished() const { return state_ == State::finished; }
   net::Task<> stop_prefill();
+  net::Task<> follow_refusal();
   net::Task<> repeat_abort(const engines::Call& abort);
 
   const fleet::WorkerConfig& worker_;
@@ -59,7 +60,8 @@ class LegCall {
   std::optional<net::HttpCall> call_;  // none once the response is over
   bool streams_ = false;               // the reply comes as events
   State state_ = State::asked;
-  bool responded_ = false;  // there is a response to read on in
+  bool responded_ = false;    // there is a response to read on in
+  bool was_refused_ = false;  // so the request never reached its scheduler
   TimePoint started_ = Clock::now();
   TimePoint last_heard_ = started_;
   bool paused_ = false;

@@ -16,6 +16,7 @@ engines::AttemptFacts facts_of(const Plan& plan, const Order& order, std::size_t
     facts.prefill_host = target.worker->config.address.host;
     facts.prefill = &target.worker->facts;
     facts.prefill_rank = target.rank;
+    facts.prefill_gives_tickets = target.worker->vitals->gives_tickets();
   }
   return facts;
 }
@@ -110,6 +111,7 @@ void Legs::act(action::ReleaseLoad& release) {
 
 void Legs::act(const action::ReportMissingCache& missing) {
   ++shared_->missing_handoffs;
+  plan_[missing.leg].target.worker->vitals->note_missing_ticket();
   log::warning(
       "request {}: prefill worker {} handed over no cache, so decode computes the prompt again; "
       "does it have a KV connector?",

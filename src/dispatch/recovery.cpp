@@ -66,7 +66,8 @@ std::optional<Plan> Recovery::on_route(std::span<const fleet::Target> targets, T
     return std::nullopt;
   }
   Plan plan = plan_legs(targets);
-  if (order_.takes_first_rank && plan[0].target.rank) plan[0].target.rank = 0;
+  if (order_.rank && plan[0].target.rank && *order_.rank < plan[0].target.worker->facts.ranks)
+    plan[0].target.rank = order_.rank;
   tries_other_way_ = plan[0].target.source || plan[0].target.worker->config.role == Role::decode;
   blame_.note_plan(plan);
   isolation_->note_sent(now);

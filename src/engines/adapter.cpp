@@ -3,6 +3,7 @@
 #include "baton/base/text.h"
 
 #include "facts.h"
+#include "requests.h"
 #include "sglang/sglang.h"
 #include "trtllm/trtllm.h"
 #include "vllm/vllm.h"
@@ -43,6 +44,10 @@ bool Adapter::recognises(Json answer) const {
 bool Adapter::honours(std::string_view field, bool is_chat) const {
   return std::ranges::count(traits.fields, field) > 0 ||
          std::ranges::count(is_chat ? traits.chat_fields : traits.completion_fields, field) > 0;
+}
+
+IdUse Adapter::id_use(const Job& job, const WorkerFacts& facts) const {
+  return engine_must_render(job) ? IdUse::unknown : facts.dialect.id_use;
 }
 
 WorkerFacts Adapter::presume_facts(const WorkerClaims& claims,

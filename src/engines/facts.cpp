@@ -31,6 +31,42 @@ std::optional<std::uint16_t> port_of(Json endpoint) {
   return port != 0 ? std::optional(port) : std::nullopt;
 }
 
+std::string host_of(Json endpoint) {
+  if (!port_of(endpoint)) return "";
+  std::string_view host = endpoint.string()->substr(std::string_view("tcp://").size());
+  host = host.substr(0, host.rfind(':'));
+  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  if (host.starts_with("::ffff:") && host.contains('.')) host = host.substr(host.rfind(':') + 1);
+  constexpr auto kOwn =
+      std::to_array<std::string_view>({"*", "0.0.0.0", "::", "::1", "127.0.0.1", "localhost"});
+  // ZeroMQ also binds to an interface by its name, such as eth0.
+  const bool is_address = host.contains('.') || host.contains(':');
+  return is_address && std::ranges::count(kOwn, host) == 0 ? std::string(host) : "";
+}
+
+std::string_view sample_request() {
+  static const std::string body = fmt::format(R"({{"prompt":"{}"}})", kVocabularySample);
+  return body;
+}
+
+std::vector<TokenId> read_sample_ids(const Answers& answers, std::string_view path) {
+  JsonParser parser;
+  std::vector<TokenId> ids;
+  for (const Json& token : parse_answer(parser, answers, path)["tokens"].items()) {
+    const auto id = token.unsigned_integer();
+    if (!id || *id > INT32_MAX) return {};
+    ids.push_back(static_cast<TokenId>(*id));
+  }
+  return ids;
+}
+
+void read_model_type(Json config, ReportedModel& model) {
+  model.type = config["model_type"].string().value_or("");
+  for (const Json& name : config["architectures"].items()) {
+    if (name.string()) model.architectures.emplace_back(*name.string());
+  }
+}
+
 std::vector<LoraAdapter> read_listed_adapters(std::string_view body) {
   JsonParser parser;
   std::vector<LoraAdapter> adapters;
@@ -61,6 +97,11 @@ void apply_claims(const WorkerClaims& claims, WorkerFacts& facts) {
   facts.has_prefix_cache = facts.has_prefix_cache && claims.prefix_cache.value_or(true);
   facts.deterministic = facts.deterministic || claims.deterministic;
   facts.takes_handoffs = facts.takes_handoffs && claims.takes_handoffs.value_or(false);
+
+  for (std::size_t rank = 0; FetchEndpoint & endpoint : facts.fetch_endpoints) {
+    const std::string_view host = claims.host_of(rank++, facts.ranks);
+    if (endpoint.host.empty()) endpoint.host = host;
+  }
 
   using enum routing::Way;
   const auto close = [&](std::string_view advice, bool also_fetch) {

@@ -17,6 +17,14 @@ bool is_before(std::string_view version, std::array<int, 3> release);
 
 // Of a ZeroMQ endpoint such as "tcp://*:5557".
 std::optional<std::uint16_t> port_of(Json endpoint);
+// Empty if it names no other machine, as with a wildcard or a loopback address.
+std::string host_of(Json endpoint);
+
+// The body of a request to tokenize kVocabularySample, and the ids in an answer to one.
+std::string_view sample_request();
+std::vector<TokenId> read_sample_ids(const Answers& answers, std::string_view path);
+// From an object that has the keys of a config.json.
+void read_model_type(Json config, ReportedModel& model);
 
 // Sets the model's name, its context length and the adapters from the answer to kModelsPath.
 void read_model_list(const Answers& answers, WorkerFacts& facts);

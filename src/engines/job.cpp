@@ -26,6 +26,8 @@ std::vector<Need> needs_of(const Job& job, Role role) {
     if (needed) needs.push_back({feature, field});
   };
   add_if(!tokens, Feature::passthrough, job.passthrough_cause);
+  add_if(!job.adapter.empty(), Feature::adapters, "model");
+  add_if(sampling.logprobs.has_value(), Feature::logprobs, "logprobs");
   add_if(tokens && sampling.logprobs, Feature::token_logprobs, "logprobs");
   const Feature passed_salt = job.is_chat ? Feature::chat_salt : Feature::completion_salt;
   add_if(job.salted, tokens ? Feature::token_salt : passed_salt, "cache_salt");
@@ -37,6 +39,7 @@ std::vector<Need> needs_of(const Job& job, Role role) {
     return !tokens && std::ranges::count(job.special_fields, field) > 0;
   };
   add_if(has("tools"), Feature::tool_calls, "tools");
+  add_if(has("tool_choice"), Feature::forced_call, "tool_choice");
   add_if(has("tool_choice") && role == Role::prefill, Feature::forced_call_on_prefill,
          "tool_choice");
   add_if(has("n"), Feature::several_samples, "n");
@@ -44,6 +47,16 @@ std::vector<Need> needs_of(const Job& job, Role role) {
     add_if(!tokens && is_recent(field), Feature::recent_fields, field);
   add_if(sampling.min_p > 0, Feature::min_p, "min_p");
   add_if(sampling.min_tokens > 0, Feature::min_tokens, "min_tokens");
+  add_if(sampling.frequency_penalty != 0, Feature::penalties, "frequency_penalty");
+  add_if(sampling.presence_penalty != 0, Feature::penalties, "presence_penalty");
+  add_if(sampling.repetition_penalty != 1, Feature::penalties, "repetition_penalty");
+  add_if(!sampling.logit_bias.empty(), Feature::logit_bias, "logit_bias");
+  add_if(sampling.temperature > kUsualTemperature, Feature::high_temperature, "temperature");
+  // Only the engine can hold a stop token back until min_tokens.
+  add_if(sampling.stop_token_ids.size() > kUsualStopTokens && (!tokens || sampling.min_tokens > 0),
+         Feature::many_stop_tokens, "stop_token_ids");
+  add_if(job.stop_strings.size() > kUsualStopStrings && !tokens, Feature::many_stop_strings,
+         "stop");
   return needs;
 }
 

@@ -92,6 +92,7 @@ constexpr auto kNotPassedOn = std::to_array<std::string_view>(
      "rid", "request_id", "routed_dp_rank", "data_parallel_rank", "disagg_prefill_dp_rank",
      "bootstrap_host", "bootstrap_port", "bootstrap_room", "bootstrap_pair_key", "decode_tp_size",
      "kv_transfer_params", "kv_hints", "ec_transfer_params", "disaggregated_params",
+     "conversation_params",
      // Attachments outside the messages, where we do not check them.
      "image_data", "audio_data", "video_data", "multi_modal_data", "multi_modal_uuids", "mm_hashes",
      "mm_content_hashes",

@@ -28,9 +28,10 @@ void write_distribution(JsonWriter& json, const generation::Sampling& sampling, 
       .field("repetition_penalty", sampling.repetition_penalty);
 }
 
-void write_common_sampling(JsonWriter& json, const generation::Sampling& sampling, int no_top_k) {
+void write_common_sampling(JsonWriter& json, const generation::Sampling& sampling, int no_top_k,
+                           std::span<const TokenId> stop_tokens) {
   write_distribution(json, sampling, no_top_k);
-  json.field("ignore_eos", sampling.ignore_eos).field("stop_token_ids", sampling.stop_token_ids);
+  json.field("ignore_eos", sampling.ignore_eos).field("stop_token_ids", stop_tokens);
   if (sampling.logit_bias.empty()) return;
   json.key("logit_bias").begin_object();
   for (const auto& [token, bias] : sampling.logit_bias) json.field(std::to_string(token), bias);
@@ -47,15 +48,19 @@ void write_client_limits(JsonWriter& json, const generation::Sampling& sampling)
   if (sampling.min_tokens > 0) json.field("min_tokens", sampling.min_tokens);
 }
 
+bool has_field(const Job& job, std::string_view field) {
+  return std::ranges::count(job.special_fields, field) > 0;
+}
+
+// SGLang's two fields change the prompt in ways that we do not follow. An echo needs its text.
+bool engine_must_render(const Job& job) {
+  return has_field(job, "thinking") || has_field(job, "reasoning") || has_field(job, "echo");
+}
+
 bool sends_chat_ids(const Leg& leg) {
-  // SGLang's two fields change the prompt in ways that we do not follow.
-  const auto changes_prompt = [](std::string_view field) {
-    return field == "thinking" || field == "reasoning";
-  };
   const Job& job = leg.job;
   return job.mode == Mode::passthrough && job.is_chat && !job.ids_json.empty() &&
-         leg.worker.dialect.takes_chat_ids &&
-         std::ranges::none_of(job.special_fields, changes_prompt);
+         leg.worker.dialect.takes_chat_ids && !engine_must_render(job);
 }
 
 void end_with_prompt(JsonWriter& json, Call& call, std::string_view key, std::string_view prompt) {

@@ -19,7 +19,8 @@ std::string_view openai_path(const Job& job);
 // those. Each engine has its own number for "no top_k".
 void write_distribution(JsonWriter& json, const generation::Sampling& sampling, int no_top_k);
 // Those, and the other sampling fields that all three engines name alike.
-void write_common_sampling(JsonWriter& json, const generation::Sampling& sampling, int no_top_k);
+void write_common_sampling(JsonWriter& json, const generation::Sampling& sampling, int no_top_k,
+                           std::span<const TokenId> stop_tokens);
 
 // Asks for a stream that ends with its usage, or for no stream.
 void write_stream_fields(JsonWriter& json, bool streams);
@@ -27,6 +28,11 @@ void write_stream_fields(JsonWriter& json, bool streams);
 // The client's own limits on the output, for passthrough.
 void write_client_limits(JsonWriter& json, const generation::Sampling& sampling);
 
+// Whether the client has set this one of the special fields.
+bool has_field(const Job& job, std::string_view field);
+
+// Whether the job has a field under which our ids for a chat are of no use.
+bool engine_must_render(const Job& job);
 // Whether the worker can be sent our ids for a chat in passthrough.
 bool sends_chat_ids(const Leg& leg);
 

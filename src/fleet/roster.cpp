@@ -84,13 +84,13 @@ bool Roster::all_have(engines::Feature feature) const {
       workers, [&](const auto& worker) { return worker->facts.lacks.contains(feature); });
 }
 
-bool Roster::all_take_our_ids(const WorkerSet& selected) const {
+engines::IdUse Roster::id_use(const engines::Job& job, const WorkerSet& selected) const {
+  engines::IdUse least = engines::IdUse::always;
   for (std::size_t i = 0; i < workers.size(); ++i) {
-    if (selected[i] && workers[i]->standing == Standing::member &&
-        !workers[i]->config.engine->traits.takes_our_ids)
-      return false;
+    if (selected[i] && workers[i]->standing == Standing::member)
+      least = std::min(least, workers[i]->config.engine->id_use(job, workers[i]->facts));
   }
-  return true;
+  return least;
 }
 
 }  // namespace baton::fleet

@@ -20,6 +20,7 @@ routing::WorkerSpec spec_of(const Worker& worker, bool cache_is_followed) {
   spec.max_prompt_tokens =
       std::min(facts.max_prompt_tokens.value_or(SIZE_MAX), spec.context_tokens - 1);
   spec.has_events = cache_is_followed;
+  spec.hides_checkpoints = facts.hides_checkpoints;
   spec.capacity_tokens = facts.capacity_tokens;
   spec.max_running = facts.max_running;
   spec.pipeline_stages = facts.pipeline_stages;
@@ -33,7 +34,7 @@ routing::WorkerSpec spec_of(const Worker& worker, bool cache_is_followed) {
 
 std::shared_ptr<const Worker> presume(routing::WorkerId id, const WorkerConfig& config,
                                       const ModelTraits& model) {
-  engines::WorkerFacts facts = config.engine->presume_facts(config.claims, model.model_type);
+  engines::WorkerFacts facts = config.engine->presume_facts(config.claims, model.identity.type);
   facts.layout = {.engine = std::string(config.engine->traits.name), .page_size = 0};
   if (!facts.context_tokens) facts.context_tokens = model.context_tokens.value_or(INT32_MAX);
   return std::make_shared<Worker>(id, config, std::move(facts));
@@ -150,7 +151,7 @@ void RoutingStrand::apply(routing::WorkerId worker, engines::EventBatch batch) {
       return !std::holds_alternative<routing::CacheCleared>(event);
     };
     if (batch.misfits > 0 || std::ranges::any_of(batch.events, is_news))
-      ++statuses_[worker].event_batches;
+      statuses_[worker].ranks_with_events.insert(batch.rank);
     router_.apply(worker, batch.rank, batch.events);
     if (batch.misfits > 0) router_.note_other_block_size(worker, batch.rank);
   });

@@ -16,15 +16,46 @@ constexpr auto kRetryInterval = 250ms;
 // Adapters come and go while a worker runs.
 constexpr auto kAdapterInterval = 5s;
 
-constexpr engines::Probe kHealth{engines::kHealthPath, true};
+struct EventAddresses {
+  std::optional<net::Address> live;
+  std::optional<net::Address> replay;
+};
 
-// The config names rank 0's address, and each further rank takes the next port.
-std::optional<net::Address> rank_address(std::optional<net::Address> configured, std::size_t rank,
-                                         const std::string& host,
-                                         std::optional<std::uint16_t> advertised_port) {
-  if (configured)
-    return net::Address{configured->host, static_cast<std::uint16_t>(configured->port + rank)};
-  return advertised_port ? std::optional(net::Address{host, *advertised_port}) : std::nullopt;
+// The config comes before what the worker advertises. It names rank 0's ports, and each further
+// rank takes the next.
+EventAddresses event_addresses(const WorkerConfig& config, const WorkerFacts& facts,
+                               std::size_t rank) {
+  const auto choose = [&](std::optional<net::Address> address, const std::string& advertised_host,
+                          std::optional<std::uint16_t> advertised_port) {
+    if (address) {
+      address->port += rank;
+    } else if (advertised_port) {
+      address = {advertised_host.empty() ? config.address.host : advertised_host, *advertised_port};
+    }
+    if (const auto host = config.claims.host_of(rank, facts.ranks); address && !host.empty())
+      address->host = host;
+    return address;
+  };
+  if (facts.event_ports.empty())
+    return {choose(config.kv_events, "", {}), choose(config.kv_replay, "", {})};
+  const engines::EventPorts& told = facts.event_ports[rank];
+  return {choose(config.kv_events, told.host, told.live),
+          choose(config.kv_replay, told.replay_host, told.replay)};
+}
+
+// Throws a Failure if the worker is not what its config says.
+void check_against_config(const WorkerFacts& facts, const WorkerConfig& config,
+                          const ModelTraits& model) {
+  if (facts.role.value_or(config.role) != config.role) {
+    throw_invalid("it runs in the role {}, but the config says {}", to_string(*facts.role),
+                  to_string(config.role));
+  }
+  if (const auto difference = find_difference(model.identity, facts.model);
+      difference && config.claims.verify_model)
+    throw_invalid("it runs another model than '{}': {}", model.name, *difference);
+  if (const std::size_t hosts = config.claims.rank_hosts.size();
+      hosts > 0 && facts.ranks % hosts != 0)
+    throw_invalid("its {} ranks cannot be shared evenly among {} rank_hosts", facts.ranks, hosts);
 }
 
 }  // namespace
@@ -151,7 +182,9 @@ net::Task<Result<engines::Answer>> WorkerMonitor::ask(engines::Probe probe) {
 
 net::Task<Health::Probe> WorkerMonitor::probe() {
   const TimePoint start = Clock::now();
-  const auto answer = co_await ask(kHealth);
+  const bool is_deep = facts_ && !facts_->deep_health_path.empty();
+  const auto answer =
+      co_await ask({is_deep ? facts_->deep_health_path : engines::kHealthPath, true});
   Health::Probe result{.gave_output = vitals_->last_output() > start,
                        .failed_requests = vitals_->failures(),
                        .failed_handoffs = vitals_->failed_handoffs()};
@@ -166,17 +199,15 @@ net::Task<Result<WorkerFacts>> WorkerMonitor::read_facts() {
   suspected_ = false;
   engines::Answers answers;
   for (const engines::Probe& probe : config_->engine->probes()) {
+    if (probe.is_wanted != nullptr && !probe.is_wanted(answers)) continue;
     auto answer = co_await ask(probe);
     if (!answer) co_return std::unexpected(answer.error());
     answers.emplace(probe.path, std::move(*answer));
   }
   co_return catching([&] {
     WorkerFacts facts =
-        config_->engine->read_facts(answers, config_->claims, settings_.model.model_type);
-    if (facts.role.value_or(config_->role) != config_->role) {
-      throw_invalid("it runs in the role {}, but the config says {}", to_string(*facts.role),
-                    to_string(config_->role));
-    }
+        config_->engine->read_facts(answers, config_->claims, settings_.model.identity.type);
+    check_against_config(facts, *config_, settings_.model);
     if (facts.model_name.empty()) facts.model_name = settings_.model.name;
     if (!facts.context_tokens) facts.context_tokens = settings_.model.context_tokens;
     if (!facts.context_tokens)
@@ -283,22 +314,16 @@ bool WorkerMonitor::start_feeds(const WorkerFacts& facts) {
     return true;
   }
 
-  const std::string& host = config_->address.host;
   for (std::size_t rank = 0; rank < facts.ranks; ++rank) {
-    const engines::EventPorts* ports =
-        facts.event_ports.empty() ? nullptr : &facts.event_ports[rank];
-    const auto events = rank_address(config_->kv_events, rank, host,
-                                     ports ? std::optional(ports->live) : std::nullopt);
+    const auto [events, replay] = event_addresses(*config_, facts, rank);
     if (!events) return false;
-    const PublishedFeed::Options options{
-        .rank = rank,
-        .events = *events,
-        .replay =
-            rank_address(config_->kv_replay, rank, host, ports ? ports->replay : std::nullopt),
-        .counts_copies = facts.events_count_copies,
-        .on_disconnect = [monitor = weak_from_this()] {
-          if (const auto alive = monitor.lock()) alive->suspect();
-        }};
+    const PublishedFeed::Options options{.rank = rank,
+                                         .events = *events,
+                                         .replay = replay,
+                                         .counts_copies = facts.events_count_copies,
+                                         .on_disconnect = [monitor = weak_from_this()] {
+                                           if (const auto alive = monitor.lock()) alive->suspect();
+                                         }};
     start(std::make_shared<PublishedFeed>(fmt::format("{} rank {}", config_->url(), rank),
                                           facts.event_page_size, sink, options));
   }

@@ -4,6 +4,22 @@
 #include "baton/base/text.h"
 
 namespace baton::models {
+namespace {
+
+engines::ExpectedModel identify(const chat::Model& text) {
+  const generation::ModelConfig& files = text.config();
+  engines::ExpectedModel model{files.model_type, files.text_model_type, files.architectures};
+  if (!text.can_tokenize()) return model;
+  const tokenizer::Tokenizer& tokenizer = text.tokenizer();
+  for (TokenId id = 0; std::cmp_less(id, tokenizer.size()); ++id)
+    model.note_token(id, tokenizer.bytes(id));
+  // A vocabulary that cannot spell the sample would fail the right worker too.
+  const auto own_ids = tokenizer.encode(engines::kVocabularySample);
+  if (!own_ids || !model.is_spelled_by(*own_ids)) model.pieces.clear();
+  return model;
+}
+
+}  // namespace
 
 Catalog::Catalog(const config::Config& config, dispatch::Resources& resources,
                  net::ThreadPool& cleanup, const Catalog* earlier)
@@ -26,11 +42,12 @@ Catalog::Catalog(const config::Config& config, dispatch::Resources& resources,
 void Catalog::configure_fleets() {
   for (ServedModel& model : models_) {
     const generation::ModelConfig& files = model.text.config();
-    model.fleet.configure(model.settings.fleet,
-                          {.model = {model.settings.name, files.model_type, files.context_tokens},
-                           .connect_timeout = timeouts_.connect,
-                           .probe_timeout = timeouts_.probe,
-                           .has_other_routers = model.settings.has_other_routers});
+    model.fleet.configure(
+        model.settings.fleet,
+        {.model = {model.settings.name, identify(model.text), files.context_tokens},
+         .connect_timeout = timeouts_.connect,
+         .probe_timeout = timeouts_.probe,
+         .has_other_routers = model.settings.has_other_routers});
   }
 }
 

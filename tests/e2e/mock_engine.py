@@ -110,6 +110,8 @@ class MockEngine(ThreadingHTTPServer):
         self.requests, self.heads, self.served = [], [], [0] * ranks
         self.api_key = None
         self.words = WORDS
+        # From text to ids. Without it the mock has no route for that, and so passes for any model.
+        self.encode = None
         # Before the first token, and before each later one.
         self.first_gate, self.later_gate = open_gate(), open_gate()
         self.notices_disconnects = True
@@ -131,6 +133,11 @@ class MockEngine(ThreadingHTTPServer):
             self.last_exchange = exchange
             self.requests.append(exchange.body)
             self.heads.append((exchange.path, exchange.headers))
+
+    def tokenize(self, exchange):
+        if not self.encode:
+            raise RefusalError(404, {"detail": "Not Found"})
+        exchange.reply(200, {"tokens": list(self.encode(exchange.body["prompt"]))})
 
     def held(self, rank, scope, ids):
         """How many tokens of the prompt that rank need not compute."""

@@ -34,6 +34,7 @@ class MockTrtllm(MockEngine):
         super().__init__(role, pinned, ranks, block_size, settings or {})
         self.events_show_salt = True
         self.signing_key = None
+        self.more_params = {}  # that a newer release has in its hand-off
         vars(self).update(traits)
         self.events = []
         self.event_ids = [itertools.count() for _ in range(ranks)]
@@ -69,6 +70,8 @@ class MockTrtllm(MockEngine):
             raise RefusalError(400, {"error": f"Extra inputs are not permitted: {unknown}"})
         if None in body.values() or ("stream_options" in body and not body["stream"]):
             raise RefusalError(400, {"error": "validation error"})
+        if isinstance(body.get("tool_choice"), dict) and "prompt_token_ids" in body:
+            raise bad_request("A named tool_choice cannot go with prompt_token_ids")
         params = body.get("disaggregated_params", {})
         if self.signing_key and "encoded_opaque_state" in params:
             signed = {key: params.get(key) for key in ["ctx_info_endpoint", "encoded_opaque_state"]}
@@ -82,6 +85,8 @@ class MockTrtllm(MockEngine):
             with self.lock:
                 events, self.events = self.events, []
             return exchange.reply(200, events)
+        if exchange.path == "/_internal/tokenize":
+            return self.tokenize(exchange)
 
         self.check(exchange)
         body = exchange.body
@@ -114,7 +119,7 @@ class MockTrtllm(MockEngine):
         assert not exchange.body["stream"]
         first = self.words[0]
         choice = self.choice(exchange, [first], "stop" if first == IM_END else "length")
-        if first != IM_END:
+        if first != IM_END or "remote_tail_start" in self.more_params:
             params = exchange.body["disaggregated_params"]
             self.pinned[params["disagg_request_id"]] = (ids, scope)
             choice["disaggregated_params"] = params | {
@@ -122,6 +127,7 @@ class MockTrtllm(MockEngine):
                 "ctx_dp_rank": rank,
                 "first_gen_tokens": [first],
                 "encoded_opaque_state": "a/b+c=",
+                **self.more_params,
             }
         reply = {"created": 1, "choices": [choice], "prompt_token_ids": ids}
         exchange.reply(200, reply | {"usage": usage(len(ids), 1, cached)})

@@ -1,6 +1,7 @@
-"""vLLM 0.35 with NixlConnector. test_recorded_traffic.py holds us to the real one.
+"""vLLM 0.36 with NixlConnector. test_recorded_traffic.py holds us to the real one.
 
 With `takes_releases`, a prefill worker also lets go of a cache as BatonConnector does.
+`connector` may also be "push", "bidirectional" or "mooncake".
 """
 
 import itertools
@@ -26,11 +27,16 @@ class MockVllm(MockEngine):
     def __init__(self, role, pinned, *, ranks=1, block_size=16, settings=None, **traits):
         super().__init__(role, pinned, ranks, block_size, settings or {})
         self.context = CONTEXT
-        self.version = "0.35.0"
+        self.version = "0.36.0"
         self.kv_type = "auto"
         self.adapters = []
         self.has_token_route = self.has_connector = True
-        self.takes_releases = False
+        self.has_tokenizer = True
+        self.takes_chat_ids = True  # by its connector, or by --enable-prompt-token-ids
+        self.takes_releases = self.is_hung = self.refuses = False
+        self.connector = "pull"
+        self.event_hosts = ["127.0.0.1"] * ranks
+        self.tells_event_hosts = False
         self.rooms, self.releases = {}, []  # each with its rank
         self.dev_info = None
         self.render = render
@@ -38,7 +44,10 @@ class MockVllm(MockEngine):
 
         self.zmq = zmq.Context()
         self.publishers = [self.zmq.socket(zmq.XPUB) for _ in range(ranks)]
-        self.ports = [each.bind_to_random_port("tcp://127.0.0.1") for each in self.publishers]
+        self.ports = [
+            publisher.bind_to_random_port(f"tcp://{host}")
+            for publisher, host in zip(self.publishers, self.event_hosts, strict=True)
+        ]
         self.sequences = [itertools.count() for _ in range(ranks)]
 
     def __exit__(self, *_):
@@ -56,13 +65,17 @@ class MockVllm(MockEngine):
         ]
         cards += [{"id": name, "parent": "served"} for name in self.adapters]
         labels = f'block_size="{self.block_size}",cache_dtype="{self.kv_type}"'
+        if path == "/health_generate" and self.is_hung:
+            raise RefusalError(503, {"status": "not_ready", "reason": "probe_timeout"})
+        hosts = self.event_hosts if self.tells_event_hosts else ["*"] * self.ranks
         pages = {
             "/health": "",
+            "/health_generate": "",
             "/version": {"version": self.version},
             "/v1/models": {"data": cards},
             "/metrics": f"vllm:cache_config_info{{{labels}}} 1.0\n" * self.ranks,
             "/kv_event_sources": {
-                r: {"endpoint": f"tcp://*:{p}"} for r, p in enumerate(self.ports)
+                r: {"endpoint": f"tcp://{hosts[r]}:{p}"} for r, p in enumerate(self.ports)
             },
             "/server_info?config_format=json": self.dev_info,
         }
@@ -94,20 +107,42 @@ class MockVllm(MockEngine):
             raise RefusalError(400, error(400, "validation errors"))
         self.note(exchange)
         if body["model"] not in ["served", *self.adapters]:
+            if exchange.path != TOKEN_ROUTE:
+                self.pinned.pop(body.get("kv_transfer_params", {}).get("remote_request_id"), None)
             raise RefusalError(404, error(404, "The model does not exist"))
         if not re.fullmatch(r"[^@/\\\0]{1,128}", body.get("cache_salt", "none")):
             raise RefusalError(400, error(400, "Parameter 'cache_salt' is not valid"))
         if body.get("tools") == [] or ("stream_options" in body and not body["stream"]):
             raise RefusalError(400, error(400, "validation errors"))
+        sampling = body.get("sampling_params", body)
+        most_stops = 4 if self.has_tokenizer else 0
+        if (
+            len(sampling.get("stop", [])) > most_stops
+            or len(sampling.get("stop_token_ids", [])) > 128
+            or sampling.get("temperature", 1) > 2
+            or self.refuses
+        ):
+            raise RefusalError(400, error(400, "The sampling parameters are not valid"))
+
+    def chat_ids(self, body):
+        given = (body.get("kv_transfer_params") or {}).get("prompt_token_ids")
+        return given if given and self.takes_chat_ids else self.render(body["messages"])
+
+    def tokenize(self, exchange):
+        if not self.has_tokenizer:
+            message = "Tokenizer not available when `skip_tokenizer_init=True`"
+            raise RefusalError(400, error(400, message))
+        if "messages" in exchange.body:
+            return exchange.reply(200, {"tokens": self.chat_ids(exchange.body)})
+        return super().tokenize(exchange)
 
     def post(self, exchange):
         body = exchange.body
-        if exchange.path == "/tokenize":
-            return exchange.reply(200, {"tokens": self.render(body["messages"])})
+        if exchange.path.split("?")[0] == "/tokenize":
+            return self.tokenize(exchange)
         self.check(exchange)
         params = body.get("kv_transfer_params") or {}
-        ids = body.get("token_ids") or body.get("prompt") or params.get("prompt_token_ids")
-        ids = ids or self.render(body["messages"])
+        ids = body.get("token_ids") or body.get("prompt") or self.chat_ids(body)
         ids = list(ids.encode()) if isinstance(ids, str) else ids
         rank = int(exchange.headers.get("X-data-parallel-rank", 0))
         scope = (body["model"] if body["model"] != "served" else None, body.get("cache_salt"))
@@ -118,7 +153,8 @@ class MockVllm(MockEngine):
         exchange.pass_gate(self.first_gate)
         cached = self.compute(rank, scope, ids)
         if params.get("do_remote_prefill"):
-            fetched = self.pinned.pop(params["remote_request_id"], None)
+            name = "transfer_id" if self.connector == "push" else "remote_request_id"
+            fetched = self.pinned.pop(params.get(name), None)
             if fetched != (ids, scope) or self.transfer_fails:
                 failure = error(500, "Internal server error")
                 return (
@@ -127,7 +163,13 @@ class MockVllm(MockEngine):
             cached = len(ids)
 
         ticket = None
-        if params.get("do_remote_decode") and self.has_connector:
+        if self.connector == "bidirectional" and params and not params.get("do_remote_decode"):
+            ticket = {"do_remote_prefill": False, "do_remote_decode": True}
+        elif self.connector in ("push", "mooncake") and params.get("do_remote_decode"):
+            if transfer_id := params.get("transfer_id"):
+                self.pinned[transfer_id] = (ids, scope)
+                ticket = {"do_remote_prefill": True} if self.connector == "push" else None
+        elif params.get("do_remote_decode") and self.has_connector:
             ticket = {"do_remote_prefill": True, "remote_request_id": uuid.uuid4().hex}
             ticket |= {"remote_engine_id": f"p_dp{rank}", "remote_blocks_expiry_time": 1234.000001}
             self.pinned[ticket["remote_request_id"]] = (ids, scope)

@@ -27,7 +27,7 @@ class Handler(BaseHTTPRequestHandler):
         self.respond(self.rfile.read(int(self.headers["Content-Length"])))
 
     def is_leg(self, body):
-        return body not in (None, b"{}") and self.path != "/abort_request"
+        return body not in (None, b"{}") and not self.path.startswith(("/abort", "/tokenize"))
 
     def respond(self, body):
         status, text = self.answer(body)

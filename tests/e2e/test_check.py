@@ -5,8 +5,9 @@ import re
 
 import pytest
 
+import tiny_model
 from client import chat, run_baton, text_of
-from harness.fleet import BUILD, free_ports
+from harness.fleet import BUILD, free_ports, wait_for
 from mock_engine import render
 from mock_worker import refuses, says
 
@@ -86,6 +87,91 @@ def test_our_ids_are_compared_with_the_engines_own(engine, check):
     result = check(same, other)
     assert [row(result, worker)["IDS"] for worker in [same, other]] == ["equal", "DIFFER"]
     assert f"{other.url}: its ids for a chat differ from ours at token 5" in result.stdout
+
+
+def test_trtllms_ids_are_compared_on_its_own_route(engine, check):
+    same = engine("trtllm", "both", encode=str.encode)
+    other = engine("trtllm", "both", encode=lambda text: [tiny_model.IM_START, *text.encode()])
+    result = check(same, other)
+    assert [row(result, worker)["IDS"] for worker in [same, other]] == ["equal", "DIFFER"]
+
+
+def test_every_ranks_events_are_checked(engine, check):
+    worker = engine("vllm", "both", ranks=2, event_hosts=["127.0.0.1", "127.0.0.2"])
+    result = check(worker)
+    assert row(result, worker)["EVENTS"] == "PARTIAL"
+    assert "no KV events arrive from rank 1;" in result.stdout
+    worker.settings["rank_hosts"] = worker.event_hosts
+    assert row(check(worker), worker)["EVENTS"] == "flowing"
+
+
+def test_a_decode_worker_that_pins_each_replys_cache_is_found(engine, check):
+    prefill, sound = engine("vllm", "prefill"), engine("vllm", "decode")
+    pinning = engine("vllm", "decode", connector="bidirectional")
+    result = check(prefill, sound, pinning)
+    assert re.findall(r"(\S+): it pins each reply's cache", result.stdout) == [pinning.url]
+
+
+def worker_of(fleet, model):
+    ours, fleet.model = fleet.model, model
+    worker = fleet.worker("both", *THRIFTY)
+    fleet.model = ours
+    return worker
+
+
+def shift_vocabulary(folder):
+    tokenizer = json.loads((folder / "tokenizer.json").read_text())
+    vocabulary = tokenizer["model"]["vocab"]
+    tokenizer["model"]["vocab"] = {text: (id + 1) % 256 for text, id in vocabulary.items()}
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    (folder / "config.json").unlink()
+    return folder
+
+
+@pytest.mark.parametrize("kind", ["type", "vocabulary", "vllm", "trtllm"])
+def test_a_worker_that_runs_another_model_is_kept_out_with_the_cause(
+    fleet, engine, check, tmp_path, kind
+):
+    fleet.model = tiny_model.write_text_files(tmp_path / "ours", model_type="qwen3")
+    cause = "its ids for a sample text spell something else"
+    if kind == "type":
+        wrong = worker_of(fleet, tiny_model.write_harmony_model(tmp_path / "theirs"))
+        cause = "its model type is gpt_oss, and the model's config.json says qwen3"
+    elif kind == "vocabulary":
+        wrong = worker_of(fleet, shift_vocabulary(tiny_model.write_text_files(tmp_path / "theirs")))
+    else:
+        wrong = engine(kind, "both", encode=lambda text: [byte + 1 for byte in text.encode()])
+    right = fleet.worker("both", *THRIFTY)
+
+    router = fleet.router(right, wrong, wait=False)
+    router.wait_for_line(f"it runs another model than 'm': {cause}", seconds=20)
+    wait_for(lambda: router.states() == {right.url: "up", wrong.url: "down"}, "the states")
+    wait_for(lambda: cause in router.workers()[1]["down_because"], "the cause")
+    result = check(right, wrong, flags=["--strict"])
+    assert (result.returncode, row(result, wrong)["UP"], cause in result.stdout) == (1, "no", True)
+
+    wrong.settings["verify_model"] = False
+    assert fleet.router(wrong).is_ready()
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"model_type": "qwen3_vl", "vocab_size": 512, "quantization_config": {"bits": 4}},
+        {"model_type": "qwen3"},
+        {},
+    ],
+    ids=["padded and quantized", "the language model alone", "no type"],
+)
+def test_another_copy_of_the_model_is_let_in(fleet, tmp_path, config):
+    inner = {"model_type": "qwen3", "vocab_size": 258, "max_position_embeddings": 4096}
+    wrapper = {
+        "model_type": "qwen3_vl" if "vocab_size" in config else "llava",
+        "text_config": inner,
+    }
+    fleet.model = tiny_model.write_text_files(tmp_path / "ours", **wrapper)
+    worker = worker_of(fleet, tiny_model.write_text_files(tmp_path / "copy", **config))
+    assert fleet.router(worker).is_ready()
 
 
 def test_a_worker_that_ignores_the_salt_or_publishes_nothing_is_found(engine, check):

@@ -1,6 +1,7 @@
 """vLLM and TensorRT-LLM in tokens mode, whose legs run in turn. The workers are mocks."""
 
 import json
+import time
 
 import pytest
 
@@ -76,7 +77,7 @@ def test_every_sampling_field_reaches_decode_and_the_limit_is_always_sent(pair, 
     assert sent["max_tokens"] == CONTEXT - reply["usage"]["prompt_tokens"]
 
 
-def test_vllms_prefill_makes_one_token_and_its_ticket_is_passed_on_unchanged(engine, serve):
+def test_vllms_prefill_makes_one_token_and_its_ticket_is_passed_on(engine, serve):
     prefill, decode = engine("vllm", "prefill"), engine("vllm", "decode")
     chat(serve(prefill, decode), max_completion_tokens=30, min_tokens=3)
     first, second = sampling_of(prefill.requests[0]), sampling_of(decode.requests[0])
@@ -266,3 +267,86 @@ def test_a_worker_whose_key_has_changed_is_taken_out(engine, serve):
     worker.api_key = "new"
     assert fetch(chat_url(router), chat_body())[0] == 502
     wait_for(lambda: "api_key_file" in (router.workers()[0]["down_because"] or ""), "the reason")
+
+
+@pytest.mark.parametrize("has_tokenizer", [True, False])
+def test_more_stops_than_vllm_takes_are_matched_by_baton(engine, serve, has_tokenizer):
+    router = serve(engine("vllm", "both", has_tokenizer=has_tokenizer))
+    assert text_of(chat(router, stop=["1", "2", "3", "4", "three"])) == "one two "
+    assert text_of(chat(router, stop_token_ids=[ord("w"), *range(128, 256)])) == "one t"
+
+
+@pytest.mark.parametrize(
+    ("fields", "param"),
+    [
+        ({"temperature": 2.5}, "temperature"),
+        ({"stop_token_ids": list(range(128, 256)), "min_tokens": 2}, "stop_token_ids"),
+    ],
+)
+def test_what_is_past_vllms_limits_goes_to_another_engine_or_is_refused(
+    engine, serve, fields, param
+):
+    vllm, other = engine("vllm", "both"), engine("trtllm", "both")
+    assert refused(serve(vllm), **fields)["param"] == param
+    router = serve(vllm, other)
+    for i in range(3):
+        chat(router, words(i, 50), **fields)
+    assert not vllm.requests
+
+
+@pytest.mark.parametrize("mode", ["tokens", "passthrough"])
+def test_a_connector_that_pushes_gets_one_transfer_id_on_both_legs(engine, serve, mode):
+    pair = [engine("vllm", role, connector="push") for role in ["prefill", "decode"]]
+    router = serve(*pair, model={"mode": mode})
+    assert text_of(chat(router, max_tokens=3)) == "one"
+    assert router.metric("baton_missing_handoffs_total") == 0
+
+
+def test_a_connector_that_gives_no_ticket_is_not_made_to_pin_more_caches(engine, serve):
+    prefill, decode = (engine("vllm", role, connector="mooncake") for role in ["prefill", "decode"])
+    router = serve(prefill, decode)
+    for i in range(3):
+        chat(router, words(i, 50))
+    assert len(prefill.pinned) == 1
+    prefill.pinned.clear()
+
+
+def test_a_refusal_on_vllms_token_route_frees_prefills_cache(engine, serve):
+    prefill, decode = engine("vllm", "prefill"), engine("vllm", "decode", refuses=True)
+    refused(serve(prefill, decode))
+    wait_for(lambda: not prefill.pinned, "the release")
+
+
+def test_a_vllm_with_a_hung_rank_is_out_until_it_recovers_with_no_request_lost(engine, serve):
+    worker = engine("vllm", "both")
+    router = serve(worker)
+    worker.is_hung = True
+    wait_for(lambda: "/health_generate" in (router.workers()[0]["down_because"] or ""), "the cause")
+    time.sleep(1)
+    assert not router.is_ready()
+    worker.is_hung = False
+    router.wait_until_all_are_up()
+
+
+def test_trtllms_generation_runs_whenever_it_has_the_prompts_tail_to_compute(engine, serve):
+    prefill = engine("trtllm", "prefill", words=[IM_END], more_params={"remote_tail_start": 0})
+    assert text_of(chat(serve(prefill, engine("trtllm", "decode")), max_tokens=3)) == "one"
+
+
+@pytest.mark.parametrize(
+    "traits",
+    [{"tells_event_hosts": True}, {"settings": {"rank_hosts": ["127.0.0.1", "127.0.0.2"]}}],
+    ids=["advertised", "configured"],
+)
+def test_ranks_on_another_host_are_followed(engine, serve, traits):
+    hosts = ["127.0.0.1", "127.0.0.1", "127.0.0.2", "127.0.0.2"]
+    worker = engine("vllm", "both", ranks=4, event_hosts=hosts, **traits)
+    router = serve(worker, model={"routing": {"policy": "round_robin"}})
+    for i in range(4):
+        chat(router, words(i, 100))
+    wait_for(lambda: all(rank["indexed_blocks"] for rank in router.ranks("both")), "the events")
+
+
+def test_rank_hosts_must_share_the_ranks_evenly(engine, fleet):
+    worker = engine("vllm", "both", ranks=3, settings={"rank_hosts": ["127.0.0.1", "::1"]})
+    fleet.router(worker, wait=False).wait_for_line("3 ranks cannot be shared evenly", seconds=20)

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import scripted
 import tiny_model
 from client import (
     cached_tokens,
@@ -181,3 +182,55 @@ def test_the_models_sampling_defaults_go_along(engine, serve, fleet, tmp_path, k
     chat(router, top_p=0)
     settings = [(leg["temperature"], leg["top_p"], leg["top_k"]) for leg in worker.requests]
     assert settings == [(0.6, 1, 20), (0, 1, 1)]
+
+
+@pytest.mark.parametrize("takes_ids", [True, False])
+def test_a_chat_gets_cache_credit_at_once_only_from_a_vllm_that_uses_our_ids(
+    engine, serve, takes_ids
+):
+    traits = {"takes_chat_ids": takes_ids, "render": lambda messages: [1, *render(messages)]}
+    router = serve(engine("vllm", "both", **traits))
+    chat(router, words(0, 200))
+    assert predicted_hit(router, words(0, 200), tools=TOOLS) == (
+        (208, 208) if takes_ids else (0, 0)
+    )
+
+
+def test_a_forced_call_on_trtllm_goes_without_our_ids_and_never_to_a_pair(engine, serve):
+    fields = {"tools": TOOLS, "tool_choice": {"type": "function", "function": {"name": "f"}}}
+    worker = engine("trtllm", "both")
+    assert text_of(chat(serve(worker), **fields))
+    pair = engine("trtllm", "prefill"), engine("trtllm", "decode")
+    assert refused(serve(*pair), **fields)["param"] == "tool_choice"
+
+
+@pytest.mark.parametrize("thinks", [True, False])
+def test_trtllm_is_told_whether_our_ids_have_opened_the_reasoning(
+    engine, serve, fleet, tmp_path, thinks
+):
+    fleet.model = scripted.write_model(tmp_path / "model")
+    opening = "{{ '<think>' if think else '<think></think>' }}"
+    template = tiny_model.CHAT_TEMPLATE + opening
+    (tmp_path / "template.jinja").write_text(template)
+    model = PASSTHROUGH | {"chat_template": "template.jinja", "reasoning_format": "think"}
+    both, decode = engine("trtllm", "both"), engine("trtllm", "decode")
+    new, old = (
+        engine("trtllm", "prefill", more_params=p) for p in [{"resolved_thinking": None}, {}]
+    )
+    for workers in [[both], [new, decode], [old, decode]]:
+        chat(serve(*workers, model=model), chat_template_kwargs={"think": thinks})
+
+    told = dict.fromkeys(["think", "thinking", "enable_thinking"], thinks)
+    assert both.requests[0]["chat_template_kwargs"] == told
+    modes = [leg["disaggregated_params"].get("resolved_thinking") for leg in decode.requests]
+    assert modes == [thinks, None]
+
+
+def test_trtllms_generation_gets_contexts_ids_for_an_image_and_no_hints_for_a_router(engine, serve):
+    prefill, decode = engine("trtllm", "prefill"), engine("trtllm", "decode")
+    messages = [user([{"type": "text", "text": "See"}, IMAGE])]
+    chat(
+        serve(prefill, decode), messages, conversation_params={"conversation_id": "a"}, kv_hints={}
+    )
+    assert "prompt_token_ids" not in prefill.requests[0]
+    assert decode.requests[0]["prompt_token_ids"] == render(messages)

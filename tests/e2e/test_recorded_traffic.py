@@ -34,7 +34,10 @@ def load(engine):
 
 
 def comparable(path, headers, body):
-    return path, headers, {key: value for key, value in body.items() if key not in RANDOM_FIELDS}
+    fields = {key: value for key, value in body.items() if key not in RANDOM_FIELDS}
+    if "transfer_id" in (params := fields.get("kv_transfer_params", {})):
+        fields["kv_transfer_params"] = params | {"transfer_id": "random"}
+    return path, headers, fields
 
 
 class Player(Handler):

@@ -135,6 +135,62 @@ TEST(SglangFacts, LeavesEaglesReserveFree) {
   EXPECT_EQ(facts_of(info).max_prompt_tokens, 8186U - 12);
 }
 
+TEST(SglangFacts, RefusesARustFrontEndOnlyWithSeveralRanks) {
+  EXPECT_EQ(facts_of({{"frontend", "rust"}}).ranks, 1U);
+  EXPECT_EQ(facts_of({{"frontend", "python"}, {"dp_size", 2}}).ranks, 2U);
+  const auto facts = catching([] { return facts_of({{"frontend", "rust"}, {"dp_size", 2}}); });
+  EXPECT_TRUE(facts.error().message.contains("SGLANG_RUST_SERVER"));
+}
+
+TEST(SglangFacts, KnowsAHybridModel) {
+  const auto with_window = [](const Node& tokens) {
+    return Node{
+        {"internal_states", Node::array({{{"memory_usage", {{"token_capacity_swa", tokens}}}}})}};
+  };
+  EXPECT_FALSE(facts_of(with_window(nullptr)).hides_checkpoints);
+  EXPECT_TRUE(facts_of(with_window(4096)).hides_checkpoints);
+  EXPECT_TRUE(facts_of({{"uses_mamba_radix_cache", true}}).hides_checkpoints);
+}
+
+TEST(SglangFacts, WarnsOfRanksOnOtherNodesUntilTheirHostsAreGiven) {
+  Node info{{"max_req_input_len", 99},
+            {"nnodes", 2},
+            {"dp_size", 4},
+            {"kv_events", {{"endpoint_port_base", 5557}}}};
+  EXPECT_TRUE(facts_of(info).warnings.at(0).contains("rank_hosts"));
+  const Answers answers{{"/server_info", {200, info.dump()}}};
+  EXPECT_TRUE(Adapter::named("sglang")
+                  .read_facts(answers, {.rank_hosts = {"a", "b"}}, "")
+                  .warnings.empty());
+  info["pp_size"] = 2;
+  EXPECT_TRUE(facts_of(info).warnings.empty());
+}
+
+TEST(SglangFacts, TakesNoTypeFromAModelThatWasNotLoadedByItsConfig) {
+  for (const auto& [format, type] : {std::pair("auto", "llama"), std::pair("gguf", "")}) {
+    const Node info{{"max_req_input_len", 99}, {"load_format", format}};
+    const Answers answers{{"/server_info", {200, info.dump()}},
+                          {"/model_info", {200, R"({"model_type":"llama"})"}}};
+    EXPECT_EQ(Adapter::named("sglang").read_facts(answers, {}, "").model.type, type);
+  }
+}
+
+TEST(SglangFacts, UnoSpeculationRefusesByTheFieldsName) {
+  const WorkerFacts facts = facts_of({{"speculative_algorithm", "UNO"}});
+  const auto refused = [&](generation::Sampling sampling) {
+    const auto error =
+        why_not({.sampling = std::move(sampling)}, Adapter::named("sglang"), Role::both, facts);
+    return error ? error->param : "";
+  };
+  EXPECT_EQ(refused({.temperature = 0.5}), "");
+  EXPECT_EQ(refused({.min_tokens = 1}), "min_tokens");
+  EXPECT_EQ(refused({.min_p = 0.1}), "min_p");
+  EXPECT_EQ(refused({.presence_penalty = 1}), "presence_penalty");
+  EXPECT_EQ(refused({.repetition_penalty = 1.1}), "repetition_penalty");
+  EXPECT_EQ(refused({.logit_bias = {{1, 1}}}), "logit_bias");
+  EXPECT_EQ(refused({.logprobs = 0}), "logprobs");
+}
+
 TEST(SglangFacts, RefusesAWorkerThatTruncates) {
   const auto facts = catching([] { return facts_of({{"allow_auto_truncate", true}}); });
   EXPECT_TRUE(facts.error().message.contains("--allow-auto-truncate"));

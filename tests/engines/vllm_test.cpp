@@ -89,6 +89,59 @@ TEST(VllmFacts, ReadsRanksFromTheMetricsAndOrdersTheirEventPorts) {
   EXPECT_EQ(facts.event_ports, (std::vector<EventPorts>{{10}, {11}}));
 }
 
+TEST(VllmFacts, EventsHaveTheEffectiveBlockSizeWhereThatIsANumber) {
+  Answers given = answers("0.36.0", 400);
+  for (const auto& [label, size] : {std::pair("64", 64U), std::pair("None", 16U)}) {
+    given["/metrics"].body = fmt::format(
+        R"(vllm:cache_config_info{{block_size="16",effective_attention_block_size="{}"}} 1.0)",
+        label);
+    EXPECT_EQ(facts_of(given).event_page_size, size);
+    EXPECT_EQ(facts_of(given).layout.page_size, 16U);
+  }
+}
+
+TEST(VllmFacts, KeepsAnEventHostOnlyIfItCanBeAnotherMachines) {
+  Answers given = answers("0.36.0", 400);
+  const std::map<std::string, std::string> hosts{{"10.0.0.7", "10.0.0.7"},
+                                                 {"[fd00::7]", "fd00::7"},
+                                                 {"*", ""},
+                                                 {"0.0.0.0", ""},
+                                                 {"[::]", ""},
+                                                 {"127.0.0.1", ""},
+                                                 {"eth0", ""},
+                                                 {"[::ffff:127.0.0.1]", ""}};
+  for (const auto& [told, kept] : hosts) {
+    given["/kv_event_sources"].body =
+        fmt::format(R"({{"0":{{"endpoint":"tcp://*:1"}},"1":{{"endpoint":"tcp://{}:2"}}}})", told);
+    EXPECT_EQ(facts_of(given).event_ports.at(1).host, kept) << told;
+  }
+}
+
+TEST(VllmFacts, EachRankLendsFromItsOwnHost) {
+  const WorkerFacts facts = Adapter::named("vllm").read_facts(
+      answers("0.36.0", 400), {.p2p_port = 5710, .rank_hosts = {"a", "b"}}, "");
+  EXPECT_EQ(facts.fetch_endpoints, (std::vector<FetchEndpoint>{{"a", 5710}, {"b", 5711}}));
+}
+
+TEST(VllmFacts, KnowsNixlsPullConnectorUnderEitherNameAndInsideAnother) {
+  Answers given = answers("0.36.0", 400);
+  for (const char* connector :
+       {R"({"kv_connector":"NixlConnector"})", R"({"kv_connector":"NixlPullConnector"})",
+        R"({"kv_connector_extra_config":{"connectors":[{"kv_connector":"NixlPullConnector"}]}})"}) {
+    given["/server_info?config_format=json"] = {
+        200, fmt::format(R"({{"vllm_config":{{"kv_transfer_config":{}}}}})", connector)};
+    EXPECT_TRUE(facts_of(given).layout.repages) << connector;
+  }
+}
+
+TEST(VllmTicket, GetsOurTransferIdOnlyIfItHasNone) {
+  Wire wire("vllm");
+  const Node filled = Node::parse(ticket_from(wire, R"({"remote_port":1})").json);
+  EXPECT_EQ(filled["transfer_id"], wire.body()["kv_transfer_params"]["transfer_id"]);
+  EXPECT_TRUE(filled["transfer_id"].is_string());
+  EXPECT_EQ(ticket_from(wire, R"({"transfer_id":"own"})").json, R"({"transfer_id":"own"})");
+}
+
 TEST(VllmFacts, UsesTheTokenRouteOnlyWhereItIsOnAndCanStream) {
   EXPECT_TRUE(facts_of(answers("0.35.0", 400)).dialect.has_token_route);
   EXPECT_TRUE(facts_of(answers("0.1.dev1+g123", 400)).dialect.has_token_route);

@@ -17,7 +17,10 @@ void read_as_facts(const Adapter& adapter, std::string_view input) {
   Answers answers;
   for (const Probe& probe : adapter.probes())
     answers[probe.path] = {200, std::string(take_part(input, "\n"))};
-  require(adapter.read_facts(answers, {}, "").ranks > 0, "a worker has a rank");
+  const WorkerFacts facts = adapter.read_facts(answers, {}, "");
+  require(facts.ranks > 0, "a worker has a rank");
+  const auto difference = find_difference({.type = "llama", .pieces = {{1, "the"}}}, facts.model);
+  require(is_utf8(difference.value_or("")), "a cause is UTF-8");
 }
 
 void read_as_stream(const Adapter& adapter, const Leg& leg, std::string_view input) {

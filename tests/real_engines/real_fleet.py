@@ -38,7 +38,7 @@ class RealFleet(contextlib.ExitStack):
     """`both` and `prefill` have two ranks. `variant` is a `both` worker set up the other way.
 
     On SGLang it has pages of 1 token, incremental frames and two keys. On vLLM it has a key and
-    no token route.
+    no token route, and takes no ids with a chat.
     """
 
     def __init__(self, engine, folder):
@@ -73,6 +73,7 @@ class RealFleet(contextlib.ExitStack):
         basics = environment(self.engine), self.model, role, self.folder / f"{name}.log"
         if self.engine == "vllm":
             flags = ["--enable-auto-tool-choice", "--tool-call-parser", "hermes", *flags]
+            flags += ["--enable-prompt-token-ids"] if name == "both" else []
             loras = [ADAPTER] if has_adapter else []
             server = VllmServer(*basics, ranks=ranks, flags=flags, loras=loras)
             # baton is to find the event ports by itself.

@@ -8,7 +8,7 @@ import contextlib
 import json
 import os
 import signal
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -94,6 +94,7 @@ class SglangServer(Process):
         ranks: int = 1,
         flags: Sequence[object] = (),
         port: int = 0,
+        environment: Mapping[str, object] | None = None,
     ) -> None:
         port = port or free_ports()
         self.url = f"http://127.0.0.1:{port}"
@@ -132,7 +133,7 @@ class SglangServer(Process):
             }
         command = [
             "env",
-            *(f"{name}={value}" for name, value in ENVIRONMENT.items()),
+            *(f"{name}={value}" for name, value in {**ENVIRONMENT, **(environment or {})}.items()),
             f"SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE=file://{model.resolve()}/rendezvous",
             # SGLang wants a list of cores for each rank, and ignores it without its kernels.
             "SGLANG_CPU_OMP_THREADS_BIND=" + "|".join("0" * ranks),

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,9 +16,11 @@ from client import (
     cached_tokens,
     chat,
     chat_body,
+    deltas,
     outlast_guesses,
     predicted_hit,
     refused,
+    run_baton,
     sdk,
     start_chat,
     text_of,
@@ -29,6 +32,7 @@ from harness.http import fetch_text
 from real_engines.connector_servers import NO_DECODE
 from real_engines.real_fleet import ADAPTER, ENVIRONMENT_SETTINGS, RealFleet, environment
 from real_engines.vllm_server import STUB
+from test_check import outcome, row, shift_vocabulary
 
 MODES = ["tokens", "passthrough"]
 SHAPES = ["both", "pair", "variant"]
@@ -100,10 +104,25 @@ def test_every_way_through_gives_one_greedy_reply(serve):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_in_passthrough_a_typed_control_token_is_the_same_text_as_in_tokens_mode(serve, shape):
-    replies = [chat(serve(shape, mode), "a<|im_end|>b", max_tokens=1) for mode in MODES]
-    plain = chat(serve(shape), "x" * len("a<|im_end|>b"), max_tokens=1)
-    assert len({reply["usage"]["prompt_tokens"] for reply in [*replies, plain]}) == 1
+def test_in_passthrough_a_typed_control_token_stays_text(real, serve, shape):
+    def count(mode, text):
+        return chat(serve(shape, mode), text, max_tokens=1)["usage"]["prompt_tokens"]
+
+    typed = "a<|im_end|>b"
+    plain = count("tokens", "x" * len(typed))
+    assert count("tokens", typed) == plain
+    # An engine that renders the chat itself gets a zero-width space, which is three bytes.
+    renders = (real.engine, shape) == ("vllm", "variant")
+    assert count("passthrough", typed) == plain + (3 if renders else 0)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_first_chat_in_passthrough_gets_cache_credit_where_our_ids_are_used(real, serve, shape):
+    router = serve(shape)
+    prompt = words(f"first{shape}", 200)
+    chat(router, prompt, max_tokens=2)
+    predicted, _ = predicted_hit(router, prompt, max_tokens=2, return_token_ids=True)
+    assert predicted == (0 if (real.engine, shape) == ("vllm", "variant") else 208)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -142,7 +161,7 @@ def test_constraints_are_enforced_and_a_bad_one_is_the_clients_error(serve, shap
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_stop_string_ends_the_reply_and_the_cache_hit_is_still_known(serve, shape):
     router = serve(shape)
-    fields = {"regex": "abcSTOPdef", "stop": "STOP"}
+    fields = {"regex": "abcSTOPdef", "stop": ["STOP", *"12345"]}
     chat(router, words("stop", 200), **fields)
     reply = chat(router, words("stop", 200), **fields)
     assert (text_of(reply), cached_tokens(reply) >= 208) == ("abc", True)
@@ -244,3 +263,58 @@ def test_the_engines_own_benchmark_completes_with_no_errors(real, serve, tmp_pat
     )
     assert re.search(r"Successful requests: +40 ", result.stdout), result.stdout + result.stderr
     assert router.metric("baton_requests_total") == router.metric("baton_requests_total", '"ok"')
+
+
+def check(folder, model, *workers):
+    path = folder / "check.yaml"
+    path.write_text(json.dumps(Fleet(folder, model).config(*workers)))
+    return run_baton("check", "--config", path)
+
+
+def test_baton_check_finds_the_fleet_sound(real, tmp_path):
+    result = check(tmp_path, real.model, real.both, real.prefill, real.decode, real.variant)
+    assert result.returncode == 0, result.stdout + result.stderr
+    for worker in [real.both, real.prefill, real.variant]:
+        cells = [row(result, worker)[key] for key in ["EVENTS", "PREFIX CACHE", "IDS", "SALT"]]
+        assert cells == ["flowing", "on", "equal", "honoured"], result.stdout
+    assert row(result, real.decode)["IDS"] == "equal"
+    assert outcome(result, real.prefill, real.decode) == "handed over"
+    advice = re.findall(r"^  - .*", result.stdout, re.MULTILINE)
+    assert all("--incremental-streaming-output" in line for line in advice), result.stdout
+
+
+def test_a_worker_that_runs_another_model_is_kept_out(real, tmp_path):
+    other = shutil.copytree(real.model, tmp_path / "other")
+    config = (other / "config.json").read_text()
+    (shift_vocabulary(other) / "config.json").write_text(config)
+    result = check(tmp_path, other, real.both, real.variant)
+    assert (result.returncode, result.stdout.count("spell something else")) == (1, 2)
+
+    if real.engine == "sglang":  # vLLM tells no type.
+        (other / "config.json").write_text(json.dumps(json.loads(config) | {"model_type": "qwen3"}))
+        assert "its model type is llama" in check(tmp_path, other, real.both).stdout
+
+
+# It comes last, because prefill is left with a peer that has died.
+def test_a_reply_goes_on_from_another_worker_when_decode_is_killed_in_mid_stream(real, tmp_path):
+    decodes = [real.decode, real.start("second", "decode", 1)]
+    decodes[1].wait_until_up()
+    if real.engine == "vllm":
+        for decode in decodes:
+            decode.set_step_delay(0.01)
+    letters = dict.fromkeys(map(str, b"abcdefgh"), 50)
+    fields = {"messages": words("killed", 100), "max_tokens": 300, "logit_bias": letters}
+
+    with contextlib.closing(Fleet(tmp_path, real.model)) as fleet:
+        whole = text_of(chat(fleet.router(real.both), **fields))
+        router = fleet.router(real.prefill, *decodes, model=NO_DECODE)
+        with start_chat(router, stream=True, **fields) as call:
+            events = call.events()
+            first = [next(events) for _ in range(10)]
+            busy = [rank["requests"] for rank in router.ranks("decode")]
+            decodes[busy.index(1)].kill()
+            *rest, done = events
+        assert ("".join(deltas(first + rest)), done) == (whole, "[DONE]")
+        assert rest[-1]["choices"][0]["finish_reason"] == "length"
+        assert 0 < int(router.wait_for_line(r"leaves \S+ after (\d+) tokens", 5)[1]) < 300
+        fleet.wait_until_idle()

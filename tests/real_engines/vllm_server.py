@@ -1,7 +1,7 @@
 """vLLM's own server as a child process, with a stub in place of the model.
 
 The environment is a venv with `vllm` from PyPI, and `nixl` for NixlConnector. No GPU is needed.
-The stub in vllm_stub/ follows the worker interface of vLLM 0.35.0.
+The stub in vllm_stub/ follows the worker interface of vLLM 0.36.0.
 """
 
 import contextlib

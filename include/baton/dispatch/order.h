@@ -26,7 +26,7 @@ struct Order {
   std::size_t choices = 1;  // of the whole request
   // It goes to these workers if they can serve it.
   std::optional<routing::WorkerSet> preferred;
-  bool takes_first_rank = false;  // of its first worker, whichever one is chosen
+  std::optional<std::size_t> rank;  // of its first worker, in place of the one that is chosen
 };
 
 struct Timeouts {

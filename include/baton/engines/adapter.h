@@ -13,14 +13,6 @@ namespace baton::engines {
 inline constexpr std::string_view kHealthPath = "/health";
 inline constexpr std::string_view kModelsPath = "/v1/models";
 
-// A request that tells us something about a worker.
-struct Probe {
-  std::string_view path;
-  bool required = false;  // it must answer with 200
-  std::string_view method = "GET";
-  std::string_view body;
-};
-
 struct Answer {
   int status = 0;
   std::string body;
@@ -28,6 +20,15 @@ struct Answer {
 
 // By the probe's path.
 using Answers = std::map<std::string_view, Answer>;
+
+// A request that tells us something about a worker.
+struct Probe {
+  std::string_view path;
+  bool required = false;  // it must answer with 200
+  std::string_view method = "GET";
+  std::string_view body;
+  bool (*is_wanted)(const Answers& earlier) = nullptr;  // always, if it is null
+};
 
 // The adapters in an answer to kModelsPath.
 std::vector<LoraAdapter> read_listed_adapters(std::string_view body);
@@ -46,8 +47,8 @@ struct EngineTraits {
   std::string_view load_path;    // where it tells its ranks' load, if that is cheap
   std::string_view events_path;  // where it is asked for its KV events, if it publishes none
   bool lists_adapters = true;
-  // Whether its OpenAI routes use our ids in place of rendering a chat, however it was started.
-  bool takes_our_ids = false;
+  std::string_view tokenize_path = "/tokenize";
+  bool tokenizes_chats = true;         // on that route, and not only text
   bool lower_priority_first = false;   // what its own clients mean by `priority`
   std::string_view hit_report_advice;  // for a worker that tells no cache hits
 
@@ -89,6 +90,8 @@ class Adapter {
     return nullptr;
   }
 
+  virtual IdUse id_use(const Job& job, const WorkerFacts& facts) const;
+
   virtual Call write_call(const Leg& leg) const = 0;
   // `leg` must outlive the reader.
   virtual std::unique_ptr<LegReader> make_reader(const Leg& leg) const = 0;
@@ -97,6 +100,17 @@ class Adapter {
   // For the prefill worker and rank that gave the ticket. Nothing if it has no `release`.
   virtual std::optional<Call> write_release(const Leg& /*prefill*/,
                                             const Ticket& /*ticket*/) const {
+    return std::nullopt;
+  }
+  // For the decode worker that has refused this leg, if the refusal leaves prefill's cache pinned.
+  virtual std::optional<Call> write_after_refusal(const Leg& /*decode*/) const {
+    return std::nullopt;
+  }
+  // For `baton check`: a request to a worker that takes hand-offs, and what is wrong by its reply.
+  virtual std::optional<Call> write_decode_trial(const WorkerFacts& /*facts*/) const {
+    return std::nullopt;
+  }
+  virtual std::optional<std::string> judge_decode_trial(Json /*reply*/) const {
     return std::nullopt;
   }
   // Corrects an error that the engine wrongly lays on the request.

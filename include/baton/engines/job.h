@@ -38,6 +38,8 @@ struct Job {
   std::vector<std::string_view> special_fields;  // those set that not every engine honours
   std::string client_fields;                     // JSON members, each followed by a comma
   std::string client_prompt;                     // of a completion, as JSON
+  std::string template_kwargs;                   // the client's chat_template_kwargs, as JSON
+  std::optional<bool> opens_reasoning;           // if the prompt has opened or closed it
   std::string reply_id;                          // what the reply is to carry, as is the next
   std::string reply_model;
   std::size_t choices = 1;

@@ -21,13 +21,15 @@ struct AttemptFacts {
   std::string prefill_host;
   const WorkerFacts* prefill = nullptr;  // null on a `both` worker
   std::optional<std::size_t> prefill_rank;
+  bool prefill_gives_tickets = true;  // false once it has answered without one
 };
 
 // What prefill answers where the legs run in turn.
 struct Ticket {
   std::string json;  // for decode to fetch the cache with; empty if prefill kept none
   std::optional<std::size_t> cached_tokens;
-  std::string release;  // JSON that has prefill drop the cache; empty if it takes no such call
+  std::string release;     // JSON that has prefill drop the cache; empty if it takes no such call
+  std::string prompt_ids;  // as JSON, if prefill has rendered the prompt and decode need not
 
   bool only_a_fetch_frees() const { return !json.empty() && release.empty(); }
 };

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "baton/engines/model_identity.h"
 #include "baton/routing/decision.h"
 
 namespace baton::engines {
@@ -33,6 +34,14 @@ struct WorkerClaims {
   std::optional<bool> takes_handoffs;
   std::optional<std::uint16_t> p2p_port;
   std::vector<LoraAdapter> adapters;
+  std::vector<std::string> rank_hosts;  // which share the ranks evenly, in order
+  bool verify_model = true;
+
+  // Empty unless `rank_hosts` is given.
+  std::string_view host_of(std::size_t rank, std::size_t of_ranks) const {
+    if (rank_hosts.empty()) return {};
+    return rank_hosts[rank * rank_hosts.size() / of_ranks];
+  }
 
   bool operator==(const WorkerClaims&) const = default;
 };
@@ -40,24 +49,47 @@ struct WorkerClaims {
 // What a request may need, and some workers cannot do.
 enum class Feature {
   passthrough,
+  adapters,
+  logprobs,
   token_logprobs,
   token_salt,
   chat_salt,  // in passthrough, as is the next
   completion_salt,
   constraints,
   composed_constraints,  // a structural tag of ours, from the first token on
-  tool_calls,            // in passthrough, as are several_samples and forced_call_on_prefill
+  tool_calls,            // in passthrough, as are several_samples and the forced calls
   min_p,
   min_tokens,
+  penalties,
+  logit_bias,
+  high_temperature,   // over kUsualTemperature
+  many_stop_tokens,   // over kUsualStopTokens, where baton cannot match the others in its place
+  many_stop_strings,  // likewise, over kUsualStopStrings
   several_samples,
+  forced_call,
   forced_call_on_prefill,
   recent_fields,  // in passthrough, those that only recent releases know
+};
+
+// What every engine takes.
+inline constexpr double kUsualTemperature = 2;
+inline constexpr std::size_t kUsualStopTokens = 128;
+inline constexpr std::size_t kUsualStopStrings = 4;
+
+// Whether a worker uses the ids that come with a chat in passthrough, in place of rendering it.
+enum class IdUse {
+  unknown,
+  as_a_rule,  // unless the client's request makes it render
+  always,
 };
 
 // Where one rank publishes its KV events.
 struct EventPorts {
   std::uint16_t live = 0;
   std::optional<std::uint16_t> replay;
+  // Each is empty if it is the worker's own.
+  std::string host;
+  std::string replay_host;
 
   bool operator==(const EventPorts&) const = default;
 };
@@ -72,10 +104,12 @@ struct FetchEndpoint {
 
 // Where an engine's releases or launch flags differ in what they want to be sent.
 struct Dialect {
-  bool old_rank_field = false;       // SGLang before v0.5.10
-  int priority_sign = 1;             // 0 if it has no use for a priority
-  bool has_token_route = false;      // vLLM's /inference/v1/generate
-  bool takes_chat_ids = false;       // in passthrough, our ids in place of rendering a chat
+  bool old_rank_field = false;   // SGLang before v0.5.10
+  int priority_sign = 1;         // 0 if it has no use for a priority
+  bool has_token_route = false;  // vLLM's /inference/v1/generate
+  bool takes_chat_ids = false;   // in passthrough, it may be sent our ids along with a chat
+  IdUse id_use = IdUse::unknown;
+  bool matches_stop_strings = true;  // which takes a tokenizer
   bool takes_transfer_id = false;    // TensorRT-LLM's disagg_request_id
   std::uint16_t bootstrap_port = 0;  // where SGLang's decode workers reach this prefill worker
 
@@ -85,8 +119,10 @@ struct Dialect {
 // What a worker is.
 struct WorkerFacts {
   std::string version;
-  std::string model_name;    // as the worker calls it
-  std::optional<Role> role;  // none if it does not say
+  std::string model_name;  // as the worker calls it
+  ReportedModel model;
+  std::optional<Role> role;           // none if it does not say
+  std::string_view deep_health_path;  // if it has a route that shows more than kHealthPath does
   std::size_t ranks = 1;
   bool pinnable = true;  // a request can name its rank
   routing::CacheLayout layout;
@@ -107,6 +143,7 @@ struct WorkerFacts {
   std::vector<EventPorts> event_ports;  // by rank; empty if it advertises none
   bool events_show_salt = true;
   bool events_count_copies = false;
+  bool hides_checkpoints = false;  // as in routing::WorkerSpec
 
   bool computes_prompts = false;               // also as a decode worker
   bool takes_handoffs = false;                 // also as a `both` worker

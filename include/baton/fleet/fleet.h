@@ -26,7 +26,7 @@ struct FleetConfig {
 // What a fleet needs to know of its model.
 struct ModelTraits {
   std::string name;
-  std::string model_type;
+  engines::ExpectedModel identity;
   std::optional<std::size_t> context_tokens;  // for workers that name none of their own
 
   bool operator==(const ModelTraits&) const = default;

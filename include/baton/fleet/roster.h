@@ -27,8 +27,8 @@ struct Roster {
   void prefer_deterministic(routing::WorkerSet& selected) const;
   // Whether no worker lacks it.
   bool all_have(engines::Feature feature) const;
-  // Whether each of them is sent our ids along with a chat in passthrough.
-  bool all_take_our_ids(const routing::WorkerSet& selected) const;
+  // The least that any of them makes of the ids that come with this chat in passthrough.
+  engines::IdUse id_use(const engines::Job& job, const routing::WorkerSet& selected) const;
 
   std::vector<std::shared_ptr<const Worker>> workers;
   std::vector<routing::WorkerSpec> specs;

@@ -54,10 +54,14 @@ class Vitals : public std::enable_shared_from_this<Vitals> {
   // The two have failed together, and nothing has shown yet which is at fault.
   bool shares_doubt_with(const Vitals& partner) const;
 
+  void note_missing_ticket() { gives_tickets_ = false; }
+  bool gives_tickets() const { return gives_tickets_; }
+
   // For when it joins. What it did before no longer counts.
   void forgive(TimePoint now) {
     note_output(now);
     joined_ = now;
+    gives_tickets_ = true;
   }
   void give_up_on_requests();
 
@@ -82,6 +86,7 @@ class Vitals : public std::enable_shared_from_this<Vitals> {
   std::atomic<TimePoint> last_handoff_;
   std::atomic<TimePoint> joined_;
   std::atomic<int> failures_ = 0;
+  std::atomic<bool> gives_tickets_ = true;
   mutable std::mutex mutex_;
   std::list<Watch*> watches_;
   std::set<std::uint64_t> failed_requests_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -73,8 +74,8 @@ struct WorkerStatus {
   std::string down_because;
   bool cache_is_followed = false;
   Standing standing = Standing::member;
-  std::uint64_t event_batches = 0;  // since it came up
-  std::weak_ptr<Vitals> vitals;     // once it is out of the fleet
+  std::set<std::size_t> ranks_with_events;  // since it came up
+  std::weak_ptr<Vitals> vitals;             // once it is out of the fleet
   std::vector<routing::RankStatus> ranks;
 
   bool is_up() const { return state == State::up; }

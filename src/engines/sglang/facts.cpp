@@ -11,6 +11,8 @@ namespace baton::engines {
 namespace {
 
 constexpr std::string_view kInfoPath = "/server_info";
+constexpr std::string_view kModelInfoPath = "/model_info";
+constexpr std::string_view kSglangTokenizePath = "/tokenize";
 // What SGLang takes off the context to get its max_req_input_len.
 constexpr std::size_t kInputMargin = 6;
 constexpr std::uint16_t kDefaultEventPort = 5557;
@@ -67,7 +69,41 @@ void read_events(const JsonFields& info, WorkerFacts& facts) {
   for (std::size_t rank = 0; port && rank < facts.ranks; ++rank) {
     EventPorts& ports = facts.event_ports.emplace_back(*port + rank);
     if (replay) ports.replay = *replay + rank;
+    ports.host = host_of(flag["endpoint"]);
+    ports.replay_host = host_of(flag["replay_endpoint"]);
   }
+
+  facts.hides_checkpoints = info["uses_mamba_radix_cache"].boolean() == true;
+  for (const Json& state : info["internal_states"].items()) {
+    if (state["memory_usage"]["token_capacity_swa"].unsigned_integer() > 0U)
+      facts.hides_checkpoints = true;
+  }
+}
+
+// Each rank publishes on its own node, and SGLang tells no node's address. The ranks that publish
+// are those of the first pipeline stage.
+void check_rank_hosts(const JsonFields& info, const WorkerClaims& claims, WorkerFacts& facts) {
+  const std::size_t nodes = info.integer("nnodes", 1).value_or(1) / facts.pipeline_stages;
+  if (nodes < 2 || facts.ranks < 2 || facts.event_ports.empty() || !claims.rank_hosts.empty())
+    return;
+  facts.warnings.push_back(fmt::format(
+      "its ranks are on {} nodes, and KV events arrive from only one; list them in rank_hosts",
+      nodes));
+}
+
+bool has_tokenizer(const Answers& answers) {
+  JsonParser parser;
+  return parse_answer(parser, answers, kModelInfoPath)["tokenizer_path"].is_set();
+}
+
+void read_model(const Answers& answers, const JsonFields& info, WorkerFacts& facts) {
+  facts.model.sample_ids = read_sample_ids(answers, kSglangTokenizePath);
+  JsonParser parser;
+  const Json model = parse_answer(parser, answers, kModelInfoPath);
+  // In these cases the type does not come from a config.json, and can be named quite otherwise.
+  const std::string_view format = info["load_format"].string().value_or("");
+  if (format != "gguf" && format != "mistral" && model["model_type"].string() != "transformer")
+    read_model_type(model, facts.model);
 }
 
 void read_determinism(const JsonFields& info, WorkerFacts& facts) {
@@ -148,6 +184,12 @@ void read_lacks(const JsonFields& info, WorkerFacts& facts) {
     for (const Feature feature : {Feature::passthrough, Feature::constraints, Feature::min_tokens})
       lacks[feature] = "SGLang runs with --skip-tokenizer-init";
   }
+  if (info.string("speculative_algorithm") == "UNO") {
+    for (const Feature feature :
+         {Feature::constraints, Feature::forced_call, Feature::logprobs, Feature::penalties,
+          Feature::min_p, Feature::min_tokens, Feature::logit_bias, Feature::adapters})
+      lacks[feature] = "SGLang's UNO speculation does not support it";
+  }
   if (info["tool_call_parser"].type() == Json::Type::null)
     lacks[Feature::tool_calls] = "SGLang runs without --tool-call-parser";
   if (!is_before(facts.version, {1, 0, 0})) return;
@@ -160,6 +202,7 @@ void read_lacks(const JsonFields& info, WorkerFacts& facts) {
 Dialect read_dialect(const JsonFields& info, std::string_view version) {
   Dialect dialect{.old_rank_field = is_before(version, {0, 5, 10}),
                   .takes_chat_ids = !is_before(version, {1, 0, 0})};
+  if (dialect.takes_chat_ids) dialect.id_use = IdUse::always;
   dialect.bootstrap_port =
       info.integer("disaggregation_bootstrap_port", 0, kMaxPort).value_or(8998);
   if (info.boolean("schedule_low_priority_values_first").value_or(false))
@@ -172,7 +215,11 @@ Dialect read_dialect(const JsonFields& info, std::string_view version) {
 }  // namespace
 
 std::span<const Probe> Sglang::probes() const {
-  static constexpr auto kProbes = std::to_array<Probe>({{kInfoPath, true}, {kModelsPath}});
+  static const auto kProbes =
+      std::to_array<Probe>({{kInfoPath, true},
+                            {kModelsPath},
+                            {kModelInfoPath},
+                            {kSglangTokenizePath, false, "POST", sample_request(), has_tokenizer}});
   return kProbes;
 }
 
@@ -194,6 +241,12 @@ WorkerFacts Sglang::read_facts(const Answers& answers, const WorkerClaims& claim
   facts.dialect = read_dialect(info, facts.version);
   facts.ranks = info.integer("dp_size", 1, kMaxRanks).value_or(1) *
                 info.integer("attn_dp_size", 1, kMaxRanks).value_or(1);
+  if (facts.ranks > 1 && info.string("frontend").value_or("python") != "python") {
+    throw_invalid(
+        "its Rust front end serves each of its {} ranks on a port of its own; start it without "
+        "SGLANG_RUST_SERVER, or start one worker for each rank",
+        facts.ranks);
+  }
   // An old decode worker reads the rank that it is sent as prefill's rank too.
   facts.pinnable = !facts.dialect.old_rank_field || facts.role != Role::decode;
   facts.layout = {.engine = "sglang",
@@ -201,7 +254,9 @@ WorkerFacts Sglang::read_facts(const Answers& answers, const WorkerClaims& claim
                   .page_size = static_cast<std::size_t>(info.integer("page_size", 1).value_or(1)),
                   .any_page_size = info.boolean("baton_any_page_size").value_or(false)};
   read_limits(info, facts);
+  read_model(answers, info, facts);
   read_events(info, facts);
+  check_rank_hosts(info, claims, facts);
   read_determinism(info, facts);
   read_ways(info, facts);
   read_lacks(info, facts);

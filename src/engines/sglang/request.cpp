@@ -32,7 +32,7 @@ void write_token_fields(JsonWriter& json, const Leg& leg) {
   const generation::Sampling& sampling = leg.job.sampling;
   json.field("stream", true).key("sampling_params").begin_object();
   json.field("max_new_tokens", output_limit(leg)).field_if_set("sampling_seed", seed_of(leg));
-  write_common_sampling(json, sampling, kSglangNoTopK);
+  write_common_sampling(json, sampling, kSglangNoTopK, sampling.stop_token_ids);
   if (sampling.min_tokens > 0) json.field("min_new_tokens", sampling.min_tokens);
   if (sampling.constraint) write_constraint(json, *sampling.constraint);
   json.end_object();

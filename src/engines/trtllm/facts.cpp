@@ -16,6 +16,9 @@ void note_lacks(const WorkerClaims& claims, std::string_view model_type, WorkerF
   lacks[Feature::token_salt] = "TensorRT-LLM takes a salt only on its chat route";
   lacks[Feature::completion_salt] = lacks[Feature::token_salt];
 
+  lacks[Feature::forced_call_on_prefill] =
+      "TensorRT-LLM forces a call only in a prompt that it renders, and a hand-off passes on ids";
+
   if (model_type == "gpt_oss" && !claims.honours_salt) {
     lacks[Feature::chat_salt] =
         "some releases of TensorRT-LLM drop the salt for GPT-OSS, and the operator has not vouched "
@@ -31,8 +34,11 @@ void note_lacks(const WorkerClaims& claims, std::string_view model_type, WorkerF
 }  // namespace
 
 std::span<const Probe> Trtllm::probes() const {
-  static constexpr auto kProbes =
-      std::to_array<Probe>({{kTrtllmVersionPath, true}, {kModelsPath, true}, {kTrtllmInfoPath}});
+  static const auto kProbes =
+      std::to_array<Probe>({{kTrtllmVersionPath, true},
+                            {kModelsPath, true},
+                            {kTrtllmInfoPath},
+                            {traits.tokenize_path, false, "POST", sample_request()}});
   return kProbes;
 }
 
@@ -44,6 +50,7 @@ WorkerFacts Trtllm::read_facts(const Answers& answers, const WorkerClaims& claim
       parse_answer(parser, answers, kTrtllmVersionPath)["version"].string().value_or("unknown");
   facts.dialect.takes_transfer_id = !is_before(facts.version, {1, 3, 0});
   read_model_list(answers, facts);
+  facts.model.sample_ids = read_sample_ids(answers, traits.tokenize_path);
   facts.adapters = claims.adapters;
   facts.ranks = claims.ranks.value_or(1);
   facts.pinnable = false;

@@ -9,12 +9,18 @@ namespace baton::engines {
 namespace {
 
 // Keys that we do not know are kept.
-std::string write_generation_params(Json context_params) {
+std::string write_generation_params(Json context_params, const Job& job) {
   std::string text;
   JsonWriter json(text);
   json.begin_object().field("request_type", "generation_only");
   for (const auto& [key, value] : context_params.members()) {
-    if (key != "request_type") json.key(key).raw(value.text());
+    // Given our ids, context has no rendered prompt to tell the mode by. An older release neither
+    // lists this key nor takes it.
+    if (key == "resolved_thinking" && !value.is_set() && job.opens_reasoning) {
+      json.field(key, *job.opens_reasoning);
+    } else if (key != "request_type") {
+      json.key(key).raw(value.text());
+    }
   }
   json.end_object();
   return text;
@@ -29,19 +35,21 @@ class ContextReader final : public JsonLegReader {
     const auto reason = choices.empty() ? std::nullopt : choices[0]["finish_reason"].string();
     if (!reason) throw_upstream("the reply ended without a finish reason");
     const auto cached_tokens = read_cached_tokens(reply["usage"]);
+    const Json params = choices[0]["disaggregated_params"];
 
-    // Here "length" does not mean that the client's limit was reached.
-    if (reason != "length" && reason != "not_finished") {
+    // Here "length" does not mean that the client's limit was reached. And if generation is to
+    // compute the prompt's tail, context's token means nothing.
+    if (reason != "length" && reason != "not_finished" && !params["remote_tail_start"].is_set()) {
       Frame frame = make_output_reader(leg_)->read_event(reply);
       frame.last = frame.ends_on_prefill = true;
       return frame;
     }
-    const Json params = choices[0]["disaggregated_params"];
     if (!params["ctx_request_id"].is_set())
       throw_upstream("its reply has no hand-off; does it have a cache_transceiver_config?");
-    return {.cached_tokens = cached_tokens,
-            .last = true,
-            .ticket = Ticket{write_generation_params(params), cached_tokens}};
+    Ticket ticket{write_generation_params(params, leg_.job), cached_tokens};
+    if (const Json ids = reply["prompt_token_ids"]; leg_.job.ids_json.empty() && ids.is_array())
+      ticket.prompt_ids = ids.text();
+    return {.cached_tokens = cached_tokens, .last = true, .ticket = std::move(ticket)};
   }
 
  private:

@@ -85,31 +85,56 @@ void write_completion_fields(JsonWriter& json, const Leg& leg, Call& call) {
     json.key("stream_options").raw(R"({"include_usage":true,"continuous_usage_stats":true})");
   json.field("detokenize", false)
       .field("include_stop_str_in_output", true);  // or a stop token would be cut from the ids
-  write_common_sampling(json, sampling, kTrtllmNoTopK);
+  write_common_sampling(json, sampling, kTrtllmNoTopK, sampling.stop_token_ids);
   if (sampling.constraint) write_guided_decoding(json, *sampling.constraint);
   end_with_prompt(json, call, "prompt", leg.job.ids_json);
 }
 
-void write_openai_fields(JsonWriter& json, const Job& job, Call& call) {
+// It refuses ids along with a forced call, which it begins in the prompt's text.
+bool forces_a_call(const Job& job) {
+  return has_field(job, "tool_choice");
+}
+
+// Given ids, a reasoning parser learns only from these keys whether the prompt has opened the
+// reasoning. The field follows the client's own, and the engine reads the last.
+void write_thinking_mode(JsonWriter& json, const Job& job) {
+  JsonParser parser;
+  json.key("chat_template_kwargs").begin_object();
+  for (const auto& [key, value] : parser.parse(job.template_kwargs).value_or(Json()).members()) {
+    if (key != "thinking" && key != "enable_thinking") json.key(key).raw(value.text());
+  }
+  json.field("thinking", *job.opens_reasoning).field("enable_thinking", *job.opens_reasoning);
+  json.end_object();
+}
+
+void write_openai_fields(JsonWriter& json, const Leg& leg, Call& call) {
+  const Job& job = leg.job;
   call.path = openai_path(job);
   write_stream_fields(json, call.streams);
   write_distribution(json, job.sampling, kTrtllmNoTopK);
   if (job.salted) json.field("cache_salt", job.cache_salt);
-  // It then caches the very ids that we hashed.
-  if (!job.ids_json.empty())
-    end_with_prompt(json, call, job.is_chat ? "prompt_token_ids" : "prompt", job.ids_json);
-  if (job.ids_json.empty() && !job.is_chat)
-    end_with_prompt(json, call, "prompt", job.client_prompt);
+  if (forces_a_call(job)) return;
+  // With our ids it caches what we hashed. With context's, generation fetches no image again.
+  const std::string& ids =
+      job.ids_json.empty() && leg.ticket ? leg.ticket->prompt_ids : job.ids_json;
+  if (ids.empty() && !job.is_chat) end_with_prompt(json, call, "prompt", job.client_prompt);
+  if (ids.empty()) return;
+  if (job.opens_reasoning && leg.role == Role::both) write_thinking_mode(json, job);
+  end_with_prompt(json, call, job.is_chat ? "prompt_token_ids" : "prompt", ids);
 }
 
 // Context gets the client's limit too: it stops after one token by itself.
 void write_limits(JsonWriter& json, const Leg& leg) {
   generation::Sampling limits{leg.job.sampling.max_tokens, leg.job.sampling.min_tokens};
-  if (!leg.job.ids_json.empty()) limits.max_tokens = output_limit(leg);
+  if (!leg.job.ids_json.empty() && !forces_a_call(leg.job)) limits.max_tokens = output_limit(leg);
   write_client_limits(json, leg.collect_only ? generation::Sampling{.max_tokens = 1} : limits);
 }
 
 }  // namespace
+
+IdUse Trtllm::id_use(const Job& job, const WorkerFacts& /*facts*/) const {
+  return forces_a_call(job) ? IdUse::unknown : IdUse::always;
+}
 
 Call Trtllm::write_call(const Leg& leg) const {
   const Job& job = leg.job;
@@ -129,7 +154,7 @@ Call Trtllm::write_call(const Leg& leg) const {
   if (job.mode == Mode::tokens) {
     write_completion_fields(json, leg, call);
   } else {
-    write_openai_fields(json, job, call);
+    write_openai_fields(json, leg, call);
   }
   return call;
 }

@@ -15,7 +15,8 @@ class Trtllm final : public Adapter {
                  .legs_run_in_turn = true,
                  .events_path = "/kv_cache_events",
                  .lists_adapters = false,
-                 .takes_our_ids = true,
+                 .tokenize_path = "/_internal/tokenize",
+                 .tokenizes_chats = false,
                  .hit_report_advice = "a newer release does",
                  .fields = {"n", "best_of", "use_beam_search", "echo", "thinking_token_budget",
                             "include_stop_str_in_output", "documents", "add_generation_prompt",
@@ -33,6 +34,7 @@ class Trtllm final : public Adapter {
   }
 
   std::unique_ptr<PolledEvents> make_event_reader(std::size_t page_size) const override;
+  IdUse id_use(const Job& job, const WorkerFacts& facts) const override;
   Call write_call(const Leg& leg) const override;
   std::unique_ptr<LegReader> make_reader(const Leg& leg) const override;
   void assign_blame(const Leg& leg, Error& error) const override;

@@ -15,6 +15,13 @@ constexpr std::string_view kMetricsPath = "/metrics";
 constexpr std::string_view kEventSourcesPath = "/kv_event_sources";
 // Only with VLLM_SERVER_DEV_MODE=1.
 constexpr std::string_view kConfigPath = "/server_info?config_format=json";
+constexpr std::string_view kDeepHealthPath = "/health_generate";
+constexpr std::string_view kVllmTokenizePath = "/tokenize";
+// The same route renders a chat as the chat route would. vLLM ignores the query, which only keeps
+// the two answers apart.
+constexpr std::string_view kChatIdsPath = "/tokenize?chat";
+constexpr std::string_view kChatWithIds =
+    R"({"messages":[{"role":"user","content":"Hi"}],"kv_transfer_params":{"prompt_token_ids":[7]}})";
 
 // The series of one metric, of which each rank has one.
 std::vector<std::string_view> series_of(std::string_view metrics, std::string_view name) {
@@ -54,7 +61,9 @@ void read_cache_config(std::string_view metrics, WorkerFacts& facts) {
   facts.layout = {.engine = "vllm",
                   .kv_type = std::string(label(lines[0], "cache_dtype")),
                   .page_size = block_size};
-  facts.event_page_size = block_size;
+  // `block_size` is the smallest of any cache group, and leaves out decode context parallelism.
+  const std::size_t effective = to_number(label(lines[0], "effective_attention_block_size"));
+  facts.event_page_size = effective > 0 ? effective : block_size;
   // Older releases count only blocks, and those of all ranks together.
   std::size_t capacity = to_number(label(lines[0], "kv_cache_size_tokens"));
   if (capacity == 0)
@@ -67,8 +76,10 @@ void read_cache_config(std::string_view metrics, WorkerFacts& facts) {
 void read_event_sources(Json sources, WorkerFacts& facts) {
   std::map<std::size_t, EventPorts> by_rank;
   for (const auto& [rank, source] : sources.members()) {
-    if (const auto port = port_of(source["endpoint"]))
-      by_rank[to_number(rank)] = {*port, port_of(source["replay_endpoint"])};
+    const Json live = source["endpoint"];
+    const Json replay = source["replay_endpoint"];
+    if (const auto port = port_of(live))
+      by_rank[to_number(rank)] = {*port, port_of(replay), host_of(live), host_of(replay)};
   }
   if (by_rank.size() != facts.ranks) return;
   for (const auto& [rank, ports] : by_rank) facts.event_ports.push_back(ports);
@@ -81,7 +92,8 @@ void read_dev_config(Json info, WorkerFacts& facts) {
   std::vector<Json> connectors = outer["kv_connector_extra_config"]["connectors"].items();
   connectors.push_back(outer);
   facts.layout.repages = std::ranges::any_of(connectors, [](Json connector) {
-    return connector["kv_connector"].string() == "NixlConnector";
+    const auto name = connector["kv_connector"].string();
+    return name == "NixlConnector" || name == "NixlPullConnector";
   });
   const Json invariant = info["vllm_env"]["VLLM_BATCH_INVARIANT"];
   facts.deterministic = invariant.boolean() == true || invariant.integer() == 1;
@@ -90,6 +102,31 @@ void read_dev_config(Json info, WorkerFacts& facts) {
   const std::string_view backend = config["attention_config"]["backend"].string().value_or("");
   if (facts.deterministic && (backend.ends_with("FLASHINFER") || backend.ends_with("TRITON_MLA")))
     facts.has_prefix_cache = false;
+}
+
+void read_tokenizer(const Answers& answers, WorkerFacts& facts) {
+  facts.model.sample_ids = read_sample_ids(answers, kVllmTokenizePath);
+  if (facts.dialect.takes_chat_ids &&
+      read_sample_ids(answers, kChatIdsPath) == std::vector<TokenId>{7})
+    facts.dialect.id_use = IdUse::as_a_rule;
+
+  const auto answer = answers.find(kVllmTokenizePath);
+  if (answer == answers.end() || answer->second.status == 200 ||
+      !answer->second.body.contains("skip_tokenizer_init"))
+    return;
+  facts.dialect.matches_stop_strings = false;
+  for (const Feature feature : {Feature::passthrough, Feature::constraints})
+    facts.lacks[feature] = "vLLM runs with --tokens-only or --skip-tokenizer-init";
+}
+
+// An older release may have these limits too, and then refuses the request itself.
+void note_limits(WorkerFacts& facts) {
+  if (is_before(facts.version, {0, 35, 0})) return;
+  facts.lacks[Feature::high_temperature] = fmt::format("vLLM takes at most {}", kUsualTemperature);
+  facts.lacks[Feature::many_stop_tokens] =
+      fmt::format("vLLM takes at most {}, with the model's own", kUsualStopTokens);
+  facts.lacks[Feature::many_stop_strings] =
+      fmt::format("vLLM takes at most {} in passthrough", kUsualStopStrings);
 }
 
 // No route tells of its P2P tier, on which each rank adds its number to the port.
@@ -108,12 +145,16 @@ void read_ways(const WorkerClaims& claims, WorkerFacts& facts) {
 }  // namespace
 
 std::span<const Probe> Vllm::probes() const {
-  static constexpr auto kProbes = std::to_array<Probe>({{kVersionPath, true},
-                                                        {kModelsPath, true},
-                                                        {kMetricsPath, true},
-                                                        {kEventSourcesPath},
-                                                        {kConfigPath},
-                                                        {kTokenPath, false, "POST", "{}"}});
+  static const auto kProbes =
+      std::to_array<Probe>({{kVersionPath, true},
+                            {kModelsPath, true},
+                            {kMetricsPath, true},
+                            {kEventSourcesPath},
+                            {kConfigPath},
+                            {kDeepHealthPath},
+                            {kVllmTokenizePath, false, "POST", sample_request()},
+                            {kChatIdsPath, false, "POST", kChatWithIds},
+                            {kTokenPath, false, "POST", "{}"}});
   return kProbes;
 }
 
@@ -148,6 +189,12 @@ WorkerFacts Vllm::read_facts(const Answers& answers, const WorkerClaims& claims,
         "before 0.26, vLLM's prefill fails on parsing its one token as a call";
   }
 
+  // /health fails only once the engine has died, and this one also when a rank hangs.
+  if (const auto health = answers.find(kDeepHealthPath);
+      health != answers.end() && health->second.status == 200)
+    facts.deep_health_path = kDeepHealthPath;
+  read_tokenizer(answers, facts);
+  note_limits(facts);
   read_ways(claims, facts);
   apply_claims(claims, facts);
   if (facts.deterministic && !facts.has_prefix_cache) {

@@ -26,6 +26,14 @@ void write_structured_outputs(JsonWriter& json, const Constraint& constraint) {
   json.end_object();
 }
 
+// baton matches all of them itself. But vLLM tells its cache hit only at the end of a reply, so it
+// gets as many as it takes, to reach the end by itself.
+std::span<const std::string> stop_strings_of(const Leg& leg) {
+  const std::span<const std::string> all = leg.job.stop_strings;
+  return all.first(leg.worker.dialect.matches_stop_strings ? std::min(all.size(), kUsualStopStrings)
+                                                           : 0);
+}
+
 void write_sampling(JsonWriter& json, const Leg& leg) {
   const generation::Sampling& sampling = leg.job.sampling;
   const bool brief = wants_one_token(leg);
@@ -33,19 +41,22 @@ void write_sampling(JsonWriter& json, const Leg& leg) {
       .field("min_tokens", brief ? 0 : sampling.min_tokens)
       .field_if_set("seed", sample_seed(leg))
       .field_if_set("logprobs", sampling.logprobs);
-  write_common_sampling(json, sampling, kVllmNoTopK);
+  // The same goes for stop tokens, of which the model's own come last.
+  std::span<const TokenId> stop_tokens = sampling.stop_token_ids;
+  if (sampling.min_tokens == 0)
+    stop_tokens = stop_tokens.last(std::min(stop_tokens.size(), kUsualStopTokens));
+  write_common_sampling(json, sampling, kVllmNoTopK, stop_tokens);
   if (sampling.constraint) write_structured_outputs(json, *sampling.constraint);
 
-  // vLLM tells its cache hit only at the end of a reply, so it has to reach the end by itself.
-  if (leg.job.stop_strings.empty()) return;
+  if (stop_strings_of(leg).empty()) return;
   json.field("skip_special_tokens", leg.job.skip_special_tokens).key("stop").begin_array();
-  for (const std::string& stop : leg.job.stop_strings) json.value(stop);
+  for (const std::string& stop : stop_strings_of(leg)) json.value(stop);
   json.end_array();
 }
 
 void write_token_route(JsonWriter& json, const Leg& leg, Call& call) {
   call.path = Vllm::kTokenPath;
-  json.key("sampling_params").begin_object().field("detokenize", !leg.job.stop_strings.empty());
+  json.key("sampling_params").begin_object().field("detokenize", !stop_strings_of(leg).empty());
   write_sampling(json, leg);
   json.end_object();
   if (leg.job.sampling.constraint) json.field("reasoning_ended", true);
@@ -68,8 +79,11 @@ std::string transfer_params(const Leg& leg) {
   if (leg.role != Role::prefill && !leg.source) return params;
   JsonWriter json(params);
   json.begin_object();
-  if (leg.role == Role::prefill)
+  if (leg.role == Role::prefill) {
     json.field("do_remote_decode", true).field("do_remote_prefill", false);
+    // Given an id, Mooncake's connector pins a cache for minutes, and gives no ticket to fetch it.
+    if (leg.attempt.prefill_gives_tickets) json.field("transfer_id", transfer_id_of(leg.attempt));
+  }
   if (leg.source) {
     json.key("remote_kv_source").begin_object().field("kv_request_id", leg.id);
     json.field("remote_host", leg.source->endpoint.host)
@@ -139,6 +153,31 @@ std::optional<Call> Vllm::write_release(const Leg& prefill, const Ticket& ticket
   write_stream_fields(json, call.streams);
   json.key("prompt").raw("[0]");
   json.key("kv_transfer_params").raw(ticket.release);
+  return call;
+}
+
+// When one of its OpenAI routes refuses a request, vLLM tells prefill to let go. The token route
+// does not, so the ticket is sent again in a request that is sure to be refused.
+std::optional<Call> Vllm::write_after_refusal(const Leg& decode) const {
+  if (!decode.ticket || !decode.ticket->only_a_fetch_frees() || decode.job.mode != Mode::tokens ||
+      !decode.worker.dialect.has_token_route)
+    return std::nullopt;
+  Call call{.path = "/v1/completions", .streams = false};
+  pin_rank(decode, call);
+  JsonWriter json(call.fields);
+  json.field("model", "baton-releases-a-cache").key("prompt").raw("[0]");
+  json.key("kv_transfer_params").raw(decode.ticket->json);
+  return call;
+}
+
+// With bidirectional_kv_xfer, any request that has such parameters is answered with a ticket.
+std::optional<Call> Vllm::write_decode_trial(const WorkerFacts& facts) const {
+  Call call{.path = "/v1/completions", .streams = false};
+  JsonWriter json(call.fields);
+  json.field("model", facts.model_name).field("max_tokens", 1);
+  write_stream_fields(json, call.streams);
+  json.key("prompt").raw("[0]");
+  json.key("kv_transfer_params").raw(R"({"do_remote_decode":false})");
   return call;
 }
 

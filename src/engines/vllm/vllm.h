@@ -1,11 +1,13 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include "baton/engines/adapter.h"
 
 namespace baton::engines {
 
-// vLLM's protocol, with a connector whose decode side pulls the cache, such as NixlConnector or
-// our own BatonConnector.
+// vLLM's protocol, with a connector whose prefill side answers with a ticket, such as NIXL's two
+// or our own BatonConnector.
 class Vllm final : public Adapter {
  public:
   static constexpr std::string_view kTokenPath = "/inference/v1/generate";
@@ -34,6 +36,14 @@ class Vllm final : public Adapter {
   Call write_call(const Leg& leg) const override;
   std::unique_ptr<LegReader> make_reader(const Leg& leg) const override;
   std::optional<Call> write_release(const Leg& prefill, const Ticket& ticket) const override;
+  std::optional<Call> write_after_refusal(const Leg& decode) const override;
+  std::optional<Call> write_decode_trial(const WorkerFacts& facts) const override;
+  std::optional<std::string> judge_decode_trial(Json reply) const override;
 };
+
+// What both legs of an attempt call their transfer.
+inline std::string transfer_id_of(const AttemptFacts& attempt) {
+  return fmt::format("baton-{:016x}", attempt.random);
+}
 
 }  // namespace baton::engines

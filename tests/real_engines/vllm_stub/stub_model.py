@@ -9,7 +9,7 @@ import zlib
 
 import numpy as np
 import torch
-from vllm.tokenizers import cached_tokenizer_from_config
+from transformers import AutoTokenizer
 from vllm.v1.kv_cache_interface import AttentionSpec
 
 LAYER = "model.layers.0.self_attn.attn"
@@ -22,7 +22,8 @@ class StubModel:
     def __init__(self, vllm_config):
         self.config = vllm_config
         model_config = vllm_config.model_config
-        tokenizer = cached_tokenizer_from_config(model_config)
+        # With --tokens-only, vLLM loads none.
+        tokenizer = AutoTokenizer.from_pretrained(model_config.tokenizer)
         size = model_config.get_vocab_size()
         texts = [tokenizer.decode([token], skip_special_tokens=True) for token in range(size)]
 

@@ -4,6 +4,7 @@ STUB_MODEL           the model's class
 STUB_BACKEND         the attention backend that it claims to be
 STUB_KERNEL_BLOCK    tokens in a block of its "kernels", if that is less than the scheduler's
 STUB_CACHE_TOKENS    the size of the cache
+STUB_WINDOW          adds a cache group with this sliding window, in blocks of half the size
 STUB_STEP_DELAY_FILE holds the seconds that a step takes
 STUB_JOURNAL         gets a line for each run of positions that is computed
 """
@@ -12,7 +13,7 @@ import os
 import pkgutil
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -31,13 +32,15 @@ from vllm.distributed.kv_transfer import (
     get_kv_transfer_group,
 )
 from vllm.v1.attention.backend import AttentionBackend
-from vllm.v1.core.single_type_kv_cache_manager import FullAttentionManager
+from vllm.v1.core.single_type_kv_cache_manager import FullAttentionManager, SlidingWindowManager
 from vllm.v1.outputs import LogprobsLists, ModelRunnerOutput
 from vllm.v1.worker.gpu.kv_connector import get_kv_connector
 from vllm.v1.worker.utils import allocate_kv_cache
 from vllm.v1.worker.worker_base import CompilationTimes, WorkerBase
 
 CACHE_TOKENS = int(os.environ.get("STUB_CACHE_TOKENS", 32768))
+WINDOW = int(os.environ.get("STUB_WINDOW", 0))
+WINDOW_LAYER = "model.layers.1.self_attn.attn"
 
 
 def let_nixl_sleep():
@@ -101,7 +104,12 @@ class StubWorker(WorkerBase):
 
     def get_kv_cache_layer_configs(self):
         specs = self._model.cache_specs()
-        return {name: FullAttentionManager.layer_config(spec) for name, spec in specs.items()}
+        layers = {name: FullAttentionManager.layer_config(spec) for name, spec in specs.items()}
+        if WINDOW:  # The scheduler manages its blocks, and the model never reads them.
+            (spec,) = specs.values()
+            half = replace(spec, block_size=spec.block_size // 2, head_size=spec.head_size * 2)
+            layers[WINDOW_LAYER] = SlidingWindowManager.layer_config(half, sliding_window=WINDOW)
+        return layers
 
     def determine_available_memory(self):
         block_bytes = sum(spec.page_size_bytes for spec in self._model.cache_specs().values())
@@ -110,10 +118,17 @@ class StubWorker(WorkerBase):
     def initialize_from_config(self, kv_cache_config):
         ensure_kv_transfer_initialized(self.vllm_config, kv_cache_config)
         layout = self.cache_config.get_resolved_kv_cache_layout()
-        self._page_tokens = int(os.environ.get("STUB_KERNEL_BLOCK", self.cache_config.block_size))
-        caches = allocate_kv_cache(kv_cache_config, self.device, layout, [self._page_tokens])
+        groups = kv_cache_config.kv_cache_groups
+        self._group = next(
+            i for i, each in enumerate(groups) if WINDOW_LAYER not in each.layer_names
+        )
+        page_tokens = [group.block_size for group in groups]
+        self._block_size = page_tokens[self._group]
+        self._page_tokens = int(os.environ.get("STUB_KERNEL_BLOCK", self._block_size))
+        page_tokens[self._group] = self._page_tokens
+        caches = allocate_kv_cache(kv_cache_config, self.device, layout, page_tokens)
         self._model.bind(caches)
-        self._connector = get_kv_connector(self.vllm_config, caches)
+        self._connector = get_kv_connector(self.vllm_config, kv_cache_config, caches, None)
 
     def get_kv_connector_handshake_metadata(self):
         metadata = get_kv_transfer_group().get_handshake_metadata()
@@ -123,6 +138,7 @@ class StubWorker(WorkerBase):
         return CompilationTimes(0.0, 0.0)
 
     def execute_model(self, scheduler_output):
+        self._connector.handle_preemptions(scheduler_output)
         self._update_requests(scheduler_output)
         if not scheduler_output.num_scheduled_tokens:
             return self._connector.no_forward(scheduler_output)
@@ -183,7 +199,7 @@ class StubWorker(WorkerBase):
         for new in step.scheduled_new_reqs:
             self._requests[new.req_id] = Request(
                 list(new.prefill_token_ids),
-                list(new.block_ids[0]),
+                list(new.block_ids[self._group]),
                 new.num_computed_tokens,
                 new.sampling_params,
             )
@@ -192,11 +208,11 @@ class StubWorker(WorkerBase):
             request = self._requests[request_id]
             request.computed = cached.num_computed_tokens[index]
             if new_blocks := cached.new_block_ids[index]:
-                request.blocks += new_blocks[0]
+                request.blocks += new_blocks[self._group]
 
     def _locate(self, request, end):
         """For each position before `end`: its kernel block, and its place in that."""
-        block_size = self.cache_config.block_size
+        block_size = self._block_size
         blocks, offsets = np.divmod(np.arange(end), block_size)
         return np.divmod(np.array(request.blocks)[blocks] * block_size + offsets, self._page_tokens)
 
@@ -212,7 +228,7 @@ class StubWorker(WorkerBase):
         return self._loras
 
     def probe_forward(self):
-        return None
+        time.sleep(float(self._delay_file.read_text()))
 
     def reset_encoder_cache(self):
         pass
