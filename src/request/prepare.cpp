@@ -184,16 +184,22 @@ class Preparation {
                                 : JsonFields(value_or_throw(parser.parse(api::write_as_chat(
                                       request_, body_, model_.settings.allow_media_urls))));
     job_.client_fields = forward_fields(sent);
+    if (const Json kwargs = sent["chat_template_kwargs"]; kwargs.is_object())
+      job_.template_kwargs = kwargs.text();
+    using enum chat::ReplyPlan::Opening;
+    if (const auto opening = prompts[0].plan.opening;
+        model_.text.reasoning_format() && (opening == reasoning || opening == answer))
+      job_.opens_reasoning = opening == reasoning;
+    const engines::IdUse id_use = roster_->id_use(job_, common_.routing.allowed);
     job_.reply_id = api::reply_id(request_.protocol, request_id);
     job_.reply_model = prepared.terms.model;
     if (!job_.is_chat) job_.client_prompt = body_["prompt"].text();
     if (prompts[0].ids.empty()) {
       job_.prompt_tokens =
           std::max<std::size_t>(api::count_text_tokens(sent, model_.text, scope_), 1);
-    } else if (job_.is_chat &&
-               (has_media_ || !roster_->all_take_our_ids(common_.routing.allowed))) {
+    } else if (job_.is_chat && (has_media_ || id_use != engines::IdUse::always)) {
       refuse_assembled_tokens(*request_.input->conversation);
-      prepared.is_rendered_twice = !has_media_;
+      prepared.is_rendered_twice = !has_media_ && id_use == engines::IdUse::unknown;
       prepared.has_tools = !request_.input->conversation->tools.empty();
     }
   }
