@@ -142,6 +142,12 @@ TEST(SglangFacts, RefusesARustFrontEndOnlyWithSeveralRanks) {
   EXPECT_TRUE(facts.error().message.contains("SGLANG_RUST_SERVER"));
 }
 
+TEST(SglangFacts, CountsOnOurIdsForAChatOnlyWithThePythonFrontEndOfARecentRelease) {
+  EXPECT_EQ(facts_of({{"version", "1.0.1"}}).dialect.id_use, IdUse::always);
+  EXPECT_EQ(facts_of({{"version", "0.5.18"}}).dialect.id_use, IdUse::unknown);
+  EXPECT_EQ(facts_of({{"version", "1.0.1"}, {"frontend", "rust"}}).dialect.id_use, IdUse::unknown);
+}
+
 TEST(SglangFacts, KnowsAHybridModel) {
   const auto with_window = [](const Node& tokens) {
     return Node{

@@ -50,6 +50,7 @@ def test_hits_on_vllms_hybrid_cache_are_as_predicted(fleet, start):
     (server,) = up(start(VllmServer, "both", **options))
     assert row(check(fleet.directory, fleet.model, server), server)["EVENTS"] == "flowing"
     router = fleet.router(server)
+    chat(router)
     shared = words("shared", 400)
     hits = []
     # The first branch finds no window there, and makes vLLM keep one. The last is a next turn.
@@ -116,8 +117,9 @@ def test_sglangs_rust_front_end_serves_only_with_one_rank(fleet, start, ranks):
     (server,) = up(start(SglangServer, "both", ranks=ranks, environment={"SGLANG_RUST_SERVER": 1}))
     router = fleet.router(server, wait=ranks == 1)
     if ranks == 1:
-        for mode in ["tokens", "passthrough"]:
-            reply = chat(fleet.router(server, model={"mode": mode}), "a<|im_end|>b", max_tokens=2)
-            assert reply["usage"]["prompt_tokens"] == len("a<|im_end|>b") + 19
+        passing = fleet.router(server, model={"mode": "passthrough"})
+        replies = [chat(each, "a<|im_end|>b", max_tokens=2) for each in [router, passing]]
+        # It ignores our ids for a chat, and so counts the three bytes of a zero-width space.
+        assert [reply["usage"]["prompt_tokens"] for reply in replies] == [31, 34]
     else:
         router.wait_for_line("start it without SGLANG_RUST_SERVER", seconds=20)

@@ -24,6 +24,10 @@ Role read_role(const JsonFields& info) {
   return mode == "decode" ? Role::decode : Role::both;
 }
 
+bool has_python_front_end(const JsonFields& info) {
+  return info.string("frontend").value_or("python") == "python";
+}
+
 // EAGLE keeps the end of the context for its draft tokens.
 std::size_t read_draft_reserve(const JsonFields& info) {
   if (!info.string("speculative_algorithm").value_or("").starts_with("EAGLE")) return 0;
@@ -202,7 +206,8 @@ void read_lacks(const JsonFields& info, WorkerFacts& facts) {
 Dialect read_dialect(const JsonFields& info, std::string_view version) {
   Dialect dialect{.old_rank_field = is_before(version, {0, 5, 10}),
                   .takes_chat_ids = !is_before(version, {1, 0, 0})};
-  if (dialect.takes_chat_ids) dialect.id_use = IdUse::always;
+  // The Rust front end renders every chat itself.
+  if (dialect.takes_chat_ids && has_python_front_end(info)) dialect.id_use = IdUse::always;
   dialect.bootstrap_port =
       info.integer("disaggregation_bootstrap_port", 0, kMaxPort).value_or(8998);
   if (info.boolean("schedule_low_priority_values_first").value_or(false))
@@ -241,7 +246,7 @@ WorkerFacts Sglang::read_facts(const Answers& answers, const WorkerClaims& claim
   facts.dialect = read_dialect(info, facts.version);
   facts.ranks = info.integer("dp_size", 1, kMaxRanks).value_or(1) *
                 info.integer("attn_dp_size", 1, kMaxRanks).value_or(1);
-  if (facts.ranks > 1 && info.string("frontend").value_or("python") != "python") {
+  if (facts.ranks > 1 && !has_python_front_end(info)) {
     throw_invalid(
         "its Rust front end serves each of its {} ranks on a port of its own; start it without "
         "SGLANG_RUST_SERVER, or start one worker for each rank",

@@ -109,6 +109,11 @@ Call Sglang::write_call(const Leg& leg) const {
   write_client_limits(json, job.sampling);
   write_distribution(json, job.sampling, kSglangNoTopK);
   write_stream_fields(json, call.streams);
+  // A chat's stream refuses these. They follow the client's own, and the engine reads the last.
+  if (job.is_chat && call.streams && !job.stream) {
+    for (const char* key : {"return_token_ids", "return_prompt_token_ids", "return_meta_info"})
+      json.field(key, false);
+  }
   if (!job.is_chat) end_with_prompt(json, call, "prompt", job.client_prompt);
   if (sends_chat_ids(leg)) end_with_prompt(json, call, "input_ids", job.ids_json);
   return call;
