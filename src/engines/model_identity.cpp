@@ -21,20 +21,22 @@ const std::string& sample_letters() {
   return letters;
 }
 
-// File formats differ in their punctuation: GGUF has qwen3moe for qwen3_moe.
-std::string plain_type(std::string_view type) {
-  std::string plain;
-  for (const unsigned char letter : type) {
-    if (std::isalnum(letter) != 0) plain += static_cast<char>(std::tolower(letter));
+// The name up to the end of its first number, without the punctuation in which file formats differ.
+std::string family_of(std::string_view type) {
+  constexpr std::string_view kDigits = "0123456789";
+  std::string family;
+  for (const unsigned char letter :
+       type.substr(0, type.find_first_not_of(kDigits, type.find_first_of(kDigits)))) {
+    if (std::isalnum(letter) != 0) family += static_cast<char>(std::tolower(letter));
   }
-  return plain;
+  return family;
 }
 
-// A variant adds to its family's name, as in qwen3_moe, gemma3_text and deepseek_v32. Its files
-// often serve for the whole family, and an engine may load it under the family's name.
+// A variant's files often serve for its whole family, and an engine may load it under another name
+// of that family: SGLang calls qwen4_moe qwen4_exp.
 bool are_one_family(std::string_view first, std::string_view second) {
-  const std::string one = plain_type(first);
-  const std::string other = plain_type(second);
+  const std::string one = family_of(first);
+  const std::string other = family_of(second);
   return !one.empty() && !other.empty() && (one.starts_with(other) || other.starts_with(one));
 }
 

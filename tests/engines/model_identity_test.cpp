@@ -38,12 +38,14 @@ TEST(ModelIdentity, OnlyAnotherFamilysTypeIsACause) {
   const std::vector<std::pair<ExpectedModel, ReportedModel>> alike{
       {{"qwen3"}, {"qwen3_moe"}},
       {{"qwen3_moe"}, {"Qwen3moe"}},
+      {{"qwen4_moe"}, {"qwen4_exp"}},
       {{"gemma3_text"}, {"gemma3"}},
       {{"deepseek_v32"}, {"deepseek_v3"}},
       {{"llava", "llama"}, {"llama"}},
       {{"kimi_k2", "", {"DeepseekV3ForCausalLM"}}, {"deepseek_v3", {"DeepseekV3ForCausalLM"}}}};
   for (const auto& [ours, theirs] : alike) EXPECT_FALSE(find_difference(ours, theirs)) << ours.type;
   EXPECT_TRUE(find_difference({"qwen3"}, {"qwen2"}));
+  EXPECT_TRUE(find_difference({"gpt_oss"}, {"gpt_neox"}));
   EXPECT_EQ(
       find_difference({"qwen3", "", {"Qwen3ForCausalLM"}}, {"gpt_oss", {"GptOssForCausalLM"}}),
       "its model type is gpt_oss, and the model's config.json says qwen3");

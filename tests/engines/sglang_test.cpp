@@ -172,13 +172,17 @@ TEST(SglangFacts, WarnsOfRanksOnOtherNodesUntilTheirHostsAreGiven) {
   EXPECT_TRUE(facts_of(info).warnings.empty());
 }
 
-TEST(SglangFacts, TakesNoTypeFromAModelThatWasNotLoadedByItsConfig) {
-  for (const auto& [format, type] : {std::pair("auto", "llama"), std::pair("gguf", "")}) {
+TEST(SglangFacts, TakesNoTypeThatMayNotComeFromAConfig) {
+  const auto type_of = [](std::string_view format, std::string_view architecture) {
     const Node info{{"max_req_input_len", 99}, {"load_format", format}};
+    const Node model{{"model_type", "deepseek_v3"}, {"architectures", Node::array({architecture})}};
     const Answers answers{{"/server_info", {200, info.dump()}},
-                          {"/model_info", {200, R"({"model_type":"llama"})"}}};
-    EXPECT_EQ(Adapter::named("sglang").read_facts(answers, {}, "").model.type, type);
-  }
+                          {"/model_info", {200, model.dump()}}};
+    return Adapter::named("sglang").read_facts(answers, {}, "").model.type;
+  };
+  EXPECT_EQ(type_of("auto", "DeepseekV3ForCausalLM"), "deepseek_v3");
+  EXPECT_EQ(type_of("gguf", "DeepseekV3ForCausalLM"), "");
+  EXPECT_EQ(type_of("auto", "MistralLarge3ForCausalLM"), "");
 }
 
 TEST(SglangFacts, UnoSpeculationRefusesByTheFieldsName) {

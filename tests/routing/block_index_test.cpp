@@ -44,6 +44,8 @@ BlocksStored store_of(const Contents& prompt, std::size_t first = 0, std::string
 // One cache, written to be plainly right.
 class NaiveCache {
  public:
+  static void apply(const GroupChanged& /*changed*/) { FAIL() << "its model is not hybrid"; }
+
   void apply(const BlocksStored& stored) {
     std::optional<BlockHash> parent = stored.salt.value_or(salt_hash(""));
     if (stored.parent) parent = hash_of(*stored.parent);

@@ -104,10 +104,14 @@ void read_model(const Answers& answers, const JsonFields& info, WorkerFacts& fac
   facts.model.sample_ids = read_sample_ids(answers, kSglangTokenizePath);
   JsonParser parser;
   const Json model = parse_answer(parser, answers, kModelInfoPath);
-  // In these cases the type does not come from a config.json, and can be named quite otherwise.
+  read_model_type(model, facts.model);
+  // A type that does not come from a config.json can be named quite otherwise. SGLang may make up
+  // one for any of Mistral's models: Mixtral, Pixtral, Voxtral.
+  const auto is_mistrals = [](const std::string& name) { return name.contains("tral"); };
   const std::string_view format = info["load_format"].string().value_or("");
-  if (format != "gguf" && format != "mistral" && model["model_type"].string() != "transformer")
-    read_model_type(model, facts.model);
+  if (format == "gguf" || format == "mistral" ||
+      std::ranges::any_of(facts.model.architectures, is_mistrals))
+    facts.model.type.clear();
 }
 
 void read_determinism(const JsonFields& info, WorkerFacts& facts) {
