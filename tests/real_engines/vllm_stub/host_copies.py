@@ -2,39 +2,46 @@
 
 import ctypes
 
-from vllm.v1.kv_offload.base import TransferResult
-from vllm.v1.kv_offload.cpu import gpu_worker, spec
+import numpy as np
+from vllm.platforms import PlatformEnum
+from vllm.v1.kv_offload.cpu.engines.base import CopyBatch, CopyEngine, CopyStream
+from vllm.v1.kv_offload.cpu.platforms.base import DeviceRuntime, RuntimeCapabilities
+from vllm.v1.kv_offload.cpu.platforms.factory import DeviceRuntimeFactory
 
 
-class Copier:
-    """Copies at once, in one direction. It takes one cache group, and chunks of one block."""
+class Stream(CopyStream):
+    """It copies at once, so there is never anything to wait for."""
 
-    def __init__(self, cpu_tensors, blocks_per_chunk, layer_refs_per_group, gpu_to_cpu, **_):
-        assert blocks_per_chunk == 1
-        (layers,) = layer_refs_per_group
-        self._tensors = [cpu_tensors[layer.tensor_idx] for layer in layers]
-        self._stores = gpu_to_cpu
-        self._finished = []
+    def submit(self, batch, num_ops):
+        columns = [batch.dst_ptrs, batch.src_ptrs, batch.sizes]
+        for copy in zip(*(column[:num_ops].tolist() for column in columns), strict=True):
+            ctypes.memmove(*copy)
 
-    def transfer_async(self, job_id, device, host):
-        rows = [tensor[chunk].data_ptr() for tensor in self._tensors for chunk in host.block_ids]
-        for row, page, size in zip(rows, device.ptrs.tolist(), device.sizes.tolist(), strict=True):
-            ctypes.memmove(*((row, page) if self._stores else (page, row)), size)
-        self._finished.append(TransferResult(job_id, success=True))
+    def done(self):
         return True
 
-    def get_finished(self):
-        finished, self._finished = self._finished, []
-        return finished
+    def _nothing(self, *_):
+        return None
 
-    def wait(self, job_ids):
-        pass
+    wait_for = wait_for_compute = make_compute_wait = _nothing
+    abort = synchronize = elapsed_seconds = _nothing
 
-    def shutdown(self):
-        pass
+
+class Engine(CopyEngine):
+    def new_stream(self):
+        return Stream()
+
+    def new_batch(self, num_ops):
+        sources, targets, sizes = np.empty((3, num_ops), np.uint64)
+        return CopyBatch(src_ptrs=sources, dst_ptrs=targets, sizes=sizes, payload=None)
+
+
+class Runtime(DeviceRuntime):
+    capabilities = RuntimeCapabilities(cpu_offload=True, shared_region=True)
+
+    def create_copy_engine(self, **_):
+        return Engine()
 
 
 def install():
-    gpu_worker.SingleDirectionOffloadingHandler = Copier
-    # All that get_worker adds is the refusal of other platforms.
-    spec.CPUOffloadingSpec.get_worker = lambda self, caches: self.create_worker(caches)
+    DeviceRuntimeFactory.register(PlatformEnum.CPU, __name__, "Runtime")

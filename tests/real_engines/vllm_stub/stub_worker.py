@@ -40,7 +40,7 @@ from vllm.v1.worker.worker_base import CompilationTimes, WorkerBase
 
 CACHE_TOKENS = int(os.environ.get("STUB_CACHE_TOKENS", 32768))
 WINDOW = int(os.environ.get("STUB_WINDOW", 0))
-WINDOW_LAYER = "model.layers.1.self_attn.attn"
+WINDOW_LAYER = "model.layers.1.window.attn"
 
 
 def let_nixl_sleep():
