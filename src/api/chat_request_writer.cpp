@@ -1,61 +1,63 @@
-// A request in a protocol that engines do not speak, as the chat completion that they are sent.
+// A request as the chat completion that an engine is sent, where that is not the client's own body.
+
+#include <algorithm>
 
 #include "baton/api/request.h"
 #include "baton/base/json_writer.h"
 
 #include "attachments.h"
+#include "thinking.h"
 
 namespace baton::api {
 namespace {
 
-// `images` loses those of this message.
-void write_chat_content(JsonWriter& json, const chat::Message& message, std::size_t index,
-                        std::span<const Input::Image>& images) {
-  if (images.empty() || images[0].message != index) {
-    json.value(message.text_parts[0]);
+void write_chat_content(JsonWriter& json, const chat::Message& message) {
+  if (message.attachments.empty() && message.text_parts.size() <= 1) {
+    json.value(message.text_parts.empty() ? "" : message.text_parts[0]);
     return;
   }
   json.begin_array();
+  auto attachment = message.attachments.begin();
   for (std::size_t part = 0; part < message.text_parts.size(); ++part) {
-    if (images.empty() || images[0].message != index || images[0].part != part) {
+    if (attachment == message.attachments.end() || attachment->part != part) {
       json.begin_object()
           .field("type", "text")
           .field("text", message.text_parts[part])
           .end_object();
-      continue;
+    } else if (attachment->chat_part.is_set()) {
+      json.raw(attachment++->chat_part.text());
+    } else {
+      json.begin_object().field("type", "image_url").key("image_url");
+      json.begin_object().field("url", attachment++->url).end_object().end_object();
     }
-    json.begin_object().field("type", "image_url").key("image_url");
-    json.begin_object().field("url", images[0].url).end_object().end_object();
-    images = images.subspan(1);
   }
   json.end_array();
 }
 
-void write_chat_messages(JsonWriter& json, const Input& input) {
-  std::span<const Input::Image> images = input.images;
+void write_chat_call(JsonWriter& json, const chat::ToolCall& call) {
+  const bool is_only_an_object = call.arguments_text.empty() && call.arguments.is_object();
+  json.begin_object().field_if_set("id", call.id).field("type", "function").key("function");
+  json.begin_object().field("name", call.name);
+  json.field("arguments",
+             is_only_an_object ? call.arguments.text() : std::string(call.arguments_text));
+  json.end_object().end_object();
+}
+
+void write_chat_messages(JsonWriter& json, const chat::Conversation& conversation) {
   json.key("messages").begin_array();
-  for (std::size_t index = 0; const chat::Message& message : input.conversation->messages) {
+  for (const chat::Message& message : conversation.messages) {
     json.begin_object().field("role", message.role).key("content");
-    write_chat_content(json, message, index++, images);
+    write_chat_content(json, message);
     // vLLM reads the first of these, and SGLang the second.
     json.field_if_set("reasoning", message.reasoning)
         .field_if_set("reasoning_content", message.reasoning);
     if (!message.tool_calls.empty()) {
       json.key("tool_calls").begin_array();
-      for (const chat::ToolCall& call : message.tool_calls) {
-        json.begin_object()
-            .field("id", call.id)
-            .field("type", "function")
-            .key("function")
-            .begin_object();
-        json.field("name", call.name)
-            .field("arguments", call.arguments_text)
-            .end_object()
-            .end_object();
-      }
+      for (const chat::ToolCall& call : message.tool_calls) write_chat_call(json, call);
       json.end_array();
     }
-    json.field_if_set("tool_call_id", message.tool_call_id).end_object();
+    json.field_if_set("name", message.name).field_if_set("tool_call_id", message.tool_call_id);
+    json.end_object();
   }
   json.end_array();
 }
@@ -81,18 +83,34 @@ void write_tool_use(JsonWriter& json, const chat::ToolUse& use, bool has_choice)
   json.end_array().end_object().end_object();
 }
 
-void write_template_arguments(JsonWriter& json, const Request& request) {
-  const chat::Conversation& conversation = *request.input->conversation;
-  // From an effort alone, the engine draws the same conclusion as we do.
-  const bool says_thinking = request.protocol == Protocol::messages;
-  if (!says_thinking && conversation.template_arguments.empty()) return;
-  json.key("chat_template_kwargs").begin_object();
+void write_tools(JsonWriter& json, const chat::Conversation& conversation, const JsonFields& body) {
+  json.key("tools").begin_array();
+  for (const Json& tool : conversation.tools) json.raw(tool.text());
+  write_tool_use(json.end_array(), conversation.tool_use, body["tool_choice"].is_set());
+}
+
+// Every engine's own field takes these three.
+bool is_common_effort(std::optional<std::string_view> effort) {
+  return !effort || effort == "low" || effort == "medium" || effort == "high";
+}
+
+// As arguments of the template, which all engines pass on as they are.
+void write_thinking(JsonWriter& json, const chat::Conversation& conversation) {
+  const auto effort = conversation.reasoning_effort;
+  if (is_common_effort(effort)) json.field_if_set("reasoning_effort", effort);
+  std::string arguments;
+  JsonWriter inner(arguments);
+  const auto thinks =
+      conversation.flag_argument().or_else([&] { return conversation.enable_thinking; });
   for (const char* name : {"enable_thinking", "thinking"}) {
-    if (says_thinking && !conversation.argument(name).is_set())
-      json.field(name, conversation.enable_thinking);
+    if (!conversation.argument(name).is_set()) inner.field_if_set(name, thinks);
   }
-  for (const auto& [key, value] : conversation.template_arguments) json.key(key).raw(value.text());
-  json.end_object();
+  if (!is_common_effort(effort)) inner.field("reasoning_effort", *effort);
+  inner.field_if_set("thinking_budget", conversation.thinking_budget);
+  for (const auto& [key, value] : conversation.template_arguments) {
+    if (key != "reasoning_effort" || !effort) inner.key(key).raw(value.text());
+  }
+  if (!arguments.empty()) json.key("chat_template_kwargs").raw('{' + arguments + '}');
 }
 
 void write_response_format(JsonWriter& json, const generation::Constraint& answer) {
@@ -113,19 +131,17 @@ void write_response_format(JsonWriter& json, const generation::Constraint& answe
 }  // namespace
 
 std::string write_as_chat(const Request& request, const JsonFields& body, bool allow_media_urls) {
-  const Input& input = *request.input;
-  for (const Input::Image& image : input.images)
-    check_location("url", image.url, image.field, allow_media_urls);
+  const chat::Conversation& conversation = *request.input->conversation;
+  for (const chat::Message& message : conversation.messages) {
+    for (const chat::Attachment& image : message.attachments)
+      check_location("url", image.url, image.field, allow_media_urls);
+  }
 
   std::string text;
   JsonWriter json(text);
-  write_chat_messages(json.begin_object(), input);
-  const chat::Conversation& conversation = *input.conversation;
-  json.key("tools").begin_array();
-  for (const Json& tool : conversation.tools) json.raw(tool.text());
-  write_tool_use(json.end_array(), conversation.tool_use, body["tool_choice"].is_set());
-  write_template_arguments(json, request);
-  json.field_if_set("reasoning_effort", conversation.reasoning_effort);
+  write_chat_messages(json.begin_object(), conversation);
+  write_tools(json, conversation, body);
+  write_thinking(json, conversation);
   if (conversation.continue_final_message)
     json.field("continue_final_message", true).field("add_generation_prompt", false);
 
@@ -138,6 +154,33 @@ std::string write_as_chat(const Request& request, const JsonFields& body, bool a
   }
   for (const char* key : {"logit_bias", "ignore_eos", "stop_token_ids"})
     json.key(key).raw(body[key].text());
+  json.end_object();
+  return text;
+}
+
+std::optional<std::string> write_amended_chat(const Input& input, const JsonFields& body) {
+  const chat::Conversation& conversation = *input.conversation;
+  std::string text;
+  JsonWriter json(text);
+  json.begin_object();
+  std::vector<std::string_view> replaced;
+  if (conversation.is_mended) {
+    write_chat_messages(json, conversation);
+    replaced.emplace_back("messages");
+  }
+  if (input.tools) {
+    write_tools(json, conversation, body);
+    replaced.insert(replaced.end(), {"tools", "tool_choice"});
+  }
+  if (conversation.has_new_thinking || !is_common_effort(conversation.reasoning_effort)) {
+    write_thinking(json, conversation);
+    replaced.insert(replaced.end(), {"reasoning_effort", "chat_template_kwargs"});
+    std::ranges::copy(kOtherThinkingFields, std::back_inserter(replaced));
+  }
+  if (replaced.empty()) return std::nullopt;
+  for (const auto& [key, value] : body.json().members()) {
+    if (std::ranges::count(replaced, key) == 0) json.key(key).raw(value.text());
+  }
   json.end_object();
   return text;
 }

@@ -1,6 +1,9 @@
 #include "conversation_builder.h"
 
+#include "baton/base/text.h"
+
 #include "blank.h"
+#include "unreadable_parts.h"
 
 namespace baton::api {
 
@@ -13,9 +16,9 @@ generation::Constraint read_schema(const JsonFields& format) {
   return {generation::Constraint::Kind::json_schema, format["schema"].text(), format.path()};
 }
 
-ConversationBuilder::ConversationBuilder(const JsonFields& body, const chat::Model& model,
+ConversationBuilder::ConversationBuilder(const JsonFields& body, Target target,
                                          chat::FieldNames fields)
-    : habits_(model.habits()) {
+    : target_(target), habits_(target.model.habits(!is_blank(body["tools"]))) {
   conversation().fields = fields;
   read_template_arguments(body, conversation());
   tool_writer_.begin_array();
@@ -25,14 +28,16 @@ void ConversationBuilder::add_instructions(std::string_view text) {
   if (text.empty()) return;
   const bool is_at_start =
       messages_.empty() || (messages_.size() == 1 && messages_[0].role == "system");
-  if (!is_at_start && !habits_.keeps_later_system_messages) return add_user({text});
-  last_of("system").text_parts.push_back(text);
+  std::string_view role = is_at_start || habits_.keeps_later_system_in_place ? "system" : "user";
+  // As mend_history does it.
+  if (role == "user" && messages_.back().role == "tool" && habits_.forgets_thoughts_at_a_question)
+    role = "tool";
+  last_of(role).text_parts.push_back(text);
 }
 
 void ConversationBuilder::add_user(ContentPart part) {
-  const bool joins_result =
-      !habits_.takes_user_after_result && !messages_.empty() && messages_.back().role == "tool";
-  add_part(last_of(joins_result ? "tool" : "user"), std::move(part));
+  last_user_field_ = field_;
+  add_part(last_of("user"), std::move(part));
 }
 
 void ConversationBuilder::add_reasoning(std::string_view text) {
@@ -47,44 +52,40 @@ void ConversationBuilder::add_result(std::string_view call_id, std::vector<Conte
   for (ContentPart& part : content) add_part(message, std::move(part));
 }
 
-// Templates print a tool as JSON, in the shape that a chat gives it.
-void ConversationBuilder::add_tool(const FunctionTool& tool) {
-  JsonWriter& json = tool_writer_;
-  json.begin_object().field("type", "function").key("function").begin_object();
-  json.field("name", tool.name).field("description", tool.description);
-  json.key("parameters")
-      .raw(tool.parameters.empty() ? R"({"type":"object","properties":{}})" : tool.parameters);
-  if (tool.is_strict) json.field("strict", true);
-  json.end_object().end_object();
+void ConversationBuilder::skip_hosted_tool(const JsonFields& tool) {
+  hosted_tools_.push_back(tool);
 }
 
-// Agents ask for levels that only their makers' models have.
-void ConversationBuilder::set_effort(std::string_view effort) {
-  api::set_effort(effort == "max" || effort == "xhigh" ? "high" : effort, conversation());
+// With no tool to call, the model would make its results up, and the client show them as real.
+void ConversationBuilder::refuse_lone_hosted_tools() {
+  const chat::ToolUse& use = conversation().tool_use;
+  for (const JsonFields& tool : hosted_tools_) {
+    const std::string_view type = tool.required_string("type");
+    const bool is_forced = use.allowed.contains(tool.string("name").value_or(type));
+    if (use.choice == chat::ToolChoice::none || (!is_forced && !conversation().tools.empty()))
+      continue;
+    tool.reject("type",
+                fmt::format("is {}, a hosted tool, which this server cannot run", excerpt(type)));
+  }
 }
 
 Input ConversationBuilder::finish() && {
-  auto image = input_.images.begin();
+  tool_writer_.end_array();
+  set_tools(tools_, input_);
+  refuse_lone_hosted_tools();
+  check_conversation(conversation());
+  replace_unreadable_parts(input_, target_,
+                           ends_with_users_own_turn(conversation()) ? last_user_field_ : "");
+
   for (std::size_t index = 0; index < messages_.size(); ++index) {
     chat::Message& message = messages_[index];
     if (!reasonings_[index].empty()) message.reasoning = keep(std::move(reasonings_[index]));
-    while (image != input_.images.end() && image->message < index) ++image;
-    const bool has_image = image != input_.images.end() && image->message == index;
-    if (has_image || message.text_parts.size() == 1) continue;
+    if (!message.attachments.empty() || message.text_parts.size() == 1) continue;
     std::string joined;
     for (const std::string_view part : message.text_parts)
       (joined += joined.empty() ? "" : "\n") += part;
     message.text_parts = {keep(std::move(joined))};
   }
-  if (!input_.images.empty()) input_.media_field = input_.images[0].field;
-
-  tool_writer_.end_array();
-  const Result<Json> tools = input_.tools.emplace().parse(tools_);
-  if (!tools) reject_field("tools", "is " + tools.error().message);
-  conversation().tools = tools->items();
-  if (conversation().tools.size() > kMaxItems)
-    reject_field("tools", fmt::format("must have at most {} entries", kMaxItems));
-  check_conversation(conversation());
   return std::move(input_);
 }
 
@@ -92,6 +93,7 @@ chat::Message& ConversationBuilder::add_message(std::string_view role) {
   if (messages_.size() == kMaxItems)
     reject_field(conversation().fields.messages,
                  fmt::format("must have at most {} turns", kMaxItems));
+  if (role == "assistant") last_user_field_.clear();
   reasonings_.emplace_back();
   return messages_.emplace_back(chat::Message{.role = role, .field = field_});
 }
@@ -100,11 +102,10 @@ chat::Message& ConversationBuilder::last_of(std::string_view role) {
   return messages_.empty() || messages_.back().role != role ? add_message(role) : messages_.back();
 }
 
-// `message` is the last one.
 void ConversationBuilder::add_part(chat::Message& message, ContentPart part) {
-  if (!part.image_field.empty()) {
-    input_.images.push_back({messages_.size() - 1, message.text_parts.size(),
-                             std::exchange(part.text, ""), std::move(part.image_field)});
+  if (part.attachment) {
+    part.attachment->part = message.text_parts.size();
+    message.attachments.push_back(std::move(*part.attachment));
   }
   message.text_parts.push_back(part.text);
 }

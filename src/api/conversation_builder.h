@@ -1,33 +1,24 @@
 #pragma once
 
-#include "baton/base/json_writer.h"
-
-#include "readers.h"
+#include "function_tools.h"
 
 namespace baton::api {
 
 struct ContentPart {
   std::string_view text;
-  std::string image_field;  // set if the text is an image's URL: where the request has that
-};
-
-struct FunctionTool {
-  std::string_view name;
-  std::string description;
-  std::string parameters;  // JSON, or empty
-  bool is_strict = false;
+  std::optional<chat::Attachment> attachment;
 };
 
 // Builds a conversation from a protocol's items. Neighbouring items of one role become one message,
 // which is what chat templates expect.
 class ConversationBuilder {
  public:
-  ConversationBuilder(const JsonFields& body, const chat::Model& model, chat::FieldNames fields);
+  ConversationBuilder(const JsonFields& body, Target target, chat::FieldNames fields);
 
   // What is added from now on comes from there in the request.
   void set_field(std::string field) { field_ = std::move(field); }
   // For text that the body does not hold.
-  std::string_view keep(std::string text) { return input_.texts.emplace_front(std::move(text)); }
+  std::string_view keep(std::string text) { return conversation().keep(std::move(text)); }
 
   // Instructions in the middle stay there, so that the next turn shares this one's prefix.
   void add_instructions(std::string_view text);
@@ -36,8 +27,9 @@ class ConversationBuilder {
   void add_reasoning(std::string_view text);
   void add_call(chat::ToolCall call) { last_of("assistant").tool_calls.push_back(call); }
   void add_result(std::string_view call_id, std::vector<ContentPart> content);
-  void add_tool(const FunctionTool& tool);
-  void set_effort(std::string_view effort);
+  void add_tool(const FunctionTool& tool) { write_function_tool(tool_writer_, tool); }
+  // Only its maker's servers could run it. It is left out, so that it does not sink the turn.
+  void skip_hosted_tool(const JsonFields& tool);
 
   chat::Conversation& conversation() { return *input_.conversation; }
   Echo& echo() { return input_.echo; }
@@ -46,13 +38,17 @@ class ConversationBuilder {
  private:
   chat::Message& add_message(std::string_view role);
   chat::Message& last_of(std::string_view role);
-  void add_part(chat::Message& message, ContentPart part);
+  static void add_part(chat::Message& message, ContentPart part);
+  void refuse_lone_hosted_tools();
 
-  chat::TemplateHabits habits_;
+  Target target_;
+  const chat::TemplateHabits& habits_;
   Input input_;
   std::vector<chat::Message>& messages_ = input_.conversation.emplace().messages;
   std::vector<std::string> reasonings_;  // by message
   std::string field_;
+  std::string last_user_field_;
+  std::vector<JsonFields> hosted_tools_;
   std::string tools_;
   JsonWriter tool_writer_{tools_};
 };

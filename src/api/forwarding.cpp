@@ -15,19 +15,6 @@
 namespace baton::api {
 namespace {
 
-constexpr std::string_view kZeroWidthSpace = "\u200b";
-
-// `breaks` are sorted offsets in `text`.
-std::string with_breaks(std::string_view text, std::span<const std::size_t> breaks) {
-  std::string broken;
-  std::size_t done = 0;
-  for (const std::size_t at : breaks) {
-    broken.append(text.substr(done, at - done)).append(kZeroWidthSpace);
-    done = at;
-  }
-  return broken.append(text.substr(done));
-}
-
 // Of a key that comes twice we read the first, and an engine would read the last.
 std::vector<Json::Member> first_members(Json object) {
   std::vector<Json::Member> members = object.members();
@@ -85,7 +72,7 @@ class ForwardWriter {
   std::string disarm(std::string_view text) {
     const std::vector<std::size_t> breaks = rules_.control_tokens.find_breaks(text);
     has_found_any_ = has_found_any_ || !breaks.empty();
-    return with_breaks(text, breaks);
+    return chat::ControlTokens::with_breaks(text, breaks);
   }
 
   // A call's arguments are JSON in a string, where an escape can hide a token. Engines parse them
@@ -153,7 +140,8 @@ class ForwardWriter {
 
   void write_text(Json part, bool is_trusted, std::span<const std::size_t> breaks) {
     const std::string_view text = text_of(part);
-    is_trusted ? json_.value(text) : json_.value(disarm(with_breaks(text, breaks)));
+    is_trusted ? json_.value(text)
+               : json_.value(disarm(chat::ControlTokens::with_breaks(text, breaks)));
   }
 
   void write_part(Json part, bool is_trusted, const std::string& path,

@@ -5,6 +5,8 @@
 #include "baton/base/text.h"
 
 #include "conversation_builder.h"
+#include "thinking.h"
+#include "unreadable_parts.h"
 
 namespace baton::api {
 namespace {
@@ -23,24 +25,26 @@ void for_each_block(const JsonFields& parent, std::string_view key, ReadText rea
   if (const auto text = parent.string(key)) read_text(*text);
 }
 
+chat::Attachment read_image(const JsonFields& source, ConversationBuilder& chat) {
+  const std::string_view kind = source.required_string("type");
+  if (kind == "url") return {.field = source.path_of("url"), .url = source.required_string("url")};
+  if (kind != "base64") return {chat::Attachment::Kind::file, source.path_of("type")};
+  return {.field = source.path_of("data"),
+          .url = chat.keep(fmt::format("data:{};base64,{}", source.required_string("media_type"),
+                                       source.required_string("data")))};
+}
+
 ContentPart read_part(const JsonFields& block, ConversationBuilder& chat) {
   const std::string_view type = block.required_string("type");
   if (type == "text") return {block.required_string("text")};
   if (type == "tool_reference") return {block.required_string("tool_name")};
-  if (type != "image" && type != "document")
-    block.reject("type", fmt::format("cannot be {} here", excerpt(type)));
-
-  const JsonFields source = block.required_object("source");
-  const std::string_view kind = source.required_string("type");
-  if (type == "document" && kind == "text") return {source.required_string("data")};
-  if (type == "image" && kind == "url")
-    return {source.required_string("url"), source.path_of("url")};
-  if (type != "image" || kind != "base64") {
-    source.reject("type", "must be base64 or url for an image, and text for a document");
-  }
-  return {chat.keep(fmt::format("data:{};base64,{}", source.required_string("media_type"),
-                                source.required_string("data"))),
-          source.path_of("data")};
+  const Json source = block["source"];
+  if (type == "image") return {.attachment = read_image(block.required_object("source"), chat)};
+  if (source["type"].string() == "text")
+    return {block.required_object("source").required_string("data")};
+  if (std::string words = gather_words(type == "document" ? source : block.json()); !words.empty())
+    return {chat.keep(std::move(words))};
+  return {.attachment = chat::Attachment{attachment_kind(type), block.path_of("type")}};
 }
 
 void read_instructions(const JsonFields& parent, std::string_view key, ConversationBuilder& chat) {
@@ -69,10 +73,7 @@ void read_assistant_block(const JsonFields& block, ConversationBuilder& chat) {
                           block["input"],
                           chat.keep(block["input"].is_set() ? block["input"].text() : "{}")});
   }
-  // What another server has hidden or has run itself means nothing to this model.
-  if (type == "redacted_thinking" || type.ends_with("_tool_use") || type.ends_with("_tool_result"))
-    return;
-  block.reject("type", fmt::format("cannot be {} here", excerpt(type)));
+  // Any other block holds what another server has hidden or has run itself, and is left out.
 }
 
 void read_anthropic_message(const JsonFields& message, ConversationBuilder& chat) {
@@ -91,13 +92,12 @@ void read_anthropic_message(const JsonFields& message, ConversationBuilder& chat
       [&](const JsonFields& block) { read_assistant_block(block, chat); });
 }
 
-// A tool that Anthropic's servers would run is left out, so that it does not sink the turn.
 void read_tool(const JsonFields& tool, ConversationBuilder& chat) {
   constexpr auto kHosted = std::to_array<std::string_view>(
       {"web_search", "web_fetch", "code_execution", "tool_search", "mcp_toolset", "advisor"});
   const std::string_view type = tool.string("type").value_or("custom");
   if (std::ranges::any_of(kHosted, [&](std::string_view name) { return type.starts_with(name); }))
-    return;
+    return chat.skip_hosted_tool(tool);
   if (type != "custom") tool.reject("type", "is a tool whose schema only Anthropic's models know");
   chat.add_tool({.name = tool.required_string("name"),
                  .description = std::string(tool.string("description").value_or("")),
@@ -122,10 +122,10 @@ bool asks_for_thinking(const JsonFields& body) {
 
 }  // namespace
 
-Input read_messages_input(const JsonFields& body, const chat::Model& model) {
+Input read_messages_input(const JsonFields& body, Target target) {
   refuse_if_set(body, "mcp_servers", "this server calls no tools itself");
   refuse_if_set(body, "container", "this server runs no code");
-  ConversationBuilder chat(body, model,
+  ConversationBuilder chat(body, target,
                            {.effort = "output_config.effort", .continuation = "messages"});
   chat.set_field("system");
   read_instructions(body, "system", chat);
@@ -143,7 +143,8 @@ Input read_messages_input(const JsonFields& body, const chat::Model& model) {
     read_tool_choice(*choice, conversation.tool_use);
   const auto output = body.object("output_config");
   if (const auto effort = output ? output->string("effort") : std::nullopt)
-    chat.set_effort(*effort);
+    set_effort(*effort, conversation);
+  if (const auto thinking = body.object("thinking")) read_thinking_object(*thinking, conversation);
   conversation.enable_thinking = asks_for_thinking(body);
   return std::move(chat).finish();
 }

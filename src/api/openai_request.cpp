@@ -5,7 +5,9 @@
 
 #include "baton/base/text.h"
 
-#include "readers.h"
+#include "function_tools.h"
+#include "thinking.h"
+#include "unreadable_parts.h"
 
 namespace baton::api {
 namespace {
@@ -26,27 +28,74 @@ auto read_each(const JsonFields& parent, std::string_view key, Read read) {
   return results;
 }
 
-// Notes the first part that is not text in `media_field`.
-std::string_view read_text_part(const JsonFields& part, std::string& media_field) {
+void read_chat_part(const JsonFields& part, chat::Message& message,
+                    chat::Conversation& conversation) {
   const std::string_view type = part.string("type").value_or("text");
-  if (type == "refusal") return part.required_string("refusal");
-  if (type != "text" && type != "input_text" && type != "output_text") {
-    if (media_field.empty()) media_field = part.path_of("type");
-    return "";
+  if (type == "refusal") return message.text_parts.push_back(part.required_string("refusal"));
+  if (type == "text" || type == "input_text" || type == "output_text")
+    return message.text_parts.push_back(part.required_string("text"));
+  // Clients that also speak other protocols send reasoning back as a block.
+  if (message.role == "assistant" && (type.ends_with("thinking") || type == "reasoning")) {
+    message.reasoning = part["thinking"].string();
+    if (message.reasoning) return;
+    message.reasoning = conversation.keep(gather_words(part.json()));
+    conversation.is_mended = true;
+    return;
   }
-  return part.required_string("text");
+  const auto kind = attachment_kind(type);
+  std::string words = kind == chat::Attachment::Kind::file ? gather_words(part.json()) : "";
+  if (words.empty()) {
+    message.attachments.push_back(
+        {kind, part.path_of("type"), "", part.json(), message.text_parts.size()});
+  } else {
+    conversation.is_mended = true;
+  }
+  message.text_parts.push_back(conversation.keep(std::move(words)));
 }
 
-chat::ToolCall read_tool_call(const JsonFields& call) {
-  const JsonFields function = call.required_object("function");
-  return {.id = call.string("id"),
-          .name = function.required_string("name"),
+chat::ToolCall read_function_call(const JsonFields& function) {
+  return {.name = function.required_string("name"),
           .arguments = function["arguments"],
           .arguments_text = function["arguments"].string().value_or("")};
 }
 
-chat::Message read_message(const JsonFields& fields, std::string& media_field) {
+chat::ToolCall read_tool_call(const JsonFields& fields, chat::Conversation& conversation) {
+  chat::ToolCall call;
+  if (const auto custom = fields.object("custom")) {
+    call = {
+        .name = custom->required_string("name"),
+        .arguments_text = conversation.keep(custom_arguments(custom->required_string("input")))};
+    conversation.is_mended = true;
+  } else {
+    call = read_function_call(fields.required_object("function"));
+  }
+  call.id = fields.string("id");
+  return call;
+}
+
+void read_reply_fields(const JsonFields& fields, chat::Message& message,
+                       chat::Conversation& conversation) {
+  if (const auto refusal = fields.string("refusal"); refusal && message.text_parts.empty())
+    message.text_parts = {*refusal};
+  message.tool_calls = read_each(fields, "tool_calls", [&](const JsonFields& call) {
+    return read_tool_call(call, conversation);
+  });
+  // It is what `tool_calls` has replaced, and is still found in old histories.
+  if (const auto call = fields.object("function_call")) {
+    message.tool_calls.push_back(read_function_call(*call));
+    message.tool_calls.back().id = conversation.keep("call_" + fields.path());
+    conversation.is_mended = true;
+  }
+  if (!message.reasoning) message.reasoning = fields.string("reasoning");
+  if (!message.reasoning) message.reasoning = fields.string("reasoning_content");
+}
+
+chat::Message read_message(const JsonFields& fields, chat::Conversation& conversation) {
   chat::Message message{.role = fields.required_string("role"), .name = fields.string("name")};
+  if (message.role == "function") {
+    message.role = "tool";
+    conversation.is_mended = true;
+  }
   if (std::ranges::count(kRoles, message.role) == 0) {
     fields.reject("role", fmt::format("must be one of {}", comma_list(kRoles)));
   }
@@ -54,45 +103,65 @@ chat::Message read_message(const JsonFields& fields, std::string& media_field) {
   if (message.role == "user" && fields["content"].type() == Json::Type::missing)
     fields.reject("content", "is required");
   if (fields["content"].is_array()) {
-    fields.for_each_object("content", [&](const JsonFields& part) {
-      // Clients that also speak Anthropic's protocol send reasoning back as a block.
-      if (message.role == "assistant" && part.string("type") == "thinking") {
-        message.reasoning = part.string("thinking");
-      } else {
-        message.text_parts.push_back(read_text_part(part, media_field));
-      }
-    });
+    fields.for_each_object(
+        "content", [&](const JsonFields& part) { read_chat_part(part, message, conversation); });
   } else if (const auto text = fields.string("content")) {
     message.text_parts = {*text};
   }
 
   if (message.role == "tool") message.tool_call_id = fields.string("tool_call_id");
-  if (message.role == "assistant") {
-    if (fields["function_call"].is_set())
-      fields.reject("function_call", "is not supported; use tool_calls");
-    if (const auto refusal = fields.string("refusal"); refusal && message.text_parts.empty())
-      message.text_parts = {*refusal};
-    message.tool_calls = read_each(fields, "tool_calls", read_tool_call);
-    if (!message.reasoning) message.reasoning = fields.string("reasoning");
-    if (!message.reasoning) message.reasoning = fields.string("reasoning_content");
-  }
+  if (message.role == "assistant") read_reply_fields(fields, message, conversation);
   return message;
 }
 
+bool is_custom(Json tool) {
+  return tool["type"].string() == "custom";
+}
+
+// Some clients write a custom tool as Responses does, with no object of its own.
+JsonFields definition_of(const JsonFields& tool) {
+  return is_custom(tool.json()) ? tool.object("custom").value_or(tool)
+                                : tool.required_object("function");
+}
+
 Json read_chat_tool(const JsonFields& tool) {
-  if (tool.string("type").value_or("function") != "function")
-    tool.reject("type", "must be function");
-  const JsonFields function = tool.required_object("function");
-  function.required_string("name");
-  function.string("description");
-  function.object("parameters");
+  if (tool.string("type").value_or("function") != "function" && !is_custom(tool.json()))
+    tool.reject("type", "must be function or custom");
+  const JsonFields definition = definition_of(tool);
+  definition.required_string("name");
+  definition.string("description");
+  definition.object("parameters");
   return tool.json();
+}
+
+void wrap_custom_tools(const JsonFields& body, Input& input) {
+  std::string tools;
+  JsonWriter json(tools);
+  json.begin_array();
+  body.for_each_object("tools", [&](const JsonFields& tool) {
+    if (!is_custom(tool.json())) {
+      json.raw(tool.json().text());
+      return;
+    }
+    const std::string name(definition_of(tool).required_string("name"));
+    write_function_tool(json, wrap_custom_tool(definition_of(tool), name));
+    input.echo.tools[name] = {.name = name, .kind = WrappedTool::Kind::custom};
+  });
+  json.end_array();
+  set_tools(tools, input);
+}
+
+std::string newest_field(const chat::Conversation& conversation) {
+  if (!ends_with_users_own_turn(conversation)) return "";
+  std::size_t index = conversation.messages.size() - 1;
+  while (conversation.messages[index].role != "user") --index;
+  return fmt::format("messages[{}]", index);
 }
 
 chat::ToolUse read_tool_use(const JsonFields& body) {
   chat::ToolUse use{.parallel = body.boolean("parallel_tool_calls").value_or(true)};
   const auto name_of = [](const JsonFields& tool) {
-    return tool.required_object("function").required_string("name");
+    return definition_of(tool).required_string("name");
   };
   if (!body["tool_choice"].is_object()) {
     use.choice = read_tool_mode(body, "tool_choice");
@@ -130,21 +199,23 @@ Input read_completion_input(const JsonFields& body, const chat::Model& model) {
   return input;
 }
 
-Input read_chat_input(const JsonFields& body) {
+Input read_chat_input(const JsonFields& body, Target target) {
   // A chat template writes its own BOS.
   Input input{.add_special_tokens = body.boolean("add_special_tokens").value_or(false)};
-  const auto read = [&](const JsonFields& message) {
-    return read_message(message, input.media_field);
-  };
-  chat::Conversation& conversation =
-      input.conversation.emplace(read_each(body, "messages", read),
-                                 read_each(body, "tools", read_chat_tool), read_tool_use(body));
+  chat::Conversation& conversation = input.conversation.emplace();
+  conversation.messages = read_each(body, "messages", [&](const JsonFields& message) {
+    return read_message(message, conversation);
+  });
+  conversation.tools = read_each(body, "tools", read_chat_tool);
+  if (std::ranges::any_of(conversation.tools, is_custom)) wrap_custom_tools(body, input);
+  conversation.tool_use = read_tool_use(body);
   check_conversation(conversation);
+  replace_unreadable_parts(input, target, newest_field(conversation));
 
   read_template_arguments(body, conversation);
   if (body["documents"].is_set())
     conversation.template_arguments.emplace_back("documents", body["documents"]);
-  if (const auto effort = body.string("reasoning_effort")) set_effort(*effort, conversation);
+  read_chat_thinking(body, conversation);
 
   const bool continues = body.boolean("continue_final_message").value_or(false);
   conversation.continue_final_message = continues;

@@ -2,6 +2,7 @@
 
 #include <ctime>
 
+#include "function_tools.h"
 #include "logprob_writer.h"
 #include "writers.h"
 
@@ -37,6 +38,11 @@ void write_usage(JsonWriter& json, const Usage& usage) {
 void write_call(JsonWriter& json, const ReplyPart& call, std::string_view arguments) {
   json.field("id", call.call_id).field("type", "function").key("function");
   json.begin_object().field("name", call.name).field("arguments", arguments).end_object();
+}
+
+void write_custom_call(JsonWriter& json, const ReplyPart& call) {
+  json.field("id", call.call_id).field("type", "custom").key("custom");
+  json.begin_object().field("name", call.name).field("input", custom_input(call.text)).end_object();
 }
 
 // A chat has one field for each kind of text, where its parts are joined by newlines.
@@ -84,6 +90,7 @@ class OpenAiWriter final : public ReplyWriter {
   void write_progress(std::size_t index, const Reply& reply, std::string& events) override {
     Choice& choice = choices_[index];
     if (is_chat() && !std::exchange(has_begun_, true)) write_roles(events);
+    choice.tokens = reply.tokens;
     const auto logprobs = std::span(reply.logprobs).subspan(choice.logprobs);
     if (!logprobs.empty()) logprobs_json_ = choice.logprob_writer.write(logprobs);
     choice.logprobs = reply.logprobs.size();
@@ -91,9 +98,9 @@ class OpenAiWriter final : public ReplyWriter {
     choice.cursor.read_on(
         reply, [&](const ReplyPart& part) { open_part(index, part, events); },
         [&](const ReplyPart& part, std::string_view text) {
-          write_text(index, part.kind, text, events);
+          if (!is_custom(part)) write_text(index, part.kind, text, events);
         },
-        [](const ReplyPart&) {});
+        [&](const ReplyPart& part) { close_part(index, part, events); });
     const bool lacks_content =
         reply.finish && terms_.may_call_tools &&
         choice.parts_of(PartKind::content) + choice.parts_of(PartKind::call) == 0;
@@ -124,12 +131,17 @@ class OpenAiWriter final : public ReplyWriter {
     LogprobWriter logprob_writer;
     chat::ReplyCursor cursor;
     std::size_t logprobs = 0;
+    std::size_t tokens = 0;
     std::array<std::size_t, 3> parts{};
 
     std::size_t& parts_of(PartKind kind) { return parts.at(std::to_underlying(kind)); }
   };
 
   bool is_chat() const { return terms_.protocol == Protocol::chat; }
+
+  bool is_custom(const ReplyPart& part) const {
+    return part.kind == PartKind::call && terms_.echo.tools.contains(part.name);
+  }
 
   // Opens the reply's object, and leaves it open after the key "choices".
   void write_heading(JsonWriter& json, std::string_view chat_object) const {
@@ -157,7 +169,8 @@ class OpenAiWriter final : public ReplyWriter {
       json.key("tool_calls").begin_array();
       for (const ReplyPart& part : reply.parts) {
         if (part.kind != PartKind::call) continue;
-        write_call(json.begin_object(), part, part.text);
+        json.begin_object();
+        is_custom(part) ? write_custom_call(json, part) : write_call(json, part, part.text);
         json.end_object();
       }
       json.end_array();
@@ -188,6 +201,7 @@ class OpenAiWriter final : public ReplyWriter {
 
   void open_part(std::size_t index, const ReplyPart& part, std::string& events) {
     const bool follows_another = choices_[index].parts_of(part.kind)++ > 0;
+    if (is_custom(part)) return;
     if (part.kind == PartKind::call) {
       write_event(index, events, [&](JsonWriter& json) {
         write_call(begin_call_delta(json, index), part, "");
@@ -196,6 +210,15 @@ class OpenAiWriter final : public ReplyWriter {
     } else if (follows_another) {
       write_text(index, part.kind, "\n", events);
     }
+  }
+
+  // A custom tool's input is known only once its JSON string has ended.
+  void close_part(std::size_t index, const ReplyPart& part, std::string& events) {
+    if (!is_custom(part)) return;
+    write_event(index, events, [&](JsonWriter& json) {
+      write_custom_call(begin_call_delta(json, index), part);
+      json.end_object().end_array();
+    });
   }
 
   void write_text(std::size_t index, PartKind kind, std::string_view text, std::string& events) {
@@ -221,7 +244,17 @@ class OpenAiWriter final : public ReplyWriter {
     events += logprobs_json_.empty() ? "null" : std::exchange(logprobs_json_, {});
     events += R"(,"finish_reason":)";
     events += finish ? fmt::format("\"{}\"", to_string(*finish)) : "null";
+    if (!terms_.running_prompt_tokens.empty()) return end_with_running_usage(index, events);
     events += terms_.include_usage ? "}],\"usage\":null}\n\n" : "}]}\n\n";
+  }
+
+  void end_with_running_usage(std::size_t index, std::string& events) const {
+    const std::size_t prompt = terms_.running_prompt_tokens[index];
+    const std::size_t output = choices_[index].tokens;
+    events += fmt::format(
+        R"(}}],"usage":{{"prompt_tokens":{},"completion_tokens":{},"total_tokens":{}}}}})", prompt,
+        output, prompt + output);
+    events += "\n\n";
   }
 
   const ReplyTerms& terms_;

@@ -84,9 +84,13 @@ Options read_openai_options(bool is_chat, const JsonFields& body, const chat::Mo
       .skip_special_tokens = body.boolean("skip_special_tokens").value_or(true),
       .continues_prompt = !is_chat || body.boolean("continue_final_message").value_or(false)};
   options.choices = body.integer("n", 1, kMaxSamples).value_or(1);
-  options.shows_reasoning = body.boolean("include_reasoning").value_or(true);
-  if (const auto stream_options = body.object("stream_options"))
+  options.shows_reasoning =
+      body.boolean("include_reasoning").value_or(body["reasoning"]["exclude"].boolean() != true);
+  if (const auto stream_options = body.object("stream_options")) {
     options.include_usage = stream_options->boolean("include_usage").value_or(false);
+    options.has_running_usage =
+        stream_options->boolean("continuous_usage_stats") == true && options.include_usage;
+  }
   return options;
 }
 

@@ -19,8 +19,22 @@ std::string cache_scope(const JsonFields& body, std::string_view tenant) {
   return fmt::format("{} {}", tenant, read_cache_salt(body));
 }
 
-std::vector<Prompt> make_prompts(const Input& input, const chat::Model& model,
-                                 std::string_view scope,
+chat::PromptText render_chat(chat::Conversation& conversation, const chat::Model& model,
+                             const std::tm& now) {
+  auto prompt = catching([&] { return model.render(conversation, now); });
+  if (prompt || !model.takes_chats()) return value_or_throw(std::move(prompt));
+  chat::Conversation mended = conversation;
+  mended.is_mended = false;
+  model.mend_fully(mended);
+  if (!mended.is_mended) throw Failure(prompt.error());
+  auto second = catching([&] { return model.render(mended, now); });
+  // The first refusal is about what the client sent.
+  if (!second) throw Failure(prompt.error());
+  conversation = std::move(mended);
+  return std::move(*second);
+}
+
+std::vector<Prompt> make_prompts(Input& input, const chat::Model& model, std::string_view scope,
                                  const std::optional<generation::Constraint>& answer) {
   std::vector<Prompt> prompts;
   const auto add_text = [&](std::vector<TokenId> ids) -> Prompt& {
@@ -34,8 +48,8 @@ std::vector<Prompt> make_prompts(const Input& input, const chat::Model& model,
       prompts.push_back({std::get<std::vector<TokenId>>(raw)});
     }
   }
-  if (const auto& conversation = input.conversation) {
-    const chat::PromptText text = model.render(*conversation, local_time());
+  if (auto& conversation = input.conversation) {
+    const chat::PromptText text = render_chat(*conversation, model, local_time());
     Prompt& prompt = add_text(model.encode(text, scope));
     prompt.plan = model.plan_reply(*conversation, text);
     prompt.constraint = model.constrain(*conversation, prompt.plan, answer);
@@ -49,8 +63,8 @@ void require_text(const Input& input) {
 }
 
 std::vector<TokenId> read_prompt_ids(const JsonFields& body, const chat::Model& model,
-                                     std::string_view tenant) {
-  const Input input = read_input(chat_or_completion(body), body, model);
+                                     std::string_view tenant, EngineRoute route) {
+  Input input = read_input(chat_or_completion(body), body, model, route);
   if (input.raw_prompts.size() > 1) body.reject("prompt", "must be one prompt");
   require_text(input);
   return std::move(make_prompts(input, model, cache_scope(body, tenant))[0].ids);

@@ -8,10 +8,16 @@ namespace baton::api {
 // Of a list of messages, calls or tools.
 inline constexpr std::size_t kMaxItems = 65536;
 
-Input read_chat_input(const JsonFields& body);
+// What a conversation is read for.
+struct Target {
+  const chat::Model& model;
+  EngineRoute route;
+};
+
+Input read_chat_input(const JsonFields& body, Target target);
 Input read_completion_input(const JsonFields& body, const chat::Model& model);
-Input read_responses_input(const JsonFields& body, const chat::Model& model);
-Input read_messages_input(const JsonFields& body, const chat::Model& model);
+Input read_responses_input(const JsonFields& body, Target target);
+Input read_messages_input(const JsonFields& body, Target target);
 Options read_openai_options(bool is_chat, const JsonFields& body, const chat::Model& model);
 Options read_responses_options(const JsonFields& body, const chat::Model& model);
 Options read_messages_options(const JsonFields& body, const chat::Model& model);
@@ -21,8 +27,6 @@ Options read_common_options(const JsonFields& body, const chat::Model& model,
                             std::optional<std::size_t> max_tokens);
 std::vector<std::string> read_stop_strings(const JsonFields& body, std::string_view key);
 void read_template_arguments(const JsonFields& body, chat::Conversation& conversation);
-// After the template's arguments, since the client's own word there comes first.
-void set_effort(std::string_view effort, chat::Conversation& conversation);
 chat::ToolChoice read_tool_mode(const JsonFields& parent, std::string_view key);
 // It must have a message, and the tools that `tool_choice` asks for.
 void check_conversation(const chat::Conversation& conversation);

@@ -1,22 +1,31 @@
 #include "baton/base/text.h"
 
-#include "readers.h"
+#include "unreadable_parts.h"
 
 namespace baton::api {
 
-Input read_input(Protocol protocol, const JsonFields& body, const chat::Model& model) {
-  if (protocol == Protocol::chat) return read_chat_input(body);
+Input read_input(Protocol protocol, const JsonFields& body, const chat::Model& model,
+                 EngineRoute route) {
   if (protocol == Protocol::completions) return read_completion_input(body, model);
-  return protocol == Protocol::responses ? read_responses_input(body, model)
-                                         : read_messages_input(body, model);
+  const auto read = protocol == Protocol::chat        ? read_chat_input
+                    : protocol == Protocol::responses ? read_responses_input
+                                                      : read_messages_input;
+  Input input = read(body, {model, route});
+  model.fit(*input.conversation, !route.is_open || !route.parses_calls);
+  return input;
 }
 
-Request read_request(Protocol protocol, const JsonFields& body, const chat::Model& model) {
+Request read_request(Protocol protocol, const JsonFields& body, const chat::Model& model,
+                     EngineRoute route) {
   if (engines_speak(protocol)) {
-    return {protocol, read_openai_options(protocol == Protocol::chat, body, model),
-            catching([&] { return read_input(protocol, body, model); })};
+    Request request{protocol, read_openai_options(protocol == Protocol::chat, body, model),
+                    catching([&] { return read_input(protocol, body, model, route); })};
+    // The engine could not read that either.
+    if (!request.input && request.input.error().code == kUnreadablePart)
+      throw Failure(request.input.error());
+    return request;
   }
-  Input input = read_input(protocol, body, model);
+  Input input = read_input(protocol, body, model, route);
   Options options = protocol == Protocol::responses ? read_responses_options(body, model)
                                                     : read_messages_options(body, model);
   options.text.continues_prompt = input.conversation->continue_final_message;
@@ -30,14 +39,6 @@ Protocol chat_or_completion(const JsonFields& body) {
 void read_template_arguments(const JsonFields& body, chat::Conversation& conversation) {
   if (const auto arguments = body.object("chat_template_kwargs"))
     conversation.template_arguments = arguments->json().members();
-}
-
-void set_effort(std::string_view effort, chat::Conversation& conversation) {
-  conversation.reasoning_effort = effort;
-  conversation.enable_thinking =
-      conversation.argument("enable_thinking")
-          .boolean()
-          .value_or(conversation.argument("thinking").boolean().value_or(effort != "none"));
 }
 
 chat::ToolChoice read_tool_mode(const JsonFields& parent, std::string_view key) {

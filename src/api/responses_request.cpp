@@ -2,15 +2,18 @@
 
 #include <algorithm>
 
+#include "baton/api/compaction.h"
 #include "baton/base/budget.h"
 #include "baton/base/text.h"
 
 #include "conversation_builder.h"
+#include "thinking.h"
+#include "unreadable_parts.h"
 
 namespace baton::api {
 namespace {
 
-// OpenAI's servers would run these. They are left out, so that they do not sink the turn.
+// OpenAI's servers would run these.
 constexpr auto kHostedTools = std::to_array<std::string_view>(
     {"web_search", "file_search", "code_interpreter", "image_generation", "mcp", "tool_search"});
 
@@ -38,20 +41,10 @@ std::string_view function_name(const JsonFields& item, ConversationBuilder& chat
   return function_name(item.string("namespace").value_or(""), item.required_string("name"), chat);
 }
 
-// A custom tool takes free text. A model's templates know only functions, so it gets one string.
-FunctionTool wrap_custom_tool(const JsonFields& tool, FunctionTool function) {
-  if (const auto grammar = tool["format"]["definition"].string()) {
-    function.description += fmt::format("\n\nThe input must follow this grammar:\n{}", *grammar);
-  }
-  function.parameters =
-      R"({"type":"object","properties":{"input":{"type":"string"}},"required":["input"]})";
-  return function;
-}
-
 void read_tool(const JsonFields& tool, std::string_view group, ConversationBuilder& chat) {
   const std::string_view type = tool.required_string("type");
   const bool searches = is_clients_search(tool);
-  if (is_hosted(type) && !searches) return;
+  if (is_hosted(type) && !searches) return chat.skip_hosted_tool(tool);
   if (type == "namespace" && group.empty()) {
     const std::string_view name = tool.required_string("name");
     return tool.for_each_object("tools",
@@ -72,7 +65,7 @@ void read_tool(const JsonFields& tool, std::string_view group, ConversationBuild
   if (searches) wrapped.kind = WrappedTool::Kind::search;
   // An input item may declare a tool again.
   if (!chat.echo().tools.emplace(function.name, wrapped).second) return;
-  chat.add_tool(type == "custom" ? wrap_custom_tool(tool, function) : function);
+  chat.add_tool(type == "custom" ? wrap_custom_tool(tool, function.name) : function);
 }
 
 void read_tools(const JsonFields& parent, ConversationBuilder& chat) {
@@ -81,10 +74,13 @@ void read_tools(const JsonFields& parent, ConversationBuilder& chat) {
 
 ContentPart read_item_part(const JsonFields& part) {
   const std::string_view type = part.required_string("type");
-  if (type.ends_with("text")) return {part.required_string("text")};
-  if (type == "refusal") return {part.required_string("refusal")};
-  if (type != "input_image") part.reject("type", fmt::format("cannot be {}", excerpt(type)));
-  return {part.required_string("image_url"), part.path_of("image_url")};
+  if (type.ends_with("text") || part["text"].string()) return {part.required_string("text")};
+  if (type == "refusal" || type == "encrypted_content") return {part.required_string(type)};
+  if (const auto url = part["image_url"].string())
+    return {.attachment = chat::Attachment{.field = part.path_of("image_url"), .url = *url}};
+  // An image without a URL is a file on OpenAI's servers.
+  const auto kind = type == "input_image" ? chat::Attachment::Kind::file : attachment_kind(type);
+  return {.attachment = chat::Attachment{kind, part.path_of("type")}};
 }
 
 std::vector<ContentPart> read_content(const JsonFields& item, std::string_view key) {
@@ -101,10 +97,11 @@ void read_message_item(const JsonFields& message, ConversationBuilder& chat) {
     message.reject("role", "must be user, assistant, system or developer");
   }
   for (ContentPart& part : read_content(message, "content")) {
+    // No template has a place for an attachment in another's turn.
     if (role == "user") {
       chat.add_user(std::move(part));
-    } else if (!part.image_field.empty()) {
-      message.reject("content", "can hold an image only in a user's message");
+    } else if (part.attachment) {
+      continue;
     } else if (role == "assistant") {
       chat.add_answer(part.text);
     } else {
@@ -117,7 +114,7 @@ void read_message_item(const JsonFields& message, ConversationBuilder& chat) {
 void read_reasoning(const JsonFields& item, ConversationBuilder& chat) {
   item.for_each_object(
       item.array("content").empty() ? "summary" : "content",
-      [&](const JsonFields& part) { chat.add_reasoning(part.required_string("text")); });
+      [&](const JsonFields& part) { chat.add_reasoning(part.string("text").value_or("")); });
 }
 
 void read_search_item(const JsonFields& item, ConversationBuilder& chat) {
@@ -131,8 +128,36 @@ void read_search_item(const JsonFields& item, ConversationBuilder& chat) {
                                       : chat.keep("Now among the tools: " + comma_list(names))}});
 }
 
+// A reply does without its reasoning. With any other item, a part of the conversation would be
+// lost.
+void read_reference(const JsonFields& item) {
+  if (!item.required_string("id").starts_with("rs_"))
+    item.reject("id", "refers to a stored item, and this server keeps none; send the item itself");
+}
+
+// OpenAI adds kinds of item all the time. Those that come in pairs are a tool's call and its
+// result, and of any other the model gets the words.
+void read_other_item(const JsonFields& item, std::string_view type, ConversationBuilder& chat) {
+  constexpr std::string_view kCall = "_call";
+  const auto id = item["call_id"].string();
+  if (id && type.ends_with(kCall)) {
+    const Json action = item["action"].is_set() ? item["action"] : item["operation"];
+    return chat.add_call({id, type.substr(0, type.size() - kCall.size()), action,
+                          chat.keep(action.is_set() ? action.text() : "{}")});
+  }
+  std::string words = gather_words(item.json());
+  if (type.ends_with("_call_output"))
+    return chat.add_result(id.value_or(item["id"].string().value_or("")), {{chat.keep(words)}});
+  if (words.empty()) return;
+  if (const auto author = item["author"].string())
+    words = fmt::format("Message from {}:\n{}", *author, words);
+  chat.add_user({chat.keep(std::move(words))});
+}
+
 void read_item(const JsonFields& item, ConversationBuilder& chat) {
-  const std::string_view type = item.string("type").value_or("message");
+  const bool is_only_an_id = item["id"].is_set() && !item["role"].is_set();
+  const std::string_view type =
+      item.string("type").value_or(is_only_an_id ? "item_reference" : "message");
   chat.set_field(item.path());
   if (type == "message") return read_message_item(item, chat);
   if (type == "reasoning") return read_reasoning(item, chat);
@@ -143,19 +168,26 @@ void read_item(const JsonFields& item, ConversationBuilder& chat) {
                           item.string("arguments").value_or("")});
   }
   if (type == "custom_tool_call") {
-    std::string arguments;
-    JsonWriter(arguments).begin_object().field("input", item.required_string("input")).end_object();
     return chat.add_call({item.required_string("call_id"),
                           function_name(item, chat),
                           {},
-                          chat.keep(std::move(arguments))});
+                          chat.keep(custom_arguments(item.required_string("input")))});
   }
   if (type == "function_call_output" || type == "custom_tool_call_output") {
     return chat.add_result(item.required_string("call_id"), read_content(item, "output"));
   }
   if (is_clients_search(item)) return read_search_item(item, chat);
   if (type == "additional_tools" || type == "tool_search_output") return read_tools(item, chat);
-  if (!is_hosted(type)) item.reject("type", fmt::format("cannot be {}", excerpt(type)));
+  if (type == "compaction_trigger") {
+    chat.echo().compacts = true;
+    // In a user's turn it would make some templates drop their thoughts, and so miss the cache.
+    return chat.add_instructions(kSummaryRequest);
+  }
+  if (const auto summary = item["encrypted_content"].string();
+      summary.value_or("").starts_with(kSummaryHeading))
+    return chat.add_user({*summary});
+  if (type == "item_reference") return read_reference(item);
+  if (!is_hosted(type)) read_other_item(item, type, chat);
 }
 
 void read_responses_tool_use(const JsonFields& body, ConversationBuilder& chat) {
@@ -168,6 +200,9 @@ void read_responses_tool_use(const JsonFields& body, ConversationBuilder& chat) 
   const JsonFields choice = *body.object("tool_choice");
   const std::string_view type = choice.required_string("type");
   if (type == "function" || type == "custom") return use.force(function_name(choice, chat));
+  if (is_hosted(type))
+    choice.reject("type",
+                  fmt::format("is {}, a hosted tool, which this server cannot run", excerpt(type)));
   if (type != "allowed_tools") choice.reject("type", "must be function, custom or allowed_tools");
 
   choice.required_string("mode");
@@ -221,9 +256,9 @@ std::string write_echo(const JsonFields& body) {
 
 }  // namespace
 
-Input read_responses_input(const JsonFields& body, const chat::Model& model) {
+Input read_responses_input(const JsonFields& body, Target target) {
   refuse_what_is_not_here(body);
-  ConversationBuilder chat(body, model, {.messages = "input", .effort = "reasoning.effort"});
+  ConversationBuilder chat(body, target, {.messages = "input", .effort = "reasoning.effort"});
   read_tools(body, chat);
   chat.set_field("instructions");
   chat.add_instructions(body.string("instructions").value_or(""));
@@ -235,9 +270,9 @@ Input read_responses_input(const JsonFields& body, const chat::Model& model) {
   }
 
   read_responses_tool_use(body, chat);
-  if (const auto reasoning = body.object("reasoning")) {
-    if (const auto effort = reasoning->string("effort")) chat.set_effort(*effort);
-  }
+  if (chat.echo().compacts) chat.conversation().tool_use = {chat::ToolChoice::none};
+  if (const auto reasoning = body.object("reasoning"))
+    read_thinking_object(*reasoning, chat.conversation());
   chat.echo().fields = write_echo(body);
   return std::move(chat).finish();
 }

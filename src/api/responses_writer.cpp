@@ -2,6 +2,9 @@
 
 #include <ctime>
 
+#include "baton/api/compaction.h"
+
+#include "function_tools.h"
 #include "writers.h"
 
 namespace baton::api {
@@ -22,31 +25,6 @@ void write_response_usage(JsonWriter& json, const Usage& usage) {
   json.end_object()
       .field("total_tokens", usage.prompt_tokens + usage.completion_tokens)
       .end_object();
-}
-
-// The model knows a custom tool as a function of one string. It may have left raw newlines in that,
-// or have been cut off.
-std::string custom_input(std::string_view arguments) {
-  constexpr std::size_t kLongestEscape = 6;
-  JsonParser parser;
-  const auto input_of = [&](std::string_view json) {
-    return parser.parse(json).value_or(Json())["input"].string();
-  };
-  if (const auto input = input_of(arguments)) return std::string(*input);
-
-  std::string mended;
-  for (bool in_string = false, is_escaped = false; const char byte : arguments) {
-    const bool is_raw = in_string && static_cast<unsigned char>(byte) < ' ';
-    mended += is_raw ? fmt::format("\\u{:04x}", int{byte}) : std::string{byte};
-    if (byte == '"' && !is_escaped) in_string = !in_string;
-    is_escaped = byte == '\\' && !is_escaped;
-  }
-  if (const auto input = input_of(mended)) return std::string(*input);
-  for (std::size_t cut = 0; cut <= kLongestEscape && cut < mended.size(); ++cut) {
-    if (const auto input = input_of(mended.substr(0, mended.size() - cut) + "\"}"))
-      return std::string(*input);
-  }
-  return std::string(arguments);
 }
 
 std::string_view text_type(const ReplyPart& part) {
@@ -72,6 +50,7 @@ class ResponsesWriter final : public ReplyWriter {
 
   void write_progress(std::size_t, const Reply& reply, std::string& events) override {
     if (sequence_number_ == 0) write_start(events);
+    if (terms_.echo.compacts) return;
     cursor_.read_on(
         reply, [&](const ReplyPart& part) { open_item(part, events); },
         [&](const ReplyPart& part, std::string_view text) {
@@ -81,9 +60,14 @@ class ResponsesWriter final : public ReplyWriter {
   }
 
   void write_end(std::span<const Reply> choices, const Usage& usage, std::string& events) override {
-    const bool at_limit = choices[0].finish == chat::Finish::length;
+    for (const char* type : {"response.output_item.added", "response.output_item.done"}) {
+      if (!terms_.echo.compacts) break;
+      write_event(events, type, [&](JsonWriter& json) {
+        write_compaction(json.field("output_index", 0).key("item"), choices[0]);
+      });
+    }
     write_event(
-        events, at_limit ? "response.incomplete" : "response.completed",
+        events, is_incomplete(choices[0]) ? "response.incomplete" : "response.completed",
         [&](JsonWriter& json) { write_ended_response(json.key("response"), choices[0], usage); });
   }
 
@@ -135,12 +119,30 @@ class ResponsesWriter final : public ReplyWriter {
     return json.field("model", terms_.model).field("status", status).raw(terms_.echo.fields);
   }
 
+  // A summary that is cut short is still better than none.
+  bool is_incomplete(const Reply& reply) const {
+    return reply.finish == chat::Finish::length && !terms_.echo.compacts;
+  }
+
+  // If the model never got past its reasoning, that is the summary.
+  void write_compaction(JsonWriter& json, const Reply& reply) const {
+    const bool has_content =
+        std::ranges::count(reply.parts, PartKind::content, &ReplyPart::kind) > 0;
+    std::string summary(kSummaryHeading);
+    for (const ReplyPart& part : reply.parts) {
+      if (part.kind == PartKind::content || !has_content) summary += part.text;
+    }
+    json.begin_object().field("id", "cmp_" + items_id_).field("type", "compaction");
+    json.field("encrypted_content", summary).end_object();
+  }
+
   void write_ended_response(JsonWriter& json, const Reply& reply, const Usage& usage) const {
-    const bool at_limit = reply.finish == chat::Finish::length;
+    const bool at_limit = is_incomplete(reply);
     begin_response(json, at_limit ? "incomplete" : "completed").key("error").null();
     json.key("incomplete_details").raw(at_limit ? R"({"reason":"max_output_tokens"})" : "null");
     json.key("output").begin_array();
-    for (std::size_t index = 0; index < reply.parts.size(); ++index)
+    if (terms_.echo.compacts) write_compaction(json, reply);
+    for (std::size_t index = 0; index < reply.parts.size() && !terms_.echo.compacts; ++index)
       write_ended_item(json, reply, index);
     write_response_usage(json.end_array().key("usage"), usage);
     json.end_object();

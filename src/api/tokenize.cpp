@@ -6,8 +6,9 @@
 
 namespace baton::api {
 
-std::string tokenize(const JsonFields& body, const chat::Model& model, std::string_view tenant) {
-  const std::vector<TokenId> ids = read_prompt_ids(body, model, tenant);
+std::string tokenize(const JsonFields& body, const chat::Model& model, std::string_view tenant,
+                     EngineRoute route) {
+  const std::vector<TokenId> ids = read_prompt_ids(body, model, tenant, route);
 
   std::string reply;
   JsonWriter json(reply);
@@ -27,7 +28,7 @@ std::string tokenize(const JsonFields& body, const chat::Model& model, std::stri
 }
 
 std::string detokenize(const JsonFields& body, const chat::Model& model,
-                       std::string_view /*tenant*/) {
+                       std::string_view /*tenant*/, EngineRoute /*route*/) {
   model.require_tokenizer();
   if (!body["tokens"].is_set()) body.reject("tokens", "is required");
   const std::vector<TokenId> ids = body.token_ids("tokens", model.vocab_size());
@@ -43,9 +44,9 @@ std::string detokenize(const JsonFields& body, const chat::Model& model,
   return reply;
 }
 
-std::string count_tokens(const JsonFields& body, const chat::Model& model,
-                         std::string_view tenant) {
-  const Input input = read_input(Protocol::messages, body, model);
+std::string count_tokens(const JsonFields& body, const chat::Model& model, std::string_view tenant,
+                         EngineRoute route) {
+  Input input = read_input(Protocol::messages, body, model, route);
   // Only the engine knows what an image takes, so it is left out.
   return fmt::format(R"({{"input_tokens":{}}})",
                      make_prompts(input, model, cache_scope(body, tenant))[0].ids.size());

@@ -14,13 +14,14 @@ struct KindInfo {
 };
 
 // In the order of ErrorKind.
-constexpr std::array<KindInfo, 13> kKinds{{
+constexpr std::array<KindInfo, 14> kKinds{{
     {"invalid", 400},
     {"unauthorized", 401},
     {"forbidden", 403},
     {"not_found", 404},
     {"too_slow", 408},
     {"too_large", 413},
+    {"unsupported", 415},
     {"rate_limited", 429},
     {"cancelled", 499},
     {"unavailable", 503},

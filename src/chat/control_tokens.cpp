@@ -47,6 +47,17 @@ std::vector<std::size_t> ControlTokens::find_breaks(std::string_view text) const
   return breaks;
 }
 
+std::string ControlTokens::with_breaks(std::string_view text, std::span<const std::size_t> breaks) {
+  constexpr std::string_view kZeroWidthSpace = "\u200b";
+  std::string broken;
+  std::size_t done = 0;
+  for (const std::size_t at : breaks) {
+    broken.append(text.substr(done, at - done)).append(kZeroWidthSpace);
+    done = at;
+  }
+  return broken.append(text.substr(done));
+}
+
 bool looks_like_a_marker(std::string_view spelling) {
   const std::string_view core = trimmed(spelling);
   if (core.size() < 3) return false;

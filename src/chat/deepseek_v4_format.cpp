@@ -81,10 +81,6 @@ bool is_from_user(const Message& message) {
   return message.role == "user" || message.role == "tool";
 }
 
-bool is_instruction(const Message& message) {
-  return message.role == "system" || message.role == "developer";
-}
-
 class V4Writer : Writer {
  public:
   V4Writer(const Conversation& conversation, bool protect)
@@ -103,13 +99,13 @@ class V4Writer : Writer {
   PromptText write(const Preambles& preambles) && {
     prompt.append(kBegin).append(thinking_ ? preambles.of(effort_) : "");
     std::size_t next = 0;
-    if (is_instruction(messages_[0])) prompt.append(text_of(next++));
+    if (is_instructions(messages_[0])) prompt.append(text_of(next++));
     write_tools();
     if (next > 0 || !conversation.tools.empty()) open_reply_before(next);
     while (next < messages_.size()) {
       if (is_from_user(messages_[next])) {
         next = write_user_turn(next);
-      } else if (is_instruction(messages_[next])) {
+      } else if (is_instructions(messages_[next])) {
         prompt.append(text_of(next++));
       } else {
         write_answer(next++);

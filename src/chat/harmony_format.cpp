@@ -18,10 +18,6 @@ struct Header {
   bool is_call = false;
 };
 
-bool is_instructions(const Message& message) {
-  return message.role == "system" || message.role == "developer";
-}
-
 bool is_final_answer(const Message& message) {
   return message.role == "assistant" && message.tool_calls.empty() && !message.text_parts.empty() &&
          !message.text_parts[0].empty();

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "baton/base/clock.h"
+
 #include "json_text.h"
 #include "kimi_tools.h"
 #include "prompt_format.h"
@@ -26,6 +28,9 @@ struct ParsedTemplate {
   bool takes_content_parts;
   bool knows_developer_role;
   bool takes_typescript_tools;
+  // Found by trying it.
+  bool needs_list_of_tools = false;       // even an empty one
+  std::set<std::string_view> text_roles;  // whose parts it would print as a Python list
 };
 
 Value text_content(const Message& message, Origin origin) {
@@ -43,7 +48,12 @@ Value content_parts(const Message& message, Origin origin) {
   return Value::list(std::move(parts));
 }
 
-Value tool_calls(const Message& message, Origin origin) {
+Value call_arguments(Json arguments, bool as_text, Origin origin) {
+  if (as_text) return Value::string(arguments.is_set() ? python_json(arguments) : "{}", origin);
+  return arguments.is_set() ? Value::from_json(arguments, origin) : Value::object({});
+}
+
+Value tool_calls(const Message& message, bool has_text_arguments, Origin origin) {
   JsonParser parser;
   std::vector<Value> calls;
   for (const ToolCall& call : message.tool_calls) {
@@ -54,8 +64,7 @@ Value tool_calls(const Message& message, Origin origin) {
     fields.emplace_back(
         "function",
         Value::object({{"name", Value::string(call.name, origin)},
-                       {"arguments", arguments.is_set() ? Value::from_json(arguments, origin)
-                                                        : Value::object({})}}));
+                       {"arguments", call_arguments(arguments, has_text_arguments, origin)}}));
     calls.push_back(Value::object(std::move(fields)));
   }
   return Value::list(std::move(calls));
@@ -63,28 +72,26 @@ Value tool_calls(const Message& message, Origin origin) {
 
 // An empty list is no tools: some templates print their tool instructions for any list.
 Value tools(const Conversation& conversation, Origin origin) {
-  if (conversation.tools.empty()) return Value::none();
+  if (conversation.tools.empty() || conversation.hides_tools) return Value::none();
   std::vector<Value> list;
   list.reserve(conversation.tools.size());
   for (const Json& tool : conversation.tools) list.push_back(Value::from_json(tool, origin));
   return Value::list(std::move(list));
 }
 
-// For a template that knows no developer role. Many also take a system turn only at the start, so
-// where one stands later, all are merged there. `merged` holds the text of the new turn.
+// For a template that knows no developer role. The opening instructions become one turn, whose text
+// `merged` holds.
 void turn_developers_into_system(std::vector<Message>& messages, std::string& merged) {
   for (Message& message : messages) {
     if (message.role == "developer") message.role = "system";
   }
-  const auto is_system = [](const Message& message) { return message.role == "system"; };
-  if (std::none_of(messages.begin() + 1, messages.end(), is_system)) return;
-
-  for (const Message& message : messages) {
-    const std::string text = is_system(message) ? message.joined_text("\n") : "";
+  const auto end = std::ranges::find_if_not(messages, is_instructions);
+  if (end - messages.begin() < 2) return;
+  for (const Message& message : std::span(messages.begin(), end)) {
+    const std::string text = message.joined_text("\n");
     if (!text.empty()) merged += (merged.empty() ? "" : "\n\n") + text;
   }
-  std::erase_if(messages, is_system);
-  messages.insert(messages.begin(), {.role = "system", .text_parts = {merged}});
+  *messages.erase(messages.begin(), end - 1) = {.role = "system", .text_parts = {merged}};
 }
 
 // `marked` holds the new text.
@@ -119,15 +126,40 @@ class JinjaFormat final : public PromptFormat {
         standard_(sources.standard),
         with_tools_(sources.with_tools),
         special_tokens_(std::move(special_tokens)),
-        protect_(protect) {}
+        protect_(protect) {
+    try_out(standard_);
+    if (with_tools_) try_out(*with_tools_);
+  }
 
   PromptText render(const Conversation& conversation, const std::tm& now) const override {
-    const ParsedTemplate& chosen =
-        with_tools_ && !conversation.tools.empty() ? *with_tools_ : standard_;
+    return render(with_tools_ && !conversation.tools.empty() ? *with_tools_ : standard_,
+                  conversation, now);
+  }
+
+  bool mentions(std::string_view marker) const override { return source_.contains(marker); }
+
+ private:
+  void try_out(ParsedTemplate& parsed) const {
+    const auto text_of = [&](std::vector<Message> messages) {
+      const Conversation sample{.messages = std::move(messages)};
+      return catching([&] { return render(parsed, sample, local_time()).text; }).value_or("");
+    };
+    const Message question{"user", {"A question"}};
+    parsed.needs_list_of_tools = text_of({question}).empty();
+    const Message answer{
+        .role = "assistant", .text_parts = {"An answer"}, .tool_calls = {{"abcdefghi", "f"}}};
+    if (text_of({{"system", {"A rule"}}, question}).contains("'A rule'"))
+      parsed.text_roles = {"system", "developer"};
+    if (text_of({question, answer}).contains("'An answer'")) parsed.text_roles.insert("assistant");
+  }
+
+  PromptText render(const ParsedTemplate& chosen, const Conversation& conversation,
+                    const std::tm& now) const {
     jinja::Variables variables = special_tokens_;
     variables.emplace_back("documents", Value::none());
     // Templates read one name or the other.
-    if (const auto thinking = conversation.enable_thinking) {
+    if (const auto thinking =
+            conversation.flag_argument().or_else([&] { return conversation.enable_thinking; })) {
       for (const char* name : {"enable_thinking", "thinking"})
         variables.emplace_back(name, Value::boolean(*thinking));
     }
@@ -136,14 +168,18 @@ class JinjaFormat final : public PromptFormat {
     }
     if (const auto effort = conversation.reasoning_effort)
       variables.emplace_back("reasoning_effort", Value::string(*effort));
+    if (const auto budget = conversation.thinking_budget)
+      variables.emplace_back("thinking_budget", Value::integer(*budget));
     variables.emplace_back("messages", messages(conversation, chosen));
-    variables.emplace_back("tools", tools(conversation, origin_if(true)));
+    const Value offered = tools(conversation, origin_if(true));
+    const bool is_missed = chosen.needs_list_of_tools && offered.is(jinja::Kind::none);
+    variables.emplace_back("tools", is_missed ? Value::list({}) : offered);
     if (chosen.takes_typescript_tools)
       add_kimi_tool_variables(conversation.tools, origin_if(true), variables);
     variables.emplace_back("add_generation_prompt",
                            Value::boolean(conversation.add_generation_prompt));
 
-    auto rendered = chosen.program.render(variables, now);
+    auto rendered = chosen.program.render(variables, now, {.changes_kept_lists = true});
     if (!rendered)
       refuse(conversation.fields.messages,
              "the model's chat template failed: " + rendered.error().message);
@@ -154,9 +190,6 @@ class JinjaFormat final : public PromptFormat {
     return prompt;
   }
 
-  bool mentions(std::string_view marker) const override { return source_.contains(marker); }
-
- private:
   Origin origin_if(bool is_anyones) const {
     return protect_ && is_anyones ? Origin::user : Origin::trusted;
   }
@@ -173,22 +206,25 @@ class JinjaFormat final : public PromptFormat {
 
     std::vector<Value> values;
     values.reserve(cleaned.size());
-    for (const Message& message : cleaned) values.push_back(to_value(message, chosen));
+    for (const Message& message : cleaned)
+      values.push_back(to_value(message, chosen, conversation.has_text_arguments));
     return Value::list(std::move(values));
   }
 
-  Value to_value(const Message& message, const ParsedTemplate& chosen) const {
+  Value to_value(const Message& message, const ParsedTemplate& chosen,
+                 bool has_text_arguments) const {
     const Origin origin = origin_if(!is_trusted_role(message.role));
     jinja::Variables fields;
     fields.reserve(2);
     fields.emplace_back("role", Value::string(message.role));
     // Even templates that take parts print a tool's result as it is, and some index the first part.
     const bool is_only_calls = message.text_parts.empty() && !message.tool_calls.empty();
-    const bool as_parts = chosen.takes_content_parts && message.role != "tool" && !is_only_calls;
+    const bool as_parts = chosen.takes_content_parts && message.role != "tool" && !is_only_calls &&
+                          !chosen.text_roles.contains(message.role);
     fields.emplace_back("content",
                         as_parts ? content_parts(message, origin) : text_content(message, origin));
     if (!message.tool_calls.empty())
-      fields.emplace_back("tool_calls", tool_calls(message, origin_if(true)));
+      fields.emplace_back("tool_calls", tool_calls(message, has_text_arguments, origin_if(true)));
     const auto add = [&](const char* key, std::optional<std::string_view> text, Origin whose) {
       if (text) fields.emplace_back(key, Value::string(*text, whose));
     };

@@ -4,9 +4,11 @@
 
 #include "baton/base/clock.h"
 
+#include "mend_calls.h"
 #include "probes.h"
 #include "reply/grammar.h"
 #include "template_files.h"
+#include "thinking_scale.h"
 
 namespace baton::chat {
 namespace {
@@ -61,14 +63,17 @@ Model::Model(const fs::path& model_dir, const PromptOptions& options)
   if (kind == FormatKind::harmony && (options.tool_format || options.reasoning_format)) {
     throw_invalid("the prompt format harmony has its own tool and reasoning formats");
   }
-  reply_format_ = kind == FormatKind::harmony
-                      ? std::make_unique<ReplyFormat>(tokenizer_)
-                      : std::make_unique<ReplyFormat>(tokenizer_, format_.get(), options);
+  reply_format_ =
+      std::make_unique<ReplyFormat>(tokenizer_, format_.get(), options, config_.eos_ids);
   std::vector<std::string_view> control_tokens = choose_control_tokens();
   if (!options.allow_control_tokens) guarded_tokens_ = ControlTokens(std::move(control_tokens));
   if (!format_) return;
 
-  habits_ = detect_habits(*format_);
+  thinking_scale_ = std::make_unique<ThinkingScale>(*format_);
+  habits_ = {detect_habits(*format_, false), detect_habits(*format_, true)};
+  const CallSyntax* calls = reply_format_->calls();
+  for (TemplateHabits& habits : habits_)
+    habits.numbers_calls = calls != nullptr && calls->ids == CallSyntax::Ids::numbered;
   for (const std::string_view token : format_->required_tokens()) {
     if (tokenizer_.find(token)) continue;
     throw_invalid("the prompt format {} needs the token {}, which the tokenizer in {} lacks",
@@ -122,7 +127,7 @@ std::string Model::describe_passthrough() const {
 
 // Publishers leave many of them unmarked, such as DeepSeek's <｜User｜> and Qwen's <tool_response>.
 std::vector<std::string_view> Model::choose_control_tokens() {
-  const std::string markers = format_ ? collect_markers(*format_) : "";
+  const std::string markers = format_ ? collect_markers(*format_) + reply_format_->markers() : "";
   return tokenizer_.choose_control_tokens([&](std::string_view spelling) {
     if (is_words_or_space(spelling)) return false;
     // A format that we cannot see at work may write any of them.
@@ -137,6 +142,21 @@ void Model::add_end_token(std::string_view spelling) {
   if (id && std::ranges::count(config_.eos_ids, *id) == 0) config_.eos_ids.push_back(*id);
 }
 
+void Model::fit(Conversation& conversation, bool is_only_tool_parser) const {
+  if (!takes_chats()) return;
+  thinking_scale_->fit(conversation);
+  const TemplateHabits& own = habits(!conversation.tools.empty());
+  const std::string& example = reply_format_->example_call();
+  conversation.describes_tools = conversation.may_call_tools() && !own.shows_tools &&
+                                 !example.empty() && (tool_format() || is_only_tool_parser);
+  if (conversation.describes_tools) describe_tools(conversation, example, guarded_tokens_);
+  mend_history(conversation, own, guarded_tokens_);
+}
+
+void Model::mend_fully(Conversation& conversation) const {
+  mend_history(conversation, habits(!conversation.tools.empty()).strictest(), guarded_tokens_);
+}
+
 PromptText Model::render(const Conversation& conversation, const std::tm& now) const {
   if (!format_) {
     refuse(conversation.fields.messages,
@@ -149,7 +169,7 @@ PromptText Model::render(const Conversation& conversation, const std::tm& now) c
 ReplyPlan Model::plan_reply(const Conversation& conversation, const PromptText& prompt) const {
   ReplyPlan plan = reply_format_->plan(conversation, prompt);
   // The client could never send a second call back.
-  if (!habits_.takes_several_calls) plan.ends_after_a_call = true;
+  if (!habits(true).takes_several_calls) plan.ends_after_a_call = true;
   return plan;
 }
 
@@ -160,8 +180,8 @@ std::optional<generation::Constraint> Model::constrain(
 }
 
 std::optional<std::string_view> Model::tool_format() const {
-  const CallSyntax* syntax = reply_format_->calls();
-  return syntax != nullptr ? std::optional(syntax->name) : std::nullopt;
+  return reply_format_->has_own_calls() ? std::optional(reply_format_->calls()->name)
+                                        : std::nullopt;
 }
 
 std::optional<std::string_view> Model::reasoning_format() const {

@@ -4,128 +4,181 @@
 
 #include "baton/base/clock.h"
 
-#include "reply/parser.h"
+#include "reply/learn_calls.h"
 
 namespace baton::chat {
 namespace {
 
-constexpr std::string_view kQuestion = "A sample question";
 constexpr std::string_view kSample = R"({
-  "tool": {"type": "function", "function": {"name": "probe", "description": "A sample tool",
+  "tool": {"type": "function", "function": {"name": "zprobe", "description": "A sample tool",
     "parameters": {"type": "object", "required": [], "properties": {
-      "a": {"type": "string", "description": "A"}, "b": {"type": "integer", "description": "B"}}}}},
-  "arguments": {"a": "x", "b": 7}})";
+      "zalpha": {"type": "string", "description": "A"},
+      "zbeta": {"type": "integer", "description": "B"},
+      "zgamma": {"type": "object", "description": "C"}}}}}})";
 
-// Empty if the format refuses it.
-std::string render(const PromptFormat& format, const Conversation& conversation) {
-  return catching([&] { return format.render(conversation, local_time()).text; }).value_or("");
+Message result_of(const ToolCall& call, std::string_view text) {
+  return {.role = "tool", .text_parts = {text}, .tool_call_id = call.id};
 }
 
-bool reads_back(const CallSyntax& syntax, std::string_view text, Json arguments) {
-  // Other families use the same inner tags in a section of another name.
-  if (!syntax.needs_no_marker && !text.contains(trimmed(syntax.section_open))) return false;
-  const Markup markup(nullptr, nullptr, &syntax, Markup::Specials::spelled);
-  const ReplyPlan plan{
-      .opening = ReplyPlan::Opening::answer, .reads_calls = true, .tools = {{"probe", {}}}};
-  Reply reply;
-  const auto parser = make_markup_parser(markup, plan, reply);
-  parser->feed(text);
-  parser->finish(false);
-  JsonParser json;
-  return std::ranges::any_of(reply.parts, [&](const ReplyPart& part) {
-    return part.name == "probe" &&
-           json.parse(part.text).value_or(Json()).text() == arguments.text();
-  });
+Message calling(std::vector<ToolCall> calls) {
+  return {.role = "assistant", .tool_calls = std::move(calls)};
 }
+
+class HabitDetector {
+ public:
+  HabitDetector(const PromptFormat& format, bool with_tools) : probe_(format, with_tools) {}
+
+  TemplateHabits detect() && {
+    habits_.takes_tools = probe_.has_tool();
+    habits_.shows_tools = render({question_}).contains(kSampleTool);
+    habits_.needs_text_arguments = probe_.needs_text_arguments();
+    // A template for one purpose, such as a classifier's, leaves turns out by design.
+    if (!takes({question_, answer_, follow_up_})) return {};
+    detect_turns();
+    detect_calls();
+    return habits_;
+  }
+
+ private:
+  std::string render(std::vector<Message> messages) const {
+    return probe_.render({.messages = std::move(messages)});
+  }
+
+  // Whether it neither refuses these nor leaves one of their texts out.
+  bool takes(const std::vector<Message>& messages) const {
+    const std::string text = render(messages);
+    return !text.empty() && std::ranges::all_of(messages, [&](const Message& message) {
+      return text.contains(message.joined_text(""));
+    });
+  }
+
+  // At the very end it would stand inside the model's own turn.
+  bool ends_with_reminder(std::vector<Message> messages) const {
+    const std::string_view last = messages.back().text_parts[0];
+    const std::string_view reminder = reminder_.text_parts[0];
+    messages.push_back(reminder_);
+    const std::string text = render(std::move(messages));
+    return text.contains(reminder) && text.find(reminder) > text.find(last) &&
+           !text.ends_with(reminder);
+  }
+
+  void detect_turns() {
+    const Message rule{"system", {"A rule"}};
+    const Message second_answer{"assistant", {"A second answer"}};
+    habits_.takes_system = takes({rule, question_});
+    habits_.takes_two_systems = takes({rule, reminder_, question_});
+    habits_.takes_later_system = takes({rule, question_, answer_, reminder_, follow_up_}) &&
+                                 takes({question_, answer_, follow_up_, reminder_});
+    habits_.keeps_later_system_in_place = ends_with_reminder({question_, answer_, follow_up_});
+    habits_.takes_developer = takes({{"developer", {"A rule"}}, question_, answer_, follow_up_});
+    habits_.takes_two_questions = takes({question_, follow_up_});
+    habits_.takes_two_answers = takes({question_, answer_, second_answer, follow_up_});
+    habits_.takes_answer_first = takes({answer_, question_});
+    habits_.takes_no_question = !render({rule}).empty();
+    habits_.takes_empty_messages = takes({question_, {"assistant", {""}}, {"user", {""}}});
+  }
+
+  void detect_calls() {
+    const ToolCall call = probe_.call(0);
+    ToolCall second = probe_.call(1);
+    second.name = "zsecond";
+    const Message result = result_of(call, "A result");
+    const Message second_result = result_of(second, "A second result");
+    const std::string text = render({question_, calling({call}), result});
+    habits_.writes_calls = text.contains("zvalue");
+    habits_.writes_results = text.contains(result.text_parts[0]);
+    if (!habits_.writes_calls || !habits_.writes_results) return;
+
+    habits_.keeps_later_system_in_place = habits_.keeps_later_system_in_place &&
+                                          ends_with_reminder({question_, calling({call}), result});
+    habits_.takes_user_after_result = takes({question_, calling({call}), result, follow_up_});
+    habits_.takes_stray_results =
+        takes({question_, result}) && takes({question_, calling({call}), follow_up_, result});
+    habits_.takes_system_in_tool_loop = takes({reminder_, question_, calling({call}), result});
+    Message thinking = calling({call});
+    thinking.reasoning = "A thought";
+    const auto keeps_thought = [&](std::vector<Message> messages) {
+      return probe_.render({.messages = std::move(messages), .enable_thinking = true})
+          .contains("A thought");
+    };
+    habits_.forgets_thoughts_at_a_question =
+        keeps_thought({question_, thinking, result}) &&
+        !keeps_thought({question_, thinking, result, follow_up_});
+    habits_.takes_unanswered_calls = takes({question_, calling({call}), follow_up_});
+
+    ToolCall foreign = call;
+    foreign.id = "call_5f2a9c01d7";
+    habits_.takes_any_call_id = takes({question_, calling({foreign}), result_of(foreign, "Done")});
+    const std::string both = render({question_, calling({call, second}), result, second_result});
+    const std::size_t first_value = both.find("zvalue");
+    habits_.takes_several_calls = first_value != std::string::npos &&
+                                  both.find("zvalue", first_value + 1) != std::string::npos;
+    if (habits_.takes_several_calls && habits_.takes_stray_results) {
+      habits_.takes_stray_results =
+          takes({question_, calling({call, second}), result, second_result, answer_,
+                 result_of(second, "The same again")});
+    }
+    habits_.reads_result_ids =
+        both != render({question_, calling({call, second}), result_of(second, result.text_parts[0]),
+                        result_of(call, second_result.text_parts[0])});
+  }
+
+  const Probe probe_;
+  const Message question_ = Probe::question();
+  const Message answer_{"assistant", {"An answer"}};
+  const Message follow_up_{"user", {"The latest words"}};
+  const Message reminder_{"system", {"A reminder"}};
+  TemplateHabits habits_;
+};
 
 }  // namespace
 
-const CallSyntax* detect_calls(const PromptFormat& format) {
-  JsonParser parser;
-  const Json sample = value_or_throw(parser.parse(kSample));
-  Conversation conversation{.messages = {{.role = "user", .text_parts = {kQuestion}}},
-                            .tools = {sample["tool"]}};
-  const std::string prompt = render(format, conversation);
-  conversation.add_generation_prompt = false;
-  // Some templates write the name from the id, which Kimi's own ids hold.
-  for (const std::string_view id : {"abcdefghi", "functions.probe:0"}) {
-    conversation.messages.resize(1);
-    conversation.messages.push_back(
-        {.role = "assistant", .tool_calls = {{id, "probe", sample["arguments"]}}});
-    const std::string whole = render(format, conversation);
-    const std::size_t start = whole.starts_with(prompt) ? prompt.size() : whole.rfind(kQuestion);
-    if (start == std::string::npos) continue;
-    for (const CallSyntax& syntax : call_syntaxes()) {
-      if (reads_back(syntax, std::string_view(whole).substr(start), sample["arguments"]))
-        return &syntax;
-    }
-  }
-  return nullptr;
+Probe::Probe(const PromptFormat& format, bool with_tool)
+    : format_(format),
+      sample_(value_or_throw(sample_parser_.parse(kSample))),
+      arguments_(value_or_throw(arguments_parser_.parse(kSampleArguments))),
+      has_tool_(with_tool) {
+  if (render({.messages = {question()}}).empty()) has_tool_ = false;
+  const Conversation with_call{.messages = {question(), calling({call()})}};
+  needs_text_arguments_ = render(with_call).empty();
+  if (render(with_call).empty()) needs_text_arguments_ = false;
 }
 
-const ReasoningSyntax* detect_reasoning(const PromptFormat& format) {
-  for (const ReasoningSyntax& syntax : reasoning_syntaxes()) {
-    if (format.mentions(syntax.open) || format.mentions(syntax.close)) return &syntax;
-  }
-  return nullptr;
+ToolCall Probe::call(std::size_t index) const {
+  return {index == 0 ? "abcdefghi" : "bcdefghij", kSampleTool, arguments_};
+}
+
+std::string Probe::render(Conversation conversation) const {
+  if (has_tool_) conversation.tools = {tool()};
+  conversation.has_text_arguments = needs_text_arguments_;
+  return catching([&] { return format_.render(conversation, local_time()).text; }).value_or("");
+}
+
+TemplateHabits detect_habits(const PromptFormat& format, bool with_tools) {
+  return HabitDetector(format, with_tools).detect();
 }
 
 std::string collect_markers(const PromptFormat& format) {
-  JsonParser parser;
-  const Json sample = value_or_throw(parser.parse(kSample));
-  const ToolCall call{"abcdefghi", "probe", sample["arguments"]};
+  const Probe probe(format);
   const std::vector<Message> turns{
       {"system", {"A rule"}},
-      {"user", {kQuestion}},
-      {.role = "assistant", .reasoning = "A thought", .tool_calls = {call}},
-      {.role = "tool", .text_parts = {"A result"}, .tool_call_id = call.id},
+      Probe::question(),
+      {.role = "assistant", .reasoning = "A thought", .tool_calls = {probe.call()}},
+      result_of(probe.call(), "A result"),
       {.role = "assistant", .text_parts = {"An answer"}, .reasoning = "A thought"},
-      {"user", {kQuestion}}};
+      Probe::question()};
   std::string text;
   // Every stretch, since a template may refuse some.
   for (const auto first : {turns.begin(), turns.begin() + 1}) {
     for (auto last = turns.begin() + 2; last <= turns.end(); ++last) {
-      for (const bool thinks : {false, true}) {
-        text += render(
-            format,
-            {.messages = {first, last}, .tools = {sample["tool"]}, .enable_thinking = thinks});
-      }
+      for (const bool thinks : {false, true})
+        text += probe.render({.messages = {first, last}, .enable_thinking = thinks});
     }
   }
   for (const ReasoningSyntax& syntax : reasoning_syntaxes()) text += syntax.open + syntax.close;
   for (CallSyntax syntax : call_syntaxes())
     syntax.for_each_marker([&](const std::string& marker) { text += marker; });
   return text;
-}
-
-TemplateHabits detect_habits(const PromptFormat& format) {
-  constexpr std::string_view kLast = "The latest words";
-  constexpr std::string_view kReminder = "A reminder";
-  JsonParser parser;
-  const Json sample = value_or_throw(parser.parse(kSample));
-  const ToolCall call{"abcdefghi", "probe", sample["arguments"]};
-  const Message calls{.role = "assistant", .tool_calls = {call}};
-  const Message result{.role = "tool", .text_parts = {kLast}, .tool_call_id = call.id};
-  const auto after_question = [&](std::vector<Message> messages) {
-    messages.insert(messages.begin(), {"user", {kQuestion}});
-    return render(format, {.messages = std::move(messages)});
-  };
-  // At the very end it would stand inside the model's own turn.
-  const auto stays_in_place = [&](const std::string& text) {
-    return text.contains(kReminder) && text.find(kReminder) > text.find(kLast) &&
-           !text.ends_with(kReminder);
-  };
-
-  const Message reminder{"system", {kReminder}};
-  const bool stays_after_user =
-      stays_in_place(after_question({{"assistant", {"An answer"}}, {"user", {kLast}}, reminder}));
-  if (!after_question({calls, result}).contains(kLast)) return {stays_after_user};
-  const Message two_calls{.role = "assistant", .tool_calls = {call, call}};
-  return {
-      .keeps_later_system_messages =
-          stays_after_user && stays_in_place(after_question({calls, result, reminder})),
-      .takes_user_after_result = !after_question({calls, result, {"user", {kReminder}}}).empty(),
-      .takes_several_calls = !after_question({two_calls, result, result}).empty()};
 }
 
 }  // namespace baton::chat

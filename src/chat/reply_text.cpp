@@ -31,7 +31,23 @@ void ReplyText::finish(std::string& out) {
   decoder_.finish(held_);
   release_safe_text(out);
   out += std::exchange(held_, {});
-  stops_.clear();
+  is_finished_ = true;
+}
+
+void ReplyText::watch_for_stops(bool watches) {
+  if (std::exchange(watches_, watches) == watches) return;
+  for (StopMatcher& matcher : stops_) matcher = StopMatcher(matcher.stop());
+}
+
+void ReplyText::watch_from(std::string& text) {
+  if (watches_) return;
+  watch_for_stops(true);
+  const bool was_stopped = stopped_;
+  held_ = std::exchange(text, {});
+  searched_ = 0;
+  release_safe_text(text);
+  if (is_finished_) text += std::exchange(held_, {});
+  stopped_ = stopped_ || was_stopped;
 }
 
 void ReplyText::decode(TokenId token) {
@@ -45,7 +61,7 @@ void ReplyText::decode(TokenId token) {
 void ReplyText::release_safe_text(std::string& out) {
   std::size_t stop_at = std::string::npos;
   std::size_t safe = held_.size();
-  for (StopMatcher& matcher : stops_) {
+  for (StopMatcher& matcher : std::span(stops_).first(watches_ ? stops_.size() : 0)) {
     const std::size_t end = matcher.feed(std::string_view(held_).substr(searched_));
     if (end != std::string::npos && token_count_ > sampling_.min_tokens &&
         searched_ + end - matcher.stop().size() < stop_at) {

@@ -59,9 +59,9 @@ void run_tokenize(const TokenizeOptions& options) {
   answer_lines([&](const JsonFields& line, JsonWriter& json) {
     const std::string_view salt = api::read_cache_salt(line);
     if (line["messages"].is_set()) {
-      const api::Input input = api::read_input(api::Protocol::chat, line, model);
+      api::Input input = api::read_input(api::Protocol::chat, line, model);
       api::require_text(input);
-      const chat::PromptText prompt = model.render(*input.conversation, *date);
+      const chat::PromptText prompt = api::render_chat(*input.conversation, model, *date);
       json.field("text", prompt.text).field("ids", model.encode(prompt, salt));
     } else if (const auto text = line.string("text")) {
       json.field("ids", model.encode_raw(*text, salt));

@@ -112,12 +112,15 @@ void read_routing(const Yaml& node, ModelEntry& model) {
 }
 
 ModelEntry read_model(const Yaml& node, const std::filesystem::path& config_dir) {
-  node.allow_keys({"name", "path", "revision", "prompt_format", "chat_template",
+  node.allow_keys({"name", "aliases", "path", "revision", "prompt_format", "chat_template",
                    "allow_control_tokens", "allow_media_urls", "tokenizer_cache", "tool_format",
                    "reasoning_format", "reasoning_field", "mode", "routing", "targets", "workers"});
   ModelEntry model{.name = node.require("name").string(),
                    .source = read_source(node, config_dir),
                    .prompts = read_prompt_options(node, config_dir)};
+  if (const auto aliases = node.find("aliases")) {
+    for (const Yaml& alias : aliases->items()) model.aliases.push_back(alias.string());
+  }
   if (const auto mode = node.find("mode"))
     model.mode = mode->choice<engines::Mode>(engines::kModeNames);
   if (const auto field = node.find("reasoning_field"))
@@ -179,9 +182,36 @@ void read_retries(const Yaml& node, dispatch::Retries& retries) {
   if (const auto resume = node.find("resume")) retries.resume = resume->boolean();
 }
 
+// As a browser sends it.
+std::string read_origin(const Yaml& node) {
+  std::string origin = node.string();
+  for (char& byte : origin)
+    byte = static_cast<char>(std::tolower(static_cast<unsigned char>(byte)));
+  if (origin.ends_with('/')) origin.pop_back();
+  if (origin.starts_with("https:") && origin.ends_with(":443")) origin.resize(origin.rfind(':'));
+  if (origin.starts_with("http:") && origin.ends_with(":80")) origin.resize(origin.rfind(':'));
+  const std::size_t host = origin.find("://");
+  if (origin != "*" && (host == std::string::npos || host + 3 == origin.size() ||
+                        origin.find_first_of("/* ,", host + 3) != std::string::npos))
+    node.reject(R"(expected an origin with no path, such as https://app.example, or "*" for all)");
+  return origin;
+}
+
+void refuse_same_names(const Yaml& node, const ModelEntry& model, const ModelEntry& other) {
+  const auto names_of = [](const ModelEntry& entry) {
+    std::vector<std::string_view> names(entry.aliases.begin(), entry.aliases.end());
+    names.emplace_back(entry.name);
+    return names;
+  };
+  const std::vector<std::string_view> names = names_of(model);
+  const auto same = std::ranges::find_first_of(names, names_of(other));
+  if (same != names.end()) node.reject(fmt::format("another model is named '{}' already", *same));
+}
+
 Config read_config(const Yaml& root, const std::filesystem::path& config_dir) {
   root.allow_keys({"listen", "admin_listen", "tls", "admin_tls", "admin_key_file", "tenants",
-                   "log_requests", "threads", "timeouts", "limits", "retries", "models"});
+                   "log_requests", "threads", "timeouts", "limits", "retries", "cors_origins",
+                   "models"});
   Config config{.directory = config_dir};
   if (const auto node = root.find("listen")) config.listen = read_listen(*node);
   if (const auto node = root.find("admin_listen")) config.admin_listen = read_listen(*node);
@@ -190,13 +220,14 @@ Config read_config(const Yaml& root, const std::filesystem::path& config_dir) {
   if (const auto node = root.find("timeouts")) read_timeouts(*node, config);
   if (const auto node = root.find("limits")) read_limits(*node, config);
   if (const auto node = root.find("retries")) read_retries(*node, config.retries);
+  if (const auto list = root.find("cors_origins")) {
+    for (const Yaml& origin : list->items()) config.cors_origins.push_back(read_origin(origin));
+  }
   read_access(root, config_dir, config);
 
   for (const Yaml& node : root.require("models").items()) {
     ModelEntry model = read_model(node, config_dir);
-    if (std::ranges::count(config.models, model.name, &ModelEntry::name) > 0) {
-      node.reject(fmt::format("another model is named '{}' already", model.name));
-    }
+    for (const ModelEntry& other : config.models) refuse_same_names(node, model, other);
     config.models.push_back(std::move(model));
   }
   return config;

@@ -56,8 +56,6 @@ constexpr auto kSpecials = std::to_array<Special>({{"tools", either_mode},
                                                    {"chat_template"},
                                                    {"prompt_embeds"},
                                                    {"structural_tag"},
-                                                   {"thinking"},
-                                                   {"reasoning"},
                                                    {"watermark"},
                                                    {"custom_params"},
                                                    {"return_hidden_states"},
@@ -81,7 +79,7 @@ constexpr auto kSpecials = std::to_array<Special>({{"tools", either_mode},
 
 constexpr auto kRecent = std::to_array<std::string_view>(
     {"thinking_token_budget", "logprob_token_ids", "bad_words", "watermarking", "return_token_ids",
-     "return_prompt_token_ids", "thinking", "reasoning", "watermark"});
+     "return_prompt_token_ids", "watermark"});
 
 // These would replace the prompt that we routed, or the cache or adapter that we chose.
 constexpr auto kForbidden = std::to_array<std::string_view>(

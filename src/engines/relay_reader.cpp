@@ -49,8 +49,8 @@ class RelayReader final : public JsonLegReader {
       relay(choices, true);
       return frame;
     }
-    // A stream tells its usage once, at the end, in an event with no choices.
-    if (!choices.empty() || !usage.is_set()) relay(choices, false);
+    // A stream tells its usage at the end, in an event with no choices, and before only if asked.
+    if (!choices.empty() || !usage.is_set()) relay(choices, job_.has_running_usage);
     const bool is_whole_reply = leg_.role == Role::prefill;
     if (usage.is_set() && job_.include_usage && (choices.empty() || is_whole_reply))
       relay({}, true);

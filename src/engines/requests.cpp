@@ -38,9 +38,13 @@ void write_common_sampling(JsonWriter& json, const generation::Sampling& samplin
   json.end_object();
 }
 
-void write_stream_fields(JsonWriter& json, bool streams) {
+void write_stream_fields(JsonWriter& json, bool streams, const Job& job) {
   json.field("stream", streams);
-  if (streams) json.key("stream_options").raw(R"({"include_usage":true})");
+  if (!streams) return;
+  json.key("stream_options").begin_object().field("include_usage", true);
+  if (job.mode == Mode::passthrough && job.has_running_usage)
+    json.field("continuous_usage_stats", true);
+  json.end_object();
 }
 
 void write_client_limits(JsonWriter& json, const generation::Sampling& sampling) {
@@ -52,9 +56,9 @@ bool has_field(const Job& job, std::string_view field) {
   return std::ranges::count(job.special_fields, field) > 0;
 }
 
-// SGLang's two fields change the prompt in ways that we do not follow. An echo needs its text.
+// An echo needs the prompt's text.
 bool engine_must_render(const Job& job) {
-  return has_field(job, "thinking") || has_field(job, "reasoning") || has_field(job, "echo");
+  return has_field(job, "echo");
 }
 
 bool sends_chat_ids(const Leg& leg) {

@@ -23,7 +23,7 @@ void write_common_sampling(JsonWriter& json, const generation::Sampling& samplin
                            std::span<const TokenId> stop_tokens);
 
 // Asks for a stream that ends with its usage, or for no stream.
-void write_stream_fields(JsonWriter& json, bool streams);
+void write_stream_fields(JsonWriter& json, bool streams, const Job& job);
 
 // The client's own limits on the output, for passthrough.
 void write_client_limits(JsonWriter& json, const generation::Sampling& sampling);

@@ -42,6 +42,22 @@ void read_params(const JsonFields& root, ModelConfig& config) {
   if (!config.context_tokens) config.context_tokens = root.integer("max_seq_len", 1);
 }
 
+// Publishers agree on no key for it: vision_config, image_token_id, mm_vision_tower, and more.
+bool has_key_with(Json config, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(config.members(), [&](const Json::Member& member) {
+    const auto is_in_key = [&](std::string_view word) { return member.first.contains(word); };
+    return (member.second.is_set() && std::ranges::any_of(words, is_in_key)) ||
+           has_key_with(member.second, words);
+  });
+}
+
+void read_media(const JsonFields& root, ModelConfig& config) {
+  if (config.model_type.empty()) return;
+  config.may_take_images =
+      has_key_with(root.json(), {"vision_", "visual", "image", "img_", "vit_"});
+  config.may_take_audio = has_key_with(root.json(), {"audio", "speech", "sound", "whisper"});
+}
+
 void read_architecture(const JsonFields& root, ModelConfig& config) {
   const JsonFields text = find_text_config(root);
   config.model_type = root.string("model_type").value_or("");
@@ -52,6 +68,7 @@ void read_architecture(const JsonFields& root, ModelConfig& config) {
   config.context_tokens = read_context_tokens(text);
   add_eos_ids(root, config.eos_ids);
   add_eos_ids(text, config.eos_ids);
+  read_media(root, config);
 }
 
 void read_generation(const JsonFields& root, ModelConfig& config) {

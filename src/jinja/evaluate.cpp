@@ -110,12 +110,32 @@ Value Interpreter::evaluate(const Call& node) {
   const Value object = evaluate(attribute->object);
   const std::string_view name = attribute->name.text();
   if (const Builtin* method = find_method(object, name)) {
-    if (method->apply == nullptr) throw_invalid("'{}' would change a {}", name, object.type_name());
-    return method->apply(object, evaluate(node.arguments));
+    if (method->apply != nullptr) return method->apply(object, evaluate(node.arguments));
+    if (auto result = change_kept_list(node, object)) return *std::move(result);
+    throw_invalid("'{}' would change a {}", name, object.type_name());
   }
   const Value callee = get_attribute(object, attribute->name.borrowed());
   if (callee.is(Kind::undefined)) throw_invalid("{} has no method '{}'", object.type_name(), name);
   return call(callee, evaluate(node.arguments));
+}
+
+// Values never change, so the namespace gets a new list in the old one's place.
+std::optional<Value> Interpreter::change_kept_list(const Call& node, const Value& list) {
+  const Attribute& method = *node.callee->as<Attribute>();
+  const bool appends = method.name.text() == "append";
+  if (!changes_kept_lists_ || !list.is(Kind::list) || method.object->as<Attribute>() == nullptr ||
+      (!appends && method.name.text() != "pop"))
+    return std::nullopt;
+  const Arguments arguments = evaluate(node.arguments);
+  const auto [argument] = arguments.bind(appends ? "object" : "index");
+  const std::span<const Value> items = list.items();
+  std::int64_t at = appends ? std::ssize(items) : argument.integer_or(-1);
+  if (at < 0) at += std::ssize(items);
+  if (!appends && (at < 0 || at >= std::ssize(items))) throw_invalid("pop index out of range");
+  List changed(items.first(at));
+  appends ? changed.add(argument.value()) : changed.add_all(items.subspan(at + 1));
+  assign(*method.object, Value(std::move(changed)));
+  return appends ? Value::none() : list.copy_of_part(items[at]);
 }
 
 Value Interpreter::evaluate(const Filter& node) {

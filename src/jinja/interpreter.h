@@ -18,7 +18,8 @@ namespace baton::jinja {
 class Interpreter {
  public:
   // Throws TemplateError.
-  static Rendered render(const Program& program, const Variables& variables, const std::tm& now);
+  static Rendered render(const Program& program, const Variables& variables, const std::tm& now,
+                         bool changes_kept_lists);
 
  private:
   Interpreter(const Program& program, const Variables& variables, const std::tm& now);
@@ -75,6 +76,7 @@ class Interpreter {
   Value evaluate(const Comparison& node);
   Value evaluate(const Conditional& node);
   Value evaluate(const Call& node);
+  std::optional<Value> change_kept_list(const Call& node, const Value& list);
   Value evaluate(const Filter& node);
   Value evaluate(const Unknown& node);
   Value evaluate(const Capture& node);
@@ -91,7 +93,8 @@ class Interpreter {
   Text output_;
   Text* out_ = &output_;
   std::vector<Value> pieces_;  // a stack of what is about to be printed
-  Jump jump_ = Jump::none;     // bodies stop while one is on its way to its loop
+  bool changes_kept_lists_ = false;
+  Jump jump_ = Jump::none;  // bodies stop while one is on its way to its loop
 };
 
 }  // namespace baton::jinja

@@ -35,7 +35,8 @@ Result<Rendered> Template::render(const Variables& variables, const std::tm& now
   std::optional<Budget> own;
   if (!Budget::is_in_force())
     own.emplace(Budget::Limits{limits.max_steps, limits.max_bytes}, "the template");
-  return catching_template_errors([&] { return Interpreter::render(*program_, variables, now); });
+  return catching_template_errors(
+      [&] { return Interpreter::render(*program_, variables, now, limits.changes_kept_lists); });
 }
 
 }  // namespace baton::jinja

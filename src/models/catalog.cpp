@@ -1,6 +1,9 @@
 #include "baton/models/catalog.h"
 
+#include <fnmatch.h>
+
 #include "baton/base/budget.h"
+#include "baton/base/log.h"
 #include "baton/base/text.h"
 
 namespace baton::models {
@@ -19,6 +22,36 @@ engines::ExpectedModel identify(const chat::Model& text) {
   return model;
 }
 
+// Two sets of books on one worker would each take it for idler than it is.
+const ServedModel* find_twin(const config::ModelEntry& entry,
+                             const std::deque<ServedModel>& others) {
+  const auto& workers = entry.fleet.workers;
+  const auto address = &fleet::WorkerConfig::address;
+  for (const ServedModel& other : others) {
+    const auto& theirs = other.settings.fleet.workers;
+    if (std::ranges::find_first_of(workers, theirs, {}, address, address) == workers.end())
+      continue;
+    if (entry.source.path == other.settings.source.path &&
+        std::ranges::is_permutation(workers, theirs, {}, address, address)) {
+      log::info("model {} uses the workers of {}, with its routing settings", entry.name,
+                other.settings.name);
+      return &other;
+    }
+    log::warning(
+        "models {} and {} have a worker in common, and neither counts the other's load on it; give "
+        "one model aliases instead",
+        other.settings.name, entry.name);
+  }
+  return nullptr;
+}
+
+bool fits_alias(const std::string& alias, std::string_view name, bool as_pattern) {
+  constexpr std::size_t kLongestName = 1024;
+  if (!as_pattern) return alias == name;
+  return alias.contains('*') && name.size() <= kLongestName &&
+         fnmatch(alias.c_str(), std::string(name).c_str(), 0) == 0;
+}
+
 }  // namespace
 
 Catalog::Catalog(const config::Config& config, dispatch::Resources& resources,
@@ -29,8 +62,10 @@ Catalog::Catalog(const config::Config& config, dispatch::Resources& resources,
     for (const ServedModel& model : earlier->models_) namesakes[model.settings.name] = &model;
   }
   for (const config::ModelEntry& entry : config.models) {
-    const auto loaded = catching(
-        [&] { models_.emplace_back(entry, config, resources, cleanup, namesakes[entry.name]); });
+    const auto loaded = catching([&] {
+      models_.emplace_back(entry, config, resources, cleanup, namesakes[entry.name],
+                           find_twin(entry, models_));
+    });
     if (loaded) continue;
     // A download may work the next time.
     const bool may_pass = loaded.error().kind == ErrorKind::unavailable;
@@ -41,6 +76,7 @@ Catalog::Catalog(const config::Config& config, dispatch::Resources& resources,
 
 void Catalog::configure_fleets() {
   for (ServedModel& model : models_) {
+    if (!model.owns_fleet) continue;
     const generation::ModelConfig& files = model.text.config();
     model.fleet.configure(
         model.settings.fleet,
@@ -66,6 +102,14 @@ NamedModel Catalog::look_up(std::string_view name) {
     const std::string_view adapter = name.substr(name.starts_with(prefix) ? prefix.size() : 0);
     if (model.fleet.roster()->adapters.contains(adapter)) return {model, std::string(adapter)};
     names.emplace_back(model.settings.name);
+  }
+  for (const bool as_pattern : {false, true}) {
+    for (ServedModel& model : models_) {
+      const auto fits = [&](const std::string& alias) {
+        return fits_alias(alias, name, as_pattern);
+      };
+      if (std::ranges::any_of(model.settings.aliases, fits)) return {model};
+    }
   }
   throw Failure({.kind = ErrorKind::not_found,
                  .message = fmt::format("the model '{}' does not exist; this server has: {}",

@@ -31,8 +31,11 @@ void log_formats(const ModelEntry& entry, const chat::Model& text) {
   if (text.tool_format() || entry.prompts.tool_format) return;
   log::warning(
       "model {}: its chat template shows no known format of tool calls, so requests with tools go "
-      "by passthrough; tool_format can name one",
-      entry.name);
+      "by passthrough; {}",
+      entry.name,
+      text.habits(true).shows_tools ? "tool_format can name one"
+                                    : "the template leaves tools out, and with tool_format: hermes "
+                                      "baton describes them itself");
 }
 
 std::shared_ptr<const LoadedText> load_text(const ModelEntry& entry, net::ThreadPool& cleanup,
@@ -50,7 +53,7 @@ std::shared_ptr<const LoadedText> load_text(const ModelEntry& entry, net::Thread
 
 // New files with all new workers are another model, which must get none of the old one's ids.
 bool is_same_fleet(const ModelEntry& entry, const LoadedText& text, const ServedModel* earlier) {
-  if (earlier == nullptr) return false;
+  if (earlier == nullptr || !earlier->owns_fleet) return false;
   const auto& workers = entry.fleet.workers;
   const auto address = &fleet::WorkerConfig::address;
   return &text == earlier->loaded_text.get() ||
@@ -77,15 +80,33 @@ bool puts_lower_priority_first(const ModelEntry& entry, const ServedModel* earli
 
 ServedModel::ServedModel(const ModelEntry& entry, const config::Config& config,
                          dispatch::Resources& resources, net::ThreadPool& cleanup,
-                         const ServedModel* earlier)
+                         const ServedModel* earlier, const ServedModel* twin)
     : settings(entry),
       loaded_text(load_text(entry, cleanup, earlier)),
       lower_priority_first(puts_lower_priority_first(entry, earlier)),
+      owns_fleet(twin == nullptr),
       backend{resources,
-              is_same_fleet(entry, *loaded_text, earlier)
+              twin != nullptr ? twin->backend.shared
+              : is_same_fleet(entry, *loaded_text, earlier)
                   ? earlier->backend.shared
                   : cleanup.destroy_here(new dispatch::SharedFleet),
               static_cast<const dispatch::Timeouts&>(config.timeouts), config.retries,
               entry.fleet.routing.hold} {}
+
+std::optional<std::size_t> ServedModel::context_tokens() const {
+  const auto offered = routing::longest_context(fleet.roster()->specs);
+  return offered ? offered : text.config().context_tokens;
+}
+
+api::EngineRoute ServedModel::engine_route() const {
+  const auto roster = fleet.roster();
+  const auto any_has = [&](engines::Feature feature) {
+    return std::ranges::any_of(roster->workers, [&](const auto& worker) {
+      return !worker->facts.lacks.contains(feature);
+    });
+  };
+  return {any_has(engines::Feature::passthrough), any_has(engines::Feature::tool_calls),
+          settings.allow_media_urls};
+}
 
 }  // namespace baton::models

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "baton/net/content_coding.h"
+
 #include "http_parser.h"
 #include "pacer.h"
 
@@ -54,6 +56,18 @@ Result<> HttpExchange::hold_body(std::size_t bytes) {
   body_bytes_ = bytes;
   if (held_bytes_->grow_to(bytes, bytes > kSmallBodyBytes)) return {};
   return no_room();
+}
+
+Result<> HttpExchange::unpack_body() {
+  const auto may_grow_to = [&](std::size_t bytes) -> Result<> {
+    if (bytes <= limits_.max_body_bytes) return hold_body(std::max(bytes, body_bytes_));
+    return fail(ErrorKind::too_large, "the request body unpacks to over the limit of {} bytes",
+                limits_.max_body_bytes);
+  };
+  auto body = unpack(request_.header("content-encoding").value_or(""), request_.body, may_grow_to);
+  if (!body) return std::unexpected(std::move(body.error()));
+  request_.body = std::move(*body);
+  return {};
 }
 
 Result<> HttpExchange::hold_bytes(std::size_t bytes) {
@@ -124,6 +138,7 @@ Task<Result<>> HttpExchange::respond(int status, std::string_view content_type, 
 Task<Result<>> HttpExchange::respond_error(const Error& error, std::string json) {
   if (error.kind == ErrorKind::unavailable || error.kind == ErrorKind::rate_limited)
     add_header("Retry-After", std::to_string(error.retry_after_s));
+  if (error.kind == ErrorKind::unsupported) add_header("Accept-Encoding", kContentCodings);
   if (error.kind == ErrorKind::unauthorized) add_header("WWW-Authenticate", "Bearer");
   return respond(http_status(error.kind), kJsonType, std::move(json));
 }

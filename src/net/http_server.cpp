@@ -6,12 +6,15 @@
 #include <mutex>
 #include <unordered_map>
 
+#include <strings.h>
+
 #include "baton/base/log.h"
 #include "baton/base/low_memory.h"
 #include "baton/base/scope_exit.h"
 #include "baton/base/text.h"
 #include "baton/net/gate.h"
 
+#include "cors.h"
 #include "lane.h"
 #include "listener.h"
 #include "stream.h"
@@ -33,6 +36,12 @@ Task<> dispatch(const HttpService& service, HttpExchange& exchange) {
   const HttpMessage& request = exchange.request();
   const std::string_view method =
       request.method == "HEAD" ? "GET" : std::string_view(request.method);
+  // Codex tries a WebSocket first, and falls back at once only on this status.
+  if (strcasecmp(std::string(request.header("upgrade").value_or("")).c_str(), "websocket") == 0) {
+    const Error error{ErrorKind::invalid, "this server has no WebSockets; use plain HTTP"};
+    co_await exchange.respond(426, kJsonType, service.error_body(error, request.path));
+    co_return;
+  }
   const HttpRoute* same_path = nullptr;
   for (const HttpRoute& route : service.routes) {
     const bool is_folder = route.path.size() > 1 && route.path.ends_with('/');
@@ -166,6 +175,13 @@ struct HttpServer::Shared {
     if (Result<> head = co_await exchange.receive_head(); !head) co_return head;
     // Otherwise a client could keep every connection by never resting for long.
     if (connections() > requests_among(service.limits.max_connections).limit) stream.retire();
+    const auto origin = service.allows_origin ? exchange.request().header("origin") : std::nullopt;
+    const bool is_allowed = origin && service.allows_origin(*origin);
+    if (is_allowed) add_cors_headers(exchange, *origin);
+    if (origin && exchange.request().method == "OPTIONS") {
+      if (is_allowed) co_return co_await answer_preflight(exchange);
+      co_return fail(ErrorKind::forbidden, "this page's origin is not in the setting cors_origins");
+    }
     const auto caller = service.screen ? service.screen(exchange.request()) : TenantShare();
     if (!caller) co_return std::unexpected(caller.error());
 

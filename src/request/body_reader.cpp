@@ -26,6 +26,15 @@ net::Task<Result<>> BodyReader::read(net::HttpExchange& http, TenantShare tenant
   std::string& body = http.request().body;
   std::atomic<bool> has_left = false;
   const net::HttpExchange::DisconnectGuard guard(http, [&] { has_left = true; });
+  if (http.request().header("content-encoding")) {
+    // However small it is, it may unpack to the limit.
+    net::FairPool& pool = pools.pool_for(std::max(body.size(), kSmallBytes + 1));
+    const Result<> unpacked = co_await pool.run(tenant, [&]() -> Result<> {
+      if (has_left) return std::unexpected(client_has_left());
+      return http.unpack_body();
+    });
+    if (!unpacked) co_return unpacked;
+  }
   // Nothing if it needs more than `most_steps`.
   const auto attempt = [&](std::int64_t most_steps) -> std::optional<Result<>> {
     std::optional<Result<>> result;

@@ -1,5 +1,6 @@
 #include "baton/request/prepare.h"
 
+#include "baton/api/compaction.h"
 #include "baton/api/forwarding.h"
 #include "baton/api/prompts.h"
 #include "baton/base/json_writer.h"
@@ -18,12 +19,14 @@ class Preparation {
       : named_(named),
         caller_(caller),
         body_(body),
-        request_(api::read_request(protocol, body, model_.text)) {}
+        request_(api::read_request(protocol, body, model_.text, route_)) {}
 
   PreparedRequest run(std::string_view request_id) && {
     describe_job();
     std::vector<api::Prompt> prompts = make_prompts();
     limit_choices(prompts);
+    // An engine would also find them in the reasoning.
+    if (prompts[0].plan.may_reason()) job_.stop_strings.clear();
     select_workers(prompts[0]);
     PreparedRequest prepared{.model = model_,
                              .terms = make_terms(prompts),
@@ -34,6 +37,8 @@ class Preparation {
     } else {
       prepare_passthrough(prompts, request_id, prepared);
     }
+    if (request_.protocol == api::Protocol::messages)
+      cut_limit_to_room(std::max(prompts[0].ids.size(), job_.prompt_tokens));
     // That is the router's quick case.
     if (std::ranges::count(common_.routing.allowed, false) == 0) common_.routing.allowed.clear();
     for (const api::Prompt& prompt : std::span(prompts).first(prompts.size() - 1))
@@ -83,7 +88,8 @@ class Preparation {
             .cache_salt = engines::engine_salt(options_.cache_salt, adapter, tenant),
             .choices = options_.choices,
             .stream = options_.stream,
-            .include_usage = options_.include_usage};
+            .include_usage = options_.include_usage,
+            .has_running_usage = options_.has_running_usage};
     if (const std::int64_t most = caller_.tenant.settings.max_priority; job_.priority > most) {
       throw Failure({ErrorKind::forbidden,
                      fmt::format("'priority' may go as far as {} with this key",
@@ -96,15 +102,20 @@ class Preparation {
     if (!(job_.is_chat ? model_.text.takes_chats() : model_.text.can_tokenize()))
       pass_through("model");
     if (special.beyond_tokens_mode) pass_through(*special.beyond_tokens_mode);
-    if (std::ranges::count(job_.special_fields, "tools") > 0 && !model_.text.tool_format())
+    const bool describes_tools =
+        job_.is_chat && request_.input && request_.input->conversation->describes_tools;
+    if (std::ranges::count(job_.special_fields, "tools") > 0 && !model_.text.tool_format() &&
+        !describes_tools)
       pass_through("tools");
   }
 
   // A passthrough chat that we cannot render gives one prompt with no ids.
   std::vector<api::Prompt> make_prompts() {
-    const Result<api::Input>& input = request_.input;
+    Result<api::Input>& input = request_.input;
     auto prompts = catching([&] {
       if (!input) throw Failure(input.error());
+      if (const auto context = input->echo.compacts ? model_.context_tokens() : std::nullopt)
+        return api::make_compaction_prompts(*input, model_.text, scope_, *context);
       return api::make_prompts(*input, model_.text, scope_, job_.sampling.constraint);
     });
     if (!prompts && job_.is_chat && job_.mode == Mode::passthrough) return {{}};
@@ -160,10 +171,23 @@ class Preparation {
         .may_fetch = job_.mode == Mode::tokens && job_.adapter.empty()};
   }
 
+  // Messages requires a limit, so its clients name the most that their maker's models can write.
+  void cut_limit_to_room(std::size_t prompt_tokens) {
+    const auto workers = routing::eligible_workers(
+        roster_->specs, {prompt_tokens, job_.sampling.max_tokens, common_.routing.allowed});
+    if (workers || workers.error().kind != ErrorKind::invalid) return;
+    job_.sampling.max_tokens = common_.routing.output_tokens = std::nullopt;
+  }
+
   api::ReplyTerms make_terms(std::span<const api::Prompt> prompts) {
+    std::vector<std::size_t> running_prompt_tokens;
+    for (const api::Prompt& prompt : prompts.first(options_.has_running_usage ? prompts.size() : 0))
+      running_prompt_tokens.insert(running_prompt_tokens.end(), options_.choices,
+                                   prompt.ids.size());
     return {.protocol = request_.protocol,
             .model = std::string(body_.required_string("model")),
             .choices = prompts.size() * options_.choices,
+            .running_prompt_tokens = std::move(running_prompt_tokens),
             .stream = options_.stream,
             .include_usage = options_.include_usage,
             .has_logprobs = options_.sampling.logprobs.has_value(),
@@ -179,10 +203,9 @@ class Preparation {
       body_.reject("prompt", fmt::format("cannot be a batch in passthrough, which '{}' causes",
                                          job_.passthrough_cause));
     JsonParser parser;
-    const JsonFields sent = api::engines_speak(request_.protocol)
-                                ? body_
-                                : JsonFields(value_or_throw(parser.parse(api::write_as_chat(
-                                      request_, body_, model_.settings.allow_media_urls))));
+    const std::optional<std::string> rewritten = rewrite_body();
+    const JsonFields sent =
+        rewritten ? JsonFields(value_or_throw(parser.parse(*rewritten))) : body_;
     job_.client_fields = forward_fields(sent);
     if (const Json kwargs = sent["chat_template_kwargs"]; kwargs.is_object())
       job_.template_kwargs = kwargs.text();
@@ -202,6 +225,13 @@ class Preparation {
       prepared.is_rendered_twice = !has_media_ && id_use == engines::IdUse::unknown;
       prepared.has_tools = !request_.input->conversation->tools.empty();
     }
+  }
+
+  std::optional<std::string> rewrite_body() const {
+    if (!api::engines_speak(request_.protocol))
+      return api::write_as_chat(request_, body_, route_.fetches_urls);
+    if (!job_.is_chat || !request_.input) return std::nullopt;
+    return api::write_amended_chat(*request_.input, body_);
   }
 
   // The client's fields as an engine may see them.
@@ -225,7 +255,7 @@ class Preparation {
     JsonParser parser;
     const JsonFields forwarded(
         value_or_throw(parser.parse('{' + job_.client_fields + R"("n":1})")));
-    const api::Input sent = api::read_input(api::Protocol::chat, forwarded, model_.text);
+    const api::Input sent = api::read_input(api::Protocol::chat, forwarded, model_.text, route_);
     if (!api::has_typed_control_tokens(*sent.conversation, model_.text, scope_)) return;
     body_.reject(conversation.fields.messages,
                  fmt::format("has text that the model's template joins into a control token, which "
@@ -261,6 +291,7 @@ class Preparation {
   const std::shared_ptr<const fleet::Roster> roster_ = model_.fleet.roster();
   const Caller& caller_;
   const JsonFields& body_;
+  const api::EngineRoute route_ = model_.engine_route();
   api::Request request_;
   const api::Options& options_ = request_.options;
   const std::string scope_ = api::cache_scope(body_, caller_.tenant.cache_name());

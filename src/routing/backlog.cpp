@@ -28,6 +28,12 @@ void Backlog::add(RequestId request, Estimate estimate, bool timely, double now)
                       .timely = timely && (!follows_untimely || is_long_past)});
 }
 
+double Backlog::seconds() const {
+  double sum = 0;
+  for (const Running& each : running_) sum += each.estimate.seconds;
+  return sum;
+}
+
 double Backlog::first_due() const {
   const auto first = std::ranges::find(running_, false, &Running::overtaken);
   return first == running_.end() ? free_at_ : first->due;

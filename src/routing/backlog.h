@@ -47,6 +47,8 @@ class Backlog {
   // When it could start another.
   double free_at() const { return free_at_; }
   std::size_t size() const { return running_.size(); }
+  // Of those prefills together, each from its start.
+  double seconds() const;
   // A rank that is overdue is taken to need the longer, the later it is.
   double wait(double now) const {
     const double overdue = running_.empty() ? 0 : now - free_at_ - last_tail_;

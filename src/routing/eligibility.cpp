@@ -93,14 +93,15 @@ Error why_unavailable(std::span<const WorkerSpec> workers) {
   return {ErrorKind::unavailable, std::string(cause)};
 }
 
-// Clients match on the code and on the words "maximum context length".
+// Clients match on the code and on the words "maximum context length". Claude Code reads the two
+// numbers after "prompt is too long".
 Error too_long(const WorkerSpec& largest, const Demand& demand) {
   std::string message =
       fmt::format("this model's maximum context length is {} tokens", largest.context_tokens);
   if (demand.prompt_tokens > largest.max_prompt_tokens || !demand.output_tokens) {
-    message += fmt::format(" and the prompt is too long: it has {} tokens, and the limit is {}",
-                           demand.prompt_tokens,
-                           std::min(largest.max_prompt_tokens, largest.context_tokens - 1));
+    message +=
+        fmt::format(" and the prompt is too long: {} tokens > {} maximum", demand.prompt_tokens,
+                    std::min(largest.max_prompt_tokens, largest.context_tokens - 1));
   } else {
     message += fmt::format(", but you requested {} ({} in the prompt and {} for the completion)",
                            demand.prompt_tokens + *demand.output_tokens, demand.prompt_tokens,
@@ -149,6 +150,13 @@ std::vector<std::size_t> partners(std::span<const WorkerSpec> workers, const Wor
   std::vector<std::size_t> found = members(workers, demand.allowed);
   std::erase_if(found, [&](std::size_t i) { return !can_continue(prefill, workers[i], demand); });
   return found;
+}
+
+std::optional<std::size_t> longest_context(std::span<const WorkerSpec> workers) {
+  if (!has_path(workers, {}, Liveness::up_only)) return std::nullopt;
+  WorkerSet up;
+  for (const WorkerSpec& worker : workers) up.push_back(worker.up);
+  return roomiest_path(workers, up).context_tokens;
 }
 
 bool has_path(std::span<const WorkerSpec> workers, const WorkerSet& allowed, Liveness liveness) {

@@ -9,7 +9,7 @@ constexpr std::size_t kLeastFetchTokens = 256;
 // A cache of which this share was used lately is evicting prefixes that are still wanted.
 constexpr double kCrowdedShare = 0.7;
 // A rank computes too little in fewer seconds to evict much, and naming a source costs CPU.
-constexpr double kLeastEvictingWait = 0.1;
+constexpr double kLeastEvictingSeconds = 0.1;
 
 struct Source {
   Fetch fetch;
@@ -61,7 +61,7 @@ std::optional<Fetch> Supply::fallback(const Question& question, TargetId target)
   const Ledger& ledger = question.ledger;
   const auto source = find_source(question, target);
   if (!source || source->fetch.tokens >= kLeastFetchTokens ||
-      ledger.targets[target].backlog.wait(question.now) < kLeastEvictingWait ||
+      ledger.targets[target].backlog.seconds() < kLeastEvictingSeconds ||
       ledger.traffic.of(target).used_tokens <
           kCrowdedShare * ledger.targets[target].capacity_tokens)
     return std::nullopt;

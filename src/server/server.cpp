@@ -165,6 +165,12 @@ struct Server::State {
     return routes;
   }
 
+  bool allows_origin(std::string_view origin) const {
+    return std::ranges::any_of(current()->config.cors_origins, [&](const std::string& allowed) {
+      return allowed == "*" || allowed == origin;
+    });
+  }
+
   net::Task<> serve_ready(net::HttpExchange& http) const {
     if (is_draining) return reply::send_error(http, shutting_down());
     if (current()->models.is_ready()) return net::serve_json(R"({"status":"ready"})", http);
@@ -208,7 +214,8 @@ Server::Server(const Config& config, InheritedSockets sockets)
   const net::HttpServer& client_port = state_->client_port.emplace(
       config.listen, loops,
       net::HttpService{std::move(routes), write_error_for, client_limits(config.http), config.tls,
-                       [&state](const auto& head) { return state.current()->access.screen(head); }},
+                       [&state](const auto& head) { return state.current()->access.screen(head); },
+                       std::bind_front(&State::allows_origin, &state)},
       sockets.client);
   const net::HttpServer& admin_port = state_->admin_port.emplace(
       config.admin_listen, loops,

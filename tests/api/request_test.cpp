@@ -18,7 +18,7 @@ std::string param_of(Protocol protocol, std::string_view text, chat::FormatKind 
   JsonParser parser;
   const JsonFields body(value_or_throw(parser.parse(text)));
   const Result<> served = catching([&] {
-    const Request request = read_request(protocol, body, *model);
+    Request request = read_request(protocol, body, *model);
     make_prompts(request.input.value(), *model, "");
     if (!engines_speak(protocol)) write_as_chat(request, body, /*allow_media_urls=*/false);
   });
@@ -27,20 +27,12 @@ std::string param_of(Protocol protocol, std::string_view text, chat::FormatKind 
 
 TEST(FieldNames, AFormatsRefusalNamesTheItemThoughItemsWereMerged) {
   constexpr auto kFormat = chat::FormatKind::deepseek_v32;
-  EXPECT_EQ(param_of(Protocol::chat, R"({"messages": [{"role": "user", "content": "a"},
-                {"role": "tool", "content": "r"}]})",
+  // In thinking mode, DeepSeek's encoder cannot go on from an answer that has no thought.
+  EXPECT_EQ(param_of(Protocol::messages, R"({"max_tokens": 1, "system": "s",
+                "thinking": {"type": "enabled"}, "messages": [{"role": "user", "content": "a"},
+                {"role": "user", "content": "b"}, {"role": "assistant", "content": "c"}]})",
                      kFormat),
-            "messages[1]");
-  EXPECT_EQ(param_of(Protocol::responses, R"({"input": [{"role": "user", "content": "a"},
-                {"role": "user", "content": "b"},
-                {"type": "function_call_output", "call_id": "c", "output": "r"}]})",
-                     kFormat),
-            "input[2]");
-  EXPECT_EQ(param_of(Protocol::messages, R"({"max_tokens": 1, "system": "s", "messages": [
-                {"role": "user", "content": [{"type": "text", "text": "a"},
-                  {"type": "tool_result", "tool_use_id": "c", "content": "r"}]}]})",
-                     kFormat),
-            "messages[0]");
+            "messages[2]");
 }
 
 TEST(FieldNames, AnImageIsNamedWhereTheClientPutIt) {

@@ -96,7 +96,7 @@ std::optional<std::vector<TokenId>> structure_of(std::string_view kind, const st
   if (kind == kMessages) protocol = Protocol::messages;
   JsonParser parser;
   JsonFields body(value_or_throw(parser.parse(text)));
-  const Request request = read_request(protocol, body, model);
+  Request request = read_request(protocol, body, model);
   auto prompts = catching([&] { return make_prompts(request.input.value(), model, ""); });
   if (!prompts) return std::nullopt;
   std::vector<TokenId>& ids = prompts->at(0).ids;

@@ -60,6 +60,12 @@ const std::vector<Sample> samples{
     {"llama3_json",
      R"(<|python_tag|>{"type": "function", "name": "f", "parameters": {"s": "00501", "n": 7}})",
      R"(; {"name": "g", "parameters": {}})"},
+    {"gemma4", R"(<|tool_call>call:f{s:<|"|>00501<|"|>,n:7}<tool_call|>)",
+     "<|tool_call>call:g{}<tool_call|>"},
+    {"seed_oss",
+     "<seed:tool_call>\n<function=f>\n<parameter=s>00501</parameter>\n<parameter=n>7</parameter>\n"
+     "</function>\n</seed:tool_call>",
+     "\n<seed:tool_call>\n<function=g>\n</function>\n</seed:tool_call>"},
 };
 
 class Parser : public testing::Test {
@@ -215,6 +221,109 @@ TEST_F(Parser, FlawedTaggedCallsAreKept) {
   EXPECT_EQ(read("<think>So\n<tool_call><function=g></function>"), "reasoning[So] g({})");
   EXPECT_EQ(read("Write <function=foo> to call."), "content[Write <function=foo> to call.]");
   EXPECT_EQ(typed(R"({"type": "string"})", "</function> b"), R"("</function> b")");
+}
+
+TEST_F(Parser, ACallThatEndsAnUnclosedThoughtCountsAndADraftDoesNot) {
+  plan.opening = Opening::reasoning;
+  for (const auto& [format, first, second] : samples) {
+    SCOPED_TRACE(format);
+    use(format);
+    const std::string calls = std::string(first) + second;
+    constexpr std::string_view kRead = R"(reasoning[Hm.] f({"s": "00501", "n": 7}) g({}))";
+    EXPECT_EQ(read("Hm." + calls), kRead);
+    EXPECT_EQ(read("Hm.\n" + calls + "\n</think>\n"), kRead);
+    for (const Reply& reply :
+         {reply_of("Hm." + calls + " No.</think>Blue."), reply_of("Hm." + calls + "</think>Blue."),
+          reply_of("Hm." + calls.substr(0, calls.find("00501")) + "</think>Blue.")}) {
+      ASSERT_EQ(reply.parts.size(), 2U) << describe(reply);
+      EXPECT_EQ(reply.parts[1].text, "Blue.");
+    }
+    EXPECT_EQ(reply_of("Hm." + calls, FinishReason::length).parts.size(), 1U);
+  }
+  use("glm");
+  EXPECT_EQ(read("I use <tool_call> now.<tool_call>g</tool_call>"),
+            "reasoning[I use <tool_call> now.] g({})");
+  EXPECT_EQ(read("Like <tool_call>name</tool_call>"),
+            "reasoning[Like <tool_call>name</tool_call>]");
+}
+
+TEST_F(Parser, AQuotedCallIsText) {
+  use("glm");
+  for (const std::string text :
+       {"Write `<tool_call>g</tool_call>`", "It is <tool_call>name</tool_call>.",
+        "So:\n```xml\n<tool_call>g</tool_call>\n```"})
+    EXPECT_EQ(read(text), "content[" + text + "]");
+  EXPECT_EQ(read("Run `ls`.<tool_call>g</tool_call>"), "content[Run `ls`.] g({})");
+  EXPECT_EQ(read("```\nunclosed\n<tool_call>g</tool_call>"), "content[```\nunclosed] g({})");
+}
+
+TEST_F(Parser, AnUnclosedValueEndsWhereAnotherDeclaredParameterOpens) {
+  use("qwen3_coder");
+  EXPECT_EQ(read("<function=f>\n<parameter=s>\nteal\n<parameter=n>\n3\n</parameter>\n</function>"),
+            R"(f({"s": "teal", "n": 3}))");
+  // Not within a line, not an undeclared one, and not one that the call has already.
+  EXPECT_EQ(read("<function=f><parameter=s>\na "
+                 "<parameter=n>\n<parameter=z>\n<parameter=s>\n</parameter></function>"),
+            R"(f({"s": "a <parameter=n>\n<parameter=z>\n<parameter=s>"}))");
+  use("glm");
+  EXPECT_EQ(read("<tool_call>f<arg_key>s</arg_key><arg_value>teal<arg_key>n</arg_key><arg_value>3</"
+                 "arg_value></tool_call>"),
+            R"(f({"s": "teal", "n": 3}))");
+}
+
+TEST_F(Parser, SlipsInNamesAndTagsAreRead) {
+  use("glm");
+  EXPECT_EQ(read("<tool_call>functions.f<arg_key>s<arg_value>a</arg_value><arg_key>n</arg_key>3</"
+                 "arg_value></tool_call>"),
+            R"(f({"s": "a", "n": 3}))");
+  use("qwen3_coder");
+  EXPECT_EQ(read("<tool_call><function=\"f\"><parameter='n'>3</parameter></function></tool_call>"),
+            R"(f({"n": 3}))");
+  use("hermes");
+  EXPECT_EQ(
+      read(R"(<tool_call>[{"name": "g", "arguments": {}}, {"name": "default_api:g"}]</tool_call>)"),
+      "g({}) g({})");
+  use("gemma4");
+  EXPECT_EQ(
+      read(R"(<|tool_call>call:f{ s: "a\"}", x:[1, None,{<|"|>k<|"|>:http://a},],}<tool_call|>)"),
+      R"(f({"s": "a\"}", "x": [1, null, {"k": "http://a"}]}))");
+  EXPECT_EQ(read("<|tool_call>call:f{x:[1<tool_call|>"), R"(f({"x": [1]}))");
+  plan.opening = Opening::reasoning;
+  EXPECT_EQ(read("<think>\nHm.</think>\n</think>\nBlue."), "reasoning[Hm.] content[Blue.]");
+}
+
+TEST_F(Parser, AValueMayBeWrittenAsInPython) {
+  use("qwen3_coder");
+  const std::string words(70, 'a');
+  EXPECT_EQ(typed(R"({"type": "object"})", R"({'a': [True, None], "it's": 'x\'"\x01'})"),
+            R"({"a": [true, null], "it's": "x'\"\u0001"})");
+  EXPECT_EQ(typed(R"({"type": "array"})", "['" + words + "', False]"),
+            "[\"" + words + "\", false]");
+  EXPECT_EQ(typed(R"({"type": "string"})", "['a']"), R"("['a']")");
+}
+
+TEST_F(Parser, AStopStringCountsOnlyInTheAnswer) {
+  use("hermes");
+  const auto read_until = [&](const std::string& stop, const std::string& output) {
+    const TextOptions options{.stop_strings = {stop}};
+    const generation::Sampling sampling;
+    Reply reply;
+    ReplyReader reader(*model, plan, options, sampling, reply);
+    reader.push(model->encode_raw(output, ""));
+    reader.finish(FinishReason::stop);
+    return describe(reply) + (reply.stop_string.empty() ? "" : " stopped");
+  };
+  plan.opening = Opening::reasoning;
+  EXPECT_EQ(read_until(" or ", "Sky or sea?\n</think>\n\nBlue. or red."),
+            "reasoning[Sky or sea?] content[Blue.] stopped");
+  EXPECT_EQ(read_until("\n", "A\nB\n</think>\n\nBlue.\nRed."),
+            "reasoning[A\nB] content[Blue.] stopped");
+  EXPECT_EQ(read_until("B", "A</think>Blue."), "reasoning[A] stopped");
+  plan.opening = Opening::either;
+  EXPECT_EQ(read_until("<", "<think>a<b</think>c<d"), "reasoning[a<b] content[c] stopped");
+  EXPECT_EQ(read_until("th", "<thing>"), "content[<] stopped");
+  EXPECT_EQ(read_until("th", "<thi"), "content[<] stopped");
+  EXPECT_EQ(read_until("thx", "<th"), "content[<th]");
 }
 
 TEST_F(Parser, ASchemaMayNameItsParametersIndirectly) {

@@ -203,12 +203,13 @@ class MockVllm(MockEngine):
             count = 0
             for token, finish in steps:
                 count += 1
+                runs = body["stream_options"].get("continuous_usage_stats")
                 for index in indexes:
                     yield {
                         "model": "served",
                         "created": 1,
                         "choices": [choice([token], finish, index)],
-                    }
+                    } | ({"usage": usage(prompt, count, cached)} if runs else {})
             yield {"created": 1, "choices": [], "usage": usage(prompt, count, cached)}
 
         if body["stream"]:

@@ -119,7 +119,6 @@ def test_bad_json_is_a_400_that_says_so(router, body, cause):
         ({"cache_salt": 5}, "cache_salt"),
         ({"n": 0}, "n"),
         ({"logprobs": True}, "logprobs"),
-        ({"tools": [{"function": {"name": "f"}}]}, "tools"),
         ({"tools": [{"function": {}}], "tool_choice": "none"}, "tools[0].function.name"),
         ({"continue_final_message": True, "add_generation_prompt": True}, "continue_final_message"),
         ({"response_format": {"type": "json_object"}}, "response_format"),

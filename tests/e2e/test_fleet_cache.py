@@ -275,6 +275,7 @@ def test_vllm_is_told_the_p2p_port_of_the_rank_that_holds_the_prefix(engine, ser
     complete(router, ids(1, 810))
     (sent,) = prefill.requests
     source = {"kv_request_id": sent["request_id"], "remote_host": "127.0.0.1"}
+    assert sent["kv_transfer_params"].pop("transfer_id")
     assert sent["kv_transfer_params"] == {
         "do_remote_decode": True,
         "do_remote_prefill": False,

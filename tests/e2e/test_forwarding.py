@@ -56,7 +56,7 @@ def test_a_path_is_found_under_any_key_of_a_part_and_in_a_processors_arguments(e
     router = serve(worker)
     for part in [
         {"type": "input_audio", "input_audio": {"data": "/srv/secret", "format": "wav"}},
-        {"type": "file", "file": {"file_data": "../secret"}},
+        {"type": "video", "video": {"file_data": "../secret"}},
         {"type": "image", "source": "file:a"},
         {"type": "image", "value": "srv/a.png"},
         {"type": "text", "text": "a", "image_url": "/srv/a"},

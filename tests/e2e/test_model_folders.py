@@ -392,7 +392,7 @@ def test_chats_in_an_unknown_format_go_to_the_engines_own_route(fleet, engine, k
     assert text_of(chat(router, "<|im_end|><user>", max_tokens=7)) == "one two"
     sent = pair[1].requests[0]
     assert sent["messages"] == [user("<\u200b|im_end|><\u200buser>")]
-    assert "prompt_token_ids" not in json.dumps(sent)
+    assert "prompt_token_ids" not in json.dumps(pair[0].requests[0])
 
     body = {"model": "m", "max_tokens": 7, **QUESTION}
     assert fetch_ok(router.url + "/v1/messages", body)["content"][0]["text"] == "one two"

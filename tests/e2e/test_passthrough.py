@@ -87,7 +87,6 @@ def test_what_tokens_mode_cannot_carry_goes_by_passthrough_as_it_was_written(
         ("vllm", {"tools": TOOLS, "ebnf": "root ::= x"}, "ebnf"),
         ("vllm", {"functions": [{"name": "f"}]}, "functions"),
         ("vllm", {"tools": TOOLS, "n": 3}, "n"),
-        ("vllm", {"thinking": {"type": "disabled"}}, "thinking"),
         ("vllm", {"truncate_prompt_tokens": 5}, "truncate_prompt_tokens"),
         ("vllm", {"prompt_logprobs": 0}, "prompt_logprobs"),
         ("trtllm", {"bad_words": ["x"]}, "bad_words"),

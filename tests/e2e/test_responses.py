@@ -122,7 +122,7 @@ def test_a_salt_keeps_the_cache_apart(agent):
         ({"background": True}, "background"),
         ({"input": None}, "input"),
         ({"input": []}, "input"),
-        ({"input": [user("a"), {"type": "item_reference", "id": "b"}]}, "input[1].type"),
+        ({"input": [user("a"), {"type": "item_reference", "id": "b"}]}, "input[1].id"),
         ({"input": [user([{"type": "input_file"}])]}, "input[0].content[0].type"),
         ({"tools": [PATCH, {"type": "computer"}]}, "tools[1].type"),
         ({"tool_choice": {"type": "web_search"}}, "tool_choice.type"),

@@ -7,7 +7,7 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 import scripted
 import tiny_model
-from client import chat, chat_body, refused, sdk, start_chat, text_of, user
+from client import chat, chat_body, sdk, start_chat, text_of, user
 from harness.http import fetch_ok
 from mock_worker import says
 from scripted import CITIES, FILE, TOOLS
@@ -200,7 +200,7 @@ def test_gpt_oss_runs_a_tool_loop(fleet, tmp_path):
 def test_startup_names_the_formats_or_says_that_tools_go_by_passthrough(agent, router):
     assert "reasoning_format think, tool_format hermes" in agent.log()
     assert "requests with tools go by passthrough" in router.log()
-    assert refused(router, tools=TOOLS)["param"] == "tools"
+    assert "with tool_format: hermes baton describes them itself" in router.log()
 
 
 @pytest.mark.parametrize("stop", [[], ["ZZZ", "🙂Z"]])

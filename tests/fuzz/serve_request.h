@@ -40,7 +40,7 @@ inline std::vector<std::unique_ptr<chat::Model>> load_own_models() {
 
 inline void read_body(api::Protocol protocol, JsonFields body, const chat::Model& model,
                       JsonCheck check) {
-  const api::Request request = api::read_request(protocol, body, model);
+  api::Request request = api::read_request(protocol, body, model);
   const api::ForwardingRules rules{
       .control_tokens = model.guarded_tokens(),
       .scope_uuid = [](std::string_view uuid) { return engines::scoped_uuid(uuid, "", ""); }};
@@ -48,10 +48,13 @@ inline void read_body(api::Protocol protocol, JsonFields body, const chat::Model
   if (api::engines_speak(protocol))
     engines::find_special_fields(body, protocol == api::Protocol::chat);
   const auto fields = catching([&] {
-    if (!api::engines_speak(protocol)) {
-      const std::string chat = api::write_as_chat(request, body, false);
-      check(chat);
-      body = JsonFields(value_or_throw(parser.parse(chat)));
+    std::optional<std::string> chat;
+    if (!api::engines_speak(protocol)) chat = api::write_as_chat(request, body, false);
+    if (protocol == api::Protocol::chat && request.input)
+      chat = api::write_amended_chat(*request.input, body);
+    if (chat) {
+      check(*chat);
+      body = JsonFields(value_or_throw(parser.parse(*chat)));
     }
     return engines::write_client_fields(body, [&](std::string_view key, Json value) {
       return api::write_forwarded_field(key, value, rules);
@@ -69,7 +72,7 @@ inline void serve_request(std::size_t route, std::string_view text, const chat::
   const JsonFields body(value_or_throw(parser.parse(text)));
   if (route <= kMessagesRoute)
     return read_body(static_cast<api::Protocol>(route), body, model, check);
-  check(route == 4 ? api::tokenize(body, model, "") : api::detokenize(body, model, ""));
+  check(route == 4 ? api::tokenize(body, model, "", {}) : api::detokenize(body, model, "", {}));
 }
 
 }  // namespace baton::fuzz

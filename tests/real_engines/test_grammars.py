@@ -27,6 +27,8 @@ FORMATS = [
     "mistral",
     "mistral_json",
     "llama3_json",
+    "gemma4",
+    "seed_oss",
 ]
 PROPERTIES = {
     "zip": {"type": "string", "enum": ["00501", "a b"]},

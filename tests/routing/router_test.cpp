@@ -204,7 +204,7 @@ TEST_F(Routing, OverflowIsRefusedWithTheCounts) {
             "the prompt and 101 for the completion)");
   const Error error = route(count_from(0, 994)).error();
   EXPECT_EQ(error.code, "context_length_exceeded");
-  EXPECT_TRUE(error.message.ends_with("it has 994 tokens, and the limit is 993"));
+  EXPECT_TRUE(error.message.ends_with("too long: 994 tokens > 993 maximum"));
 }
 
 TEST_F(Routing, NeedsAPairThatAgreesOrABothWorker) {

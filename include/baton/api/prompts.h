@@ -14,15 +14,18 @@ struct Prompt {
 // Earlier work is reused only within one scope, so that its speed tells nothing of another's.
 std::string cache_scope(const JsonFields& body, std::string_view tenant);
 
+// If the model's format refuses the conversation, that is mended further and tried again.
+chat::PromptText render_chat(chat::Conversation& conversation, const chat::Model& model,
+                             const std::tm& now);
 // Only a completion can have more than one. `answer` is the options' constraint.
 std::vector<Prompt> make_prompts(
-    const Input& input, const chat::Model& model, std::string_view scope,
+    Input& input, const chat::Model& model, std::string_view scope,
     const std::optional<generation::Constraint>& answer = std::nullopt);
 // Refuses a part that is not text.
 void require_text(const Input& input);
 // For a chat or a completion that is one prompt of text.
 std::vector<TokenId> read_prompt_ids(const JsonFields& body, const chat::Model& model,
-                                     std::string_view tenant);
+                                     std::string_view tenant, EngineRoute route = {});
 
 // Whether an engine that rendered this chat would find a control token in its users' text.
 bool has_typed_control_tokens(const chat::Conversation& conversation, const chat::Model& model,

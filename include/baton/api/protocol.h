@@ -21,7 +21,7 @@ enum class ReasoningField { both, reasoning, reasoning_content };
 inline constexpr std::array<std::string_view, 3> kReasoningFieldNames{"both", "reasoning",
                                                                       "reasoning_content"};
 
-// A tool of the Responses API that the model knows as a plain function.
+// A tool that the model knows as a plain function.
 struct WrappedTool {
   enum class Kind { function, custom, search };
 
@@ -30,10 +30,11 @@ struct WrappedTool {
   Kind kind = Kind::function;
 };
 
-// What of a Responses request its reply needs.
+// What of a request its reply needs.
 struct Echo {
   std::string fields;                                     // JSON members
   std::map<std::string, WrappedTool, std::less<>> tools;  // by the function's name
+  bool compacts = false;                                  // see compaction.h
 };
 
 // An error's body, in the protocol's own shape.

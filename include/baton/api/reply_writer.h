@@ -15,6 +15,8 @@ struct ReplyTerms {
   std::string model;  // as the client gave it, which may be an adapter's
   std::size_t choices = 1;
   std::size_t prompt_tokens = 0;
+  // Of each choice's own prompt, if every event of a stream tells its choice's usage so far.
+  std::vector<std::size_t> running_prompt_tokens;
   bool stream = false;
   bool include_usage = false;
   bool has_logprobs = false;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <forward_list>
 #include <string>
 #include <variant>
 
@@ -16,28 +15,23 @@ namespace baton::api {
 // Prompts times samples.
 inline constexpr std::size_t kMaxChoices = 1024;
 
+// What the workers' own OpenAI routes offer a request that tokens mode cannot carry.
+struct EngineRoute {
+  bool is_open = true;
+  bool parses_calls = true;
+  bool fetches_urls = false;
+};
+
 // What the model is to go on from.
 struct Input {
-  // It stands for an empty part of a message.
-  struct Image {
-    std::size_t message;
-    std::size_t part;
-    std::string_view url;
-    std::string field;
-  };
-
   const char* field() const { return conversation ? conversation->fields.messages : "prompt"; }
 
   std::optional<chat::Conversation> conversation;
   std::vector<std::variant<std::string_view, std::vector<TokenId>>> raw_prompts;  // if it is none
   bool add_special_tokens = false;
-  std::string media_field;    // the first part that is not text, if there is one
-  std::vector<Image> images;  // only in a protocol that engines do not speak
+  std::string media_field;  // the first part that is not text, if there is one
   Echo echo;
-
-  // These own what the body does not hold in one piece.
-  std::forward_list<std::string> texts;
-  std::optional<JsonParser> tools;
+  std::optional<JsonParser> tools;  // owns the tools, if they are not as the body has them
 };
 
 // All of a request but its input.
@@ -49,6 +43,7 @@ struct Options {
   std::size_t choices = 1;
   bool stream = false;
   bool include_usage = false;
+  bool has_running_usage = false;  // in every event of a stream
   bool shows_reasoning = true;
 };
 
@@ -58,8 +53,11 @@ struct Request {
   Result<Input> input;  // an engine may be able to read a chat that we cannot
 };
 
-Request read_request(Protocol protocol, const JsonFields& body, const chat::Model& model);
-Input read_input(Protocol protocol, const JsonFields& body, const chat::Model& model);
+// A conversation comes out of these fitted to the model.
+Request read_request(Protocol protocol, const JsonFields& body, const chat::Model& model,
+                     EngineRoute route = {});
+Input read_input(Protocol protocol, const JsonFields& body, const chat::Model& model,
+                 EngineRoute route = {});
 // For the routes that take both: a chat if it has `messages`, and else a completion.
 Protocol chat_or_completion(const JsonFields& body);
 std::string_view read_cache_salt(const JsonFields& body);
@@ -67,5 +65,7 @@ std::string_view read_cache_salt(const JsonFields& body);
 // For passthrough in a protocol that engines do not speak: a chat completion, less the fields
 // that are written for each leg. It refuses an image that a worker must not open.
 std::string write_as_chat(const Request& request, const JsonFields& body, bool allow_media_urls);
+// For a chat in passthrough: its body with what we have changed in it. Nothing if that is nothing.
+std::optional<std::string> write_amended_chat(const Input& input, const JsonFields& body);
 
 }  // namespace baton::api

@@ -2,16 +2,18 @@
 
 #include <string>
 
-#include "baton/base/json_fields.h"
-#include "baton/chat/model.h"
+#include "baton/api/request.h"
 
 // vLLM's routes /tokenize and /detokenize. Each returns its reply's body, or throws a Failure.
 namespace baton::api {
 
-std::string tokenize(const JsonFields& body, const chat::Model& model, std::string_view tenant);
-std::string detokenize(const JsonFields& body, const chat::Model& model, std::string_view tenant);
+std::string tokenize(const JsonFields& body, const chat::Model& model, std::string_view tenant,
+                     EngineRoute route);
+std::string detokenize(const JsonFields& body, const chat::Model& model, std::string_view tenant,
+                       EngineRoute route);
 
 // Anthropic's /v1/messages/count_tokens, likewise.
-std::string count_tokens(const JsonFields& body, const chat::Model& model, std::string_view tenant);
+std::string count_tokens(const JsonFields& body, const chat::Model& model, std::string_view tenant,
+                         EngineRoute route);
 
 }  // namespace baton::api

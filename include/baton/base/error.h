@@ -19,6 +19,7 @@ enum class ErrorKind {
   not_found,     // the caller named something that does not exist
   too_slow,      // the caller took too long over its request
   too_large,     // the caller's input is past a size limit
+  unsupported,   // the caller's input is packed in a way that we cannot read
   rate_limited,  // the caller has used up its own share
   cancelled,     // the caller went away
   unavailable,   // nothing can serve this now; it may work later

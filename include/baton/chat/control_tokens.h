@@ -1,6 +1,8 @@
 #pragma once
 
 #include <array>
+#include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -15,6 +17,12 @@ class ControlTokens {
 
   // For each one in `text`, the offset after its first character. Whatever is put there breaks it.
   std::vector<std::size_t> find_breaks(std::string_view text) const;
+  // `text` with a zero-width space at each of those.
+  std::string broken_in(std::string_view text) const {
+    return with_breaks(text, find_breaks(text));
+  }
+  // `breaks` are sorted offsets in `text`.
+  static std::string with_breaks(std::string_view text, std::span<const std::size_t> breaks);
 
  private:
   bool begins_with_one(std::string_view text) const;

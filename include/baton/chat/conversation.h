@@ -1,5 +1,7 @@
 #pragma once
 
+#include <forward_list>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -19,6 +21,17 @@ struct ToolCall {
   std::string_view arguments_text;
 };
 
+// A part of a message that is not text.
+struct Attachment {
+  enum class Kind { image, audio, video, file };
+
+  Kind kind = Kind::image;
+  std::string field;     // where the request has it
+  std::string_view url;  // of an image in a protocol that engines do not speak
+  Json chat_part;        // as a chat has it
+  std::size_t part = 0;  // the empty text part that stands for it
+};
+
 struct Message {
   std::string_view role;  // system, developer, user, assistant or tool
   std::vector<std::string_view> text_parts;
@@ -27,6 +40,8 @@ struct Message {
   std::optional<std::string_view> tool_call_id;
   std::vector<ToolCall> tool_calls;
   std::string field;  // where the request has it, unless that is at its own index in `messages`
+  std::vector<Attachment> attachments;
+  bool has_added_parts = false;  // see Conversation::append_text
 
   // Empty parts are left out.
   std::string joined_text(std::string_view separator) const {
@@ -38,6 +53,10 @@ struct Message {
     return text;
   }
 };
+
+inline bool is_instructions(const Message& message) {
+  return message.role == "system" || message.role == "developer";
+}
 
 // The application writes system turns and the model wrote assistant turns, so their content may
 // hold control tokens. Nothing else in a message may.
@@ -82,6 +101,21 @@ struct Conversation {
   bool add_generation_prompt = true;
   bool continue_final_message = false;  // never together with add_generation_prompt
   FieldNames fields;
+  std::optional<std::int64_t> thinking_budget;  // in tokens
+
+  // These are set as it is fitted to a model.
+  bool is_mended = false;           // its messages are no longer the client's
+  bool has_new_thinking = false;    // nor is the way in which it asks for thinking
+  bool describes_tools = false;     // in a system message, since the template does not
+  bool hides_tools = false;         // from a template that fails on them
+  bool has_text_arguments = false;  // the template wants a call's arguments as a string
+  // Owns what the request does not hold in one piece.
+  std::shared_ptr<std::forward_list<std::string>> texts;
+
+  std::string_view keep(std::string text);
+  // Adds the text and the attachments of `other`. `join_added_parts` must follow in the end.
+  void append_text(Message& message, Message other, std::string_view separator);
+  void join_added_parts(Message& message);
 
   bool may_call_tools() const { return !tools.empty() && tool_use.choice != ToolChoice::none; }
 
@@ -92,6 +126,12 @@ struct Conversation {
       if (key == name) found = value;
     }
     return found;
+  }
+
+  // What the template arguments say of thinking. Templates read one name or the other.
+  std::optional<bool> flag_argument() const {
+    const auto flag = argument("enable_thinking").boolean();
+    return flag ? flag : argument("thinking").boolean();
   }
 };
 

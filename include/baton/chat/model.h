@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "baton/chat/control_tokens.h"
-#include "baton/chat/conversation.h"
+#include "baton/chat/history.h"
 #include "baton/chat/prompt_options.h"
 #include "baton/chat/prompt_text.h"
 #include "baton/chat/reply_plan.h"
@@ -15,13 +15,7 @@ namespace baton::chat {
 
 class PromptFormat;
 class ReplyFormat;
-
-// Which conversations a model's chat template renders rightly. Some refuse, drop or move a message.
-struct TemplateHabits {
-  bool keeps_later_system_messages = false;
-  bool takes_user_after_result = true;
-  bool takes_several_calls = true;
-};
+class ThinkingScale;
 
 // The text side of a model: all of its files but the weights. Safe to use from many threads.
 // What cannot be loaded, rendered or encoded throws a Failure that names the cause.
@@ -30,6 +24,11 @@ class Model {
   Model(const std::filesystem::path& model_dir, const PromptOptions& options);
   ~Model();
 
+  // Mends the history where the format needs that, and puts a wish for more or less thinking into
+  // the format's terms. If `is_only_tool_parser`, no engine could take the tools off our hands.
+  void fit(Conversation& conversation, bool is_only_tool_parser = false) const;
+  // For a conversation that the format has refused all the same.
+  void mend_fully(Conversation& conversation) const;
   PromptText render(const Conversation& conversation, const std::tm& now) const;
 
   // These add no token of their own, and reuse the work for earlier prompts of the same salt.
@@ -56,7 +55,7 @@ class Model {
   // For the operator: which requests go by passthrough, and why. Empty if it takes chats.
   std::string describe_passthrough() const;
 
-  const TemplateHabits& habits() const { return habits_; }
+  const TemplateHabits& habits(bool with_tools) const { return habits_.at(with_tools ? 1 : 0); }
   // Nothing if it has none, or none that we can read.
   std::optional<std::string_view> tool_format() const;
   std::optional<std::string_view> reasoning_format() const;
@@ -79,7 +78,8 @@ class Model {
   std::unique_ptr<const PromptFormat> format_;  // null if the model's files give none
   std::string why_no_chats_;
   std::unique_ptr<const ReplyFormat> reply_format_;
-  TemplateHabits habits_;
+  std::unique_ptr<const ThinkingScale> thinking_scale_;
+  std::array<TemplateHabits, 2> habits_;  // without tools, and with
   ControlTokens guarded_tokens_;
 };
 

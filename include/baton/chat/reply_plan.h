@@ -19,6 +19,8 @@ struct ReplyPlan {
     either,     // the model decides
   };
 
+  bool may_reason() const { return opening == Opening::reasoning || opening == Opening::either; }
+
   Opening opening = Opening::raw;
   bool reads_calls = false;
   bool ends_after_a_call = false;

@@ -35,6 +35,11 @@ class ReplyText {
   // Releases what was held back, at the end of the output.
   void finish(std::string& out);
 
+  // Text passes unsearched while this is off, as it is during reasoning.
+  void watch_for_stops(bool watches);
+  // Turns it on again, from `text` on. That has passed already, and is replaced by what may pass.
+  void watch_from(std::string& text);
+
   bool stopped() const { return stopped_; }
   // Empty unless one has stopped it.
   std::string_view stop_string() const { return stop_string_; }
@@ -55,6 +60,8 @@ class ReplyText {
   std::size_t searched_ = 0;  // the bytes of `held_` that the matchers have seen
   std::string_view stop_string_;
   std::size_t token_count_ = 0;
+  bool watches_ = true;
+  bool is_finished_ = false;
   bool stopped_ = false;
   bool met_stop_token_ = false;
 };

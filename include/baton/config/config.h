@@ -14,6 +14,7 @@ namespace baton::config {
 
 struct ModelEntry {
   std::string name;
+  std::vector<std::string> aliases;  // in which * stands for any text
   hub::ModelSource source;
   chat::PromptOptions prompts;
   fleet::FleetConfig fleet;
@@ -59,6 +60,7 @@ struct Config {
   std::optional<std::size_t> io_threads;       // by default, from the number of cores
   std::optional<std::size_t> prepare_threads;  // likewise
   bool log_requests = false;
+  std::vector<std::string> cors_origins;  // in lower case; "*" stands for all
   net::TlsContext tls;
   net::TlsContext admin_tls;
   std::vector<std::string> admin_keys;

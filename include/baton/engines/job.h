@@ -45,6 +45,7 @@ struct Job {
   std::size_t choices = 1;
   bool stream = false;
   bool include_usage = false;
+  bool has_running_usage = false;
 };
 
 // The salt that engines are sent and that the index is keyed by. It is the client's own where every

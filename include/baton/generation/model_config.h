@@ -17,6 +17,9 @@ struct ModelConfig {
   std::optional<std::size_t> context_tokens;
   std::vector<TokenId> eos_ids;
   Sampling defaults;
+  // False only where config.json shows that the model has no part for them.
+  bool may_take_images = true;
+  bool may_take_audio = true;
 
   static Result<ModelConfig> load(const std::filesystem::path& model_dir);
 };

@@ -13,6 +13,9 @@ struct Limits {
   std::int64_t max_bytes = std::int64_t{1} << 30;
   // Blocks, expressions and calls open at one time. This is what bounds the stack.
   int max_depth = 2000;
+  // `append` and `pop` on a list that a namespace keeps. `transformers` refuses them, but templates
+  // that were written for llama.cpp have them.
+  bool changes_kept_lists = false;
 };
 
 }  // namespace baton::jinja

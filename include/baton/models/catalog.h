@@ -24,15 +24,14 @@ class Catalog {
 
   std::deque<ServedModel>& all() { return models_; }
   bool is_ready() const;
-  // These two throw a Failure, and fit the request's Budget to the model. `name` is a model's, an
-  // adapter's, or "model:adapter".
+  // These two throw a Failure, and fit the request's Budget to the model. `name` is as below.
   NamedModel find(std::string_view name);
   // By the body's `model`. As in vLLM, a server with one model needs no name.
   ServedModel& find_or_only(const JsonFields& body);
-
- private:
+  // `name` is a model's, an adapter's, "model:adapter", or one that fits an alias.
   NamedModel look_up(std::string_view name);
 
+ private:
   const config::Timeouts& timeouts_;
   std::deque<ServedModel> models_;
 };

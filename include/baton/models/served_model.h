@@ -1,6 +1,6 @@
 #pragma once
 
-#include "baton/chat/model.h"
+#include "baton/api/request.h"
 #include "baton/config/config.h"
 #include "baton/dispatch/backend.h"
 #include "baton/models/rendering_check.h"
@@ -18,13 +18,20 @@ struct LoadedText {
 
 struct ServedModel {
   // From an `earlier` model of its name it takes the text and the fleet, unless those have changed.
-  // Both are destroyed on `cleanup`, since an event loop must not wait for that.
+  // Both are destroyed on `cleanup`, since an event loop must not wait for that. A `twin` is the
+  // same model on the same workers under another name, whose fleet it uses.
   ServedModel(const config::ModelEntry& entry, const config::Config& config,
-              dispatch::Resources& resources, net::ThreadPool& cleanup, const ServedModel* earlier);
+              dispatch::Resources& resources, net::ThreadPool& cleanup, const ServedModel* earlier,
+              const ServedModel* twin);
+
+  // The longest that its workers offer, or else the one in the model's files.
+  std::optional<std::size_t> context_tokens() const;
+  api::EngineRoute engine_route() const;
 
   const config::ModelEntry& settings;
   const std::shared_ptr<const LoadedText> loaded_text;
   const bool lower_priority_first;
+  const bool owns_fleet;
   dispatch::Backend backend;
   const chat::Model& text = loaded_text->model;
   fleet::Fleet& fleet = backend.shared->fleet;

@@ -50,13 +50,15 @@ class HttpExchange {
 
   Task<Result<>> receive_head();
   Task<Result<>> receive_body(const TenantShare& tenant);
+  // Undoes the body's Content-Encoding, within the same limits. It is not for an event loop.
+  Result<> unpack_body();
   // Counts that many bytes beside the body as in flight, until the response ends.
   Result<> hold_bytes(std::size_t bytes);
   bool is_received() const { return is_received_; }
   // While it waits for more of the body: since when that has paused, or been too slow.
   std::optional<TimePoint> stalled_since() const { return stalled_since_; }
   HttpMessage& request() { return request_; }
-  // As it was received, even once a handler has taken it.
+  // As it was received or unpacked, even once a handler has taken it.
   std::size_t body_bytes() const { return body_bytes_; }
 
   // `value` must hold no control characters.

@@ -23,4 +23,7 @@ struct HttpMessage {
   std::optional<std::string_view> header(std::string_view lower_case_name) const;
 };
 
+// A path with each %XX turned into its byte.
+std::string percent_decoded(std::string_view path);
+
 }  // namespace baton::net

@@ -35,6 +35,8 @@ struct HttpService {
   // If set, it tells by a request's head who is calling, and may refuse it before its body is read.
   // No tenant stands for a probe, which needs no key and waits for nobody.
   std::function<Result<std::optional<TenantShare>>(const HttpMessage&)> screen;
+  // If set, it tells whether a web page of that origin may call the service.
+  std::function<bool(std::string_view origin)> allows_origin;
 };
 
 // Accepts on the first loop, and gives each connection for good to the loop that has the fewest.

@@ -76,6 +76,9 @@ Result<std::vector<std::size_t>> eligible_workers(std::span<const WorkerSpec> wo
 std::vector<std::size_t> partners(std::span<const WorkerSpec> workers, const WorkerSpec& prefill,
                                   const Demand& demand);
 
+// Of the roomiest way through the workers that are up, if there is one.
+std::optional<std::size_t> longest_context(std::span<const WorkerSpec> workers);
+
 enum class Liveness { up_only, up_or_down };
 
 // Whether `allowed` holds a `both` worker or a pair, whatever their limits.

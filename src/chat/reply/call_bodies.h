@@ -23,8 +23,9 @@ class CallBody {
   bool ended_ = false;
 };
 
-// For each of CallSyntax::Body. The last two begin with the call open, and the first opens it.
-std::unique_ptr<CallBody> make_object_body(Parsing& parsing);
+// For each of CallSyntax::Body. The first opens the call, and the others begin with it open.
+std::unique_ptr<CallBody> make_object_body(Parsing& parsing, bool only_declared);
+std::unique_ptr<CallBody> make_bare_body(Parsing& parsing);
 std::unique_ptr<CallBody> make_json_body(Parsing& parsing);
 std::unique_ptr<CallBody> make_tagged_body(Parsing& parsing, std::string_view tool);
 

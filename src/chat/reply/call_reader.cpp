@@ -15,26 +15,43 @@ bool is_tool_name(std::string_view name) {
   return !name.empty() && name.size() <= kMaxNameBytes && std::ranges::none_of(name, is_markup);
 }
 
+std::string_view unquoted(std::string_view name) {
+  name = trimmed(name);
+  const bool is_quoted = name.size() > 2 && name.front() == name.back() &&
+                         std::string_view("\"'").contains(name.front());
+  return is_quoted ? name.substr(1, name.size() - 2) : name;
+}
+
+std::string_view declared_name(std::string_view name, const ReplyPlan& plan) {
+  const std::string_view last = name.substr(name.find_last_of(".:") + 1);
+  return !plan.tools.contains(name) && plan.tools.contains(last) ? last : name;
+}
+
 bool CallReader::read_gap() {
   Scanner& scanner = parsing_.scanner;
-  const bool bare_objects = syntax_.body == Body::object && syntax_.call_open.empty();
-  const std::string_view call_open = bare_objects ? "{" : std::string_view(syntax_.call_open);
-  const auto mark = [&](std::size_t index) {
-    return syntax_.punctuation.substr(std::min(index, syntax_.punctuation.size()), 1);
-  };
-  const auto found = parsing_.next_marker({syntax_.section_open, call_open, syntax_.call_close,
-                                           syntax_.section_close, mark(0), mark(1), mark(2)},
-                                          space_);
+  // One pair of markers may hold several objects, in a list or not, and a brace too many.
+  const bool takes_objects =
+      syntax_.body == Body::object && (is_in_call_ || syntax_.call_open.empty());
+  const auto among_objects = [&](std::string_view mark) { return takes_objects ? mark : ""; };
+  const auto found = parsing_.next_marker(
+      {syntax_.section_open, syntax_.call_open, syntax_.call_close, syntax_.section_close,
+       syntax_.separator, among_objects("{"), among_objects("}"), among_objects("["),
+       among_objects("]"), among_objects(","), among_objects(";")},
+      space_);
   if (!found) return false;
   if (found->empty()) return leave();
   space_.clear();
-  const bool opens = found == syntax_.section_open || found == call_open;
+  const bool opens = found == syntax_.section_open || found == syntax_.call_open || found == "{";
   if (opens && !scanner.is_recording()) scanner.record_from(*found);
   if (found == syntax_.section_open) is_in_section_ = true;
-  if (found != call_open) return true;
+  if (found == syntax_.call_open || found == syntax_.call_close)
+    is_in_call_ = found == syntax_.call_open;
 
-  if (bare_objects) scanner.unread(call_open);
-  if (syntax_.body == Body::object) return begin_body(make_object_body(parsing_));
+  if (found == "{") {
+    scanner.unread(*found);
+    return begin_body(make_object_body(parsing_, only_declared_ || syntax_.needs_no_marker));
+  }
+  if (found != syntax_.call_open || syntax_.body == Body::object) return true;
   name_.clear();
   state_ = &CallReader::read_name;
   return true;
@@ -42,20 +59,22 @@ bool CallReader::read_gap() {
 
 bool CallReader::read_name() {
   const std::string_view arguments =
-      syntax_.body == Body::json ? "{" : std::string_view(syntax_.key_open);
-  const auto found = parsing_.scanner.until({syntax_.name_close, arguments, syntax_.call_close},
-                                            name_, kMaxNameBytes);
+      syntax_.body == Body::tagged ? std::string_view(syntax_.key_open) : "{";
+  // An opener ends it too, so that a mention does not swallow the call that follows.
+  const auto found = parsing_.scanner.until(
+      {syntax_.name_close, arguments, syntax_.call_close, syntax_.opener()}, name_, kMaxNameBytes);
   if (!found) return false;
   if (found != syntax_.name_close) parsing_.scanner.unread(*found);
-  if (found->empty() || !open_call()) return leave();
+  if (found->empty() || found == syntax_.opener() || !open_call()) return leave();
+  if (syntax_.body == Body::tagged) return begin_body(make_tagged_body(parsing_, name_));
   return begin_body(syntax_.body == Body::json ? make_json_body(parsing_)
-                                               : make_tagged_body(parsing_, name_));
+                                               : make_bare_body(parsing_));
 }
 
 bool CallReader::open_call() {
   std::string_view name = name_;
   if (!syntax_.id_open.empty()) name = name.substr(0, name.find(syntax_.id_open));
-  name = trimmed(name);
+  name = unquoted(name);
   if (!is_tool_name(name)) return false;
 
   std::string id;
@@ -64,8 +83,10 @@ bool CallReader::open_call() {
     id = std::exchange(name, name.substr(0, colon));
   }
   if (name.starts_with(syntax_.name_prefix)) name.remove_prefix(syntax_.name_prefix.size());
+  name = declared_name(name, parsing_.plan);
   // Outside its section, the marker may well be prose about markers.
-  if (name.empty() || (!is_in_section_ && !parsing_.plan.tools.contains(name))) return false;
+  const bool may_be_prose = only_declared_ || !is_in_section_;
+  if (name.empty() || (may_be_prose && !parsing_.plan.tools.contains(name))) return false;
   name_ = std::string(name);
   parsing_.scanner.stop_recording();
   parsing_.parts.open_call(name_, std::move(id), syntax_.ids);

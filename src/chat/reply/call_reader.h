@@ -8,7 +8,9 @@ namespace baton::chat {
 // it and what followed it become content.
 class CallReader {
  public:
-  explicit CallReader(Parsing& parsing) : parsing_(parsing), syntax_(parsing.markup.calls) {}
+  // With `only_declared`, a name that is none of the request's tools makes no call.
+  CallReader(Parsing& parsing, bool only_declared)
+      : parsing_(parsing), syntax_(parsing.markup.calls), only_declared_(only_declared) {}
 
   // As ReplyParser::step.
   bool step() { return (this->*state_)(); }
@@ -25,8 +27,10 @@ class CallReader {
 
   Parsing& parsing_;
   const CallSyntax& syntax_;
+  bool only_declared_;
   bool (CallReader::*state_)() = &CallReader::read_gap;
   bool is_in_section_ = syntax_.section_open.empty();
+  bool is_in_call_ = false;  // between its markers
   std::string space_;
   std::string name_;
   std::unique_ptr<CallBody> body_;
@@ -34,5 +38,9 @@ class CallReader {
 
 // Whether that could be the name of a tool, as opposed to prose after a stray marker.
 bool is_tool_name(std::string_view name);
+// Models quote a name where their format does not.
+std::string_view unquoted(std::string_view name);
+// They also put a namespace such as `functions.` before a declared tool's name.
+std::string_view declared_name(std::string_view name, const ReplyPlan& plan);
 
 }  // namespace baton::chat

@@ -22,6 +22,8 @@ CallSyntax dsml(std::string_view name, std::string_view section) {
           .key_close = "\" string=\"",
           .value_open = "\">",
           .value_close = "</｜DSML｜parameter>",
+          .string_attribute = "true",
+          .other_attribute = "false",
           .xgrammar_style = "deepseek_xml"};
 }
 
@@ -33,8 +35,7 @@ std::span<const CallSyntax> call_syntaxes() {
        .body = Body::object,
        .call_open = "<tool_call>\n",
        .call_close = "\n</tool_call>",
-       .separator = "\n",
-       .punctuation = "}"},
+       .separator = "\n"},
       {.name = "qwen3_coder",
        .body = Body::tagged,
        .section_open = "<tool_call>\n",
@@ -47,8 +48,7 @@ std::span<const CallSyntax> call_syntaxes() {
        .key_close = ">",
        .value_close = "</parameter>",
        .pads_values = true,
-       .xgrammar_style = "qwen_xml",
-       .ends_reasoning = true},
+       .xgrammar_style = "qwen_xml"},
       {.name = "deepseek_v3",
        .section_open = "<｜tool▁calls▁begin｜>",
        .call_open = "<｜tool▁call▁begin｜>function<｜tool▁sep｜>",
@@ -80,8 +80,7 @@ std::span<const CallSyntax> call_syntaxes() {
        .name_close = "<|tool_call_argument_begin|>",
        .call_close = "<|tool_call_end|>",
        .section_close = "<|tool_calls_section_end|>",
-       .ids = Ids::numbered,
-       .ends_reasoning = true},
+       .ids = Ids::numbered},
       {.name = "minimax",
        .body = Body::tagged,
        .section_open = "<minimax:tool_call>\n",
@@ -102,37 +101,53 @@ std::span<const CallSyntax> call_syntaxes() {
        .body = Body::object,
        .section_open = "[TOOL_CALLS]",
        .separator = ", ",
-       .punctuation = "[],",
+       .is_list = true,
        .ids = Ids::nine_characters},
       {.name = "llama3_json",
        .body = Body::object,
        .section_open = "<|python_tag|>",
        .separator = "; ",
-       .punctuation = ";",
        .arguments_key = "parameters",
        .needs_no_marker = true},
+      {.name = "gemma4",
+       .body = Body::bare,
+       .call_open = "<|tool_call>call:",
+       .call_close = "<tool_call|>",
+       .string_quote = "<|\"|>",
+       .xgrammar_style = "gemma"},
+      {.name = "seed_oss",
+       .body = Body::tagged,
+       .section_open = "<seed:tool_call>\n",
+       .call_open = "<function=",
+       .name_close = ">\n",
+       .call_close = "</function>",
+       .separator = "\n</seed:tool_call>\n<seed:tool_call>\n",
+       .section_close = "\n</seed:tool_call>",
+       .key_open = "<parameter=",
+       .key_close = ">",
+       .value_close = "</parameter>\n"},
   };
   return all;
 }
 
 std::span<const ReasoningSyntax> reasoning_syntaxes() {
   static const std::vector<ReasoningSyntax> all{{"think", "<think>", "</think>"},
-                                                {"mistral", "[THINK]", "[/THINK]"}};
+                                                {"mistral", "[THINK]", "[/THINK]"},
+                                                {"gemma4", "<|channel>thought\n", "<channel|>"},
+                                                {"seed_oss", "<seed:think>", "</seed:think>"}};
   return all;
 }
 
-const CallSyntax& harmony_calls() {
-  static const CallSyntax syntax{.name = "harmony",
-                                 .call_open = "<|channel|>commentary to=",
-                                 .name_prefix = "functions.",
-                                 .name_close = " <|constrain|>json<|message|>"};
-  return syntax;
+const CallSyntax& hermes_calls() {
+  return call_syntaxes().front();
 }
 
-const ReasoningSyntax& harmony_reasoning() {
-  static const ReasoningSyntax syntax{"harmony", "<|channel|>analysis<|message|>",
-                                      "<|end|><|start|>assistant"};
-  return syntax;
+ReplySyntax harmony_syntax() {
+  return {ReasoningSyntax{"harmony", "<|channel|>analysis<|message|>", "<|end|><|start|>assistant"},
+          CallSyntax{.name = "harmony",
+                     .call_open = "<|channel|>commentary to=",
+                     .name_prefix = "functions.",
+                     .name_close = " <|constrain|>json<|message|>"}};
 }
 
 }  // namespace baton::chat

@@ -65,16 +65,55 @@ Rule json_schema(std::string_view schema, std::string_view style = "") {
 
 constexpr std::string_view kAnyObject = R"({"type":"object"})";
 
+// A value whose schema does not stand alone, or that may be a string, can be any text.
+Rule parameter_rule(const CallSyntax& syntax, std::string_view key, Json schema) {
+  const std::string_view type = schema["type"].string().value_or("string");
+  const std::string text = schema.text();
+  const bool is_json = type != "string" && !text.contains(R"("$ref")");
+  std::vector<Rule> words;
+  for (const Json& word : schema["enum"].items()) {
+    if (!word.string().value_or("").empty()) words.push_back(literal(*word.string()));
+  }
+  Rule value = is_json ? json_schema(text) : R"({"type":"any_text"})";
+  if (!is_json && !words.empty()) value = one_of(words);
+  const std::string_view pad = syntax.pads_values ? "\n" : "";
+  return tag(fmt::format("{}{}{}{}{}{}", syntax.key_open, key, syntax.key_close,
+                         is_json ? syntax.other_attribute : syntax.string_attribute,
+                         syntax.value_open, pad),
+             value, fmt::format("{}{}", pad, syntax.value_close));
+}
+
+// For tags that xgrammar has no style for.
+Rule tagged_arguments(const CallSyntax& syntax, Json parameters) {
+  std::set<std::string_view> required;
+  for (const Json& name : parameters["required"].items())
+    required.insert(name.string().value_or(""));
+  std::vector<Rule> rules{nothing()};
+  for (const auto& [key, schema] : parameters["properties"].members()) {
+    const Rule rule = parameter_rule(syntax, key, schema);
+    rules.push_back(required.contains(key) ? rule : one_of({rule, nothing()}));
+  }
+  return sequence(rules);
+}
+
+Rule arguments_rule(const CallSyntax& syntax, Json parameters, bool keeps_to_schema) {
+  const bool has_schema = keeps_to_schema && !parameters.members().empty();
+  if (syntax.xgrammar_style.empty() && syntax.body == Body::bare) return R"({"type":"any_text"})";
+  if (syntax.xgrammar_style.empty() && syntax.body == Body::tagged)
+    return tagged_arguments(syntax, parameters);
+  return json_schema(has_schema ? parameters.text() : std::string(kAnyObject),
+                     syntax.xgrammar_style);
+}
+
 Rule call_rule(const CallSyntax& syntax, Json function, bool keeps_to_schema) {
   const std::string_view name = function["name"].string().value_or("");
-  const Json parameters = function["parameters"];
-  const bool has_schema = keeps_to_schema && !parameters.members().empty();
-  const Rule arguments =
-      json_schema(has_schema ? parameters.text() : std::string(kAnyObject), syntax.xgrammar_style);
+  const Rule arguments = arguments_rule(syntax, function["parameters"], keeps_to_schema);
   if (syntax.body == Body::object) {
-    return tag(fmt::format(R"({}{{"name": {}, "{}": )", syntax.call_open, quote(name),
-                           syntax.arguments_key),
-               arguments, "}" + syntax.call_close);
+    const std::string head = syntax.name_key.empty()
+                                 ? quote(name)
+                                 : fmt::format("{}: {}, {}", quote(syntax.name_key), quote(name),
+                                               quote(syntax.arguments_key));
+    return tag(fmt::format("{}{{{}: ", syntax.call_open, head), arguments, "}" + syntax.call_close);
   }
   const std::string begin = fmt::format("{}{}{}", syntax.call_open, syntax.name_prefix, name);
   if (syntax.ids != CallSyntax::Ids::numbered) {
@@ -94,9 +133,8 @@ class Composer {
       return whole(after_reasoning(calls()), "tool_choice");
     }
     if (answer) return with_answer(*answer);
-    if (format_.calls() == nullptr || conversation_.tools.empty() || trigger().empty()) {
+    if (!format_.has_calls_for(conversation_) || conversation_.tools.empty() || trigger().empty())
       return std::nullopt;
-    }
     // Without these two a reply is still read rightly, so a worker that lacks grammars may serve.
     if (use_.choice == ToolChoice::none) {
       return whole(fmt::format(R"({{"type":"any_text","excludes":[{}]}})", quote(trigger())),
@@ -173,9 +211,8 @@ class Composer {
         fmt::join(call_rules(), ","), quote(syntax.separator),
         plan_.ends_after_a_call || format_.is_harmony());
     if (syntax.section_open.empty() || syntax.needs_no_marker) return list;
-    const bool is_array = syntax.punctuation.starts_with('[');
-    return tag(syntax.section_open + (is_array ? "[" : ""), list,
-               is_array ? "]" : syntax.section_close);
+    return tag(syntax.section_open + (syntax.is_list ? "[" : ""), list,
+               (syntax.is_list ? "]" : "") + syntax.section_close);
   }
 
   Rule text_with_calls() const {
@@ -190,7 +227,7 @@ class Composer {
     const CallSyntax& syntax = *format_.calls();
     if (format_.is_harmony()) return "to=functions.";
     if (syntax.needs_no_marker) return "";
-    return trimmed(syntax.section_open.empty() ? syntax.call_open : syntax.section_open);
+    return trimmed(syntax.opener());
   }
 
   const ReplyFormat& format_;

@@ -111,17 +111,23 @@ class HarmonyParser final : public ReplyParser {
   using ReplyParser::ReplyParser;
 
   bool is_in_reasoning() const override { return body_ == PartKind::reasoning; }
+  // A header with no framing is a reply in plain text.
+  bool is_in_answer() const override { return body_ ? !is_in_reasoning() : !is_framed(); }
 
  private:
+  bool is_framed() const {
+    return std::ranges::any_of(header_, is_framing) || header_.starts_with(" to=");
+  }
+
   bool step() override { return body_ ? read_body() : read_header(); }
 
   bool read_header() {
     const auto found = scanner_.until({kMessage, kEnd}, header_, kMaxNameBytes);
     if (!found || (header_.empty() && found->empty())) return false;
-    const bool is_framed = std::ranges::any_of(header_, is_framing) || header_.starts_with(" to=");
+    const bool was_framed = is_framed();
     const ReplyHeader header = HeaderReader(std::exchange(header_, {}), found == kMessage).read();
     // The limit fell in the header, so even its last word may be half of one.
-    if (found->empty() && parsing().is_at_cut() && is_framed && !header.text.contains(' '))
+    if (found->empty() && parsing().is_at_cut() && was_framed && !header.text.contains(' '))
       return true;
 
     const PartKind text_kind = header.is_analysis ? PartKind::reasoning : PartKind::content;

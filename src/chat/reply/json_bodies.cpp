@@ -42,7 +42,7 @@ class JsonValue {
 };
 
 std::string_view closer_of(const CallSyntax& syntax) {
-  for (const std::string* marker : {&syntax.call_close, &syntax.call_open}) {
+  for (const std::string* marker : {&syntax.call_close, &syntax.call_open, &syntax.section_close}) {
     if (!marker->empty()) return *marker;
   }
   return syntax.section_open;
@@ -74,7 +74,8 @@ class JsonBody final : public CallBody {
 
 class ObjectBody final : public CallBody {
  public:
-  explicit ObjectBody(Parsing& parsing) : parsing_(parsing), syntax_(parsing.markup.calls) {}
+  ObjectBody(Parsing& parsing, bool only_declared)
+      : parsing_(parsing), syntax_(parsing.markup.calls), only_declared_(only_declared) {}
 
   bool step() override { return (this->*state_)(); }
 
@@ -109,7 +110,10 @@ class ObjectBody final : public CallBody {
     return (!found->empty() && !is_answer) || end_object(false);
   }
 
-  bool read_colon() { return expect(":", &ObjectBody::choose_way); }
+  bool read_colon() {
+    if (syntax_.name_key.empty() && !opened_) return open_call(std::exchange(key_, "arguments"));
+    return expect(":", &ObjectBody::choose_way);
+  }
 
   // Arguments are held if they come before the name, or are not written as an object.
   bool choose_way() {
@@ -128,7 +132,7 @@ class ObjectBody final : public CallBody {
     if (!ended) return false;
     state_ = &ObjectBody::read_separator;
     const std::string text = std::exchange(text_, {});
-    if (key_ == "name" && !opened_) return open_call(as_string(text).value_or(""));
+    if (key_ == syntax_.name_key && !opened_) return open_call(as_string(text).value_or(""));
     if (holds_arguments() && !arguments_) {
       arguments_ = text == "null" ? "" : as_string(text).value_or(text);
     } else if (!is_bookkeeping(text)) {
@@ -137,10 +141,10 @@ class ObjectBody final : public CallBody {
     return true;
   }
 
-  bool open_call(std::string name) {
-    if (!is_tool_name(name) || (syntax_.needs_no_marker && !parsing_.plan.tools.contains(name))) {
+  bool open_call(const std::string& written) {
+    std::string name(declared_name(written, parsing_.plan));
+    if (!is_tool_name(name) || (only_declared_ && !parsing_.plan.tools.contains(name)))
       return end_object(false);
-    }
     scanner_.stop_recording();
     parsing_.parts.open_call(std::move(name), "", syntax_.ids);
     return opened_ = true;
@@ -171,14 +175,18 @@ class ObjectBody final : public CallBody {
   }
 
   bool is_bookkeeping(std::string_view value) const {
-    return (key_ == "id" && syntax_.ids != CallSyntax::Ids::any) ||
+    const bool writes_ids = syntax_.ids != CallSyntax::Ids::any || syntax_.name == kLearned;
+    return (writes_ids && (key_ == "id" || key_.ends_with("call_id"))) ||
            (key_ == "type" && value == R"("function")");
   }
-  bool holds_arguments() const { return key_ == "arguments" || key_ == "parameters"; }
+  bool holds_arguments() const {
+    return key_ == "arguments" || key_ == "parameters" || key_ == syntax_.arguments_key;
+  }
   bool is_part_of_a_call() const { return holds_arguments() || key_ == "name" || key_ == "type"; }
 
   Parsing& parsing_;
   const CallSyntax& syntax_;
+  bool only_declared_;
   Scanner& scanner_ = parsing_.scanner;
   State state_ = &ObjectBody::read_brace;
   bool opened_ = false;
@@ -197,8 +205,8 @@ std::unique_ptr<CallBody> make_json_body(Parsing& parsing) {
   return std::make_unique<JsonBody>(parsing);
 }
 
-std::unique_ptr<CallBody> make_object_body(Parsing& parsing) {
-  return std::make_unique<ObjectBody>(parsing);
+std::unique_ptr<CallBody> make_object_body(Parsing& parsing, bool only_declared) {
+  return std::make_unique<ObjectBody>(parsing, only_declared);
 }
 
 }  // namespace baton::chat

@@ -17,12 +17,14 @@ struct Markup {
   enum class Specials { by_id, spelled };
 
   Markup() = default;
-  // The pointers may be null.
-  Markup(const tokenizer::Tokenizer* tokenizer, const ReasoningSyntax* reasoning_syntax,
-         const CallSyntax* call_syntax, Specials specials);
+  // With no tokenizer, all markers are text.
+  explicit Markup(const ReplySyntax& syntax, const tokenizer::Tokenizer* tokenizer = nullptr,
+                  Specials specials = Specials::spelled);
 
   ReasoningSyntax reasoning;  // with empty markers if it has none, as is the next
   CallSyntax calls;
+  std::string answer_open;
+  std::string answer_close;
   std::vector<FramingToken> tokens;
 };
 

@@ -17,6 +17,9 @@ struct Parsing {
   PartWriter parts;
   Scanner scanner;
   bool cut_short = false;  // the output has ended, and not because the model was done
+  // While calls may yet turn out to be a mention, `parts` writes elsewhere. This is the reply's
+  // own.
+  std::optional<PartWriter> real_parts;
 
   // Whether that is why nothing more is there.
   bool is_at_cut() const { return cut_short && scanner.at_end(); }
@@ -48,9 +51,15 @@ class ReplyParser {
   }
 
   bool has_all_it_wants() const {
-    return parsing_.plan.ends_after_a_call && parsing_.parts.closed_calls() > 0;
+    return parsing_.plan.ends_after_a_call && !parsing_.real_parts &&
+           parsing_.parts.closed_calls() > 0;
   }
   virtual bool is_in_reasoning() const = 0;
+  // Stop strings count only here.
+  virtual bool is_in_answer() const = 0;
+
+  // If set, it gets the text that was fed before the answer had begun, and belongs to the answer.
+  std::function<void(std::string&)> on_answer;
 
  protected:
   Parsing& parsing() { return parsing_; }

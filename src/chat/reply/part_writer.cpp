@@ -37,30 +37,30 @@ void PartWriter::add_marker() {
 }
 
 void PartWriter::release_space() {
-  if (!space_.empty() && (part_is_open_ || parts_.empty())) append(space_kind_, space_);
+  if (!space_.empty() && (part_is_open_ || parts_->empty())) append(space_kind_, space_);
 }
 
 void PartWriter::open_call(std::string name, std::string id, CallSyntax::Ids ids) {
   add_marker();
-  parts_.push_back({.kind = PartKind::call,
-                    .name = std::move(name),
-                    .call_id = id.empty() ? make_call_id(ids) : std::move(id)});
+  parts_->push_back({.kind = PartKind::call,
+                     .name = std::move(name),
+                     .call_id = id.empty() ? make_call_id(ids) : std::move(id)});
 }
 
 void PartWriter::add_arguments(std::string_view text) {
-  parts_.back().text += without_framing(std::string(text));
+  parts_->back().text += without_framing(std::string(text));
 }
 
 void PartWriter::close_call(bool cut_short) {
-  ReplyPart& call = parts_.back();
+  ReplyPart& call = parts_->back();
   call.cut_short = cut_short;
   if (call.text.empty() && !cut_short) call.text = "{}";
   ++closed_calls_;
 }
 
 void PartWriter::append(PartKind kind, std::string_view text) {
-  if (!std::exchange(part_is_open_, true) || parts_.back().kind != kind) parts_.push_back({kind});
-  parts_.back().text += text;
+  if (!std::exchange(part_is_open_, true) || parts_->back().kind != kind) parts_->push_back({kind});
+  parts_->back().text += text;
 }
 
 }  // namespace baton::chat

@@ -9,7 +9,7 @@ namespace baton::chat {
 // Adds what a parser finds to a reply, less any framing bytes.
 class PartWriter {
  public:
-  explicit PartWriter(Reply& reply) : parts_(reply.parts) {}
+  explicit PartWriter(Reply& reply) : parts_(&reply.parts) {}
 
   // A template puts white space before a marker, and newlines after one. Neither is the model's
   // text. So if a marker may follow, white space at the end waits for what comes next.
@@ -29,7 +29,7 @@ class PartWriter {
  private:
   void append(PartKind kind, std::string_view text);
 
-  std::vector<ReplyPart>& parts_;
+  std::vector<ReplyPart>* parts_;
   bool part_is_open_ = false;
   bool after_marker_ = false;
   PartKind space_kind_ = PartKind::content;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "probes.h"
+#include "reply/detect_syntax.h"
 #include "reply/parameter_types.h"
 
 namespace baton::chat {
@@ -10,11 +10,11 @@ namespace {
 
 using Opening = ReplyPlan::Opening;
 
-// Null for the name "none".
+// Nothing for the name "none".
 template <class Syntax>
-const Syntax* find_syntax(std::span<const Syntax> all, std::string_view name) {
+std::optional<Syntax> find_syntax(std::span<const Syntax> all, std::string_view name) {
   const auto found = std::ranges::find(all, name, &Syntax::name);
-  return found == all.end() ? nullptr : &*found;
+  return found == all.end() ? std::nullopt : std::optional(*found);
 }
 
 template <class Syntax>
@@ -35,31 +35,55 @@ std::vector<std::string_view> reasoning_format_names() {
 }
 
 ReplyFormat::ReplyFormat(const tokenizer::Tokenizer& tokenizer, const PromptFormat* prompts,
-                         const PromptOptions& options) {
+                         const PromptOptions& options, std::span<const TokenId> end_tokens) {
   if (prompts == nullptr) return;
-  reasoning_ = options.reasoning_format
-                   ? find_syntax(reasoning_syntaxes(), *options.reasoning_format)
-                   : detect_reasoning(*prompts);
-  calls_ = options.tool_format ? find_syntax(call_syntaxes(), *options.tool_format)
-                               : detect_calls(*prompts);
-  by_id_ = Markup(&tokenizer, reasoning_, calls_, Markup::Specials::by_id);
-  spelled_ = Markup(&tokenizer, reasoning_, calls_, Markup::Specials::spelled);
+  const bool is_told = options.tool_format || options.reasoning_format;
+  if (!is_told && writes_harmony(*prompts) && tokenizer.find("<|channel|>")) {
+    syntax_ = harmony_syntax();
+    has_own_calls_ = is_harmony_ = true;
+    spelled_ = by_id_ = make_harmony_markup(tokenizer);
+    return;
+  }
+  std::vector<std::string_view> ends;
+  for (const TokenId id : end_tokens) {
+    if (std::cmp_less(id, tokenizer.size())) ends.push_back(tokenizer.spelling(id));
+  }
+  syntax_ = detect_syntax(*prompts, ends);
+  if (const auto& name = options.reasoning_format)
+    syntax_.reasoning = find_syntax(reasoning_syntaxes(), *name);
+  if (const auto& name = options.tool_format;
+      name && (!syntax_.calls || syntax_.calls->name != name)) {
+    syntax_.calls = find_syntax(call_syntaxes(), *name);
+    syntax_.example_call.clear();
+  }
+  has_own_calls_ = syntax_.calls.has_value();
+  if (!has_own_calls_ && !options.tool_format) syntax_.calls = hermes_calls();
+  if (syntax_.calls && syntax_.calls->name == hermes_calls().name) {
+    syntax_.example_call =
+        "<tool_call>\n"
+        R"({"name": "FUNCTION_NAME", "arguments": {"PARAMETER": "VALUE"}})"
+        "\n</tool_call>";
+  }
+  by_id_ = Markup(syntax_, &tokenizer, Markup::Specials::by_id);
+  spelled_ = Markup(syntax_, &tokenizer);
 }
 
-ReplyFormat::ReplyFormat(const tokenizer::Tokenizer& tokenizer)
-    : reasoning_(&harmony_reasoning()),
-      calls_(&harmony_calls()),
-      by_id_(make_harmony_markup(tokenizer)),
-      spelled_(by_id_) {}
+std::string ReplyFormat::markers() const {
+  Markup markup(syntax_);
+  std::string text =
+      markup.reasoning.open + markup.reasoning.close + markup.answer_open + markup.answer_close;
+  markup.calls.for_each_marker([&](const std::string& marker) { text += marker; });
+  return text;
+}
 
 ReplyPlan ReplyFormat::plan(const Conversation& conversation, const PromptText& prompt) const {
   const ToolUse& use = conversation.tool_use;
   ReplyPlan plan{.opening = find_opening(conversation, prompt),
-                 .reads_calls = calls_ != nullptr && conversation.may_call_tools(),
+                 .reads_calls = has_calls_for(conversation) && conversation.may_call_tools(),
                  .ends_after_a_call = !use.parallel,
                  .markers_may_be_spelled = use.choice == ToolChoice::required};
   if (!plan.reads_calls) return plan;
-  const bool needs_types = calls_->body == CallSyntax::Body::tagged;
+  const bool needs_types = calls()->body == CallSyntax::Body::tagged;
   for (const Json& tool : conversation.tools) {
     const Json function = tool["function"];
     plan.tools.emplace(
@@ -71,19 +95,21 @@ ReplyPlan ReplyFormat::plan(const Conversation& conversation, const PromptText& 
 
 Opening ReplyFormat::find_opening(const Conversation& conversation,
                                   const PromptText& prompt) const {
-  if (reasoning_ == nullptr) return Opening::answer;
+  if (reasoning() == nullptr) return Opening::answer;
   if (is_harmony()) return Opening::either;
   const std::string_view text = trimmed(prompt.text);
+  const std::string_view open_marker = trimmed(reasoning()->open);
+  const std::string_view close_marker = trimmed(reasoning()->close);
   // It can search the whole prompt, so it is asked last.
   const auto is_open = [&] {
-    const std::size_t open = prompt.text.rfind(reasoning_->open);
+    const std::size_t open = prompt.text.rfind(open_marker);
     const bool is_the_templates = prompt.plain.empty() || prompt.plain.back().end <= open;
     return open != std::string::npos && is_the_templates &&
-           prompt.text.find(reasoning_->close, open) == std::string::npos;
+           prompt.text.find(close_marker, open) == std::string::npos;
   };
   if (conversation.continue_final_message) return is_open() ? Opening::reasoning : Opening::answer;
-  if (text.ends_with(reasoning_->open) && is_open()) return Opening::reasoning;
-  return text.ends_with(reasoning_->close) ? Opening::answer : Opening::either;
+  if (text.ends_with(open_marker) && is_open()) return Opening::reasoning;
+  return text.ends_with(close_marker) ? Opening::answer : Opening::either;
 }
 
 const Markup& ReplyFormat::markup_for(const ReplyPlan& plan) const {

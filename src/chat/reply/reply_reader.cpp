@@ -11,7 +11,10 @@ ReplyReader::ReplyReader(const Model& model, const ReplyPlan& plan, const TextOp
     : reply_(reply),
       markup_(model.reply_format().markup_for(plan)),
       text_(model.tokenizer(), options, sampling, markup_.tokens),
-      parser_(model.reply_format().make_parser(plan, reply)) {}
+      parser_(model.reply_format().make_parser(plan, reply)) {
+  if (!options.stop_strings.empty())
+    parser_->on_answer = [this](std::string& text) { text_.watch_from(text); };
+}
 
 ReplyReader::~ReplyReader() = default;
 
@@ -20,6 +23,7 @@ void ReplyReader::push(std::span<const TokenId> tokens,
   for (std::size_t index = 0; index < tokens.size() && !reply_.finish; ++index) {
     const bool was_reasoning = parser_->is_in_reasoning();
     piece_.clear();
+    text_.watch_for_stops(parser_->is_in_answer());
     text_.push(tokens.subspan(index, 1), piece_);
     parser_->feed(piece_);
 
@@ -37,9 +41,9 @@ void ReplyReader::finish(FinishReason reason) {
   piece_.clear();
   text_.finish(piece_);
   parser_->feed(piece_);
-  reply_.stop_string = text_.stop_string();
   const bool at_limit = reason == FinishReason::length && !text_.stopped();
-  parser_->finish(at_limit || !reply_.stop_string.empty());
+  parser_->finish(at_limit || !text_.stop_string().empty());
+  reply_.stop_string = text_.stop_string();
   reply_.end(at_limit ? FinishReason::length : FinishReason::stop);
 }
 

@@ -6,7 +6,10 @@
 namespace baton::chat {
 
 void Scanner::feed(std::string_view text) {
-  text_.erase(0, std::exchange(next_, 0));
+  if (!mark_) {
+    dropped_ += next_;
+    text_.erase(0, std::exchange(next_, 0));
+  }
   text_ += text;
 }
 
@@ -34,6 +37,13 @@ Scanner::Found Scanner::next(Markers markers, std::string& space) {
   return take(markers);
 }
 
+Scanner::Found Scanner::look_ahead_to(std::string_view marker, std::size_t limit) const {
+  const std::string_view window = std::string_view(text_).substr(next_, limit + marker.size());
+  const std::size_t at = window.find(marker);
+  if (at != std::string_view::npos) return window.substr(0, at);
+  return closed_ || window.size() == limit + marker.size() ? Found("") : std::nullopt;
+}
+
 void Scanner::skip_fragment(Markers markers) {
   const std::string_view rest = std::string_view(text_).substr(next_);
   if (std::ranges::any_of(markers,
@@ -48,6 +58,17 @@ void Scanner::unread(std::string_view marker) {
 
 std::string Scanner::stop_recording() {
   return std::exchange(tape_, std::nullopt).value_or("");
+}
+
+void Scanner::rewind() {
+  next_ = *std::exchange(mark_, std::nullopt);
+  tape_.reset();
+}
+
+void Scanner::edit_rest(const std::function<void(std::string&)>& edit) {
+  std::string rest = text_.substr(next_);
+  edit(rest);
+  text_.replace(next_, std::string::npos, rest);
 }
 
 Scanner::Found Scanner::match(Markers markers, std::size_t at) const {

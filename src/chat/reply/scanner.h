@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <initializer_list>
 #include <optional>
 #include <string>
@@ -29,6 +30,8 @@ class Scanner {
   Found take(Markers markers);
   // The same, after moving white space to `space`.
   Found next(Markers markers, std::string& space);
+  // The text from here to `marker`, which it leaves in place. Empty if that is not within `limit`.
+  Found look_ahead_to(std::string_view marker, std::size_t limit) const;
   // After `close`: takes the rest, if that is the beginning of a marker.
   void skip_fragment(Markers markers);
   // Puts back the marker that was just taken.
@@ -39,12 +42,26 @@ class Scanner {
   bool is_recording() const { return tape_.has_value(); }
   std::string stop_recording();
 
+  // In all the text so far.
+  std::size_t position() const { return dropped_ + next_; }
+  // Keeps the text from here on, so that `rewind` can come back to it.
+  void set_mark() { mark_ = next_; }
+  void drop_mark() { mark_.reset(); }
+  void rewind();
+  std::string_view taken_since_mark() const {
+    return std::string_view(text_).substr(*mark_, next_ - *mark_);
+  }
+  // `edit` may change the text that has not been taken.
+  void edit_rest(const std::function<void(std::string&)>& edit);
+
  private:
   Found match(Markers markers, std::size_t at) const;
   std::string_view advance(std::size_t bytes);
 
   std::string text_;
   std::size_t next_ = 0;
+  std::size_t dropped_ = 0;  // from the front of `text_`
+  std::optional<std::size_t> mark_;
   bool closed_ = false;
   std::optional<std::string> tape_;
 };

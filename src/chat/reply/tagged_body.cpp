@@ -1,9 +1,11 @@
 // Arguments that the model writes as a tag for each, with its value unescaped.
 
+#include <set>
+
 #include "baton/base/json_writer.h"
 #include "baton/base/text.h"
 
-#include "reply/call_bodies.h"
+#include "reply/call_reader.h"
 #include "reply/typed_value.h"
 
 namespace baton::chat {
@@ -52,30 +54,38 @@ class TaggedBody final : public CallBody {
     return enter(&TaggedBody::read_key);
   }
 
+  // Models forget either of the two tags between a key and its value.
   bool read_key() {
-    const auto found = scanner_.until({syntax_.key_close}, key_, kMaxNameBytes);
+    const auto found = scanner_.until({syntax_.key_close, syntax_.value_open}, key_, kMaxNameBytes);
     if (!found) return false;
     if (found->empty()) return give_up(key_);
-    return syntax_.value_open.empty() ? begin_value("") : enter(&TaggedBody::read_attribute);
+    const bool is_at_value = syntax_.value_open.empty() || found != syntax_.key_close;
+    return is_at_value ? begin_value("") : enter(&TaggedBody::read_attribute);
   }
 
   bool read_attribute() {
+    if (syntax_.string_attribute.empty()) {
+      const auto found = parsing_.next_marker({syntax_.value_open}, text_);
+      if (!found) return false;
+      return found->empty() && scanner_.at_end() ? give_up(key_) : begin_value("");
+    }
     const auto found = scanner_.until({syntax_.value_open}, text_, kMaxNameBytes);
     if (!found) return false;
     return found->empty() ? give_up(key_ + text_) : begin_value(text_);
   }
 
-  bool begin_value(std::string_view is_string) {
-    key_ = without_framing(std::string(trimmed(key_)));
+  bool begin_value(std::string_view attribute) {
+    key_ = without_framing(std::string(unquoted(key_)));
+    if (declared_ != nullptr && declared_->contains(key_)) given_.insert(key_);
     json_ += std::exchange(has_member_, true) ? ", " : "{";
     append_json_string(json_, key_);
     json_ += ": ";
 
     const JsonTypes declared = declared_ != nullptr ? types_for(*declared_, key_) : kAnyType;
     // DeepSeek says whether it means a string. That counts only as far as the schema allows.
-    const JsonTypes meant = is_string == "true"    ? kStringType
-                            : is_string == "false" ? ~kStringType
-                                                   : kAnyType;
+    JsonTypes meant = attribute == syntax_.other_attribute ? ~kStringType : kAnyType;
+    if (attribute == syntax_.string_attribute) meant = kStringType;
+    if (attribute.empty()) meant = kAnyType;
     value_ = TypedValue((declared & meant) != 0 ? declared & meant : declared);
     return enter(&TaggedBody::read_padding);
   }
@@ -85,8 +95,10 @@ class TaggedBody final : public CallBody {
   }
 
   bool read_value() {
-    const auto found = scanner_.until(
-        {padded_close_, syntax_.value_close, padded_call_close_, syntax_.call_close}, text_);
+    const std::string_view key_open = syntax_.pads_values ? "" : std::string_view(syntax_.key_open);
+    const auto found = scanner_.until({padded_close_, syntax_.value_close, padded_call_close_,
+                                       syntax_.call_close, key_on_new_line_, key_open},
+                                      text_);
     value_.add(without_framing(std::exchange(text_, {})), json_);
     if (!found) return false;
     if (found->empty()) {
@@ -94,9 +106,24 @@ class TaggedBody final : public CallBody {
       return end_call(parsing_.cut_short);
     }
     text_ = *found;
-    const bool closes_call = found->ends_with(syntax_.call_close);
+    const bool closes_call = !syntax_.call_close.empty() && found->ends_with(syntax_.call_close);
     state_ = closes_call ? &TaggedBody::confirm_call_close : &TaggedBody::confirm_close;
+    if (found->ends_with(syntax_.key_open)) state_ = &TaggedBody::confirm_key;
     return true;
+  }
+
+  // A value that was not closed ends where a declared parameter opens that the call still lacks.
+  bool confirm_key() {
+    const auto written = scanner_.look_ahead_to(syntax_.key_close, kMaxNameBytes);
+    if (!written) return false;
+    const std::string_view key = unquoted(*written);
+    if (declared_ == nullptr || key.empty() || !declared_->contains(key) || given_.contains(key)) {
+      value_.add(without_framing(text_), json_);
+      return enter(&TaggedBody::read_value);
+    }
+    value_.finish(false, json_);
+    key_.clear();
+    return enter(&TaggedBody::read_key);
   }
 
   // A value may hold its own closing tag, as a file of XML does. Then no tag follows that.
@@ -142,8 +169,10 @@ class TaggedBody final : public CallBody {
   Scanner& scanner_ = parsing_.scanner;
   const std::string padded_close_ = syntax_.pads_values ? "\n" + syntax_.value_close : "";
   const std::string padded_call_close_ = syntax_.pads_values ? "\n" + syntax_.call_close : "";
+  const std::string key_on_new_line_ = "\n" + syntax_.key_open;
   std::unique_ptr<CallBody> json_body_;
   const ParameterTypes* declared_ = nullptr;
+  std::set<std::string, std::less<>> given_;  // of those
   State state_ = &TaggedBody::read_tag;
   bool has_member_ = false;
   std::string key_;

@@ -26,7 +26,7 @@ void TypedValue::add(std::string_view text, std::string& out) {
     if (way_ == Way::string) out += '"';
   }
   if (way_ == Way::string) append_escaped(std::exchange(held_, {}), out);
-  if (way_ == Way::json) out += std::exchange(held_, {});
+  if (way_ == Way::json) literal_.add(std::exchange(held_, {}), out);
 }
 
 void TypedValue::finish(bool cut_short, std::string& out) {
@@ -54,17 +54,14 @@ TypedValue::Way TypedValue::choose_way() const {
 }
 
 std::optional<std::string> TypedValue::as_allowed_json() const {
-  std::string_view text = trimmed(held_);
-  // Some templates print values as Python does, and their models have learnt that.
-  if (text == "True") text = "true";
-  if (text == "False") text = "false";
-  if (text == "None") text = "null";
+  std::string text;
+  PythonLiteral().add(trimmed(held_), text);
   JsonParser parser;
   const Json value = parser.parse(text).value_or(Json());
   if (value.type() == Type::missing || value.string() || (allowed_ & bit_of(value.type())) == 0) {
     return std::nullopt;
   }
-  return std::string(text);
+  return text;
 }
 
 }  // namespace baton::chat

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "reply/parameter_types.h"
+#include "reply/python_literal.h"
 
 namespace baton::chat {
 
@@ -23,6 +24,7 @@ class TypedValue {
   JsonTypes allowed_;
   Way way_ = Way::undecided;
   std::string held_;
+  PythonLiteral literal_;
 };
 
 }  // namespace baton::chat

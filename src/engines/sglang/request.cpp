@@ -108,7 +108,7 @@ Call Sglang::write_call(const Leg& leg) const {
   json.field("model", leg.worker.model_name).field_if_set("seed", seed_of(leg));
   write_client_limits(json, job.sampling);
   write_distribution(json, job.sampling, kSglangNoTopK);
-  write_stream_fields(json, call.streams);
+  write_stream_fields(json, call.streams, leg.job);
   // A chat's stream refuses these. They follow the client's own, and the engine reads the last.
   if (job.is_chat && call.streams && !job.stream) {
     for (const char* key : {"return_token_ids", "return_prompt_token_ids", "return_meta_info"})

@@ -17,8 +17,7 @@ class Sglang final : public Adapter {
                  .fields = {"n", "return_token_ids", "watermark", "custom_params",
                             "return_hidden_states", "no_stop_trim", "stop_regex",
                             "custom_logit_processor", "regex", "ebnf"},
-                 .chat_fields = {"tools", "tool_choice", "thinking", "reasoning",
-                                 "return_prompt_token_ids"},
+                 .chat_fields = {"tools", "tool_choice", "return_prompt_token_ids"},
                  .completion_fields = {"echo", "include_reasoning", "json_schema", "documents",
                                        "add_generation_prompt"}}) {}
 

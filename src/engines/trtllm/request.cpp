@@ -110,7 +110,7 @@ void write_thinking_mode(JsonWriter& json, const Job& job) {
 void write_openai_fields(JsonWriter& json, const Leg& leg, Call& call) {
   const Job& job = leg.job;
   call.path = openai_path(job);
-  write_stream_fields(json, call.streams);
+  write_stream_fields(json, call.streams, leg.job);
   write_distribution(json, job.sampling, kTrtllmNoTopK);
   if (job.salted) json.field("cache_salt", job.cache_salt);
   if (forces_a_call(job)) return;

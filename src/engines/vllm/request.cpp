@@ -127,7 +127,7 @@ Call Vllm::write_call(const Leg& leg) const {
   JsonWriter json(call.fields);
   json.field("request_id", leg.id)
       .field("model", job.adapter.empty() ? leg.worker.model_name : job.adapter);
-  write_stream_fields(json, call.streams);
+  write_stream_fields(json, call.streams, leg.job);
   if (!job.cache_salt.empty()) json.field("cache_salt", job.cache_salt);
   if (job.priority != 0) json.field("priority", job.priority * leg.worker.dialect.priority_sign);
   const std::string hand_off = transfer_params(leg);
@@ -150,8 +150,7 @@ std::optional<Call> Vllm::write_release(const Leg& prefill, const Ticket& ticket
   pin_rank(prefill, call);
   JsonWriter json(call.fields);
   json.field("model", prefill.worker.model_name).field("max_tokens", 1);
-  write_stream_fields(json, call.streams);
-  json.key("prompt").raw("[0]");
+  json.field("stream", false).key("prompt").raw("[0]");
   json.key("kv_transfer_params").raw(ticket.release);
   return call;
 }
@@ -175,8 +174,7 @@ std::optional<Call> Vllm::write_decode_trial(const WorkerFacts& facts) const {
   Call call{.path = "/v1/completions", .streams = false};
   JsonWriter json(call.fields);
   json.field("model", facts.model_name).field("max_tokens", 1);
-  write_stream_fields(json, call.streams);
-  json.key("prompt").raw("[0]");
+  json.field("stream", false).key("prompt").raw("[0]");
   json.key("kv_transfer_params").raw(R"({"do_remote_decode":false})");
   return call;
 }

@@ -1,0 +1,47 @@
+#include "baton/api/compaction.h"
+
+#include <algorithm>
+
+namespace baton::api {
+namespace {
+
+constexpr std::string_view kLeftOut = "[Left out for lack of room.]";
+
+// Returns whether it has found any to leave out.
+bool leave_out(std::size_t bytes, chat::Conversation& conversation) {
+  std::size_t freed = 0;
+  const auto turns = std::span(conversation.messages).first(conversation.messages.size() - 1);
+  for (const std::string_view role : {"tool", "assistant", "user"}) {
+    for (chat::Message& message : turns) {
+      if (message.role != role || freed >= bytes) continue;
+      std::size_t size = std::exchange(message.reasoning, std::nullopt).value_or("").size();
+      for (const std::string_view part : message.text_parts) size += part.size();
+      for (chat::ToolCall& call : message.tool_calls) {
+        size += call.arguments_text.size();
+        call = {call.id, call.name, {}, "{}"};
+      }
+      if (size <= 2 * kLeftOut.size()) continue;
+      freed += size - kLeftOut.size();
+      message.text_parts = {kLeftOut};
+      message.attachments.clear();
+    }
+  }
+  return freed > 0;
+}
+
+}  // namespace
+
+std::vector<Prompt> make_compaction_prompts(Input& input, const chat::Model& model,
+                                            std::string_view scope, std::size_t context_tokens) {
+  constexpr std::size_t kSummaryTokens = 2048;
+  constexpr std::size_t kBytesPerToken = 5;
+  const std::size_t room = context_tokens - std::min(kSummaryTokens, context_tokens / 8);
+  while (true) {
+    std::vector<Prompt> prompts = make_prompts(input, model, scope);
+    const std::size_t tokens = prompts[0].ids.size();
+    if (tokens <= room || !leave_out(kBytesPerToken * (tokens - room), *input.conversation))
+      return prompts;
+  }
+}
+
+}  // namespace baton::api
