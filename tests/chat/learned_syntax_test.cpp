@@ -103,6 +103,12 @@ TEST(LearnedSyntax, FindsReasoningInAPromptThatTurnsItOff) {
             "reasoning[Hm.] content[Blue.]");
 }
 
+TEST(LearnedSyntax, IsHermesIfThePromptAsksForThatAndTheHistoryHasNoCalls) {
+  const auto model = load(R"(Write <tool_call>{"name": ..., "arguments": ...}</tool_call>. )" +
+                          template_with("", ""));
+  EXPECT_EQ(model->tool_format(), "hermes");
+}
+
 TEST(LearnedSyntax, IsNotGuessedWhereAnAnswerCouldPassForACall) {
   for (const char* calls :
        {"{% for c in m.tool_calls %}{{ c.function.name }}\n{{ c.function.arguments | tojson }}{% "

@@ -51,7 +51,8 @@ def test_a_packed_body_is_bounded_once_unpacked_and_a_broken_one_is_named(fleet)
         assert error_of(pack(b"{}")[:-3], coding) == error_of(b"", coding) == (400, cut_short)
         assert error_of(b'{"plain": 1}', coding)[1].startswith(f"the body is not valid {coding}")
     status, message = error_of(b"{}", "br")
-    assert status == 415 and "'br'" in message
+    assert status == 415
+    assert "'br'" in message
     wait_for(lambda: router.metric("baton_bytes_in_flight") == 0, "the bytes to be given back")
 
 
@@ -118,7 +119,8 @@ def test_on_messages_a_limit_past_the_context_is_cut_to_the_room_that_is_left(ro
     assert (status, reply["stop_reason"]) == (200, "max_tokens")
     assert 150 < reply["usage"]["output_tokens"] < 200
     status, reply = ask(CONTEXT)
-    assert status == 400 and reply["error"]["message"].startswith("prompt is too long")
+    assert status == 400
+    assert reply["error"]["message"].startswith("prompt is too long")
     assert refused(router, max_tokens=32000)["code"] == "context_length_exceeded"
 
 
@@ -133,7 +135,8 @@ def test_a_hosted_tool_is_refused_if_it_is_the_only_one_or_the_forced_one(agent)
         ("responses", {"input": "Greet", "tools": [{"type": "web_search"}]}),
     ]:
         status, reply = fetch(f"{agent.url}/v1/{route}", body | fields)
-        assert status == 400 and "'tools[0].type' is web_search" in reply["error"]["message"]
+        assert status == 400
+        assert "'tools[0].type' is web_search" in reply["error"]["message"]
     fetch_ok(agent.url + "/v1/messages", body | {"tools": [search, other]})
 
 

@@ -11,7 +11,8 @@ from harness.http import fetch, fetch_ok
 from protocols import LOOKUP, TOOLS, as_items, call, calling, result, says
 
 TURNS = """{% for m in messages %}CHECK<{{ m.role }}>{{ m.content }}
-{%- for c in m.tool_calls or [] %}[{{ c.id }} {{ c.function.name }} {{ c.function.arguments }}]{% endfor %}
+{%- for c in m.tool_calls or [] %}[{{ c.id }} {{ c.function.name }} {{ c.function.arguments }}]
+{%- endfor %}
 {{- '(' + m.tool_call_id + ')' if m.tool_call_id }}{% endfor %}"""
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
 IMAGE_BLOCK = {
@@ -213,7 +214,8 @@ def test_items_that_we_do_not_know_are_read_as_far_as_they_have_words(text_only)
     assert ask_responses(router, *items)[0] == 200
     assert "Message from /main:\nStay with cold colours.\nPaint." in last_prompt()
     assert '{"name": "local_shell", "arguments": {"command": ["ls"]}}' in last_prompt()
-    assert "tool\na.txt" in last_prompt() and "AAAA" not in last_prompt()
+    assert "tool\na.txt" in last_prompt()
+    assert "AAAA" not in last_prompt()
 
     status, reply = ask_responses(router, {"type": "item_reference", "id": "msg_0123"})
     assert (status, reply["error"]["param"]) == (400, "input[0].id")
@@ -229,7 +231,8 @@ def test_items_that_we_do_not_know_are_read_as_far_as_they_have_words(text_only)
     assert "Teal\nCold" in last_prompt()
     old = says("assistant", None, function_call={"name": "lookup", "arguments": "{}"})
     chat(router, [user("Q"), old, says("function", "R", name="lookup")])
-    assert '"name": "lookup"' in last_prompt() and "tool\nR" in last_prompt()
+    assert '"name": "lookup"' in last_prompt()
+    assert "tool\nR" in last_prompt()
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -243,7 +246,8 @@ def test_a_history_that_is_too_long_can_still_be_compacted(text_only, stream):
     body = {"model": "m", "input": [*items, {"type": "compaction_trigger"}], "stream": stream}
     reply = sdk(router.url).responses.create(**body)
     [item] = (list(reply)[-1].response if stream else reply).output
-    assert "The task" in last_prompt() and "8" * 600 in last_prompt()
+    assert "The task" in last_prompt()
+    assert "8" * 600 in last_prompt()
     assert "0" * 600 not in last_prompt()
 
     assert ask_responses(router, item.model_dump(), user("Go on"))[0] == 200
@@ -269,5 +273,7 @@ def test_a_chat_may_have_a_custom_tool(agent, is_nested):
     history = [user("Q"), calling(made.model_dump()), result(made.id, "Done")]
     ids = fetch_ok(agent.url + "/tokenize", body | {"messages": history})["tokens"]
     text = fetch_ok(agent.url + "/detokenize", {"tokens": ids})["prompt"]
-    assert LOOKUP["description"] in text and "Patches." in text and '{"input": "*** Begin' in text
+    assert LOOKUP["description"] in text
+    assert "Patches." in text
+    assert '{"input": "*** Begin' in text
     assert refused(agent, tools=[{"type": "web_search"}])["param"] == "tools[0].type"

@@ -23,7 +23,10 @@ from test_reference_prompts import DATA, unpack_model
 
 ENVIRONMENT = os.environ.get("BATON_AGENTS_ENV")
 NOTES = 70
-PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+PIXEL = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk"
+    "+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
 PDF = "%PDF-1.1\n1 0 obj<</Type/Catalog/Pages 2 0 R>>endobj\n2 0 obj<</Type/Pages/Count 0>>endobj\n"
 
 pytestmark = [
@@ -31,7 +34,7 @@ pytestmark = [
     pytest.mark.skipif(not DATA.is_dir(), reason="there is no ../shared/data"),
     pytest.mark.skipif(
         [name for _, name in socket.if_nameindex()] != ["lo"],
-        reason="the agents also call their makers' hosts, so they need a network with only loopback",
+        reason="the agents call their makers' hosts, so they need a network with only loopback",
     ),
 ]
 
@@ -159,7 +162,8 @@ def test_claude_code(fleet, work):
         return cached, cached + last_count("input_tokens", exchange)
 
     shares = hit_shares([e for e in exchanges if e.path == "/v1/messages"], "messages", usage_of)
-    assert len(shares) > 30 and min(shares) > 0.9
+    assert len(shares) > 30
+    assert min(shares) > 0.9
 
 
 def compact_by_hand(server, thread):
@@ -228,4 +232,5 @@ def test_codex(fleet, work, is_told_the_context):
         return last_count("cached_tokens", exchange), last_count("input_tokens", exchange)
 
     shares = hit_shares(exchanges, "input", usage_of)
-    assert len(shares) > 30 and min(shares) > 0.9
+    assert len(shares) > 30
+    assert min(shares) > 0.9

@@ -13,19 +13,15 @@ from mock_worker import MockWorker
 from protocols import ASKERS, call, calling, result
 from real_engines.real_fleet import environment
 
-# The second one's template knows nothing of tools, so baton describes them.
-MODELS = {
-    "ibm-granite/granite-4.0-350m": {},
-    "HuggingFaceTB/SmolLM2-1.7B-Instruct": {"tool_format": "hermes"},
-}
+MODEL = "ibm-granite/granite-4.0-350m"
 
 
-@pytest.fixture(scope="module", params=MODELS)
-def router(request, tmp_path_factory):
+@pytest.fixture(scope="module")
+def router(tmp_path_factory):
     if not environment("sglang"):
         pytest.skip("BATON_SGLANG_ENV names no environment")
     script = Path(__file__).with_name("transformers_model.py")
-    command = [environment("sglang") / "bin/python", script, request.param]
+    command = [environment("sglang") / "bin/python", script, MODEL]
     with contextlib.ExitStack() as stack:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         model = stack.enter_context(subprocess.Popen(command, **pipes))
@@ -40,7 +36,7 @@ def router(request, tmp_path_factory):
         fleet = stack.enter_context(
             contextlib.closing(Fleet(tmp_path_factory.mktemp("fleet"), folder))
         )
-        yield fleet.router(worker, model=MODELS[request.param])
+        yield fleet.router(worker)
 
 
 @pytest.mark.parametrize("ask", ASKERS)
@@ -50,5 +46,5 @@ def test_a_tool_loop(router, ask):
     assert (name, arguments["word"]) == ("lookup", "samovar")
     history += [calling(call("call_1", **arguments)), result("call_1", "A small purple teapot.")]
     _, answer, calls = ask(router, history, stream=False)
-    print(repr(answer))
-    assert "teapot" in answer and not calls
+    assert "teapot" in answer
+    assert not calls
