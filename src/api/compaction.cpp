@@ -34,13 +34,14 @@ bool leave_out(std::size_t bytes, chat::Conversation& conversation) {
 std::vector<Prompt> make_compaction_prompts(Input& input, const chat::Model& model,
                                             std::string_view scope, std::size_t context_tokens) {
   constexpr std::size_t kSummaryTokens = 2048;
-  constexpr std::size_t kBytesPerToken = 5;
   const std::size_t room = context_tokens - std::min(kSummaryTokens, context_tokens / 8);
   while (true) {
     std::vector<Prompt> prompts = make_prompts(input, model, scope);
     const std::size_t tokens = prompts[0].ids.size();
-    if (tokens <= room || !leave_out(kBytesPerToken * (tokens - room), *input.conversation))
-      return prompts;
+    if (tokens <= room) return prompts;
+    std::size_t bytes = 0;
+    for (const TokenId id : prompts[0].ids) bytes += model.tokenizer().bytes(id).size();
+    if (!leave_out(1 + bytes * (tokens - room) / tokens, *input.conversation)) return prompts;
   }
 }
 

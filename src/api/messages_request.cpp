@@ -52,7 +52,7 @@ void read_instructions(const JsonFields& parent, std::string_view key, Conversat
     chat.add_instructions(without_billing_line(text));
   };
   for_each_block(parent, key, add,
-                 [&](const JsonFields& block) { add(block.required_string("text")); });
+                 [&](const JsonFields& block) { add(block.string("text").value_or("")); });
 }
 
 void read_user_block(const JsonFields& block, ConversationBuilder& chat) {
@@ -73,6 +73,7 @@ void read_assistant_block(const JsonFields& block, ConversationBuilder& chat) {
                           block["input"],
                           chat.keep(block["input"].is_set() ? block["input"].text() : "{}")});
   }
+  if (type == "compaction") return chat.add_answer(chat.keep(gather_words(block.json())));
   // Any other block holds what another server has hidden or has run itself, and is left out.
 }
 

@@ -42,6 +42,11 @@ void read_chat_part(const JsonFields& part, chat::Message& message,
     conversation.is_mended = true;
     return;
   }
+  if (message.role == "assistant" && type == "tool_use") {
+    message.tool_calls.push_back({part.string("id"), part.required_string("name"), part["input"]});
+    conversation.is_mended = true;
+    return;
+  }
   const auto kind = attachment_kind(type);
   std::string words = kind == chat::Attachment::Kind::file ? gather_words(part.json()) : "";
   if (words.empty()) {
@@ -61,10 +66,10 @@ chat::ToolCall read_function_call(const JsonFields& function) {
 
 chat::ToolCall read_tool_call(const JsonFields& fields, chat::Conversation& conversation) {
   chat::ToolCall call;
-  if (const auto custom = fields.object("custom")) {
-    call = {
-        .name = custom->required_string("name"),
-        .arguments_text = conversation.keep(custom_arguments(custom->required_string("input")))};
+  if (fields["type"].string() == "custom") {
+    const JsonFields custom = fields.object("custom").value_or(fields);
+    call = {.name = custom.required_string("name"),
+            .arguments_text = conversation.keep(custom_arguments(custom.required_string("input")))};
     conversation.is_mended = true;
   } else {
     call = read_function_call(fields.required_object("function"));
@@ -77,9 +82,8 @@ void read_reply_fields(const JsonFields& fields, chat::Message& message,
                        chat::Conversation& conversation) {
   if (const auto refusal = fields.string("refusal"); refusal && message.text_parts.empty())
     message.text_parts = {*refusal};
-  message.tool_calls = read_each(fields, "tool_calls", [&](const JsonFields& call) {
-    return read_tool_call(call, conversation);
-  });
+  const auto read = [&](const JsonFields& call) { return read_tool_call(call, conversation); };
+  std::ranges::copy(read_each(fields, "tool_calls", read), std::back_inserter(message.tool_calls));
   // It is what `tool_calls` has replaced, and is still found in old histories.
   if (const auto call = fields.object("function_call")) {
     message.tool_calls.push_back(read_function_call(*call));

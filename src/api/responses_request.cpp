@@ -83,7 +83,10 @@ ContentPart read_item_part(const JsonFields& part) {
   return {.attachment = chat::Attachment{kind, part.path_of("type")}};
 }
 
-std::vector<ContentPart> read_content(const JsonFields& item, std::string_view key) {
+std::vector<ContentPart> read_content(const JsonFields& item, std::string_view key,
+                                      ConversationBuilder& chat) {
+  if (item[key].type() == Json::Type::null) return {{""}};
+  if (key == "output" && item[key].is_object()) return {{chat.keep(item[key].text())}};
   if (!item[key].is_array()) return {{item.required_string(key)}};
   std::vector<ContentPart> content;
   item.for_each_object(key,
@@ -96,7 +99,7 @@ void read_message_item(const JsonFields& message, ConversationBuilder& chat) {
   if (role != "user" && role != "assistant" && role != "system" && role != "developer") {
     message.reject("role", "must be user, assistant, system or developer");
   }
-  for (ContentPart& part : read_content(message, "content")) {
+  for (ContentPart& part : read_content(message, "content", chat)) {
     // No template has a place for an attachment in another's turn.
     if (role == "user") {
       chat.add_user(std::move(part));
@@ -174,7 +177,7 @@ void read_item(const JsonFields& item, ConversationBuilder& chat) {
                           chat.keep(custom_arguments(item.required_string("input")))});
   }
   if (type == "function_call_output" || type == "custom_tool_call_output") {
-    return chat.add_result(item.required_string("call_id"), read_content(item, "output"));
+    return chat.add_result(item.required_string("call_id"), read_content(item, "output", chat));
   }
   if (is_clients_search(item)) return read_search_item(item, chat);
   if (type == "additional_tools" || type == "tool_search_output") return read_tools(item, chat);

@@ -1,5 +1,7 @@
 #include "thinking.h"
 
+#include <algorithm>
+
 namespace baton::api {
 namespace {
 
@@ -29,8 +31,13 @@ void read_thinking_field(const JsonFields& body, std::string_view key,
 }  // namespace
 
 void set_effort(std::string_view effort, chat::Conversation& conversation) {
-  conversation.reasoning_effort = effort;
-  conversation.enable_thinking = effort != "none";
+  constexpr auto kOff = std::to_array<std::string_view>({"none", "off", "disabled", "false"});
+  constexpr auto kOn =
+      std::to_array<std::string_view>({"on", "enabled", "true", "adaptive", "auto"});
+  conversation.enable_thinking = std::ranges::count(kOff, effort) == 0;
+  if (std::ranges::count(kOn, effort) == 0)
+    conversation.reasoning_effort = *conversation.enable_thinking ? effort : "none";
+  if (conversation.reasoning_effort != effort) conversation.has_new_thinking = true;
 }
 
 void read_thinking_object(const JsonFields& object, chat::Conversation& conversation) {

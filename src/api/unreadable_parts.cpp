@@ -10,7 +10,6 @@ namespace baton::api {
 namespace {
 
 using chat::Attachment;
-using Kind = Attachment::Kind;
 
 constexpr auto kKindNames = std::to_array<std::string_view>({"image", "audio", "video", "file"});
 
@@ -32,8 +31,9 @@ bool can_be_read(const Attachment& attachment, Target target) {
   const generation::ModelConfig& config = target.model.config();
   if (!target.route.is_open || (attachment.url.empty() && !attachment.chat_part.is_set()))
     return false;
-  if (attachment.kind == Kind::file) return false;
-  return attachment.kind == Kind::audio ? config.may_take_audio : config.may_take_images;
+  if (attachment.kind == Attachment::Kind::file) return false;
+  return attachment.kind == Attachment::Kind::audio ? config.may_take_audio
+                                                    : config.may_take_images;
 }
 
 bool may_be_opened(const Attachment& attachment, bool allow_urls) {
@@ -54,10 +54,11 @@ bool may_be_opened(const Attachment& attachment, bool allow_urls) {
 
 }  // namespace
 
-Kind attachment_kind(std::string_view type) {
+Attachment::Kind attachment_kind(std::string_view type) {
   const auto* const name =
       std::ranges::find_if(kKindNames, [&](std::string_view each) { return type.contains(each); });
-  return name == kKindNames.end() ? Kind::file : static_cast<Kind>(name - kKindNames.begin());
+  return name == kKindNames.end() ? Attachment::Kind::file
+                                  : static_cast<Attachment::Kind>(name - kKindNames.begin());
 }
 
 std::string gather_words(Json value) {

@@ -29,6 +29,7 @@ struct ParsedTemplate {
   bool knows_developer_role;
   bool takes_typescript_tools;
   // Found by trying it.
+  std::string_view default_effort;        // if it fails without one
   bool needs_list_of_tools = false;       // even an empty one
   std::set<std::string_view> text_roles;  // whose parts it would print as a Python list
 };
@@ -145,7 +146,13 @@ class JinjaFormat final : public PromptFormat {
       return catching([&] { return render(parsed, sample, local_time()).text; }).value_or("");
     };
     const Message question{"user", {"A question"}};
-    parsed.needs_list_of_tools = text_of({question}).empty();
+    for (const std::string_view effort : {"", "medium", "high", "low"}) {
+      parsed.default_effort = effort;
+      parsed.needs_list_of_tools = false;
+      parsed.needs_list_of_tools = text_of({question}).empty();
+      if (!text_of({question}).empty()) break;
+      parsed.default_effort = "";
+    }
     const Message answer{
         .role = "assistant", .text_parts = {"An answer"}, .tool_calls = {{"abcdefghi", "f"}}};
     if (text_of({{"system", {"A rule"}}, question}).contains("'A rule'"))
@@ -157,6 +164,8 @@ class JinjaFormat final : public PromptFormat {
                     const std::tm& now) const {
     jinja::Variables variables = special_tokens_;
     variables.emplace_back("documents", Value::none());
+    if (!chosen.default_effort.empty())
+      variables.emplace_back("reasoning_effort", Value::string(chosen.default_effort));
     // Templates read one name or the other.
     if (const auto thinking =
             conversation.flag_argument().or_else([&] { return conversation.enable_thinking; })) {

@@ -18,10 +18,16 @@ bool is_nine_characters(std::string_view id) {
          std::ranges::all_of(id, [](unsigned char byte) { return std::isalnum(byte) != 0; });
 }
 
-bool is_numbered(std::string_view id, std::string_view name) {
+std::optional<std::uint32_t> own_number(std::string_view id, std::string_view name) {
   const std::size_t colon = id.rfind(':');
-  return colon != std::string_view::npos && id.substr(0, colon).ends_with(name) &&
-         parse_whole<std::size_t>(id.substr(colon + 1));
+  if (colon == std::string_view::npos || !id.substr(0, colon).ends_with(name)) return std::nullopt;
+  return parse_whole<std::uint32_t>(id.substr(colon + 1));
+}
+
+bool calls_a_tool_twice(const Message& message) {
+  std::set<std::string_view> names;
+  return std::ranges::any_of(message.tool_calls,
+                             [&](const ToolCall& call) { return !names.insert(call.name).second; });
 }
 
 class CallMender {
@@ -93,9 +99,11 @@ class CallMender {
   void mend_id(ToolCall& call) {
     const std::size_t number = calls_so_far_++;
     const std::string_view id = call.id.value_or("");
-    if (habits_.numbers_calls ? is_numbered(id, call.name)
-                              : habits_.takes_any_call_id || is_nine_characters(id))
+    if (const auto own = habits_.numbers_calls ? own_number(id, call.name) : std::nullopt) {
+      calls_so_far_ = std::max<std::size_t>(calls_so_far_, *own + std::size_t{1});
       return;
+    }
+    if (!habits_.numbers_calls && (habits_.takes_any_call_id || is_nine_characters(id))) return;
     call.id =
         conversation_.keep(habits_.numbers_calls ? fmt::format("functions.{}:{}", call.name, number)
                                                  : fmt::format("call{:05}", number % 100'000));
@@ -124,7 +132,7 @@ class CallMender {
     if (!habits_.takes_several_calls && results.size() > 1) return add_one_by_one(message, results);
 
     std::erase(results, kUnanswered);
-    if (habits_.reads_result_ids) std::ranges::sort(results);
+    if (!needs_order_) std::ranges::sort(results);
     if (!std::ranges::is_sorted(results)) conversation_.is_mended = true;
     mended_.push_back(std::move(message));
     for (const std::size_t result : results) mended_.push_back(std::move(result_at(result)));
@@ -146,10 +154,13 @@ class CallMender {
 
   Conversation& conversation_;
   const TemplateHabits& habits_;
-  // Otherwise the template takes them wherever they stand.
-  const bool moves_results_ = !habits_.takes_stray_results || !habits_.reads_result_ids ||
-                              !habits_.takes_several_calls || !habits_.takes_unanswered_calls;
   std::vector<Message> old_;
+  const bool needs_order_ =
+      !habits_.reads_result_ids &&
+      (!habits_.prints_result_names || std::ranges::any_of(old_, calls_a_tool_twice));
+  // Otherwise the template takes them wherever they stand.
+  const bool moves_results_ = !habits_.takes_stray_results || needs_order_ ||
+                              !habits_.takes_several_calls || !habits_.takes_unanswered_calls;
   std::vector<Message>& mended_ = conversation_.messages;
   std::vector<Message> missing_;                   // results that we have made up
   std::vector<std::vector<std::size_t>> results_;  // by message and call

@@ -87,6 +87,7 @@ class HabitDetector {
     const std::string text = render({question_, calling({call}), result});
     habits_.writes_calls = text.contains("zvalue");
     habits_.writes_results = text.contains(result.text_parts[0]);
+    habits_.reads_result_ids = habits_.prints_result_names = false;
     if (!habits_.writes_calls || !habits_.writes_results) return;
 
     habits_.keeps_later_system_in_place = habits_.keeps_later_system_in_place &&
@@ -118,9 +119,16 @@ class HabitDetector {
           takes({question_, calling({call, second}), result, second_result, answer_,
                  result_of(second, "The same again")});
     }
-    habits_.reads_result_ids =
-        both != render({question_, calling({call, second}), result_of(second, result.text_parts[0]),
-                        result_of(call, second_result.text_parts[0])});
+    habits_.prints_result_names = tells_results_apart(call, second);
+    habits_.reads_result_ids = tells_results_apart(call, probe_.call(1));
+  }
+
+  bool tells_results_apart(const ToolCall& one, const ToolCall& other) const {
+    const auto answered = [&](const ToolCall& first, const ToolCall& second) {
+      return render(
+          {question_, calling({one, other}), result_of(first, "A"), result_of(second, "B")});
+    };
+    return answered(one, other) != answered(other, one);
   }
 
   const Probe probe_;

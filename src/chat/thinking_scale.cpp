@@ -114,6 +114,10 @@ void ThinkingScale::fit(Conversation& conversation) const {
   constexpr std::string_view kEffort = "reasoning_effort";
   const auto asked = conversation.reasoning_effort ? conversation.reasoning_effort
                                                    : conversation.argument(kEffort).string();
+  if (asked == "none" && !conversation.enable_thinking) {
+    conversation.enable_thinking = false;
+    conversation.has_new_thinking = true;
+  }
   const auto thinks =
       conversation.flag_argument() ? conversation.flag_argument() : conversation.enable_thinking;
   if (const auto effort = choose_effort(conversation, asked, thinks); effort != asked) {

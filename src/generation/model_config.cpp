@@ -35,13 +35,6 @@ JsonFields find_text_config(const JsonFields& root) {
   return root;
 }
 
-// Mistral's own format, which has no config.json.
-void read_params(const JsonFields& root, ModelConfig& config) {
-  if (root["vocab_size"].integer() > 0) config.vocab_size = root.integer("vocab_size", 1);
-  config.context_tokens = root.integer("max_position_embeddings", 1);
-  if (!config.context_tokens) config.context_tokens = root.integer("max_seq_len", 1);
-}
-
 // Publishers agree on no key for it: vision_config, image_token_id, mm_vision_tower, and more.
 bool has_key_with(Json config, std::initializer_list<std::string_view> words) {
   return std::ranges::any_of(config.members(), [&](const Json::Member& member) {
@@ -52,10 +45,17 @@ bool has_key_with(Json config, std::initializer_list<std::string_view> words) {
 }
 
 void read_media(const JsonFields& root, ModelConfig& config) {
-  if (config.model_type.empty()) return;
   config.may_take_images =
       has_key_with(root.json(), {"vision_", "visual", "image", "img_", "vit_"});
   config.may_take_audio = has_key_with(root.json(), {"audio", "speech", "sound", "whisper"});
+}
+
+// Mistral's own format, which has no config.json.
+void read_params(const JsonFields& root, ModelConfig& config) {
+  if (root["vocab_size"].integer() > 0) config.vocab_size = root.integer("vocab_size", 1);
+  config.context_tokens = root.integer("max_position_embeddings", 1);
+  if (!config.context_tokens) config.context_tokens = root.integer("max_seq_len", 1);
+  read_media(root, config);
 }
 
 void read_architecture(const JsonFields& root, ModelConfig& config) {
@@ -68,7 +68,7 @@ void read_architecture(const JsonFields& root, ModelConfig& config) {
   config.context_tokens = read_context_tokens(text);
   add_eos_ids(root, config.eos_ids);
   add_eos_ids(text, config.eos_ids);
-  read_media(root, config);
+  if (!config.model_type.empty()) read_media(root, config);
 }
 
 void read_generation(const JsonFields& root, ModelConfig& config) {

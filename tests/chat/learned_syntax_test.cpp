@@ -103,6 +103,16 @@ TEST(LearnedSyntax, FindsReasoningInAPromptThatTurnsItOff) {
             "reasoning[Hm.] content[Blue.]");
 }
 
+TEST(LearnedSyntax, FindsReasoningInATagThatOnlyThePromptOpens) {
+  const auto model = load(
+      "{% for m in messages %}<turn>{{ m.content }}{% endfor %}"
+      "{{ '<turn><thought>\n' if add_generation_prompt }}");
+  const Conversation conversation{.messages = {{"user", {"Q"}}}};
+  const ReplyPlan plan = model->plan_reply(conversation, model->render(conversation, {}));
+  EXPECT_EQ(describe(read_every_way(*model, plan, model->encode_raw("Hm.</thought>Blue.", ""))),
+            "reasoning[Hm.] content[Blue.]");
+}
+
 TEST(LearnedSyntax, IsHermesIfThePromptAsksForThatAndTheHistoryHasNoCalls) {
   const auto model = load(R"(Write <tool_call>{"name": ..., "arguments": ...}</tool_call>. )" +
                           template_with("", ""));

@@ -233,7 +233,8 @@ TEST_F(Parser, ACallThatEndsAnUnclosedThoughtCountsAndADraftDoesNot) {
     EXPECT_EQ(read("Hm." + calls), kRead);
     EXPECT_EQ(read("Hm.\n" + calls + "\n</think>\n"), kRead);
     for (const Reply& reply :
-         {reply_of("Hm." + calls + " No.</think>Blue."), reply_of("Hm." + calls + "</think>Blue."),
+         {reply_of("Hm." + calls + " No.</think>Blue."),
+          reply_of("Like " + calls + "</think>Blue."),
           reply_of("Hm." + calls.substr(0, calls.find("00501")) + "</think>Blue.")}) {
       ASSERT_EQ(reply.parts.size(), 2U) << describe(reply);
       EXPECT_EQ(reply.parts[1].text, "Blue.");
@@ -241,6 +242,10 @@ TEST_F(Parser, ACallThatEndsAnUnclosedThoughtCountsAndADraftDoesNot) {
     EXPECT_EQ(reply_of("Hm." + calls, FinishReason::length).parts.size(), 1U);
   }
   use("glm");
+  EXPECT_EQ(read("Hm.\n<tool_call>g</tool_call>\n</think>On it."),
+            "reasoning[Hm.] content[On it.] g({})");
+  EXPECT_EQ(read("Hm.\n<tool_call>g</tool_call></think><tool_call>f</tool_call>"),
+            "reasoning[Hm.] f({})");
   EXPECT_EQ(read("I use <tool_call> now.<tool_call>g</tool_call>"),
             "reasoning[I use <tool_call> now.] g({})");
   EXPECT_EQ(read("Like <tool_call>name</tool_call>"),
@@ -253,6 +258,8 @@ TEST_F(Parser, AQuotedCallIsText) {
        {"Write `<tool_call>g</tool_call>`", "It is <tool_call>name</tool_call>.",
         "So:\n```xml\n<tool_call>g</tool_call>\n```"})
     EXPECT_EQ(read(text), "content[" + text + "]");
+  EXPECT_EQ(read("Use ``` or `.\n<tool_call>g</tool_call>Ok"),
+            "content[Use ``` or `.] g({}) content[Ok]");
   EXPECT_EQ(read("Run `ls`.<tool_call>g</tool_call>"), "content[Run `ls`.] g({})");
   EXPECT_EQ(read("```\nunclosed\n<tool_call>g</tool_call>"), "content[```\nunclosed] g({})");
 }
@@ -261,6 +268,11 @@ TEST_F(Parser, AnUnclosedValueEndsWhereAnotherDeclaredParameterOpens) {
   use("qwen3_coder");
   EXPECT_EQ(read("<function=f>\n<parameter=s>\nteal\n<parameter=n>\n3\n</parameter>\n</function>"),
             R"(f({"s": "teal", "n": 3}))");
+  EXPECT_EQ(read("<function=f>\n<parameter=s>\n<parameter=n>\n3\n</parameter>\n</function>"),
+            R"(f({"s": "", "n": 3}))");
+  EXPECT_EQ(read("<tool_call><function=f><parameter=s>\nteal\n</"
+                 "tool_call>\n<tool_call><function=g></function></tool_call>"),
+            R"(f({"s": "teal"}) g({}))");
   // Not within a line, not an undeclared one, and not one that the call has already.
   EXPECT_EQ(read("<function=f><parameter=s>\na "
                  "<parameter=n>\n<parameter=z>\n<parameter=s>\n</parameter></function>"),

@@ -99,6 +99,8 @@ def test_results_follow_their_calls_where_only_their_order_ties_them(tmp_path):
     without_ids = refusing("false").replace("if m.tool_call_id", "if false")
     assert prompt(tmp_path, without_ids, *history).endswith("<tool>A<tool>B")
     assert prompt(tmp_path, refusing("false"), *history).endswith("<tool>B(b)<tool>A(a)")
+    as_text = prompt(tmp_path, tiny_model.CHAT_TEMPLATE, *history)
+    assert as_text.index("tool\nA") < as_text.index("tool\nB")
     one_at_a_time = refusing("m.tool_calls and m.tool_calls | length > 1")
     assert "]<tool>A(a)<assistant>[b " in prompt(tmp_path, one_at_a_time, *history)
 
@@ -229,6 +231,17 @@ def test_items_that_we_do_not_know_are_read_as_far_as_they_have_words(text_only)
         == 200
     )
     assert "Teal\nCold" in last_prompt()
+    loose = [{"type": "function_call_output", "call_id": "c", "output": {"a": 1}}]
+    assert ask_responses(router, user("Q"), says("assistant", None), *loose)[0] == 200
+    assert '{"a":1}' in last_prompt()
+    summary = says("assistant", [{"type": "compaction", "content": "So far."}])
+    assert ask_messages(router, user("Q"), summary, user("R"))[0] == 200
+    assert "So far." in last_prompt()
+    use = {"type": "tool_use", "id": "c", "name": "read", "input": {"a": 1}}
+    flat = {"type": "custom", "id": "d", "name": "patch", "input": "x"}
+    chat(router, [user("Q"), says("assistant", [use], tool_calls=[flat])])
+    assert '"read", "arguments": {"a": 1}' in last_prompt()
+    assert '"patch", "arguments": {"input": "x"}' in last_prompt()
     old = says("assistant", None, function_call={"name": "lookup", "arguments": "{}"})
     chat(router, [user("Q"), old, says("function", "R", name="lookup")])
     assert '"name": "lookup"' in last_prompt()

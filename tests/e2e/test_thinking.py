@@ -15,6 +15,10 @@ OWN_WORD_FOR_OFF = SAYS + (
     "{% set e = reasoning_effort or 'no_think' %}"
     "{{ e if e in ['no_think', 'low', 'high'] else raise_exception('No') }}"
 )
+NO_DEFAULT = SAYS + (
+    "{{ reasoning_effort if reasoning_effort in ['low', 'medium', 'xhigh'] "
+    "else raise_exception('No') }}"
+)
 HIGH_OR_ELSE_MAX = SAYS + "{{ 'high' if reasoning_effort == 'high' else 'max' }}"
 ONLY_MAX_ADDS = SAYS + "{{ 'most' if reasoning_effort == 'max' else 'usual' }}"
 BUDGET = SAYS + "{{ thinking_budget | default('any') }}"
@@ -31,6 +35,8 @@ OFF = [
     {"reasoning": {"enabled": False}},
     {"thinking": {"type": "disabled"}},
     {"think": False},
+    {"thinking": "disabled"},
+    {"chat_template_kwargs": effort("none")},
     {"enable_thinking": False},
     {"thinking_budget": 0},
     {"chat_template_kwargs": {"thinking": False}},
@@ -56,6 +62,7 @@ OFF = [
             OWN_WORD_FOR_OFF,
             [({}, "no_think"), (effort("medium"), "high"), ({"think": True}, "high")],
         ),
+        (NO_DEFAULT, [({}, "medium"), (effort("high"), "xhigh"), (effort("none"), "low")]),
         (HIGH_OR_ELSE_MAX, [(effort("low"), "high"), (effort("max"), "max"), ({}, "max")]),
         (ONLY_MAX_ADDS, [(effort("high"), "usual"), (effort("max"), "most")]),
         (

@@ -150,7 +150,7 @@ Node full_group(const Node& hashes) {
 }
 
 // Such an event lists only the hashes that are kept, with the tokens of the whole range.
-Node other_group(int group, std::string_view kind, std::vector<int> hashes, int window = 0,
+Node other_group(int group, std::string_view kind, const std::vector<int>& hashes, int window = 0,
                  int block_size = 16) {
   return stored(hashes, {{"group_idx", group},
                          {"kv_cache_spec_kind", kind},

@@ -27,8 +27,9 @@ struct TemplateHabits {
   bool needs_text_arguments = false;
   bool takes_several_calls = true;
   bool takes_any_call_id = true;
-  bool numbers_calls = false;    // an id must be functions.NAME:NUMBER
-  bool reads_result_ids = true;  // otherwise only their order ties results to calls
+  bool numbers_calls = false;       // an id must be functions.NAME:NUMBER
+  bool reads_result_ids = true;     // otherwise only their order ties results to calls
+  bool prints_result_names = true;  // which ties them too, unless a tool is called twice
   bool takes_user_after_result = true;
   bool forgets_thoughts_at_a_question = false;
   bool takes_stray_results = true;

@@ -5,8 +5,11 @@
 #include "baton/base/text.h"
 
 namespace baton::chat {
+namespace {
 
 using Body = CallSyntax::Body;
+
+}  // namespace
 
 bool is_tool_name(std::string_view name) {
   const auto is_markup = [](char byte) {

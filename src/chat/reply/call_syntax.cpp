@@ -131,10 +131,12 @@ std::span<const CallSyntax> call_syntaxes() {
 }
 
 std::span<const ReasoningSyntax> reasoning_syntaxes() {
-  static const std::vector<ReasoningSyntax> all{{"think", "<think>", "</think>"},
-                                                {"mistral", "[THINK]", "[/THINK]"},
-                                                {"gemma4", "<|channel>thought\n", "<channel|>"},
-                                                {"seed_oss", "<seed:think>", "</seed:think>"}};
+  static const std::vector<ReasoningSyntax> all{
+      {"think", "<think>", "</think>"},
+      {"mistral", "[THINK]", "[/THINK]"},
+      {"gemma4", "<|channel>thought\n", "<channel|>"},
+      {"seed_oss", "<seed:think>", "</seed:think>"},
+      {"apertus", "<|inner_prefix|>", "<|inner_suffix|>"}};
   return all;
 }
 

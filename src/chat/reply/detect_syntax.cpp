@@ -96,7 +96,13 @@ class SyntaxDetector {
     for (const ReasoningSyntax& known : reasoning_syntaxes()) {
       if (format_.mentions(trimmed(known.open)) || format_.mentions(known.close)) return known;
     }
-    return std::nullopt;
+    // Or the prompt opens a tag that no finished turn has.
+    const std::string_view last = trimmed(pieces::from_last_tag(on));
+    if (!pieces::is_tag(last) || !last.starts_with('<') ||
+        std::isalpha(static_cast<unsigned char>(last[1])) == 0 ||
+        write({"assistant", {kAnswer}}, false).contains(last))
+      return std::nullopt;
+    return name_reasoning(last, fmt::format("</{}", last.substr(1)));
   }
 
   // Whether they share a word, as <think> and </think> do.

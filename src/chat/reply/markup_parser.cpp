@@ -2,7 +2,8 @@
 //
 // A call's marker inside the reasoning or inside quoted code is mostly a mention or a draft. But
 // models also forget to close either. So such calls are read on trial, and count only if they are
-// whole, name declared tools, and end the output. Otherwise they are read again as text.
+// whole, name declared tools, and end the output. Otherwise they are read again as text. Calls that
+// end a thought which is then closed count too, unless the answer has calls of its own.
 
 #include <algorithm>
 
@@ -75,8 +76,12 @@ class MarkupParser final : public ReplyParser {
     const auto found = scanner_.until({reasoning_.close, openers_.first, openers_.second}, text_);
     add_text();
     if (found.value_or("").empty()) return false;
-    if (found != reasoning_.close) return begin_trial(*found);
+    return found == reasoning_.close ? end_reasoning() : begin_trial(*found);
+  }
+
+  bool end_reasoning() {
     place_ = Place::between;
+    prose_ = {};
     return enter_after_marker(&MarkupParser::read_padding);
   }
 
@@ -114,16 +119,18 @@ class MarkupParser final : public ReplyParser {
     const auto found =
         scanner_.until({openers_.first, openers_.second, reopen, markup_.answer_close}, text_);
     add_text();
+    if (found == "" && !parsing().cut_short && parts_.closed_calls() == 0)
+      add_calls(last_thoughts_calls_);
     if (found.value_or("").empty()) return false;
     if (found == reopen) return begin_reasoning();
     if (found == markup_.answer_close) return true;
-    return prose_.is_in_code() ? begin_trial(*found)
-                               : begin_calls(*found, prose_.is_within_a_sentence());
+    if (prose_.is_in_code() || scanner_.position() <= tried_until_) return begin_trial(*found);
+    return begin_calls(*found, prose_.is_within_a_sentence());
   }
 
   void add_text() {
     const bool may_call = parsing().plan.reads_calls;
-    if (may_call && !is_in_reasoning()) prose_.add(text_);
+    if (may_call) prose_.add(text_);
     parts_.add_text(is_in_reasoning() ? PartKind::reasoning : PartKind::content,
                     std::exchange(text_, {}), may_call || is_in_reasoning());
   }
@@ -164,24 +171,33 @@ class MarkupParser final : public ReplyParser {
     const std::string_view close = is_in_reasoning() ? std::string_view(reasoning_.close) : "";
     const auto found = scanner_.next({close}, text_);
     if (!found) return false;
-    return !found->empty() || end_trial(scanner_.at_end() && !parsing().cut_short);
+    if (found->empty()) return end_trial(scanner_.at_end() && !parsing().cut_short);
+    if (prose_.is_within_a_sentence()) return true;
+    parts_ = *std::exchange(parsing().real_parts, std::nullopt);
+    scanner_.drop_mark();
+    last_thoughts_calls_ = std::move(trial_.parts);
+    return end_reasoning();
   }
 
   bool end_trial(bool are_calls) {
     parts_ = *std::exchange(parsing().real_parts, std::nullopt);
     text_.clear();
-    if (!are_calls) {
-      tried_until_ = scanner_.position();
-      scanner_.rewind();
-      return enter(is_in_reasoning() ? &MarkupParser::read_reasoning : &MarkupParser::read_content);
+    if (are_calls) {
+      add_calls(trial_.parts);
+      return enter(&MarkupParser::read_content);
     }
-    for (ReplyPart& call : trial_.parts) {
+    tried_until_ = scanner_.position();
+    scanner_.rewind();
+    return enter(is_in_reasoning() ? &MarkupParser::read_reasoning : &MarkupParser::read_content);
+  }
+
+  void add_calls(std::vector<ReplyPart>& calls) {
+    for (ReplyPart& call : std::exchange(calls, {})) {
       parts_.open_call(std::move(call.name), std::move(call.call_id), markup_.calls.ids);
       parts_.add_arguments(call.text);
       parts_.close_call(false);
       if (has_all_it_wants()) break;
     }
-    return enter(&MarkupParser::read_content);
   }
 
   Scanner& scanner_ = parsing().scanner;
@@ -195,6 +211,7 @@ class MarkupParser final : public ReplyParser {
   Prose prose_;
   std::optional<CallReader> calls_;
   Reply trial_;
+  std::vector<ReplyPart> last_thoughts_calls_;
   std::size_t tried_until_ = 0;
 };
 

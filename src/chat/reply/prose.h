@@ -23,8 +23,9 @@ class Prose {
   }
 
   bool is_in_code() {
+    const bool follows_backtick = backticks_ > 0;
     end_backticks();
-    return is_in_fence_ || is_in_span_;
+    return is_in_fence_ || (is_in_span_ && follows_backtick);
   }
   // A real call begins a line, or follows the last word with no space.
   bool is_within_a_sentence() const {
@@ -33,7 +34,7 @@ class Prose {
 
  private:
   void end_backticks() {
-    if (backticks_ >= 3) is_in_fence_ = !is_in_fence_;
+    if (backticks_ >= 3 && !line_has_words_) is_in_fence_ = !is_in_fence_;
     if (backticks_ == 1 || backticks_ == 2) is_in_span_ = !is_in_span_;
     backticks_ = 0;
   }

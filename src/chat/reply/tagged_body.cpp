@@ -91,14 +91,21 @@ class TaggedBody final : public CallBody {
   }
 
   bool read_padding() {
-    return (!syntax_.pads_values || scanner_.take({"\n"})) && enter(&TaggedBody::read_value);
+    if (!syntax_.pads_values) return enter(&TaggedBody::read_value);
+    const auto found = scanner_.take({key_on_new_line_, "\n"});
+    if (!found) return false;
+    if (found != key_on_new_line_) return enter(&TaggedBody::read_value);
+    enter(&TaggedBody::confirm_key);
+    text_ = syntax_.key_open;
+    return true;
   }
 
   bool read_value() {
     const std::string_view key_open = syntax_.pads_values ? "" : std::string_view(syntax_.key_open);
-    const auto found = scanner_.until({padded_close_, syntax_.value_close, padded_call_close_,
-                                       syntax_.call_close, key_on_new_line_, key_open},
-                                      text_);
+    const auto found =
+        scanner_.until({padded_close_, syntax_.value_close, padded_call_close_, syntax_.call_close,
+                        key_on_new_line_, key_open, section_close_on_new_line_},
+                       text_);
     value_.add(without_framing(std::exchange(text_, {})), json_);
     if (!found) return false;
     if (found->empty()) {
@@ -108,6 +115,7 @@ class TaggedBody final : public CallBody {
     text_ = *found;
     const bool closes_call = !syntax_.call_close.empty() && found->ends_with(syntax_.call_close);
     state_ = closes_call ? &TaggedBody::confirm_call_close : &TaggedBody::confirm_close;
+    if (found == section_close_on_new_line_) state_ = &TaggedBody::confirm_section_close;
     if (found->ends_with(syntax_.key_open)) state_ = &TaggedBody::confirm_key;
     return true;
   }
@@ -136,6 +144,13 @@ class TaggedBody final : public CallBody {
   // Models also forget a value's closing tag.
   bool confirm_call_close() {
     const auto found = parsing_.next_marker({syntax_.section_close, syntax_.call_open}, text_);
+    if (!found) return false;
+    return !close_value_before(*found) || end_call(false);
+  }
+
+  // And the call's as well.
+  bool confirm_section_close() {
+    const auto found = parsing_.next_marker({syntax_.section_open}, text_);
     if (!found) return false;
     return !close_value_before(*found) || end_call(false);
   }
@@ -170,6 +185,8 @@ class TaggedBody final : public CallBody {
   const std::string padded_close_ = syntax_.pads_values ? "\n" + syntax_.value_close : "";
   const std::string padded_call_close_ = syntax_.pads_values ? "\n" + syntax_.call_close : "";
   const std::string key_on_new_line_ = "\n" + syntax_.key_open;
+  const std::string section_close_on_new_line_ =
+      syntax_.section_close.empty() ? "" : "\n" + syntax_.section_close;
   std::unique_ptr<CallBody> json_body_;
   const ParameterTypes* declared_ = nullptr;
   std::set<std::string, std::less<>> given_;  // of those

@@ -224,12 +224,12 @@ Dialect read_dialect(const JsonFields& info, std::string_view version) {
 }  // namespace
 
 std::span<const Probe> Sglang::probes() const {
-  static const auto kProbes =
+  static const auto probes =
       std::to_array<Probe>({{kInfoPath, true},
                             {kModelsPath},
                             {kModelInfoPath},
                             {kSglangTokenizePath, false, "POST", sample_request(), has_tokenizer}});
-  return kProbes;
+  return probes;
 }
 
 WorkerFacts Sglang::read_facts(const Answers& answers, const WorkerClaims& claims,

@@ -34,12 +34,12 @@ void note_lacks(const WorkerClaims& claims, std::string_view model_type, WorkerF
 }  // namespace
 
 std::span<const Probe> Trtllm::probes() const {
-  static const auto kProbes =
+  static const auto probes =
       std::to_array<Probe>({{kTrtllmVersionPath, true},
                             {kModelsPath, true},
                             {kTrtllmInfoPath},
                             {traits.tokenize_path, false, "POST", sample_request()}});
-  return kProbes;
+  return probes;
 }
 
 WorkerFacts Trtllm::read_facts(const Answers& answers, const WorkerClaims& claims,

@@ -145,7 +145,7 @@ void read_ways(const WorkerClaims& claims, WorkerFacts& facts) {
 }  // namespace
 
 std::span<const Probe> Vllm::probes() const {
-  static const auto kProbes =
+  static const auto probes =
       std::to_array<Probe>({{kVersionPath, true},
                             {kModelsPath, true},
                             {kMetricsPath, true},
@@ -155,7 +155,7 @@ std::span<const Probe> Vllm::probes() const {
                             {kVllmTokenizePath, false, "POST", sample_request()},
                             {kChatIdsPath, false, "POST", kChatWithIds},
                             {kTokenPath, false, "POST", "{}"}});
-  return kProbes;
+  return probes;
 }
 
 WorkerFacts Vllm::read_facts(const Answers& answers, const WorkerClaims& claims,
