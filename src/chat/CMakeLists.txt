@@ -1,6 +1,7 @@
 baton_module(chat
   SOURCES control_tokens.cpp conversation.cpp deepseek_format.cpp harmony_format.cpp harmony_tools.cpp jinja_format.cpp
-          json_text.cpp model.cpp probes.cpp reply_text.cpp stop_matcher.cpp template_files.cpp
+          json_text.cpp model.cpp probes.cpp reply_text.cpp stop_cutter.cpp
+          stop_matcher.cpp template_files.cpp
           deepseek_v4_format.cpp deepseek_writer.cpp kimi_tools.cpp
           history.cpp mend_calls.cpp thinking_scale.cpp tools_as_text.cpp
           reply/bare_body.cpp reply/detect_syntax.cpp reply/learn_calls.cpp reply/pieces.cpp

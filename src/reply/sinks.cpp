@@ -36,15 +36,18 @@ Result<dispatch::Sink::Flow> RelaySink::take(dispatch::Progress& progress) {
   if (!progress.finish && (!sender_.terms().stream || relayed.empty())) return Flow::wants_more;
 
   has_shown_output_ = true;
-  if (api::engines_speak(sender_.terms().protocol)) {
+  if (api::engines_speak(sender_.terms().protocol) && own_stops_.empty()) {
     sender_.add_relayed(std::move(relayed), progress.finish.has_value());
-  } else {
-    chat::Reply& reply = sender_.reply(index_);
-    for (const std::string& event : relayed) api::read_relayed(event, reply);
-    if (progress.finish) reply.end(*progress.finish);
-    sender_.add_progress(index_);
+    return Flow::wants_more;
   }
-  return Flow::wants_more;
+  chat::Reply& reply = sender_.reply(index_);
+  chat::Reply& read = own_stops_.empty() ? reply : uncut_;
+  for (const std::string& event : relayed) api::read_relayed(event, read);
+  if (progress.finish) read.end(*progress.finish);
+  if (!own_stops_.empty()) cutter_.follow(uncut_, reply);
+  reply.tokens = usage.completion_tokens;
+  sender_.add_progress(index_);
+  return reply.finish && !progress.finish ? Flow::done : Flow::wants_more;
 }
 
 }  // namespace baton::reply

@@ -12,10 +12,12 @@ Choices::Choices(const PreparedRequest& request, reply::Sender& sender, telemetr
                                                           request.plan, request.text));
       continue;
     }
-    sinks_.push_back(std::make_unique<reply::RelaySink>(sender, job, [&](std::size_t counted) {
-      if (request.is_rendered_twice)
-        model.rendering.compare(model.settings.name, request.has_tools, job.prompt_tokens, counted);
-    }));
+    sinks_.push_back(std::make_unique<reply::RelaySink>(
+        sender, job, request.text.stop_strings, [&](std::size_t counted) {
+          if (request.is_rendered_twice)
+            model.rendering.compare(model.settings.name, request.has_tools, job.prompt_tokens,
+                                    counted);
+        }));
   }
 }
 

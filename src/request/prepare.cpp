@@ -101,6 +101,7 @@ class Preparation {
     if (model_.settings.mode == Mode::passthrough) pass_through("model");
     if (!(job_.is_chat ? model_.text.takes_chats() : model_.text.can_tokenize()))
       pass_through("model");
+    has_engines_own_fields_ = special.beyond_tokens_mode.has_value();
     if (special.beyond_tokens_mode) pass_through(*special.beyond_tokens_mode);
     const bool describes_tools =
         job_.is_chat && request_.input && request_.input->conversation->describes_tools;
@@ -206,11 +207,15 @@ class Preparation {
     const std::optional<std::string> rewritten = rewrite_body();
     const JsonFields sent =
         rewritten ? JsonFields(value_or_throw(parser.parse(*rewritten))) : body_;
-    job_.client_fields = forward_fields(sent);
+    // For that we rewrite the engine's reply, which keeps only one choice's text and calls.
+    const bool holds_stops = prepared.plan.may_reason() && !has_engines_own_fields_ &&
+                             options_.choices == 1 && !options_.sampling.logprobs;
+    if (!holds_stops) prepared.text.stop_strings.clear();
+    job_.client_fields = forward_fields(sent, holds_stops);
     if (const Json kwargs = sent["chat_template_kwargs"]; kwargs.is_object())
       job_.template_kwargs = kwargs.text();
     using enum chat::ReplyPlan::Opening;
-    if (const auto opening = prompts[0].plan.opening;
+    if (const auto opening = prepared.plan.opening;
         model_.text.reasoning_format() && (opening == reasoning || opening == answer))
       job_.opens_reasoning = opening == reasoning;
     const engines::IdUse id_use = roster_->id_use(job_, common_.routing.allowed);
@@ -235,7 +240,7 @@ class Preparation {
   }
 
   // The client's fields as an engine may see them.
-  std::string forward_fields(const JsonFields& fields) const {
+  std::string forward_fields(const JsonFields& fields, bool holds_stops) const {
     const api::ForwardingRules rules{.control_tokens = model_.text.guarded_tokens(),
                                      .allow_media_urls = model_.settings.allow_media_urls,
                                      .scope_uuid = [&](std::string_view uuid) {
@@ -243,7 +248,7 @@ class Preparation {
                                            uuid, caller_.tenant.settings.name, job_.cache_salt);
                                      }};
     return engines::write_client_fields(fields, [&](std::string_view key, Json value) {
-      return api::write_forwarded_field(key, value, rules);
+      return holds_stops && key == "stop" ? "[]" : api::write_forwarded_field(key, value, rules);
     });
   }
 
@@ -298,6 +303,7 @@ class Preparation {
   dispatch::Work common_;  // to all of the prompts
   engines::Job& job_ = common_.job;
   bool has_media_ = false;
+  bool has_engines_own_fields_ = false;
 };
 
 }  // namespace

@@ -3,7 +3,7 @@
 import pytest
 
 import tiny_model
-from client import chat, tokenize, user
+from client import chat, chat_body, sdk, tokenize, user
 from harness.http import fetch_ok
 
 SAYS = "{{ messages[0].content }}:"
@@ -123,3 +123,19 @@ def test_an_engine_is_not_sent_a_stop_string_that_could_fire_in_the_reasoning(
     assert (message["reasoning"], message["content"]) == ("Sky or sea?", "Blue.")
     chat(router, stop=[" or "], reasoning_effort="none")
     assert [sent["sampling_params"].get("stop") for sent in worker.requests] == [None, [" or "]]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_nor_is_it_in_passthrough(fleet, engine, serve, agent_model, stream):
+    fleet.model = agent_model
+    worker = engine("vllm", "both")
+    router = serve(worker, model={"mode": "passthrough"})
+    reply = sdk(router.url).chat.completions.create(**chat_body(stop=["x", "o t"], stream=stream))
+    if stream:
+        assert "".join(chunk.choices[0].delta.content or "" for chunk in reply) == "one tw"
+    else:
+        assert (reply.choices[0].message.content, reply.choices[0].finish_reason) == (
+            "one tw",
+            "stop",
+        )
+    assert worker.requests[0]["stop"] == []

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "baton/chat/reply_reader.h"
+#include "baton/chat/stop_cutter.h"
 #include "baton/dispatch/sink.h"
 #include "baton/reply/sender.h"
 
@@ -51,8 +52,10 @@ class TokenSink final : public ChoiceSink {
 class RelaySink final : public ChoiceSink {
  public:
   // `on_counted` is told how many tokens the engine has found in the prompt.
-  RelaySink(Sender& sender, const engines::Job& job, std::function<void(std::size_t)> on_counted)
-      : ChoiceSink(sender, 0, job), on_counted_(std::move(on_counted)) {}
+  // `own_stops` are the stop strings that the engine was not sent. They must outlive it.
+  RelaySink(Sender& sender, const engines::Job& job, std::span<const std::string> own_stops,
+            std::function<void(std::size_t)> on_counted)
+      : ChoiceSink(sender, 0, job), own_stops_(own_stops), on_counted_(std::move(on_counted)) {}
 
   Result<Flow> take(dispatch::Progress& progress) override;
   Result<> expect_bytes(std::size_t count) override {
@@ -60,7 +63,10 @@ class RelaySink final : public ChoiceSink {
   }
 
  private:
+  std::span<const std::string> own_stops_;
   std::function<void(std::size_t)> on_counted_;
+  chat::StopCutter cutter_{own_stops_};
+  chat::Reply uncut_;
 };
 
 }  // namespace baton::reply

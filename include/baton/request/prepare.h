@@ -15,7 +15,7 @@ struct PreparedRequest {
 
   models::ServedModel& model;
   api::ReplyTerms terms;
-  chat::TextOptions text;
+  chat::TextOptions text;  // in passthrough, with only the stop strings that we match ourselves
   chat::ReplyPlan plan;
   std::vector<std::shared_ptr<const dispatch::Work>> prompts;
   std::size_t samples = 1;  // that we draw of each; in passthrough the engine draws them all
