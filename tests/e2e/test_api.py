@@ -147,7 +147,7 @@ def test_a_prompt_that_is_too_long_is_refused_with_the_counts_and_reaches_no_wor
     status, reply = fetch(chat_url(router), chat_body(words(0, 5000), stream=True))
     assert (status, reply["error"]["code"]) == (400, "context_length_exceeded")
     assert f"maximum context length is {CONTEXT}" in reply["error"]["message"]
-    assert f"it has {5000 + TEMPLATE_TOKENS} tokens" in reply["error"]["message"]
+    assert f"too long: {5000 + TEMPLATE_TOKENS} tokens >" in reply["error"]["message"]
     assert router.metric("baton_routed_requests_total") == routed
 
 
