@@ -91,6 +91,7 @@ def test_another_models_call_ids_become_what_the_template_needs(tmp_path):
     text = prompt(tmp_path, kimi, *history, *own)
     assert (text.count("functions.lookup:0"), text.count("functions.lookup:7")) == (2, 2)
     assert "call_5f" not in text
+    assert prompt(tmp_path, kimi, user("Q"), *own, *history[1:]).endswith("Rfunctions.lookup:8")
 
 
 def test_results_follow_their_calls_where_only_their_order_ties_them(tmp_path):
@@ -187,6 +188,15 @@ def test_one_that_the_user_has_just_attached_is_refused(text_only):
         assert reply["error"]["message"] == (
             f"'{field}' cannot be read: image input is not supported by this model"
         )
+
+
+@pytest.mark.parametrize(("params", "is_noted"), [({}, True), ({"vision_encoder": {}}, False)])
+def test_mistrals_own_config_tells_whether_it_reads_images(tmp_path, params, is_noted):
+    model = tiny_model.write_text_files(tmp_path)
+    (model / "config.json").unlink()
+    (model / "params.json").write_text(json.dumps(params))
+    [answer] = tokenize(model, [{"messages": [user([IMAGE]), user("Never mind")]}])
+    assert (NOTE in answer.get("text", "")) == is_noted
 
 
 def test_a_model_with_a_vision_part_still_gets_its_images(fleet, engine, serve):
