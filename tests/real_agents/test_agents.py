@@ -199,7 +199,8 @@ def test_codex(fleet, work, is_told_the_context):
         "END-OF-NOTE-1.": run("image((await tools.view_image({path: 'a.png'})).image_url)"),
         "attached image was left out": spawn,
         "BEGIN-PART": "PART-DONE",
-        '"task_name":"/root/part"': call("collaboration__wait_agent"),
+        # The end of what Codex answers to the spawn.
+        '/part"}': call("collaboration__wait_agent"),
         "PART-DONE": read("2.txt"),
         "replaced by your summary": "SUMMARY-MADE",
         "SUMMARY-MADE": "ALL-DONE",
