@@ -3,7 +3,8 @@
 namespace baton::kv::kernels {
 namespace {
 
-// Nothing that a kernel reads is written while it runs, so loads may take the read-only path.
+// Nothing that a kernel reads is written while it runs, so loads may take the read-only path. A
+// sender that has given up may write to its pages, but the copy is then thrown away.
 struct GlobalMemory {
   template <class T>
   __device__ static T load(std::uint64_t address) {
@@ -46,6 +47,12 @@ extern "C" __global__ void __launch_bounds__(kBlockThreads, kBlocksPerSm)
 extern "C" __global__ void __launch_bounds__(kBlockThreads, kBlocksPerSm)
     baton_scatter(const __grid_constant__ FrameJob job) {
   scatter<GlobalMemory>(job, own_place());
+}
+
+// It keeps two slices in registers, which leaves room for one block less.
+extern "C" __global__ void __launch_bounds__(kBlockThreads, kBlocksPerSm - 1)
+    baton_copy(const __grid_constant__ CopyJob job) {
+  copy<GlobalMemory>(job, own_place());
 }
 
 }  // namespace baton::kv::kernels

@@ -11,41 +11,64 @@
 // in the pool. Every block thus copies one chunk, whatever the sizes of pages and rows.
 namespace baton::kv::kernels {
 
-enum class Direction { gather, scatter };
+// The two kinds of place that a slice's words can be in.
+template <class Memory>
+struct InPool {
+  const FrameJob& job;
+  const SliceJob& slice;
 
-template <class Memory, class Word>
-BATON_HOST_DEVICE std::uint64_t locate(const FrameJob& job, const SliceJob& slice,
-                                       std::uint32_t word) {
-  std::uint32_t head = slice.head_words.divide(word);
-  std::uint32_t row = job.first_row + slice.heads.divide(head);
-  const std::uint32_t page_index = job.page_rows.divide(row);
-  const auto page =
-      Memory::template load<std::uint32_t>(job.pages + page_index * sizeof(std::uint32_t));
-  return slice.address + page * slice.page_stride + row * slice.row_stride +
-         head * slice.head_stride + word * sizeof(Word);
-}
+  BATON_HOST_DEVICE std::uint64_t locate(std::uint32_t word, std::uint32_t word_bytes) const {
+    std::uint32_t head = slice.head_words.divide(word);
+    std::uint32_t row = job.first_row + slice.heads.divide(head);
+    const std::uint32_t page_index = job.page_rows.divide(row);
+    const auto page =
+        Memory::template load<std::uint32_t>(job.pages + page_index * sizeof(std::uint32_t));
+    return slice.address + page * slice.page_stride + row * slice.row_stride +
+           head * slice.head_stride + std::uint64_t{word} * word_bytes;
+  }
+};
 
-template <class Memory, Direction direction, class Word>
-BATON_HOST_DEVICE void copy_words(const FrameJob& job, const SliceJob& slice, std::uint32_t first) {
-  constexpr bool kGathers = direction == Direction::gather;
-  const std::uint64_t packed = job.frame + slice.frame_offset;
+struct InFrame {
+  std::uint64_t start;
+
+  BATON_HOST_DEVICE std::uint64_t locate(std::uint32_t word, std::uint32_t word_bytes) const {
+    return start + std::uint64_t{word} * word_bytes;
+  }
+};
+
+template <class Memory, class Word, class From, class To>
+BATON_HOST_DEVICE void copy_words(From source, To target, std::uint32_t first,
+                                  std::uint32_t words) {
   std::uint64_t from[kWordsPerThread];
   std::uint64_t to[kWordsPerThread];
   Word values[kWordsPerThread];
   for (std::uint32_t i = 0; i < kWordsPerThread; ++i) {
     // Past the end it loads the first word again, since a branch would part the loads.
     const std::uint32_t next = first + i * kBlockThreads;
-    const std::uint32_t word = next < slice.words ? next : first;
-    const std::uint64_t in_pool = locate<Memory, Word>(job, slice, word);
-    const std::uint64_t in_frame = packed + word * sizeof(Word);
-    from[i] = kGathers ? in_pool : in_frame;
-    to[i] = kGathers ? in_frame : in_pool;
+    const std::uint32_t word = next < words ? next : first;
+    from[i] = source.locate(word, sizeof(Word));
+    to[i] = target.locate(word, sizeof(Word));
   }
   for (std::uint32_t i = 0; i < kWordsPerThread; ++i) {
     values[i] = Memory::template load<Word>(from[i]);
   }
   for (std::uint32_t i = 0; i < kWordsPerThread; ++i) {
-    if (first + i * kBlockThreads < slice.words) Memory::store(to[i], values[i]);
+    if (first + i * kBlockThreads < words) Memory::store(to[i], values[i]);
+  }
+}
+
+// One thread's part of one chunk.
+template <class Memory, class From, class To>
+BATON_HOST_DEVICE void copy_chunk(From source, To target, const SliceJob& slice,
+                                  std::uint32_t chunk, std::uint32_t thread) {
+  const std::uint32_t first = (chunk - slice.first_chunk) * kChunkWords + thread;
+  if (first >= slice.words) return;
+  if (slice.word_bytes == sizeof(Word16)) {
+    copy_words<Memory, Word16>(source, target, first, slice.words);
+  } else if (slice.word_bytes == sizeof(std::uint32_t)) {
+    copy_words<Memory, std::uint32_t>(source, target, first, slice.words);
+  } else {
+    copy_words<Memory, std::uint8_t>(source, target, first, slice.words);
   }
 }
 
@@ -61,22 +84,6 @@ BATON_HOST_DEVICE SliceJob find_slice(const FrameJob& job, std::uint32_t chunk) 
   }
 }
 
-template <class Memory, Direction direction>
-BATON_HOST_DEVICE void copy_slices(const FrameJob& job, ThreadPlace place) {
-  for (std::uint32_t chunk = place.block; chunk < job.chunk_count; chunk += place.blocks) {
-    const SliceJob slice = find_slice<Memory>(job, chunk);
-    const std::uint32_t first = (chunk - slice.first_chunk) * kChunkWords + place.thread;
-    if (first >= slice.words) continue;
-    if (slice.word_bytes == sizeof(Word16)) {
-      copy_words<Memory, direction, Word16>(job, slice, first);
-    } else if (slice.word_bytes == sizeof(std::uint32_t)) {
-      copy_words<Memory, direction, std::uint32_t>(job, slice, first);
-    } else {
-      copy_words<Memory, direction, std::uint8_t>(job, slice, first);
-    }
-  }
-}
-
 BATON_HOST_DEVICE bool is_first(ThreadPlace place) {
   return place.thread == 0 && place.block == 0;
 }
@@ -84,7 +91,11 @@ BATON_HOST_DEVICE bool is_first(ThreadPlace place) {
 template <class Memory>
 BATON_HOST_DEVICE void gather(const FrameJob& job, ThreadPlace place) {
   if (is_first(place)) Memory::store(job.frame, job.stamp);
-  copy_slices<Memory, Direction::gather>(job, place);
+  for (std::uint32_t chunk = place.block; chunk < job.chunk_count; chunk += place.blocks) {
+    const SliceJob slice = find_slice<Memory>(job, chunk);
+    copy_chunk<Memory>(InPool<Memory>{job, slice}, InFrame{job.frame + slice.frame_offset}, slice,
+                       chunk, place.thread);
+  }
 }
 
 template <class Memory>
@@ -92,7 +103,21 @@ BATON_HOST_DEVICE void scatter(const FrameJob& job, ThreadPlace place) {
   const auto found = Memory::template load<Word16>(job.frame);
   if (found.low != job.stamp.low || found.high != job.stamp.high) return;
   if (is_first(place)) Memory::store(job.verdict, std::uint32_t{1});
-  copy_slices<Memory, Direction::scatter>(job, place);
+  for (std::uint32_t chunk = place.block; chunk < job.chunk_count; chunk += place.blocks) {
+    const SliceJob slice = find_slice<Memory>(job, chunk);
+    copy_chunk<Memory>(InFrame{job.frame + slice.frame_offset}, InPool<Memory>{job, slice}, slice,
+                       chunk, place.thread);
+  }
+}
+
+template <class Memory>
+BATON_HOST_DEVICE void copy(const CopyJob& job, ThreadPlace place) {
+  for (std::uint32_t chunk = place.block; chunk < job.to.chunk_count; chunk += place.blocks) {
+    const SliceJob from = find_slice<Memory>(job.from, chunk);
+    const SliceJob to = find_slice<Memory>(job.to, chunk);
+    copy_chunk<Memory>(InPool<Memory>{job.from, from}, InPool<Memory>{job.to, to}, to, chunk,
+                       place.thread);
+  }
 }
 
 }  // namespace baton::kv::kernels

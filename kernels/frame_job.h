@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-// What the host tells the gather and scatter kernels. A frame is a stamp and then its slices, each
+// What the host tells the kernels. A frame is a stamp and then its slices, each
 // from a multiple of 128 bytes. A slice is its rows in order, and a row is its heads in order.
 //
 // Addresses are numbers here, since the host must never follow them.
@@ -26,6 +26,7 @@ inline constexpr std::uint32_t kBlocksPerSm = 4;
 
 inline constexpr const char* kGatherName = "baton_gather";
 inline constexpr const char* kScatterName = "baton_scatter";
+inline constexpr const char* kCopyName = "baton_copy";
 
 // Divides numbers below 2^31 with a multiplication and a shift, since a GPU has no divider.
 struct Divisor {
@@ -81,6 +82,13 @@ struct FrameJob {
   std::uint32_t chunk_count;
   std::uint32_t first_row;  // in the first page
   Divisor page_rows;
+};
+
+// A frame that goes from one pool straight into another. The two jobs have the same slices, words
+// and chunks, and neither has a stamp or a slot.
+struct CopyJob {
+  FrameJob from;
+  FrameJob to;
 };
 
 // A thread's place in the grid.

@@ -49,8 +49,15 @@ void add_serving_flags(CLI::App& app, Flags& flags) {
       ->check(CLI::Range(0.001, 86400.0));
   app.add_option("--transfer-secret-file", options.transfer_secret_file,
                  "What workers prove to each other [one for this user and host]");
+  app.add_option(
+      "--transport", options.transports,
+      "How caches may move: auto, or some of ipc, shm, fabric, nccl and tcp, with commas");
   app.add_flag("--no-shared-memory", flags.no_shared_memory,
-               "Move caches over TCP even on one host");
+               "Move caches over the network even on one host");
+  app.add_option("--fabric-provider", options.fabric_provider, "libfabric's [verbs or efa]");
+  app.add_option("--fabric-device", options.fabric_device,
+                 "Such as mlx5_0 [the one nearest to the GPU]");
+  app.add_flag("--transfer-tls", options.transfer_tls, "Encrypt the caches that leave the host");
   app.add_flag("--incremental-streaming-output", options.incremental_output,
                "Frames hold only new tokens, not all so far");
   app.add_flag("--frame-per-token", options.frame_per_token,

@@ -1,21 +1,34 @@
-# Engines load this library, so it needs nothing but the C and C++ runtimes and OpenSSL's libcrypto.
+# Engines load this library, so it needs nothing but the C and C++ runtimes and OpenSSL.
 baton_module(transfer
-  SOURCES checks.cpp descriptor.cpp host_memory.cpp layout.cpp plan.cpp pool.cpp presets.cpp
-          receiver.cpp reception.cpp rooms.cpp rows.cpp sender.cpp thread_group.cpp transfer.cpp
-          transfer_state.cpp gpu/frames.cpp
-          transports/mailbox.cpp transports/route.cpp transports/shm.cpp transports/tcp.cpp
-          wire/link.cpp wire/messages.cpp wire/secret.cpp wire/socket.cpp
-  LINKS baton_kernels OpenSSL::Crypto Threads::Threads)
+  SOURCES checks.cpp descriptor.cpp frames.cpp host_memory.cpp layout.cpp library.cpp nearest.cpp
+          plan.cpp pool.cpp presets.cpp progress.cpp receiver.cpp reception.cpp rooms.cpp rows.cpp
+          sender.cpp thread_group.cpp transfer.cpp transfer_state.cpp gpu/launches.cpp
+          staging/host_staging.cpp staging/slot_pool.cpp staging/staging.cpp
+          transports/choice.cpp transports/mailbox.cpp transports/route.cpp transports/shm.cpp
+          transports/tcp.cpp
+          wire/link.cpp wire/messages.cpp wire/secret.cpp wire/socket.cpp wire/tls.cpp
+  LINKS baton_kernels OpenSSL::SSL Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(baton_transfer PRIVATE .)
 set_target_properties(baton_transfer PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
-# Only the headers of CUDA and NCCL are needed to build. They are opened when first used.
+# Only the headers of libfabric, CUDA and NCCL are needed to build. They are opened when first used.
+find_path(BATON_FABRIC_HEADERS rdma/fabric.h)
+if(BATON_FABRIC_HEADERS)
+  target_sources(baton_transfer PRIVATE
+    fabric/endpoint.cpp fabric/fabric_api.cpp fabric/fabric_transport.cpp fabric/inlet.cpp
+    fabric/nic.cpp fabric/outlet.cpp fabric/registry.cpp)
+  target_include_directories(baton_transfer SYSTEM PUBLIC ${BATON_FABRIC_HEADERS})
+else()
+  message(STATUS "No libfabric headers: libbaton_kv will not use RDMA")
+  target_sources(baton_transfer PRIVATE fabric/absent.cpp)
+endif()
+
 if(BATON_GPU)
   target_sources(baton_transfer PRIVATE
     gpu/communicator.cpp gpu/copier.cpp gpu/cuda_api.cpp gpu/device.cpp gpu/device_memory.cpp
-    gpu/lane.cpp gpu/library.cpp gpu/nccl_api.cpp gpu/nccl_transport.cpp gpu/pair.cpp
-    gpu/pair_table.cpp)
-  target_link_libraries(baton_transfer PRIVATE baton_gpu_headers ${CMAKE_DL_LIBS})
+    gpu/device_staging.cpp gpu/ipc_memory.cpp gpu/ipc_transport.cpp gpu/lane.cpp gpu/nccl_api.cpp
+    gpu/nccl_transport.cpp gpu/pair.cpp gpu/pair_table.cpp)
+  target_link_libraries(baton_transfer PRIVATE baton_gpu_headers)
   set_source_files_properties(gpu/device.cpp PROPERTIES
     COMPILE_DEFINITIONS BATON_KERNEL_IMAGE="${BATON_KERNEL_IMAGE}"
     OBJECT_DEPENDS ${BATON_KERNEL_IMAGE})

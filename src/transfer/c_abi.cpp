@@ -156,10 +156,15 @@ Options to_options(const baton_kv_options* given) {
   const auto options = read_struct(given, "the options");
   Options converted{.secret = bytes_of(options.secret, options.secret_bytes, "the secret"),
                     .shared_memory = options.no_shared_memory == 0,
+                    .tls = options.tls != 0,
+                    .fabric_provider = text_or_empty(options.fabric_provider),
+                    .fabric_device = text_or_empty(options.fabric_device),
                     .max_blocks = options.max_blocks};
   if (options.timeout_ms != 0) converted.timeout = milliseconds(options.timeout_ms);
   if (options.lease_ms != 0) converted.lease = milliseconds(options.lease_ms);
   if (options.slot_bytes != 0) converted.slot_bytes = options.slot_bytes;
+  if (options.max_pairs != 0) converted.max_pairs = options.max_pairs;
+  if (!text_or_empty(options.transports).empty()) converted.transports = options.transports;
   return converted;
 }
 
@@ -218,6 +223,10 @@ baton_kv_pool* baton_kv_pool_new(const baton_kv_layout* layout) {
 
 void baton_kv_pool_free(baton_kv_pool* pool) {
   delete pool;
+}
+
+uint64_t baton_kv_device_bytes(const baton_kv_options* options) {
+  return guarded<uint64_t>(0, [&] { return device_bytes(to_options(options)); });
 }
 
 baton_kv_sender* baton_kv_sender_new(const baton_kv_peer* address,
@@ -295,6 +304,14 @@ int baton_kv_sender_next_wish(baton_kv_sender* sender, uint64_t* room, void* key
   });
 }
 
+int baton_kv_sender_prepare(baton_kv_sender* sender, const baton_kv_pool* pool) {
+  return status_of([&] { unwrap(sender).prepare(unwrap(pool)); });
+}
+
+int baton_kv_receiver_prepare(baton_kv_receiver* receiver, const baton_kv_pool* pool) {
+  return status_of([&] { unwrap(receiver).prepare(unwrap(pool)); });
+}
+
 int baton_kv_set_pages(baton_kv_transfer* transfer, const uint32_t* pages, size_t page_count) {
   return status_of([&] { unwrap(transfer).set_pages(to_pages(pages, page_count)); });
 }
@@ -306,6 +323,10 @@ int baton_kv_mark_ready(baton_kv_transfer* transfer, uint64_t tokens) {
 int baton_kv_seal(baton_kv_transfer* transfer, const void* metadata, size_t metadata_bytes) {
   return status_of(
       [&] { unwrap(transfer).seal(bytes_of(metadata, metadata_bytes, "the metadata")); });
+}
+
+int baton_kv_mark_layers_ready(baton_kv_transfer* transfer, uint64_t tokens, uint64_t layers) {
+  return status_of([&] { unwrap(transfer).mark_layers_ready(tokens, layers); });
 }
 
 int baton_kv_phase(const baton_kv_transfer* transfer) {
@@ -329,6 +350,11 @@ size_t baton_kv_metadata(const baton_kv_transfer* transfer, void* out, size_t ca
 
 const char* baton_kv_transport(const baton_kv_transfer* transfer) {
   return guarded<const char*>(nullptr, [&] { return unwrap(transfer).transport(); });
+}
+
+size_t baton_kv_passed_over(const baton_kv_transfer* transfer, char* out, size_t capacity) {
+  return guarded<size_t>(0,
+                         [&] { return copy_out(unwrap(transfer).passed_over(), out, capacity); });
 }
 
 void baton_kv_cancel(baton_kv_transfer* transfer) {

@@ -1,6 +1,7 @@
 #include "checks.h"
 
 #include <algorithm>
+#include <sstream>
 
 namespace baton::kv {
 
@@ -28,7 +29,42 @@ void check_options(const Options& options) {
   require_within("the length of the secret", options.secret.size(), kMinSecretBytes, 65536);
   require_within("the timeout in ms", options.timeout.count(), 1, kWeekMs);
   if (options.lease) require_within("the lease in ms", options.lease->count(), 1, kWeekMs);
-  require_within("slot_bytes", options.slot_bytes, 4096, 1 << 30);
+  check_transport_options(options);
+}
+
+void check_transport_options(const Options& options) {
+  check_slot_bytes(options.slot_bytes);
+  require_within("max_pairs", options.max_pairs, 1, 1024);
+  if (allowed_transports(options).empty()) {
+    throw TransferError("no transport is left of \"" + options.transports +
+                        "\": TLS rules out fabric and nccl, and no shared memory rules out ipc and "
+                        "shm");
+  }
+}
+
+void check_slot_bytes(std::uint64_t bytes) {
+  require_within("slot_bytes", bytes, 4096, 1 << 30);
+}
+
+std::set<std::string_view> allowed_transports(const Options& options) {
+  std::set<std::string_view> allowed;
+  std::istringstream list(options.transports + ",");
+  for (std::string name; std::getline(list >> std::ws, name, ',');) {
+    name.erase(name.find_last_not_of(' ') + 1);
+    if (name == "auto") {
+      allowed.insert(kTransportNames.begin(), kTransportNames.end());
+    } else if (const auto* known = std::ranges::find(kTransportNames, name);
+               known != kTransportNames.end()) {
+      allowed.insert(*known);
+    } else {
+      throw TransferError("there is no transport \"" + name +
+                          "\"; name auto, or some of ipc, shm, fabric, nccl and tcp");
+    }
+  }
+  std::erase_if(allowed, [&](std::string_view name) {
+    return (!options.shared_memory && stays_on_host(name)) || (options.tls && !suits_tls(name));
+  });
+  return allowed;
 }
 
 void check_manifest(const Layout& layout, const Manifest& manifest) {

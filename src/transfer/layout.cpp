@@ -73,6 +73,10 @@ std::uint64_t Layout::bytes_per_row() const {
   return bytes;
 }
 
+std::uint64_t Layout::span_of(const Plane& plane) const {
+  return check_plane(*this, plane) - plane.offset;
+}
+
 std::uint64_t Layout::check() const {
   require_within("the length of the model's name", model.size(), 0, kMaxIdentityBytes);
   require_within("the length of the format's name", format.size(), 0, kMaxIdentityBytes);

@@ -22,15 +22,17 @@ void check_same_plane(const Plane& sender, const Plane& receiver) {
   require_equal("the size of a row in " + describe(sender), sender.row_bytes, receiver.row_bytes);
 }
 
-// Ranks that hold copies of a head take turns by layer, and start differently for each receiver.
-bool is_source(const Shard& sender, const Plane& plane, const Shard& receiver) {
+bool is_source(const Shard& sender, const Plane& plane, const Shard& receiver,
+               std::optional<std::uint64_t> fixed_source) {
   const std::uint64_t copies = sender.copies_of(plane);
-  return sender.tp_rank % copies == (plane.layer + receiver.tp_rank) % copies;
+  const std::uint64_t turn = fixed_source ? *fixed_source % copies * receiver.tp_size : plane.layer;
+  return sender.tp_rank % copies == (turn + receiver.tp_rank) % copies;
 }
 
 }  // namespace
 
-std::vector<Slice> plan_link(const Layout& sender, const Layout& receiver) {
+std::vector<Slice> plan_link(const Layout& sender, const Layout& receiver,
+                             std::optional<std::uint64_t> fixed_source) {
   check_same_cache(sender, receiver);
   std::map<std::pair<std::uint64_t, std::string_view>, std::size_t> sender_planes;
   for (std::size_t index = 0; index < sender.planes.size(); ++index) {
@@ -47,10 +49,13 @@ std::vector<Slice> plan_link(const Layout& sender, const Layout& receiver) {
     const HeadRange wanted = receiver.shard.heads_of(plane);
     const std::uint64_t first = std::max(held.first, wanted.first);
     const std::uint64_t end = std::min(held.first + held.count, wanted.first + wanted.count);
-    if (first < end && is_source(sender.shard, plane, receiver.shard)) {
+    if (first < end && is_source(sender.shard, plane, receiver.shard, fixed_source)) {
       slices.push_back({found->second, index, {first, end - first}});
     }
   }
+  std::ranges::sort(slices, {}, [&](const Slice& slice) {
+    return std::pair(receiver.planes[slice.receiver_plane].layer, slice.receiver_plane);
+  });
   return slices;
 }
 

@@ -6,11 +6,11 @@
 namespace baton::kv {
 
 Pool::Pool(Layout layout, std::shared_ptr<const Memory> memory)
-    : layout_(std::make_shared<Layout>(std::move(layout))), memory_(std::move(memory)) {
-  const std::uint64_t bytes = layout_->check();
-  if (bytes > memory_->size()) {
+    : shared_(std::make_shared<Shared>(std::move(layout), std::move(memory))) {
+  const std::uint64_t bytes = shared_->layout.check();
+  if (bytes > shared_->memory->size()) {
     throw TransferError("the planes span " + std::to_string(bytes) +
-                        " bytes, and their memory has " + std::to_string(memory_->size()));
+                        " bytes, and their memory has " + std::to_string(shared_->memory->size()));
   }
 }
 
@@ -22,17 +22,17 @@ Pool Pool::allocate(Layout layout, std::optional<int> device) {
 
 void Pool::read_tokens(std::span<const PageId> pages, std::uint64_t begin, std::uint64_t end,
                        std::span<std::byte> packed) const {
-  memory_->read(locate(pages, begin, end, packed.size()), packed.data());
+  memory().read(locate(pages, begin, end, packed.size()), packed.data());
 }
 
 void Pool::write_tokens(std::span<const PageId> pages, std::uint64_t begin, std::uint64_t end,
                         std::span<const std::byte> packed) const {
-  memory_->write(locate(pages, begin, end, packed.size()), packed.data());
+  memory().write(locate(pages, begin, end, packed.size()), packed.data());
 }
 
 std::vector<Run> Pool::locate(std::span<const PageId> pages, std::uint64_t begin, std::uint64_t end,
                               std::uint64_t packed_size) const {
-  const Layout& layout = *layout_;
+  const Layout& layout = shared_->layout;
   if (layout.whole_pages) throw TransferError("opaque pages have no row for a token");
   require_within("the end of the tokens", end, begin, pages.size() * layout.page_tokens);
   const std::uint64_t bytes = (end - begin) * layout.bytes_per_row();
@@ -43,7 +43,7 @@ std::vector<Run> Pool::locate(std::span<const PageId> pages, std::uint64_t begin
 
   std::vector<Run> runs;
   for (std::size_t plane = 0; plane < layout.planes.size(); ++plane) {
-    const Strip strip(layout, memory_->address(), plane,
+    const Strip strip(layout, memory().address(), plane,
                       layout.shard.heads_of(layout.planes[plane]));
     for (const Tile& tile : tiles) {
       for_each_run(Loops(strip, tile, false), [&](Run run) { runs.push_back(run); });

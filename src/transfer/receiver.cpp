@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <atomic>
 #include <map>
 #include <set>
@@ -5,7 +6,6 @@
 #include "checks.h"
 #include "reception.h"
 #include "thread_group.h"
-#include "wire/secret.h"
 #include "wire/socket.h"
 
 namespace baton::kv {
@@ -28,12 +28,12 @@ class IdleLinks {
     if (links_.size() < kMaxLinks) links_.emplace(peer, std::move(link));
   }
 
-  // A dead sender's shared memory is not freed while one of its links keeps it mapped.
+  // A dead sender's memory is not freed while one of its links keeps it mapped.
   void tidy(Clock::time_point now) {
-    std::vector<std::unique_ptr<Link>> spoiled;  // unmapped once the lock is gone
+    std::vector<std::shared_ptr<const void>> spoiled;  // freed once the lock is gone
     const std::scoped_lock lock(mutex_);
     for (auto& [peer, link] : links_) {
-      link->drop_unused_memory(now);
+      std::ranges::move(link->drop_unused(now), std::back_inserter(spoiled));
       if (link->is_spoiled()) spoiled.push_back(std::move(link));
     }
     std::erase_if(links_, [](const auto& entry) { return !entry.second; });
@@ -60,9 +60,9 @@ struct Receiver::State {
   };
 
   explicit State(Options checked)
-      : options(std::move(checked)), transports(make_transports(options)) {
+      : options(std::move(checked)), transports(options, Link::Side::receiver) {
     threads.repeat(kTidyPeriod, [this] { idle.tidy(Clock::now()); });
-    threads.repeat(kTidyPeriod, [this] { tidy(transports); });
+    threads.repeat(kTidyPeriod, [this] { transports.tidy(Clock::now()); });
   }
 
   // Tries each of the peer's addresses. A cancelled transfer does not stop this, since its sender
@@ -106,10 +106,11 @@ struct Receiver::State {
   void receive_over(std::unique_ptr<Link> link, Part& part) {
     Reception& reception = *part.reception;
     try {
-      reception.receive_part(
-          {*link, {epoch, ++serial}, part.index, transports, [&](std::uint64_t shards) {
-             on_accept(part, shards);
-           }});
+      reception.receive_part({*link,
+                              {transports.end().epoch, ++serial},
+                              part.index,
+                              transports,
+                              [&](std::uint64_t shards) { on_accept(part, shards); }});
     } catch (const ConnectionLost&) {
       throw;
     } catch (const TransferError& error) {
@@ -157,9 +158,8 @@ struct Receiver::State {
   }
 
   const Options options;
-  const std::uint64_t epoch = random_number();
   std::atomic<std::uint64_t> serial = 0;
-  const Transports transports;
+  Transports transports;
   IdleLinks idle;
   ThreadGroup threads;  // last, so that they end before the rest goes
 };
@@ -170,6 +170,10 @@ Receiver::Receiver(const Options& options) {
 }
 
 Receiver::~Receiver() = default;
+
+void Receiver::prepare(const Pool& pool) {
+  state_->transports.prepare(pool);
+}
 
 Transfer Receiver::expect(std::vector<Peer> senders, const Pool& pool, const Manifest& manifest,
                           std::vector<PageId> pages, OnChange on_change) {

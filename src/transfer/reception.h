@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transports/transport.h"
+#include "transports/choice.h"
 
 namespace baton::kv {
 
@@ -15,7 +15,7 @@ class Reception : public TransferState {
     Link& link;
     AttemptId id;
     std::uint64_t sender_index;
-    const Transports& transports;
+    Transports& transports;
     // Called with the size of the prefill group, once this sender has agreed.
     std::function<void(std::uint64_t)> on_accept;
   };
@@ -28,7 +28,8 @@ class Reception : public TransferState {
   std::uint64_t room() const { return wanted_.room; }
 
  private:
-  void join(const Route& route, std::uint64_t sender_index, const char* chosen);
+  void receive_by(Inlet& inlet, Route& route, const Attempt& attempt);
+  void join(const Route& route, std::uint64_t sender_index);
   Seal receive_rows(Route& route, Inlet& inlet) const;
 
   const Pool target_;

@@ -30,17 +30,9 @@ Strip::Strip(const Layout& layout, std::uint64_t memory_address, std::size_t pla
 }
 
 void copy_rows(Loops from, Loops to) {
-  for (int level = 0; level < 2 && from.inner_is_contiguous() && to.inner_is_contiguous();
-       ++level) {
-    from.fold();
-    to.fold();
-  }
-  for (std::uint64_t outer = 0; outer < to.outer_count; ++outer) {
-    for (std::uint64_t inner = 0; inner < to.inner_count; ++inner) {
-      std::memcpy(to_pointer(to.piece(outer, inner)), to_pointer(from.piece(outer, inner)),
-                  to.piece_bytes);
-    }
-  }
+  for_each_common_run(from, to, [](std::uint64_t source, std::uint64_t target, std::uint64_t size) {
+    std::memcpy(to_pointer(target), to_pointer(source), size);
+  });
 }
 
 }  // namespace baton::kv

@@ -95,6 +95,26 @@ void for_each_run(Loops loops, Visit&& visit) {
   }
 }
 
+// Folds two loops with the same counts as far as both allow. Their pieces then match.
+inline void fold_together(Loops& first, Loops& second) {
+  for (int level = 0; level < 2 && first.inner_is_contiguous() && second.inner_is_contiguous();
+       ++level) {
+    first.fold();
+    second.fold();
+  }
+}
+
+// Calls `visit` with the two addresses and the size of each run that is contiguous in both.
+template <class Visit>
+void for_each_common_run(Loops from, Loops to, Visit&& visit) {
+  fold_together(from, to);
+  for (std::uint64_t outer = 0; outer < to.outer_count; ++outer) {
+    for (std::uint64_t inner = 0; inner < to.inner_count; ++inner) {
+      visit(from.piece(outer, inner), to.piece(outer, inner), to.piece_bytes);
+    }
+  }
+}
+
 // Between loops with the same counts, in host memory.
 void copy_rows(Loops from, Loops to);
 

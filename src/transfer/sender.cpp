@@ -7,7 +7,7 @@
 #include "checks.h"
 #include "rooms.h"
 #include "thread_group.h"
-#include "transports/transport.h"
+#include "transports/choice.h"
 #include "wire/socket.h"
 
 namespace baton::kv {
@@ -18,62 +18,71 @@ constexpr std::chrono::milliseconds kTick{50};
 constexpr std::size_t kMaxWishes = 1024;
 
 // An opaque page waits until it is full, unless it is the prompt's last.
-std::uint64_t ready_rows(const Offer& offer) {
+std::uint64_t final_rows(const Offer& offer, std::uint64_t tokens) {
   const Layout& layout = offer.pool->layout();
-  if (layout.whole_pages && offer.ready_tokens < offer.manifest.token_count) {
-    return offer.ready_tokens / layout.page_tokens;
-  }
-  return layout.rows_for(offer.ready_tokens);
+  if (layout.whole_pages && tokens < offer.manifest.token_count) return tokens / layout.page_tokens;
+  return layout.rows_for(tokens);
 }
 
-// Sends the Accept.
-std::unique_ptr<Outlet> choose_transport(const Transports& transports, Route& route,
-                                         const Expect& expect) {
-  Accept answer{expect.id, without_offsets(route.pool.layout())};
-  for (const auto& transport : transports) {
-    if (std::ranges::count(expect.transports, transport->name()) == 0) continue;
-    std::unique_ptr<Outlet> outlet = transport->accept(route, expect, answer);
-    if (!outlet) continue;
-    answer.transport = transport->name();
+ReadyRows ready_rows(const Offer& offer, const Route& route) {
+  const auto late = std::ranges::partition_point(route.slices, [&](const Slice& slice) {
+    return route.pool.layout().planes[slice.sender_plane].layer < offer.early_layers;
+  });
+  return {final_rows(offer, offer.ready_tokens), final_rows(offer, offer.early_tokens),
+          static_cast<std::size_t>(late - route.slices.begin())};
+}
+
+// Answers with an Accept until the receiver, which may have a further objection each time, starts.
+std::unique_ptr<Outlet> agree_on_transport(Transports& transports, Route& route, Expect expect) {
+  for (std::size_t round = 0; round < kTransportNames.size(); ++round) {
+    Accept answer;
+    std::unique_ptr<Outlet> outlet = transports.accept(route, expect, answer);
     route.link.send(answer);
-    const std::scoped_lock lock(route.transfer.mutex);
-    route.transfer.transport = transport->name();
-    return outlet;
+    Message reply = outlet->await_opening(route);
+    if (!std::holds_alternative<Expect>(reply)) {
+      Link::expect_type<Start>(std::move(reply), route.id);
+      note_choice(route, answer);
+      return outlet;
+    }
+    expect = Link::expect_type<Expect>(std::move(reply), route.id);
   }
-  throw TransferError(route.pool.memory().device()
-                          ? "prefill's cache is on a GPU, and decode's is in host memory"
-                          : "prefill's cache is in host memory, and decode's is on a GPU");
+  throw TransferError("the peer keeps asking for another transport");
 }
 
 void send_rows(Route& route, Outlet& outlet, const Offer& offer, RowRange wanted) {
-  for (std::uint64_t next = wanted.begin; next < wanted.end;) {
-    auto lock = route.link.wait_until([&] { return ready_rows(offer) > next; });
-    const RowRange rows{next, std::min(ready_rows(offer), next + route.max_rows())};
+  for (Progress progress(route.slices.size(), wanted); !progress.is_complete();) {
+    std::optional<Chunk> chunk;
+    auto lock = route.link.wait_until([&] {
+      chunk = progress.next(ready_rows(offer, route), route.max_rows());
+      return chunk.has_value();
+    });
     const auto pages = offer.pages;
     lock.unlock();
-    outlet.send(route, {*pages, 0, route.pool.layout().page_rows()}, rows);
-    next = rows.end;
+    outlet.send(route, {*pages, 0, route.pool.layout().page_rows()}, *chunk);
+    progress.advance(*chunk, route.max_rows());
   }
 }
 
 // One receiver's part of an offer.
-void send_transfer(Link& link, const Transports& transports, Offer& offer, const Expect& expect) {
+void send_transfer(Link& link, Transports& transports, Offer& offer, const Expect& expect) {
   const Link::Serving serving(link, &offer);
   auto lock = link.wait_until([&] { return offer.made; }, link.next_deadline());
   const Manifest manifest = offer.manifest;
   Pool pool = *offer.pool;
   lock.unlock();
 
-  Route route(link, offer, expect.id, Link::Side::sender, std::move(pool), expect.layout);
+  check_same_memory(pool, expect.terms);
+  Route route(link, offer, expect.id, Link::Side::sender, std::move(pool), expect.layout,
+              std::min(transports.end().options.slot_bytes, expect.terms.slot_bytes));
   check_same_prompt(manifest, expect.manifest);
   check_manifest(route.peer, expect.manifest);
-  const std::unique_ptr<Outlet> outlet = choose_transport(transports, route, expect);
-  link.receive_as<Start>(expect.id);
+  std::unique_ptr<Outlet> outlet = agree_on_transport(transports, route, expect);
   lock.lock();
   if (++offer.started == offer.receivers) offer.advance_to(Phase::matched);
   lock.unlock();
 
   send_rows(route, *outlet, offer, route.wanted_rows(expect.manifest));
+  outlet.reset();
 
   lock = link.wait_until([&] { return offer.metadata.has_value(); });
   const Seal seal{expect.id, *offer.metadata};
@@ -93,10 +102,10 @@ struct Sender::State {
         on_wish(std::move(wished)),
         listener(listen_on(address)),
         rooms(options.lease.value_or(options.timeout), options.timeout),
-        transports(make_transports(options)) {
+        transports(options, Link::Side::sender) {
     threads.start([this] { accept_links(); });
     threads.repeat(kTick, [this] { rooms.expire(Clock::now()); });
-    threads.repeat(kTidyPeriod, [this] { tidy(transports); });
+    threads.repeat(kTidyPeriod, [this] { transports.tidy(Clock::now()); });
   }
 
   void accept_links() {
@@ -189,6 +198,10 @@ Sender::~Sender() {
 
 std::uint16_t Sender::port() const {
   return local_port(state_->listener);
+}
+
+void Sender::prepare(const Pool& pool) {
+  state_->transports.prepare(pool);
 }
 
 Transfer Sender::offer(const Pool& pool, const Manifest& manifest, OnChange on_change) {

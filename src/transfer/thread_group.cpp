@@ -1,8 +1,21 @@
 #include "thread_group.h"
 
+#include <csignal>
+
 #include "baton/transfer/error.h"
 
 namespace baton::kv {
+namespace {
+
+// OpenSSL writes to its sockets in a way that raises this signal, which would end the process.
+void block_broken_pipes() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGPIPE);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+}
+
+}  // namespace
 
 ThreadGroup::~ThreadGroup() {
   stop_.raise();
@@ -18,6 +31,7 @@ void ThreadGroup::start(std::move_only_function<void()> work) {
   }
   std::list<std::jthread> started(1);
   started.front() = std::jthread([this, own = started.begin(), work = std::move(work)]() mutable {
+    block_broken_pipes();
     work();
     work = nullptr;  // What it owns goes before the group may.
     std::unique_lock ending(mutex_);

@@ -18,6 +18,12 @@ void take_step(TransferState& state, Step step) {
   }
 }
 
+void check_ready_tokens(const TransferState& state, std::uint64_t tokens) {
+  if (tokens > 0 && !state.pages) throw TransferError("tokens were ready before their pages");
+  require_within("the count of ready tokens", tokens, state.ready_tokens,
+                 state.manifest.token_count);
+}
+
 }  // namespace
 
 Transfer::~Transfer() {
@@ -42,6 +48,11 @@ const char* Transfer::transport() const {
   return state_->transport;
 }
 
+std::string Transfer::passed_over() const {
+  const std::scoped_lock lock(state_->mutex);
+  return state_->passed_over;
+}
+
 bool Transfer::released(std::chrono::milliseconds wait) const {
   std::unique_lock lock(state_->mutex);
   return state_->unpinned.wait_for(lock, wait, [this] { return state_->released(); });
@@ -61,10 +72,16 @@ void Transfer::set_pages(std::vector<PageId> pages) {
 
 void Transfer::mark_ready(std::uint64_t tokens) {
   take_step(*state_, [&] {
-    if (tokens > 0 && !state_->pages) throw TransferError("tokens were ready before their pages");
-    require_within("the count of ready tokens", tokens, state_->ready_tokens,
-                   state_->manifest.token_count);
+    check_ready_tokens(*state_, tokens);
     state_->ready_tokens = tokens;
+  });
+}
+
+void Transfer::mark_layers_ready(std::uint64_t tokens, std::uint64_t layers) {
+  take_step(*state_, [&] {
+    check_ready_tokens(*state_, tokens);
+    state_->early_tokens = tokens;
+    state_->early_layers = layers;
   });
 }
 

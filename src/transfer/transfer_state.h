@@ -15,6 +15,7 @@ struct TransferState {
   Phase phase = Phase::waiting;
   std::string error;
   const char* transport = "";
+  std::string passed_over;
   std::optional<std::string> metadata;
   OnChange on_change;
   std::vector<const Signal*> links;  // that serve it
@@ -27,6 +28,9 @@ struct TransferState {
   Manifest manifest;
   std::shared_ptr<const std::vector<PageId>> pages;
   std::uint64_t ready_tokens = 0;
+  // More tokens are ready in the first layers.
+  std::uint64_t early_tokens = 0;
+  std::uint64_t early_layers = 0;
 
   // The caller of these holds the mutex. The first ending stands.
   bool ended() const { return phase == Phase::succeeded || phase == Phase::failed; }
@@ -42,8 +46,8 @@ struct TransferState {
 void fail_transfer(TransferState& state, const std::string& reason);
 
 // A transfer's pages are read or written only under a pin, and none is given once it has ended. So
-// they are safe to use again as soon as it has ended and its last pin is gone. Nobody waits for the
-// peer while holding one.
+// they are safe to use again as soon as it has ended and its last pin is gone. Whoever holds one
+// while waiting for the peer stops waiting within a second of the transfer's end.
 class Pin {
  public:
   // Throws the transfer's error if it has ended.

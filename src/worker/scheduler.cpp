@@ -18,7 +18,12 @@ Scheduler::Scheduler(const Settings& settings, Engine& engine, TransferEnds& tra
       transfers_(transfers),
       on_transfer_change_(std::move(on_transfer_change)),
       pool_(settings.page_count, settings.page_tokens),
-      budget_(settings.page_count) {}
+      budget_(settings.page_count) {
+  for (const kv::Pool& shard : engine.pools()) {
+    if (transfers.sender) transfers.sender->prepare(shard);
+    if (transfers.receiver) transfers.receiver->prepare(shard);
+  }
+}
 
 std::uint16_t Scheduler::start_lending(const Lender::Endpoint& endpoint) {
   return lender_.emplace(endpoint, settings_, engine_.pools(), on_transfer_change_).port();
@@ -60,10 +65,18 @@ void Scheduler::poll() {
   drop_ended();
 }
 
+void Scheduler::note_transport(const TransferGroup& transfer) {
+  totals_.last_transport = transfer.transport();
+  if (!logged_transports_.insert(totals_.last_transport).second) return;
+  const std::string reasons = transfer.passed_over();
+  log::info("a cache moved by {}{}", totals_.last_transport,
+            reasons.empty() ? "" : ", and not by " + reasons);
+}
+
 void Scheduler::check_transfer(Sequence& sequence) {
   const bool sends = settings_.role == Role::prefill;
   const kv::Phase phase = sequence.transfer->phase();
-  if (phase == kv::Phase::succeeded) totals_.last_transport = sequence.transfer->transport();
+  if (phase == kv::Phase::succeeded) note_transport(*sequence.transfer);
   if (phase == kv::Phase::failed) {
     end(sequence, fail(ErrorKind::upstream, "{} transfer failed: {}", sends ? "Prefill" : "Decode",
                        sequence.transfer->error()));

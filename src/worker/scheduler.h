@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <set>
 
 #include "lender.h"
 #include "sequence.h"
@@ -52,6 +53,7 @@ class Scheduler {
   RankStats stats() const;
 
  private:
+  void note_transport(const TransferGroup& transfer);
   void check_transfer(Sequence& sequence);
   void check_fetch(Sequence& sequence);
   void admit_waiting();
@@ -87,6 +89,7 @@ class Scheduler {
   std::vector<Candidate> candidates_;
   std::vector<Update> updates_;
   RankStats totals_;
+  std::set<std::string_view> logged_transports_;
 };
 
 }  // namespace baton::worker

@@ -18,6 +18,7 @@ class TransferGroup {
   kv::Phase phase() const;
   std::string error() const;
   const char* transport() const { return shards_.front().transport(); }
+  std::string passed_over() const { return shards_.front().passed_over(); }
   std::string metadata() const { return shards_.front().metadata(); }
 
   void set_pages(const std::vector<kv::PageId>& pages);

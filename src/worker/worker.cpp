@@ -45,7 +45,11 @@ struct Worker::State {
     kv::Options transfer{
         .secret = *secret,
         .timeout = std::chrono::ceil<std::chrono::milliseconds>(options.transfer_timeout),
-        .shared_memory = options.shared_memory};
+        .transports = options.transports,
+        .shared_memory = options.shared_memory,
+        .tls = options.transfer_tls,
+        .fabric_provider = options.fabric_provider,
+        .fabric_device = options.fabric_device};
     if (options.role == Role::prefill) {
       transfers.sender.emplace(kv::Peer{options.listen.host, options.bootstrap_port}, transfer);
       ports.bootstrap = transfers.sender->port();

@@ -6,8 +6,13 @@ target_include_directories(transfer_support PUBLIC . ${PROJECT_SOURCE_DIR}/src/t
 target_link_libraries(transfer_support PUBLIC baton_transfer baton_kernels)
 
 baton_test(transfer
-  fault_test.cpp fuzz_target.cpp layout_test.cpp peer_test.cpp placement_test.cpp transfer_test.cpp)
+  choice_test.cpp fault_test.cpp fuzz_target.cpp layout_test.cpp peer_test.cpp placement_test.cpp
+  transfer_test.cpp)
 target_link_libraries(transfer_test PRIVATE transfer_support ${CMAKE_DL_LIBS})
+if(BATON_FABRIC_HEADERS)
+  target_compile_definitions(transfer_support PUBLIC BATON_FABRIC)
+  target_sources(transfer_test PRIVATE fabric_test.cpp)
+endif()
 
 add_executable(kernel_test EXCLUDE_FROM_ALL kernel_test.cpp)
 set_target_properties(kernel_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
@@ -54,10 +59,20 @@ if(NOT BATON_GPU)
   return()
 endif()
 
-add_library(standin MODULE EXCLUDE_FROM_ALL standin/cuda.cpp standin/machine.cpp standin/nccl.cpp)
+target_sources(transfer_support PRIVATE support/driver_mapped.cpp)
+target_compile_definitions(transfer_support PRIVATE BATON_GPU)
+target_link_libraries(transfer_support PRIVATE baton_gpu_headers)
+
+add_library(standin MODULE EXCLUDE_FROM_ALL
+  standin/address_space.cpp standin/controls.cpp standin/cuda.cpp standin/cuda_memory.cpp
+  standin/machine.cpp standin/nccl.cpp)
+if(BATON_FABRIC_HEADERS)
+  target_sources(standin PRIVATE standin/fabric.cpp)
+  target_include_directories(standin SYSTEM PRIVATE ${BATON_FABRIC_HEADERS})
+endif()
 set_target_properties(standin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_link_libraries(standin PRIVATE baton_gpu_headers baton_kernels Threads::Threads)
-target_sources(transfer_test PRIVATE standin/use.cpp)
+target_sources(transfer_test PRIVATE fleet_test.cpp nccl_test.cpp standin/use.cpp)
 set_source_files_properties(standin/use.cpp PROPERTIES
   COMPILE_DEFINITIONS BATON_STANDIN="$<TARGET_FILE:standin>")
 add_dependencies(transfer_test standin)

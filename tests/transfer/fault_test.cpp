@@ -1,13 +1,12 @@
 // One fault at each step of the protocol in turn, with the pages used again as soon as they may be.
 
-#include <atomic>
 #include <filesystem>
 #include <latch>
 
-#include <dlfcn.h>
 #include <gtest/gtest.h>
 
 #include "support/ends.h"
+#include "support/standin.h"
 #include "support/tap.h"
 
 namespace baton::kv::test {
@@ -58,7 +57,8 @@ class Trial {
     begun_.wait();
     if (steps_left_-- == 0) return strike();
     const bool is_data = message != nullptr && std::holds_alternative<Data>(*message);
-    if (is_data && ++chunks_ == sent_.size()) finish(sent_, kTokens);
+    // Under TLS the messages cannot be seen.
+    if ((is_data || ends_.options.tls) && ++chunks_ == sent_.size()) finish(sent_, kTokens);
     return Tap::Fate::pass;
   }
 
@@ -133,16 +133,8 @@ class Trial {
   std::string decode_result_;
 };
 
-// Null in a build without it.
-template <class Function>
-Function* standin_function(const char* name) {
-  const char* path = std::getenv("BATON_CUDA_LIBRARY");
-  void* standin = path != nullptr ? dlopen(path, RTLD_NOW | RTLD_NOLOAD) : nullptr;
-  return standin != nullptr ? reinterpret_cast<Function*>(dlsym(standin, name)) : nullptr;
-}
-
 std::int64_t live_gpu_objects() {
-  const auto count = standin_function<std::int64_t()>("standin_live_objects");
+  const auto count = STANDIN(live_objects);
   return count != nullptr ? count() : 0;
 }
 
@@ -154,6 +146,7 @@ class Faults : public testing::TestWithParam<std::tuple<std::string, Fault>> {};
 
 TEST_P(Faults, AtEveryStep) {
   const auto& [transport, fault] = GetParam();
+  Trial(transport, fault, -1).run();  // A library opens some files for good.
   const std::ptrdiff_t files = open_files();
   int steps = 0;
   int failures = 0;
@@ -169,135 +162,9 @@ TEST_P(Faults, AtEveryStep) {
   EXPECT_EQ(live_gpu_objects(), 0);
 }
 
-// One prompt of several frames at a time, through a tap.
-class GpuPairs : public testing::Test {
- protected:
-  void SetUp() override {
-    if (transports().back() != "nccl") GTEST_SKIP() << "this build found no nvcc or no nccl.h";
-  }
-
-  struct Flight {
-    Flight(GpuPairs& test, Ends& from, Tap::Hook hook)
-        : tap(from.address(), std::move(hook)),
-          sent(test.prefill.offer_all(*from.sender, from.next_room(), test.prompt)),
-          received(
-              test.decode.expect(*test.ends.receiver, {tap.address()}, from.rooms, test.prompt)) {}
-
-    Tap tap;
-    Transfers sent;
-    Transfers received;
-  };
-
-  const Shape shape{"mla", 2, 1, 1, 16, 8};
-  const Prompt prompt = place(shape, 1, kTokens);
-  const Options options{.timeout = 60s, .slot_bytes = 12 << 10};
-  Ends ends{"nccl", options};
-  Group prefill{shape, {.devices = {0}}};
-  Group decode{shape, {.devices = {2}}};
-};
-
-TEST_F(GpuPairs, ACancelInTheMiddleOfABurstKeepsTheCommunicator) {
-  std::atomic<int> made = 0;
-  std::atomic<int> credits = 0;
-  std::latch paused(1);
-  std::latch cancelled(1);
-  const auto hook = [&](const Message* message) {
-    if (const auto* join = std::get_if<Join>(message)) made += !join->nccl_id.empty();
-    if (std::holds_alternative<Go>(*message) && ++credits == 2) {
-      paused.count_down();
-      cancelled.wait();
-    }
-    return Tap::Fate::pass;
-  };
-  Flight first(*this, ends, hook);
-  paused.wait();
-  first.received[0].cancel();
-  cancelled.count_down();
-  EXPECT_EQ(outcome(first.sent), "the peer gave up: the request was cancelled");
-  EXPECT_EQ(outcome(Flight(*this, ends, hook).received), kOk);
-  EXPECT_EQ(made, 1);
-}
-
-TEST_F(GpuPairs, ASilentPeerDoesNotHoldUpTheFailureOfAnother) {
-  std::latch silent(1);
-  const Flight stuck(*this, ends, [&](const Message* message) {
-    if (!std::holds_alternative<Go>(*message)) return Tap::Fate::pass;
-    silent.count_down();
-    return Tap::Fate::mute;
-  });
-  silent.wait();
-  Ends other("nccl", options);
-  const Flight dying(*this, other, [](const Message* message) {
-    return std::holds_alternative<Go>(*message) ? Tap::Fate::cut : Tap::Fate::pass;
-  });
-  EXPECT_TRUE(dying.received[0].released(20s));
-  EXPECT_EQ(stuck.received[0].phase(), Phase::matched);
-}
-
-// Each receiver waits first for the sender whose credit is late, and which has another to serve.
-TEST_F(GpuPairs, FourThatShareHardwareQueuesDoNotWaitForEachOther) {
-  Ends four("nccl", {.timeout = 10s, .slot_bytes = 12 << 10});
-  const std::array from{Group(shape, {.devices = {0}}), Group(shape, {.devices = {1}})};
-  const std::array to{Group(shape, {.devices = {2}}), Group(shape, {.devices = {3}})};
-  const Prompt second{1, 16, 0, {7}};
-  const Prompt first{1, 16, 0, {0}};
-  Transfers all;
-  const auto start = [&](int sender, int receiver, const Peer& address) {
-    const Prompt& pages = sender == receiver ? second : first;
-    all.push_back(std::move(from[sender].offer_all(*four.sender, four.next_room(), pages)[0]));
-    all.push_back(std::move(to[receiver].expect(*four.receiver, {address}, four.rooms, pages)[0]));
-  };
-  for (int pair = 0; pair < 4; ++pair) start(pair / 2, pair % 2, four.address());
-  ASSERT_EQ(outcome(all), kOk);
-
-  const auto use_one_queue = standin_function<void(bool)>("standin_use_one_queue");
-  use_one_queue(true);
-  const Tap::Hook delay = [](const Message* message) {
-    if (std::holds_alternative<Go>(*message)) std::this_thread::sleep_for(400ms);
-    return Tap::Fate::pass;
-  };
-  const std::array<Tap, 2> late{Tap(four.address(), delay), Tap(four.address(), delay)};
-  for (const int sender : {0, 1}) start(sender, 1 - sender, late[sender].address());
-  std::this_thread::sleep_for(200ms);
-  for (const int sender : {0, 1}) start(sender, sender, four.address());
-  EXPECT_EQ(outcome(all), kOk);
-  use_one_queue(false);
-}
-
-TEST_F(GpuPairs, ASilentReceiverDoesNotStopTheSendersOthers) {
-  std::latch silent(1);
-  const Flight stuck(*this, ends, [&](const Message* message) {
-    if (!std::holds_alternative<Ready>(*message)) return Tap::Fate::pass;
-    silent.count_down();
-    return Tap::Fate::mute;
-  });
-  silent.wait();
-  Group other{shape, {.devices = {3}}};
-  EXPECT_EQ(ends.move(prefill, other, kTokens), kOk);
-  EXPECT_EQ(stuck.received[0].phase(), Phase::matched);
-}
-
-TEST_F(GpuPairs, EndsWithUnequalMaxBlocksAgreeOnTheSmaller) {
-  Options limited = ends.options;
-  limited.max_blocks = 2;
-  ends.receiver.emplace(limited);
-  EXPECT_EQ(ends.move(prefill, decode, kTokens), kOk);
-  limited.max_blocks = 1;
-  ends.sender.emplace(Peer{"127.0.0.1", 0}, limited);
-  EXPECT_EQ(ends.move(prefill, decode, kTokens), kOk);
-}
-
-TEST_F(GpuPairs, AVariableThatOverridesOurUseOfNcclIsRefusedWithThePool) {
-  for (const char* variable : {"NCCL_COMM_ID", "NCCL_COMM_BLOCKING"}) {
-    setenv(variable, "1", 1);
-    EXPECT_THROW(Memory::borrow_on_device(0), TransferError) << variable;
-    unsetenv(variable);
-  }
-}
-
 INSTANTIATE_TEST_SUITE_P(
     , Faults,
-    testing::Combine(testing::ValuesIn(transports()),
+    testing::Combine(testing::ValuesIn(modes()),
                      testing::Values(Fault::cancel_sender, Fault::cancel_receiver,
                                      Fault::restart_sender, Fault::restart_receiver, Fault::cut,
                                      Fault::expiry)),

@@ -6,8 +6,9 @@
 #include "baton/transfer/presets.h"
 
 #include "checks.h"
-#include "gpu/frames.h"
+#include "gpu/launches.h"
 #include "plan.h"
+#include "progress.h"
 #include "wire/messages.h"
 
 namespace baton::kv::test {
@@ -58,21 +59,28 @@ void read_from(const Layout& layout) {
 std::vector<std::string> sample_messages() {
   const AttemptId id{1, 2};
   const Layout peer = make_layout({"gqa-nhd", 1, "model", 2, 8}, {});
-  const std::vector<Message> messages{Hello{.nonce = "nonce"},
-                                      Refuse{1, "reason"},
-                                      Proof{"proof"},
-                                      Expect{id, {1, 20, 3, 4}, 0, peer, {"shm", "tcp"}},
-                                      Accept{id, peer, "shm"},
-                                      Start{id},
-                                      Data{id, 0, 4, 64, {1, 0}},
-                                      Join{id, 3, "id"},
-                                      Ready{id},
-                                      Go{id},
-                                      Taken{id},
-                                      Seal{id, "metadata"},
-                                      Done{id},
-                                      Renew{1},
-                                      Ask{1, "key"}};
+  const std::vector<Message> messages{
+      Hello{.nonce = "nonce"},
+      Refuse{1, "reason"},
+      Proof{"proof"},
+      Expect{id, {1, 20, 3, 4}, 0, peer, {"shm", "tcp"}, {{"fabric", "reason"}}},
+      Accept{id,
+             peer,
+             "shm",
+             "reasons",
+             {.ipc = {"host", 1, {{1, 2, "handle"}}}, .fabric = {.pages = {{1, 2, 3, 4}}}}},
+      Start{id},
+      Data{id, 0, 2, 0, 4, 64, {1, 0}},
+      Join{id, 3, "id"},
+      Ready{id},
+      Go{id},
+      Taken{id},
+      Seal{id, "metadata"},
+      Done{id},
+      Renew{1},
+      Ask{1, "key"},
+      Turn{id},
+      Share{id, 1}};
   std::vector<std::string> samples;
   samples.reserve(messages.size());
   for (const Message& message : messages) samples.push_back(encode(message).substr(4));
@@ -84,6 +92,10 @@ bool consume_message(std::string_view bytes) {
     const Message message = decode(bytes);
     if (encode(message).substr(4) != bytes) std::abort();
     if (const auto* accept = std::get_if<Accept>(&message)) read_from(accept->layout);
+    if (const auto* data = std::get_if<Data>(&message)) {
+      const RowRange rows{data->first_row, data->first_row + data->rows};
+      Progress(3, {0, 8}).advance({data->first_slice, data->slices, rows}, 4);
+    }
     if (const auto* expect = std::get_if<Expect>(&message)) {
       expect->layout.check();
       plan_link(own_pool().layout(), expect->layout);

@@ -100,6 +100,50 @@ TEST(Kernels, MatchTheOracleInAnyOrderOfThreads) {
   }
 }
 
+void run_copy(const Launches& from, const Launches& to, std::size_t frame) {
+  const std::vector<std::byte> source(from.tables().begin(), from.tables().end());
+  const std::vector<std::byte> target(to.tables().begin(), to.tables().end());
+  const CopyJob job{from.job(frame, address_of(source.data())),
+                    to.job(frame, address_of(target.data()))};
+  for (std::uint32_t left = to.blocks(frame) * kBlockThreads; left-- > 0;) {
+    copy<CountingMemory>(job, {left % kBlockThreads, left / kBlockThreads, to.blocks(frame)});
+  }
+}
+
+TEST(Kernels, CopyFromPoolToPoolAsTheOracleSays) {
+  for (const Case& what : sweep(30)) {
+    Group prefill(what.from);
+    Group decode(what.to);
+    const Prompt source = place(what.from, 1, what.tokens);
+    const Prompt target = place(what.to, 1, what.tokens, what.first_token);
+    prefill.write(source);
+    for (const BurstMove& move :
+         plan_bursts(prefill, source, decode, target, 100'000, what.tokens % 2 * 5)) {
+      for (std::size_t frame = 0; frame < move.frames.size(); ++frame) {
+        run_copy(move.from, move.to, frame);
+      }
+    }
+    ASSERT_EQ(decode.take(target), kOk) << what.describe();
+  }
+}
+
+TEST(Kernels, CopyInWordsThatBothPoolsAreAlignedTo) {
+  std::array<Word16, 2> from{{{0x6162636465666768, 0x696a6b6c6d6e6f70}}};
+  std::array<Word16, 2> to{};
+  const auto strips = [](const void* start) {
+    const Layout layout{.page_tokens = 1,
+                        .planes = {{.row_bytes = 16, .offset = address_of(start)}}};
+    return std::array{Strip(layout, 0, 0, {0, 1})};
+  };
+  const char* crooked = reinterpret_cast<char*>(to.data()) + 1;
+  const auto source = strips(from.data());
+  const auto target = strips(crooked);
+  const std::array<PageId, 1> page{0};
+  const std::vector<Frame> frames = cut_frames(source, {0, 1}, 1, 4096);
+  run_copy({source, {page, 0, 1}, frames, 0, target}, {target, {page, 0, 1}, frames, 0, source}, 0);
+  EXPECT_STREQ(crooked, "hgfedcbaponmlkji");
+}
+
 TEST(Kernels, MoveAllButTheIndexersScalesInSixteenByteWords) {
   for (const std::uint64_t tokens : {131'000, 131'072}) {
     const Shape shape{"deepseek-v3.2", 1, 1, 1, 64, 2048};
@@ -160,7 +204,7 @@ TEST(Kernels, CompileToWideAccessesAndNoDivision) {
   std::stringstream text;
   text << std::ifstream(BATON_KERNEL_PTX).rdbuf();
   const std::string ptx = text.str();
-  for (const char* kernel : {kGatherName, kScatterName}) {
+  for (const char* kernel : {kGatherName, kScatterName, kCopyName}) {
     const std::size_t start = ptx.find(std::string(".entry ") + kernel);
     ASSERT_NE(start, std::string::npos);
     const std::string body = ptx.substr(start, ptx.find(".entry ", start + 1) - start);

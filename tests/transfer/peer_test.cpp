@@ -76,7 +76,7 @@ TEST_F(WrongPeer, CannotSkipOrReplayOrReflectAProof) {
 
 TEST_F(WrongPeer, OfAnotherVersionIsToldBothNumbers) {
   EXPECT_NAMES(with<Hello>([](Hello& hello) { hello.version = 9; }),
-               "the peer speaks version 9 of the transfer protocol, and we speak 3");
+               "the peer speaks version 9 of the transfer protocol, and we speak 4");
 }
 
 TEST_F(WrongPeer, GetsLittleMemoryBeforeItsProof) {
@@ -95,7 +95,10 @@ TEST_F(WrongPeer, CannotAskForWhatIsNotOffered) {
 
 TEST_F(WrongPeer, CannotSendRowsOffThePlan) {
   const char* off_plan = "the peer sent rows that are not the next ones in the plan";
-  for (const std::string& transport : transports()) {
+  for (const std::string& transport : modes()) {
+    if (transport == "tls") continue;  // whose messages cannot be changed
+    EXPECT_NAMES(with<Data>([](Data& data) { data.first_slice = 1; }, transport), off_plan);
+    EXPECT_NAMES(with<Data>([](Data& data) { data.slices = 0; }, transport), off_plan);
     EXPECT_NAMES(with<Data>([](Data& data) { data.first_row = 1; }, transport), off_plan);
     EXPECT_NAMES(with<Data>([](Data& data) { data.rows = 0; }, transport), off_plan);
     EXPECT_NAMES(with<Data>([](Data& data) { data.rows = ~0ULL; }, transport), off_plan);
@@ -122,6 +125,37 @@ TEST_F(WrongPeer, CannotMakeTheReceiverReadOutsideSharedMemory) {
                "it reaches past the end of the address space");
 }
 
+TEST_F(WrongPeer, CannotMakeTheReceiverReadOutsideWhatIsRegistered) {
+  if (!has_mode("fabric")) GTEST_SKIP() << "this build found no libfabric";
+  may_write = true;
+  EXPECT_EQ(with<Data>([](Data& data) { data.pages[1] = 4; }, "fabric"),
+            "the peer's page is 4, and must be from 0 to 3");
+  EXPECT_EQ(with<Accept>([](Accept& accept) { accept.layout.page_count = 99; }, "fabric"),
+            "the peer's planes lie outside what it has registered");
+  EXPECT_EQ(with<Ready>([](Ready& ready) { ready.slot = ~0ULL; }, "fabric"),
+            "the peer's frame lies outside its slots");
+  EXPECT_EQ(with<Ready>([](Ready& ready) { ready.slot -= 256; }, "fabric"),
+            "a frame arrived that was not meant for these pages");
+}
+
+TEST_F(WrongPeer, CannotMakeAKernelReadOutsideItsAllocations) {
+  if (!has_mode("ipc")) GTEST_SKIP() << "this build found no nvcc or no nccl.h";
+  EXPECT_EQ(with<Data>([](Data& data) { data.pages[1] = 4; }, "ipc"),
+            "the peer's page is 4, and must be from 0 to 3");
+  EXPECT_EQ(with<Accept>([](Accept& accept) { accept.layout.page_count = 99; }, "ipc"),
+            "the peer's planes lie outside its allocations");
+  EXPECT_NAMES(
+      with<Accept>([](Accept& accept) { accept.terms.ipc.allocations[0].bytes *= 2; }, "ipc"),
+      "ipc on decode: CUDA cannot map prefill's cache");
+  EXPECT_NAMES(with<Share>([](Share& share) { share.allocation = 1; }, "ipc"),
+               "the allocation is 1, and must be from 0 to 0");
+}
+
+TEST_F(WrongPeer, CannotTakeOutTheWishForTls) {
+  EXPECT_NAMES(with<Proof>([](Proof& proof) { proof.wants_tls = !proof.wants_tls; }),
+               "different transfer secrets");
+}
+
 TEST_F(WrongPeer, CannotChooseATransportOrAPlaceOfItsOwn) {
   EXPECT_EQ(with<Accept>([](Accept& accept) { accept.transport = "shm"; }),
             "the peer chose a transport that was not proposed");
@@ -136,13 +170,14 @@ TEST_F(WrongPeer, CannotSendOverlongMetadata) {
 }
 
 TEST_F(WrongPeer, WithOtherGpuTermsIsToldBothNumbers) {
-  if (transports().back() != "nccl") GTEST_SKIP() << "this build found no nvcc or no nccl.h";
-  EXPECT_NAMES(with<Expect>([](Expect& expect) { expect.gpu.nccl_version = 1; }, "nccl"),
+  if (!has_mode("nccl")) GTEST_SKIP() << "this build found no nvcc or no nccl.h";
+  EXPECT_NAMES(with<Expect>([](Expect& expect) { expect.terms.nccl.version = 1; }, "nccl"),
                "NCCL's version differs");
-  EXPECT_NAMES(with<Expect>([](Expect& expect) { expect.gpu.slot_bytes = 4096; }, "nccl"),
-               "the size of a staging slot differs: prefill has 16777216, decode has 4096");
+  EXPECT_NAMES(with<Expect>([](Expect& expect) { expect.terms.slot_bytes = 1; }, "nccl"),
+               "slot_bytes is 1, and must be from 4096");
   EXPECT_NAMES(
-      with<Expect>([](Expect& expect) { expect.gpu.channel_settings = "NCCL_MAX_CTAS=8"; }, "nccl"),
+      with<Expect>([](Expect& expect) { expect.terms.nccl.channel_settings = "NCCL_MAX_CTAS=8"; },
+                   "nccl"),
       "prefill has the default, decode has NCCL_MAX_CTAS=8");
 }
 

@@ -18,7 +18,7 @@ class Placing : public testing::TestWithParam<std::string> {
 };
 
 TEST_P(Placing, EveryLayoutBetweenAnyParallelAndPageSizes) {
-  for (const Case& what : sweep(GetParam() == "nccl" ? 25 : 100)) {
+  for (const Case& what : sweep(ends.prefill_place.devices.empty() ? 60 : 20)) {
     ASSERT_EQ(ends.move(what), kOk) << what.describe();
   }
 }
@@ -43,6 +43,54 @@ TEST_P(Placing, AChunkArrivesWithItsIndexerWhileTheNextIsComputed) {
   EXPECT_EQ(outcome(received), "the peer gave up: the request was cancelled");
   chunk.pages = target.pages;
   EXPECT_EQ(decode.take(chunk), kOk);
+}
+
+TEST_P(Placing, ALayerArrivesWhileTheNextIsComputed) {
+  const Shape shape{"deepseek-v3.2", 2, 1, 1, 64, 8};
+  Group prefill(shape, ends.prefill_place);
+  Group decode(shape, ends.decode_place);
+  const Prompt prompt = place(shape, 1, 300);
+  prefill.write(prompt);
+  Transfers sent = prefill.offer(*ends.sender, 1, prompt);
+  const Transfers received = decode.expect(*ends.receiver, {ends.address()}, 1, prompt);
+  await_match(sent);
+  const auto last_token = [&](const Group& group) {
+    std::vector<std::byte> rows(group.pools()[0].layout().bytes_per_row());
+    group.pools()[0].read_tokens(prompt.pages, 299, 300, rows);
+    return rows;
+  };
+  std::vector<std::byte> first_layer = last_token(prefill);
+  std::fill(first_layer.begin() + std::ssize(first_layer) / 2, first_layer.end(), kPoison);
+
+  sent[0].mark_ready(100);
+  sent[0].mark_layers_ready(300, 1);
+  // The transfer may be writing, so the pages are looked at only after it has ended.
+  EXPECT_FALSE(received[0].released(500ms));
+  sent[0].cancel();
+  EXPECT_EQ(outcome(received), "the peer gave up: the request was cancelled");
+  EXPECT_EQ(last_token(decode), first_layer);
+}
+
+TEST_P(Placing, LayersAndChunksMayBecomeReadyInAnySteps) {
+  const Case what{{"gqa-nhd", 5, 2, 2, 16, 20}, {"gqa-nhd", 5, 1, 1, 64, 5}, 250, 64};
+  Group prefill(what.from, ends.prefill_place);
+  Group decode(what.to, ends.decode_place);
+  const Prompt source = place(what.from, 1, what.tokens);
+  const Prompt target = place(what.to, 1, what.tokens, what.first_token);
+  prefill.write(source);
+  Transfers sent = prefill.offer(*ends.sender, 1, source);
+  const Transfers received = decode.expect(*ends.receiver, {ends.address()}, 1, target);
+  await_match(sent);
+  for (const std::uint64_t tokens : {50, 131, 250}) {
+    for (const std::uint64_t layers : {1, 2, 4}) {
+      for (Transfer& offer : sent) offer.mark_layers_ready(tokens, layers);
+      std::this_thread::sleep_for(3ms);
+    }
+    for (Transfer& offer : sent) offer.mark_ready(tokens);
+  }
+  finish(sent, what.tokens);
+  EXPECT_EQ(outcome(received), kOk);
+  EXPECT_EQ(decode.take(target), kOk);
 }
 
 TEST_P(Placing, ChunksMayEndInsideAPage) {
@@ -113,7 +161,7 @@ TEST_P(Placing, TheReportedCrash) {
   EXPECT_EQ(roomy.move(prefill, decode, 131'000), kOk);
 }
 
-INSTANTIATE_TEST_SUITE_P(, Placing, testing::ValuesIn(transports()),
+INSTANTIATE_TEST_SUITE_P(, Placing, testing::ValuesIn(modes()),
                          [](const auto& info) { return info.param; });
 
 TEST(HugePools, OffsetsPassFourGiB) {

@@ -204,7 +204,7 @@ TEST_F(Handoff, AWishReachesTheSenderWhoseOfferThenMeetsIt) {
 }
 
 TEST_F(Handoff, AGpuCacheAndAHostCacheAreRefusedByName) {
-  if (transports().back() != "nccl") GTEST_SKIP() << "this build found no nvcc or no nccl.h";
+  if (!has_mode("nccl")) GTEST_SKIP() << "this build found no nvcc or no nccl.h";
   ends.prefill_place.devices = {0};
   EXPECT_EQ(ends.move({shape, shape, 20}),
             gave_up + "prefill's cache is on a GPU, and decode's is in host memory");

@@ -20,7 +20,7 @@ extern "C" {
 /* NOLINTBEGIN(readability-identifier-naming): these follow C's habits. */
 
 /* Goes up when something is added. A library serves programs built for its version or a lower. */
-#define BATON_KV_ABI_VERSION 2
+#define BATON_KV_ABI_VERSION 3
 uint32_t baton_kv_abi_version(void);
 
 /* Of this thread's last call that failed. It lasts until the next one does. */
@@ -92,9 +92,21 @@ typedef struct baton_kv_options {
   uint64_t timeout_ms; /* for each wait for the peer [300,000] */
   uint64_t lease_ms;   /* how long an offer waits for its receivers [timeout_ms] */
   uint64_t no_shared_memory;
-  uint64_t slot_bytes; /* of each of a GPU pair's staging slots [16 MiB] */
+  uint64_t slot_bytes; /* of each staging slot [16 MiB] */
   uint64_t max_blocks; /* that a kernel, ours or NCCL's, may take of the GPU [no limit] */
+
+  /* Since ABI version 3. */
+  /* "auto", or those that may be used, with commas: "ipc", "shm", "fabric", "nccl", "tcp" [auto] */
+  const char* transports;
+  const char* fabric_provider; /* libfabric's name for it [verbs or efa, where there is one] */
+  const char* fabric_device;   /* the provider's domain, such as "mlx5_0" [nearest to the GPU] */
+  uint64_t tls;                /* 1 to encrypt all that leaves the host. One end is enough to ask */
+  uint64_t max_pairs;          /* NCCL communicators of one GPU [8] */
 } baton_kv_options;
+
+/* The most memory that one end with these options takes of a GPU, however many peers it has. NCCL's
+ * part of it is an estimate. The secret may be left out. Since ABI version 3. */
+uint64_t baton_kv_device_bytes(const baton_kv_options* options);
 
 typedef struct baton_kv_peer {
   const char* host;
@@ -158,6 +170,14 @@ int baton_kv_receiver_ask(baton_kv_receiver* receiver, const baton_kv_peer* send
 int baton_kv_sender_next_wish(baton_kv_sender* sender, uint64_t* room, void* key,
                               size_t* key_bytes);
 
+/* ---- Starting up (since ABI version 3) ---- */
+
+/* These do at once what the pool's first transfer would otherwise wait for: they allocate the
+ * staging slots, load NCCL's kernels and register the pool with the network card. They fail if no
+ * transport can move the pool. Pools on one GPU share their end's slots. */
+int baton_kv_sender_prepare(baton_kv_sender* sender, const baton_kv_pool* pool);
+int baton_kv_receiver_prepare(baton_kv_receiver* receiver, const baton_kv_pool* pool);
+
 /* ---- A transfer ---- */
 
 /* For the sender, in this order: where the whole prompt's cache will be; how much of it is final,
@@ -167,6 +187,9 @@ int baton_kv_sender_next_wish(baton_kv_sender* sender, uint64_t* room, void* key
 int baton_kv_set_pages(baton_kv_transfer* transfer, const uint32_t* pages, size_t page_count);
 int baton_kv_mark_ready(baton_kv_transfer* transfer, uint64_t tokens);
 int baton_kv_seal(baton_kv_transfer* transfer, const void* metadata, size_t metadata_bytes);
+/* Between two baton_kv_mark_ready: `tokens` are final in the layers below `layers`, which count in
+ * the whole model. Those layers travel while the next are computed. Since ABI version 3. */
+int baton_kv_mark_layers_ready(baton_kv_transfer* transfer, uint64_t tokens, uint64_t layers);
 
 #define BATON_KV_WAITING 0
 #define BATON_KV_MATCHED 1 /* both sides agree, and decode's pages are reserved */
@@ -182,8 +205,11 @@ int baton_kv_released(const baton_kv_transfer* transfer, uint64_t wait_ms);
 size_t baton_kv_error(const baton_kv_transfer* transfer, char* out, size_t capacity);
 size_t baton_kv_metadata(const baton_kv_transfer* transfer, void* out, size_t capacity);
 
-/* "tcp", "shm" or "nccl" once it is matched, and "" before. */
+/* "ipc", "shm", "fabric", "nccl", "tcp" or "tls" once it is matched, and "" before. */
 const char* baton_kv_transport(const baton_kv_transfer* transfer);
+/* Why no better transport was taken, for a log. It copies as baton_kv_error does, and is empty if
+ * the best was. Since ABI version 3. */
+size_t baton_kv_passed_over(const baton_kv_transfer* transfer, char* out, size_t capacity);
 
 /* Fails it, unless it has ended. */
 void baton_kv_cancel(baton_kv_transfer* transfer);

@@ -76,6 +76,9 @@ struct Layout {
   // In all planes, for the shard's own heads.
   std::uint64_t bytes_per_row() const;
 
+  // From the start of the plane's first row to the end of its last. The layout has been checked.
+  std::uint64_t span_of(const Plane& plane) const;
+
   // Returns the bytes of memory that it spans, or throws a TransferError that says what is wrong.
   std::uint64_t check() const;
 };

@@ -12,6 +12,12 @@ namespace baton::kv {
 struct Run {
   std::uint64_t address = 0;
   std::uint64_t bytes = 0;
+
+  // No sum is formed, so a peer's numbers cannot overflow it.
+  bool holds(Run inner) const {
+    return inner.address >= address && inner.bytes <= bytes &&
+           inner.address - address <= bytes - inner.bytes;
+  }
 };
 
 // What a layout's offsets count in. Functions that can fail throw a TransferError.

@@ -13,8 +13,10 @@ class Pool {
   Pool(Layout layout, std::shared_ptr<const Memory> memory);
   static Pool allocate(Layout layout, std::optional<int> device = std::nullopt);
 
-  const Layout& layout() const { return *layout_; }
-  const Memory& memory() const { return *memory_; }
+  const Layout& layout() const { return shared_->layout; }
+  const Memory& memory() const { return *shared_->memory; }
+  // The same for all copies, and expired once the last has gone.
+  std::weak_ptr<const void> identity() const { return shared_; }
 
   // These copy the rows of the tokens [begin, end) of the prompt that lies in `pages`. In `packed`
   // they follow each other by plane, then by token, and then by the shard's own heads.
@@ -27,8 +29,12 @@ class Pool {
   std::vector<Run> locate(std::span<const PageId> pages, std::uint64_t begin, std::uint64_t end,
                           std::uint64_t packed_size) const;
 
-  std::shared_ptr<const Layout> layout_;
-  std::shared_ptr<const Memory> memory_;
+  struct Shared {
+    Layout layout;
+    std::shared_ptr<const Memory> memory;
+  };
+
+  std::shared_ptr<const Shared> shared_;
 };
 
 }  // namespace baton::kv

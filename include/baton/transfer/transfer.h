@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <functional>
 
@@ -11,6 +12,9 @@ struct TransferState;
 
 inline constexpr std::size_t kMinSecretBytes = 16;
 inline constexpr std::size_t kMaxMetadataBytes = 4096;
+// The better ones first.
+inline constexpr std::array<std::string_view, 5> kTransportNames{"ipc", "shm", "fabric", "nccl",
+                                                                 "tcp"};
 
 // What is to be moved. Each side derives its page counts from this.
 struct Manifest {
@@ -43,8 +47,10 @@ class Transfer {
   Phase phase() const;
   // After failure, the cause.
   std::string error() const;
-  // "tcp", "shm" or "nccl" once it is matched.
+  // Once it is matched: the name of its transport, which is "tls" for encrypted TCP, and why no
+  // better one was taken.
   const char* transport() const;
+  std::string passed_over() const;
 
   // Whether it has ended and nothing reads or writes its pages any more, after at most `wait`.
   bool released(std::chrono::milliseconds wait = {}) const;
@@ -56,6 +62,8 @@ class Transfer {
   void set_pages(std::vector<PageId> pages);
   void mark_ready(std::uint64_t tokens);
   void seal(std::string metadata);
+  // Between two `mark_ready`: `tokens` are final in the layers below `layers`.
+  void mark_layers_ready(std::uint64_t tokens, std::uint64_t layers);
 
   // For the receiver, after success: that of the first rank of the sender's last stage.
   std::string metadata() const;
@@ -76,10 +84,18 @@ struct Options {
   std::chrono::milliseconds timeout = std::chrono::minutes(5);  // for each wait for the peer
   // How long an offer waits for its receivers, if not for `timeout`.
   std::optional<std::chrono::milliseconds> lease;
-  bool shared_memory = true;
-  std::uint64_t slot_bytes = 16 << 20;  // of each of a GPU pair's staging slots
+  std::string transports = "auto";      // or those of kTransportNames that may be used, with commas
+  bool shared_memory = true;            // false leaves out "ipc" and "shm"
+  bool tls = false;                     // for all that leaves the host; one end is enough to ask
+  std::string fabric_provider;          // by default verbs or efa
+  std::string fabric_device;            // by default the one nearest to the GPU
+  std::uint64_t slot_bytes = 16 << 20;  // of each staging slot
   std::uint64_t max_blocks = 0;         // that a kernel, ours or NCCL's, may take; 0 for no limit
+  std::uint64_t max_pairs = 8;          // NCCL communicators of one GPU
 };
+
+// The most memory that one end takes of a GPU. Throws a TransferError for wrong options.
+std::uint64_t device_bytes(const Options& options);
 
 // A receiver's wish for a prefix that it fetches. The two ends agree on what the key means.
 struct Wish {
@@ -96,6 +112,9 @@ class Sender {
   ~Sender();
 
   std::uint16_t port() const;
+  // Allocates and registers what the pool's first transfer would otherwise wait for. Throws a
+  // TransferError if no transport can move the pool.
+  void prepare(const Pool& pool);
 
   // Every shard of the prefill group offers its pool. An offer succeeds once every shard of the
   // decode group has its part.
@@ -119,6 +138,9 @@ class Receiver {
   // Throws a TransferError for wrong options.
   explicit Receiver(const Options& options);
   ~Receiver();
+
+  // As Sender::prepare.
+  void prepare(const Pool& pool);
 
   // Every shard of the decode group expects its part, and the group goes on only if all succeed.
   // `pages` are reserved for the tokens from the manifest's `first_token` on.

@@ -42,6 +42,10 @@ struct Options {
   Duration transfer_timeout = std::chrono::minutes(5);
   Duration fetch_timeout = std::chrono::seconds(2);
   std::optional<std::filesystem::path> transfer_secret_file;
+  std::string transports = "auto";
+  std::string fabric_provider;
+  std::string fabric_device;
+  bool transfer_tls = false;
   bool shared_memory = true;
 
   std::size_t ranks = 1;

@@ -12,7 +12,16 @@ std::shared_ptr<Memory> Memory::allocate_on_device(std::uint64_t, int device) {
   return borrow_on_device(device);
 }
 
-std::unique_ptr<Transport> make_nccl_transport(const Options&) {
+std::unique_ptr<Staging> make_device_staging(int device, const Options&) {
+  Memory::borrow_on_device(device);
+  return nullptr;
+}
+
+std::unique_ptr<Transport> make_ipc_transport(End&) {
+  return nullptr;
+}
+
+std::unique_ptr<Transport> make_nccl_transport(End&) {
   return nullptr;
 }
 

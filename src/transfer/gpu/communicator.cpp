@@ -6,6 +6,21 @@
 #include "checks.h"
 
 namespace baton::kv {
+namespace {
+
+ncclConfig_t make_config(std::uint64_t max_blocks) {
+  // Each block has a channel with megabytes of buffers, and a network needs few.
+  constexpr std::uint64_t kMaxChannels = 4;
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  config.blocking = 0;
+  config.maxCTAs =
+      static_cast<int>(max_blocks > 0 ? std::min(max_blocks, kMaxChannels) : kMaxChannels);
+  // Left to NCCL, this follows each host's own network cards, and the two ranks may disagree.
+  config.nChannelsPerNetPeer = std::min(config.maxCTAs, 2);
+  return config;
+}
+
+}  // namespace
 
 std::uint64_t Communicator::version() {
   int version = 0;
@@ -19,19 +34,38 @@ std::string Communicator::make_id() {
   return {id.internal, sizeof id.internal};
 }
 
-void Communicator::connect(const std::string& id, std::uint64_t max_blocks, const Watch& watch) {
+void Communicator::warm_up() {
+  ncclUniqueId id;
+  check(nccl().ncclGetUniqueId(&id), "start");
+  ncclConfig_t config = make_config(0);
+  ncclComm_t alone = nullptr;
+  ncclResult_t state = nccl().ncclCommInitRankConfig(&alone, 1, id, 0, &config);
+  poll_until(
+      [&] {
+        return state != ncclInProgress ||
+               nccl().ncclCommGetAsyncError(alone, &state) != ncclSuccess;
+      },
+      [](Clock::time_point) {});
+  if (alone != nullptr) nccl().ncclCommAbort(alone);
+  check(state, "start");
+}
+
+void Communicator::connect(const std::string& id, std::uint64_t max_blocks, Run buffers,
+                           const Watch& watch) {
   ncclUniqueId unique_id;
   require_within("the size of NCCL's id", id.size(), sizeof unique_id, sizeof unique_id);
   std::memcpy(&unique_id, id.data(), id.size());
-  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-  config.blocking = 0;
-  if (max_blocks > 0) config.maxCTAs = static_cast<int>(std::min<std::uint64_t>(max_blocks, 32));
+  ncclConfig_t config = make_config(max_blocks);
   mid_call_ = true;
   check(nccl().ncclCommInitRankConfig(&communicator_, 2, unique_id, role_ == Role::sender ? 0 : 1,
                                       &config),
         "connect");
   settle("connect", watch);
   running_ = true;
+  void* registration = nullptr;  // It ends with the communicator.
+  check(nccl().ncclCommRegister(communicator_, to_pointer(buffers.address), buffers.bytes,
+                                &registration),
+        "register our slots");
 }
 
 Communicator::~Communicator() {

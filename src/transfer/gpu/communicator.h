@@ -4,7 +4,7 @@
 
 #include "gpu/device.h"
 #include "gpu/nccl_api.h"
-#include "gpu/polling.h"
+#include "polling.h"
 
 namespace baton::kv {
 
@@ -17,6 +17,9 @@ class Communicator {
   static std::uint64_t version();
   // Starts a listener in this process. Each id is used once.
   static std::string make_id();
+  // Makes and frees a communicator of one rank. The first one of a process loads NCCL's kernels,
+  // which waits for the whole device.
+  static void warm_up();
 
   Communicator(const Device& device, Role role) : device_(device), role_(role) {}
   Communicator(const Communicator&) = delete;
@@ -27,7 +30,8 @@ class Communicator {
   Role role() const { return role_; }
 
   // NCCL's kernels take at most `max_blocks`, unless that is 0. Both ranks must give the same.
-  void connect(const std::string& id, std::uint64_t max_blocks, const Watch& watch);
+  // All that is posted lies in `buffers`, which NCCL then need not copy from or to.
+  void connect(const std::string& id, std::uint64_t max_blocks, Run buffers, const Watch& watch);
   // Sends or receives `bytes`, and then records `done`. NCCL has no tags, so both ranks must post
   // the same sizes in the same order.
   void post(Run bytes, const Event& done, const Watch& watch);

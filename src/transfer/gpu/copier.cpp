@@ -1,32 +1,41 @@
 #include "gpu/copier.h"
 
-#include <array>
 #include <cstring>
 
 #include "checks.h"
+#include "staging/staging.h"
 
 namespace baton::kv {
 namespace {
 
-// Enough for the most slices of a layout, in frames of two sizes, and the most pages of a Data.
-constexpr std::uint64_t kTableBytes = 1280 << 10;
+constexpr std::uint64_t kSecondTables = kTableBytes / 2;
 
 }  // namespace
 
 Copier::Copier(const Device& device, Stream::Priority priority)
-    : stream_(priority),
-      verdict_(sizeof(std::uint32_t)),
-      host_tables_(kTableBytes),
+    : device_(device),
+      stream_(priority),
+      verdict_(device, sizeof(std::uint32_t)),
+      host_tables_(device, kTableBytes),
       tables_(device, kTableBytes) {
   take_verdict();
 }
 
 void Copier::load(const Launches& launches) {
+  upload(launches, 0);
+}
+
+void Copier::load(const Launches& from, const Launches& to) {
+  upload(from, 0);
+  upload(to, kSecondTables);
+}
+
+void Copier::upload(const Launches& launches, std::uint64_t offset) {
   const std::span<const std::byte> tables = launches.tables();
-  require_within("the size of the frames' tables", tables.size(), 0, kTableBytes);
-  std::memcpy(host_tables_.data(), tables.data(), tables.size());
-  check(cuda().cuMemcpyHtoDAsync(tables_.address(), host_tables_.data(), tables.size(),
-                                 stream_.get()),
+  require_within("the size of the frames' tables", tables.size(), 0, kSecondTables);
+  std::byte* pinned = host_tables_.data() + offset;
+  std::memcpy(pinned, tables.data(), tables.size());
+  check(cuda().cuMemcpyHtoDAsync(tables_.address() + offset, pinned, tables.size(), stream_.get()),
         "upload the frames' tables");
 }
 
@@ -36,9 +45,18 @@ void Copier::start(CUfunction kernel, const Launches& launches, std::size_t fram
   job.stamp = stamp;
   job.frame = slot;
   job.verdict = address_of(verdict_.data());
-  std::array<void*, 1> arguments{&job};
-  check(cuda().cuLaunchKernel(kernel, launches.blocks(frame), 1, 1, kernels::kBlockThreads, 1, 1, 0,
-                              stream_.get(), arguments.data(), nullptr),
+  launch(kernel, launches.blocks(frame), &job);
+}
+
+void Copier::start_copy(const Launches& from, const Launches& to, std::size_t frame) {
+  kernels::CopyJob job{from.job(frame, tables_.address()),
+                       to.job(frame, tables_.address() + kSecondTables)};
+  launch(device_.copy, to.blocks(frame), &job);
+}
+
+void Copier::launch(CUfunction kernel, std::uint32_t blocks, void* job) const {
+  check(cuda().cuLaunchKernel(kernel, blocks, 1, 1, kernels::kBlockThreads, 1, 1, 0, stream_.get(),
+                              &job, nullptr),
         "launch a kernel");
 }
 

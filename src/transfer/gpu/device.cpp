@@ -1,5 +1,6 @@
 #include "gpu/device.h"
 
+#include <array>
 #include <map>
 #include <memory>
 
@@ -45,14 +46,20 @@ Device::Device(int ordinal) {
                         ", and this libbaton_kv was built with CUDA " +
                         std::to_string(CUDA_VERSION / 1000));
   }
-  CUdevice device = 0;
-  check(cuda().cuDeviceGet(&device, ordinal), ("find device " + std::to_string(ordinal)).c_str());
-  check(cuda().cuDevicePrimaryCtxRetain(&context_, device), "open the device");
+  check(cuda().cuDeviceGet(&handle, ordinal), ("find device " + std::to_string(ordinal)).c_str());
+  CUuuid id{};
+  check(cuda().cuDeviceGetUuid(&id, handle), "name the device");
+  uuid.assign(id.bytes, sizeof id.bytes);
+  std::array<char, 32> bus{};
+  check(cuda().cuDeviceGetPCIBusId(bus.data(), bus.size(), handle), "name the device");
+  pci_address = bus.data();
+  check(cuda().cuDevicePrimaryCtxRetain(&context_, handle), "open the device");
   const Current current(*this);
   CUmodule module = nullptr;
   check(cuda().cuModuleLoadData(&module, baton_kernel_image), "load our kernels");
   check(cuda().cuModuleGetFunction(&gather, module, kernels::kGatherName), "load our kernels");
   check(cuda().cuModuleGetFunction(&scatter, module, kernels::kScatterName), "load our kernels");
+  check(cuda().cuModuleGetFunction(&copy, module, kernels::kCopyName), "load our kernels");
 }
 
 Device::Current::Current(const Device& device, std::nothrow_t)
@@ -111,10 +118,13 @@ bool Event::has_passed() const {
   return has_finished(cuda().cuEventQuery(event_));
 }
 
-// It delegates, so that the destructor runs if a later step throws.
-DeviceBuffer::DeviceBuffer(const Device& device, std::uint64_t bytes) : DeviceBuffer(device) {
+DeviceBuffer::DeviceBuffer(const Device& device, std::uint64_t bytes) : device_(device) {
   const Device::Current current(device);
   check(cuda().cuMemAlloc(&address_, bytes), ("get " + std::to_string(bytes) + " bytes").c_str());
+}
+
+void DeviceBuffer::clear(std::uint64_t bytes) const {
+  const Device::Current current(device_);
   const Stream stream;
   check(cuda().cuMemsetD8Async(address_, 0, bytes, stream.get()), "clear memory");
   stream.wait();
@@ -122,14 +132,16 @@ DeviceBuffer::DeviceBuffer(const Device& device, std::uint64_t bytes) : DeviceBu
 
 DeviceBuffer::~DeviceBuffer() {
   const Device::Current current(device_, std::nothrow);
-  if (address_ != 0) cuda().cuMemFree(address_);
+  cuda().cuMemFree(address_);
 }
 
-PinnedBuffer::PinnedBuffer(std::uint64_t bytes) {
+PinnedBuffer::PinnedBuffer(const Device& device, std::uint64_t bytes) : device_(device) {
+  const Device::Current current(device);
   check(cuda().cuMemHostAlloc(&data_, bytes, CU_MEMHOSTALLOC_DEVICEMAP), "pin host memory");
 }
 
 PinnedBuffer::~PinnedBuffer() {
+  const Device::Current current(device_, std::nothrow);
   cuda().cuMemFreeHost(data_);
 }
 

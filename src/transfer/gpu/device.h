@@ -33,10 +33,14 @@ class Device {
 
   CUfunction gather = nullptr;
   CUfunction scatter = nullptr;
+  CUfunction copy = nullptr;
+  CUdevice handle = 0;
+  std::string uuid;  // its 16 bytes
+  std::string pci_address;
   // NCCL's launches on two communicators of one device must not overlap. See Pair::connect for the
   // one exception.
   std::mutex nccl_launches;
-  Lane sends;
+  Lane lane;
 
  private:
   explicit Device(int ordinal);
@@ -79,7 +83,7 @@ class Event {
   CUevent event_ = nullptr;
 };
 
-// Zeroed device memory. Freeing it waits for the whole device.
+// Freeing it waits for the whole device.
 class DeviceBuffer {
  public:
   DeviceBuffer(const Device& device, std::uint64_t bytes);
@@ -88,10 +92,9 @@ class DeviceBuffer {
   ~DeviceBuffer();
 
   std::uint64_t address() const { return address_; }
+  void clear(std::uint64_t bytes) const;
 
  private:
-  explicit DeviceBuffer(const Device& device) : device_(device) {}
-
   const Device& device_;
   CUdeviceptr address_ = 0;
 };
@@ -99,7 +102,7 @@ class DeviceBuffer {
 // Host memory that the device can reach at the same address.
 class PinnedBuffer {
  public:
-  explicit PinnedBuffer(std::uint64_t bytes);
+  PinnedBuffer(const Device& device, std::uint64_t bytes);
   PinnedBuffer(const PinnedBuffer&) = delete;
   PinnedBuffer& operator=(const PinnedBuffer&) = delete;
   ~PinnedBuffer();
@@ -107,6 +110,7 @@ class PinnedBuffer {
   std::byte* data() const { return static_cast<std::byte*>(data_); }
 
  private:
+  const Device& device_;
   void* data_ = nullptr;
 };
 

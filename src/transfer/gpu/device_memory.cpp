@@ -3,7 +3,6 @@
 #include "baton/transfer/memory.h"
 
 #include "gpu/device.h"
-#include "gpu/nccl_api.h"
 
 namespace baton::kv {
 namespace {
@@ -55,22 +54,16 @@ class DeviceMemory final : public Memory {
   std::unique_ptr<DeviceBuffer> buffer_;
 };
 
-// A pool that could not be moved is refused when it is made, and not at its first request.
-std::shared_ptr<Memory> with_nccl(std::shared_ptr<Memory> memory) {
-  nccl();
-  check_nccl_environment();
-  return memory;
-}
-
 }  // namespace
 
 std::shared_ptr<Memory> Memory::allocate_on_device(std::uint64_t bytes, int device) {
-  return with_nccl(std::make_shared<DeviceMemory>(
-      device, std::make_unique<DeviceBuffer>(Device::get(device), bytes), bytes));
+  auto buffer = std::make_unique<DeviceBuffer>(Device::get(device), bytes);
+  buffer->clear(bytes);
+  return std::make_shared<DeviceMemory>(device, std::move(buffer), bytes);
 }
 
 std::shared_ptr<Memory> Memory::borrow_on_device(int device) {
-  return with_nccl(std::make_shared<DeviceMemory>(device));
+  return std::make_shared<DeviceMemory>(device);
 }
 
 }  // namespace baton::kv

@@ -4,16 +4,18 @@
 #include <list>
 #include <mutex>
 
-#include "gpu/polling.h"
+#include "polling.h"
+#include "wire/secret.h"
 
 namespace baton::kv {
 
-// Lets the pairs of one GPU send one at a time. NCCL's kernels wait for their peers, and can hold
-// up those of other streams. So two GPUs that each have two sends queued, and their two receivers,
-// can wait for each other for ever. With one pair's sends queued, every receive has a send that
-// runs.
+// Lets the pairs of one GPU use NCCL one at a time. NCCL's kernels wait for their peers, and can
+// hold up those of other streams. So GPUs that each have kernels of two pairs queued can wait for
+// each other for ever. A pair holds the lanes of both its GPUs, and takes them in their `order`.
 class Lane {
  public:
+  const std::uint64_t order = random_number();
+
   // The lane, for a scope. One that has not moved for a while is passed, since its peer may be
   // gone.
   class Hold {

@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 
+#include <sys/statvfs.h>
+
 #include "baton/transfer/error.h"
 
 namespace baton::kv {
@@ -29,6 +31,20 @@ void check_nccl_environment() {
   if (blocking != nullptr && std::string_view(blocking) == "1") {
     throw TransferError("NCCL_COMM_BLOCKING is 1, so a dead peer could hang a transfer for ever");
   }
+}
+
+void check_nccl_shared_memory() {
+  constexpr std::uint64_t kProxyBytes = 34'210'176;
+  struct statvfs facts{};
+  if (statvfs("/dev/shm", &facts) != 0 || facts.f_bavail * facts.f_frsize >= kProxyBytes) return;
+  throw TransferError("/dev/shm has " + std::to_string(facts.f_bavail * facts.f_frsize) +
+                      " bytes free, and NCCL needs " + std::to_string(kProxyBytes) +
+                      " for each peer");
+}
+
+std::string nccl_host_id() {
+  const char* host = std::getenv("NCCL_HOSTID");
+  return host != nullptr ? host : "";
 }
 
 std::string nccl_channel_settings() {

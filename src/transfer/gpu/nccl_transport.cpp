@@ -1,5 +1,7 @@
 // The rows of a Data are gathered into frames, sent through NCCL, and scattered. On the link go
-// Data, Join, a Ready and a Go for each frame, and Taken.
+// Data, Join, a Turn each way, a Ready and a Go for each frame, and Taken.
+
+#include <set>
 
 #include "checks.h"
 #include "gpu/pair_table.h"
@@ -11,157 +13,159 @@ namespace {
 
 using Role = Communicator::Role;
 
-// What the attempts of one Sender or Receiver share.
-struct Shared {
-  const Options options;
-  const std::uint64_t epoch = random_number();
-  const std::string channel_settings = nccl_channel_settings();
-  PairTable pairs;
-
-  GpuTerms terms(int device) const {
-    return {epoch,
-            static_cast<std::uint64_t>(device),
-            Communicator::version(),
-            options.slot_bytes,
-            options.max_blocks,
-            channel_settings};
-  }
-};
-
 // One attempt's use of a pair, on either side.
 class NcclStream final : public Outlet, public Inlet {
  public:
-  NcclStream(Shared& shared, int ordinal)
-      : shared_(shared), ordinal_(ordinal), device_(Device::get(ordinal)) {}
+  NcclStream(DeviceStaging& staging, PairTable& pairs, NcclTerms own)
+      : staging_(staging), pairs_(pairs), own_(std::move(own)) {}
 
-  void agree(const GpuTerms& sender, const GpuTerms& receiver, const GpuTerms& peer) {
-    require_equal("NCCL's version", sender.nccl_version, receiver.nccl_version);
-    require_equal("the size of a staging slot", sender.slot_bytes, receiver.slot_bytes);
-    require_equal("the setting of NCCL's channels", sender.channel_settings,
-                  receiver.channel_settings);
-    const auto [fewer, more] = std::minmax(sender.max_blocks, receiver.max_blocks);
+  // A link that carries nothing needs no pair.
+  void book(const Route& route, const Terms& peer) {
+    if (route.slices.empty()) return;
+    if (peer.nccl.gpu == own_.gpu) throw TransferError("prefill and decode are on the same GPU");
+    const auto [fewer, more] = std::minmax(own_.max_blocks, peer.nccl.max_blocks);
     nccl_blocks_ = fewer > 0 ? fewer : more;
-    key_ = {ordinal_, peer.epoch, peer.device};
+    peer_order_ = peer.nccl.order;
+    booking_ = std::make_unique<PairTable::Booking>(
+        pairs_, PairTable::Key{static_cast<int>(own_.device), peer.epoch, peer.nccl.device});
   }
 
-  void open(Route&, const Accept& answer) override {
-    agree(answer.gpu, shared_.terms(ordinal_), answer.gpu);
+  void open(Route& route, const Terms& peer) override {
+    try {
+      book(route, peer);
+    } catch (const TransferError& error) {
+      throw Unusable(error.what());
+    }
   }
 
-  void send(Route& route, const PageList& pages, RowRange rows) override {
-    const Burst burst = plan_burst(route, pages, rows);
-    const Device::Current current(device_);
-    // Those before it have deadlines of their own.
-    PairTable::Turn turn(shared_.pairs, key_, [&](Clock::time_point) {
-      const Pin still_running(route.transfer);
-      route.link.check_alive(Clock::time_point::max());
-    });
-    if (!turn.pair()) renew(turn, Role::sender);
-    Data data = route.announce(rows);
-    data.communicator = turn.pair()->number();
+  void send(Route& route, const PageList& pages, const Chunk& chunk) override {
+    const Burst burst(route, pages, chunk);
+    const Device::Current current(staging_.device);
+    PairTable::Use use(*booking_, route.queue_watch());
+    if (!use.pair()) renew(use, Role::sender);
+    Data data = route.announce(chunk);
+    data.communicator = use.pair()->number();
     route.link.send(data);
 
     const Link::Serving uninterrupted(route.link, nullptr);
     const auto join = route.link.receive_as<Join>(route.id);
-    turn.mid_burst = true;
+    use.mid_burst = true;
     if (!join.nccl_id.empty()) {
-      if (data.communicator != 0) renew(turn, Role::sender);
-      turn.pair()->connect(join, nccl_blocks_, burst.watch);
+      if (data.communicator != 0) renew(use, Role::sender);
+      use.pair()->connect(join, nccl_blocks_, route.link.watch());
     }
-    if (join.communicator == 0 || turn.pair()->number() != join.communicator) {
+    if (join.communicator == 0 || use.pair()->number() != join.communicator) {
       throw TransferError("the peer named a communicator that we do not have");
     }
-    turn.pair()->send(burst);
+    use.pair()->move(burst, peer_order_);
     route.link.receive_as<Taken>(route.id);
-    turn.mid_burst = false;
+    use.mid_burst = false;
   }
 
-  void receive(Route& route, const PageList& pages, RowRange rows, const Data& data) override {
-    if (receive_burst(plan_burst(route, pages, rows), data.communicator)) return;
+  void receive(Route& route, const PageList& pages, const Chunk& chunk, const Data& data) override {
+    if (receive_burst(Burst(route, pages, chunk), data.communicator)) return;
     // If it was the sender that gave up, it says why next.
     const Message next = route.link.receive();
     if (const auto* refuse = std::get_if<Refuse>(&next)) throw PeerGaveUp(*refuse);
-    throw TransferError("a frame arrived that was not meant for these pages");
+    throw_wrong_stamp();
   }
 
  private:
-  Burst plan_burst(Route& route, const PageList& pages, RowRange rows) const {
-    const std::uint64_t page_rows = std::max(pages.page_rows, route.peer.page_rows());
-    const std::vector<Frame> frames =
-        cut_frames(route.strips, rows, page_rows, shared_.options.slot_bytes);
-    return {route, frames, Launches(route.strips, pages, frames, shared_.options.max_blocks),
-            [&link = route.link, timeout = shared_.options.timeout](Clock::time_point since) {
-              link.check_alive(since + timeout);
-            }};
-  }
-
   // Either side may have lost or evicted its half. The receiver sees both, so it decides.
   bool receive_burst(const Burst& burst, std::uint64_t senders_pair) {
     Route& route = burst.route;
     const Link::Serving uninterrupted(route.link, nullptr);
-    const Device::Current current(device_);
-    PairTable::Turn turn(shared_.pairs, key_, burst.watch);
+    const Device::Current current(staging_.device);
+    PairTable::Use use(*booking_, route.link.watch());
     Join join{route.id, senders_pair};
-    turn.mid_burst = true;
-    if (!turn.pair() || turn.pair()->number() != senders_pair) {
-      renew(turn, Role::receiver);
+    use.mid_burst = true;
+    if (!use.pair() || use.pair()->number() != senders_pair) {
+      renew(use, Role::receiver);
       join = {route.id, random_number() | 1, Communicator::make_id()};
     }
     route.link.send(join);
-    if (!join.nccl_id.empty()) turn.pair()->connect(join, nccl_blocks_, burst.watch);
-    const bool whole = turn.pair()->receive(burst);
+    if (!join.nccl_id.empty()) use.pair()->connect(join, nccl_blocks_, route.link.watch());
+    const bool whole = use.pair()->move(burst, peer_order_);
     route.link.send(Taken{route.id});
-    turn.mid_burst = false;
+    use.mid_burst = false;
     return whole;
   }
 
-  // Both sides get their memory before an id is made, since an unused id's listener never ends.
-  void renew(const PairTable::Turn& turn, Role role) const {
-    turn.retire();
-    turn.pair() = std::make_unique<Pair>(device_, shared_.options, role);
+  // Both sides do this before an id is made, since an unused id's listener never ends.
+  void renew(const PairTable::Use& use, Role role) const {
+    use.retire();
+    check_nccl_shared_memory();
+    use.pair() = std::make_unique<Pair>(staging_, role, own_.max_blocks);
   }
 
-  Shared& shared_;
-  int ordinal_;
-  Device& device_;
-  PairTable::Key key_{};
+  DeviceStaging& staging_;
+  PairTable& pairs_;
+  NcclTerms own_;
+  std::unique_ptr<PairTable::Booking> booking_;
   std::uint64_t nccl_blocks_ = 0;
+  std::uint64_t peer_order_ = 0;
 };
 
 class NcclTransport final : public Transport {
  public:
-  explicit NcclTransport(const Options& options) : shared_{options} {}
+  explicit NcclTransport(End& end) : end_(end), pairs_(end.options.max_pairs) {}
 
-  const char* name() const override { return "nccl"; }
-
-  std::unique_ptr<Inlet> propose(const Link&, const Pool& pool, Expect& expect) override {
-    const std::optional<int> device = pool.memory().device();
-    if (!device) return nullptr;
-    expect.gpu = shared_.terms(*device);
-    return std::make_unique<NcclStream>(shared_, *device);
+  void prepare(const Pool& pool) override {
+    terms(pool);
+    check_nccl_shared_memory();
+    Staging& staging = end_.stagings.of(pool);
+    const std::scoped_lock lock(mutex_);
+    if (warm_.insert(&staging).second) staging.run_in_context(Communicator::warm_up);
   }
 
-  std::unique_ptr<Outlet> accept(const Route& route, const Expect& expect,
-                                 Accept& answer) override {
-    const std::optional<int> device = route.pool.memory().device();
-    if (!device) return nullptr;
-    answer.gpu = shared_.terms(*device);
-    auto stream = std::make_unique<NcclStream>(shared_, *device);
-    stream->agree(answer.gpu, expect.gpu, expect.gpu);
+  std::unique_ptr<Inlet> propose(const Link&, const Pool& pool, Expect& expect) override {
+    expect.terms.nccl = terms(pool);
+    return make_stream(pool, expect.terms.nccl);
+  }
+
+  std::unique_ptr<Outlet> accept(const Route& route, const Terms& peer, Accept& answer) override {
+    const NcclTerms& own = answer.terms.nccl = terms(route.pool);
+    require_equal("NCCL's version", own.version, peer.nccl.version);
+    require_equal("the setting of NCCL's channels", own.channel_settings,
+                  peer.nccl.channel_settings);
+    std::unique_ptr<NcclStream> stream = make_stream(route.pool, own);
+    stream->book(route, peer);
     return stream;
   }
 
   // This is also how the pair of a peer that has died goes.
-  void tidy(Clock::time_point now) override { shared_.pairs.evict(now - std::chrono::minutes(5)); }
+  void tidy(Clock::time_point now) override { pairs_.evict(now); }
 
  private:
-  Shared shared_;
+  NcclTerms terms(const Pool& pool) const {
+    check_nccl_environment();
+    const int ordinal = pool.memory().device().value_or(0);
+    const Device& device = Device::get(ordinal);
+    // NCCL takes processes that name different hosts to be on different GPUs.
+    return {static_cast<std::uint64_t>(ordinal),
+            device.uuid + host_id_,
+            device.lane.order,
+            Communicator::version(),
+            end_.options.max_blocks,
+            channel_settings_};
+  }
+
+  std::unique_ptr<NcclStream> make_stream(const Pool& pool, const NcclTerms& own) {
+    return std::make_unique<NcclStream>(device_staging(end_.stagings, pool), pairs_, own);
+  }
+
+  End& end_;
+  const std::string channel_settings_ = nccl_channel_settings();
+  const std::string host_id_ = nccl_host_id();
+  std::mutex mutex_;
+  std::set<const Staging*> warm_;
+  PairTable pairs_;
 };
 
 }  // namespace
 
-std::unique_ptr<Transport> make_nccl_transport(const Options& options) {
-  return std::make_unique<NcclTransport>(options);
+std::unique_ptr<Transport> make_nccl_transport(End& end) {
+  return std::make_unique<NcclTransport>(end);
 }
 
 }  // namespace baton::kv

@@ -15,7 +15,12 @@ Descriptor open_socket() {
   return {socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), "socket"};
 }
 
-sockaddr_un abstract_address(const std::string& name) {
+std::string token_of(const Link& link, AttemptId id) {
+  return link.derive_key("token " + std::to_string(id.serial));
+}
+
+sockaddr_un abstract_address(const Link& link, AttemptId id) {
+  const std::string name = link.derive_key("mailbox " + std::to_string(id.serial));
   sockaddr_un address{.sun_family = AF_UNIX};
   ("baton-kv/" + name).copy(address.sun_path + 1, sizeof address.sun_path - 1);
   return address;
@@ -35,15 +40,17 @@ struct Letter {
 
 }  // namespace
 
-Mailbox::Mailbox(const std::string& name) : socket_(open_socket()) {
-  const sockaddr_un address = abstract_address(name);
+Mailbox::Mailbox(const Link& link, AttemptId id)
+    : socket_(open_socket()), token_(token_of(link, id)) {
+  const sockaddr_un address = abstract_address(link, id);
   if (bind(socket_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
     throw_system_error("cannot open a socket for shared memory");
   }
 }
 
-bool Mailbox::post(const std::string& name, std::string token, int file) {
-  sockaddr_un address = abstract_address(name);
+bool Mailbox::post(const Link& link, AttemptId id, int file) {
+  sockaddr_un address = abstract_address(link, id);
+  std::string token = token_of(link, id);
   Letter letter(token);
   letter.header.msg_name = &address;
   letter.header.msg_namelen = sizeof address;
@@ -53,9 +60,9 @@ bool Mailbox::post(const std::string& name, std::string token, int file) {
   return sendmsg(open_socket().get(), &letter.header, MSG_NOSIGNAL) >= 0;
 }
 
-std::optional<Descriptor> Mailbox::collect(const std::string& token) const {
+std::optional<Descriptor> Mailbox::collect() const {
   while (true) {
-    std::string text(token.size(), '\0');
+    std::string text(token_.size(), '\0');
     Letter letter(text);
     if (recvmsg(socket_.get(), &letter.header, MSG_CMSG_CLOEXEC) < 0) return std::nullopt;
     const cmsghdr* rights = CMSG_FIRSTHDR(&letter.header);
@@ -63,7 +70,7 @@ std::optional<Descriptor> Mailbox::collect(const std::string& token) const {
     int number = -1;
     std::memcpy(&number, CMSG_DATA(rights), sizeof number);
     Descriptor file(number, "recvmsg");
-    if (same_signature(text, token)) return file;
+    if (same_signature(text, token_)) return file;
   }
 }
 

@@ -2,23 +2,25 @@
 
 #include <optional>
 
-#include "descriptor.h"
+#include "wire/link.h"
 
 namespace baton::kv {
 
-// Hands a file descriptor to a peer on the same host, through an abstract Unix socket. Both work
-// out the same `name` and `token`, of which other users of the host can see only the first.
+// Hands file descriptors to the peer of an attempt, if it is on the same host, through an abstract
+// Unix socket. Both derive the socket's name and a token from the link's key. Other users of the
+// host can see the name, but too late to set up a false mailbox, and never the token.
 class Mailbox {
  public:
-  explicit Mailbox(const std::string& name);
+  Mailbox(const Link& link, AttemptId id);
 
   // False if there is no such mailbox here, as when the peer is on another host.
-  static bool post(const std::string& name, std::string token, int file);
-  // The file that has been posted with `token`.
-  std::optional<Descriptor> collect(const std::string& token) const;
+  static bool post(const Link& link, AttemptId id, int file);
+  // The next file that the peer has posted.
+  std::optional<Descriptor> collect() const;
 
  private:
   Descriptor socket_;
+  std::string token_;
 };
 
 }  // namespace baton::kv

@@ -1,8 +1,10 @@
-// The rows follow their Data on the link: slice by slice, tile by tile, and within a tile in the
-// order in which the sender has them.
+// The rows follow their Data on the link. From host memory they go slice by slice, tile by tile,
+// and within a tile in the order in which the sender has them. From a GPU they go as frames,
+// through pinned slots.
 
 #include <climits>
 
+#include "checks.h"
 #include "transports/transport.h"
 
 namespace baton::kv {
@@ -72,22 +74,24 @@ class Batch {
 
 class TcpStream final : public Outlet, public Inlet {
  public:
-  void send(Route& route, const PageList& pages, RowRange rows) override {
-    const Data data = route.announce(rows);
+  void send(Route& route, const PageList& pages, const Chunk& chunk) override {
+    const Data data = route.announce(chunk);
     route.link.send(data, data.bytes);
-    move_rows(route, pages, rows, &Batch::send);
+    move_rows(route, pages, chunk, route.strips, &Batch::send);
   }
 
-  void receive(Route& route, const PageList& pages, RowRange rows, const Data&) override {
-    move_rows(route, pages, rows, &Batch::receive);
+  void receive(Route& route, const PageList& pages, const Chunk& chunk, const Data&) override {
+    move_rows(route, pages, chunk, route.peer_strips, &Batch::receive);
   }
 
  private:
-  void move_rows(Route& route, const PageList& pages, RowRange rows, void (Batch::*flush)(Route&)) {
-    const std::vector<Tile> tiles = cut_tiles(pages, rows, route.peer.page_rows());
-    for (std::size_t slice = 0; slice < route.strips.size(); ++slice) {
+  void move_rows(Route& route, const PageList& pages, const Chunk& chunk,
+                 const std::vector<Strip>& senders, void (Batch::*flush)(Route&)) {
+    const std::vector<Tile> tiles = cut_tiles(pages, chunk.rows, route.peer.page_rows());
+    for (std::size_t slice = 0; slice < chunk.slice_count; ++slice) {
+      const bool head_major = chunk.of(senders)[slice].is_head_major();
       for (const Tile& tile : tiles) {
-        for_each_run(Loops(route.strips[slice], tile, route.head_major[slice]), [&](Run run) {
+        for_each_run(Loops(chunk.of(route.strips)[slice], tile, head_major), [&](Run run) {
           if (batch_.add(run)) (batch_.*flush)(route);
         });
       }
@@ -98,23 +102,72 @@ class TcpStream final : public Outlet, public Inlet {
   Batch batch_;
 };
 
+// A Ready comes before each frame, so that the receiver holds a slot only for bytes that are on
+// their way.
+class StagedStream final : public Outlet, public Inlet {
+ public:
+  explicit StagedStream(Staging& staging) : staging_(staging) {}
+
+  void send(Route& route, const PageList& pages, const Chunk& chunk) override {
+    const Burst burst(route, pages, chunk);
+    route.link.send(route.announce(chunk));
+    for (const Frame& frame : burst.frames) {
+      const SlotPool::Lease slot = staging_.host_slots().take(1, route.queue_watch());
+      staging_.gather(burst, frame, slot);
+      route.link.send(Ready{.id = route.id, .bytes = frame.bytes}, frame.bytes);
+      iovec piece{to_pointer(slot.address()), frame.bytes};
+      route.link.send_bytes({&piece, 1});
+    }
+  }
+
+  void receive(Route& route, const PageList& pages, const Chunk& chunk, const Data&) override {
+    const Burst burst(route, pages, chunk);
+    for (const Frame& frame : burst.frames) {
+      require_equal("the size of a frame", route.link.receive_as<Ready>(route.id).bytes,
+                    frame.bytes);
+      const SlotPool::Lease slot = staging_.host_slots().take(1, [&](Clock::time_point) {
+        const Pin still_running(route.transfer);  // The link is not looked at in mid-frame.
+      });
+      iovec piece{to_pointer(slot.address()), frame.bytes};
+      route.link.receive_bytes({&piece, 1});
+      staging_.scatter(burst, frame, slot);
+    }
+  }
+
+ private:
+  Staging& staging_;
+};
+
 class TcpTransport final : public Transport {
  public:
-  const char* name() const override { return "tcp"; }
+  explicit TcpTransport(End& end) : end_(end) {}
+
+  void prepare(const Pool& pool) override {
+    if (pool.memory().device()) end_.stagings.of(pool).host_slots();
+  }
 
   std::unique_ptr<Inlet> propose(const Link&, const Pool& pool, Expect&) override {
-    return pool.memory().device() ? nullptr : std::make_unique<TcpStream>();
+    return make_stream<Inlet>(pool);
   }
 
-  std::unique_ptr<Outlet> accept(const Route& route, const Expect&, Accept&) override {
-    return route.pool.memory().device() ? nullptr : std::make_unique<TcpStream>();
+  std::unique_ptr<Outlet> accept(const Route& route, const Terms&, Accept&) override {
+    return make_stream<Outlet>(route.pool);
   }
+
+ private:
+  template <class Part>
+  std::unique_ptr<Part> make_stream(const Pool& pool) const {
+    if (!pool.memory().device()) return std::make_unique<TcpStream>();
+    return std::make_unique<StagedStream>(end_.stagings.of(pool));
+  }
+
+  End& end_;
 };
 
 }  // namespace
 
-std::unique_ptr<Transport> make_tcp_transport() {
-  return std::make_unique<TcpTransport>();
+std::unique_ptr<Transport> make_tcp_transport(End& end) {
+  return std::make_unique<TcpTransport>(end);
 }
 
 }  // namespace baton::kv

@@ -10,6 +10,7 @@
 #include <sys/socket.h>
 
 #include "wire/secret.h"
+#include "wire/socket.h"
 
 namespace baton::kv {
 namespace {
@@ -31,14 +32,15 @@ Link::Link(Descriptor socket, Side side, const Options& options, const Signal& s
       stop_(stop),
       timeout_(std::min(options.timeout, kMaxHandshakeTime)),
       handshake_deadline_(next_deadline()) {
-  shake_hands(side, options.secret);
+  if (shake_hands(side, options)) start_tls(side);
   handshake_deadline_.reset();
   timeout_ = options.timeout;
 }
 
 // Both nonces go into each proof, so none can be replayed, and the side's name keeps one from
 // being reflected. The receiver goes first: a stranger who connects gets nothing to guess against.
-void Link::shake_hands(Side side, const std::string& secret) {
+// The wish for TLS is signed too, so nobody in between can take it out.
+bool Link::shake_hands(Side side, const Options& options) {
   const Hello ours{.nonce = random_bytes(kNonceBytes)};
   send(ours);
   const auto theirs = expect_type<Hello>(receive());
@@ -49,29 +51,48 @@ void Link::shake_hands(Side side, const std::string& secret) {
   if (theirs.nonce.size() != kNonceBytes) throw TransferError("the peer sent no proper nonce");
 
   const bool sends = side == Side::sender;
-  key_ = sign(secret, sends ? ours.nonce + theirs.nonce : theirs.nonce + ours.nonce);
-  const Proof our_proof{derive_key(sends ? "sender" : "receiver")};
-  if (!sends) send(our_proof);
-  if (!same_signature(expect_type<Proof>(receive()).signature,
-                      derive_key(sends ? "receiver" : "sender"))) {
+  key_ = sign(options.secret, sends ? ours.nonce + theirs.nonce : theirs.nonce + ours.nonce);
+  const auto prove = [this](bool for_sender, bool wants_tls) {
+    const std::string who = for_sender ? "sender" : "receiver";
+    return Proof{derive_key(wants_tls ? who + " with TLS" : who), wants_tls};
+  };
+  if (!sends) send(prove(sends, options.tls));
+  const auto proof = expect_type<Proof>(receive());
+  if (!same_signature(proof.signature, prove(!sends, proof.wants_tls).signature)) {
     send_last_words(0, kWrongSecret);
     throw TransferError(kWrongSecret);
   }
-  if (sends) send(our_proof);
+  if (sends) send(prove(sends, options.tls));
+  return options.tls || proof.wants_tls;
+}
+
+void Link::start_tls(Side side) {
+  Tls& tls = tls_.emplace(socket_.get(), side == Side::receiver, derive_key("TLS"));
+  while (!tls.shake_hands()) {
+    wait(tls.waits_to_write() ? Direction::out : Direction::in, *handshake_deadline_);
+  }
+}
+
+std::string Link::local_host() const {
+  return host_bytes(local_address(socket_));
 }
 
 std::string Link::derive_key(const std::string& purpose) const {
   return sign(key_, purpose);
 }
 
-void Link::keep(const std::shared_ptr<const Memory>& memory, Clock::time_point now) {
-  kept_[memory] = now;
-  drop_unused_memory(now);
+void Link::keep(const std::shared_ptr<const void>& resource, Clock::time_point now) {
+  kept_[resource] = now;
+  drop_unused(now);
 }
 
-void Link::drop_unused_memory(Clock::time_point now) {
-  std::erase_if(kept_,
-                [&](const auto& kept) { return now - kept.second > std::chrono::minutes(5); });
+std::vector<std::shared_ptr<const void>> Link::drop_unused(Clock::time_point now) {
+  std::vector<std::shared_ptr<const void>> dropped;
+  for (const auto& [resource, last_use] : kept_) {
+    if (now - last_use > std::chrono::minutes(5)) dropped.push_back(resource);
+  }
+  for (const auto& resource : dropped) kept_.erase(resource);
+  return dropped;
 }
 
 Link::Serving::Serving(Link& link, TransferState* transfer)
@@ -136,11 +157,28 @@ void Link::check_alive(Clock::time_point deadline) {
   check_deadline(deadline);
 }
 
-// NOLINTNEXTLINE(bugprone-exception-escape): it throws only if memory has run out.
+bool Link::has_message(Clock::time_point deadline, milliseconds pause, int other) {
+  if (transfer_ != nullptr) const Pin still_running(*transfer_);
+  return wait(Direction::in, deadline, pause, other);
+}
+
 void Link::send_last_words(std::uint64_t room, const std::string& reason) noexcept {
   if (mid_message_) return;
-  const std::string bytes = encode(Refuse{room, reason.substr(0, kMaxReasonBytes)});
-  ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  try {
+    const std::string bytes = encode(Refuse{room, reason.substr(0, kMaxReasonBytes)});
+    if (tls_) {
+      tls_->write(bytes.data(), bytes.size());
+    } else {
+      ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    }
+  } catch (const std::exception&) {
+    return;  // The peer then learns only that the link has closed.
+  }
+}
+
+void Link::hang_up(const std::string& reason) noexcept {
+  send_last_words(0, reason);
+  shutdown(socket_.get(), SHUT_WR);
 }
 
 bool Link::is_spoiled() const {
@@ -193,6 +231,10 @@ void Link::move_bytes(Direction direction, std::span<iovec> pieces) {
 std::size_t Link::move_some(Direction direction, std::span<iovec> pieces) {
   std::optional<Pin> pin;
   if (transfer_ != nullptr) pin.emplace(*transfer_);
+  if (tls_) {
+    const auto [bytes, count] = pieces.front();
+    return direction == Direction::in ? tls_->read(bytes, count) : tls_->write(bytes, count);
+  }
   msghdr call{.msg_iov = pieces.data(), .msg_iovlen = pieces.size()};
   const ssize_t moved = direction == Direction::in ? recvmsg(socket_.get(), &call, 0)
                                                    : sendmsg(socket_.get(), &call, MSG_NOSIGNAL);
@@ -203,15 +245,16 @@ std::size_t Link::move_some(Direction direction, std::span<iovec> pieces) {
   throw ConnectionLost("cannot reach the peer: " + std::generic_category().message(errno));
 }
 
-bool Link::wait(Direction direction, Clock::time_point deadline) {
+bool Link::wait(Direction direction, Clock::time_point deadline, milliseconds pause, int other) {
   check_deadline(deadline);
   const auto left = std::chrono::ceil<milliseconds>(deadline - Clock::now()).count();
   const short ready = direction == Direction::in ? POLLIN : POLLOUT;
-  std::array<pollfd, 3> watched{{{socket_.get(), ready, 0},
+  std::array<pollfd, 4> watched{{{socket_.get(), ready, 0},
                                  {changed_.descriptor(), POLLIN, 0},
-                                 {stop_.descriptor(), POLLIN, 0}}};
+                                 {stop_.descriptor(), POLLIN, 0},
+                                 {other, POLLIN, 0}}};
   poll(watched.data(), watched.size(),
-       static_cast<int>(std::clamp<std::int64_t>(left, 0, INT_MAX)));
+       static_cast<int>(std::clamp<std::int64_t>(left, 0, pause.count())));
   if (watched[2].revents != 0) throw TransferError(kStopping);
   if (watched[1].revents != 0) changed_.clear();
   return watched[0].revents != 0;

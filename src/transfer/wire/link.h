@@ -4,15 +4,12 @@
 
 #include <sys/uio.h>
 
+#include "polling.h"
 #include "transfer_state.h"
 #include "wire/messages.h"
+#include "wire/tls.h"
 
 namespace baton::kv {
-
-// The connection itself broke, as opposed to the peer refusing or breaking the protocol.
-struct ConnectionLost : TransferError {
-  using TransferError::TransferError;
-};
 
 struct PeerGaveUp : TransferError {
   explicit PeerGaveUp(const Refuse& refuse)
@@ -41,6 +38,20 @@ class Link {
    private:
     Link& link_;
     TransferState* previous_;
+  };
+
+  // Shortens each wait for the peer, for a scope.
+  class TimeLimit {
+   public:
+    TimeLimit(Link& link, std::chrono::milliseconds limit)
+        : link_(link), previous_(std::exchange(link.timeout_, std::min(link.timeout_, limit))) {}
+    TimeLimit(const TimeLimit&) = delete;
+    TimeLimit& operator=(const TimeLimit&) = delete;
+    ~TimeLimit() { link_.timeout_ = previous_; }
+
+   private:
+    Link& link_;
+    std::chrono::milliseconds previous_;
   };
 
   // `payload_bytes` must then follow, through `send_bytes`.
@@ -85,20 +96,34 @@ class Link {
 
   // For those who wait for something else. Throws if the peer has hung up, or past `deadline`.
   void check_alive(Clock::time_point deadline);
+  // Does that, with the link's timeout.
+  Watch watch() {
+    return [this](Clock::time_point since) { check_alive(since + timeout_); };
+  }
+  // For those who have other work meanwhile. Returns whether a message has begun to arrive, after
+  // `pause` or once the descriptor `other` is readable. Throws as `receive` does.
+  bool has_message(Clock::time_point deadline, std::chrono::milliseconds pause, int other);
   Clock::time_point next_deadline() const { return Clock::now() + timeout_; }
 
   // Tells the peer why we are about to close, if that can be done without waiting.
   void send_last_words(std::uint64_t room, const std::string& reason) noexcept;
+  // The same, and the peer sees the link close, though it can still answer.
+  void hang_up(const std::string& reason) noexcept;
+
+  bool is_encrypted() const { return tls_.has_value(); }
+  // The bytes of our IP address on this link.
+  std::string local_host() const;
 
   // Whether an idle link has been closed or written to by its peer.
   bool is_spoiled() const;
 
   // Bytes that both sides can work out and nobody else can.
   std::string derive_key(const std::string& purpose) const;
-  // Mapping is slow, so the peer's memory stays mapped until the link ends, or has not used it for
-  // five minutes. The peer may have freed it by then.
-  void keep(const std::shared_ptr<const Memory>& memory, Clock::time_point now);
-  void drop_unused_memory(Clock::time_point now);
+  // Mapping the peer's memory or connecting to its endpoint is slow. So the result stays until the
+  // link ends, or has not used it for five minutes. The peer may have freed its memory by then.
+  void keep(const std::shared_ptr<const void>& resource, Clock::time_point now);
+  // Returns what it drops, since freeing that may be slow.
+  std::vector<std::shared_ptr<const void>> drop_unused(Clock::time_point now);
 
  private:
   enum class Direction { in, out };
@@ -106,12 +131,15 @@ class Link {
   [[noreturn]] static void throw_unexpected(const Message& message);
   [[noreturn]] void throw_last_words(const ConnectionLost& lost);
 
-  void shake_hands(Side side, const std::string& secret);
+  // Returns whether either side wants TLS.
+  bool shake_hands(Side side, const Options& options);
+  void start_tls(Side side);
   void serve(TransferState* transfer);
   void move_bytes(Direction direction, std::span<iovec> pieces);
   std::size_t move_some(Direction direction, std::span<iovec> pieces);
   // True if the socket is ready, and false if the transfer's state changed.
-  bool wait(Direction direction, Clock::time_point deadline);
+  bool wait(Direction direction, Clock::time_point deadline,
+            std::chrono::milliseconds pause = std::chrono::hours(1), int other = -1);
   void check_deadline(Clock::time_point deadline) const;
 
   Descriptor socket_;
@@ -119,11 +147,12 @@ class Link {
   std::chrono::milliseconds timeout_;
   std::optional<Clock::time_point> handshake_deadline_;  // until the peer has proved itself
   std::string key_;
+  std::optional<Tls> tls_;
   Signal changed_;
   TransferState* transfer_ = nullptr;
   std::uint64_t owed_bytes_ = 0;  // until the peer expects a new message
   bool mid_message_ = false;
-  std::map<std::shared_ptr<const Memory>, Clock::time_point> kept_;  // with its last use
+  std::map<std::shared_ptr<const void>, Clock::time_point> kept_;  // with its last use
 };
 
 }  // namespace baton::kv

@@ -17,9 +17,26 @@ concept OneOf = (std::same_as<std::remove_const_t<T>, Wanted> || ...);
 auto members(OneOf<AttemptId> auto& x) {
   return std::tie(x.epoch, x.serial);
 }
-auto members(OneOf<GpuTerms> auto& x) {
-  return std::tie(x.epoch, x.device, x.nccl_version, x.slot_bytes, x.max_blocks,
-                  x.channel_settings);
+auto members(OneOf<NcclTerms> auto& x) {
+  return std::tie(x.device, x.gpu, x.order, x.version, x.max_blocks, x.channel_settings);
+}
+auto members(OneOf<Window> auto& x) {
+  return std::tie(x.address, x.bytes, x.key, x.remote);
+}
+auto members(OneOf<FabricTerms> auto& x) {
+  return std::tie(x.provider, x.in_place, x.endpoint, x.address, x.slots, x.pages);
+}
+auto members(OneOf<Allocation> auto& x) {
+  return std::tie(x.address, x.bytes, x.handle);
+}
+auto members(OneOf<IpcTerms> auto& x) {
+  return std::tie(x.host, x.pool, x.allocations);
+}
+auto members(OneOf<Terms> auto& x) {
+  return std::tie(x.epoch, x.on_gpu, x.slot_bytes, x.ipc, x.fabric, x.nccl);
+}
+auto members(OneOf<Objection> auto& x) {
+  return std::tie(x.transport, x.reason);
 }
 auto members(OneOf<Manifest> auto& x) {
   return std::tie(x.room, x.token_count, x.token_digest, x.first_token);
@@ -41,19 +58,26 @@ auto members(OneOf<Refuse> auto& x) {
   return std::tie(x.room, x.reason);
 }
 auto members(OneOf<Proof> auto& x) {
-  return std::tie(x.signature);
+  return std::tie(x.signature, x.wants_tls);
 }
 auto members(OneOf<Expect> auto& x) {
-  return std::tie(x.id, x.manifest, x.sender_index, x.layout, x.transports, x.gpu);
+  return std::tie(x.id, x.manifest, x.sender_index, x.layout, x.transports, x.objections, x.terms);
 }
 auto members(OneOf<Accept> auto& x) {
-  return std::tie(x.id, x.layout, x.transport, x.gpu);
+  return std::tie(x.id, x.layout, x.transport, x.passed_over, x.terms);
 }
-auto members(OneOf<Start, Ready, Go, Taken, Done> auto& x) {
+auto members(OneOf<Start, Turn, Go, Taken, Done> auto& x) {
   return std::tie(x.id);
 }
+auto members(OneOf<Ready> auto& x) {
+  return std::tie(x.id, x.slot, x.bytes);
+}
+auto members(OneOf<Share> auto& x) {
+  return std::tie(x.id, x.allocation);
+}
 auto members(OneOf<Data> auto& x) {
-  return std::tie(x.id, x.first_row, x.rows, x.bytes, x.pages, x.communicator);
+  return std::tie(x.id, x.first_slice, x.slices, x.first_row, x.rows, x.bytes, x.pages,
+                  x.communicator);
 }
 auto members(OneOf<Join> auto& x) {
   return std::tie(x.id, x.communicator, x.nccl_id);
@@ -142,6 +166,12 @@ Message decode(std::string_view bytes) {
 
 Layout without_offsets(Layout layout) {
   for (Plane& plane : layout.planes) plane.offset = 0;
+  return layout;
+}
+
+Layout with_addresses(const Pool& pool) {
+  Layout layout = pool.layout();
+  for (Plane& plane : layout.planes) plane.offset += pool.memory().address();
   return layout;
 }
 

@@ -58,13 +58,25 @@ Descriptor begin_connect(const addrinfo& address) {
   return opened;
 }
 
-std::uint16_t local_port(const Descriptor& socket) {
-  sockaddr_in6 address{};  // The port is at the same offset for both IP versions.
+sockaddr_in6 local_address(const Descriptor& socket) {
+  sockaddr_in6 address{};
   socklen_t size = sizeof address;
   if (getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size) != 0) {
     throw_system_error("getsockname");
   }
-  return ntohs(address.sin6_port);
+  return address;
+}
+
+std::uint16_t local_port(const Descriptor& socket) {
+  return ntohs(local_address(socket).sin6_port);
+}
+
+std::string host_bytes(const sockaddr_in6& address) {
+  if (address.sin6_family == AF_INET) {
+    return {reinterpret_cast<const char*>(&address) + offsetof(sockaddr_in, sin_addr), 4};
+  }
+  const std::string bytes(reinterpret_cast<const char*>(&address.sin6_addr), 16);
+  return IN6_IS_ADDR_V4MAPPED(&address.sin6_addr) ? bytes.substr(12) : bytes;
 }
 
 }  // namespace baton::kv

@@ -34,6 +34,13 @@ class Frames {
   double gather() { return launch(device_.gather, &BurstMove::gather); }
   double scatter() { return launch(device_.scatter, &BurstMove::scatter); }
 
+  double pool_to_pool() {
+    return speed([&](const BurstMove& burst, std::size_t frame, std::uint64_t) {
+      if (frame == 0) copier_.load(burst.from, burst.to);
+      copier_.start_copy(burst.from, burst.to, frame);
+    });
+  }
+
   double contiguous() const {
     return speed([&](const BurstMove& burst, std::size_t frame, std::uint64_t at) {
       copy(spare_.address() + at, staged_.address() + at, burst.frames[frame].bytes);
@@ -163,16 +170,20 @@ void measure(const Row& row, Report& report) {
   const double scatter = frames.scatter();
   const double contiguous = frames.contiguous();
   require_ok(decode.take(target), row.title);
+  const double ipc = frames.pool_to_pool();
+  require_ok(decode.take(target), row.title);
 
   const std::string title = std::string(row.title) + ": ";
   report.figure(title + "a frame", frames.mebibytes_each(), "MiB");
   report.figure(title + "gather", gather / 1e9, "GB/s");
   report.figure(title + "scatter", scatter / 1e9, "GB/s");
+  report.figure(title + "CUDA IPC's kernel", ipc / 1e9, "GB/s");
   report.figure(title + "contiguous copy", contiguous / 1e9, "GB/s");
   report.figure(title + "cuMemcpyBatchAsync", batched / 1e9, "GB/s");
   report.figure(title + "a copy for each page", paged / 1e9, "GB/s");
   report.at_least(title + "gather / contiguous", gather / contiguous, 0.9);
   report.at_least(title + "scatter / contiguous", scatter / contiguous, 0.9);
+  report.at_least(title + "CUDA IPC's kernel / contiguous", ipc / contiguous, 0.8);
   report.at_least(title + "the slower / a copy for each page", std::min(gather, scatter) / paged,
                   10);
 }

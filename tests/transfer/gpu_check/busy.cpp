@@ -43,10 +43,19 @@ class Model {
   DeviceBuffer output_{device_, layer_.frames.at(0).bytes};
 };
 
+// An end reads the name of its host when it is made.
+const Options& on_host(const char* host, const Options& options) {
+  name_host(host);
+  return options;
+}
+
 class Traffic {
  public:
-  Traffic(const Case& what, int prefill_device)
-      : prefill_(what.from, {.devices = {prefill_device}}),
+  Traffic(const Case& what, int prefill_device, const Options& options)
+      : sender_({"127.0.0.1", 0}, on_host("prefill", options)),
+        receiver_(on_host("decode", options)),
+        prefill_(what.from,
+                 {.devices = {prefill_device}, .allocate_on_device = allocate_driver_mapped}),
         source_(place(what.from, 1, what.tokens)),
         target_(what) {
     prefill_.write(source_);
@@ -68,8 +77,8 @@ class Traffic {
   void verify() { require_ok(target_.pools.take(target_.prompt), "beside the model"); }
 
  private:
-  Sender sender_{{"127.0.0.1", 0}, usual_options};
-  Receiver receiver_{usual_options};
+  Sender sender_;
+  Receiver receiver_;
   Group prefill_;
   Prompt source_;
   Target target_;
@@ -84,8 +93,8 @@ double mean_step(Model& model, const std::function<bool(int steps)>& enough) {
   return sum / steps;
 }
 
-void compare(const std::string& title, Model model, Traffic& traffic, Report& report) {
-  const int prompts = report.is_small() ? 1 : 8;
+void compare(const std::string& title, Model& model, Traffic& traffic, Report& report) {
+  const int prompts = report.is_small() ? 1 : 4;
   const auto a_while = [&](int steps) { return steps >= (report.is_small() ? 1 : 50); };
   model.step();
   const double before = mean_step(model, a_while);
@@ -122,16 +131,21 @@ void measure_busy_gpu(Report& report) {
   const bool has_second = cuda().cuDeviceGet(&second, 1) == CUDA_SUCCESS;
   if (!has_second) pretend_two_hosts();
 
-  Traffic traffic(report.is_small() ? one_to_one(2, 640) : one_to_one(61, 10'240),
-                  has_second ? 1 : 0);
-  traffic.move(1);
-  report.figure("transfers alone", traffic.move(report.is_small() ? 1 : 4), "GB/s");
-  traffic.verify();
-
   const Shape shape{"mla", report.is_small() ? 1U : 32U};
   const Case weights = with_pools({shape, shape, report.is_small() ? 64U : 6400U});
-  compare("short blocks", Model(weights, 0), traffic, report);
-  compare("one wave of long blocks", Model(weights, blocks_of_a_wave()), traffic, report);
+  Model short_blocks(weights, 0);
+  Model long_blocks(weights, blocks_of_a_wave());
+  for (const std::string transport : {"ipc", "tcp", "nccl"}) {
+    Options options = usual_options;
+    options.transports = transport;
+    Traffic traffic(report.is_small() ? one_to_one(2, 640) : one_to_one(61, 6400),
+                    has_second ? 1 : 0, options);
+    traffic.move(1);
+    report.figure(transport + " alone", traffic.move(report.is_small() ? 1 : 2), "GB/s");
+    traffic.verify();
+    compare(transport + ", short blocks", short_blocks, traffic, report);
+    compare(transport + ", one wave of long blocks", long_blocks, traffic, report);
+  }
 }
 
 }  // namespace baton::kv::test

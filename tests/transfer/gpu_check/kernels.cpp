@@ -1,4 +1,5 @@
-// Gather and scatter on the device, with and without NCCL's own kernel between them.
+// Gather and scatter on the device, with and without NCCL's own kernel between them, and the copy
+// from pool to pool.
 
 #include "stages.h"
 
@@ -19,8 +20,9 @@ class Rig {
     const Prompt source = place(what.from, 1, what.tokens);
     const Prompt target = place(what.to, 1, what.tokens, what.first_token);
     prefill.write(source);
-    for (const BurstMove& burst :
-         plan_bursts(prefill, source, decode, target, kSlotBytes, max_blocks)) {
+    const std::vector<BurstMove> bursts =
+        plan_bursts(prefill, source, decode, target, kSlotBytes, max_blocks);
+    for (const BurstMove& burst : bursts) {
       gatherer_.load(burst.gather);
       scatterer_.load(burst.scatter);
       for (std::size_t frame = 0; frame < burst.frames.size(); ++frame) {
@@ -28,6 +30,15 @@ class Rig {
       }
     }
     require_ok(decode.take(target), what.describe());
+
+    for (const BurstMove& burst : bursts) {
+      gatherer_.load(burst.from, burst.to);
+      for (std::size_t frame = 0; frame < burst.frames.size(); ++frame) {
+        gatherer_.start_copy(burst.from, burst.to, frame);
+      }
+      gatherer_.stream().wait();
+    }
+    require_ok(decode.take(target), "from pool to pool, " + what.describe());
   }
 
  private:
@@ -51,7 +62,7 @@ class Rig {
   Copier scatterer_{device_};
   DeviceBuffer sent_{device_, kSlotBytes};
   DeviceBuffer received_{device_, kSlotBytes};
-  std::uint64_t frames_ = 0;
+  std::uint64_t frames_ = random_number();  // New memory may hold an earlier run's stamp.
 };
 
 // A rank may send to itself if the send and the receive share a group.

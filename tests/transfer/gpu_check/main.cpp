@@ -15,7 +15,7 @@ namespace {
 
 constexpr const char* kUsage = R"(usage: baton-gpu-check [OPTION...]
 
-Checks libbaton_kv's kernels and its NCCL pipeline on the first visible GPU, and measures them.
+Checks libbaton_kv's kernels and its transports on the first visible GPU, and measures them.
 
   --nccl FILE     libnccl.so.2, of version 2.28.9 or later. By default the loader's, or else that
                   of a Python environment on the PATH
@@ -45,15 +45,17 @@ struct Stage {
 
 // The limits add up to less than five minutes.
 constexpr Stage kMachine{"machine", "The machine", describe_machine, 20};
-constexpr std::array<Stage, 10> kStages{
-    {{"kernels", "Kernels against the oracle", check_kernels, 30},
-     {"self-send", "NCCL, sending to itself", check_self_send, 20},
-     {"faults", "A refusal, a cancel and a kill between two processes", check_faults, 35},
+constexpr std::array<Stage, 11> kStages{
+    {{"kernels", "Kernels against the oracle", check_kernels, 25},
+     {"self-send", "NCCL, sending to itself", check_self_send, 15},
+     {"transports", "CUDA IPC, pinned slots and libfabric between two processes", check_transports,
+      30},
+     {"faults", "A refusal, a cancel and a kill between two processes", check_faults, 30},
      {"dead-peer", "A silent peer and a dead one beside a live one", check_dead_peer, 30},
-     {"four-pairs", "Two prefill and two decode processes at once", check_four_pairs, 30},
-     {"settings", "Ends whose settings differ", check_settings, 25},
+     {"four-pairs", "Two prefill and two decode processes at once", check_four_pairs, 25},
+     {"settings", "Ends whose settings differ", check_settings, 20},
      {"capture", "A transfer during another thread's graph capture", check_capture, 15},
-     {"bandwidth", "Bandwidth of the kernels", measure_kernels, 40},
+     {"bandwidth", "Bandwidth of the kernels", measure_kernels, 35},
      {"pipeline", "Bandwidth of the pipeline", measure_pipeline, 25},
      {"busy", "Transfers beside a busy compute stream", measure_busy_gpu, 25}}};
 

@@ -3,17 +3,6 @@
 #include "processes.h"
 
 namespace baton::kv::test {
-namespace {
-
-double free_mebibytes() {
-  const Device::Current current(Device::get(0));
-  std::size_t free = 0;
-  std::size_t total = 0;
-  check(MoreCuda().cuMemGetInfo(&free, &total), "tell its free memory");
-  return static_cast<double>(free) / (1 << 20);
-}
-
-}  // namespace
 
 void measure_pipeline(Report& report) {
   const Case what = report.is_small() ? one_to_one(2, 640) : one_to_one(61, 10'240);
@@ -23,11 +12,26 @@ void measure_pipeline(Report& report) {
   Target target(what);
   const std::uint64_t bytes = bytes_of(target.pools, what.tokens);
 
-  report.figure("the first request", target.fetch_whole(receiver, prefill), "s");
-  const double free_before = free_mebibytes();
-  Receiver another(usual_options);
-  report.figure("a second pair's first request", target.fetch_whole(another, prefill), "s");
-  report.figure("GPU memory of that pair, both halves", free_before - free_mebibytes(), "MiB");
+  const Offered first = prefill.offer();  // Prefill has its memory once it answers.
+  const double idle = free_mebibytes();
+  const Clock::time_point begun = Clock::now();
+  receiver.prepare(target.pools.pools()[0]);
+  report.figure("preparing an end", seconds_since(begun), "s");
+  const double prepared = free_mebibytes();
+  report.figure("GPU memory of that end", idle - prepared, "MiB");
+  const Clock::time_point asked = Clock::now();
+  require_ok(outcome(target.fetch(receiver, first)), "the first request");
+  report.figure("the first request", seconds_since(asked), "s");
+  require_ok(prefill.outcome(), "prefill");
+  Options one_pair = usual_options;
+  one_pair.max_pairs = 1;
+  Options no_pair = usual_options;
+  no_pair.transports = "tcp";
+  const double pair = (prepared - free_mebibytes()) / 2;
+  report.figure("GPU memory of one half of a pair", pair, "MiB");
+  report.below(
+      "that / what baton_kv_device_bytes allows for it",
+      pair * (1 << 20) / static_cast<double>(device_bytes(one_pair) - device_bytes(no_pair)), 1);
 
   const std::string id = Communicator::make_id();
   std::optional<BareLink> bare;
@@ -39,7 +43,7 @@ void measure_pipeline(Report& report) {
     return seconds_since(start);
   };
   move_bare();
-  require_ok(target.pools.take(target.prompt), "the first requests");
+  require_ok(target.pools.take(target.prompt), "the first request");
 
   std::vector<double> ours;
   std::vector<double> theirs;

@@ -5,9 +5,11 @@
 namespace baton::kv::test {
 namespace {
 
-int serve_prefill(const Case& what, const Options& options, const Channel& decode) {
+int serve_prefill(const Case& what, const Options& options, const Placement& placement,
+                  const Channel& decode) {
   Sender sender({"127.0.0.1", 0}, options);
-  Group prefill(what.from, on_first_gpu);
+  Group prefill(what.from, placement);
+  for (const Pool& pool : prefill.pools()) sender.prepare(pool);
   const Prompt source = place(what.from, 1, what.tokens);
   prefill.write(source);
 
@@ -34,7 +36,7 @@ int serve_prefill(const Case& what, const Options& options, const Channel& decod
 
 BareLink::BareLink(const std::string& id, Communicator::Role role)
     : communicator_(Device::get(0), role) {
-  communicator_.connect(id, 0, never_);
+  communicator_.connect(id, 0, {slots_.address(), kSlots * usual_options.slot_bytes}, never_);
 }
 
 void BareLink::move(std::uint64_t bytes) {
@@ -48,11 +50,11 @@ void BareLink::move(std::uint64_t bytes) {
 }
 
 Prefill::Prefill(const Case& what, const std::string& host, const Options& options,
-                 const Environment& environment)
+                 const Environment& environment, const Placement& placement)
     : process_([&](const Channel& decode) {
         name_host(host);
         for (const auto& [name, value] : environment) setenv(name.c_str(), value.c_str(), 1);
-        return serve_prefill(what, options, decode);
+        return serve_prefill(what, options, placement, decode);
       }) {}
 
 Offered Prefill::order(const char* kind) {
@@ -83,6 +85,14 @@ double Target::check_whole(Receiver& receiver, Prefill& prefill, const std::stri
 
 void name_host(const std::string& host) {
   setenv("NCCL_HOSTID", host.c_str(), 1);
+}
+
+double free_mebibytes() {
+  const Device::Current current(Device::get(0));
+  std::size_t free = 0;
+  std::size_t total = 0;
+  check(MoreCuda().cuMemGetInfo(&free, &total), "tell its free memory");
+  return static_cast<double>(free) / (1 << 20);
 }
 
 std::uint64_t bytes_of(const Group& group, std::uint64_t tokens) {

@@ -9,8 +9,11 @@
 // share one GPU. All processes must be made before the first of them uses CUDA.
 namespace baton::kv::test {
 
-inline const Options usual_options{.secret = kSecret, .timeout = std::chrono::seconds(30)};
+inline const Options usual_options{
+    .secret = kSecret, .timeout = std::chrono::seconds(30), .transports = "nccl"};
 inline const Placement on_first_gpu{.devices = {0}, .share_copies = true};
+inline const Placement mapped_on_first_gpu{
+    .devices = {0}, .share_copies = true, .allocate_on_device = allocate_driver_mapped};
 
 // Full slots one after the other, with no kernel of ours and no credits.
 class BareLink {
@@ -41,7 +44,7 @@ class Prefill {
   using Environment = std::map<std::string, std::string>;
 
   Prefill(const Case& what, const std::string& host, const Options& options = usual_options,
-          const Environment& environment = {});
+          const Environment& environment = {}, const Placement& placement = on_first_gpu);
 
   Offered offer() { return order("sealed"); }
   // Its transfer cannot succeed before a fault strikes.
@@ -79,6 +82,7 @@ struct Target {
 void name_host(const std::string& host);
 // Lets a Sender and a Receiver of this process share the first GPU. Call it before either is made.
 void pretend_two_hosts();
+double free_mebibytes();
 std::uint64_t bytes_of(const Group& group, std::uint64_t tokens);
 // DeepSeek V3.2 between two single ranks.
 Case one_to_one(std::uint64_t layers, std::uint64_t tokens);

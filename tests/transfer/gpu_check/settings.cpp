@@ -30,11 +30,11 @@ void check_settings(Report& report) {
     report.text(name, result);
     all_well &= wanted == kOk ? result == kOk : result.contains(wanted);
   };
-  expect("smaller slots on decode", plain, small_slots, "the size of a staging slot differs");
+  expect("smaller slots on decode", plain, small_slots, kOk);
   expect("max_blocks on decode alone", plain, one_block, kOk);
   expect("max_blocks on prefill alone", limited, usual, kOk);
   expect("NCCL_MAX_NCHANNELS on prefill alone", overridden, usual, "NCCL_MAX_NCHANNELS");
-  expect("both on one GPU of one host", neighbour, usual, "Duplicate GPU");
+  expect("both on one GPU of one host", neighbour, usual, "on the same GPU");
   if (!all_well) throw TransferError("one of these should have ended otherwise");
 }
 

@@ -20,6 +20,7 @@ struct NoGpu : std::runtime_error {
 void describe_machine(Report& report);
 void check_kernels(Report& report);
 void check_self_send(Report& report);
+void check_transports(Report& report);
 void check_faults(Report& report);
 void check_dead_peer(Report& report);
 void check_four_pairs(Report& report);

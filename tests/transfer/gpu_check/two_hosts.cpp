@@ -66,6 +66,9 @@ void pretend_two_hosts() {
   api.ncclCommGetAsyncError = [](ncclComm_t of, ncclResult_t* state) {
     return owner_of(of).ncclCommGetAsyncError(of, state);
   };
+  api.ncclCommRegister = [](ncclComm_t of, void* bytes, std::size_t count, void** handle) {
+    return owner_of(of).ncclCommRegister(of, bytes, count, handle);
+  };
   api.ncclCommRevoke = [](ncclComm_t of, int flags) {
     return owner_of(of).ncclCommRevoke(of, flags);
   };

@@ -12,7 +12,8 @@ using namespace baton::kv::kernels;
 
 // NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
 struct CUfunc_st {
-  void (*body)(const FrameJob&, ThreadPlace);
+  // Copies the argument, as a launch does.
+  std::function<void(ThreadPlace)> (*bind)(const void* argument);
 };
 
 struct CUevent_st {
@@ -23,15 +24,8 @@ struct CUevent_st {
 
 namespace {
 
-constexpr int kDevices = 4;
-
 std::atomic<CUstream> capturing = nullptr;
 thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
-
-void require_no_capture() {
-  require(capturing == nullptr || capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED,
-          "during a capture, only a relaxed thread may allocate, free, query or wait");
-}
 
 struct DeviceMemory {
   template <class T>
@@ -49,12 +43,9 @@ struct DeviceMemory {
   }
 };
 
-template <class Call>
-CUresult locked(Call call) {
-  current_device();
-  Machine::Lock lock(Machine::get().mutex);
-  call(Machine::get(), lock);
-  return CUDA_SUCCESS;
+template <class Job, void (*body)(const Job&, ThreadPlace)>
+std::function<void(ThreadPlace)> bind_job(const void* argument) {
+  return [job = *static_cast<const Job*>(argument)](ThreadPlace place) { body(job, place); };
 }
 
 CUresult defer(CUstream stream, const std::function<void(Machine&)>& action) {
@@ -67,15 +58,12 @@ CUresult defer(CUstream stream, const std::function<void(Machine&)>& action) {
   });
 }
 
-CUresult free_memory(std::uint64_t address) {
-  require_no_capture();
-  return locked([&](Machine& machine, Machine::Lock& lock) {
-    machine.wait_for_device(lock);
-    machine.release(address);
-  });
-}
-
 }  // namespace
+
+void standin::require_no_capture() {
+  require(capturing == nullptr || capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED,
+          "during a capture, only a relaxed thread may allocate, free, query or wait");
+}
 
 CUresult cuInit(unsigned) {
   return CUDA_SUCCESS;
@@ -86,14 +74,27 @@ CUresult cuDriverGetVersion(int* version) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuGetErrorString(CUresult, const char** text) {
-  *text = "invalid device ordinal";  // The only error that this gives.
+CUresult cuGetErrorString(CUresult result, const char** text) {
+  *text = result == CUDA_ERROR_INVALID_DEVICE            ? "invalid device ordinal"
+          : result == CUDA_ERROR_INVALID_CONTEXT         ? "invalid device context"
+          : result == CUDA_ERROR_PEER_ACCESS_UNSUPPORTED ? "peer access is not supported"
+                                                         : "invalid argument";
   return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {
   *device = ordinal;
   return ordinal < kDevices ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
+  *uuid = {{static_cast<char>(device)}};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetPCIBusId(char* text, int capacity, CUdevice device) {
+  std::snprintf(text, capacity, "FFFF:%02X:00.0", device);
+  return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGetName(char* name, int capacity, CUdevice) {
@@ -108,7 +109,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
-  static std::array<CUctx_st, kDevices> contexts{{{0}, {1}, {2}, {3}}};
+  static std::array<CUctx_st, kDevices> contexts{{{0}, {1}, {2}, {3}, {4}, {5}, {6}, {7}}};
   *context = &contexts.at(device);
   return CUDA_SUCCESS;
 }
@@ -131,8 +132,10 @@ CUresult cuModuleLoadData(CUmodule*, const void* image) {
 }
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
-  static std::map<std::string, CUfunc_st> kernels{{kGatherName, {gather<DeviceMemory>}},
-                                                  {kScatterName, {scatter<DeviceMemory>}}};
+  static std::map<std::string, CUfunc_st> kernels{
+      {kGatherName, {bind_job<FrameJob, gather<DeviceMemory>>}},
+      {kScatterName, {bind_job<FrameJob, scatter<DeviceMemory>>}},
+      {kCopyName, {bind_job<CopyJob, copy<DeviceMemory>>}}};
   *function = &kernels.at(name);
   return CUDA_SUCCESS;
 }
@@ -141,38 +144,13 @@ CUresult cuLaunchKernel(CUfunction kernel, unsigned blocks_x, unsigned blocks_y,
                         unsigned threads, unsigned, unsigned, unsigned, CUstream stream,
                         void** arguments, void**) {
   require(blocks_x > 0 && blocks_y == 1 && blocks_z == 1, "a grid is one row of blocks");
-  return defer(stream, [=, job = *static_cast<const FrameJob*>(arguments[0])](Machine&) {
+  return defer(stream, [=, body = kernel->bind(arguments[0])](Machine&) {
     for (unsigned block = 0; block < blocks_x; ++block) {
       for (unsigned thread = 0; thread < threads; ++thread) {
-        kernel->body(job, {thread, block, blocks_x});
+        body({thread, block, blocks_x});
       }
     }
   });
-}
-
-CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
-  require_no_capture();
-  return locked([&](Machine& machine, auto&) { *address = machine.allocate(bytes, true); });
-}
-
-CUresult cuMemFree(CUdeviceptr address) {
-  return free_memory(address);
-}
-
-CUresult cuMemGetInfo(size_t* free, size_t* total) {
-  *free = *total = 0;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuMemHostAlloc(void** memory, size_t bytes, unsigned) {
-  require_no_capture();
-  return locked([&](Machine& machine, auto&) {
-    *memory = machine.reach(machine.allocate(bytes, false), bytes);
-  });
-}
-
-CUresult cuMemFreeHost(void* memory) {
-  return free_memory(reinterpret_cast<std::uint64_t>(memory));
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
@@ -205,7 +183,7 @@ CUresult cuCtxGetStreamPriorityRange(int* least, int* greatest) {
 
 CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned, int) {
   return locked([&](Machine& machine, auto&) {
-    *stream = new CUstream_st{current_device()};
+    *stream = new CUstream_st{current_device(), machine.random()};
     machine.streams.insert(*stream);
     ++machine.live_objects;
   });

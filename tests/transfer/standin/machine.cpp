@@ -6,16 +6,6 @@
 #include <thread>
 
 namespace standin {
-namespace {
-
-constexpr std::uint64_t kDeviceBit = std::uint64_t{1} << 55;
-constexpr std::align_val_t kAlignment{256};
-
-std::byte* to_host(std::uint64_t address) {
-  return reinterpret_cast<std::byte*>(address & ~kDeviceBit);  // NOLINT(performance-no-int-to-ptr)
-}
-
-}  // namespace
 
 void violation(const std::string& rule) {
   std::fprintf(stderr, "a rule of CUDA or NCCL was broken: %s\n", rule.c_str());
@@ -39,32 +29,8 @@ Machine& Machine::get() {
 
 Machine::Machine() {
   const char* queues = std::getenv("CUDA_DEVICE_MAX_CONNECTIONS");
-  has_one_queue = queues != nullptr && std::string_view(queues) == "1";
+  hardware_queues = queues != nullptr ? std::stoul(queues) : 0;
   std::thread([this] { run(); }).detach();
-}
-
-std::uint64_t Machine::allocate(std::uint64_t bytes, bool on_device) {
-  void* memory = std::memset(operator new(bytes, kAlignment), 0xa5, bytes);
-  const auto address = reinterpret_cast<std::uint64_t>(memory) | (on_device ? kDeviceBit : 0);
-  allocations_[address + bytes - 1] = {address, bytes};
-  ++live_objects;
-  return address;
-}
-
-void Machine::release(std::uint64_t address) {
-  const auto found = allocations_.lower_bound(address);
-  require(found != allocations_.end() && found->second.address == address,
-          "only an allocation can be freed");
-  allocations_.erase(found);
-  operator delete(to_host(address), kAlignment);
-  --live_objects;
-}
-
-std::byte* Machine::reach(std::uint64_t address, std::uint64_t bytes) {
-  const auto found = allocations_.lower_bound(address);
-  require(found != allocations_.end() && found->second.holds(address, bytes),
-          "the device can reach only its own and pinned memory");
-  return to_host(address);
 }
 
 void Machine::enqueue(CUstream stream, Work work) {
@@ -111,17 +77,23 @@ Work Machine::after_device(int device) const {
   };
 }
 
+bool Machine::is_next_in_queue(CUstream stream) {
+  if (hardware_queues == 0) return true;
+  return stream == *std::ranges::find_if(launch_order_[stream->device], [&](CUstream other) {
+           return other->number % hardware_queues == stream->number % hardware_queues;
+         });
+}
+
 // Returns whether any work is left.
 bool Machine::step() {
   background_.remove_if([this](const Work& work) { return chance(2) && work(); });
   std::vector<CUstream> busy;
   std::ranges::copy_if(streams, std::back_inserter(busy),
                        [](CUstream stream) { return !stream->queue.empty(); });
-  std::ranges::shuffle(busy, random_);
+  std::ranges::shuffle(busy, random);
   for (CUstream stream : busy) {
     std::list<CUstream>& order = launch_order_[stream->device];
-    if (has_one_queue && order.front() != stream) continue;
-    if (chance(3) || !stream->queue.front()()) continue;
+    if (!is_next_in_queue(stream) || chance(3) || !stream->queue.front()()) continue;
     order.erase(std::ranges::find(order, stream));
     stream->queue.pop_front();
     ++stream->finished;
@@ -141,14 +113,3 @@ void Machine::run() {
 }
 
 }  // namespace standin
-
-extern "C" void standin_use_one_queue(bool one) {
-  const std::scoped_lock lock(standin::Machine::get().mutex);
-  standin::Machine::get().has_one_queue = one;
-}
-
-// Allocations, streams, events and communicators.
-extern "C" std::int64_t standin_live_objects() {
-  const std::scoped_lock lock(standin::Machine::get().mutex);
-  return standin::Machine::get().live_objects;
-}

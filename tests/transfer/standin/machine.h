@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
@@ -15,6 +16,8 @@
 
 #include <cuda.h>
 
+#include "address_space.h"
+
 // A stand-in for CUDA's driver and for NCCL, for tests alone. It defers all work, runs it in a
 // random legal order, and ends the process when its caller breaks a rule that a real GPU might let
 // pass most of the time. Its speed means nothing.
@@ -29,6 +32,7 @@ struct CUctx_st {
 
 struct CUstream_st {
   int device;
+  std::uint64_t number;  // decides which hardware queue it shares
   std::deque<Work> queue;
   std::uint64_t finished = 0;
   bool awaits_nccl = false;  // which is about to launch on it from a thread of its own
@@ -36,6 +40,8 @@ struct CUstream_st {
 // NOLINTEND(readability-identifier-naming)
 
 namespace standin {
+
+inline constexpr int kDevices = 8;
 
 [[noreturn]] void violation(const std::string& rule);
 
@@ -46,6 +52,7 @@ inline void require(bool kept, const char* rule) {
 // The device whose context is the calling thread's.
 int current_device();
 std::vector<CUcontext>& context_stack();
+void require_no_capture();
 
 // Everything in it is used under `mutex`.
 class Machine {
@@ -54,11 +61,10 @@ class Machine {
 
   static Machine& get();
 
-  // The host cannot follow a device address.
-  std::uint64_t allocate(std::uint64_t bytes, bool on_device);
-  void release(std::uint64_t address);
   // The bytes must lie in one allocation.
-  std::byte* reach(std::uint64_t address, std::uint64_t bytes);
+  std::byte* reach(std::uint64_t address, std::uint64_t bytes) {
+    return memory.reach(address, bytes);
+  }
 
   void enqueue(CUstream stream, Work work);
   // The same from NCCL's own thread, which has no context.
@@ -72,33 +78,37 @@ class Machine {
   // Finishes once all that is now queued on the device has.
   Work after_device(int device) const;
 
-  bool chance(unsigned one_in) { return random_() % one_in == 0; }
+  bool chance(unsigned one_in) { return random() % one_in == 0; }
 
   std::mutex mutex;
+  AddressSpace memory;
   std::set<CUstream> streams;
-  std::int64_t live_objects = 0;
-  // All streams of a device share one hardware queue, so its work runs in the order of its launch.
-  bool has_one_queue = false;
+  std::int64_t live_objects = 0;  // but for allocations
+  // The streams of a device share this many hardware queues, each of which runs its work in the
+  // order of its launch. With 0 each stream has its own.
+  std::uint64_t hardware_queues = 0;
+  bool has_peer_access = true;
+  std::array<std::int64_t, kDevices> nccl_bytes{};
+  std::mt19937 random{1};
 
  private:
-  struct Allocation {
-    std::uint64_t address = 0;
-    std::uint64_t bytes = 0;
-
-    bool holds(std::uint64_t first, std::uint64_t count) const {
-      return first >= address && first + count <= address + bytes;
-    }
-  };
-
   Machine();
   [[noreturn]] void run();
   bool step();
+  bool is_next_in_queue(CUstream stream);
 
   std::condition_variable changed_;
-  std::map<std::uint64_t, Allocation> allocations_;  // by their last byte
   std::list<Work> background_;
   std::map<int, std::list<CUstream>> launch_order_;  // by device, with an entry for each work
-  std::mt19937 random_{1};
 };
+
+// Makes a call of the driver's, which needs a context.
+template <class Call>
+CUresult locked(Call call) {
+  current_device();
+  Machine::Lock lock(Machine::get().mutex);
+  call(Machine::get(), lock);
+  return CUDA_SUCCESS;
+}
 
 }  // namespace standin

@@ -20,15 +20,25 @@ struct Terms {
   std::size_t host;  // 0 for one without a name, which counts as another
   int device;
   int channels;
+  int network_channels;
 };
+
+// As NCCL's source has them.
+constexpr int kDefaultChannels = 32;
+constexpr std::int64_t kChannelBytes = 6 << 20;
 
 std::atomic<const char*> last_warning = "";
 
 Terms own_terms(const ncclConfig_t& config) {
   const char* host = std::getenv("NCCL_HOSTID");
   const char* limit = std::getenv("NCCL_MAX_NCHANNELS");
-  return {host != nullptr ? std::hash<std::string_view>()(host) : 0, current_device(),
-          limit != nullptr ? std::stoi(limit) : config.maxCTAs};
+  const int channels = limit != nullptr     ? std::stoi(limit)
+                       : config.maxCTAs > 0 ? config.maxCTAs
+                                            : kDefaultChannels;
+  // Left to NCCL it follows the network cards, and ours differ from one device to the next.
+  const int by_cards = 2 << (current_device() % 2);
+  return {host != nullptr ? std::hash<std::string_view>()(host) : 0, current_device(), channels,
+          config.nChannelsPerNetPeer > 0 ? config.nChannelsPerNetPeer : by_cards};
 }
 
 // What a communicator shares with its work in flight.
@@ -83,7 +93,9 @@ bool compare_terms(Channel& channel) {
     channel.state = ncclInvalidUsage;
     return true;
   }
-  require(peer.channels == channel.terms.channels, "both ranks must have as many channels");
+  require(peer.channels == channel.terms.channels &&
+              peer.network_channels == channel.terms.network_channels,
+          "both ranks must have as many channels");
   channel.connected = true;
   channel.state = ncclSuccess;
   return true;
@@ -221,9 +233,13 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* communicator, int ranks, ncclUni
   require(config->blocking == 0, "a blocking communicator can hang its caller");
   require(ranks <= 2 && rank < ranks, "a communicator joins two ranks at most");
   Machine& machine = Machine::get();
-  const std::scoped_lock lock(machine.mutex);
+  Machine::Lock lock(machine.mutex);
+  // A device's first communicator loads NCCL's kernels.
+  static std::set<int> loaded;
+  if (loaded.insert(current_device()).second) machine.wait_for_device(lock);
   const auto channel = std::make_shared<Channel>(ranks, rank, current_device());
   channel->terms = own_terms(*config);
+  machine.nccl_bytes.at(channel->device) += channel->terms.channels * kChannelBytes;
   channel->hides_death = machine.chance(2);
   if (ranks == 1) channel->state = ncclSuccess;
   if (ranks == 2) machine.start(connect_ranks(channel, id));
@@ -235,6 +251,14 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* communicator, int ranks, ncclUni
 ncclResult_t ncclCommGetAsyncError(ncclComm_t communicator, ncclResult_t* state) {
   return use(communicator, [&](const auto& channel, auto&) {
     *state = channel->state;
+    return ncclSuccess;
+  });
+}
+
+ncclResult_t ncclCommRegister(ncclComm_t communicator, void* bytes, size_t count, void**) {
+  return use(communicator, [&](const auto& channel, auto&) {
+    require(channel->state != ncclInProgress, "a call must wait for the one in progress");
+    Machine::get().reach(reinterpret_cast<std::uint64_t>(bytes), count);
     return ncclSuccess;
   });
 }
@@ -262,6 +286,7 @@ ncclResult_t ncclCommAbort(ncclComm_t communicator) {
     close(std::exchange(channel->socket, -1));
     Machine::get().wait_for_device(lock);
     --Machine::get().live_objects;
+    Machine::get().nccl_bytes.at(channel->device) -= channel->terms.channels * kChannelBytes;
     return ncclSuccess;
   });
   delete communicator;

@@ -41,7 +41,7 @@ void plan_link_bursts(const Pool& from, const Prompt& source, const Pool& to, co
   std::vector<Strip> read;
   std::vector<Strip> written;
   std::uint64_t bytes_per_row = 0;
-  for (const Slice& slice : plan_link(from.layout(), to.layout())) {
+  for (const Slice& slice : plan_link(from.layout(), to.layout(), 0)) {
     read.emplace_back(from.layout(), from.memory().address(), slice.sender_plane, slice.heads);
     written.emplace_back(to.layout(), to.memory().address(), slice.receiver_plane, slice.heads);
     bytes_per_row += read.back().bytes_per_row();
@@ -55,8 +55,11 @@ void plan_link_bursts(const Pool& from, const Prompt& source, const Pool& to, co
     const std::vector<Frame> frames =
         cut_frames(read, {row, std::min(row + step, target.tokens)},
                    std::max(sources.page_rows, targets.page_rows), slot_bytes);
-    moves.push_back(
-        {frames, {read, sources, frames, max_blocks}, {written, targets, frames, max_blocks}});
+    moves.push_back({frames,
+                     {read, sources, frames, max_blocks},
+                     {written, targets, frames, max_blocks},
+                     {read, sources, frames, max_blocks, written},
+                     {written, targets, frames, max_blocks, read}});
   }
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gpu/frames.h"
+#include "gpu/launches.h"
 #include "group.h"
 
 namespace baton::kv::test {
@@ -30,6 +30,9 @@ struct BurstMove {
   std::vector<Frame> frames;
   Launches gather;
   Launches scatter;
+  // The two sides of the copy from pool to pool.
+  Launches from;
+  Launches to;
 };
 
 // Plans a whole transfer as the GPU path does, for those who run its kernels without a link.

@@ -52,7 +52,7 @@ Group::Group(const Shape& shape, const Placement& placement)
       const std::vector<int>& devices = placement.devices;
       images_.push_back({{shape, shard.tp_rank, shard.stage},
                          devices.empty() ? Memory::allocate(layout.check())
-                                         : Memory::allocate_on_device(
+                                         : placement.allocate_on_device(
                                                layout.check(), devices[index % devices.size()])});
     }
     pools_.emplace_back(std::move(layout), images_.back().memory);

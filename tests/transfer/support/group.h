@@ -18,12 +18,16 @@ std::string outcome(std::span<const Transfer> transfers);
 // Waits until none is waiting for its peer.
 void await_match(std::span<const Transfer> transfers);
 
+// As vLLM's cache is: mapped by its owner, and shared as a file. Only in a build for GPUs.
+std::shared_ptr<Memory> allocate_driver_mapped(std::uint64_t bytes, int device);
+
 struct Placement {
   std::vector<int> devices;  // taken in turn; none for host memory
   // Ranks whose caches are equal get one memory, so that a long prompt fits a small machine.
   bool share_copies = false;
   // Nothing is poisoned, so that most of a huge pool is never touched.
   bool sparse = false;
+  std::shared_ptr<Memory> (*allocate_on_device)(std::uint64_t, int) = Memory::allocate_on_device;
 };
 
 // The poisoned pools of all shards of one side.

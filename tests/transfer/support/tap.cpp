@@ -39,6 +39,7 @@ struct Tap::Connection {
   Descriptor receiver;
   Descriptor sender;
   std::atomic<bool> muted = false;
+  std::atomic<bool> wants_tls = false;
   std::vector<std::jthread> relays;
 
   void cut() const {
@@ -47,9 +48,10 @@ struct Tap::Connection {
   }
 };
 
-Tap::Tap(Peer sender, Hook hook)
+Tap::Tap(Peer sender, Hook hook, OnRecord on_record)
     : sender_(std::move(sender)),
       hook_(std::move(hook)),
+      on_record_(std::move(on_record)),
       listener_(blocking(listen_on({"127.0.0.1", 0}))),
       acceptor_([this] { accept_links(); }) {}
 
@@ -77,16 +79,38 @@ void Tap::accept_links() {
 void Tap::relay(Connection& connection, int from, int to) {
   bool rows_follow = false;
   while (std::optional<Message> message = read_message(from)) {
-    if (const auto* accept = std::get_if<Accept>(&*message))
-      rows_follow = accept->transport == "tcp";
+    if (const auto* accept = std::get_if<Accept>(&*message)) {
+      rows_follow = accept->transport == "tcp" && !accept->terms.on_gpu;
+    }
     const auto* data = std::get_if<Data>(&*message);
-    const std::uint64_t row_bytes = data != nullptr && rows_follow ? data->bytes : 0;
+    const auto* ready = std::get_if<Ready>(&*message);
+    const std::uint64_t row_bytes = ready != nullptr                 ? ready->bytes
+                                    : data != nullptr && rows_follow ? data->bytes
+                                                                     : 0;
+    const auto* proof = std::get_if<Proof>(&*message);
+    const bool is_proof = proof != nullptr;
+    if (is_proof && proof->wants_tls) connection.wants_tls = true;
     if (!pass_on(connection, &*message)) return;
     write_bytes(to, encode(*message));
+    if (is_proof && connection.wants_tls) return relay_records(connection, from, to);
     if (row_bytes == 0) continue;
     write_bytes(to, read_bytes(from, row_bytes / 2));
     if (!pass_on(connection, nullptr)) return;
     write_bytes(to, read_bytes(from, row_bytes - row_bytes / 2));
+  }
+  if (!connection.muted) shutdown(to, SHUT_WR);
+}
+
+void Tap::relay_records(Connection& connection, int from, int to) {
+  constexpr std::size_t kHeaderBytes = 5;
+  for (std::string record; (record = read_bytes(from, kHeaderBytes)).size() == kHeaderBytes;) {
+    record += read_bytes(from, std::uint8_t(record[3]) * 256 + std::uint8_t(record[4]));
+    if (!pass_on(connection, nullptr)) return;
+    if (on_record_) {
+      const std::scoped_lock lock(hook_mutex_);
+      on_record_(record);
+    }
+    write_bytes(to, record);
   }
   if (!connection.muted) shutdown(to, SHUT_WR);
 }

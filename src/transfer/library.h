@@ -16,6 +16,7 @@ namespace baton::kv {
 class Library {
  public:
   // The environment's `variable` names its file, or else the loader looks for `usual_name`.
+  // `requirement` is a sentence for errors.
   Library(const char* variable, const char* usual_name, const char* requirement);
 
   template <class Function>

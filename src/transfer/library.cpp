@@ -1,4 +1,4 @@
-#include "gpu/library.h"
+#include "library.h"
 
 #include <cstdlib>
 
@@ -9,8 +9,7 @@
 namespace baton::kv {
 
 Library::Library(const char* variable, const char* usual_name, const char* requirement)
-    : advice_(std::string(". A cache on a GPU needs ") + requirement + "; " + variable +
-              " can name its file") {
+    : advice_(std::string(". ") + requirement + "; " + variable + " can name its file") {
   const char* path = std::getenv(variable);
   handle_ = dlopen(path != nullptr ? path : usual_name, RTLD_NOW | RTLD_LOCAL);
   if (handle_ == nullptr) throw TransferError(dlerror() + advice_);

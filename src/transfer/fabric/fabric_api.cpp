@@ -1,0 +1,36 @@
+#include "fabric/fabric_api.h"
+
+#include <cstdlib>
+
+#include "baton/transfer/error.h"
+
+namespace baton::kv {
+namespace {
+
+// libfabric takes these only from the environment, when it starts. A user's own values stand.
+const FabricApi* load_fabric() {
+  // A cached registration stays valid when it is closed, and may be open to writes.
+  setenv("FI_MR_CACHE_MAX_COUNT", "0", 0);
+  // Queues are sized for this many peers, and each of our endpoints has one.
+  setenv("FI_UNIVERSE_SIZE", "16", 0);
+  // Two libraries that Debian's libfabric loads would take over the process's signals.
+  setenv("IPATH_NO_BACKTRACE", "1", 0);
+  setenv("HFI_NO_BACKTRACE", "1", 0);
+  return new FabricApi;
+}
+
+}  // namespace
+
+const FabricApi& fabric() {
+  // Never destroyed, since another thread may still use it when the process exits.
+  static const FabricApi* api = load_fabric();
+  return *api;
+}
+
+void check_fabric(std::int64_t result, const char* action) {
+  if (result >= 0) return;
+  throw TransferError(std::string("libfabric cannot ") + action + ": " +
+                      fabric().fi_strerror(static_cast<int>(-result)));
+}
+
+}  // namespace baton::kv
