@@ -57,22 +57,12 @@ void ReplyText::decode(TokenId token) {
   held_ += framing->text;
 }
 
-// Stop strings are valid UTF-8, so a cut at the start of one never splits a character.
 void ReplyText::release_safe_text(std::string& out) {
-  std::size_t stop_at = std::string::npos;
-  std::size_t safe = held_.size();
-  for (StopMatcher& matcher : std::span(stops_).first(watches_ ? stops_.size() : 0)) {
-    const std::size_t end = matcher.feed(std::string_view(held_).substr(searched_));
-    if (end != std::string::npos && token_count_ > sampling_.min_tokens &&
-        searched_ + end - matcher.stop().size() < stop_at) {
-      stop_at = searched_ + end - matcher.stop().size();
-      stop_string_ = matcher.stop();
-    }
-    safe = std::min(safe, held_.size() - matcher.partial_match());
-  }
-  stopped_ = stop_at != std::string::npos;
-  out.append(held_, 0, stopped_ ? stop_at : safe);
-  held_.erase(0, stopped_ ? held_.size() : safe);
+  const std::string_view stop =
+      release_up_to_stop(std::span(stops_).first(watches_ ? stops_.size() : 0), held_, searched_,
+                         out, token_count_ > sampling_.min_tokens);
+  stopped_ = !stop.empty();
+  if (stopped_) stop_string_ = stop;
   searched_ = held_.size();
 }
 

@@ -26,20 +26,11 @@ void StopCutter::follow(const Reply& whole, Reply& shown) {
 void StopCutter::add_content(std::string_view text, Reply& shown) {
   const std::size_t searched = held_.size();
   held_ += text;
-  std::size_t safe = held_.size();
-  std::size_t stop_at = std::string::npos;
-  for (StopMatcher& matcher : stops_) {
-    const std::size_t end = matcher.feed(text);
-    if (end != std::string::npos && searched + end - matcher.stop().size() < stop_at) {
-      stop_at = searched + end - matcher.stop().size();
-      shown.stop_string = matcher.stop();
-    }
-    safe = std::min(safe, held_.size() - matcher.partial_match());
-  }
-  const bool stops = stop_at != std::string::npos;
-  shown.parts.back().text.append(held_, 0, stops ? stop_at : safe);
-  held_.erase(0, safe);
-  if (stops) shown.end(generation::FinishReason::stop);
+  const std::string_view stop =
+      release_up_to_stop(stops_, held_, searched, shown.parts.back().text);
+  if (stop.empty()) return;
+  shown.stop_string = stop;
+  shown.end(generation::FinishReason::stop);
 }
 
 }  // namespace baton::chat

@@ -24,4 +24,23 @@ std::size_t StopMatcher::feed(std::string_view text) {
   return first_end;
 }
 
+// Stop strings are valid UTF-8, so a cut at the start of one never splits a character.
+std::string_view release_up_to_stop(std::span<StopMatcher> matchers, std::string& held,
+                                    std::size_t searched, std::string& out, bool may_stop) {
+  std::string_view stop;
+  std::size_t stop_at = std::string::npos;
+  std::size_t safe = held.size();
+  for (StopMatcher& matcher : matchers) {
+    const std::size_t end = matcher.feed(std::string_view(held).substr(searched));
+    if (end != std::string::npos && may_stop && searched + end - matcher.stop().size() < stop_at) {
+      stop_at = searched + end - matcher.stop().size();
+      stop = matcher.stop();
+    }
+    safe = std::min(safe, held.size() - matcher.partial_match());
+  }
+  out.append(held, 0, stop.empty() ? safe : stop_at);
+  held.erase(0, stop.empty() ? safe : held.size());
+  return stop;
+}
+
 }  // namespace baton::chat

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -28,5 +30,11 @@ class StopMatcher {
   std::vector<std::uint32_t> borders_;
   std::size_t matched_ = 0;
 };
+
+// Moves from `held` to `out` all that can be no part of a stop string. The matchers have seen the
+// first `searched` bytes already. If `may_stop` and a stop string is complete, it returns the one
+// that begins first, and drops the text from there on.
+std::string_view release_up_to_stop(std::span<StopMatcher> matchers, std::string& held,
+                                    std::size_t searched, std::string& out, bool may_stop = true);
 
 }  // namespace baton::chat
