@@ -84,6 +84,7 @@ void write_tool_use(JsonWriter& json, const chat::ToolUse& use, bool has_choice)
 }
 
 void write_tools(JsonWriter& json, const chat::Conversation& conversation, const JsonFields& body) {
+  if (conversation.keeps_tools_from_engine) return;
   json.key("tools").begin_array();
   for (const Json& tool : conversation.tools) json.raw(tool.text());
   write_tool_use(json.end_array(), conversation.tool_use, body["tool_choice"].is_set());
@@ -168,7 +169,7 @@ std::optional<std::string> write_amended_chat(const Input& input, const JsonFiel
     write_chat_messages(json, conversation);
     replaced.emplace_back("messages");
   }
-  if (input.tools) {
+  if (input.tools || conversation.keeps_tools_from_engine) {
     write_tools(json, conversation, body);
     replaced.insert(replaced.end(), {"tools", "tool_choice"});
   }

@@ -35,16 +35,6 @@ void write_usage(JsonWriter& json, const Usage& usage) {
   json.end_object();
 }
 
-void write_call(JsonWriter& json, const ReplyPart& call, std::string_view arguments) {
-  json.field("id", call.call_id).field("type", "function").key("function");
-  json.begin_object().field("name", call.name).field("arguments", arguments).end_object();
-}
-
-void write_custom_call(JsonWriter& json, const ReplyPart& call) {
-  json.field("id", call.call_id).field("type", "custom").key("custom");
-  json.begin_object().field("name", call.name).field("input", custom_input(call.text)).end_object();
-}
-
 // A chat has one field for each kind of text, where its parts are joined by newlines.
 std::optional<std::string> joined_text(const Reply& reply, PartKind kind) {
   std::optional<std::string> text;
@@ -267,6 +257,16 @@ class OpenAiWriter final : public ReplyWriter {
 };
 
 }  // namespace
+
+void write_call(JsonWriter& json, const ReplyPart& call, std::string_view arguments) {
+  json.field("id", call.call_id).field("type", "function").key("function");
+  json.begin_object().field("name", call.name).field("arguments", arguments).end_object();
+}
+
+void write_custom_call(JsonWriter& json, const ReplyPart& call) {
+  json.field("id", call.call_id).field("type", "custom").key("custom");
+  json.begin_object().field("name", call.name).field("input", custom_input(call.text)).end_object();
+}
 
 std::unique_ptr<ReplyWriter> make_openai_writer(const ReplyTerms& terms, std::string id,
                                                 const tokenizer::Tokenizer& tokenizer) {

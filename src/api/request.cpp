@@ -11,7 +11,7 @@ Input read_input(Protocol protocol, const JsonFields& body, const chat::Model& m
                     : protocol == Protocol::responses ? read_responses_input
                                                       : read_messages_input;
   Input input = read(body, {model, route});
-  model.fit(*input.conversation, !route.is_open || !route.parses_calls);
+  model.fit(*input.conversation);
   return input;
 }
 

@@ -11,6 +11,10 @@ std::unique_ptr<ReplyWriter> make_openai_writer(const ReplyTerms& terms, std::st
 std::unique_ptr<ReplyWriter> make_responses_writer(const ReplyTerms& terms, std::string id);
 std::unique_ptr<ReplyWriter> make_messages_writer(const ReplyTerms& terms, std::string id);
 
+// The fields of an entry in a chat's `tool_calls`.
+void write_call(JsonWriter& json, const chat::ReplyPart& call, std::string_view arguments);
+void write_custom_call(JsonWriter& json, const chat::ReplyPart& call);
+
 // Appends an event that is named by its type. `write_fields` gets the open object.
 template <class WriteFields>
 void write_typed_event(std::string& events, std::string_view type, WriteFields write_fields) {

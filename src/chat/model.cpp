@@ -142,15 +142,17 @@ void Model::add_end_token(std::string_view spelling) {
   if (id && std::ranges::count(config_.eos_ids, *id) == 0) config_.eos_ids.push_back(*id);
 }
 
-void Model::fit(Conversation& conversation, bool is_only_tool_parser) const {
+void Model::fit(Conversation& conversation) const {
   if (!takes_chats()) return;
   thinking_scale_->fit(conversation);
-  const TemplateHabits& own = habits(!conversation.tools.empty());
-  const std::string& example = reply_format_->example_call();
-  conversation.describes_tools = conversation.may_call_tools() && !own.shows_tools &&
-                                 !example.empty() && (tool_format() || is_only_tool_parser);
-  if (conversation.describes_tools) describe_tools(conversation, example, guarded_tokens_);
-  mend_history(conversation, own, guarded_tokens_);
+  conversation.describes_tools = conversation.may_call_tools() && describes_tools();
+  if (conversation.describes_tools) {
+    describe_tools(conversation, reply_format_->example_call(), guarded_tokens_);
+    // An engine needs the tools to force a call.
+    conversation.keeps_tools_from_engine = reply_format_->has_plain_text_calls() &&
+                                           conversation.tool_use.choice != ToolChoice::required;
+  }
+  mend_history(conversation, habits(!conversation.tools.empty()), guarded_tokens_);
 }
 
 void Model::mend_fully(Conversation& conversation) const {
@@ -179,9 +181,13 @@ std::optional<generation::Constraint> Model::constrain(
   return compose_constraint(*reply_format_, conversation, plan, answer);
 }
 
+bool Model::describes_tools() const {
+  return takes_chats() && !habits(true).shows_tools && !reply_format_->example_call().empty();
+}
+
 std::optional<std::string_view> Model::tool_format() const {
-  return reply_format_->has_own_calls() ? std::optional(reply_format_->calls()->name)
-                                        : std::nullopt;
+  if (!reply_format_->has_own_calls() && !describes_tools()) return std::nullopt;
+  return reply_format_->calls()->name;
 }
 
 std::optional<std::string_view> Model::reasoning_format() const {

@@ -1,5 +1,8 @@
 // Calls are written in Hermes's format, which most open models have seen in training.
 
+#include <algorithm>
+#include <array>
+
 #include "baton/base/json_writer.h"
 #include "baton/chat/control_tokens.h"
 
@@ -25,13 +28,30 @@ void move_calls_into_text(Message& message, Conversation& conversation,
   conversation.append_text(message, {.text_parts = {conversation.keep(std::move(text))}}, "\n");
 }
 
+// SmolLM3's template obeys these anywhere in a system message, and a tool's text must not set them.
+// With its slash escaped, the JSON means the same.
+std::string without_template_switches(std::string_view json) {
+  constexpr auto kSwitches =
+      std::to_array<std::string_view>({"think", "no_think", "system_override"});
+  std::string text;
+  for (std::size_t slash = json.find('/'); slash != std::string_view::npos;
+       slash = json.find('/')) {
+    text += json.substr(0, slash);
+    json.remove_prefix(slash + 1);
+    const auto follows = [&](std::string_view word) { return json.starts_with(word); };
+    text += std::ranges::any_of(kSwitches, follows) ? R"(\u002f)" : "/";
+  }
+  text += json;
+  return text;
+}
+
 }  // namespace
 
 void describe_tools(Conversation& conversation, std::string_view example_call,
                     const ControlTokens& control_tokens) {
   std::string text = "# Tools\n\nYou can call the functions below to answer the user.\n<tools>\n";
   for (const Json& tool : conversation.tools)
-    text += control_tokens.broken_in(python_json(tool)) + '\n';
+    text += control_tokens.broken_in(without_template_switches(python_json(tool))) + '\n';
   text += "</tools>\n\nTo call a function, write exactly this form, and wait for the result:\n";
   text += example_call;
   std::vector<Message>& messages = conversation.messages;

@@ -28,14 +28,20 @@ void log_formats(const ModelEntry& entry, const chat::Model& text) {
   if (!text.takes_chats() || entry.mode == engines::Mode::passthrough) return;
   log::info("model {}: reasoning_format {}, tool_format {}", entry.name,
             text.reasoning_format().value_or("none"), text.tool_format().value_or("none"));
-  if (text.tool_format() || entry.prompts.tool_format) return;
-  log::warning(
-      "model {}: its chat template shows no known format of tool calls, so requests with tools go "
-      "by passthrough; {}",
-      entry.name,
-      text.habits(true).shows_tools ? "tool_format can name one"
-                                    : "the template leaves tools out, and with tool_format: hermes "
-                                      "baton describes them itself");
+  if (text.describes_tools()) {
+    log::info("model {}: its chat template leaves tools out, so baton describes them in the prompt",
+              entry.name);
+  } else if (!text.habits(true).shows_tools) {
+    log::warning(
+        "model {}: its chat template leaves tools out, so the model may never see them; set "
+        "chat_template to one that shows them, or tool_format to hermes",
+        entry.name);
+  } else if (!text.tool_format() && !entry.prompts.tool_format) {
+    log::warning(
+        "model {}: its chat template shows no known format of tool calls, so requests with tools "
+        "go by passthrough; tool_format can name one",
+        entry.name);
+  }
 }
 
 std::shared_ptr<const LoadedText> load_text(const ModelEntry& entry, net::ThreadPool& cleanup,
@@ -100,13 +106,10 @@ std::optional<std::size_t> ServedModel::context_tokens() const {
 
 api::EngineRoute ServedModel::engine_route() const {
   const auto roster = fleet.roster();
-  const auto any_has = [&](engines::Feature feature) {
-    return std::ranges::any_of(roster->workers, [&](const auto& worker) {
-      return !worker->facts.lacks.contains(feature);
-    });
-  };
-  return {any_has(engines::Feature::passthrough), any_has(engines::Feature::tool_calls),
-          settings.allow_media_urls};
+  const bool is_open = std::ranges::any_of(roster->workers, [](const auto& worker) {
+    return !worker->facts.lacks.contains(engines::Feature::passthrough);
+  });
+  return {.is_open = is_open, .fetches_urls = settings.allow_media_urls};
 }
 
 }  // namespace baton::models

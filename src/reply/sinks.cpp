@@ -36,7 +36,8 @@ Result<dispatch::Sink::Flow> RelaySink::take(dispatch::Progress& progress) {
   if (!progress.finish && (!sender_.terms().stream || relayed.empty())) return Flow::wants_more;
 
   has_shown_output_ = true;
-  if (api::engines_speak(sender_.terms().protocol) && own_stops_.empty()) {
+  for (std::string& event : relayed) calls_.rewrite(event);
+  if (relays_events_) {
     sender_.add_relayed(std::move(relayed), progress.finish.has_value());
     return Flow::wants_more;
   }

@@ -13,7 +13,7 @@ Choices::Choices(const PreparedRequest& request, reply::Sender& sender, telemetr
       continue;
     }
     sinks_.push_back(std::make_unique<reply::RelaySink>(
-        sender, job, request.text.stop_strings, [&](std::size_t counted) {
+        sender, job, model.text, request.plan, request.text.stop_strings, [&](std::size_t counted) {
           if (request.is_rendered_twice)
             model.rendering.compare(model.settings.name, request.has_tools, job.prompt_tokens,
                                     counted);

@@ -103,11 +103,16 @@ class Preparation {
       pass_through("model");
     has_engines_own_fields_ = special.beyond_tokens_mode.has_value();
     if (special.beyond_tokens_mode) pass_through(*special.beyond_tokens_mode);
-    const bool describes_tools =
-        job_.is_chat && request_.input && request_.input->conversation->describes_tools;
-    if (std::ranges::count(job_.special_fields, "tools") > 0 && !model_.text.tool_format() &&
-        !describes_tools)
+    if (std::ranges::count(job_.special_fields, "tools") > 0 && !model_.text.tool_format())
       pass_through("tools");
+    if (keeps_tools_from_engine()) {
+      std::erase(job_.special_fields, "tools");
+      std::erase(job_.special_fields, "tool_choice");
+    }
+  }
+
+  bool keeps_tools_from_engine() const {
+    return job_.is_chat && request_.input && request_.input->conversation->keeps_tools_from_engine;
   }
 
   // A passthrough chat that we cannot render gives one prompt with no ids.
@@ -218,6 +223,7 @@ class Preparation {
     if (const auto opening = prepared.plan.opening;
         model_.text.reasoning_format() && (opening == reasoning || opening == answer))
       job_.opens_reasoning = opening == reasoning;
+    prepared.plan = plan_relayed_reply();
     const engines::IdUse id_use = roster_->id_use(job_, common_.routing.allowed);
     job_.reply_id = api::reply_id(request_.protocol, request_id);
     job_.reply_model = prepared.terms.model;
@@ -230,6 +236,14 @@ class Preparation {
       prepared.is_rendered_twice = !has_media_ && id_use == engines::IdUse::unknown;
       prepared.has_tools = !request_.input->conversation->tools.empty();
     }
+  }
+
+  // The engine sorts out the reasoning, and the calls too if it knows of the tools.
+  chat::ReplyPlan plan_relayed_reply() const {
+    if (!keeps_tools_from_engine()) return {};
+    chat::ReplyPlan plan = model_.text.plan_reply(*request_.input->conversation, {});
+    plan.opening = chat::ReplyPlan::Opening::answer;
+    return plan;
   }
 
   std::optional<std::string> rewrite_body() const {

@@ -80,7 +80,9 @@ TEST(RoundTrip, EveryPublishedTemplateIsDetectedRightlyOrNotAtAll) {
   const std::map<std::string_view, std::vector<std::string_view>> families{
       {"hermes",
        {"NousResearch-Hermes", "Qwen-Qwen", "ibm-granite", "trl-qwen3.", "trl-qwen3_i",
-        "trl-qwen3_t", "trl-qwen3_v"}},
+        "trl-qwen3_t", "trl-qwen3_v",
+        // These have no format of their own.
+        "google-gemma-2", "microsoft-Phi", "trl-gemma3", "trl-llama3"}},
       {"qwen3_coder", {"Qwen3-Coder", "Qwen3.5", "NVIDIA-Nemotron", "StepFun", "trl-qwen3_6"}},
       {"deepseek_v3", {"deepseek-ai-DeepSeek-R1", "llama-cpp-deepseek", "trl-deepseekv3"}},
       {"deepseek_v31", {"deepseek-ai-DeepSeek-V3.1", "sglang-deepseek"}},
@@ -116,7 +118,7 @@ TEST(RoundTrip, EveryPublishedTemplateIsDetectedRightlyOrNotAtAll) {
     expect_round_trip(*model, wanted == "llama3_json" ? 1 : 3);
     ++detected;
   }
-  EXPECT_EQ(detected, 46);
+  EXPECT_EQ(detected, 50);
 }
 
 }  // namespace

@@ -120,10 +120,18 @@ def test_a_model_that_its_template_tells_nothing_of_tools_is_told_by_us(fleet):
     assert chat(router, history, tools=TOOLS)["choices"][0]["message"]["content"] == "Done."
 
 
+def test_a_described_tool_sets_no_switch_that_the_template_reads_from_the_system_message(tmp_path):
+    template = "{{ 'OFF' if '/no_think' in messages[0].content }}{{ messages[0].content }}"
+    tool = {"type": "function", "function": {"name": "f", "description": "See /a/no_think."}}
+    text = prompt(tmp_path, template + refusing("false"), user("Q"), tools=[tool])
+    assert "OFF" not in text
+    assert json.loads(text.partition("<tools>")[2].partition("</tools>")[0]) == tool
+
+
 def test_an_engine_is_sent_the_mended_history(engine, serve):
     worker = engine("vllm", "both")
     history = [user("Q"), calling(call("c", **WORD)), result("c", "R")]
-    chat(serve(worker), history, tools=TOOLS, user="kept")
+    chat(serve(worker, model={"tool_format": "none"}), history, tools=TOOLS, user="kept")
     sent = worker.requests[0]
     assert '"word": "a"' in sent["messages"][1]["content"]
     assert (sent["tools"], sent["user"]) == (TOOLS, "kept")

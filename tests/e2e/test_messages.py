@@ -183,7 +183,8 @@ def test_in_passthrough_the_engines_own_calls_become_blocks(engine, serve):
         exchange.stream({"choices": [choice]} for choice in choices)
 
     worker.respond = respond
-    message = accumulated(serve(worker), "Hi", tools=TOOLS, **THINKING)
+    router = serve(worker, model={"tool_format": "none"})
+    message = accumulated(router, "Hi", tools=TOOLS, **THINKING)
     assert (message.content[0].thinking, message.content[1].input) == ("Hm.", {"city": "Oslo"})
     assert (message.stop_reason, worker.requests[0]["tools"]) == ("tool_use", scripted.TOOLS)
 

@@ -24,6 +24,7 @@ from harness.http import fetch, fetch_ok
 from mock_engine import render
 
 PASSTHROUGH = {"mode": "passthrough"}
+ENGINES_CALLS = {"tool_format": "none"}
 TOOLS = [{"type": "function", "function": {"name": "f", "parameters": {"z": 1, "a": 2}}}]
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
 
@@ -69,7 +70,7 @@ def test_what_tokens_mode_cannot_carry_goes_by_passthrough_as_it_was_written(
     engine, serve, fields, cause
 ):
     worker = engine("vllm", "both")
-    router = serve(worker, log_requests=True)
+    router = serve(worker, model=ENGINES_CALLS, log_requests=True)
     chat(router)
     reply = chat(router, **fields)
     assert paths(worker) == ["/inference/v1/generate", "/v1/chat/completions"]
@@ -95,7 +96,7 @@ def test_what_tokens_mode_cannot_carry_goes_by_passthrough_as_it_was_written(
 )
 def test_a_field_that_a_pair_would_drop_is_refused_by_name(engine, serve, kind, fields, param):
     pair = engine(kind, "prefill"), engine(kind, "decode")
-    error = refused(serve(*pair), **fields)
+    error = refused(serve(*pair, model=ENGINES_CALLS), **fields)
     assert (error["param"], param in error["message"]) == (param, True)
     assert not pair[0].requests
 
@@ -127,7 +128,7 @@ def test_a_chat_that_the_engine_renders_otherwise_gets_no_cache_credit(engine, s
     worker = engine(
         "vllm", "both", version="0.34.0", render=lambda messages: [1, *render(messages)]
     )
-    router = serve(worker)
+    router = serve(worker, model=ENGINES_CALLS)
     chat(router, words(0, 200))
     assert [predicted_hit(router, words(0, 200), tools=TOOLS)[0] for _ in range(2)] == [0, 0]
     assert router.log().count("get no cache credit until the two agree") == 1
@@ -188,7 +189,7 @@ def test_a_chat_gets_cache_credit_at_once_only_from_a_vllm_that_uses_our_ids(
     engine, serve, takes_ids
 ):
     traits = {"takes_chat_ids": takes_ids, "render": lambda messages: [1, *render(messages)]}
-    router = serve(engine("vllm", "both", **traits))
+    router = serve(engine("vllm", "both", **traits), model=ENGINES_CALLS)
     chat(router, words(0, 200))
     assert predicted_hit(router, words(0, 200), tools=TOOLS) == (
         (208, 208) if takes_ids else (0, 0)
@@ -198,9 +199,9 @@ def test_a_chat_gets_cache_credit_at_once_only_from_a_vllm_that_uses_our_ids(
 def test_a_forced_call_on_trtllm_goes_without_our_ids_and_never_to_a_pair(engine, serve):
     fields = {"tools": TOOLS, "tool_choice": {"type": "function", "function": {"name": "f"}}}
     worker = engine("trtllm", "both")
-    assert text_of(chat(serve(worker), **fields))
+    assert text_of(chat(serve(worker, model=ENGINES_CALLS), **fields))
     pair = engine("trtllm", "prefill"), engine("trtllm", "decode")
-    assert refused(serve(*pair), **fields)["param"] == "tool_choice"
+    assert refused(serve(*pair, model=ENGINES_CALLS), **fields)["param"] == "tool_choice"
 
 
 @pytest.mark.parametrize("thinks", [True, False])

@@ -11,7 +11,7 @@ import pytest
 import tiny_model
 from client import tokenize, user
 from harness.fleet import ROOT
-from protocols import ASKERS, TOOLS, call, calling, result, says
+from protocols import ASKERS, LOOKUP, TOOLS, call, calling, result, says
 
 FOLDER = Path(__file__).resolve().parents[3] / "shared/data/templates"
 TEMPLATES = sorted(FOLDER.glob("*.jinja"), key=lambda path: path.name.lower())
@@ -113,6 +113,9 @@ def test_a_tool_loop_is_served_and_the_templates_own_reply_reads_back(fleet, moc
         worker.script = engine_playing(calls)
         wanted = (THOUGHT if call_thinks else "", "", [("lookup", ARGUMENTS)])
         assert ask(router, history[:6], stream=turn % 2 == 0) == wanted
+        assert LOOKUP["description"].encode() in bytes(
+            token for token in worker.requests[-1]["input_ids"] if token < 256
+        )
         worker.script = engine_playing(answer)
         wanted = (THOUGHT if answer_thinks else "", ANSWER, [])
         thought, content, made = ask(router, history, stream=turn % 2 == 1)
@@ -120,6 +123,8 @@ def test_a_tool_loop_is_served_and_the_templates_own_reply_reads_back(fleet, moc
         assert (thought, content.lstrip(" "), made) == wanted
 
     calls = "The engine's route" if tools == "none" else f"`{tools}`"
+    if "baton describes them" in router.log():
+        calls += ", described by baton"
     row = f"| {path.stem} | `{reasoning}` | {calls} |"
     if os.environ.get("BATON_WRITE_DOCS"):
         set_row(row)

@@ -197,10 +197,11 @@ def test_gpt_oss_runs_a_tool_loop(fleet, tmp_path):
     assert message_of(router, [user("One city"), first.to_dict(), result])[0].content == "Mild."
 
 
-def test_startup_names_the_formats_or_says_that_tools_go_by_passthrough(agent, router):
+def test_startup_names_the_formats_and_says_who_describes_the_tools(agent, router):
     assert "reasoning_format think, tool_format hermes" in agent.log()
-    assert "requests with tools go by passthrough" in router.log()
-    assert "with tool_format: hermes baton describes them itself" in router.log()
+    assert "leaves tools out" not in agent.log()
+    assert "reasoning_format none, tool_format hermes" in router.log()
+    assert "leaves tools out, so baton describes them" in router.log()
 
 
 @pytest.mark.parametrize("stop", [[], ["ZZZ", "🙂Z"]])

@@ -1,10 +1,11 @@
 // What a worker says: digits for its engine, its role and the mode, and then the stream.
 
-#include "baton/api/reply_writer.h"
+#include "baton/api/call_rewriter.h"
 #include "baton/engines/adapter.h"
 #include "baton/net/sse.h"
 
 #include "fuzzer.h"
+#include "support/byte_model.h"
 
 namespace baton::fuzz {
 namespace {
@@ -26,6 +27,13 @@ void read_as_facts(const Adapter& adapter, std::string_view input) {
 void read_as_stream(const Adapter& adapter, const Leg& leg, std::string_view input) {
   const auto reader = adapter.make_reader(leg);
   chat::Reply reply;
+  static const auto model = chat::load_byte_model({}, {.tool_format = "hermes"});
+  const api::ReplyTerms terms{.stream = leg.job.stream, .echo = {.tools = {{"f", {}}}}};
+  const chat::ReplyPlan no_plan;
+  const chat::ReplyPlan plan{.opening = chat::ReplyPlan::Opening::answer, .reads_calls = true};
+  std::array<api::CallRewriter, 2> rewriters{
+      {{terms, *model, no_plan, true}, {terms, *model, plan, true}}};
+  JsonParser parser;
   net::SseReader events;
   while (!input.empty()) {
     events.feed(input.substr(0, 100));
@@ -35,7 +43,14 @@ void read_as_stream(const Adapter& adapter, const Leg& leg, std::string_view inp
       require(frame.output.logprobs.empty() ||
                   frame.output.logprobs.size() == frame.output.tokens.size(),
               "each token has its logprobs");
-      for (const std::string& event : frame.output.relayed) api::read_relayed(event, reply);
+      for (const std::string& event : frame.output.relayed) {
+        api::read_relayed(event, reply);
+        for (api::CallRewriter& rewriter : rewriters) {
+          std::string rewritten = event;
+          rewriter.rewrite(rewritten);
+          require(parser.parse(rewritten).has_value(), "a rewritten event is JSON");
+        }
+      }
       if (frame.last) return;
     }
   }

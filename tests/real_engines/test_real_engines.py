@@ -190,7 +190,7 @@ def test_a_chat_with_tools_gets_the_reply_that_the_engine_gives_alone(real, serv
             reply.usage.total_tokens,
         )
 
-    assert ask(serve(shape).url) == ask(real.both.url)
+    assert ask(serve(shape, tool_format="none").url) == ask(real.both.url)
 
 
 @pytest.mark.parametrize("shape", ["both", "pair"])

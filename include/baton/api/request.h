@@ -18,7 +18,6 @@ inline constexpr std::size_t kMaxChoices = 1024;
 // What the workers' own OpenAI routes offer a request that tokens mode cannot carry.
 struct EngineRoute {
   bool is_open = true;
-  bool parses_calls = true;
   bool fetches_urls = false;
 };
 

@@ -104,9 +104,11 @@ struct Conversation {
   std::optional<std::int64_t> thinking_budget;  // in tokens
 
   // These are set as it is fitted to a model.
-  bool is_mended = false;           // its messages are no longer the client's
-  bool has_new_thinking = false;    // nor is the way in which it asks for thinking
-  bool describes_tools = false;     // in a system message, since the template does not
+  bool is_mended = false;         // its messages are no longer the client's
+  bool has_new_thinking = false;  // nor is the way in which it asks for thinking
+  bool describes_tools = false;   // in a system message, since the template does not
+  // In passthrough, the engine is then not told of the tools, and we find the calls in its text.
+  bool keeps_tools_from_engine = false;
   bool hides_tools = false;         // from a template that fails on them
   bool has_text_arguments = false;  // the template wants a call's arguments as a string
   // Owns what the request does not hold in one piece.

@@ -25,8 +25,8 @@ class Model {
   ~Model();
 
   // Mends the history where the format needs that, and puts a wish for more or less thinking into
-  // the format's terms. If `is_only_tool_parser`, no engine could take the tools off our hands.
-  void fit(Conversation& conversation, bool is_only_tool_parser = false) const;
+  // the format's terms. It describes the tools if the format leaves them out.
+  void fit(Conversation& conversation) const;
   // For a conversation that the format has refused all the same.
   void mend_fully(Conversation& conversation) const;
   PromptText render(const Conversation& conversation, const std::tm& now) const;
@@ -56,7 +56,9 @@ class Model {
   std::string describe_passthrough() const;
 
   const TemplateHabits& habits(bool with_tools) const { return habits_.at(with_tools ? 1 : 0); }
-  // Nothing if it has none, or none that we can read.
+  // Whether the format leaves the tools out, and we can describe them in its place.
+  bool describes_tools() const;
+  // The model's own, or else the one that we describe to it. Nothing if we cannot read its calls.
   std::optional<std::string_view> tool_format() const;
   std::optional<std::string_view> reasoning_format() const;
   const ReplyFormat& reply_format() const { return *reply_format_; }

@@ -34,4 +34,21 @@ class ReplyReader {
   std::string piece_;
 };
 
+// Sorts the text of an answer, as an engine has decoded it, into content and tool calls.
+class AnswerReader {
+ public:
+  // All of these must outlive it.
+  AnswerReader(const Model& model, const ReplyPlan& plan, Reply& reply);
+  ~AnswerReader();
+
+  // Text after the last call that the plan allows is ignored.
+  void push(std::string_view text);
+  // `cut_short` if a limit or a stop string has ended the text.
+  void finish(generation::FinishReason reason, bool cut_short);
+
+ private:
+  Reply& reply_;
+  std::unique_ptr<ReplyParser> parser_;
+};
+
 }  // namespace baton::chat

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "baton/api/call_rewriter.h"
 #include "baton/chat/reply_reader.h"
 #include "baton/chat/stop_cutter.h"
 #include "baton/dispatch/sink.h"
@@ -52,10 +53,15 @@ class TokenSink final : public ChoiceSink {
 class RelaySink final : public ChoiceSink {
  public:
   // `on_counted` is told how many tokens the engine has found in the prompt.
-  // `own_stops` are the stop strings that the engine was not sent. They must outlive it.
-  RelaySink(Sender& sender, const engines::Job& job, std::span<const std::string> own_stops,
+  // `own_stops` are the stop strings that the engine was not sent, and `plan` has the tools that it
+  // was not sent. These and `model` must outlive it.
+  RelaySink(Sender& sender, const engines::Job& job, const chat::Model& model,
+            const chat::ReplyPlan& plan, std::span<const std::string> own_stops,
             std::function<void(std::size_t)> on_counted)
-      : ChoiceSink(sender, 0, job), own_stops_(own_stops), on_counted_(std::move(on_counted)) {}
+      : ChoiceSink(sender, 0, job),
+        own_stops_(own_stops),
+        on_counted_(std::move(on_counted)),
+        calls_(sender.terms(), model, plan, relays_events_) {}
 
   Result<Flow> take(dispatch::Progress& progress) override;
   Result<> expect_bytes(std::size_t count) override {
@@ -65,6 +71,9 @@ class RelaySink final : public ChoiceSink {
  private:
   std::span<const std::string> own_stops_;
   std::function<void(std::size_t)> on_counted_;
+  // Otherwise they are read into a reply, which is written anew.
+  const bool relays_events_ = api::engines_speak(sender_.terms().protocol) && own_stops_.empty();
+  api::CallRewriter calls_;
   chat::StopCutter cutter_{own_stops_};
   chat::Reply uncut_;
 };

@@ -68,6 +68,11 @@ ReplyFormat::ReplyFormat(const tokenizer::Tokenizer& tokenizer, const PromptForm
   spelled_ = Markup(syntax_, &tokenizer);
 }
 
+bool ReplyFormat::has_plain_text_calls() const {
+  return calls() != nullptr && calls()->name == hermes_calls().name &&
+         std::ranges::none_of(by_id_.calls.call_open + by_id_.calls.call_close, is_framing);
+}
+
 std::string ReplyFormat::markers() const {
   Markup markup(syntax_);
   std::string text =

@@ -28,6 +28,8 @@ class ReplyFormat {
   bool has_calls_for(const Conversation& conversation) const {
     return has_own_calls_ || conversation.describes_tools;
   }
+  // Whether calls are Hermes's with no special token, so that an engine leaves them in its text.
+  bool has_plain_text_calls() const;
   const std::string& example_call() const { return syntax_.example_call; }
   bool is_harmony() const { return is_harmony_; }
   // The spellings of all its markers, in one text.

@@ -47,4 +47,19 @@ void ReplyReader::finish(FinishReason reason) {
   reply_.end(at_limit ? FinishReason::length : FinishReason::stop);
 }
 
+AnswerReader::AnswerReader(const Model& model, const ReplyPlan& plan, Reply& reply)
+    : reply_(reply), parser_(model.reply_format().make_parser(plan, reply)) {}
+
+AnswerReader::~AnswerReader() = default;
+
+void AnswerReader::push(std::string_view text) {
+  if (!parser_->has_all_it_wants()) parser_->feed(text);
+}
+
+void AnswerReader::finish(FinishReason reason, bool cut_short) {
+  const bool was_complete = parser_->has_all_it_wants();
+  parser_->finish(cut_short && !was_complete);
+  reply_.end(was_complete ? FinishReason::stop : reason);
+}
+
 }  // namespace baton::chat
