@@ -12,6 +12,7 @@
 
 #include "baton/transfer/presets.h"
 
+#include "bare_fabric.h"
 #include "support/ends.h"
 #include "wire/socket.h"
 
@@ -90,9 +91,9 @@ double median(std::vector<double> values) {
 
 // One prompt in place on both sides.
 struct Bench {
-  explicit Bench(const Case& what)
-      : prefill(what.from, {.share_copies = true}),
-        decode(what.to),
+  explicit Bench(const Case& what, const Placement& from = {}, const Placement& to = {})
+      : prefill(what.from, from),
+        decode(what.to, to),
         source(place(what.from, 1, what.tokens)),
         target(place(what.to, 1, what.tokens)) {
     prefill.write(source);
@@ -118,9 +119,13 @@ struct Bench {
   Prompt target;
 };
 
+// Those that the command line names, or else all.
+std::vector<std::string> chosen_modes;
+
 // The two take turns, and the ratio is the median of those of the rounds.
 void compare(Bench& bench, const char* transport, const char* baseline,
              const std::function<void()>& move_bare) {
+  if (std::ranges::count(chosen_modes, transport) == 0) return;
   Ends ends(transport);
   bench.move(ends);
   require_ok(bench.decode.take(bench.target));
@@ -137,7 +142,7 @@ void compare(Bench& bench, const char* transport, const char* baseline,
   }
   require_ok(bench.decode.take(bench.target));
   const auto [least, most] = std::ranges::minmax(ratios);
-  std::printf("%-14s %-4s %6.2f   %-17s %6.2f   %.2f (%.2f to %.2f)\n",
+  std::printf("%-14s %-10s %6.2f   %-17s %6.2f   %.2f (%.2f to %.2f)\n",
               bench.decode.shape().preset.c_str(), transport, median(ours), baseline, median(bare),
               median(ratios), least, most);
 }
@@ -150,6 +155,11 @@ void compare_layout(const char* preset, std::uint64_t layers) {
   const std::vector<iovec> to = whole_pages(bench.decode.pools()[0], bench.target);
   const BareTcp tcp;
   compare(bench, "tcp", "writev and readv", [&] { tcp.move(from, to); });
+  compare(bench, "tls", "writev and readv", [&] { tcp.move(from, to); });
+  for (const auto& [mode, provider] : {std::pair("fabric", "tcp"), {"fabric_shm", "shm"}}) {
+    BareFabric bare(provider, bench.prefill.pools()[0].memory(), bench.decode.pools()[0].memory());
+    compare(bench, mode, "fi_read", [&] { bare.move(from, to); });
+  }
   compare(bench, "shm", "scattered memcpy", [&] {
     for (std::size_t page = 0; page < to.size(); ++page) {
       std::memcpy(to[page].iov_base, from[page].iov_base, to[page].iov_len);
@@ -160,13 +170,14 @@ void compare_layout(const char* preset, std::uint64_t layers) {
 void move_reported_crash() {
   const Case crash = reported_crash(61);
   std::printf("\nAll 61 layers, %s:\n", crash.describe().c_str());
-  Bench bench(crash);
-  for (const char* transport : {"tcp", "shm"}) {
+  for (const std::string& transport : chosen_modes) {
     Ends ends(transport);
+    ends.prefill_place.share_copies = true;
+    Bench bench(crash, ends.prefill_place, ends.decode_place);
     const double taken = bench.move(ends);
     require_ok(bench.decode.take(bench.target));
-    std::printf("  %s: %.2f GB in %.2f s, every byte in its place\n", transport, bench.gigabytes(),
-                taken);
+    std::printf("  %s: %.2f GB in %.2f s, every byte in its place\n", transport.c_str(),
+                bench.gigabytes(), taken);
   }
 }
 
@@ -176,11 +187,15 @@ void move_reported_crash() {
 int main(int count, char** arguments) {
   using namespace baton::kv::test;
   try {
-    if (count > 1 && std::string_view(arguments[1]) == "crash") {
+    std::setvbuf(stdout, nullptr, _IOLBF, 0);
+    const bool crash = count > 1 && std::string_view(arguments[1]) == "crash";
+    chosen_modes.assign(arguments + (crash ? 2 : 1), arguments + count);
+    if (chosen_modes.empty()) chosen_modes = modes();
+    if (crash) {
       move_reported_crash();
       return 0;
     }
-    std::printf("Layout         Ours   GB/s   Baseline            GB/s   Ratio\n");
+    std::printf("Layout         Ours         GB/s   Baseline            GB/s   Ratio\n");
     compare_layout("gqa-nhd", 36);
     for (const char* preset : {"mla", "mla-fp8", "deepseek-v3.2"}) compare_layout(preset, 61);
     return 0;

@@ -40,21 +40,27 @@ def stand_in(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("layouts", "transport"),
+    ("layouts", "way", "transport"),
     [
-        (("gqa-hnd", "gqa-nhd"), "shm"),
-        (("mla-fp8", "mla-fp8"), "tcp"),
-        (("deepseek-v3.2", "deepseek-v3.2"), "nccl"),
+        (("gqa-hnd", "gqa-nhd"), [], "shm"),
+        (("mla-fp8", "mla-fp8"), ["--transport", "tcp"], "tcp"),
+        (("mla", "mla"), ["--no-shared-memory", "--transfer-tls"], "tls"),
+        (("deepseek-v3.2",) * 2, ["--transport", "fabric"], "fabric"),
+        (("gqa-hnd",) * 2, ["--transport", "fabric", "--fabric-provider", "shm"], "fabric"),
+        (("deepseek-v3.2",) * 2, ["--device", "cuda"], "ipc"),
+        (("deepseek-v3.2",) * 2, ["--device", "cuda", "--transport", "nccl"], "nccl"),
     ],
 )
-def test_other_parallel_and_page_sizes_give_one_workers_reply(request, fleet, layouts, transport):
+def test_other_parallel_and_page_sizes_give_one_workers_reply(
+    request, fleet, monkeypatch, layouts, way, transport
+):
     base = ["--sim-instant", "--layers", 3, *sized(2048), "--layout"]
     single = fleet.router(fleet.worker("both", *base, layouts[0]))
-    if transport == "nccl":
+    if "cuda" in way:
         request.getfixturevalue("stand_in")
-    way = {"shm": [], "tcp": ["--no-shared-memory"], "nccl": ["--device", "cuda"]}[transport]
     sizes = ["--tp-size", 4, "--pp-size", 2, "--page-size", 16, "--chunk-tokens", 100]
     prefill = fleet.worker("prefill", *base, layouts[0], *way, *sizes)
+    monkeypatch.setenv("NCCL_HOSTID", "another")  # Both workers take the first GPU.
     sizes = ["--tp-size", 4, "--ranks", 2, "--dp-attention", "--page-size", 64]
     decode = fleet.worker("decode", *base, layouts[1], *way, *sizes)
     split = fleet.router(prefill, decode, model=HAND_OFFS)
@@ -63,6 +69,7 @@ def test_other_parallel_and_page_sizes_give_one_workers_reply(request, fleet, la
         prompt = words(length, length)
         assert text_of(chat(split, prompt)) == text_of(chat(single, prompt))
     assert transport_of(decode) == {transport}
+    decode.wait_for_line(f"a cache moved by {transport}", 10)
     assert decode.total("prompt_tokens_computed") == 0
 
 
@@ -92,10 +99,11 @@ def test_the_reported_crash(fleet):
     assert hand_off(roomy, 131_000, 3)[2]["output_ids"] == alone(131_000)["output_ids"]
 
 
-def test_a_killed_prefill_worker_fails_its_request_and_leaks_no_page(fleet):
+@pytest.mark.parametrize("transport", ["auto", "fabric"])
+def test_a_killed_prefill_worker_fails_its_request_and_leaks_no_page(fleet, transport):
     slow = [*V32[1:], *sized(8192), "--chunk-tokens", 64, "--sim-prefill-rate", 500]
-    prefill = fleet.worker("prefill", *slow)
-    decode = fleet.worker("decode", *V32, *sized(8192))
+    prefill = fleet.worker("prefill", *slow, "--transport", transport)
+    decode = fleet.worker("decode", *V32, *sized(8192), "--transport", transport)
     body = legs(prefill, 4000, 1)
     with Call(prefill.url + "/generate", body), Call(decode.url + "/generate", body) as decode_leg:
         wait_for(lambda: prefill.total("prompt_tokens_computed") > 64, "the first chunks")
@@ -138,6 +146,9 @@ def test_a_secret_file_counts_however_it_was_saved_and_another_secret_is_refused
         (["--transfer-secret-file", "utf-16"], "at least 16 plain ASCII characters"),
         (["--transfer-secret-file", "missing"], "missing"),
         (["--device", "cuda"], "GPU"),
+        (["--transport", "rdma"], 'there is no transport "rdma"'),
+        (["--transport", "fabric", "--fabric-provider", "nope"], "finds no device for nope"),
+        (["--transport", "fabric", "--transfer-tls"], "TLS rules out fabric"),
     ],
 )
 def test_wrong_flags_are_refused_by_name(tmp_path, monkeypatch, flags, cause):

@@ -73,8 +73,12 @@ endif()
 set_target_properties(standin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_link_libraries(standin PRIVATE baton_gpu_headers baton_kernels Threads::Threads)
 target_sources(transfer_test PRIVATE fleet_test.cpp nccl_test.cpp standin/use.cpp)
-set_source_files_properties(standin/use.cpp PROPERTIES
+set_source_files_properties(standin/use.cpp TARGET_DIRECTORY transfer_test transfer_driver PROPERTIES
   COMPILE_DEFINITIONS BATON_STANDIN="$<TARGET_FILE:standin>")
 add_dependencies(transfer_test standin)
+
+# The benchmark moves its full-size cache through the stand-in too.
+target_sources(transfer_driver PRIVATE standin/use.cpp)
+add_dependencies(transfer_driver standin)
 
 add_subdirectory(gpu_check)

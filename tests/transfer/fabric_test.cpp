@@ -26,7 +26,7 @@ class Reader {
       const Run target{address_of(bytes.data()), bytes.size()};
       const Registration own(nic, target, {}, Registration::Access::written_by_our_reads);
       Endpoint endpoint(nic);
-      endpoint.connect(terms.address);
+      endpoint.connect(terms.endpoint, terms.address);
       const Watch watch = [](Clock::time_point since) {
         if (Clock::now() - since > 20s) throw TransferError("no answer");
       };

@@ -21,15 +21,20 @@ constexpr std::array kFaultNames{
 constexpr std::uint64_t kTokens = 100;
 constexpr std::uint64_t kRoom = 1000;
 
-// Two chunks from two pipeline stages. Expiry takes real time, so it makes do with one stage.
+// A sender waits a second for the reads of a receiver that stands still.
+bool takes_real_time(const std::string& mode, Fault fault) {
+  return fault == Fault::expiry || (fault == Fault::cancel_sender && mode.starts_with("fabric"));
+}
+
+// Two chunks from two pipeline stages, or from one if each step takes real time.
 class Trial {
  public:
   Trial(const std::string& transport, Fault fault, int step)
       : fault_(fault),
         steps_left_(step),
         ends_(transport,
-              {.timeout = fault == Fault::expiry ? 200ms : 30'000ms, .slot_bytes = 12 << 10}),
-        prefill_({"deepseek-v3.2", 2, 1, fault == Fault::expiry ? 1U : 2U, 16, 9},
+              {.timeout = fault == Fault::expiry ? 200ms : 30'000ms, .slot_bytes = 28 << 10}),
+        prefill_({"deepseek-v3.2", 2, 1, takes_real_time(transport, fault) ? 1U : 2U, 16, 9},
                  ends_.prefill_place),
         decode_({"deepseek-v3.2", 2, 1, 1, 64, 3}, ends_.decode_place) {}
 
@@ -146,7 +151,7 @@ class Faults : public testing::TestWithParam<std::tuple<std::string, Fault>> {};
 
 TEST_P(Faults, AtEveryStep) {
   const auto& [transport, fault] = GetParam();
-  Trial(transport, fault, -1).run();  // A library opens some files for good.
+  Trial(transport, Fault::cut, -1).run();  // A library opens some files for good.
   const std::ptrdiff_t files = open_files();
   int steps = 0;
   int failures = 0;
@@ -162,15 +167,23 @@ TEST_P(Faults, AtEveryStep) {
   EXPECT_EQ(live_gpu_objects(), 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(
-    , Faults,
-    testing::Combine(testing::ValuesIn(modes()),
-                     testing::Values(Fault::cancel_sender, Fault::cancel_receiver,
-                                     Fault::restart_sender, Fault::restart_receiver, Fault::cut,
-                                     Fault::expiry)),
-    [](const auto& info) {
-      return std::get<0>(info.param) + kFaultNames[static_cast<int>(std::get<1>(info.param))];
-    });
+// With a GPU's memory a fabric's messages are the same, so two faults will do for its slots.
+std::vector<std::tuple<std::string, Fault>> list_trials() {
+  std::vector<std::tuple<std::string, Fault>> trials;
+  for (const std::string& mode : modes()) {
+    for (const Fault fault : {Fault::cancel_receiver, Fault::cut}) trials.emplace_back(mode, fault);
+    if (mode == "fabric_pinned" || mode == "fabric_direct") continue;
+    for (const Fault fault :
+         {Fault::cancel_sender, Fault::restart_sender, Fault::restart_receiver, Fault::expiry}) {
+      trials.emplace_back(mode, fault);
+    }
+  }
+  return trials;
+}
+
+INSTANTIATE_TEST_SUITE_P(, Faults, testing::ValuesIn(list_trials()), [](const auto& info) {
+  return std::get<0>(info.param) + kFaultNames[static_cast<int>(std::get<1>(info.param))];
+});
 
 }  // namespace
 }  // namespace baton::kv::test

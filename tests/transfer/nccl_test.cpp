@@ -195,7 +195,13 @@ TEST_F(GpuPairs, PreparingTakesAllThatAFirstRequestNeedsButItsCommunicator) {
   ends.receiver->prepare(decode.pools()[0]);
   const std::int64_t prepared = STANDIN(device_bytes)(2);
   EXPECT_GT(prepared, idle);
-  ASSERT_EQ(ends.move(prefill, decode, kTokens), kOk);
+
+  // Loading NCCL's kernels would wait for this one.
+  STANDIN(occupy)(2);
+  const Flight first(*this, ends, [](const Message*) { return Tap::Fate::pass; });
+  EXPECT_TRUE(first.received[0].released(10s));
+  STANDIN(occupy)(-1);
+  ASSERT_EQ(outcome(first.received), kOk);
   EXPECT_EQ(STANDIN(device_bytes)(2) - prepared, 4 * (6 << 20)) << "the buffers of four channels";
 }
 

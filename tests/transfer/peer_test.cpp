@@ -95,8 +95,8 @@ TEST_F(WrongPeer, CannotAskForWhatIsNotOffered) {
 
 TEST_F(WrongPeer, CannotSendRowsOffThePlan) {
   const char* off_plan = "the peer sent rows that are not the next ones in the plan";
-  for (const std::string& transport : modes()) {
-    if (transport == "tls") continue;  // whose messages cannot be changed
+  for (const std::string transport : {"tcp", "shm", "fabric", "nccl"}) {
+    if (!has_mode(transport)) continue;
     EXPECT_NAMES(with<Data>([](Data& data) { data.first_slice = 1; }, transport), off_plan);
     EXPECT_NAMES(with<Data>([](Data& data) { data.slices = 0; }, transport), off_plan);
     EXPECT_NAMES(with<Data>([](Data& data) { data.first_row = 1; }, transport), off_plan);

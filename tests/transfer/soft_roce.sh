@@ -15,8 +15,6 @@ fi
 cache=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)/build/soft-roce
 # rdma_rxe asks for crc32 by name at run time, so no dependency brings it in.
 modules=(virtio_pci 9pnet_virtio 9p dummy crc32_generic rdma_rxe rdma_ucm)
-# ofi_rxm asks for 256 completion queue entries for each expected peer, and rxe has 32767 at most.
-: "${FI_UNIVERSE_SIZE:=16}"
 
 mkdir -p "$cache"
 run=$(mktemp -d "$cache/run.XXXXXX")

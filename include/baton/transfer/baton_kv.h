@@ -1,5 +1,5 @@
 /* The C interface of libbaton_kv, which moves paged KV and indexer caches from prefill to decode.
- * docs/transfer.md has its layouts, protocol and rules.
+ * docs/transfer.md has its layouts, protocol and rules, and docs/transports.md its transports.
  *
  * A later release only adds functions, and fields at the end of a struct. Zero a struct and set its
  * `struct_size` to its sizeof: a field that is zero takes its default.
@@ -89,11 +89,11 @@ typedef struct baton_kv_options {
   size_t struct_size;
   const void* secret; /* at least 16 bytes, the same on both ends */
   size_t secret_bytes;
-  uint64_t timeout_ms; /* for each wait for the peer [300,000] */
-  uint64_t lease_ms;   /* how long an offer waits for its receivers [timeout_ms] */
-  uint64_t no_shared_memory;
-  uint64_t slot_bytes; /* of each staging slot [16 MiB] */
-  uint64_t max_blocks; /* that a kernel, ours or NCCL's, may take of the GPU [no limit] */
+  uint64_t timeout_ms;       /* for each wait for the peer [300,000] */
+  uint64_t lease_ms;         /* how long an offer waits for its receivers [timeout_ms] */
+  uint64_t no_shared_memory; /* 1 rules out "ipc" and "shm" */
+  uint64_t slot_bytes;       /* of each staging slot [16 MiB] */
+  uint64_t max_blocks;       /* that a kernel, ours or NCCL's, may take of the GPU [no limit] */
 
   /* Since ABI version 3. */
   /* "auto", or those that may be used, with commas: "ipc", "shm", "fabric", "nccl", "tcp" [auto] */
@@ -213,7 +213,8 @@ size_t baton_kv_passed_over(const baton_kv_transfer* transfer, char* out, size_t
 
 /* Fails it, unless it has ended. */
 void baton_kv_cancel(baton_kv_transfer* transfer);
-/* Cancels it, and waits until it is released. In host memory that never depends on the peer. */
+/* Cancels it, and waits until it is released. In host memory that waits for the peer for a second
+ * at most. */
 void baton_kv_transfer_free(baton_kv_transfer* transfer);
 
 /* NOLINTEND(readability-identifier-naming) */

@@ -37,7 +37,7 @@ enum class Phase {
 using OnChange = std::function<void()>;
 
 // One shard's handle on one transfer. Its destructor cancels it and waits until it is released,
-// which in host memory never depends on the peer. After that the library does not call back.
+// which in host memory takes a second at most. After that the library does not call back.
 class Transfer {
  public:
   explicit Transfer(std::shared_ptr<TransferState> state) : state_(std::move(state)) {}

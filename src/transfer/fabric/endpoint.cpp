@@ -22,47 +22,69 @@ fid_cq* open_completions(const Nic& nic, fi_wait_obj wait, std::size_t size) {
 
 }  // namespace
 
-Endpoint::Endpoint(std::shared_ptr<const Nic> nic) : id_(random_number()), nic_(std::move(nic)) {
+Endpoint::Endpoint(std::shared_ptr<const Nic> nic)
+    : id_(random_number()), nic_(std::move(nic)), handles_(std::make_shared<Handles>(nic_)) {
   for (fi_context2& context : contexts_) free_contexts_.push_back(&context);
-  peers_ = open_fabric_object<fid_av>("make an address table", [&](auto made) {
+  handles_->peers = open_fabric_object<fid_av>("make an address table", [&](auto made) {
     fi_av_attr request{.count = 1};
     return fi_av_open(nic_->domain(), &request, made, nullptr);
   });
-  completions_.reset(open_completions(*nic_, FI_WAIT_FD, kMaxPosted));
-  if (completions_) {
-    check_fabric(fi_control(&completions_->fid, FI_GETWAIT, &wait_descriptor_), "wait for reads");
+  handles_->completions.reset(open_completions(*nic_, FI_WAIT_FD, kMaxPosted));
+  if (handles_->completions) {
+    check_fabric(fi_control(&handles_->completions->fid, FI_GETWAIT, &wait_descriptor_),
+                 "wait for reads");
   } else {
-    completions_.reset(open_completions(*nic_, FI_WAIT_NONE, kMaxPosted));
+    handles_->completions.reset(open_completions(*nic_, FI_WAIT_NONE, kMaxPosted));
   }
-  if (!completions_) throw TransferError("libfabric cannot make a completion queue");
+  if (!handles_->completions) throw TransferError("libfabric cannot make a completion queue");
 
-  endpoint_ = open_fabric_object<fid_ep>("make an endpoint", [&](auto made) {
+  handles_->endpoint = open_fabric_object<fid_ep>("make an endpoint", [&](auto made) {
     const FabricPtr<fi_info> info(fabric().fi_dupinfo(&nic_->info()));
     // Each place in these queues may come with a buffer, and we send no messages.
     info->tx_attr->size = std::min(info->tx_attr->size, kMaxPosted);
     info->rx_attr->size = std::min(info->rx_attr->size, kMaxPosted);
     return fi_endpoint(nic_->domain(), info.get(), made, nullptr);
   });
-  check_fabric(fi_ep_bind(endpoint_.get(), &peers_->fid, 0), "make an endpoint");
-  check_fabric(fi_ep_bind(endpoint_.get(), &completions_->fid, FI_TRANSMIT | FI_RECV),
-               "make an endpoint");
-  check_fabric(fi_enable(endpoint_.get()), "start an endpoint");
+  check_fabric(fi_ep_bind(handles_->endpoint.get(), &handles_->peers->fid, 0), "make an endpoint");
+  check_fabric(
+      fi_ep_bind(handles_->endpoint.get(), &handles_->completions->fid, FI_TRANSMIT | FI_RECV),
+      "make an endpoint");
+  check_fabric(fi_enable(handles_->endpoint.get()), "start an endpoint");
   std::size_t size = kMaxAddressBytes;
   address_.resize(size);
-  check_fabric(fi_getname(&endpoint_->fid, address_.data(), &size), "name an endpoint");
+  check_fabric(fi_getname(&handles_->endpoint->fid, address_.data(), &size), "name an endpoint");
   address_.resize(size);
+  if (std::string_view(nic_->info().fabric_attr->prov_name) == "shm") {
+    join(neighbours_by_sender().add(id_, std::make_shared<Neighbours>()));
+  }
+}
+
+WeakMap<std::uint64_t, Endpoint::Neighbours>& Endpoint::neighbours_by_sender() {
+  static auto* groups = new WeakMap<std::uint64_t, Neighbours>;  // Threads may outlive statics.
+  return *groups;
+}
+
+void Endpoint::join(std::shared_ptr<Neighbours> neighbours) {
+  if (!neighbours) throw TransferError("the peer's endpoint has gone");
+  neighbours_ = std::move(neighbours);
+  const std::scoped_lock lock(neighbours_->mutex);
+  neighbours_->handles.push_back(handles_);
 }
 
 void Endpoint::close() noexcept {
   const std::scoped_lock lock(mutex_);
   open_ = false;
-  endpoint_.reset();
+  if (!neighbours_) handles_->endpoint.reset();
 }
 
-void Endpoint::connect(std::string peer_address) {
+void Endpoint::connect(std::uint64_t peer_id, std::string peer_address) {
+  // The shm provider's addresses name the process, and then the endpoint after a colon.
+  if (neighbours_ && peer_address.starts_with(address_.substr(0, address_.rfind(':') + 1))) {
+    join(neighbours_by_sender().find(peer_id));
+  }
   require_within("the size of the peer's address", peer_address.size(), 1, kMaxAddressBytes - 1);
   peer_address.resize(kMaxAddressBytes);  // The provider is not told its length.
-  if (fi_av_insert(peers_.get(), peer_address.data(), 1, &peer_, 0, nullptr) != 1) {
+  if (fi_av_insert(handles_->peers.get(), peer_address.data(), 1, &peer_, 0, nullptr) != 1) {
     throw TransferError("libfabric cannot use the peer's address");
   }
 }
@@ -106,7 +128,7 @@ Endpoint::Pause Endpoint::serve() {
   }
   const std::scoped_lock lock(mutex_);
   throw_if_closed();
-  fid* queue = &completions_->fid;
+  fid* queue = &handles_->completions->fid;
   // A provider may look for new connections only now and then, whatever its descriptor says.
   const bool may_sleep = fi_trywait(nic_->network(), &queue, 1) == 0;
   return {wait_descriptor_, milliseconds(may_sleep ? 5 : 0)};
@@ -133,7 +155,7 @@ std::size_t Endpoint::post(std::span<const Read> reads) {
     }
     const fi_msg_rma message{local.data(), descriptors.data(),    count, peer_, remote.data(),
                              count,        free_contexts_.back(), 0};
-    const ssize_t result = fi_readmsg(endpoint_.get(), &message, FI_COMPLETION);
+    const ssize_t result = fi_readmsg(handles_->endpoint.get(), &message, FI_COMPLETION);
     if (result == -FI_EAGAIN) break;
     check_fabric(result, "post a read");
     free_contexts_.pop_back();
@@ -145,15 +167,16 @@ std::size_t Endpoint::post(std::span<const Read> reads) {
 // Returns how many posts have finished. One that failed leaves the connection in doubt.
 std::size_t Endpoint::collect() {
   std::array<fi_cq_entry, kMaxPosted> finished;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   throw_if_closed();
-  ssize_t count = fi_cq_read(completions_.get(), finished.data(), finished.size());
+  ssize_t count = fi_cq_read(handles_->completions.get(), finished.data(), finished.size());
   if (count == -FI_EAGAIN) return 0;
   if (count < 0) {
     fi_cq_err_entry failure{};
-    if (fi_cq_readerr(completions_.get(), &failure, 0) > 0) count = -std::max(failure.err, 1);
-    open_ = false;
-    endpoint_.reset();
+    if (fi_cq_readerr(handles_->completions.get(), &failure, 0) > 0)
+      count = -std::max(failure.err, 1);
+    lock.unlock();
+    close();
     check_fabric(count, "read from the peer");
   }
   for (const fi_cq_entry& entry : std::span(finished).first(count)) {

@@ -7,6 +7,7 @@
 
 #include "fabric/nic.h"
 #include "polling.h"
+#include "shared_map.h"
 
 namespace baton::kv {
 
@@ -34,7 +35,7 @@ class Endpoint {
 
   // ---- The receiver ----
 
-  void connect(std::string peer_address);
+  void connect(std::uint64_t peer_id, std::string peer_address);
   // Waits for the callers before it under `queued`. Whether it returns or throws, none of the reads
   // is under way afterwards. `watch` is told when the last of them finished.
   void read(std::span<const Read> reads, const Watch& queued, const Watch& watch);
@@ -51,6 +52,23 @@ class Endpoint {
 
  private:
   static constexpr std::size_t kMaxPosted = 128;
+
+  // In the order in which they are opened.
+  struct Handles {
+    std::shared_ptr<const Nic> nic;
+    FabricPtr<fid_av> peers;
+    FabricPtr<fid_cq> completions;
+    FabricPtr<fid_ep> endpoint;
+  };
+  // The shm provider has two endpoints of one process use each other's memory, and crashes once
+  // either is closed. So their handles are kept together until both have gone.
+  struct Neighbours {
+    std::mutex mutex;
+    std::vector<std::shared_ptr<Handles>> handles;
+  };
+
+  static WeakMap<std::uint64_t, Neighbours>& neighbours_by_sender();
+  void join(std::shared_ptr<Neighbours> neighbours);
 
   // These take the mutex, and throw if the endpoint is closed or fails.
   std::size_t post(std::span<const Read> reads);
@@ -71,9 +89,8 @@ class Endpoint {
 
   std::mutex mutex_;
   std::atomic<bool> open_ = true;
-  FabricPtr<fid_av> peers_;
-  FabricPtr<fid_cq> completions_;
-  FabricPtr<fid_ep> endpoint_;
+  std::shared_ptr<Handles> handles_;
+  std::shared_ptr<Neighbours> neighbours_;
 };
 
 }  // namespace baton::kv

@@ -13,6 +13,8 @@ const FabricApi* load_fabric() {
   setenv("FI_MR_CACHE_MAX_COUNT", "0", 0);
   // Queues are sized for this many peers, and each of our endpoints has one.
   setenv("FI_UNIVERSE_SIZE", "16", 0);
+  // An endpoint has thousands of buffers of this size, for messages, of which we send none.
+  setenv("FI_OFI_RXM_BUFFER_SIZE", "256", 0);
   // Two libraries that Debian's libfabric loads would take over the process's signals.
   setenv("IPATH_NO_BACKTRACE", "1", 0);
   setenv("HFI_NO_BACKTRACE", "1", 0);

@@ -50,8 +50,7 @@ class FabricInlet final : public Inlet {
     const std::pair key(parts_.nic.get(), peer.fabric.endpoint);
     endpoint_ = endpoints_.find(key);
     if (!endpoint_ || !endpoint_->is_open()) {
-      endpoint_ =
-          endpoints_.add(key, connect(route, peer.fabric.address), std::mem_fn(&Endpoint::is_open));
+      endpoint_ = endpoints_.add(key, connect(route, peer.fabric), std::mem_fn(&Endpoint::is_open));
     }
     route.link.keep(endpoint_, Clock::now());
   }
@@ -75,10 +74,10 @@ class FabricInlet final : public Inlet {
 
  private:
   // Two hosts may each have a network card and yet no way between them. A first read tells.
-  std::shared_ptr<Endpoint> connect(Route& route, const std::string& address) const {
+  std::shared_ptr<Endpoint> connect(Route& route, const FabricTerms& peer) const {
     try {
       auto endpoint = std::make_shared<Endpoint>(parts_.nic);
-      endpoint->connect(address);
+      endpoint->connect(peer.endpoint, peer.address);
       const Link::TimeLimit limit(route.link, kMaxConnectTime);
       read_slot(*endpoint, route, {slots_.from.address, sizeof(std::uint64_t)});
       return endpoint;

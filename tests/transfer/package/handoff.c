@@ -1,6 +1,7 @@
 /* Moves a prompt through the C interface, from pages of 2 tokens into pages of 4. */
 
 #include <baton_kv.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,9 +39,12 @@ static void move_prompt(baton_kv_sender* sender, baton_kv_receiver* receiver) {
   const uint32_t from_pages[] = {3, 0, 2};
   const uint32_t to_pages[] = {1, 0};
 
+  CHECK(baton_kv_sender_prepare(sender, from) == 0 && baton_kv_receiver_prepare(receiver, to) == 0);
+
   baton_kv_transfer* sent = baton_kv_offer(sender, from, &manifest);
   baton_kv_transfer* received = baton_kv_expect(receiver, &peer, 1, to, &manifest, to_pages, 2);
   CHECK(baton_kv_set_pages(sent, from_pages, 3) == 0);
+  CHECK(baton_kv_mark_layers_ready(sent, 5, 1) == 0);
   CHECK(baton_kv_mark_ready(sent, 5) == 0);
   CHECK(baton_kv_seal(sent, "42", 2) == 0);
 
@@ -49,12 +53,24 @@ static void move_prompt(baton_kv_sender* sender, baton_kv_receiver* receiver) {
   CHECK(strcmp(target, "o...hell") == 0);
   CHECK(baton_kv_metadata(received, metadata, 7) == 2 && strcmp(metadata, "42") == 0);
   CHECK(strcmp(baton_kv_transport(received), "shm") == 0);
+  CHECK(baton_kv_passed_over(received, NULL, 0) == 0);
 
   baton_kv_transfer_free(received);
   baton_kv_transfer_free(sent);
   baton_kv_pool_free(to);
   baton_kv_pool_free(from);
   baton_kv_memory_free(memory);
+}
+
+/* In a fetch, the receiver first names what it wants. */
+static void ask_for_prefix(baton_kv_sender* sender, baton_kv_receiver* receiver) {
+  const baton_kv_peer peer = {"127.0.0.1", baton_kv_sender_port(sender)};
+  char key[4096];
+  size_t key_bytes = 0;
+  uint64_t room = 0;
+  CHECK(baton_kv_receiver_ask(receiver, &peer, 1, 7, "prefix", 6) == 0);
+  while (baton_kv_sender_next_wish(sender, &room, key, &key_bytes) == 0) sched_yield();
+  CHECK(room == 7 && key_bytes == 6 && memcmp(key, "prefix", 6) == 0);
 }
 
 /* A program built for another version passes a shorter or a longer struct. */
@@ -82,6 +98,7 @@ int main(void) {
   CHECK(baton_kv_abi_version() >= BATON_KV_ABI_VERSION);
   CHECK(baton_kv_receiver_new(&options) == NULL && strstr(baton_kv_last_error(), "secret is 15"));
   CHECK(baton_kv_pool_new(NULL) == NULL && strstr(baton_kv_last_error(), "the layout is NULL"));
+  CHECK(baton_kv_device_bytes(&options) > 0);
   options.secret_bytes = 21;
   try_other_versions(options);
 
@@ -90,6 +107,7 @@ int main(void) {
   baton_kv_receiver* receiver = baton_kv_receiver_new(&options);
   CHECK(sender != NULL && receiver != NULL);
   move_prompt(sender, receiver);
+  ask_for_prefix(sender, receiver);
   baton_kv_receiver_free(receiver);
   baton_kv_sender_free(sender);
   return 0;

@@ -32,6 +32,22 @@ std::int64_t standin_device_bytes(int device) {
   return Machine::get().memory.bytes_on(device) + Machine::get().nccl_bytes.at(device);
 }
 
+void standin_occupy(int device) {
+  static CUstream_st stream;
+  static bool is_occupied = false;
+  Machine& machine = Machine::get();
+  Machine::Lock lock(machine.mutex);
+  is_occupied = device >= 0;
+  if (is_occupied) {
+    stream.device = device;
+    machine.streams.insert(&stream);
+    machine.launch(&stream, [] { return !is_occupied; });
+  } else {
+    machine.wait_for(lock, &stream);
+    machine.streams.erase(&stream);
+  }
+}
+
 void standin_run_model_step(int first, int count, bool with_collectives) {
   constexpr int kLayers = 3;
   Machine& machine = Machine::get();

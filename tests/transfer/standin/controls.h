@@ -14,6 +14,8 @@ void standin_allow_peer_access(bool allowed);
 std::int64_t standin_live_objects();
 // That are allocated, by the caller or by NCCL.
 std::int64_t standin_device_bytes(int device);
+// Keeps a kernel running on the device, until this is called with -1.
+void standin_occupy(int device);
 // Queues a step of a model on each of `count` devices from `first`, and waits for it: kernels that
 // take a while, each followed, if so wished, by a collective that waits for all those devices.
 void standin_run_model_step(int first, int count, bool with_collectives);
