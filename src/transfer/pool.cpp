@@ -20,6 +20,14 @@ Pool Pool::allocate(Layout layout, std::optional<int> device) {
           device ? Memory::allocate_on_device(bytes, *device) : Memory::allocate(bytes)};
 }
 
+std::uint64_t Pool::generation() const {
+  std::uint64_t mixed = 0;
+  for (const Plane& plane : layout().planes) {
+    mixed = mixed * 0x9e3779b97f4a7c15 + memory().allocation_id(memory().address() + plane.offset);
+  }
+  return mixed;
+}
+
 void Pool::read_tokens(std::span<const PageId> pages, std::uint64_t begin, std::uint64_t end,
                        std::span<std::byte> packed) const {
   memory().read(locate(pages, begin, end, packed.size()), packed.data());

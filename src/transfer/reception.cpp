@@ -13,11 +13,16 @@ void Reception::receive_part(const Attempt& attempt) {
     Transports::Proposals proposals = attempt.transports.propose(link, target_, expect);
     link.send(expect);
     const auto answer = link.receive_as<Accept>(attempt.id);
-    Route route(link, *this, attempt.id, Link::Side::receiver, target_, answer.layout,
-                std::min(expect.terms.slot_bytes, answer.terms.slot_bytes));
-    if (const auto inlet = attempt.transports.open(std::move(proposals), route, answer, expect)) {
-      note_choice(route, answer);
+    Route route(link, *this, attempt.id, Link::Side::receiver, target_, answer.layout, answer.terms,
+                attempt.transports.end().options);
+    const auto inlet = attempt.transports.open(std::move(proposals), route, answer, expect);
+    if (!inlet) continue;
+    note_choice(route, answer);
+    try {
       return receive_by(*inlet, route, attempt);
+    } catch (const Unusable& error) {
+      attempt.transports.note_failure(answer, error.what(), Clock::now());
+      throw;
     }
   }
 }

@@ -73,16 +73,15 @@ void send_transfer(Link& link, Transports& transports, Offer& offer, const Expec
 
   check_same_memory(pool, expect.terms);
   Route route(link, offer, expect.id, Link::Side::sender, std::move(pool), expect.layout,
-              std::min(transports.end().options.slot_bytes, expect.terms.slot_bytes));
+              expect.terms, transports.end().options);
   check_same_prompt(manifest, expect.manifest);
   check_manifest(route.peer, expect.manifest);
-  std::unique_ptr<Outlet> outlet = agree_on_transport(transports, route, expect);
+  const std::unique_ptr<Outlet> outlet = agree_on_transport(transports, route, expect);
   lock.lock();
   if (++offer.started == offer.receivers) offer.advance_to(Phase::matched);
   lock.unlock();
 
   send_rows(route, *outlet, offer, route.wanted_rows(expect.manifest));
-  outlet.reset();
 
   lock = link.wait_until([&] { return offer.metadata.has_value(); });
   const Seal seal{expect.id, *offer.metadata};

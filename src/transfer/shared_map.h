@@ -40,33 +40,44 @@ class WeakMap {
   std::map<Key, std::weak_ptr<Value>> values_;
 };
 
-// Values that live for as long as their pools.
+// Values that live for as long as their pools, and the memory under them, do.
 template <class Value>
 class PerPool {
  public:
   template <class Make>
   std::shared_ptr<Value> get(const Pool& pool, Make make) {
+    const std::uint64_t generation = pool.generation();
     const std::scoped_lock lock(mutex_);
-    const auto found = values_.find(pool.identity());
-    if (found != values_.end()) return found->second;
-    return values_.emplace(pool.identity(), make()).first->second;
+    Entry& entry = entries_[Pool::Weak(pool)];
+    if (!entry.value || entry.generation != generation) entry = {generation, make()};
+    return entry.value;
   }
 
-  // Drops the values whose pools have gone, and visits the others while their pools cannot go.
+  // Drops those that have lapsed, and visits the others while their pools cannot go.
   template <class Visit>
   void sweep(Visit visit) {
     std::unique_lock lock(mutex_);
-    const auto all = values_;
-    std::erase_if(values_, [](const auto& entry) { return entry.first.expired(); });
+    const auto all = entries_;
     lock.unlock();
-    for (const auto& [identity, value] : all) {
-      if (const auto pool = identity.lock()) visit(*value);
+    for (const auto& [weak, entry] : all) {
+      const std::optional<Pool> pool = weak.lock();
+      if (pool && entry.value && pool->generation() == entry.generation) {
+        visit(*entry.value);
+        continue;
+      }
+      const std::scoped_lock again(mutex_);
+      if (entries_[weak].value == entry.value) entries_.erase(weak);
     }
   }
 
  private:
+  struct Entry {
+    std::uint64_t generation = 0;
+    std::shared_ptr<Value> value;
+  };
+
   std::mutex mutex_;
-  std::map<std::weak_ptr<const void>, std::shared_ptr<Value>, std::owner_less<>> values_;
+  std::map<Pool::Weak, Entry> entries_;
 };
 
 }  // namespace baton::kv

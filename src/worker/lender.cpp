@@ -24,7 +24,9 @@ Lender::Lender(const Endpoint& endpoint, const Settings& settings, std::span<con
     : settings_(settings),
       pools_(pools),
       on_change_(std::move(on_change)),
-      sender_(endpoint.address, endpoint.options, on_change_) {}
+      sender_(endpoint.address, endpoint.options, on_change_) {
+  for (const kv::Pool& shard : pools) sender_.prepare(shard);
+}
 
 void Lender::poll(PagePool& pool, PageBudget& budget) {
   loans_.remove_if([](const Loan& loan) { return loan.transfer->phase() >= kv::Phase::succeeded; });

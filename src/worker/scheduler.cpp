@@ -22,6 +22,7 @@ Scheduler::Scheduler(const Settings& settings, Engine& engine, TransferEnds& tra
   for (const kv::Pool& shard : engine.pools()) {
     if (transfers.sender) transfers.sender->prepare(shard);
     if (transfers.receiver) transfers.receiver->prepare(shard);
+    if (transfers.fetcher) transfers.fetcher->prepare(shard);
   }
 }
 

@@ -6,6 +6,7 @@
 #include "support/ends.h"
 #include "support/standin.h"
 #include "support/tap.h"
+#include "wire/socket.h"
 
 namespace baton::kv::test {
 namespace {
@@ -97,6 +98,26 @@ TEST_F(Choosing, AFabricThatCarriesNothingIsPassedOverAndNotTriedAgainAtOnce) {
   };
   EXPECT_EQ(choose(tcp, tcp, spoil_once), "tcp");
   EXPECT_PRED_FORMAT2(IsSubstring, "fabric on decode: a first read failed", passed_over);
+}
+
+// A fetch of a prefix has a timeout as short as this.
+TEST_F(Choosing, AFabricThatNeverAnswersIsPassedOverBeforeEitherSideGivesUp) {
+  if (!has_mode("fabric")) GTEST_SKIP() << "this build found no libfabric";
+  const Descriptor silent = listen_on({"127.0.0.1", 0});
+  const auto misdirect = [&](Message* message) {
+    auto* accept = message != nullptr ? std::get_if<Accept>(message) : nullptr;
+    if (accept != nullptr && accept->transport == "fabric") {
+      const sockaddr_in6 address = local_address(silent);
+      accept->terms.fabric.address.assign(reinterpret_cast<const char*>(&address),
+                                          sizeof(sockaddr_in));
+    }
+    return Tap::Fate::pass;
+  };
+  const Options patient{.shared_memory = false, .fabric_provider = "tcp"};
+  Options hasty = patient;
+  hasty.timeout = 2s;
+  EXPECT_EQ(choose(hasty, patient, misdirect), "tcp");
+  EXPECT_PRED_FORMAT2(IsSubstring, "a first read failed: the peer was silent", passed_over);
 }
 
 TEST_F(Choosing, GpusTakeIpcThenNcclThenPinnedSlots) {

@@ -116,6 +116,35 @@ TEST_F(Fabric, OnlyShortRunsGoThroughSlots) {
   }
 }
 
+TEST_F(Fabric, ACallersOwnMemoryIsRegisteredOnlyOnceItIsPrepared) {
+  std::string bytes(64 << 10, 'x');
+  const auto is_registered = [&](bool prepare) {
+    const Plane plane{.name = "k",
+                      .row_bytes = 1024,
+                      .offset = address_of(bytes.data()),
+                      .page_stride = 16 << 10,
+                      .token_stride = 1024};
+    const Pool pool({.page_tokens = 16, .page_count = 4, .planes = {plane}}, Memory::borrow());
+    if (prepare) ends.sender->prepare(pool);
+    if (prepare) ends.receiver->prepare(pool);
+    bool in_place = false;
+    const Tap tap(ends.address(), [&](const Message* message) {
+      if (const auto* accept = std::get_if<Accept>(message))
+        in_place = accept->terms.fabric.in_place;
+      return Tap::Fate::pass;
+    });
+    Transfers both;
+    both.push_back(ends.sender->offer(pool, {ends.next_room(), 16}));
+    both[0].set_pages({0});
+    finish(both, 16);
+    both.push_back(ends.receiver->expect({tap.address()}, pool, {ends.rooms, 16}, {1}));
+    EXPECT_EQ(outcome(both), kOk);
+    return in_place;
+  };
+  EXPECT_FALSE(is_registered(false));
+  EXPECT_TRUE(is_registered(true));
+}
+
 // A cancel strikes while many reads are posted, and the pages are used again at once.
 TEST_F(Fabric, NoReadOutlastsARelease) {
   const Case what = with_pools({{"mla", 8}, {"mla", 8}, 4000});

@@ -1,6 +1,7 @@
 // Many GPUs at once, on the stand-in.
 
 #include <algorithm>
+#include <atomic>
 #include <deque>
 #include <random>
 #include <thread>
@@ -9,6 +10,7 @@
 
 #include "support/ends.h"
 #include "support/standin.h"
+#include "support/tap.h"
 
 namespace baton::kv::test {
 namespace {
@@ -25,11 +27,19 @@ struct Gpu {
       : ends(mode, {.timeout = 15s, .slot_bytes = 4096}),
         pool(fleet_shape,
              {.devices = {device}, .allocate_on_device = ends.prefill_place.allocate_on_device}) {
-    pool.write({1, kFleetTokens, 0, {0}});
+    pool.write({static_cast<std::uint64_t>(device), kFleetTokens, 0, {0}});
+    content = page(0);
+  }
+
+  std::vector<std::byte> page(PageId id) const {
+    std::vector<std::byte> rows(pool.pools()[0].layout().bytes_per_row() * kFleetTokens);
+    pool.pools()[0].read_tokens({&id, 1}, 0, kFleetTokens, rows);
+    return rows;
   }
 
   Ends ends;
   Group pool;
+  std::vector<std::byte> content;
 };
 
 class Fleet : public testing::TestWithParam<std::string> {
@@ -50,17 +60,23 @@ class Fleet : public testing::TestWithParam<std::string> {
     }
     std::ranges::shuffle(pairs, random);
 
+    // A page gets another peer's prompt each time, so what was there before cannot pass for it.
+    const auto page_for = [&](int from) { return 1 + (from + seed) % kGpusOfASide; };
     Transfers all;
     for (const auto [from, to] : pairs) {
       Ends& source = gpus[from].ends;
-      const Prompt target{1, kFleetTokens, 0, {static_cast<PageId>(1 + from % kGpusOfASide)}};
+      const Prompt target{1, kFleetTokens, 0, {page_for(from)}};
       const std::uint64_t room = source.next_room();
       all.push_back(
           std::move(gpus[from].pool.offer_all(*source.sender, room, {1, kFleetTokens, 0, {0}})[0]));
       all.push_back(std::move(
           gpus[to].pool.expect(*gpus[to].ends.receiver, {source.address()}, room, target)[0]));
     }
-    return outcome(all);
+    if (std::string result = outcome(all); result != kOk) return result;
+    for (const auto [from, to] : pairs) {
+      if (gpus[to].page(page_for(from)) != gpus[from].content) return "a page has the wrong bytes";
+    }
+    return kOk;
   }
 
   std::deque<Gpu> gpus;
@@ -106,6 +122,50 @@ TEST_P(Fleet, AGpusMemoryDoesNotGrowWithItsPeers) {
   }
   EXPECT_EQ(taken.back(), taken[hub.transport == "nccl" ? 1 : 0]);
   EXPECT_LE(taken.back(), device_bytes(hub.options));
+}
+
+TEST_P(Fleet, MemoryThatIsMappedAnewIsNotMistakenForTheOld) {
+  Ends ends(GetParam(), {.slot_bytes = 64 << 10});
+  Group prefill(fleet_shape, {.devices = {0}, .allocate_on_device = allocate_driver_mapped});
+  Group decode(fleet_shape, {.devices = {1}, .allocate_on_device = allocate_driver_mapped});
+  ASSERT_EQ(ends.move(prefill, decode, 100), kOk);
+  for (Group* group : {&prefill, &decode}) {
+    replace_driver_mapped(group->pools()[0].memory());
+    group->wipe({});
+  }
+  EXPECT_EQ(ends.move(prefill, decode, 100), kOk);
+}
+
+TEST_P(Fleet, APeerThatStandsStillLeavesSlotsForTheOthers) {
+  Ends ends(GetParam(), {.slot_bytes = 1 << 20});
+  // Rows of 256 bytes always go through slots, and these are more than a socket takes.
+  const Case what = with_pools({{"gqa-nhd", 2, 1, 1, 16}, {"gqa-hnd", 2, 1, 1, 16}, 1600});
+  Group prefill(what.from, ends.prefill_place);
+  const Group frozen(what.to, ends.decode_place);
+  Group healthy(what.to, ends.decode_place);
+  const Prompt prompt = place(what.from, 1, what.tokens);
+  Receiver other(ends.options);
+  std::atomic<int> begun = 0;
+  const Tap tap(ends.address(), [&](const Message* message) {
+    if (message == nullptr || !std::holds_alternative<Data>(*message)) return Tap::Fate::pass;
+    ++begun;
+    return Tap::Fate::mute;
+  });
+  // NCCL's pair takes one request at a time.
+  const int requests = ends.transport == "nccl" ? 1 : 13;
+  std::vector<Transfers> stuck;
+  for (int request = 0; request < requests; ++request) {
+    stuck.push_back(prefill.offer_all(*ends.sender, ends.next_room(), prompt));
+    stuck.push_back(frozen.expect(other, {tap.address()}, ends.rooms, prompt));
+  }
+  while (begun < requests) std::this_thread::sleep_for(10ms);
+  std::this_thread::sleep_for(300ms);
+  const Transfers sent = prefill.offer_all(*ends.sender, ends.next_room(), {1, 16, 0, {0}});
+  const Transfers received =
+      healthy.expect(*ends.receiver, {ends.address()}, ends.rooms, {1, 16, 0, {0}});
+  EXPECT_TRUE(received[0].released(10s));
+  EXPECT_EQ(stuck[0][0].phase(), Phase::matched);
+  for (Transfers& transfers : stuck) transfers[0].cancel();
 }
 
 std::vector<std::string> gpu_modes() {

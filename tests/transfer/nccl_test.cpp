@@ -113,8 +113,10 @@ TEST_F(GpuPairs, ASilentReceiverDoesNotStopTheSendersOthers) {
     return Tap::Fate::mute;
   });
   silent.wait();
-  Group other{shape, {.devices = {3}}};
-  EXPECT_EQ(ends.move(prefill, other, kTokens), kOk);
+  const Group other{shape, {.devices = {3}}};
+  Receiver another(ends.options);
+  const Transfers sent = prefill.offer_all(*ends.sender, ends.next_room(), prompt);
+  EXPECT_EQ(outcome(other.expect(another, {ends.address()}, ends.rooms, prompt)), kOk);
   EXPECT_EQ(stuck.received[0].phase(), Phase::matched);
 }
 
@@ -172,6 +174,20 @@ TEST_F(GpuPairs, AReceiverTakesAllLayersOfCopiesFromOneRank) {
   const Transfers sent = from.offer_all(*ends.sender, 1, prompt);
   EXPECT_EQ(outcome(to.expect(*ends.receiver, {tap.address()}, 1, prompt)), kOk);
   EXPECT_EQ(made, 1);
+}
+
+TEST_F(GpuPairs, AfterOneThatCannotConnectRequestsTakeTcp) {
+  Options both = ends.options;
+  both.transports = "nccl,tcp";
+  ends.sender.emplace(Peer{"127.0.0.1", 0}, both);
+  ends.receiver.emplace(both);
+  const Flight first(*this, ends, [](Message* message) {
+    if (auto* join = std::get_if<Join>(message)) join->nccl_id.pop_back();
+    return Tap::Fate::pass;
+  });
+  EXPECT_NE(outcome(first.received), kOk);
+  ends.transport = "tcp";
+  EXPECT_EQ(ends.move(prefill, decode, kTokens), kOk);
 }
 
 TEST_F(GpuPairs, TwoEndsOnOneGpuAreToldSo) {

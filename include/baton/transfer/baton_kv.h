@@ -78,7 +78,8 @@ typedef struct baton_kv_layout {
   const baton_kv_memory* memory; /* if the planes lie in such memory */
 } baton_kv_layout;
 
-/* Checks and copies the layout. The planes' memory must stay until every transfer is released. */
+/* Checks and copies the layout. The planes' memory must stay until every transfer is released. A
+ * receiver may keep a sender's GPU memory mapped for 30 s more, or until the sender is freed. */
 typedef struct baton_kv_pool baton_kv_pool;
 baton_kv_pool* baton_kv_pool_new(const baton_kv_layout* layout);
 void baton_kv_pool_free(baton_kv_pool* pool);
@@ -174,7 +175,8 @@ int baton_kv_sender_next_wish(baton_kv_sender* sender, uint64_t* room, void* key
 
 /* These do at once what the pool's first transfer would otherwise wait for: they allocate the
  * staging slots, load NCCL's kernels and register the pool with the network card. They fail if no
- * transport can move the pool. Pools on one GPU share their end's slots. */
+ * transport can move the pool. Pools on one GPU share their end's slots. Once a pool in host memory
+ * is prepared, that memory must stay mapped as it is until the pool is freed. */
 int baton_kv_sender_prepare(baton_kv_sender* sender, const baton_kv_pool* pool);
 int baton_kv_receiver_prepare(baton_kv_receiver* receiver, const baton_kv_pool* pool);
 

@@ -39,6 +39,9 @@ class Memory {
   std::uint64_t address() const { return address_; }
   std::uint64_t size() const { return size_; }
   virtual std::optional<int> device() const { return std::nullopt; }
+  bool is_borrowed() const { return address_ == 0; }
+  // On a GPU, this changes when other memory is mapped at that address. On the host it cannot tell.
+  virtual std::uint64_t allocation_id(std::uint64_t) const { return 0; }
   // Of the sealed file behind it, if others can map it.
   virtual std::optional<int> descriptor() const { return std::nullopt; }
 

@@ -9,14 +9,17 @@ namespace baton::kv {
 // cheap, and share both.
 class Pool {
  public:
+  class Weak;
+
   // These throw a TransferError that says what is wrong.
   Pool(Layout layout, std::shared_ptr<const Memory> memory);
   static Pool allocate(Layout layout, std::optional<int> device = std::nullopt);
 
   const Layout& layout() const { return shared_->layout; }
   const Memory& memory() const { return *shared_->memory; }
-  // The same for all copies, and expired once the last has gone.
-  std::weak_ptr<const void> identity() const { return shared_; }
+
+  // Changes when an engine maps new GPU memory under the planes, as vLLM does when it wakes up.
+  std::uint64_t generation() const;
 
   // These copy the rows of the tokens [begin, end) of the prompt that lies in `pages`. In `packed`
   // they follow each other by plane, then by token, and then by the shard's own heads.
@@ -34,7 +37,24 @@ class Pool {
     std::shared_ptr<const Memory> memory;
   };
 
+  explicit Pool(std::shared_ptr<const Shared> shared) : shared_(std::move(shared)) {}
+
   std::shared_ptr<const Shared> shared_;
+};
+
+// Names a pool and all its copies, without keeping them.
+class Pool::Weak {
+ public:
+  explicit Weak(const Pool& pool) : shared_(pool.shared_) {}
+
+  std::optional<Pool> lock() const {
+    auto shared = shared_.lock();
+    return shared ? std::optional(Pool(std::move(shared))) : std::nullopt;
+  }
+  bool operator<(const Weak& other) const { return shared_.owner_before(other.shared_); }
+
+ private:
+  std::weak_ptr<const Shared> shared_;
 };
 
 }  // namespace baton::kv

@@ -5,10 +5,9 @@
 #include "baton/transfer/error.h"
 
 namespace baton::kv {
-namespace {
 
-// libfabric takes these only from the environment, when it starts. A user's own values stand.
-const FabricApi* load_fabric() {
+// A user's own values stand.
+void set_fabric_environment() {
   // A cached registration stays valid when it is closed, and may be open to writes.
   setenv("FI_MR_CACHE_MAX_COUNT", "0", 0);
   // Queues are sized for this many peers, and each of our endpoints has one.
@@ -18,14 +17,11 @@ const FabricApi* load_fabric() {
   // Two libraries that Debian's libfabric loads would take over the process's signals.
   setenv("IPATH_NO_BACKTRACE", "1", 0);
   setenv("HFI_NO_BACKTRACE", "1", 0);
-  return new FabricApi;
 }
-
-}  // namespace
 
 const FabricApi& fabric() {
   // Never destroyed, since another thread may still use it when the process exits.
-  static const FabricApi* api = load_fabric();
+  static const auto* api = new FabricApi;
   return *api;
 }
 

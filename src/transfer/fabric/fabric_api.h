@@ -21,6 +21,10 @@ struct FabricApi {
   BATON_FUNCTION(fi_strerror)
 };
 
+// Sets the variables that libfabric reads when it starts. Another thread's getenv would race with
+// that, so it is done as an end is made, and not by a transfer.
+void set_fabric_environment();
+
 // Loads libfabric when it is first called. Throws a TransferError if that fails.
 const FabricApi& fabric();
 

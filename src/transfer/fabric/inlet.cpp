@@ -7,7 +7,7 @@ namespace {
 
 // Four of these fit the smallest message of any provider, and few bytes are ever under way.
 constexpr std::uint64_t kMaxReadBytes = 1 << 20;
-constexpr std::chrono::seconds kMaxConnectTime{10};
+constexpr std::uint64_t kMaxConnectMs = 10'000;
 
 Run range_of(const Window& window) {
   return {window.address, window.bytes};
@@ -50,9 +50,9 @@ class FabricInlet final : public Inlet {
     const std::pair key(parts_.nic.get(), peer.fabric.endpoint);
     endpoint_ = endpoints_.find(key);
     if (!endpoint_ || !endpoint_->is_open()) {
-      endpoint_ = endpoints_.add(key, connect(route, peer.fabric), std::mem_fn(&Endpoint::is_open));
+      endpoint_ = endpoints_.add(key, connect(route, peer), std::mem_fn(&Endpoint::is_open));
     }
-    route.link.keep(endpoint_, Clock::now());
+    route.link.keep(endpoint_);
   }
 
   void receive(Route& route, const PageList& pages, const Chunk& chunk, const Data& data) override {
@@ -60,12 +60,14 @@ class FabricInlet final : public Inlet {
       const std::vector<Read> reads =
           list_reads(route, pages, chunk, PeerPages(route, data).list());
       const Pin pin(route.transfer);
-      read(*endpoint_, route, reads);
+      read(route, reads);
     }
     const Burst burst(route, pages, chunk, staged_strips(route, chunk, in_place_));
     for (const Frame& frame : burst.frames) {
       const auto ready = route.link.receive_as<Ready>(route.id);
-      const SlotPool::Lease slot = read_slot(*endpoint_, route, {ready.slot, frame.bytes});
+      const SlotPool::Lease slot = take_slot(parts_.registry->slots(), route);
+      const Link::TimeLimit limit(route.link, kMaxSlotSilence);
+      read(route, list_reads({ready.slot, frame.bytes}, slot));
       route.link.send(Go{route.id});
       parts_.staging.scatter(burst, frame, slot);
     }
@@ -73,13 +75,24 @@ class FabricInlet final : public Inlet {
   }
 
  private:
-  // Two hosts may each have a network card and yet no way between them. A first read tells.
-  std::shared_ptr<Endpoint> connect(Route& route, const FabricTerms& peer) const {
+  // Two hosts may each have a network card and yet no way between them. A first read tells, in time
+  // for another transport to be tried before either side gives up.
+  std::shared_ptr<Endpoint> connect(Route& route, const Terms& peer) const {
+    const std::chrono::milliseconds patience(std::min(peer.timeout_ms, 2 * kMaxConnectMs));
+    const SlotPool::Lease slot = take_slot(parts_.registry->slots(), route);
+    const Link::TimeLimit limit(route.link, std::min(patience, route.link.timeout()) / 2);
     try {
       auto endpoint = std::make_shared<Endpoint>(parts_.nic);
-      endpoint->connect(peer.endpoint, peer.address);
-      const Link::TimeLimit limit(route.link, kMaxConnectTime);
-      read_slot(*endpoint, route, {slots_.from.address, sizeof(std::uint64_t)});
+      endpoint->connect(peer.fabric.endpoint, peer.fabric.address);
+      const Watch watch = [&, own = read_watch(route)](Clock::time_point since) {
+        try {
+          own(since);
+        } catch (const TransferError&) {
+          endpoint->close();  // Nobody else uses it, so there is no need to wait for the read.
+          throw;
+        }
+      };
+      endpoint->read(list_reads({slots_.from.address, sizeof(std::uint64_t)}, slot), watch, watch);
       return endpoint;
     } catch (const PeerGaveUp&) {
       throw;
@@ -128,23 +141,24 @@ class FabricInlet final : public Inlet {
     return reads;
   }
 
-  SlotPool::Lease read_slot(Endpoint& endpoint, Route& route, Run theirs) const {
+  std::vector<Read> list_reads(Run theirs, const SlotPool::Lease& slot) const {
     if (!range_of(slots_.from).holds(theirs)) {
       throw TransferError("the peer's frame lies outside its slots");
     }
-    SlotPool::Lease slot = parts_.registry->slots().take(1, route.queue_watch());
     std::vector<Read> reads;
     slots_.add(reads, theirs.address, {slot.address(), theirs.bytes});
-    read(endpoint, route, reads);
-    return slot;
+    return reads;
   }
 
-  static void read(Endpoint& endpoint, Route& route, std::span<const Read> reads) {
-    if (reads.empty()) return;
-    endpoint.read(reads, route.queue_watch(), [&, alive = route.link.watch()](auto since) {
+  static Watch read_watch(Route& route) {
+    return [&route, alive = route.link.watch()](Clock::time_point since) {
       const Pin still_running(route.transfer);
       alive(since);
-    });
+    };
+  }
+
+  void read(Route& route, std::span<const Read> reads) const {
+    if (!reads.empty()) endpoint_->read(reads, route.queue_watch(), read_watch(route));
   }
 
   FabricParts parts_;

@@ -18,9 +18,7 @@ std::vector<std::string> providers_to_try(const Options& options) {
   if (!options.fabric_provider.empty()) return {options.fabric_provider};
   if (options.transports.contains("fabric")) return {"verbs", "efa", "tcp", "shm"};
   std::error_code absent;
-  if (std::filesystem::is_empty("/sys/class/infiniband", absent) || absent) {
-    throw TransferError("this host has no RDMA device");
-  }
+  if (std::filesystem::is_empty("/sys/class/infiniband", absent) || absent) return {};
   return {"verbs", "efa"};
 }
 
@@ -34,6 +32,8 @@ FabricPtr<fi_info> ask_for(const std::string& provider, bool for_gpu) {
   hints->domain_attr->mr_mode =
       FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_HMEM;
   hints->fabric_attr->prov_name = strdup(provider.c_str());
+  // Its other variant, efa-direct, needs the sender to know the receiver's address.
+  if (provider == "efa") hints->fabric_attr->name = strdup("efa");
   fi_info* found = nullptr;
   const std::uint32_t version = std::min<std::uint32_t>(fabric().fi_version(), FI_VERSION(1, 18));
   fabric().fi_getinfo(version, nullptr, nullptr, 0, hints.get(), &found);
@@ -116,6 +116,10 @@ Registration::Registration(std::shared_ptr<const Nic> nic, Run memory, std::opti
              uses_addresses ? memory.address : 0};
 }
 
+Nics::Nics(const Options& options) : options_(options), providers_(providers_to_try(options)) {
+  if (!providers_.empty()) set_fabric_environment();
+}
+
 std::shared_ptr<const Nic> Nics::nearest(const PoolPlace& place) {
   const std::scoped_lock lock(mutex_);
   const bool for_gpu = place.device.has_value();
@@ -139,8 +143,9 @@ std::shared_ptr<const Nic> Nics::nearest(const PoolPlace& place) {
 Nics::Offers Nics::search(bool for_gpu) const {
   Offers offers;
   try {
+    if (providers_.empty()) throw TransferError("this host has no RDMA device");
     std::string tried;
-    for (const std::string& provider : providers_to_try(options_)) {
+    for (const std::string& provider : providers_) {
       if (for_gpu) offers.list = ask_for(provider, true);
       if (!offers.list) offers.list = ask_for(provider, false);
       if (offers.list) break;

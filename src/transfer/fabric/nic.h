@@ -58,7 +58,7 @@ struct PoolPlace {
 // The network cards of one end. libfabric is loaded when the first is needed.
 class Nics {
  public:
-  explicit Nics(const Options& options) : options_(options) {}
+  explicit Nics(const Options& options);
 
   // Throws a TransferError that says why there is none.
   std::shared_ptr<const Nic> nearest(const PoolPlace& place);
@@ -75,6 +75,7 @@ class Nics {
   Offers search(bool for_gpu) const;
 
   const Options& options_;
+  const std::vector<std::string> providers_;  // to try
   std::mutex mutex_;
   std::map<bool, Offers> offers_;  // by whether they are for a GPU
   std::map<const fi_info*, std::shared_ptr<const Nic>> opened_;

@@ -31,12 +31,12 @@ class FabricOutlet final : public Outlet {
     route.link.send(route.announce(chunk, pages));
     try {
       for (const Frame& frame : burst.frames) {
-        take_slot(route, unread);
+        add_slot(route, unread);
         parts_.staging.gather(burst, frame, unread.back());
         route.link.send(Ready{route.id, unread.back().address()});
       }
-      for (; !unread.empty(); unread.pop_front()) await<Go>(route);
-      await<Taken>(route);
+      for (; !unread.empty(); unread.pop_front()) await_read(route);
+      Link::expect_type<Taken>(receive(route.link), route.id);
     } catch (const PeerGaveUp&) {
       throw;  // It says so only once its reads have ended.
     } catch (const std::exception& error) {
@@ -47,23 +47,24 @@ class FabricOutlet final : public Outlet {
 
  private:
   // One frame is gathered while one is read. Whoever holds a slot does not queue for another.
-  void take_slot(Route& route, std::deque<SlotPool::Lease>& unread) {
+  void add_slot(Route& route, std::deque<SlotPool::Lease>& unread) {
     SlotPool& slots = parts_.registry->slots();
     for (; !unread.empty(); unread.pop_front()) {
-      if (auto slot = unread.size() < 2 ? slots.try_take() : std::nullopt) {
+      if (auto slot = unread.size() < 2 ? slots.try_take(route.peer_epoch) : std::nullopt) {
         return unread.push_back(std::move(*slot));
       }
-      await<Go>(route);
+      await_read(route);
     }
-    unread.push_back(slots.take(1, [&, queued = route.queue_watch()](Clock::time_point since) {
-      queued(since);
-      endpoint_->serve();
-    }));
+    unread.push_back(
+        slots.take(route.peer_epoch, 1, [&, queued = route.queue_watch()](Clock::time_point since) {
+          queued(since);
+          endpoint_->serve();
+        }));
   }
 
-  template <class T>
-  void await(Route& route) {
-    Link::expect_type<T>(receive(route.link), route.id);
+  void await_read(Route& route) {
+    const Link::TimeLimit limit(route.link, kMaxSlotSilence);
+    Link::expect_type<Go>(receive(route.link), route.id);
   }
 
   Message receive(Link& link) {
@@ -110,7 +111,7 @@ std::unique_ptr<Outlet> make_fabric_outlet(FabricParts parts, Endpoints& endpoin
     endpoint =
         endpoints.add(key, std::make_shared<Endpoint>(parts.nic), std::mem_fn(&Endpoint::is_open));
   }
-  route.link.keep(endpoint, Clock::now());
+  route.link.keep(endpoint);
   auto outlet = std::make_unique<FabricOutlet>(std::move(parts), endpoint, route, peer);
   terms = outlet->terms();
   return outlet;

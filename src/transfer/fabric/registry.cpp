@@ -25,7 +25,7 @@ std::vector<Run> extents_of(const Pool& pool) {
 
 }  // namespace
 
-Registry::Registry(std::shared_ptr<const Nic> nic, const Pool& pool, Staging& staging,
+Registry::Registry(std::shared_ptr<const Nic> nic, const Pool& pool, bool stays, Staging& staging,
                    Link::Side side)
     : nic_(std::move(nic)),
       staging_(staging),
@@ -33,19 +33,22 @@ Registry::Registry(std::shared_ptr<const Nic> nic, const Pool& pool, Staging& st
       device_(pool.memory().device()),
       extents_(extents_of(pool)),
       slots_(&staging.near_slots()) {
+  const auto make_first_keys = [&] {
+    spares_.push_back(make_keys());
+    make_spares();
+  };
   try {
-    if (!device_ || nic_->reaches_gpus()) spares_.push_back(make_keys());
+    if (stays && (!device_ || nic_->reaches_gpus())) make_first_keys();
   } catch (const TransferError&) {
-    spares_.clear();  // as when the driver lacks GPUDirect RDMA
+    spares_.clear();  // as when the driver lacks GPUDirect RDMA, or little memory may be locked
   }
   if (spares_.empty()) {
     device_.reset();
     extents_.clear();
     slots_ = &staging.host_slots();
-    spares_.push_back(make_keys());
+    make_first_keys();
   }
   if (side == Link::Side::receiver) return;
-  spares_.push_back(make_keys());
   if (spares_[0]->slots.window().key == spares_[1]->slots.window().key) {
     throw TransferError(
         "libfabric caches keys, so they would outlive their offers; set "

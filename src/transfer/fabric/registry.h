@@ -18,8 +18,10 @@ struct Keys {
 // that peer's last attempt ends. Registering gigabytes is slow, so some keys are made ahead.
 class Registry {
  public:
-  // Throws a TransferError if not even slots in host memory can be registered.
-  Registry(std::shared_ptr<const Nic> nic, const Pool& pool, Staging& staging, Link::Side side);
+  // Only slots are registered unless the pool's memory `stays` as it is between transfers. Throws a
+  // TransferError if not even slots in host memory can be registered.
+  Registry(std::shared_ptr<const Nic> nic, const Pool& pool, bool stays, Staging& staging,
+           Link::Side side);
 
   bool is_in_place() const { return !extents_.empty(); }
   SlotPool& slots() const { return *slots_; }

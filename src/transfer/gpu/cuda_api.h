@@ -29,6 +29,7 @@ struct CudaApi {
   BATON_FUNCTION(cuMemHostAlloc)
   BATON_FUNCTION(cuMemFreeHost)
   BATON_FUNCTION(cuMemGetAddressRange)
+  BATON_FUNCTION(cuPointerGetAttribute)
   BATON_FUNCTION(cuIpcGetMemHandle)
   BATON_FUNCTION(cuIpcOpenMemHandle)
   BATON_FUNCTION(cuIpcCloseMemHandle)

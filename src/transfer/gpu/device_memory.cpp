@@ -22,6 +22,14 @@ class DeviceMemory final : public Memory {
 
   std::optional<int> device() const override { return ordinal_; }
 
+  // It stays 0 where nothing is mapped.
+  std::uint64_t allocation_id(std::uint64_t address) const override {
+    const Device::Current current(device_, std::nothrow);
+    unsigned long long id = 0;
+    cuda().cuPointerGetAttribute(&id, CU_POINTER_ATTRIBUTE_BUFFER_ID, address);
+    return id;
+  }
+
   void read(std::span<const Run> runs, std::byte* packed) const override {
     copy(runs, [&](Run run, std::uint64_t offset, CUstream stream) {
       return cuda().cuMemcpyDtoHAsync(packed + offset, run.address, run.bytes, stream);

@@ -82,7 +82,7 @@ void DeviceStaging::run_pinned(const Route& route, Copier& copier,
 void DeviceStaging::with_device_slot(const Route& route, const SlotPool::Lease& slot,
                                      const std::function<void(const SlotPool::Lease&)>& step) {
   if (slot.is_of(device_slots_)) return step(slot);
-  step(device_slots_.take(1, route.queue_watch()));
+  step(take_slot(device_slots_, route));
 }
 
 std::unique_ptr<Staging> make_device_staging(int device, const Options& options) {

@@ -59,7 +59,8 @@ class IpcInlet final : public Inlet {
     const std::pair key(&staging_.device, peer.ipc.pool);
     source_ = pools_.find(key);
     if (!source_) source_ = pools_.add(key, map(route, peer.ipc.allocations));
-    route.link.keep(source_, Clock::now());
+    // Not for long, since an engine that gives its cache up wants the memory back.
+    route.link.keep(source_, std::chrono::seconds(30));
     strips_ = route.peer_strips;
     for (std::size_t slice = 0; slice < strips_.size(); ++slice) {
       const Plane& plane = route.peer.planes[route.slices[slice].sender_plane];
@@ -75,7 +76,7 @@ class IpcInlet final : public Inlet {
     const Launches to(burst.strips, pages, burst.frames, max_blocks_, sources);
     {
       // Only for the stream and the tables that come with it.
-      const SlotPool::Lease slot = staging_.near_slots().take(1, route.queue_watch());
+      const SlotPool::Lease slot = take_slot(staging_.near_slots(), route);
       Copier& copier = staging_.copier_of(slot);
       staging_.run_pinned(route, copier, [&] {
         copier.load(from, to);

@@ -22,7 +22,6 @@ Lane::Hold::~Hold() {
 }
 
 void Lane::Hold::note_progress() {
-  constexpr std::chrono::seconds kStall{2};
   const std::scoped_lock lock(lane_.mutex_);
   stalls_at_ = Clock::now() + kStall;
 }

@@ -14,6 +14,8 @@ namespace baton::kv {
 // each other for ever. A pair holds the lanes of both its GPUs, and takes them in their `order`.
 class Lane {
  public:
+  static constexpr std::chrono::milliseconds kStall{2000};
+
   const std::uint64_t order = random_number();
 
   // The lane, for a scope. One that has not moved for a while is passed, since its peer may be

@@ -52,7 +52,7 @@ class NcclStream final : public Outlet, public Inlet {
     use.mid_burst = true;
     if (!join.nccl_id.empty()) {
       if (data.communicator != 0) renew(use, Role::sender);
-      use.pair()->connect(join, nccl_blocks_, route.link.watch());
+      connect(*use.pair(), join, route.link);
     }
     if (join.communicator == 0 || use.pair()->number() != join.communicator) {
       throw TransferError("the peer named a communicator that we do not have");
@@ -84,17 +84,27 @@ class NcclStream final : public Outlet, public Inlet {
       join = {route.id, random_number() | 1, Communicator::make_id()};
     }
     route.link.send(join);
-    if (!join.nccl_id.empty()) use.pair()->connect(join, nccl_blocks_, route.link.watch());
-    const bool whole = use.pair()->move(burst, peer_order_);
+    bool whole = false;
+    try {
+      if (!join.nccl_id.empty()) connect(*use.pair(), join, route.link);
+      whole = use.pair()->move(burst, peer_order_);
+    } catch (const TransferError& error) {
+      if (use.pair()->has_channels()) throw;
+      throw Unusable(error.what());  // as behind a firewall
+    }
     route.link.send(Taken{route.id});
     use.mid_burst = false;
     return whole;
   }
 
+  void connect(Pair& pair, const Join& join, Link& link) const {
+    const Link::TimeLimit limit(link, std::chrono::seconds(30));
+    pair.connect(join, nccl_blocks_, link.watch());
+  }
+
   // Both sides do this before an id is made, since an unused id's listener never ends.
   void renew(const PairTable::Use& use, Role role) const {
     use.retire();
-    check_nccl_shared_memory();
     use.pair() = std::make_unique<Pair>(staging_, role, own_.max_blocks);
   }
 

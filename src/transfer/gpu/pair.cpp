@@ -35,29 +35,47 @@ bool Pair::move(const Burst& burst, std::uint64_t peer_order) {
   const Launches launches(burst.strips, burst.pages, burst.frames, max_blocks_);
   std::optional<Lane::Hold> lane;
   take_lanes(burst.route, peer_order, lane);
-  const SlotPool::Lease slots = staging_.near_slots().take(kSlots, link.watch());
+  SlotPool::Lease slots = staging_.near_slots().take(burst.route.peer_epoch, kSlots, link.watch());
 
   const Link::TimeLimit limit(link, kMaxKernelWait);
   const Flow flow{burst, launches, slots, staging_.copier_of(slots), lane, link.watch()};
   try {
-    if (!std::exchange(has_channels_, true)) build_channels(flow);
+    if (!has_channels_) build_channels(flow);
     return communicator_.role() == Communicator::Role::sender ? send(flow) : receive(flow);
   } catch (...) {
-    halt();  // before another transfer gets the slots
+    halt();
+    abandoned_slots_.emplace(std::move(slots));
     throw;
   }
 }
 
-// Each side says when it has its own. Two ends of one process on one GPU have the same lane.
+// Each side says when it has its own. The second also says that it is still waiting, or the first
+// would be taken for stalled and passed. Two ends of one process on one GPU have the same lane.
 void Pair::take_lanes(Route& route, std::uint64_t peer_order,
                       std::optional<Lane::Hold>& lane) const {
+  Link& link = route.link;
   Lane& own = staging_.device.lane;
+  const auto await_peer = [&] {
+    while (link.receive_as<Turn>(route.id).is_waiting) {
+      if (lane) lane->note_progress();
+    }
+  };
   const bool sends = communicator_.role() == Communicator::Role::sender;
-  const bool goes_first = own.order == peer_order ? sends : own.order < peer_order;
-  if (!goes_first) route.link.receive_as<Turn>(route.id);
-  if (goes_first || own.order != peer_order) lane.emplace(own, route.link.watch());
-  route.link.send(Turn{route.id});
-  if (goes_first) route.link.receive_as<Turn>(route.id);
+  if (own.order == peer_order ? sends : own.order < peer_order) {
+    lane.emplace(own, link.watch());
+    link.send(Turn{route.id});
+    return await_peer();
+  }
+  await_peer();
+  Clock::time_point told = Clock::now();
+  const auto keep_alive = [&](Clock::time_point since) {
+    link.watch()(since);
+    if (Clock::now() - told < Lane::kStall / 4) return;
+    link.send(Turn{route.id, true});
+    told = Clock::now();
+  };
+  if (own.order != peer_order) lane.emplace(own, keep_alive);
+  link.send(Turn{route.id});
 }
 
 // NCCL builds them in the first post, which therefore waits for the peer's. This one goes without
@@ -65,6 +83,7 @@ void Pair::take_lanes(Route& route, std::uint64_t peer_order,
 void Pair::build_channels(const Flow& flow) {
   communicator_.post({flow.slot(0), flow.burst.route.slot_bytes}, moved_[0], flow.watch);
   communicator_.await(moved_[0], flow.watch);
+  has_channels_ = true;
 }
 
 // Each frame is gathered and announced before the one before it is posted, so that its credit has

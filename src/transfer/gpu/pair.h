@@ -17,6 +17,8 @@ class Pair {
   void connect(const Join& join, std::uint64_t nccl_blocks, const Watch& watch);
   void halt() noexcept { communicator_.halt(); }
 
+  // Whether anything has ever passed through it.
+  bool has_channels() const { return has_channels_; }
   // The name that both sides know it by, or 0 until it is connected.
   std::uint64_t number() const { return number_; }
 
@@ -27,7 +29,7 @@ class Pair {
 
  private:
   // They let one frame be copied while others travel.
-  static constexpr std::size_t kSlots = 3;
+  static constexpr std::size_t kSlots = SlotPool::kMaxForOnePeer;
 
   struct Flow;
 
@@ -43,6 +45,8 @@ class Pair {
   std::uint64_t number_ = 0;
   bool has_channels_ = false;
   std::array<Event, kSlots> moved_;
+  // Those of a burst that failed. NCCL may write to them until the communicator has gone.
+  std::optional<SlotPool::Lease> abandoned_slots_;
   Communicator communicator_;
 };
 

@@ -45,6 +45,7 @@ PairTable::Booking::Booking(PairTable& table, const Key& key) : table_(table), k
     throw TransferError("its GPU has " + std::to_string(pairs) +
                         " communicators already, which is max_pairs");
   }
+  if (!table_.entries_.contains(key)) check_nccl_shared_memory();
   entry_ = &table_.entries_[key];
   ++entry_->bookings;
 }

@@ -1,20 +1,24 @@
 #include "staging/slot_pool.h"
 
+#include <algorithm>
 #include <numeric>
 
 namespace baton::kv {
 
 // The caller holds the pool's mutex.
-SlotPool::Lease::Lease(SlotPool& pool, std::size_t count)
+SlotPool::Lease::Lease(SlotPool& pool, std::uint64_t peer, std::size_t count)
     : pool_(pool),
+      peer_(peer),
       indexes_(pool.free_.end() - static_cast<std::ptrdiff_t>(count), pool.free_.end()) {
   pool.free_.resize(pool.free_.size() - count);
+  pool.held_[peer] += count;
 }
 
 SlotPool::Lease::~Lease() {
   if (indexes_.empty()) return;
   const std::scoped_lock lock(pool_.mutex_);
   pool_.free_.insert(pool_.free_.end(), indexes_.begin(), indexes_.end());
+  if ((pool_.held_[peer_] -= indexes_.size()) == 0) pool_.held_.erase(peer_);
   pool_.changed_.notify_all();
 }
 
@@ -28,31 +32,50 @@ SlotPool::SlotPool(Run memory, std::size_t count)
   std::iota(free_.begin(), free_.end(), 0);
 }
 
-SlotPool::Lease SlotPool::take(std::size_t count, const Watch& watch) {
+SlotPool::Lease SlotPool::take(std::uint64_t peer, std::size_t count, const Watch& watch) {
+  const Wish wish{peer, count};
   std::unique_lock lock(mutex_);
-  const auto place = queue_.insert(queue_.end(), count);
+  queue_.push_back(&wish);
   lock.unlock();
+  std::optional<Lease> taken;
   const auto leave_queue = [&] {
-    lock.lock();
-    queue_.erase(place);
+    queue_.remove(&wish);
     changed_.notify_all();
   };
+  const auto try_now = [&] {
+    if (!may_take(wish)) return false;
+    taken.emplace(Lease(*this, peer, count));
+    leave_queue();
+    return true;
+  };
   try {
-    // Nobody passes the first in the queue, so the slots stay free once this returns.
-    wait_watching(
-        mutex_, changed_, [&] { return place == queue_.begin() && free_.size() >= count; }, watch);
+    wait_watching(mutex_, changed_, try_now, watch);
   } catch (...) {
+    lock.lock();
     leave_queue();
     throw;
   }
-  leave_queue();
-  return {*this, count};
+  return std::move(*taken);  // NOLINT(bugprone-unchecked-optional-access): the wait has ended.
 }
 
-std::optional<SlotPool::Lease> SlotPool::try_take() {
+std::optional<SlotPool::Lease> SlotPool::try_take(std::uint64_t peer) {
   const std::scoped_lock lock(mutex_);
-  if (!queue_.empty() || free_.empty()) return std::nullopt;
-  return Lease(*this, 1);
+  if (!may_take({peer, 1})) return std::nullopt;
+  return Lease(*this, peer, 1);
+}
+
+bool SlotPool::is_within_share(const Wish& wish) const {
+  const auto held = held_.find(wish.peer);
+  return (held == held_.end() ? 0 : held->second) + wish.count <= kMaxForOnePeer;
+}
+
+// It may pass only those of other peers that have their share already.
+bool SlotPool::may_take(const Wish& wish) const {
+  const auto goes_first = [&](const Wish* earlier) {
+    return earlier->peer == wish.peer || is_within_share(*earlier);
+  };
+  return free_.size() >= wish.count && is_within_share(wish) &&
+         std::none_of(queue_.begin(), std::ranges::find(queue_, &wish), goes_first);
 }
 
 }  // namespace baton::kv

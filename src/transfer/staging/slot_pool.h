@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -14,6 +15,9 @@ namespace baton::kv {
 // they ask. The memory is its owner's.
 class SlotPool {
  public:
+  // So that a peer that stands still leaves slots for the others.
+  static constexpr std::size_t kMaxForOnePeer = 3;
+
   // Some slots, for a scope.
   class Lease {
    public:
@@ -28,9 +32,10 @@ class SlotPool {
 
    private:
     friend SlotPool;
-    Lease(SlotPool& pool, std::size_t count);
+    Lease(SlotPool& pool, std::uint64_t peer, std::size_t count);
 
     SlotPool& pool_;
+    std::uint64_t peer_;
     std::vector<std::size_t> indexes_;
   };
 
@@ -41,17 +46,27 @@ class SlotPool {
 
   Run memory() const { return memory_; }
   // Takes all `count` at once, so that two who each want several cannot block each other.
-  Lease take(std::size_t count, const Watch& watch);
+  Lease take(std::uint64_t peer, std::size_t count, const Watch& watch);
   // One slot, unless that would mean waiting.
-  std::optional<Lease> try_take();
+  std::optional<Lease> try_take(std::uint64_t peer);
 
  private:
+  struct Wish {
+    std::uint64_t peer;
+    std::size_t count;
+  };
+
+  // The caller holds the mutex.
+  bool is_within_share(const Wish& wish) const;
+  bool may_take(const Wish& wish) const;
+
   Run memory_;
   std::uint64_t slot_bytes_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::vector<std::size_t> free_;  // the last to come back goes first, while it is in the cache
-  std::list<std::size_t> queue_;   // how many each waiter wants
+  std::map<std::uint64_t, std::size_t> held_;  // by peer
+  std::list<const Wish*> queue_;
 };
 
 }  // namespace baton::kv

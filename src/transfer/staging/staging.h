@@ -37,6 +37,14 @@ struct Burst {
 
 [[noreturn]] void throw_wrong_stamp();
 
+// How long a peer may be silent while we hold a slot for it.
+inline constexpr std::chrono::seconds kMaxSlotSilence{20};
+
+// One, for a wait that ends with the transfer or the link.
+inline SlotPool::Lease take_slot(SlotPool& slots, const Route& route) {
+  return slots.take(route.peer_epoch, 1, route.queue_watch());
+}
+
 // The slots for the pools of one end that are on one GPU, or in host memory.
 class Staging {
  public:
@@ -61,7 +69,12 @@ std::unique_ptr<Staging> make_host_staging(const Options& options);
 std::unique_ptr<Staging> make_device_staging(int device, const Options& options);
 
 inline std::uint64_t staging_device_bytes(const Options& options) {
-  return SlotPool::bytes_for(kStagingSlots, options.slot_bytes) + kStagingSlots * kTableBytes;
+  const auto allocated = [](std::uint64_t bytes) {
+    constexpr std::uint64_t kGpuPageBytes = 2 << 20;
+    return (bytes + kGpuPageBytes - 1) / kGpuPageBytes * kGpuPageBytes;
+  };
+  return allocated(SlotPool::bytes_for(kStagingSlots, options.slot_bytes)) +
+         kStagingSlots * allocated(kTableBytes);
 }
 
 // Those of one end, each made when it is first needed.

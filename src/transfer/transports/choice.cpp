@@ -8,7 +8,8 @@
 namespace baton::kv {
 namespace {
 
-constexpr std::chrono::minutes kRetryPause{1};
+constexpr std::chrono::minutes kFirstRetryPause{1};
+constexpr std::chrono::minutes kLongestRetryPause{32};
 // NCCL's buffers for a communicator with our few channels. This comes from its source, and
 // baton-gpu-check measures it.
 constexpr std::uint64_t kNcclPairBytes = 64 << 20;
@@ -61,7 +62,8 @@ Transport& Transports::get(std::string_view name, bool encrypted) {
 }
 
 Terms Transports::terms(const Pool& pool) const {
-  return {end_.epoch, pool.memory().device().has_value(), end_.options.slot_bytes};
+  return {end_.epoch, pool.memory().device().has_value(), end_.options.slot_bytes,
+          static_cast<std::uint64_t>(end_.options.timeout.count())};
 }
 
 void Transports::prepare(const Pool& pool) {
@@ -84,7 +86,9 @@ void Transports::tidy(Clock::time_point now) {
     if (transport) transport->tidy(now);
   }
   const std::scoped_lock lock(mutex_);
-  std::erase_if(failures_, [&](const auto& entry) { return entry.second.retry_at <= now; });
+  std::erase_if(failures_, [&](const auto& entry) {
+    return now > entry.second.retry_at + kLongestRetryPause;
+  });
 }
 
 Transports::Proposals Transports::propose(const Link& link, const Pool& pool, Expect& expect) {
@@ -107,9 +111,10 @@ std::unique_ptr<Inlet> Transports::open(Proposals proposals, Route& route, const
                                         Expect& expect) {
   const auto chosen = proposals.extract(answer.transport);
   if (!chosen) throw TransferError("the peer chose a transport that was not proposed");
-  const std::pair key(answer.transport, answer.terms.epoch);
   std::unique_lock lock(mutex_);
-  if (const auto failed = failures_.find(key); failed != failures_.end()) {
+  const auto failed = failures_.find({answer.transport, answer.terms.epoch});
+  // With nothing else to use, a request may as well try again.
+  if (failed != failures_.end() && Clock::now() < failed->second.retry_at && !proposals.empty()) {
     expect.objections.push_back({answer.transport, failed->second.reason});
     return nullptr;
   }
@@ -119,11 +124,18 @@ std::unique_ptr<Inlet> Transports::open(Proposals proposals, Route& route, const
     return std::move(chosen.mapped());
   } catch (const Unusable& error) {
     expect.objections.push_back({answer.transport, error.what()});
-    lock.lock();
-    // With nothing else to use, the next request may as well try again.
-    if (!proposals.empty()) failures_[key] = {error.what(), Clock::now() + kRetryPause};
+    note_failure(answer, error.what(), Clock::now());
     return nullptr;
   }
+}
+
+void Transports::note_failure(const Accept& answer, const std::string& reason,
+                              Clock::time_point now) {
+  const std::scoped_lock lock(mutex_);
+  Failure& failure = failures_[{answer.transport, answer.terms.epoch}];
+  if (now < failure.retry_at) return;  // Another request has found out at the same time.
+  const auto pause = std::clamp(2 * failure.pause, kFirstRetryPause, kLongestRetryPause);
+  failure = {reason, pause, now + pause};
 }
 
 std::unique_ptr<Outlet> Transports::accept(const Route& route, const Expect& expect,

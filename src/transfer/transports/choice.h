@@ -29,6 +29,8 @@ class Transports {
   // adds an objection for the next proposal.
   std::unique_ptr<Inlet> open(Proposals proposals, Route& route, const Accept& answer,
                               Expect& expect);
+  // Keeps requests to that sender off the transport for a while, longer each time.
+  void note_failure(const Accept& answer, const std::string& reason, Clock::time_point now);
 
   // ---- The sender ----
 
@@ -38,6 +40,7 @@ class Transports {
  private:
   struct Failure {
     std::string reason;
+    std::chrono::minutes pause{};
     Clock::time_point retry_at;
   };
 

@@ -17,13 +17,14 @@ std::uint64_t max_data_rows(std::uint64_t bytes_per_row, std::uint64_t page_rows
 }
 
 Route::Route(Link& over, TransferState& serving, AttemptId attempt, Link::Side side, Pool own_pool,
-             Layout peer_layout, std::uint64_t smaller_slot_bytes)
+             Layout peer_layout, const Terms& peer_terms, const Options& options)
     : link(over),
       transfer(serving),
       id(attempt),
       pool(std::move(own_pool)),
       peer(std::move(peer_layout)),
-      slot_bytes(smaller_slot_bytes) {
+      peer_epoch(peer_terms.epoch),
+      slot_bytes(std::min(options.slot_bytes, peer_terms.slot_bytes)) {
   check_slot_bytes(slot_bytes);
   try {
     peer.check();

@@ -15,7 +15,7 @@ std::uint64_t max_data_rows(std::uint64_t bytes_per_row, std::uint64_t page_rows
 struct Route {
   // What the peer says comes from the wire. Throws a TransferError if it is wrong or does not fit.
   Route(Link& over, TransferState& serving, AttemptId attempt, Link::Side side, Pool own_pool,
-        Layout peer_layout, std::uint64_t smaller_slot_bytes);
+        Layout peer_layout, const Terms& peer_terms, const Options& options);
 
   // The rows that the receiver lacks.
   RowRange wanted_rows(const Manifest& receivers) const;
@@ -32,7 +32,8 @@ struct Route {
   AttemptId id;
   Pool pool;
   Layout peer;
-  std::uint64_t slot_bytes;
+  std::uint64_t peer_epoch;
+  std::uint64_t slot_bytes;  // the smaller of the two sides'
   std::vector<Slice> slices;
   std::vector<Strip> strips;       // where each slice lies in our pool
   std::vector<Strip> peer_strips;  // and in the peer's, from its layout's offsets

@@ -17,7 +17,7 @@ class ShmInlet final : public Inlet {
     mailbox_.reset();
     if (!file) throw TransferError("the peer's shared memory did not arrive");
     const std::shared_ptr<const Memory> memory = map_peer_memory(*file);
-    route.link.keep(memory, Clock::now());
+    route.link.keep(memory);
     const Pool source(route.peer, memory);  // checks that the planes lie in the mapping
     sources_ = route.peer_strips;
     for (Strip& strip : sources_) strip.address += memory->address();

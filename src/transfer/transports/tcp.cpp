@@ -112,7 +112,8 @@ class StagedStream final : public Outlet, public Inlet {
     const Burst burst(route, pages, chunk);
     route.link.send(route.announce(chunk));
     for (const Frame& frame : burst.frames) {
-      const SlotPool::Lease slot = staging_.host_slots().take(1, route.queue_watch());
+      const SlotPool::Lease slot = take_slot(staging_.host_slots(), route);
+      const Link::TimeLimit limit(route.link, kMaxSlotSilence);
       staging_.gather(burst, frame, slot);
       route.link.send(Ready{.id = route.id, .bytes = frame.bytes}, frame.bytes);
       iovec piece{to_pointer(slot.address()), frame.bytes};
@@ -125,9 +126,11 @@ class StagedStream final : public Outlet, public Inlet {
     for (const Frame& frame : burst.frames) {
       require_equal("the size of a frame", route.link.receive_as<Ready>(route.id).bytes,
                     frame.bytes);
-      const SlotPool::Lease slot = staging_.host_slots().take(1, [&](Clock::time_point) {
-        const Pin still_running(route.transfer);  // The link is not looked at in mid-frame.
-      });
+      const SlotPool::Lease slot =
+          staging_.host_slots().take(route.peer_epoch, 1, [&](Clock::time_point) {
+            const Pin still_running(route.transfer);  // The link is not looked at in mid-frame.
+          });
+      const Link::TimeLimit limit(route.link, kMaxSlotSilence);
       iovec piece{to_pointer(slot.address()), frame.bytes};
       route.link.receive_bytes({&piece, 1});
       staging_.scatter(burst, frame, slot);

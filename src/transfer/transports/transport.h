@@ -7,7 +7,8 @@
 // same for all transports. They throw a TransferError, and touch pages only under a Pin.
 namespace baton::kv {
 
-// The transport that was chosen does not work between these two ends, and another may.
+// The transport that was chosen does not work between these two ends, and another may. From `open`
+// it makes the same request try the next one. Later than that, it is for the requests that follow.
 struct Unusable : TransferError {
   using TransferError::TransferError;
 };

@@ -81,15 +81,15 @@ std::string Link::derive_key(const std::string& purpose) const {
   return sign(key_, purpose);
 }
 
-void Link::keep(const std::shared_ptr<const void>& resource, Clock::time_point now) {
-  kept_[resource] = now;
-  drop_unused(now);
+void Link::keep(const std::shared_ptr<const void>& resource, Clock::duration life) {
+  kept_[resource] = Clock::now() + life;
+  drop_unused(Clock::now());
 }
 
 std::vector<std::shared_ptr<const void>> Link::drop_unused(Clock::time_point now) {
   std::vector<std::shared_ptr<const void>> dropped;
-  for (const auto& [resource, last_use] : kept_) {
-    if (now - last_use > std::chrono::minutes(5)) dropped.push_back(resource);
+  for (const auto& [resource, end] : kept_) {
+    if (now > end) dropped.push_back(resource);
   }
   for (const auto& resource : dropped) kept_.erase(resource);
   return dropped;

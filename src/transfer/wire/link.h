@@ -103,6 +103,7 @@ class Link {
   // For those who have other work meanwhile. Returns whether a message has begun to arrive, after
   // `pause` or once the descriptor `other` is readable. Throws as `receive` does.
   bool has_message(Clock::time_point deadline, std::chrono::milliseconds pause, int other);
+  std::chrono::milliseconds timeout() const { return timeout_; }
   Clock::time_point next_deadline() const { return Clock::now() + timeout_; }
 
   // Tells the peer why we are about to close, if that can be done without waiting.
@@ -120,8 +121,9 @@ class Link {
   // Bytes that both sides can work out and nobody else can.
   std::string derive_key(const std::string& purpose) const;
   // Mapping the peer's memory or connecting to its endpoint is slow. So the result stays until the
-  // link ends, or has not used it for five minutes. The peer may have freed its memory by then.
-  void keep(const std::shared_ptr<const void>& resource, Clock::time_point now);
+  // link ends, or has not used it for `life`. The peer may have freed its memory by then.
+  void keep(const std::shared_ptr<const void>& resource,
+            Clock::duration life = std::chrono::minutes(5));
   // Returns what it drops, since freeing that may be slow.
   std::vector<std::shared_ptr<const void>> drop_unused(Clock::time_point now);
 
@@ -152,7 +154,7 @@ class Link {
   TransferState* transfer_ = nullptr;
   std::uint64_t owed_bytes_ = 0;  // until the peer expects a new message
   bool mid_message_ = false;
-  std::map<std::shared_ptr<const void>, Clock::time_point> kept_;  // with its last use
+  std::map<std::shared_ptr<const void>, Clock::time_point> kept_;  // with when it goes
 };
 
 }  // namespace baton::kv

@@ -33,7 +33,7 @@ auto members(OneOf<IpcTerms> auto& x) {
   return std::tie(x.host, x.pool, x.allocations);
 }
 auto members(OneOf<Terms> auto& x) {
-  return std::tie(x.epoch, x.on_gpu, x.slot_bytes, x.ipc, x.fabric, x.nccl);
+  return std::tie(x.epoch, x.on_gpu, x.slot_bytes, x.timeout_ms, x.ipc, x.fabric, x.nccl);
 }
 auto members(OneOf<Objection> auto& x) {
   return std::tie(x.transport, x.reason);
@@ -66,8 +66,11 @@ auto members(OneOf<Expect> auto& x) {
 auto members(OneOf<Accept> auto& x) {
   return std::tie(x.id, x.layout, x.transport, x.passed_over, x.terms);
 }
-auto members(OneOf<Start, Turn, Go, Taken, Done> auto& x) {
+auto members(OneOf<Start, Go, Taken, Done> auto& x) {
   return std::tie(x.id);
+}
+auto members(OneOf<Turn> auto& x) {
+  return std::tie(x.id, x.is_waiting);
 }
 auto members(OneOf<Ready> auto& x) {
   return std::tie(x.id, x.slot, x.bytes);

@@ -69,6 +69,7 @@ struct Terms {
   std::uint64_t epoch = 0;  // random for each start of its end
   bool on_gpu = false;
   std::uint64_t slot_bytes = 0;
+  std::uint64_t timeout_ms = 0;
   IpcTerms ipc;
   FabricTerms fabric;
   NcclTerms nccl;
@@ -144,9 +145,10 @@ struct Join {
   std::string nccl_id;
 };
 
-// NCCL: this side's GPU serves no other pair now.
+// NCCL: this side's GPU serves no other pair now, or else that it is still waiting for that.
 struct Turn {
   AttemptId id;
+  bool is_waiting = false;
 };
 
 // The sender has gathered a frame.

@@ -40,6 +40,10 @@ Tls::Tls(int socket, bool is_client, std::string key)
     throw_tls_error();
   }
   SSL_set_mode(session, SSL_MODE_ENABLE_PARTIAL_WRITE);
+  // Otherwise each record of 16 KiB takes two system calls. A link polls its socket only for a peer
+  // that gives up, which then closes it too, so nothing that was read ahead goes unnoticed.
+  SSL_set_read_ahead(session, 1);
+  SSL_set_default_read_buffer_len(session, 256 << 10);
   // Only a Seal ends a transfer well, so a stream that is cut short deceives nobody.
   SSL_set_options(session, SSL_OP_IGNORE_UNEXPECTED_EOF);
   if (is_client) {

@@ -25,6 +25,7 @@ std::uint64_t map_file(std::uint64_t address, std::uint64_t bytes, int file) {
 std::uint64_t AddressSpace::add(Range range) {
   range.address =
       map_file(0, range.bytes, range.file) | (range.kind == Kind::pinned ? 0 : kDeviceBit);
+  range.id = ++last_id_;
   ranges_[range.address + range.bytes - 1] = range;
   return range.address;
 }
@@ -40,7 +41,7 @@ void AddressSpace::remove(std::uint64_t address, Kind kind) {
 
 void AddressSpace::map(Range& reserved, int file, int device) {
   map_file(reserved.address, reserved.bytes, file);
-  reserved = {Kind::mapped, reserved.bytes, file, device, reserved.address};
+  reserved = {Kind::mapped, reserved.bytes, file, device, reserved.address, ++last_id_};
 }
 
 void AddressSpace::unmap(Range& mapped) {

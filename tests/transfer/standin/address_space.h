@@ -27,6 +27,7 @@ class AddressSpace {
     int file = -1;    // its own, to be closed with it
     int device = -1;  // whose memory it takes, if this process has allocated it
     std::uint64_t address = 0;
+    std::uint64_t id = 0;  // of what is mapped there
   };
 
   // Maps the range's file, or else new memory. Returns its address.
@@ -45,6 +46,7 @@ class AddressSpace {
   std::int64_t bytes_on(int device) const;
 
  private:
+  std::uint64_t last_id_ = 0;
   std::map<std::uint64_t, Range> ranges_;  // by their last byte
 };
 

@@ -114,6 +114,14 @@ CUresult cuMemGetAddressRange(CUdeviceptr* base, size_t* bytes, CUdeviceptr addr
   return CUDA_SUCCESS;
 }
 
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
+  require(attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID, "it knows one attribute");
+  const auto range = range_at(address);
+  if (!range || range->kind == Kind::reserved) return CUDA_ERROR_INVALID_VALUE;
+  *static_cast<unsigned long long*>(value) = range->id;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr address) {
   const auto range = range_at(address);
   if (!range || range->kind != Kind::allocated) return CUDA_ERROR_INVALID_VALUE;

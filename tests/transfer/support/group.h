@@ -20,6 +20,8 @@ void await_match(std::span<const Transfer> transfers);
 
 // As vLLM's cache is: mapped by its owner, and shared as a file. Only in a build for GPUs.
 std::shared_ptr<Memory> allocate_driver_mapped(std::uint64_t bytes, int device);
+// Maps new memory at its addresses, as vLLM does when it wakes from sleep.
+void replace_driver_mapped(const Memory& memory);
 
 struct Placement {
   std::vector<int> devices;  // taken in turn; none for host memory
