@@ -130,6 +130,7 @@ std::shared_ptr<const Nic> Nics::nearest(const PoolPlace& place) {
   std::size_t index = 0;
   if (is_tcp(*offers.usable[0])) {
     std::vector<std::string> hosts;
+    hosts.reserve(offers.usable.size());
     for (const fi_info* info : offers.usable) hosts.push_back(as_path(host_of(*info)));
     index = nearest_path(hosts, as_path(place.host), 0);
   } else {

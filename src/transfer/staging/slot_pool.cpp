@@ -18,7 +18,8 @@ SlotPool::Lease::~Lease() {
   if (indexes_.empty()) return;
   const std::scoped_lock lock(pool_.mutex_);
   pool_.free_.insert(pool_.free_.end(), indexes_.begin(), indexes_.end());
-  if ((pool_.held_[peer_] -= indexes_.size()) == 0) pool_.held_.erase(peer_);
+  pool_.held_[peer_] -= indexes_.size();
+  if (pool_.held_[peer_] == 0) pool_.held_.erase(peer_);
   pool_.changed_.notify_all();
 }
 

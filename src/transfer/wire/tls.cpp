@@ -84,7 +84,8 @@ std::size_t Tls::write(const void* bytes, std::size_t count) {
   std::size_t moved = 0;
   ERR_clear_error();
   if (!has_succeeded(SSL_write_ex(session_.get(), bytes, count, &moved))) return 0;
-  if ((written_under_key_ += moved) >= kBytesPerKey) {
+  written_under_key_ += moved;
+  if (written_under_key_ >= kBytesPerKey) {
     written_under_key_ = 0;
     if (SSL_key_update(session_.get(), SSL_KEY_UPDATE_NOT_REQUESTED) != 1) throw_tls_error();
   }

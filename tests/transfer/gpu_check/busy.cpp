@@ -44,7 +44,7 @@ class Model {
 };
 
 // An end reads the name of its host when it is made.
-const Options& on_host(const char* host, const Options& options) {
+Options on_host(const char* host, const Options& options) {
   name_host(host);
   return options;
 }

@@ -52,6 +52,7 @@ void check_transports(Report& report) {
   }
   // Once all have answered, none is still taking memory.
   std::vector<Offered> offers;
+  offers.reserve(prefills.size());
   for (Prefill& prefill : prefills) offers.push_back(prefill.offer());
   Target target(what);
   const auto bytes = static_cast<double>(bytes_of(target.pools, what.tokens));
