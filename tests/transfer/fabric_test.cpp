@@ -1,5 +1,6 @@
 // Who may read through a fabric, and when its reads have ended.
 
+#include <atomic>
 #include <latch>
 
 #include <gtest/gtest.h>
@@ -105,7 +106,7 @@ TEST_F(Fabric, OnlyShortRunsGoThroughSlots) {
        {std::tuple("mla", 1, 0), {"deepseek-v3.2", 1, 1}, {"gqa-nhd", 2, 2}, {"gqa-hnd", 2, 0}}) {
     const Group from({preset, 2, 1, 1, 64, 4});
     const Group to({preset, 2, static_cast<std::uint64_t>(tp), 1, 64, 4});
-    int seen = 0;
+    std::atomic<int> seen = 0;
     const Tap tap(ends.address(), [&](const Message* message) {
       seen += std::holds_alternative<Ready>(*message);
       return Tap::Fate::pass;
@@ -127,7 +128,7 @@ TEST_F(Fabric, ACallersOwnMemoryIsRegisteredOnlyOnceItIsPrepared) {
     const Pool pool({.page_tokens = 16, .page_count = 4, .planes = {plane}}, Memory::borrow());
     if (prepare) ends.sender->prepare(pool);
     if (prepare) ends.receiver->prepare(pool);
-    bool in_place = false;
+    std::atomic<bool> in_place = false;
     const Tap tap(ends.address(), [&](const Message* message) {
       if (const auto* accept = std::get_if<Accept>(message))
         in_place = accept->terms.fabric.in_place;
@@ -139,7 +140,7 @@ TEST_F(Fabric, ACallersOwnMemoryIsRegisteredOnlyOnceItIsPrepared) {
     finish(both, 16);
     both.push_back(ends.receiver->expect({tap.address()}, pool, {ends.rooms, 16}, {1}));
     EXPECT_EQ(outcome(both), kOk);
-    return in_place;
+    return in_place.load();
   };
   EXPECT_FALSE(is_registered(false));
   EXPECT_TRUE(is_registered(true));
