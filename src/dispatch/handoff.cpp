@@ -39,20 +39,23 @@ Handoff::Handoff(const Plan& plan, const Order& order, std::size_t output_room, 
       max_waiting_tokens_(kMaxWaitingTokens / order.choices /
                           (1 + order.work->job.sampling.logprobs.value_or(0))) {
   if (order.work->routing.shows_first_token) patience_ = patience;
-  for (const auto& [target, role, after] : plan) {
+  for (const auto& [target, role, after, contact] : plan) {
     invariant(!after || *after < legs_.size(), "a leg waits only for an earlier one");
     if (role != Role::decode) prompt_leg_ = legs_.size();
-    legs_.push_back({{target.worker->id, role, target.worker->vitals}, after});
+    legs_.push_back({{target.worker->id, role, target.worker->vitals}, after, contact});
   }
 }
 
 Actions Handoff::on_start(TimePoint now) {
   start_after(std::nullopt, std::nullopt, now);
+  // Its silence does not count against it before its turn.
+  if (!legs_.back().contact.empty()) start(legs_.size() - 1, std::nullopt);
   return take_actions();
 }
 
 Actions Handoff::on_frame(std::size_t leg, engines::Frame frame, TimePoint now) {
   Leg& source = legs_[leg];
+  if (source.state == LegState::recalled) return {};
   invariant(source.state == LegState::running || source.state == LegState::failed,
             "only a leg that is open gives frames");
   source.last_heard = now;
@@ -74,14 +77,39 @@ Actions Handoff::on_frame(std::size_t leg, engines::Frame frame, TimePoint now) 
 
 void Handoff::start_after(std::optional<std::size_t> leg,
                           const std::optional<engines::Ticket>& ticket, TimePoint now) {
-  const bool is_over = phase_ == Phase::ended;
   for (std::size_t next = 0; next < legs_.size(); ++next) {
-    if (legs_[next].after != leg) continue;
-    legs_[next].state = LegState::running;
-    legs_[next].last_heard = now;
-    actions_.emplace_back(action::StartLeg{.leg = next, .ticket = ticket, .collect_only = is_over});
-    if (is_over) actions_.emplace_back(action::StopLeg{next});
+    Leg& follower = legs_[next];
+    if (follower.after != leg) continue;
+    follower.has_its_turn = true;
+    follower.last_heard = now;
+    if (follower.state == LegState::waiting) {
+      start(next, ticket);
+    } else if (follower.state == LegState::running && phase_ == Phase::running &&
+               tokens_ + events_ == 0 && (!ticket || ticket->contact != follower.contact)) {
+      // The worker has restarted, and whoever has its old address may never answer.
+      recall(next);
+    }
   }
+}
+
+void Handoff::start(std::size_t leg, const std::optional<engines::Ticket>& ticket) {
+  const bool is_over = phase_ == Phase::ended;
+  legs_[leg].state = LegState::running;
+  actions_.emplace_back(action::StartLeg{.leg = leg, .ticket = ticket, .collect_only = is_over});
+  if (is_over) actions_.emplace_back(action::StopLeg{leg});
+}
+
+// Before its turn, prefill's trouble may be the cause of any failure. After it, a failed load may
+// still have come from a stale contact, or from a prefill that was preempted and began again.
+bool Handoff::is_worth_its_turn(const Leg& leg, ErrorKind failure) const {
+  return !leg.contact.empty() && phase_ == Phase::running && tokens_ + events_ == 0 &&
+         (!leg.has_its_turn || failure == ErrorKind::upstream);
+}
+
+void Handoff::recall(std::size_t leg) {
+  legs_[leg].state = LegState::recalled;
+  legs_[leg].contact.clear();
+  actions_.emplace_back(action::StopLeg{leg});
 }
 
 void Handoff::on_cache_ready(std::size_t leg, const std::optional<engines::Ticket>& ticket,
@@ -134,6 +162,10 @@ Actions Handoff::on_error(std::size_t leg, LegError cause, TimePoint now) {
   if (http_status(kind) >= 500) actions_.emplace_back(action::ProbeWorker{source.worker});
   // A worker can be given up for lost just after its leg has ended.
   if (source.state != LegState::running) return take_actions();
+  if (is_worth_its_turn(source, kind)) {
+    recall(leg);
+    return take_actions();
+  }
   source.state = LegState::failed;
 
   // Output proves that the cache arrived, so losing touch with prefill no longer matters. An error
@@ -165,6 +197,11 @@ void Handoff::fail_leg(std::size_t leg, LegError cause, TimePoint now) {
 Actions Handoff::on_closed(std::size_t leg) {
   invariant(legs_[leg].state != LegState::running || phase_ == Phase::ended,
             "a leg closes only after its last frame or its failure");
+  if (legs_[leg].state == LegState::recalled) {
+    legs_[leg].state = LegState::waiting;
+    if (legs_[leg].has_its_turn && phase_ != Phase::ended) start(leg, legs_[leg - 1].kept_cache);
+    return take_actions();
+  }
   legs_[leg].state = LegState::closed;
   if (!is_last(leg) && leg == prompt_leg_ && std::exchange(prefill_is_booked_, false))
     actions_.emplace_back(action::ReleaseLoad{Load::prefill, pending_.cached_tokens});
@@ -180,7 +217,7 @@ Actions Handoff::on_reports_overdue() {
 Actions Handoff::on_cancel(TimePoint now) {
   if (phase_ == Phase::ended) return {};
   for (const Leg& leg : legs_) {
-    if (patience_ && tokens_ + events_ == 0 && leg.state == LegState::running)
+    if (patience_ && tokens_ + events_ == 0 && leg.state == LegState::running && leg.last_heard)
       leg.vitals->note_abandoned(request_, *leg.last_heard, now, *patience_);
   }
   return on_abort(client_has_left());

@@ -9,6 +9,7 @@ namespace baton::dispatch {
 
 namespace action {
 
+// A leg that ran ahead in vain is started a second time, once it has closed.
 struct StartLeg {
   std::size_t leg;
   std::optional<engines::Ticket> ticket;
@@ -83,17 +84,23 @@ class Handoff {
 
  private:
   enum class Phase { running, awaiting_reports, ended };
-  enum class LegState { waiting, running, failed, finished, closed };
+  // A leg that is `recalled` ran ahead in vain, and waits its turn once it has closed.
+  enum class LegState { waiting, running, recalled, failed, finished, closed };
 
   struct Leg : AttemptFailure::Leg {
     std::optional<std::size_t> after;
+    std::string contact;  // while it runs ahead
     LegState state = LegState::waiting;
+    bool has_its_turn = false;
     std::optional<engines::Ticket> kept_cache;  // until the wait for it ends
   };
 
   bool is_last(std::size_t leg) const { return leg + 1 == legs_.size(); }
   void start_after(std::optional<std::size_t> leg, const std::optional<engines::Ticket>& ticket,
                    TimePoint now);
+  void start(std::size_t leg, const std::optional<engines::Ticket>& ticket);
+  bool is_worth_its_turn(const Leg& leg, ErrorKind failure) const;
+  void recall(std::size_t leg);
   void on_cache_ready(std::size_t leg, const std::optional<engines::Ticket>& ticket, TimePoint now);
   void add_output(engines::Frame& frame, TimePoint now);
   void fail_leg(std::size_t leg, LegError cause, TimePoint now);

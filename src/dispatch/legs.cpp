@@ -11,7 +11,8 @@ constexpr auto kReportTimeout = std::chrono::seconds(1);
 engines::AttemptFacts facts_of(const Plan& plan, const Order& order, std::size_t output_room) {
   engines::AttemptFacts facts{
       .output_room = output_room, .random = random_u64(), .sample = order.sample()};
-  for (const auto& [target, role, after] : plan) {
+  facts.prefill_contact = plan.back().contact;
+  for (const auto& [target, role, after, contact] : plan) {
     if (role != Role::prefill) continue;
     facts.prefill_host = target.worker->config.address.host;
     facts.prefill = &target.worker->facts;
@@ -65,10 +66,10 @@ void Legs::set_paused(bool paused) {
 }
 
 void Legs::act(action::StartLeg& start) {
-  const auto& [target, role, after] = plan_[start.leg];
-  if (start.ticket) {
-    running_[*after].kept_cache =
-        std::make_unique<fleet::Vitals::Watch>(*plan_[*after].target.worker->vitals, [] {});
+  const auto& [target, role, after, contact] = plan_[start.leg];
+  if (running_[start.leg].call) {
+    log::info("request {}: decode worker {} is called again, with prefill's ticket",
+              order_.request_id, target.worker->config.url());
   }
   engines::Leg leg{.job = order_.work->job,
                    .attempt = facts_,
@@ -80,13 +81,13 @@ void Legs::act(action::StartLeg& start) {
                    .ticket = std::move(start.ticket),
                    .signing_key = target.worker->config.keys.signing,
                    .collect_only = start.collect_only};
-  running_[start.leg].call = std::make_unique<LegCall>(target.worker->config, std::move(leg),
+  running_[start.leg].call = std::make_shared<LegCall>(target.worker->config, std::move(leg),
                                                        timeouts_, order_.traceparent);
   net::EventLoop::current().spawn(owner_, run_leg(shared_from_this(), start.leg));
 }
 
 void Legs::act(const action::StopLeg& stop) {
-  net::EventLoop::current().spawn(owner_, stop_leg(shared_from_this(), stop.leg));
+  net::EventLoop::current().spawn(owner_, stop_leg(shared_from_this(), running_[stop.leg].call));
 }
 
 // The release does not hold this object, so that no load stays booked for a request that is over.
@@ -118,22 +119,32 @@ void Legs::act(const action::ReportMissingCache& missing) {
       order_.request_id, plan_[missing.leg].target.worker->config.url());
 }
 
+void Legs::on_ticket(std::size_t leg, const engines::Ticket& ticket) {
+  const WaitForMemory wait;
+  const fleet::Target& target = plan_[leg].target;
+  target.worker->vitals->note_contact(target.rank, ticket.contact);
+  running_[leg].kept_cache = std::make_unique<fleet::Vitals::Watch>(*target.worker->vitals, [] {});
+}
+
 net::Task<> Legs::run_leg(std::shared_ptr<Legs> self, std::size_t leg) {
-  LegCall& call = *self->running_[leg].call;
+  const std::shared_ptr<LegCall> own = self->running_[leg].call;
+  LegCall& call = *own;
   try {
-    const auto on_lost = [legs = std::weak_ptr(self), leg, &call] {
+    const auto on_lost = [legs = std::weak_ptr(self), leg] {
       const auto alive = legs.lock();
       if (!alive) return;
       const WaitForMemory wait;
       alive->tell(&Handoff::on_error, leg,
                   Handoff::LegError{{ErrorKind::timeout, "it has stopped answering"},
-                                    call.may_have_arrived(),
+                                    alive->running_[leg].call->may_have_arrived(),
                                     /*has_frozen=*/true},
                   Clock::now());
     };
     const fleet::Vitals::Watch watch(*self->plan_[leg].target.worker->vitals, on_lost);
     const LegCall::Reader reader{.on_frame =
                                      [&](engines::Frame frame, TimePoint now) {
+                                       if (frame.ticket && !frame.ends_on_prefill)
+                                         self->on_ticket(leg, *frame.ticket);
                                        self->tell(&Handoff::on_frame, leg, std::move(frame), now);
                                      },
                                  .on_bytes =
@@ -157,13 +168,14 @@ net::Task<> Legs::run_leg(std::shared_ptr<Legs> self, std::size_t leg) {
   self->tell(&Handoff::on_closed, leg);
 }
 
-net::Task<> Legs::stop_leg(std::shared_ptr<Legs> self, std::size_t leg) {
-  LegCall& call = *self->running_[leg].call;
+// The call refers to `self`.
+net::Task<> Legs::stop_leg([[maybe_unused]] std::shared_ptr<Legs> self,
+                           std::shared_ptr<LegCall> call) {
   try {
-    co_await call.stop();
+    co_await call->stop();
   } catch (const std::exception& exception) {
     log::exception("stopping a leg", exception);
-    call.hang_up();
+    call->hang_up();
   }
 }
 

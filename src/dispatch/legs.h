@@ -41,11 +41,12 @@ class Legs : public std::enable_shared_from_this<Legs> {
   void act(const action::ReportMissingCache& missing);
 
   static net::Task<> run_leg(std::shared_ptr<Legs> self, std::size_t leg);
-  static net::Task<> stop_leg(std::shared_ptr<Legs> self, std::size_t leg);
+  static net::Task<> stop_leg(std::shared_ptr<Legs> self, std::shared_ptr<LegCall> call);
+  void on_ticket(std::size_t leg, const engines::Ticket& ticket);
   void set_paused(bool paused);
 
   struct Running {
-    std::unique_ptr<LegCall> call;
+    std::shared_ptr<LegCall> call;  // a second start replaces it, while its stop may still run
     // Keeps a worker that holds an unfetched cache from counting as drained.
     std::unique_ptr<fleet::Vitals::Watch> kept_cache;
   };

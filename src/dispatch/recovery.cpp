@@ -23,6 +23,13 @@ Plan plan_legs(std::span<const fleet::Target> targets) {
   return plan;
 }
 
+// Prefill's answer tells decode of a prompt that the engine renders, such as its images' positions.
+void let_decode_run_ahead(Plan& plan, const engines::Job& job) {
+  if (!plan.back().after || job.choices > 1 || job.ids_json.empty()) return;
+  const fleet::Target& prefill = plan[*plan.back().after].target;
+  plan.back().contact = prefill.worker->vitals->contact(prefill.rank);
+}
+
 }  // namespace
 
 Recovery::Recovery(Order order, const Retries& retries, Quarantine& quarantine, TokenBucket& budget)
@@ -68,6 +75,7 @@ std::optional<Plan> Recovery::on_route(std::span<const fleet::Target> targets, T
   Plan plan = plan_legs(targets);
   if (order_.rank && plan[0].target.rank && *order_.rank < plan[0].target.worker->facts.ranks)
     plan[0].target.rank = order_.rank;
+  if (!cause_) let_decode_run_ahead(plan, order_.work->job);
   tries_other_way_ = plan[0].target.source || plan[0].target.worker->config.role == Role::decode;
   blame_.note_plan(plan);
   isolation_->note_sent(now);

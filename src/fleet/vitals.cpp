@@ -69,6 +69,29 @@ bool Vitals::shares_doubt_with(const Vitals& partner) const {
   });
 }
 
+void Vitals::note_contact(std::optional<std::size_t> rank, const std::string& contact) {
+  const std::scoped_lock lock(mutex_);
+  if (contact.empty()) {
+    contacts_.erase(rank);
+  } else {
+    contacts_[rank] = contact;
+  }
+}
+
+std::string Vitals::contact(std::optional<std::size_t> rank) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = contacts_.find(rank);
+  return found == contacts_.end() ? "" : found->second;
+}
+
+void Vitals::forgive(TimePoint now) {
+  note_output(now);
+  joined_ = now;
+  gives_tickets_ = true;
+  const std::scoped_lock lock(mutex_);
+  contacts_.clear();
+}
+
 void Vitals::give_up_on_requests() {
   const WaitForMemory wait;
   const std::scoped_lock lock(mutex_);

@@ -22,8 +22,10 @@ Frame ends(std::vector<TokenId> tokens, std::size_t cached = 0) {
   return frame;
 }
 
-Frame gives_ticket(std::string release = "") {
-  return {.last = true, .ticket = Ticket{.json = "{}", .release = std::move(release)}};
+Frame gives_ticket(std::string release = "", std::string contact = "") {
+  return {
+      .last = true,
+      .ticket = Ticket{.json = "{}", .release = std::move(release), .contact = std::move(contact)}};
 }
 
 // Those that start or stop a leg, or release a cache.
@@ -43,10 +45,11 @@ Names names_of(const Actions& actions) {
 
 // A hand-off that has started, with room for 5 tokens.
 struct Started {
-  Started(std::initializer_list<Role> roles, bool in_turn = false)
-      : handoff(plan_of(roles, in_turn), {.work = std::make_shared<Work>()}, 5, {}) {}
+  Started(std::initializer_list<Role> roles, bool in_turn = false, std::string contact = "")
+      : handoff(plan_of(roles, in_turn, std::move(contact)), {.work = std::make_shared<Work>()}, 5,
+                {}) {}
 
-  static Plan plan_of(std::initializer_list<Role> roles, bool in_turn) {
+  static Plan plan_of(std::initializer_list<Role> roles, bool in_turn, std::string contact = "") {
     Plan plan;
     for (const Role role : roles) {
       const fleet::Worker worker{.id = plan.size(), .vitals = std::make_shared<fleet::Vitals>()};
@@ -54,6 +57,7 @@ struct Started {
                       role,
                       in_turn && !plan.empty() ? std::optional(plan.size() - 1) : std::nullopt});
     }
+    plan.back().contact = std::move(contact);
     return plan;
   }
 
@@ -63,6 +67,7 @@ struct Started {
   Names error(std::size_t leg, ErrorKind kind, std::string message = "") {
     return names_of(handoff.on_error(leg, {{kind, std::move(message)}}, {}));
   }
+  Names closed(std::size_t leg) { return names_of(handoff.on_closed(leg)); }
   Names cancel() { return names_of(handoff.on_cancel({})); }
 
   Handoff handoff;
@@ -79,6 +84,57 @@ TEST(Handoff, OutputComesFromDecodeAndTheCacheHitFromPrefill) {
   EXPECT_EQ(news.output.tokens, (std::vector<TokenId>{7, 8}));
   EXPECT_EQ(news.cached_tokens, 32U);
   EXPECT_EQ(news.finish, FinishReason::stop);
+}
+
+TEST(HandoffAhead, DecodeStartsAtOnceAndOnlyOnce) {
+  Started pair({prefill, decode}, true, "here");
+  EXPECT_EQ(pair.at_start, (Names{"start 0", "start 1"}));
+  EXPECT_EQ(pair.frame(0, gives_ticket("drop", "here")), Names{});
+  EXPECT_EQ(pair.frame(1, ends({7})), Names{});
+  EXPECT_EQ(pair.handoff.take_progress().finish, FinishReason::stop);
+}
+
+TEST(HandoffAhead, ADecodeThatFailsBeforeItsTurnWaitsForIt) {
+  Started pair({prefill, decode}, true, "here");
+  EXPECT_EQ(pair.error(1, ErrorKind::unreachable), Names{"stop 1"});
+  EXPECT_EQ(pair.closed(1), Names{});
+  EXPECT_FALSE(pair.handoff.has_progress());
+  EXPECT_EQ(pair.frame(0, gives_ticket("drop", "here")), Names{"start 1"});
+  EXPECT_EQ(pair.error(1, ErrorKind::upstream), (Names{"stop 1", "release 0"}));
+  EXPECT_EQ(pair.handoff.take_progress().failure->reporter, 1U);
+}
+
+TEST(HandoffAhead, AfterItsTurnOnlyAFailedLoadIsTriedAgain) {
+  Started failed({prefill, decode}, true, "here");
+  failed.frame(0, gives_ticket("drop", "here"));
+  EXPECT_EQ(failed.error(1, ErrorKind::upstream), Names{"stop 1"});
+  EXPECT_EQ(failed.closed(1), Names{"start 1"});
+
+  Started dead({prefill, decode}, true, "here");
+  dead.frame(0, gives_ticket("drop", "here"));
+  EXPECT_EQ(dead.error(1, ErrorKind::unreachable), (Names{"stop 1", "release 0"}));
+}
+
+TEST(HandoffAhead, AnotherContactRecallsDecodeAndDropsWhatItStillSays) {
+  Started pair({prefill, decode}, true, "here");
+  EXPECT_EQ(pair.frame(0, gives_ticket("drop", "there")), Names{"stop 1"});
+  pair.frame(1, says({5}));
+  EXPECT_EQ(pair.closed(1), Names{"start 1"});
+  pair.frame(1, ends({7}));
+  EXPECT_EQ(pair.handoff.take_progress().output.tokens, std::vector<TokenId>{7});
+}
+
+TEST(HandoffAhead, AClientThatLeavesDuringARecallFreesPrefill) {
+  Started pair({prefill, decode}, true, "here");
+  pair.frame(0, gives_ticket("drop", "there"));
+  EXPECT_EQ(pair.cancel(), Names{"release 0"});
+  EXPECT_EQ(pair.closed(1), Names{});
+}
+
+TEST(HandoffAhead, PrefillsFailureIsNotLaidOnADecodeThatWaitsForIt) {
+  Started pair({prefill, decode}, true, "here");
+  EXPECT_EQ(pair.error(0, ErrorKind::upstream), (Names{"stop 0", "stop 1"}));
+  EXPECT_FALSE(pair.handoff.take_progress().failure->partner()->last_heard);
 }
 
 TEST(Handoff, APlanMayHaveALegBeforeItsPair) {

@@ -1,11 +1,14 @@
 """vLLM 0.36 with NixlConnector. test_recorded_traffic.py holds us to the real one.
 
-With `takes_releases`, a prefill worker also lets go of a cache as BatonConnector does.
+With `takes_releases`, a prefill worker also lets go of a cache as BatonConnector does. With a
+`contact` as well, decode may be called before it has answered.
 `connector` may also be "push", "bidirectional" or "mooncake".
 """
 
 import itertools
 import re
+import time
+import types
 import uuid
 
 import msgpack
@@ -35,6 +38,7 @@ class MockVllm(MockEngine):
         self.takes_chat_ids = True  # by its connector, or by --enable-prompt-token-ids
         self.takes_releases = self.is_hung = self.refuses = False
         self.connector = "pull"
+        self.contact = None
         self.event_hosts = ["127.0.0.1"] * ranks
         self.tells_event_hosts = False
         self.rooms, self.releases = {}, []  # each with its rank
@@ -150,6 +154,9 @@ class MockVllm(MockEngine):
         if room := params.get("baton_release_room"):
             return self.release(exchange, room, rank)
 
+        if params.get("do_remote_prefill") and "baton_notice_room" in params:
+            params = params | {"remote_request_id": self.wait_for_notice(exchange, params)}
+
         exchange.pass_gate(self.first_gate)
         cached = self.compute(rank, scope, ids)
         if params.get("do_remote_prefill"):
@@ -171,12 +178,27 @@ class MockVllm(MockEngine):
                 ticket = {"do_remote_prefill": True} if self.connector == "push" else None
         elif params.get("do_remote_decode") and self.has_connector:
             ticket = {"do_remote_prefill": True, "remote_request_id": uuid.uuid4().hex}
+            if self.contact:
+                ticket["baton_contact"] = [self.contact, rank]
+                if room := params.get("baton_notice_room"):
+                    ticket["remote_request_id"] = f"{ticket['baton_contact']} {room}"
             ticket |= {"remote_engine_id": f"p_dp{rank}", "remote_blocks_expiry_time": 1234.000001}
             self.pinned[ticket["remote_request_id"]] = (ids, scope)
             if self.takes_releases:
                 self.rooms[ticket["remote_request_id"]] = rank
                 ticket["baton_release"] = {"baton_release_room": ticket["remote_request_id"]}
         self.respond(exchange, len(ids), cached, ticket)
+
+    def wait_for_notice(self, exchange, params):
+        """Nobody listens at the contact "gone". Any other stale contact never answers."""
+        name = f"{params['baton_contact']} {params['baton_notice_room']}"
+
+        def has_come(seconds):
+            time.sleep(seconds)
+            return name in self.pinned or params["baton_contact"][0] == "gone"
+
+        exchange.pass_gate(types.SimpleNamespace(wait=has_come))
+        return name
 
     def release(self, exchange, room, rank):
         """Only the rank that holds the cache knows the room. It answers when its turn comes."""

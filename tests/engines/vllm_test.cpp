@@ -58,6 +58,27 @@ TEST(VllmRelease, GoesToPrefillsRankWithNothingOfTheRequest) {
       "stream":false,"prompt":[0],"kv_transfer_params":{"room":"ab"}})"));
 }
 
+TEST(VllmAhead, BothLegsNameOneRoomAndOnlyDecodeTheContact) {
+  Wire wire("vllm");
+  wire.attempt.random = 0xab;
+  wire.attempt.prefill_contact = ticket_from(wire, R"({"baton_contact":["h",9]})").contact;
+  EXPECT_EQ(wire.body()["kv_transfer_params"], Node::parse(R"({"do_remote_decode":true,
+      "do_remote_prefill":false,"baton_notice_room":"00000000000000ab",
+      "transfer_id":"baton-00000000000000ab"})"));
+  wire.leg.role = Role::decode;
+  EXPECT_EQ(wire.body()["kv_transfer_params"], Node::parse(R"({"do_remote_prefill":true,
+      "baton_notice_room":"00000000000000ab","baton_contact":["h",9]})"));
+  wire.leg.ticket = Ticket{.json = R"({"baton":1})"};
+  EXPECT_EQ(wire.body()["kv_transfer_params"], Node::parse(R"({"baton":1})"));
+}
+
+TEST(VllmAhead, AContactOfAnotherFormOrSizeIsIgnored) {
+  Wire wire("vllm");
+  EXPECT_EQ(ticket_from(wire, R"({"baton_contact":"h:9"})").contact, "");
+  const std::string host(600, 'h');
+  EXPECT_EQ(ticket_from(wire, fmt::format(R"({{"baton_contact":["{}",9]}})", host)).contact, "");
+}
+
 TEST(VllmRelease, ThereIsNoneForAnotherConnector) {
   Wire wire("vllm");
   for (const char* params : {R"({"remote_port":1})", R"({"baton_release":"yes"})"}) {

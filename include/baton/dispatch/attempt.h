@@ -10,6 +10,9 @@ struct PlannedLeg {
   Role role = Role::both;  // what the worker is asked to do
   // It starts once that leg has ended, with any ticket that it gave. With none it starts at once.
   std::optional<std::size_t> after;
+  // With that leg's Ticket::contact it runs ahead, and waits its turn only if that comes to
+  // nothing.
+  std::string contact;
 };
 
 // The last leg gives the output, and those before it supply its cache.

@@ -43,6 +43,7 @@ struct EngineTraits {
   Names config_keys;                              // of a worker, that only this engine takes
 
   // If so, decode is called with the ticket in prefill's reply. If not, both are called at once.
+  // A ticket with a `contact` lets later requests to its rank call both at once too.
   bool legs_run_in_turn = false;
   std::string_view load_path;    // where it tells its ranks' load, if that is cheap
   std::string_view events_path;  // where it is asked for its KV events, if it publishes none

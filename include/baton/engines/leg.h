@@ -22,6 +22,7 @@ struct AttemptFacts {
   const WorkerFacts* prefill = nullptr;  // null on a `both` worker
   std::optional<std::size_t> prefill_rank;
   bool prefill_gives_tickets = true;  // false once it has answered without one
+  std::string prefill_contact;        // from an earlier ticket, if decode is called ahead
 };
 
 // What prefill answers where the legs run in turn.
@@ -30,6 +31,9 @@ struct Ticket {
   std::optional<std::size_t> cached_tokens;
   std::string release;     // JSON that has prefill drop the cache; empty if it takes no such call
   std::string prompt_ids;  // as JSON, if prefill has rendered the prompt and decode need not
+  // JSON that tells where a decode leg that is called ahead of this rank's answer gets its ticket.
+  // Empty if the engine cannot do that.
+  std::string contact;
 
   bool only_a_fetch_frees() const { return !json.empty() && release.empty(); }
 };

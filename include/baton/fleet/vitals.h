@@ -4,9 +4,12 @@
 #include <deque>
 #include <functional>
 #include <list>
+#include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
+#include <string>
 
 #include "baton/net/event_loop.h"
 
@@ -56,13 +59,12 @@ class Vitals : public std::enable_shared_from_this<Vitals> {
 
   void note_missing_ticket() { gives_tickets_ = false; }
   bool gives_tickets() const { return gives_tickets_; }
+  // The `contact` in that rank's latest ticket.
+  void note_contact(std::optional<std::size_t> rank, const std::string& contact);
+  std::string contact(std::optional<std::size_t> rank) const;
 
   // For when it joins. What it did before no longer counts.
-  void forgive(TimePoint now) {
-    note_output(now);
-    joined_ = now;
-    gives_tickets_ = true;
-  }
+  void forgive(TimePoint now);
   void give_up_on_requests();
 
   bool is_watched() const {
@@ -91,6 +93,7 @@ class Vitals : public std::enable_shared_from_this<Vitals> {
   std::list<Watch*> watches_;
   std::set<std::uint64_t> failed_requests_;
   std::deque<FailedHandoff> failed_handoffs_;  // the latest few
+  std::map<std::optional<std::size_t>, std::string> contacts_;
   Duration waited_{};
   TimePoint waited_until_;
 };

@@ -10,6 +10,13 @@ std::string object_text(Json value) {
   return value.is_object() ? value.text() : "";
 }
 
+// BatonConnector's host and port. It is kept for later requests, so its size is bounded.
+std::string read_contact(Json value) {
+  constexpr std::size_t kMaxBytes = 512;
+  std::string text = value.is_array() ? value.text() : "";
+  return text.size() <= kMaxBytes ? text : "";
+}
+
 // The ticket is the connector's own affair, so all that it holds is passed on. NixlPushConnector
 // needs the transfer's id on both legs, and leaves it out of its ticket.
 std::string write_ticket(Json params, const AttemptFacts& attempt) {
@@ -39,7 +46,8 @@ class PrefillReader final : public JsonLegReader {
             .last = true,
             .ticket = Ticket{.json = write_ticket(params, attempt_),
                              .cached_tokens = cached_tokens,
-                             .release = object_text(params["baton_release"])}};
+                             .release = object_text(params["baton_release"]),
+                             .contact = read_contact(params["baton_contact"])}};
   }
 
  private:

@@ -76,9 +76,15 @@ void write_completions_route(JsonWriter& json, const Leg& leg, Call& call) {
 std::string transfer_params(const Leg& leg) {
   if (leg.ticket) return leg.ticket->json;
   std::string params;
-  if (leg.role != Role::prefill && !leg.source) return params;
+  const std::string& contact = leg.attempt.prefill_contact;
+  if (leg.role != Role::prefill && !leg.source && contact.empty()) return params;
   JsonWriter json(params);
   json.begin_object();
+  if (!contact.empty()) {
+    json.field("baton_notice_room", fmt::format("{:016x}", leg.attempt.random));
+    if (leg.role == Role::decode)
+      json.field("do_remote_prefill", true).key("baton_contact").raw(contact);
+  }
   if (leg.role == Role::prefill) {
     json.field("do_remote_decode", true).field("do_remote_prefill", false);
     // Given an id, Mooncake's connector pins a cache for minutes, and gives no ticket to fetch it.
