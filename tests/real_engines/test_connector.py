@@ -157,7 +157,7 @@ def test_a_client_that_leaves_while_decode_is_full_frees_prefill_at_once(pair, s
     with kept_busy(decode, 2):
         with start_chat(router, words("full", 300)):
             wait_for(lambda: decode.metric("num_requests_waiting"), "it to queue on decode")
-            assert not prefill.is_idle()
+            wait_for(lambda: not prefill.is_idle(), "prefill to hold the blocks")
         wait_until_idle(prefill, seconds=5)
 
 
@@ -271,12 +271,12 @@ def test_the_death_of_either_side_fails_one_request_and_pins_nothing(pair, serve
             call = calls.enter_context(start_chat(router, words("prefill dies", 100)))
             wait_for(lambda: decode.metric("num_requests_waiting"), "it to queue on decode")
             doomed_prefill.kill()
-        assert call.response.status == 502
+        assert call.response.status in (502, 503)
 
     router = serve(prefill, doomed_decode)
     with kept_busy(doomed_decode, 1), start_chat(router, words("decode dies", 100)) as call:
         wait_for(lambda: doomed_decode.metric("num_requests_waiting"), "it to queue on decode")
-        assert not prefill.is_idle()
+        wait_for(lambda: not prefill.is_idle(), "prefill to hold the blocks")
         doomed_decode.kill()
         assert call.response.status in (502, 503)
     wait_until_idle(prefill, decode)
@@ -299,14 +299,16 @@ def test_pools_so_small_that_requests_are_preempted_give_the_same_text(pair, ser
 
 
 def test_each_rank_listens_on_the_port_after_the_last(servers):
-    port = free_ports(2)
-    (prefill,) = up(servers.start("prefill", "prefill", ranks=2, settings={"port": port}))
+    port = free_ports(4)
+    settings = {"port": port, "notice_port": port + 2}
+    (prefill,) = up(servers.start("prefill", "prefill", ranks=2, settings=settings))
     body = completion([1], max_tokens=1, kv_transfer_params={"do_remote_decode": True})
     for rank in range(2):
         headers = {"X-data-parallel-rank": str(rank)}
         with Call(prefill.url + "/v1/completions", body, headers) as call:
             ticket = json.load(call.response)["kv_transfer_params"]
         assert ticket["baton"]["senders"] == [["127.0.0.1", port + rank]]
+        assert ticket["baton_contact"] == ["127.0.0.1", port + 2 + rank]
 
 
 def test_deepseeks_latent_and_indexer_caches_arrive_in_larger_blocks(serve, servers):
@@ -342,14 +344,37 @@ def run_python(*arguments, **variables):
 def test_a_cache_that_cannot_be_moved_is_refused_by_name():
     output = run_python(STUB / "cache_verdicts.py", PYTHONPATH=str(CONNECTOR))
     assert json.loads(output.replace("BatonConnector cannot move ", "")) == {
-        "full": ["layers.0"],
-        "sliding": "a cache that is kept by SlidingWindowManager",
-        "hybrid": "a cache of 2 groups (FullAttentionManager, SlidingWindowManager)",
+        "full": ["full attention"],
+        "hybrid": ["full attention", "a window of the last 31 tokens in blocks of 16"],
+        "replayed": "layers.1: vLLM rebuilds its window by replay",
+        "cross": "layers.0: it is kept by CrossAttentionManager",
         "compressed": "layers.0: it packs 4 tokens in a state",
         "striped": "a cache whose tokens are striped by context parallelism",
         "devices": [None, 0, 3, "a cache on a device of type xpu"],
         "two devices": "a cache on several devices: ['cpu', 'cuda:0']",
         "plain": {"fp8": True, "nvfp4": False, "slots": False, "packed": False},
+    }
+
+
+def test_gpu_memory_is_reserved_and_declared_by_role_and_transport():
+    library = BUILD / "libbaton_kv.so.1"
+    output = run_python(STUB / "memory_verdicts.py", library, PYTHONPATH=str(CONNECTOR))
+    verdicts = json.loads(output)
+    one_end = verdicts["calls"][0][1]
+    assert one_end > 0
+    assert verdicts.pop("calls") == [
+        ["malloc", one_end],
+        ["free"],
+        ["malloc", 2 * one_end],
+        ["free"],
+    ]
+    assert "--worker-extension-cls baton_vllm.ReserveMemory" in verdicts.pop("unreserved")
+    assert verdicts == {
+        "producer": ["REGISTERS", "EXPORTS_FD"],
+        "consumer": ["REGISTERS"],
+        "legacy": ["LEGACY_IPC"],
+        "staged": [],
+        "sleeps": [False, True],
     }
 
 

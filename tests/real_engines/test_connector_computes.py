@@ -59,9 +59,17 @@ PAIRS = {
 
 ASK_TRANSFORMERS = """
 import json, sys, torch, transformers
-folder, count, chats = sys.argv[1], int(sys.argv[2]), sys.argv[3:]
+folder, count, window, chats = sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), sys.argv[4:]
 tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
 model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+if window:  # Ministral is Llama with a window in some layers.
+    layers = range(len(model.model.layers))
+    kinds = ["sliding_attention" if n % 3 else "full_attention" for n in layers]
+    keys = model.config.to_dict() | {"sliding_window": window, "layer_types": kinds}
+    del keys["model_type"]
+    weights = model.state_dict()
+    model = transformers.MinistralForCausalLM(transformers.MinistralConfig(**keys)).eval()
+    model.load_state_dict(weights)
 for chat in chats:
     turns = [{"role": "user", "content": chat}]
     prompt = tokenizer.apply_chat_template(turns, add_generation_prompt=True, return_tensors="pt")
@@ -85,12 +93,16 @@ def model():
     return Path(result.stdout.strip())
 
 
+def ask_transformers(model, window=0):
+    """Each chat's token ids, and its greedy reply."""
+    result = run_python(ASK_TRANSFORMERS, model, NEW_TOKENS, window, *CHATS)
+    assert result.returncode == 0, result.stderr
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
 @pytest.fixture(scope="module")
 def expected(model):
-    """Each chat's token ids, and its greedy reply from `transformers`."""
-    result = run_python(ASK_TRANSFORMERS, model, NEW_TOKENS, *CHATS)
-    assert result.returncode == 0, result.stderr
-    replies = [json.loads(line) for line in result.stdout.splitlines()]
+    replies = ask_transformers(model)
     assert "Pilchard" in replies[1][1]
     return replies
 
@@ -137,6 +149,25 @@ def test_a_pair_gives_that_reply_too_and_decode_computes_one_prompt_token(server
     # The story's whole blocks were on decode when it came again.
     everything = sum(len(prompt) for prompt, _ in expected)
     assert 0 < wait_for(lambda: loaded_tokens(decode), "the count") <= everything - 128
+
+
+def test_a_pair_with_sliding_windows_gives_the_reply_of_transformers(servers, model, expected):
+    replies = ask_transformers(model, window=64)
+    assert replies != expected
+    windowed = ROWS | {"STUB_WORKER": "windowed_llama.WindowedWorker", "STUB_LLAMA_WINDOW": 64}
+    prefill, decode = up(
+        servers.start(
+            "prefill", "prefill", "--max-num-batched-tokens", 64, "--max-num-seqs", 4, **windowed
+        ),
+        servers.start("decode", "decode", **windowed),
+    )
+    assert decode.log().count("for a window of the last 63 tokens") == 2
+    with contextlib.closing(Fleet(servers.folder, servers.model)) as fleet:
+        router = fleet.router(prefill, decode, model=NO_DECODE)
+        for chat, (prompt, text) in zip(CHATS, replies, strict=True):
+            reply = first_computed(decode, lambda chat=chat: ask(router, chat))
+            assert reply == (text, len(prompt) - 1)
+    wait_until_idle(prefill, decode)
 
 
 def test_pages_in_the_cpus_order_are_not_loaded_into_rows(servers, expected):

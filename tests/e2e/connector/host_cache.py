@@ -4,11 +4,14 @@ import ctypes
 import itertools
 import math
 import random
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from baton_vllm.groups import Group, Keeps
 from baton_vllm.layout import LayerCache, Packing, Place, count_heads, describe
+from baton_vllm.states import StatePart, describe_states
 
 BLOCKS = 24
+CHANNELS = 96
 UNTOUCHED = 0xEE
 
 
@@ -37,6 +40,10 @@ class Shape:
     page_tokens: int = 16
     order: str = "BHN"  # of blocks, heads and tokens in memory
     layers: int = 3
+    groups: tuple = (None,)  # which the layers take in turn. None is full attention
+
+    def cache_groups(self):
+        return [group or Group(Keeps.ALL, self.block_size) for group in self.groups]
 
     def places(self):
         return [Place(r, self.tp, s, self.pp) for s in range(self.pp) for r in range(self.tp)]
@@ -89,21 +96,66 @@ class HostLayer:
                 memory[run], row = row[: run.stop - run.start], row[run.stop - run.start :]
 
 
+class HostState:
+    """A convolution of CHANNELS, each with three states of two bytes."""
+
+    def __init__(self, shape, place, layer):
+        self.layer, share = layer, CHANNELS // shape.tp
+        self.channels = range(place.tp_rank * share, (place.tp_rank + 1) * share)
+        self.page = 6 * share + 10
+        self.strides = (6, 2) if shape.order == "BHN" else (2, 2 * share)
+        self.memory = bytearray([UNTOUCHED]) * (BLOCKS * self.page)
+        address = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))
+        geometry = (BLOCKS, share, 3, 2), (self.page, *self.strides, 1)
+        self.cache = StatePart(f"model.layers.{layer}.mixer", "conv", address, *geometry)
+        self.block_size = shape.block_size
+
+    def write(self, memory, seed, blocks, tokens):
+        """The state after the last of `tokens`."""
+        for (at, channel), n in itertools.product(
+            enumerate(self.channels), range(3 if tokens else 0)
+        ):
+            start = blocks[tokens[-1] // self.block_size] * self.page
+            start += at * self.strides[0] + n * self.strides[1]
+            name = f"{seed} {self.layer} {channel} {n} {tokens[-1]}"
+            memory[start : start + 2] = random.Random(name).randbytes(2)
+
+
 class HostCache:
-    def __init__(self, shape, place):
-        layers = [n for n in range(shape.layers) if n * shape.pp // shape.layers == place.stage]
-        self.layers = [HostLayer(shape, place, kind, n) for n in layers for kind in shape.kinds]
-        self.layout = describe([layer.cache for layer in self.layers], shape.block_size, place)
+    """A rank's layers of one cache group."""
+
+    def __init__(self, shape, place, group):
+        def stage_of(layer):
+            return layer * shape.pp // shape.layers
+
+        self.group = shape.cache_groups()[group]
+        numbers = range(group, shape.layers, len(shape.groups))
+        stages = sorted({stage_of(layer) for layer in numbers})
+        own = [layer for layer in numbers if stage_of(layer) == place.stage]
+        self.layers, self.layout = [], None
+        if not own:
+            return
+        place = replace(place, stage=stages.index(place.stage), stages=len(stages))
+        size = self.group.block_size
+        if size != shape.block_size:
+            shape = replace(shape, block_size=size, page_tokens=size)
+        if self.group.keeps is Keeps.STATE:
+            self.layers = [HostState(shape, place, n) for n in own]
+            self.layout = describe_states([layer.cache for layer in self.layers], place)
+        else:
+            self.layers = [HostLayer(shape, place, kind, n) for n in own for kind in shape.kinds]
+            self.layout = describe([layer.cache for layer in self.layers], size, place)
 
     def write(self, seed, blocks, tokens):
         for layer in self.layers:
             layer.write(layer.memory, seed, blocks, tokens)
 
-    def holds_only(self, seed, blocks, tokens):
+    def holds_only(self, seed, blocks, tokens, layers=None):
         """Those tokens are where they belong, and no other byte was written."""
         for layer in self.layers:
             expected = bytearray([UNTOUCHED]) * len(layer.memory)
-            layer.write(expected, seed, blocks, tokens)
+            if layers is None or layer.layer in layers:
+                layer.write(expected, seed, blocks, tokens)
             if layer.memory != expected:
                 return False
         return True

@@ -106,7 +106,6 @@ def test_names_keep_two_caches_of_a_layer_apart_and_a_draft_is_optional():
 @pytest.mark.parametrize(
     ("caches", "block_size", "cause"),
     [
-        ([], 16, "no attention layer"),
         ([replace(HEAD_MAJOR, shape=(2, 100, 16, 2, 128))], 16, r"layers.7.* is no view of rows"),
         ([replace(HEAD_MAJOR, strides=(8192, 4096, 1, 16))], 16, "is no view of rows"),
         ([HEAD_MAJOR, INDEXER], 64, "k_cache: its pages differ from model.layers.7"),

@@ -1,15 +1,28 @@
 """The scheduler's decisions, its tickets and its settings."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
-from baton_vllm.leases import Borrower, Lender
-from baton_vllm.orders import Load, Orders
+from baton_vllm.budget import Budget, BudgetError, check_budget
+from baton_vllm.groups import Group, Keeps
+from baton_vllm.leases import BlocksError, Borrower, Lender, Prompt
+from baton_vllm.orders import Orders
 from baton_vllm.settings import Settings, SettingsError
-from baton_vllm.ticket import RELEASE_KEY, Peer, Ticket, TicketError, digest_prompt, read_room
+from baton_vllm.ticket import (
+    RELEASE_KEY,
+    Peer,
+    Source,
+    Ticket,
+    TicketError,
+    digest_prompt,
+    read_room,
+)
 
-TICKET = Ticket(room=2**64 - 1, tokens=40, lease_seconds=30, senders=(Peer("10.0.0.1", 9),))
+FULL, WINDOW = Group(Keeps.ALL, 16), Group(Keeps.WINDOW, 8, 20)
+TICKET = Ticket(2**64 - 1, 40, 30, (Peer("10.0.0.1", 9),), (Source(FULL.kind, (0,)),))
+MIXED = replace(TICKET, groups=(*TICKET.groups, Source(WINDOW.kind, (0,))))
 
 
 def step(side, *now):
@@ -19,53 +32,110 @@ def step(side, *now):
 
 
 def waiting():
-    borrower = Borrower(16)
+    borrower = Borrower([FULL])
     borrower.admit("r", TICKET, prompt_tokens=40, digest=5, now=100)
     return borrower
 
 
+def compute(lender, tokens, blocks):
+    return lender.advance("r", Prompt(tokens, tokens, 5), tokens, lambda: [blocks])
+
+
+def offered(orders):
+    return [(move.rows, move.blocks) for _, move in orders.offers]
+
+
 def test_a_prompt_is_offered_once_and_held_when_its_request_ends():
-    lender = Lender(16)
-    offer = lender.offer("r", 33, 5, [7, 3, 9, 4])
-    assert (step(lender).offers, offer.blocks) == ([offer], [7, 3, 9])
-    assert lender.offer("r", 33, 5, [7, 3, 9]) == offer
-    lender.hold("r")
-    assert step(lender) == Orders(holds={offer.room: "r"})
+    lender = Lender([FULL], TICKET, 64)
+    ticket = compute(lender, 33, [7, 3, 9, 4])
+    assert offered(step(lender)) == [(33, [7, 3, 9])]
+    assert lender.hold("r", Prompt(33, 33, 5), [[7, 3, 9]]) == ticket
+    assert step(lender) == Orders(holds=[(ticket, "r")])
     assert step(lender) == Orders()
 
 
 @pytest.mark.parametrize("told", [True, False])
 def test_a_preempted_request_gets_a_new_room(told):
-    lender = Lender(16)
-    old = lender.offer("r", 16, 5, [7])
+    lender = Lender([FULL], TICKET, 64)
+    old = compute(lender, 16, [7])
     step(lender)
     if told:
         lender.withdraw("r")
-    new = lender.offer("r", 16, 5, [8])
+    new = lender.hold("r", Prompt(16, 16, 5), [[8]])
     orders = step(lender)
-    assert (orders.offers, list(orders.withdrawals)) == ([new], [old.room])
+    assert (offered(orders), [ticket for ticket, _ in orders.withdrawals]) == ([(16, [8])], [old])
     assert new.room != old.room
 
 
 def test_only_a_room_that_is_held_can_be_released():
-    lender = Lender(16)
-    room = lender.offer("r", 16, 5, [7]).room
-    lender.release(room)
-    lender.hold("r")
-    lender.release(room ^ 1)
+    lender = Lender([FULL], TICKET, 64)
+    ticket = compute(lender, 16, [7])
+    lender.release(ticket.room)
+    lender.hold("r", Prompt(16, 16, 5), [[7]])
+    lender.release(ticket.room ^ 1)
     assert not step(lender).withdrawals
-    lender.release(room)
-    assert list(step(lender).withdrawals) == [room]
+    lender.release(ticket.room)
+    assert step(lender).withdrawals == [(ticket, "the router released the cache")]
     lender.on_sent("r")
-    lender.release(room)
+    lender.release(ticket.room)
     assert step(lender) == Orders()
+
+
+@pytest.mark.parametrize(
+    ("is_awaited", "rewritten", "rows_by_step"),
+    [
+        (False, 0, [[], [], [], [], [], [550]]),
+        (True, 0, [[], [], [288], [400], [496], [550]]),
+        (True, 5, [[], [], [288], [384], [480], [545]]),
+    ],
+)
+def test_a_decode_that_waits_is_offered_the_last_chunks_one_by_one(
+    is_awaited, rewritten, rows_by_step
+):
+    lender, prompt = Lender([FULL], TICKET, 100, rewritten), Prompt(550, 550 - rewritten, 5)
+    for computed, rows in zip([100, 200, 300, 400, 500, 550], rows_by_step, strict=True):
+        allocated = [range(-(-computed // 16))]
+        lender.advance("r", prompt, computed, lambda tables=allocated: tables, is_awaited)
+        assert [move.rows for _, move in step(lender).offers] == rows
+
+
+def test_a_freed_block_is_neither_offered_nor_loaded_into():
+    tables = [[1, 2, 3], [None, None, None, 4, 5]]
+    with pytest.raises(BlocksError, match="vLLM has 2 of the 3 blocks of a window"):
+        Lender([FULL, WINDOW], MIXED, 64).hold("r", Prompt(40, 40, 5), tables)
+    borrower = Borrower([FULL, WINDOW])
+    borrower.admit("r", MIXED, prompt_tokens=41, digest=5, now=0)
+    borrower.load("r", borrower.match("r", 0), tables)
+    orders = step(borrower, 0)
+    assert (orders.loads, list(orders.failed_loads)) == ({}, ["r"])
+
+
+@pytest.mark.parametrize(
+    ("ticket", "prompt_tokens", "reason"),
+    [
+        (MIXED, 40, "the ticket is for 40 tokens, and the prompt has 40"),
+        (
+            TICKET,
+            41,
+            "decode has ['full attention', 'a window of the last 20 tokens in blocks of 8']",
+        ),
+    ],
+)
+def test_a_window_is_loaded_only_from_its_like_and_before_the_last_token(
+    ticket, prompt_tokens, reason
+):
+    borrower = Borrower([FULL, WINDOW])
+    borrower.admit("r", ticket, prompt_tokens, digest=5, now=0)
+    borrower.load("r", borrower.match("r", 0), [])
+    assert reason in step(borrower, 0).failed_loads["r"]
 
 
 def test_decode_loads_from_the_end_of_its_own_prefix_and_only_once():
     borrower = waiting()
     assert [borrower.match("r", held) for held in (0, 32, 16)] == [40, 8, 24]
-    borrower.load("r", 24, [4, 5, 6, 7])
-    assert step(borrower, 100) == Orders(loads={"r": Load(TICKET, 5, 16, [5, 6])})
+    borrower.load("r", 24, [[4, 5, 6, 7]])
+    (move,) = step(borrower, 100).loads["r"].moves
+    assert (move.part.room, move.rows, move.first_row, move.blocks) == (TICKET.room, 40, 16, [5, 6])
     assert borrower.match("r", 0) == 0
     borrower.drop("r", "it ended")
     assert step(borrower, 999) == Orders()
@@ -78,7 +148,7 @@ def test_a_lease_is_renewed_for_as_long_as_its_request_waits():
 
 
 def test_a_ticket_that_will_not_be_used_is_refused_once():
-    for end in [lambda b: b.drop("r", "aborted"), lambda b: b.load("r", 0, [4, 5, 6])]:
+    for end in [lambda b: b.drop("r", "aborted"), lambda b: b.load("r", 0, [[4, 5, 6]])]:
         borrower = waiting()
         end(borrower)
         end(borrower)
@@ -90,24 +160,26 @@ def test_a_ticket_that_will_not_be_used_is_refused_once():
 def test_a_load_that_vllm_cuts_short_fails_and_writes_nothing():
     borrower = waiting()
     borrower.match("r", 0)
-    borrower.load("r", 32, [4, 5])
+    borrower.load("r", 32, [[4, 5]])
     orders = step(borrower, 100)
     assert orders.failed_loads == {"r": "vLLM made room for 32 tokens, and not 40"}
     assert (orders.loads, len(orders.refusals)) == ({}, 1)
 
 
 def test_a_ticket_for_a_longer_prompt_fails_with_both_numbers():
-    borrower = Borrower(16)
+    borrower = Borrower([FULL])
     borrower.admit("r", TICKET, prompt_tokens=20, digest=5, now=0)
-    borrower.load("r", borrower.match("r", 16), [4, 5])
+    borrower.load("r", borrower.match("r", 16), [[4, 5]])
     orders = step(borrower, 999)
     reason = "the ticket is for 40 tokens, and the prompt has 20"
     assert orders == Orders(failed_loads={"r": reason}, refusals=[(TICKET, reason)])
 
 
 def test_a_ticket_survives_json_and_names_its_room_for_the_release():
-    params = json.loads(json.dumps(TICKET.to_params()), parse_float=pytest.fail)
-    assert Ticket.from_params(params) == TICKET
+    ticket = replace(MIXED, cuts=(16,))
+    params = json.loads(json.dumps(ticket.to_params()), parse_float=pytest.fail)
+    assert Ticket.from_params(params) == ticket
+    assert [part.room for part in ticket.parts()] == [2**64 - 1, 0, 1]
     assert read_room(params["baton_release"][RELEASE_KEY]) == TICKET.room
 
 
@@ -115,7 +187,9 @@ def test_a_ticket_survives_json_and_names_its_room_for_the_release():
     ("field", "values"),
     [
         ("room", [None, 5, "5", "g" * 16, "0" * 17, "0" * 16 + "\n"]),
-        ("tokens", [None, 0, -1, True, 1.5, "9"]),
+        ("tokens", [None, -1, True, 1.5, "9"]),
+        ("cuts", [None, [0], [40], [8, 8], [1.5], list(range(1, 20))]),
+        ("groups", [None, [], [["a"]], [["a", []]], [["a", [1]]], [["a", [0, 0]]], [[1, [0]]]]),
         ("lease_seconds", [None, 0, "30", True, float("nan"), float("inf")]),
         ("senders", [None, [], "h:1", [["h"]], [["h", 0]], [["h", 65536]], [["h\0", 1]], [[1, 1]]]),
     ],
@@ -142,6 +216,9 @@ def test_the_digest_depends_on_the_ids_the_salt_and_the_adapter():
         ({"port": 65536}, "port: expected at most 65535"),
         ({"lease_seconds": 0}, "lease_seconds: expected seconds"),
         ({"host": 1}, "host: expected a string"),
+        ({"tls": 1}, "tls: expected true or false, found 1"),
+        ({"transport": "ipc,rdma"}, "transport: expected auto, or some of ipc,shm,fabric"),
+        ({"ipc_handles": "fabric"}, "ipc_handles: expected fd or legacy"),
     ],
 )
 def test_a_bad_setting_is_refused_by_name(config, message):
@@ -165,3 +242,15 @@ def test_each_rank_takes_the_next_port_unless_any_will_do():
     assert (Settings(port=9000).port_of(3), Settings().port_of(3)) == (9003, 0)
     with pytest.raises(SettingsError, match="leaves no port for rank 3"):
         Settings(port=65534).port_of(3)
+
+
+def test_a_gpu_without_room_is_refused_with_the_flag_that_makes_it():
+    gib = 2**30
+    default = Budget(total_bytes=80 * gib, free_bytes=5 * gib, utilization=1.0, cache_bytes=None)
+    with pytest.raises(BudgetError, match="1024 MiB.*ReserveMemory.*utilization 0.987 or less"):
+        check_budget(default, gib)
+    check_budget(replace(default, utilization=0.987), gib)
+    fixed = replace(default, cache_bytes=60 * gib)
+    check_budget(fixed, 5 * gib)
+    with pytest.raises(BudgetError, match=f"--kv-cache-memory-bytes {59 * gib} or less"):
+        check_budget(fixed, 6 * gib)

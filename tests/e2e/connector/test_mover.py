@@ -1,12 +1,8 @@
 """The connector's workers against the real libbaton_kv, driven by its scheduler's decisions."""
 
-import collections
-import contextlib
 import ctypes
 import json
-import random
 import subprocess
-import threading
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -14,138 +10,13 @@ from pathlib import Path
 import pytest
 
 from baton_vllm import library as binding
-from baton_vllm.leases import Borrower, Lender
-from baton_vllm.library import Library, LibraryError, Options, Pool, Receiver, Sender
-from baton_vllm.mover import Inbox, Outbox
-from baton_vllm.orders import Orders
-from baton_vllm.ticket import Peer, Ticket
-from harness.fleet import BUILD, IS_SANITIZED, wait_for
-from host_cache import BLOCKS, CPU, OPAQUE, V32, HostCache, Shape
+from baton_vllm.library import Library, LibraryError, Receiver, Sender
+from baton_vllm.ticket import Peer
+from harness.fleet import BUILD
+from host_cache import BLOCKS, CPU, OPAQUE, V32, Shape
+from host_engines import LIBRARY, OPTIONS, PLAIN, Decode, Prefill
 
-LIBRARY = str(BUILD / "libbaton_kv.so.1")
 INCLUDE = Path(__file__).resolve().parents[3] / "include"
-OPTIONS = Options(b"what both sides know", timeout_seconds=60, lease_seconds=60)
-PLAIN = Shape()
-DIGEST = 2**64 - 5
-
-
-@pytest.fixture(scope="module")
-def library():
-    if IS_SANITIZED:
-        pytest.skip("Python cannot load a library that is built with a sanitizer")
-    return Library(LIBRARY)
-
-
-def shuffled_blocks(seed):
-    return random.Random(seed).sample(range(BLOCKS), BLOCKS)
-
-
-class Engine(contextlib.ExitStack):
-    """Stands where vLLM does: passes orders to every rank, and counts their reports."""
-
-    def __init__(self, library, shape):
-        super().__init__()
-        self.caches = [HostCache(shape, place) for place in shape.places()]
-        self.pools = [Pool(library, cache.layout, "m", "f", None) for cache in self.caches]
-        for pool in self.pools:
-            self.callback(pool.close)
-        self.reports = collections.Counter()
-        self.boxes = []
-
-    def add(self, box):
-        self.boxes.append(box)
-        self.callback(box.close)
-
-    def is_done(self, request_id):
-        self.step()
-        assert self.reports[request_id] <= len(self.boxes), "a rank reported it twice"
-        return self.reports[request_id] == len(self.boxes)
-
-    def wait(self, request_id, seconds=10):
-        wait_for(lambda: self.is_done(request_id), f"every rank to report {request_id}", seconds)
-
-    def stays_busy_with(self, request_id, seconds):
-        deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline:
-            self.step()
-            time.sleep(0.01)
-        return self.reports[request_id] == 0
-
-
-class Prefill(Engine):
-    def __init__(self, library, shape, options):
-        super().__init__(library, shape)
-        self.lender, self.lease_seconds = Lender(shape.block_size), options.lease_seconds
-        self.device_is_done = threading.Event()
-        self.device_is_done.set()
-        for pool in self.pools:
-            sender = Sender(library, Peer("127.0.0.1", 0), options)
-            self.add(Outbox(sender, pool, lambda: self.device_is_done.wait))
-        self.callback(self.device_is_done.set)
-
-    def compute(self, request_id, tokens):
-        blocks = shuffled_blocks(request_id)
-        for cache in self.caches:
-            cache.write(request_id, blocks, range(tokens))
-        offer = self.lender.offer(request_id, tokens, DIGEST, blocks)
-        return Ticket(offer.room, tokens, self.lease_seconds, tuple(b.address for b in self.boxes))
-
-    def finish(self, request_id, tokens=40):
-        ticket = self.compute(request_id, tokens)
-        self.lender.hold(request_id)
-        self.step()
-        return ticket
-
-    def step(self):
-        orders = Orders()
-        self.lender.write_orders(orders)
-        for box in self.boxes:
-            box.carry_out(orders)
-            self.reports.update(box.take_finished())
-
-
-class Decode(Engine):
-    def __init__(self, library, shape, options):
-        super().__init__(library, shape)
-        self.borrower, self.failed = Borrower(shape.block_size), set()
-        self.blocks = shuffled_blocks("decode")
-        for pool in self.pools:
-            self.add(Inbox(Receiver(library, options), pool))
-
-    def admit(self, request_id, ticket, digest=DIGEST):
-        self.borrower.admit(request_id, ticket, ticket.tokens, digest, time.monotonic())
-
-    def schedule(self, request_id, held=0):
-        self.borrower.load(request_id, self.borrower.match(request_id, held), self.blocks)
-        self.step()
-
-    def load(self, request_id, ticket, held=0, digest=DIGEST):
-        """Whether it succeeded."""
-        self.admit(request_id, ticket, digest)
-        self.schedule(request_id, held)
-        self.wait(request_id)
-        return request_id not in self.failed
-
-    def holds_only(self, request_id, tokens):
-        return all(cache.holds_only(request_id, self.blocks, tokens) for cache in self.caches)
-
-    def step(self):
-        orders = Orders()
-        self.borrower.write_orders(orders, time.monotonic())
-        for box in self.boxes:
-            box.carry_out(orders)
-            finished, failed = box.take_finished()
-            assert failed <= finished
-            self.reports.update(finished)
-            self.failed |= failed
-
-
-@pytest.fixture
-def start(library):
-    with contextlib.ExitStack() as stack:
-        yield lambda side, shape=PLAIN, **options: stack.enter_context(
-            side(library, shape, replace(OPTIONS, **options))
-        )
 
 
 PAIRS = {
@@ -188,6 +59,17 @@ def test_caches_that_do_not_fit_each_other_fail_and_free_prefill(start, theirs, 
     prefill.wait("r")
 
 
+@pytest.mark.parametrize(("tls", "name"), [(False, "tcp"), (True, "tls")])
+def test_each_side_logs_its_transport_once(start, caplog, tls, name):
+    caplog.set_level("INFO")
+    prefill, decode = start(Prefill), start(Decode, transports="tcp", tls=tls)
+    for request_id in "ab":
+        assert decode.load(request_id, prefill.finish(request_id))
+        prefill.wait(request_id)
+    told = sorted(line.split(" (")[0] for line in caplog.messages)
+    assert told == [f"BatonConnector {verb} caches by {name}" for verb in ("loads", "sends")]
+
+
 def test_nothing_is_read_before_the_device_is_done(start):
     prefill, decode = start(Prefill), start(Decode)
     prefill.device_is_done.clear()
@@ -210,7 +92,7 @@ def test_decode_may_come_before_the_offer_and_the_report_waits_for_the_hold(star
     decode.wait("r")
     assert decode.holds_only("r", range(40))
     assert prefill.stays_busy_with("r", 0.2)
-    prefill.lender.hold("r")
+    prefill.hold("r")
     prefill.wait("r")
     # The scheduler has not heard of that yet.
     prefill.lender.release(ticket.room)
@@ -270,7 +152,7 @@ def test_a_request_that_waits_on_decode_keeps_its_lease(start):
 def test_a_request_that_leaves_decodes_queue_frees_prefill(start, offered):
     prefill, decode = start(Prefill, Shape(tp=2)), start(Decode)
     decode.admit("r", prefill.compute("r", 40))
-    prefill.lender.hold("r")
+    prefill.hold("r")
     if offered:
         prefill.step()
     decode.borrower.drop("r", "aborted")
@@ -320,16 +202,15 @@ def test_a_prefill_that_is_gone_fails_the_load(start, connected):
 
 def test_blocks_outside_the_pool_fail_one_request_on_either_side(start):
     prefill, decode = start(Prefill), start(Decode)
-    room = prefill.lender.offer("bad offer", 16, DIGEST, [BLOCKS]).room
-    prefill.lender.hold("bad offer")
+    ticket = prefill.lender.hold("bad offer", prefill.prompt(16), [[BLOCKS]])
     prefill.wait("bad offer")
-    assert not decode.load("bad offer", Ticket(room, 16, 60, (prefill.boxes[0].address,)))
+    assert not decode.load("bad offer", ticket)
 
-    good, decode.blocks = decode.blocks, [BLOCKS] * 3
+    good, decode.tables = decode.tables, [[BLOCKS] * 3]
     assert not decode.load("bad load", prefill.finish("bad load"))
     prefill.wait("bad load")
 
-    decode.blocks = good
+    decode.tables = good
     assert decode.load("r", prefill.finish("r"))
     assert decode.holds_only("r", range(40))
 

@@ -1,6 +1,7 @@
 """Prints, as JSON, what BatonConnector makes of caches that no stub model has."""
 
 import json
+from functools import partial
 from types import SimpleNamespace
 
 import torch
@@ -22,7 +23,8 @@ def group_verdict(*layers, context_ranks=1):
         decode_context_parallel_size=context_ranks, prefill_context_parallel_size=1
     )
     config = SimpleNamespace(parallel_config=parallel)
-    return verdict(lambda: caches.movable_group(config, KVCacheConfig(8, [], groups)).layer_names)
+    cache = KVCacheConfig(8, [], groups, global_kv_cache_groups=tuple(groups))
+    return verdict(lambda: [group.kind for group in caches.movable_groups(config, cache)])
 
 
 def device_verdict(*names):
@@ -37,11 +39,12 @@ def verdict(judge):
 
 
 full = managers.FullAttentionManager.layer_config
-sliding = managers.SlidingWindowManager.layer_config(spec(), sliding_window=32)
+sliding = partial(managers.SlidingWindowManager.layer_config, spec(), sliding_window=32)
 verdicts = {
     "full": group_verdict(full(spec())),
-    "sliding": group_verdict(sliding),
-    "hybrid": group_verdict(full(spec()), sliding),
+    "hybrid": group_verdict(full(spec()), sliding()),
+    "replayed": group_verdict(full(spec()), sliding(bounded_replay=True)),
+    "cross": group_verdict(managers.CrossAttentionManager.layer_config(spec())),
     "compressed": group_verdict(full(spec(tokens_per_state=4))),
     "striped": group_verdict(full(spec()), context_ranks=2),
     "devices": [device_verdict(name) for name in ["cpu", "cuda:0", "cuda:3", "xpu:0"]],

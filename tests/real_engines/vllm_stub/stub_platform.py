@@ -1,5 +1,6 @@
 """vLLM's CPU platform without the kernels, which the wheel on PyPI lacks."""
 
+import os
 import socket
 
 from vllm.platforms.cpu import CpuPlatform
@@ -24,7 +25,9 @@ class StubPlatform(CpuPlatform):
     @classmethod
     def check_and_update_config(cls, vllm_config):
         """The CPU's own rules would demand Triton and turn asynchronous scheduling off."""
-        vllm_config.parallel_config.worker_cls = "stub_worker.StubWorker"
+        vllm_config.parallel_config.worker_cls = os.environ.get(
+            "STUB_WORKER", "stub_worker.StubWorker"
+        )
         keep_tcp_stores_on_their_host()
 
     @classmethod

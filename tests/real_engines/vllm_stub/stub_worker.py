@@ -1,5 +1,6 @@
 """A vLLM worker for the models in this folder, which need none of vLLM's kernels.
 
+STUB_WORKER          a subclass to take its place
 STUB_MODEL           the model's class
 STUB_BACKEND         the attention backend that it claims to be
 STUB_KERNEL_BLOCK    tokens in a block of its "kernels", if that is less than the scheduler's
@@ -68,7 +69,7 @@ class StubAttention(AttentionBackend):
 @dataclass
 class Request:
     tokens: list[int]
-    blocks: list[int]
+    blocks: list[list[int]]  # by cache group
     computed: int
     params: SamplingParams
     state: object = None  # what the model made of the last step
@@ -144,13 +145,15 @@ class StubWorker(WorkerBase):
             return self._connector.no_forward(scheduler_output)
 
         self._connector.pre_forward(scheduler_output)
-        time.sleep(float(self._delay_file.read_text()))
+        batch = []
         for request_id, count in scheduler_output.num_scheduled_tokens.items():
             request = self._requests[request_id]
-            start, end = request.computed, request.computed + count
+            batch.append((request, request.computed, request.computed + count))
+        self._forward(batch, float(self._delay_file.read_text()))
+        for request_id, (request, start, end) in zip(
+            scheduler_output.num_scheduled_tokens, batch, strict=True
+        ):
             self._note(f"{request_id} {start} {end}")
-            slots = self._locate(request, end)
-            request.state = self._model.forward(request.tokens[start:end], *slots)
             request.computed = end
 
         self._connector.finish_forward()
@@ -162,6 +165,12 @@ class StubWorker(WorkerBase):
         if take_transfer_results:
             take_transfer_results(self._output)
         return None
+
+    def _forward(self, batch, seconds):
+        time.sleep(seconds)
+        for request, start, end in batch:
+            slots = self._locate(request, end, self._group)
+            request.state = self._model.forward(request.tokens[start:end], *slots)
 
     def _note(self, line):
         if self.rank == 0:
@@ -199,7 +208,7 @@ class StubWorker(WorkerBase):
         for new in step.scheduled_new_reqs:
             self._requests[new.req_id] = Request(
                 list(new.prefill_token_ids),
-                list(new.block_ids[self._group]),
+                [list(blocks) for blocks in new.block_ids],
                 new.num_computed_tokens,
                 new.sampling_params,
             )
@@ -208,13 +217,15 @@ class StubWorker(WorkerBase):
             request = self._requests[request_id]
             request.computed = cached.num_computed_tokens[index]
             if new_blocks := cached.new_block_ids[index]:
-                request.blocks += new_blocks[self._group]
+                for blocks, more in zip(request.blocks, new_blocks, strict=True):
+                    blocks += more
 
-    def _locate(self, request, end):
+    def _locate(self, request, end, group):
         """For each position before `end`: its kernel block, and its place in that."""
         block_size = self._block_size
         blocks, offsets = np.divmod(np.arange(end), block_size)
-        return np.divmod(np.array(request.blocks)[blocks] * block_size + offsets, self._page_tokens)
+        table = np.array(request.blocks[group])
+        return np.divmod(table[blocks] * block_size + offsets, self._page_tokens)
 
     def add_lora(self, lora_request):
         self._loras.add(lora_request.lora_int_id)

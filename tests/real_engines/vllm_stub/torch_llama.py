@@ -50,6 +50,9 @@ class TorchLlama:
         )
         return {cache_name(layer): spec for layer in self._layers}
 
+    def window_of(self, layer):
+        return None
+
     def bind(self, caches):
         """K and V each become a view [page, head, token, value]."""
         self._caches = {}
@@ -97,11 +100,15 @@ class TorchLlama:
         keys[pages[-count:], :, offsets[-count:]] = self._rotate(key, positions)
         values[pages[-count:], :, offsets[-count:]] = value
 
+        # What lies before the first query's window may have been freed.
+        window = self.window_of(layer) or len(pages)
+        seen = torch.arange(max(0, len(pages) - count + 1 - window), len(pages))
+        pages, offsets, back = pages[seen], offsets[seen], positions[:, None] - seen
         attended = functional.scaled_dot_product_attention(
             self._rotate(query, positions).transpose(0, 1),
             keys[pages, :, offsets].transpose(0, 1),
             values[pages, :, offsets].transpose(0, 1),
-            attn_mask=torch.arange(len(pages)) <= positions[:, None],
+            attn_mask=(back >= 0) & (back < window),
             enable_gqa=True,
         )
         output = self._linear(f"{prefix}.self_attn.o_proj", attended.transpose(0, 1).flatten(1))

@@ -6,10 +6,10 @@ order in memory. What they do not tell is whether the kernels take the view at i
 
 import enum
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-from baton_vllm.orders import blocks_for
+from baton_vllm.groups import blocks_for
 
 INDEX_KEY_BYTES, INDEX_SCALE_BYTES = 128, 4
 FP8_MLA_ROW_BYTES = 656
@@ -103,6 +103,8 @@ class Layout:
     pages_per_block: int
     whole_pages: bool
     place: Place
+    # The numbers of the layers whose attention vLLM reports. An indexer runs before its layer's.
+    layers: Mapping[str, int] = field(default_factory=dict)
 
     def pages(self, blocks: Sequence[int], tokens: int) -> list[int]:
         """That hold so many tokens, from the start of the first of `blocks`."""
@@ -112,8 +114,6 @@ class Layout:
 
 
 def describe(caches: Sequence[LayerCache], block_size: int, place: Place) -> Layout:
-    if not caches:
-        raise UnsupportedError("the cache of a rank that has no attention layer")
     for cache in caches:
         if len(cache.shape) != 4 or cache.strides[3] != 1:
             raise UnsupportedError(f"{cache.name}: {_geometry(cache)} is no view of rows")
@@ -134,7 +134,16 @@ def describe(caches: Sequence[LayerCache], block_size: int, place: Place) -> Lay
     for cache in distinct.values():
         planes += [_whole_page_plane(cache, place)] if whole_pages else _row_planes(cache)
     split = block_size // page_tokens
-    return Layout(tuple(planes), page_tokens, page_count, split, whole_pages, place)
+    layers = {c.name: split_name(c.name)[1] for c in caches if c.packing is not Packing.INDEXER}
+    return Layout(tuple(planes), page_tokens, page_count, split, whole_pages, place, layers)
+
+
+def split_name(name: str) -> tuple[str, int]:
+    """Layers are matched by vLLM's names, which do not depend on how a model is cut into stages."""
+    number = re.search(r"(?<![^.])\d+(?![^.])", name)
+    if number is None:
+        return name, 0
+    return f"{name[: number.start()]}*{name[number.end() :]}", int(number[0])
 
 
 def _row_planes(cache: LayerCache) -> list[Plane]:
@@ -166,12 +175,10 @@ def _whole_page_plane(cache: LayerCache, place: Place) -> Plane:
 def _plane(
     cache: LayerCache, part: str, heads: int, offset: int, row_bytes: int, token_stride: int = 0
 ) -> Plane:
-    # Layers are matched by vLLM's names, which do not depend on how a model is cut into stages.
-    number = re.search(r"(?<![^.])\d+(?![^.])", cache.name)
-    name = f"{cache.name[: number.start()]}*{cache.name[number.end() :]}" if number else cache.name
+    name, layer = split_name(cache.name)
     return Plane(
         name=f"{name}/{part}",
-        layer=int(number[0]) if number else 0,
+        layer=layer,
         heads=heads,
         base=cache.address + offset,
         row_bytes=row_bytes,

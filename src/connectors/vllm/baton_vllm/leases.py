@@ -4,64 +4,138 @@ Prefill lends a prompt's blocks under a lease. That ends when decode has them or
 the router releases them, or when nobody has renewed it in time. The library keeps its clock.
 """
 
+import math
 import secrets
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
-from baton_vllm.orders import Load, Offer, Orders, blocks_for
-from baton_vllm.ticket import Ticket
+from baton_vllm.groups import Group, Keeps, blocks_for
+from baton_vllm.orders import Load, Move, Orders, Tail
+from baton_vllm.ticket import Part, Ticket
 
 # Renewals go out between steps, so a lease has to outlast a few that come late.
 RENEWALS_PER_LEASE = 6
+# A decode that waits gets the ticket so many steps before the prompt's end. That is time enough to
+# send all earlier chunks, and decode neither holds blocks nor waits on a link for a whole prefill.
+LEAD_STEPS = 4
+
+# A request's blocks in each group. None is a block that vLLM has freed, or never allocated.
+Tables = Sequence[Sequence[int | None]]
+
+
+class BlocksError(ValueError):
+    pass
+
+
+def _move(group: Group, part: Part, digest: int, table: Sequence[int | None], held: int) -> Move:
+    """The side has the first `held` tokens, and leaves out their whole blocks."""
+    start, end = group.first_block(part.end), blocks_for(part.end, group.block_size)
+    rows = group.rows(part.end)
+    first = end if held >= part.end else max(start, held // group.block_size)
+    blocks = [block for block in table[first:end] if block is not None]
+    if len(blocks) != end - first:
+        raise BlocksError(f"vLLM has {len(blocks)} of the {end - first} blocks of {group.kind}")
+    # The count of rows does not tell after which token a window or a state was taken.
+    return Move(
+        part, rows, digest ^ part.end, blocks, min(rows, (first - start) * group.block_size)
+    )
+
+
+@dataclass(frozen=True)
+class Prompt:
+    length: int  # that prefill computes
+    tokens: int  # that it hands over
+    digest: int
+
+
+@dataclass
+class _Loan:
+    ticket: Ticket
+    offered: dict[Part, Move] = field(default_factory=dict)
 
 
 class Lender:
     """Prefill's side.
 
-    An offer goes out with the step that computes the end of the prompt. If it waited for the
-    request to end, it would queue behind the steps that are scheduled ahead. Until `hold` gives
-    its room away nobody can read it, so until then vLLM may free the blocks as it likes.
+    An offer goes out with the step that computes its last token. If it waited for the request to
+    end, it would queue behind the steps that are scheduled ahead. Until `hold`, vLLM may free the
+    blocks as it likes, so a withdrawal must reach the workers before their next step runs.
     """
 
-    def __init__(self, block_size: int) -> None:
-        self._block_size = block_size
-        self._unheld: dict[str, Offer] = {}
-        self._held_rooms: dict[str, int] = {}
+    def __init__(
+        self, groups: Sequence[Group], blank: Ticket, step_tokens: int, rewritten: int = 0
+    ) -> None:
+        """`blank` has what all tickets share. A step may rewrite the last `rewritten` tokens."""
+        self._groups = groups
+        self._blank = blank
+        self._step_tokens = step_tokens
+        self._rewritten = rewritten
+        self._unheld: dict[str, _Loan] = {}
+        self._held: dict[str, Ticket] = {}
         self._orders = Orders()
 
-    def offer(self, request_id: str, tokens: int, digest: int, blocks: Sequence[int]) -> Offer:
-        """Does nothing if just that is on offer already."""
-        needed = list(blocks[: blocks_for(tokens, self._block_size)])
-        offer = self._unheld.get(request_id)
-        if offer is None or (offer.tokens, offer.digest, offer.blocks) != (tokens, digest, needed):
+    def advance(
+        self,
+        request_id: str,
+        prompt: Prompt,
+        computed: int,
+        tables: Callable[[], Tables],
+        is_awaited: bool = False,
+    ) -> Ticket | None:
+        """After this step, so many tokens are computed. Returns the ticket, once there is one."""
+        if request_id not in self._unheld:
+            lead = (LEAD_STEPS - 1) * self._step_tokens if is_awaited else 0
+            if prompt.length - computed > lead:
+                return None
+            room, cuts = secrets.randbits(64), self._cuts(prompt, computed)
+            ticket = replace(self._blank, room=room, tokens=prompt.tokens, cuts=cuts)
+            self._unheld[request_id] = _Loan(ticket)
+
+        loan = self._unheld[request_id]
+        final = prompt.tokens if computed >= prompt.length else computed - self._rewritten
+        due = [p for p in loan.ticket.parts() if p.end <= final and p not in loan.offered]
+        for move in self._moves(due, prompt, tables()) if due else ():
+            loan.offered[move.part] = move
+            self._orders.offers.append((loan.ticket, move))
+        return loan.ticket
+
+    def hold(self, request_id: str, prompt: Prompt, tables: Tables) -> Ticket:
+        """The request has ended. Its blocks stay until the workers report it as sent."""
+        loan = self._unheld.get(request_id)
+        if loan and self._moves(list(loan.offered), prompt, tables) != [*loan.offered.values()]:
             self.withdraw(request_id)
-            offer = Offer(secrets.randbits(64), tokens, digest, needed)
-            self._unheld[request_id] = offer
-            self._orders.offers.append(offer)
-        return offer
+        self.advance(request_id, prompt, prompt.length, lambda: tables)
+        ticket = self._held[request_id] = self._unheld.pop(request_id).ticket
+        self._orders.holds.append((ticket, request_id))
+        return ticket
 
     def withdraw(self, request_id: str) -> None:
         """For a request that was preempted or aborted."""
-        if offer := self._unheld.pop(request_id, None):
-            self._orders.withdrawals[offer.room] = "prefill did not finish the request"
-
-    def hold(self, request_id: str) -> None:
-        """The request has ended. Its blocks stay until the workers report it as sent."""
-        room = self._unheld.pop(request_id).room
-        self._held_rooms[request_id] = room
-        self._orders.holds[room] = request_id
+        if loan := self._unheld.pop(request_id, None):
+            self._orders.withdrawals.append((loan.ticket, "prefill did not finish the request"))
 
     def release(self, room: int) -> None:
         """The room may be unknown: the router cannot tell whether decode was there first."""
-        if room in self._held_rooms.values():
-            self._orders.withdrawals[room] = "the router released the cache"
+        for ticket in self._held.values():
+            if ticket.room == room:
+                self._orders.withdrawals.append((ticket, "the router released the cache"))
 
     def on_sent(self, request_id: str) -> None:
-        self._held_rooms.pop(request_id, None)
+        self._held.pop(request_id, None)
 
     def write_orders(self, orders: Orders) -> None:
         mine, self._orders = self._orders, Orders()
         orders.offers, orders.holds, orders.withdrawals = mine.offers, mine.holds, mine.withdrawals
+
+    def _cuts(self, prompt: Prompt, computed: int) -> tuple[int, ...]:
+        """Where this step and the following ones are expected to end, in whole blocks."""
+        block = math.lcm(*(group.block_size for group in self._groups if group.keeps is Keeps.ALL))
+        ends = range(computed, prompt.length, self._step_tokens)
+        cuts = {(end - self._rewritten) // block * block for end in ends}
+        return tuple(sorted(cut for cut in cuts if 0 < cut < prompt.tokens))
+
+    def _moves(self, parts: Sequence[Part], prompt: Prompt, tables: Tables) -> list[Move]:
+        return [_move(self._groups[p.group], p, prompt.digest, tables[p.group], 0) for p in parts]
 
 
 @dataclass
@@ -81,20 +155,19 @@ class _BadClaim:
 class Borrower:
     """Decode's side. A ticket is used once: a request that is preempted later computes again."""
 
-    def __init__(self, block_size: int) -> None:
-        self._block_size = block_size
+    def __init__(self, groups: Sequence[Group]) -> None:
+        self._groups = groups
         self._claims: dict[str, _Claim | _BadClaim] = {}
         self._orders = Orders()
 
     def admit(
         self, request_id: str, ticket: Ticket, prompt_tokens: int, digest: int, now: float
     ) -> None:
-        if ticket.tokens <= prompt_tokens:
+        if reason := self._why_not(ticket, prompt_tokens):
+            self._orders.refusals.append((ticket, reason))
+            self.admit_to_fail(request_id, prompt_tokens, reason)
+        else:
             self._claims[request_id] = _Claim(ticket, digest, renewed=now)
-            return
-        reason = f"the ticket is for {ticket.tokens} tokens, and the prompt has {prompt_tokens}"
-        self._orders.refusals.append((ticket, reason))
-        self.admit_to_fail(request_id, prompt_tokens, reason)
 
     def admit_to_fail(self, request_id: str, prompt_tokens: int, reason: str) -> None:
         """It becomes a load that fails, so that vLLM's `kv_load_failure_policy` decides."""
@@ -113,8 +186,8 @@ class Borrower:
         claim.first_token = local_tokens
         return max(0, claim.ticket.tokens - local_tokens)
 
-    def load(self, request_id: str, tokens: int, blocks: Sequence[int]) -> None:
-        """vLLM has given the request `blocks`, and waits for `tokens` after the last `match`."""
+    def load(self, request_id: str, tokens: int, tables: Tables) -> None:
+        """vLLM has given the request blocks, and waits for `tokens` after the last `match`."""
         if tokens == 0:
             self.drop(request_id, "decode needs none of the cache")
             return
@@ -122,15 +195,11 @@ class Borrower:
         if isinstance(claim, _BadClaim):
             self._orders.failed_loads[request_id] = claim.reason
             return
-
-        ticket, first = claim.ticket, claim.first_token
-        if first + tokens != ticket.tokens:
-            reason = f"vLLM made room for {tokens} tokens, and not {ticket.tokens - first}"
-            self._orders.failed_loads[request_id] = reason
-            self._orders.refusals.append((ticket, reason))
-            return
-        own = blocks[first // self._block_size : blocks_for(ticket.tokens, self._block_size)]
-        self._orders.loads[request_id] = Load(ticket, claim.digest, first, list(own))
+        try:
+            self._orders.loads[request_id] = self._plan(claim, tokens, tables)
+        except BlocksError as error:
+            self._orders.failed_loads[request_id] = str(error)
+            self._orders.refusals.append((claim.ticket, str(error)))
 
     def drop(self, request_id: str, reason: str) -> None:
         """If its ticket is still unused, prefill is told not to wait for it."""
@@ -148,3 +217,30 @@ class Borrower:
             if now - claim.renewed >= claim.ticket.lease_seconds / RENEWALS_PER_LEASE:
                 claim.renewed = now
                 orders.renewals.append(claim.ticket)
+
+    def _why_not(self, ticket: Ticket, prompt_tokens: int) -> str | None:
+        theirs, ours = [g.kind for g in ticket.groups], [g.kind for g in self._groups]
+        if theirs != ours:
+            return f"the cache groups differ: prefill has {theirs}, decode has {ours}"
+        # vLLM computes the last token again, for which only full attention can go back.
+        can_go_back = all(group.keeps is Keeps.ALL for group in self._groups)
+        if ticket.tokens > (prompt_tokens if can_go_back else prompt_tokens - 1):
+            return f"the ticket is for {ticket.tokens} tokens, and the prompt has {prompt_tokens}"
+        return None
+
+    def _plan(self, claim: _Claim, tokens: int, tables: Tables) -> Load:
+        ticket, held = claim.ticket, claim.first_token
+        if held + tokens != ticket.tokens:
+            raise BlocksError(f"vLLM made room for {tokens} tokens, and not {ticket.tokens - held}")
+        load = Load(ticket, [], [])
+        for part in ticket.parts():
+            group = self._groups[part.group]
+            if held % group.block_size != 0:
+                raise BlocksError(f"decode's prefix of {held} tokens ends inside a shared block")
+            # A cut inside one of our blocks makes two parts write the same rows, with equal bytes.
+            move = _move(group, part, claim.digest, tables[part.group], max(held, part.begin))
+            load.moves.append(move)
+            filled = part.end % group.block_size
+            if part.end == ticket.tokens and group.keeps is not Keeps.STATE and filled:
+                load.tails.append(Tail(part.group, move.blocks[-1], filled))
+        return load

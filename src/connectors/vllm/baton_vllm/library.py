@@ -9,12 +9,13 @@ from array import array
 from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint16, c_uint32, c_uint64, c_void_p
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from baton_vllm.layout import Layout
+from baton_vllm.settings import Settings
 from baton_vllm.ticket import Peer
 
-ABI_VERSION = 1
+ABI_VERSION = 3
 
 
 class LibraryError(RuntimeError):
@@ -35,6 +36,26 @@ class Options:
     lease_seconds: float
     slot_bytes: int = 0
     max_blocks: int = 0
+    max_pairs: int = 0
+    transports: str = "auto"
+    fabric_provider: str = ""
+    fabric_device: str = ""
+    tls: bool = False
+
+    @classmethod
+    def of(cls, settings: Settings, secret: bytes) -> Self:
+        return cls(
+            secret=secret,
+            timeout_seconds=settings.timeout_seconds,
+            lease_seconds=settings.lease_seconds,
+            slot_bytes=settings.slot_bytes,
+            max_blocks=settings.max_blocks,
+            max_pairs=settings.max_pairs,
+            transports=settings.transport,
+            fabric_provider=settings.fabric_provider,
+            fabric_device=settings.fabric_device,
+            tls=settings.tls,
+        )
 
 
 @dataclass(frozen=True)
@@ -79,6 +100,10 @@ class _Options(ctypes.Structure):
         ("secret", c_char_p),
         ("secret_bytes", c_size_t),
         *_numbers("timeout_ms", "lease_ms", "no_shared_memory", "slot_bytes", "max_blocks"),
+        ("transports", c_char_p),
+        ("fabric_provider", c_char_p),
+        ("fabric_device", c_char_p),
+        *_numbers("tls", "max_pairs"),
     ]
 
 
@@ -100,24 +125,30 @@ _PAGES = [POINTER(c_uint32), c_size_t]
 # By name, less "baton_kv_": the result, and then the arguments.
 _FUNCTIONS: dict[str, list[Any]] = {
     "last_error": [c_char_p],
+    "device_bytes": [c_uint64, POINTER(_Options)],
     "pool_new": [_HANDLE, POINTER(_Layout)],
     "pool_free": [None, _HANDLE],
     "sender_new": [_HANDLE, POINTER(_Peer), POINTER(_Options)],
     "sender_port": [c_uint16, _HANDLE],
     "sender_free": [None, _HANDLE],
+    "sender_prepare": [c_int, _HANDLE, _HANDLE],
     "sender_refuse": [c_int, _HANDLE, c_uint64, c_char_p],
     "offer": [_HANDLE, _HANDLE, _HANDLE, POINTER(_Manifest)],
     "receiver_new": [_HANDLE, POINTER(_Options)],
     "receiver_free": [None, _HANDLE],
+    "receiver_prepare": [c_int, _HANDLE, _HANDLE],
     "receiver_refuse": [c_int, _HANDLE, *_PEERS, c_uint64, c_char_p],
     "receiver_renew": [c_int, _HANDLE, *_PEERS, c_uint64],
     "expect": [_HANDLE, _HANDLE, *_PEERS, _HANDLE, POINTER(_Manifest), *_PAGES],
     "set_pages": [c_int, _HANDLE, *_PAGES],
     "mark_ready": [c_int, _HANDLE, c_uint64],
+    "mark_layers_ready": [c_int, _HANDLE, c_uint64, c_uint64],
     "seal": [c_int, _HANDLE, c_char_p, c_size_t],
     "phase": [c_int, _HANDLE],
     "released": [c_int, _HANDLE, c_uint64],
     "error": [c_size_t, _HANDLE, c_char_p, c_size_t],
+    "metadata": [c_size_t, _HANDLE, c_char_p, c_size_t],
+    "passed_over": [c_size_t, _HANDLE, c_char_p, c_size_t],
     "transport": [c_char_p, _HANDLE],
     "cancel": [None, _HANDLE],
     "transfer_free": [None, _HANDLE],
@@ -146,6 +177,10 @@ class Library:
         if kind in failure and result == failure[kind]:
             raise LibraryError(self._functions["last_error"]().decode(errors="replace"))
         return result
+
+    def device_bytes(self, options: Options) -> int:
+        """The most that one end takes of a GPU."""
+        return int(self.call("device_bytes", _options(options)))
 
 
 class _Object:
@@ -205,8 +240,11 @@ class Transfer(_Object):
     def mark_ready(self, tokens: int) -> None:
         self._call("mark_ready", tokens)
 
-    def seal(self) -> None:
-        self._call("seal", b"", 0)
+    def mark_layers_ready(self, tokens: int, layers: int) -> None:
+        self._call("mark_layers_ready", tokens, layers)
+
+    def seal(self, metadata: bytes = b"") -> None:
+        self._call("seal", metadata, len(metadata))
 
     def cancel(self) -> None:
         self._call("cancel")
@@ -221,9 +259,18 @@ class Transfer(_Object):
         return str(self._call("transport").decode())
 
     def error(self) -> str:
-        text = ctypes.create_string_buffer(4096)
-        size = self._call("error", text, len(text))
-        return text.raw[:size].decode(errors="replace")
+        return self._copy("error").decode(errors="replace")
+
+    def passed_over(self) -> str:
+        return self._copy("passed_over").decode(errors="replace")
+
+    def metadata(self) -> bytes:
+        return self._copy("metadata")
+
+    def _copy(self, name: str) -> bytes:
+        buffer = ctypes.create_string_buffer(4096)
+        size = self._call(name, buffer, len(buffer))
+        return buffer.raw[:size]
 
 
 class Sender(_Object):
@@ -231,6 +278,9 @@ class Sender(_Object):
         handle = library.call("sender_new", _peer(address), _options(options))
         super().__init__(library, "sender", handle)
         self.address = Peer(address.host, self._call("sender_port"))
+
+    def prepare(self, pool: Pool) -> None:
+        self._call("sender_prepare", pool.handle)
 
     def offer(self, pool: Pool, manifest: Manifest) -> Transfer:
         return Transfer(self._library, self._call("offer", pool.handle, _manifest(manifest)))
@@ -242,6 +292,9 @@ class Sender(_Object):
 class Receiver(_Object):
     def __init__(self, library: Library, options: Options) -> None:
         super().__init__(library, "receiver", library.call("receiver_new", _options(options)))
+
+    def prepare(self, pool: Pool) -> None:
+        self._call("receiver_prepare", pool.handle)
 
     def expect(
         self, senders: Sequence[Peer], pool: Pool, manifest: Manifest, pages: Sequence[int]
@@ -265,6 +318,11 @@ def _options(options: Options) -> _Options:
         lease_ms=round(options.lease_seconds * 1000),
         slot_bytes=options.slot_bytes,
         max_blocks=options.max_blocks,
+        transports=options.transports.encode(),
+        fabric_provider=options.fabric_provider.encode() or None,
+        fabric_device=options.fabric_device.encode() or None,
+        tls=options.tls,
+        max_pairs=options.max_pairs,
     )
 
 

@@ -1,37 +1,44 @@
 """What the scheduler asks of all its workers in one step. Blocks are the scheduler's."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from baton_vllm.ticket import Ticket
-
-
-def blocks_for(tokens: int, block_size: int) -> int:
-    return -(-tokens // block_size)
+from baton_vllm.ticket import Part, Ticket
 
 
 @dataclass(frozen=True)
-class Offer:
-    room: int
-    tokens: int
+class Move:
+    """One part of a ticket, as one transfer of the library."""
+
+    part: Part
+    rows: int
     digest: int
-    blocks: list[int]
+    blocks: list[int]  # for the rows from `first_row` on
+    first_row: int = 0
+
+
+class Tail(NamedTuple):
+    """A group's last block, which a load fills only so far."""
+
+    group: int
+    block: int
+    tokens: int
 
 
 @dataclass(frozen=True)
 class Load:
     ticket: Ticket
-    digest: int
-    first_token: int
-    blocks: list[int]  # for the tokens from `first_token` on
+    moves: list[Move]
+    tails: list[Tail]
 
 
 @dataclass
 class Orders:
-    # For prefill, to be carried out in this order.
-    offers: list[Offer] = field(default_factory=list)
-    # By room: the request that has ended, and whose blocks vLLM keeps until it is reported as sent.
-    holds: dict[int, str] = field(default_factory=dict)
-    withdrawals: dict[int, str] = field(default_factory=dict)  # by room: the reason
+    # For prefill, to be carried out in this order. An offer's blocks are final after the step.
+    offers: list[tuple[Ticket, Move]] = field(default_factory=list)
+    # The request that has ended, and whose blocks vLLM keeps until it is reported as sent.
+    holds: list[tuple[Ticket, str]] = field(default_factory=list)
+    withdrawals: list[tuple[Ticket, str]] = field(default_factory=list)  # with the reason
 
     # For decode. Each request in the first two is to be reported as received.
     loads: dict[str, Load] = field(default_factory=dict)

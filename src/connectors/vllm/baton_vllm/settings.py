@@ -7,6 +7,7 @@ from typing import Any, Self
 
 MIN_SECRET_BYTES = 16
 MAX_SECONDS = 86400
+TRANSPORTS = ("ipc", "shm", "fabric", "nccl", "tcp")
 
 
 class SettingsError(ValueError):
@@ -25,6 +26,14 @@ class Settings:
     timeout_seconds: float = 60.0
     slot_bytes: int = 0
     max_blocks: int = 0
+    max_pairs: int = 0
+    transport: str = "auto"
+    fabric_provider: str = ""
+    fabric_device: str = ""
+    ipc_handles: str = "fd"
+    tls: bool = False
+    overlap: bool = True
+    notice_port: int = 0
 
     @classmethod
     def read(cls, config: Mapping[str, Any]) -> Self:
@@ -37,9 +46,18 @@ class Settings:
         settings = cls(**config)
         if not settings.secret_file:
             raise SettingsError("secret_file", "is required")
-        if settings.port > 65535:
-            raise SettingsError("port", f"expected at most 65535, found {settings.port}")
+        for key in ("port", "notice_port"):
+            if config.get(key, 0) > 65535:
+                raise SettingsError(key, f"expected at most 65535, found {config[key]}")
+        if settings.transport != "auto" and set(settings.transport.split(",")) - set(TRANSPORTS):
+            expected = f"auto, or some of {','.join(TRANSPORTS)} with commas"
+            raise SettingsError("transport", f"expected {expected}, found {settings.transport!r}")
+        if (handles := settings.ipc_handles) not in ("fd", "legacy"):
+            raise SettingsError("ipc_handles", f"expected fd or legacy, found {handles!r}")
         return settings
+
+    def may_use(self, transport: str) -> bool:
+        return self.transport == "auto" or transport in self.transport.split(",")
 
     def read_secret(self) -> bytes:
         try:
@@ -55,14 +73,23 @@ class Settings:
 
     def port_of(self, rank: int) -> int:
         """`rank` counts through all of a server's workers. 0 stands for any free port."""
-        if self.port + rank > 65535:
-            raise SettingsError("port", f"{self.port} leaves no port for rank {rank}")
-        return self.port + rank if self.port else 0
+        return _nth_port("port", self.port, rank)
+
+    def notice_port_of(self, data_parallel_rank: int) -> int:
+        return _nth_port("notice_port", self.notice_port, data_parallel_rank)
+
+
+def _nth_port(key: str, first: int, rank: int) -> int:
+    if first + rank > 65535:
+        raise SettingsError(key, f"{first} leaves no port for rank {rank}")
+    return first + rank if first else 0
 
 
 def _check(key: str, value: object, kind: object) -> None:
     if kind is str:
         expected, fits = "a string", isinstance(value, str)
+    elif kind is bool:
+        expected, fits = "true or false", isinstance(value, bool)
     elif kind is int:
         expected, fits = "a whole number from 0 up", type(value) is int and value >= 0
     else:
