@@ -15,6 +15,8 @@ class EveryStep : public testing::TestWithParam<std::string> {
     using enum Role;
     Simulation fleet(seed, {prefill, prefill, decode, decode, both}, GetParam(), {});
     fleet.faults = std::move(faults);
+    // As after an earlier request, so that this worker's decode legs run ahead.
+    if (GetParam() == "vllm") fleet.workers[0].known->vitals->note_contact(std::nullopt, "usual");
     for (std::uint64_t id = 0; id < 6; ++id)
       fleet.send({.fingerprint = id, .tokens = 4, .streams = id % 2 == 0});
     fleet.finish();

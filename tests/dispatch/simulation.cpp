@@ -196,8 +196,10 @@ void Simulation::step(Attempt& attempt, std::size_t leg) {
   Leg& running = attempt.legs[leg];
   if (running.state == Leg::State::closing) {
     running.state = Leg::State::closed;
+    const bool may_run_again = runs_ahead(attempt, leg) && running.tokens == 0;
     perform(attempt, attempt.handoff.on_closed(leg));
-    EXPECT_FALSE(leg + 1 == attempt.legs.size() ? attempt.decode_load : attempt.prefill_load)
+    EXPECT_TRUE(may_run_again ||
+                !(leg + 1 == attempt.legs.size() ? attempt.decode_load : attempt.prefill_load))
         << "a leg that is over keeps its load";
   }
   if (running.state != Leg::State::open) return;
@@ -225,6 +227,11 @@ void Simulation::step_prefill(Attempt& attempt, std::size_t leg) {
     const std::string name = std::to_string(++last_id_);
     frame.ticket = {.json = name, .release = engine.name == "vllm" ? name : ""};
     worker.pinned_caches.insert(name);
+    if (engine.name == "vllm") {
+      frame.ticket->contact = random_() % 4 == 0 ? "after a restart" : "usual";
+      worker.known->vitals->note_contact(attempt.plan[leg].target.rank, frame.ticket->contact);
+      attempt.legs[leg].ticket = frame.ticket;
+    }
   }
   attempt.legs[leg].state = Leg::State::closing;
   perform(attempt, attempt.handoff.on_frame(leg, std::move(frame), now));
@@ -235,6 +242,16 @@ void Simulation::step_decode(Attempt& attempt, std::size_t leg) {
   const bool must_fetch =
       running.tokens == 0 && running.ticket && running.ticket->only_a_fetch_frees();
   if (running.is_stopped && !must_fetch) return fail_leg(attempt, leg, ErrorKind::cancelled);
+  if (runs_ahead(attempt, leg)) {
+    // At a stale contact, the connection is refused or nobody ever answers.
+    const std::optional<engines::Ticket>& notice = attempt.legs[0].ticket;
+    if (!notice || notice->contact != attempt.plan[leg].contact) {
+      if (random_() % 8 == 0) fail_leg(attempt, leg, ErrorKind::upstream);
+      return;
+    }
+    if (worker_of(attempt, 0).has_wrong_secret == worker_of(attempt, leg).has_wrong_secret)
+      worker_of(attempt, 0).pinned_caches.erase(notice->json);
+  }
   if (worker_of(attempt, 0).has_wrong_secret != worker_of(attempt, leg).has_wrong_secret)
     return fail_leg(attempt, leg, ErrorKind::upstream);
   if (running.ticket) worker_of(attempt, 0).pinned_caches.erase(running.ticket->json);
@@ -282,7 +299,9 @@ void Simulation::fail_leg(Attempt& attempt, std::size_t leg, ErrorKind kind) {
 void Simulation::perform(Attempt& attempt, const Actions& actions) {
   for (const Action& each : actions) {
     if (const auto* start = std::get_if<action::StartLeg>(&each)) {
-      EXPECT_EQ(attempt.legs[start->leg].state, Leg::State::unstarted);
+      EXPECT_EQ(attempt.legs[start->leg].state, runs_ahead(attempt, start->leg) && start->ticket
+                                                    ? Leg::State::closed
+                                                    : Leg::State::unstarted);
       attempt.legs[start->leg] = {Leg::State::open, start->ticket};
     } else if (const auto* stop = std::get_if<action::StopLeg>(&each)) {
       attempt.legs[stop->leg].is_stopped = true;

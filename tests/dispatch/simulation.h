@@ -117,6 +117,9 @@ class Simulation {
 
   void step(Attempt& attempt, std::size_t leg);
   void step_prefill(Attempt& attempt, std::size_t leg);
+  static bool runs_ahead(const Attempt& attempt, std::size_t leg) {
+    return !attempt.plan[leg].contact.empty() && !attempt.legs[leg].ticket;
+  }
   void step_decode(Attempt& attempt, std::size_t leg);
   void strike(Attempt& attempt, std::size_t leg, ErrorKind kind);
   void fail_leg(Attempt& attempt, std::size_t leg, ErrorKind kind);
