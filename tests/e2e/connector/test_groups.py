@@ -6,6 +6,7 @@ import pytest
 
 from baton_vllm.groups import Group, Keeps
 from baton_vllm.layout import Place, UnsupportedError
+from baton_vllm.library import LibraryError
 from baton_vllm.orders import Tail
 from baton_vllm.states import StatePart, describe_states
 from host_cache import Shape
@@ -53,6 +54,19 @@ def test_groups_that_do_not_fit_each_other_fail_and_free_prefill(start, ours):
     prefill, decode = start(Prefill, replace(MIXED, pp=2)), start(Decode, ours)
     assert not decode.load("r", prefill.finish("r"))
     prefill.wait("r")
+
+
+def test_every_group_arrives_by_reads_over_libfabric(start, caplog):
+    caplog.set_level("INFO")
+    fabric = {"transports": "fabric", "fabric_provider": "tcp"}
+    try:
+        prefill = start(Prefill, replace(MIXED, pp=2), **fabric)
+    except LibraryError as error:
+        pytest.skip(f"libfabric cannot be used: {error}")
+    decode = start(Decode, MIXED, **fabric)
+    assert decode.load("r", prefill.finish("r", 107))
+    assert decode.holds_only("r", *(range(first, 107) for first in (0, 80, 96, 0)))
+    assert "loads caches by fabric" in caplog.text
 
 
 def test_a_state_is_refused_for_a_ticket_of_another_length(start):

@@ -5,7 +5,6 @@ every byte that a real kernel would read, and not on how the ranks share the hea
 """
 
 import os
-import time
 import zlib
 
 import numpy as np
@@ -169,11 +168,10 @@ class MixedWorker(StubWorker):
             if layer.kind != "state" and step.new_block_ids_to_zero:
                 layer.cache[step.new_block_ids_to_zero] = 0
 
-    def _forward(self, batch, seconds):
+    def _forward(self, batch):
         """Layer by layer, with the call that vLLM makes after each attention layer."""
         totals = torch.zeros(len(batch), dtype=torch.int64)
         for layer in self._layers:
-            time.sleep(seconds / len(self._layers))
             for request, start, end in batch:
                 layer.write(request, start, end)
             totals += torch.tensor([layer.read(request, end) for request, _, end in batch])

@@ -145,16 +145,15 @@ class StubWorker(WorkerBase):
             return self._connector.no_forward(scheduler_output)
 
         self._connector.pre_forward(scheduler_output)
+        time.sleep(float(self._delay_file.read_text()))
         batch = []
         for request_id, count in scheduler_output.num_scheduled_tokens.items():
             request = self._requests[request_id]
-            batch.append((request, request.computed, request.computed + count))
-        self._forward(batch, float(self._delay_file.read_text()))
-        for request_id, (request, start, end) in zip(
-            scheduler_output.num_scheduled_tokens, batch, strict=True
-        ):
+            start, end = request.computed, request.computed + count
             self._note(f"{request_id} {start} {end}")
+            batch.append((request, start, end))
             request.computed = end
+        self._forward(batch)
 
         self._connector.finish_forward()
         take_transfer_results = self._connector.transfer_results_taker()
@@ -166,8 +165,7 @@ class StubWorker(WorkerBase):
             take_transfer_results(self._output)
         return None
 
-    def _forward(self, batch, seconds):
-        time.sleep(seconds)
+    def _forward(self, batch):
         for request, start, end in batch:
             slots = self._locate(request, end, self._group)
             request.state = self._model.forward(request.tokens[start:end], *slots)

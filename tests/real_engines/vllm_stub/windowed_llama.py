@@ -45,7 +45,7 @@ class WindowedWorker(StubWorker):
         super().initialize_from_config(kv_cache_config)
         self._groups = kv_cache_config.transfer_group_index_by_layer
 
-    def _forward(self, batch, seconds):
+    def _forward(self, batch):
         for request, start, end in batch:
             slots = {
                 name: self._locate(request, end, group) for name, group in self._groups.items()
