@@ -14,6 +14,10 @@ namespace {
 constexpr std::size_t kMaxAddressBytes = 512;
 constexpr std::size_t kMaxReadsPerPost = 4;
 
+bool is_shm(const Nic& nic) {
+  return std::string_view(nic.info().fabric_attr->prov_name) == "shm";
+}
+
 fid_cq* open_completions(const Nic& nic, fi_wait_obj wait, std::size_t size) {
   fi_cq_attr request{.size = size, .format = FI_CQ_FORMAT_CONTEXT, .wait_obj = wait};
   fid_cq* opened = nullptr;
@@ -40,9 +44,10 @@ Endpoint::Endpoint(std::shared_ptr<const Nic> nic)
 
   handles_->endpoint = open_fabric_object<fid_ep>("make an endpoint", [&](auto made) {
     const FabricPtr<fi_info> info(fabric().fi_dupinfo(&nic_->info()));
-    // Each place in these queues may come with a buffer, and we send no messages.
+    // Each place in these queues may come with a buffer, and we send no messages. But the shm
+    // provider stops reading once the sender's queue is full of notices of our reads.
     info->tx_attr->size = std::min(info->tx_attr->size, kMaxPosted);
-    info->rx_attr->size = std::min(info->rx_attr->size, kMaxPosted);
+    if (!is_shm(*nic_)) info->rx_attr->size = std::min(info->rx_attr->size, kMaxPosted);
     return fi_endpoint(nic_->domain(), info.get(), made, nullptr);
   });
   check_fabric(fi_ep_bind(handles_->endpoint.get(), &handles_->peers->fid, 0), "make an endpoint");
@@ -54,7 +59,7 @@ Endpoint::Endpoint(std::shared_ptr<const Nic> nic)
   address_.resize(size);
   check_fabric(fi_getname(&handles_->endpoint->fid, address_.data(), &size), "name an endpoint");
   address_.resize(size);
-  if (std::string_view(nic_->info().fabric_attr->prov_name) == "shm") {
+  if (is_shm(*nic_)) {
     join(neighbours_by_sender().add(id_, std::make_shared<Neighbours>()));
   }
 }
@@ -137,8 +142,12 @@ Endpoint::Pause Endpoint::serve() {
 // Returns how many of the reads it has posted.
 std::size_t Endpoint::post(std::span<const Read> reads) {
   const fi_info& info = nic_->info();
+  // Given several at once, the shm provider has the sender do the copying, which is slow and which
+  // we could not stop.
   const std::size_t most =
-      std::min({kMaxReadsPerPost, info.tx_attr->iov_limit, info.tx_attr->rma_iov_limit});
+      is_shm(*nic_)
+          ? 1
+          : std::min({kMaxReadsPerPost, info.tx_attr->iov_limit, info.tx_attr->rma_iov_limit});
   const std::scoped_lock lock(mutex_);
   throw_if_closed();
   std::size_t posted = 0;
