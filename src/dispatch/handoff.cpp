@@ -39,7 +39,7 @@ Handoff::Handoff(const Plan& plan, const Order& order, std::size_t output_room, 
       max_waiting_tokens_(kMaxWaitingTokens / order.choices /
                           (1 + order.work->job.sampling.logprobs.value_or(0))) {
   if (order.work->routing.shows_first_token) patience_ = patience;
-  for (const auto& [target, role, after, contact] : plan) {
+  for (const auto& [target, role, after, contact, place] : plan) {
     invariant(!after || *after < legs_.size(), "a leg waits only for an earlier one");
     if (role != Role::decode) prompt_leg_ = legs_.size();
     legs_.push_back({{target.worker->id, role, target.worker->vitals}, after, contact});
@@ -104,6 +104,12 @@ void Handoff::start(std::size_t leg, const std::optional<engines::Ticket>& ticke
 bool Handoff::is_worth_its_turn(const Leg& leg, ErrorKind failure) const {
   return !leg.contact.empty() && phase_ == Phase::running && tokens_ + events_ == 0 &&
          (!leg.has_its_turn || failure == ErrorKind::upstream);
+}
+
+// One that runs ahead may answer from a cache that prefill has since computed anew, or from its
+// own.
+bool Handoff::knows_of(const Leg& leg, const engines::Ticket& ticket) {
+  return leg.contact.empty() || (leg.contact == ticket.contact && !ticket.is_unannounced);
 }
 
 void Handoff::recall(std::size_t leg) {
@@ -258,10 +264,11 @@ Actions Handoff::take_actions() {
     phase_ = Phase::awaiting_reports;
     if (std::ranges::count(legs_, LegState::running, &Leg::state) == 0) end(*finish_);
   }
-  const bool was_fetched = tokens_ + events_ > 0 || finish_;
+  const bool has_answered = tokens_ + events_ > 0 || finish_;
   for (std::size_t leg = 0; leg < legs_.size(); ++leg) {
-    if (!legs_[leg].kept_cache || (!was_fetched && phase_ != Phase::ended)) continue;
+    if (!legs_[leg].kept_cache || (!has_answered && phase_ != Phase::ended)) continue;
     auto ticket = std::exchange(legs_[leg].kept_cache, std::nullopt);
+    const bool was_fetched = has_answered && knows_of(legs_.back(), *ticket);
     actions_.emplace_back(
         action::EndCacheWait{leg, was_fetched ? std::nullopt : std::move(ticket)});
   }

@@ -100,6 +100,7 @@ class Handoff {
                    TimePoint now);
   void start(std::size_t leg, const std::optional<engines::Ticket>& ticket);
   bool is_worth_its_turn(const Leg& leg, ErrorKind failure) const;
+  static bool knows_of(const Leg& leg, const engines::Ticket& ticket);
   void recall(std::size_t leg);
   void on_cache_ready(std::size_t leg, const std::optional<engines::Ticket>& ticket, TimePoint now);
   void add_output(engines::Frame& frame, TimePoint now);

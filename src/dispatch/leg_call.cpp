@@ -34,7 +34,10 @@ LegCall::LegCall(const fleet::WorkerConfig& worker, engines::Leg leg, const Time
 }
 
 net::Task<Result<>> LegCall::run(const Reader& reader) {
-  const TimePoint deadline = Clock::now() + timeouts_.first_token;
+  // The leg before it may take the whole timeout too. `is_overdue` keeps the exact one.
+  const bool runs_ahead =
+      leg_.role == Role::decode && !leg_.ticket && !leg_.attempt.prefill_contact.empty();
+  const TimePoint deadline = Clock::now() + timeouts_.first_token * (runs_ahead ? 2 : 1);
   Result<> outcome = co_await send(reader, deadline);
   if (outcome)
     outcome = co_await (streams_ ? read_stream(reader, deadline) : read_whole(reader, deadline));
@@ -43,6 +46,11 @@ net::Task<Result<>> LegCall::run(const Reader& reader) {
     was_refused_ = true;
   if (!outcome) worker_.engine->assign_blame(leg_, outcome.error());
   co_return outcome;
+}
+
+net::Task<bool> LegCall::is_overdue() {
+  co_await silence_ended_.wait_for(timeouts_.first_token);
+  co_return call_&& state_ == State::asked;
 }
 
 net::Task<> LegCall::close() {
@@ -64,6 +72,7 @@ net::Task<> LegCall::follow_refusal() {
 void LegCall::drop() {
   call_.reset();
   progress_.notify();
+  silence_ended_.notify();
 }
 
 // A task of its own, so that an open stream does not hold on to its request.
@@ -138,8 +147,10 @@ net::Task<Result<>> LegCall::read_whole(const Reader& reader, TimePoint deadline
 
 Result<> LegCall::take(Result<engines::Frame> frame, const Reader& reader) {
   if (!frame) return std::unexpected(frame.error());
-  if (std::exchange(state_, frame->last ? State::finished : State::answering) == State::asked)
+  if (std::exchange(state_, frame->last ? State::finished : State::answering) == State::asked) {
     progress_.notify();
+    silence_ended_.notify();
+  }
   reader.on_frame(std::move(*frame), last_heard_ = Clock::now());
   return {};
 }

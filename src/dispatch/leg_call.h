@@ -28,6 +28,8 @@ class LegCall {
 
   // Sends the request and reads the reply up to its last frame.
   net::Task<Result<>> run(const Reader& reader);
+  // For a leg that runs ahead, once its turn has come: whether its first frame takes too long.
+  net::Task<bool> is_overdue();
   // Follows `run`. Reading on keeps the stream open for an abort, and the connection for reuse.
   net::Task<> close();
   void drop();
@@ -67,6 +69,7 @@ class LegCall {
   bool paused_ = false;
   net::Wakeup resumed_;
   net::Wakeup progress_;
+  net::Wakeup silence_ended_;
 };
 
 // Has a prefill worker drop a cache that decode will not fetch. It is tried once, and a failure is

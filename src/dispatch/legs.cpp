@@ -12,7 +12,7 @@ engines::AttemptFacts facts_of(const Plan& plan, const Order& order, std::size_t
   engines::AttemptFacts facts{
       .output_room = output_room, .random = random_u64(), .sample = order.sample()};
   facts.prefill_contact = plan.back().contact;
-  for (const auto& [target, role, after, contact] : plan) {
+  for (const auto& [target, role, after, contact, place] : plan) {
     if (role != Role::prefill) continue;
     facts.prefill_host = target.worker->config.address.host;
     facts.prefill = &target.worker->facts;
@@ -66,7 +66,7 @@ void Legs::set_paused(bool paused) {
 }
 
 void Legs::act(action::StartLeg& start) {
-  const auto& [target, role, after, contact] = plan_[start.leg];
+  const auto& [target, role, after, contact, place] = plan_[start.leg];
   if (running_[start.leg].call) {
     log::info("request {}: decode worker {} is called again, with prefill's ticket",
               order_.request_id, target.worker->config.url());
@@ -87,6 +87,7 @@ void Legs::act(action::StartLeg& start) {
 }
 
 void Legs::act(const action::StopLeg& stop) {
+  plan_[stop.leg].place.reset();
   net::EventLoop::current().spawn(owner_, stop_leg(shared_from_this(), running_[stop.leg].call));
 }
 
@@ -124,6 +125,10 @@ void Legs::on_ticket(std::size_t leg, const engines::Ticket& ticket) {
   const fleet::Target& target = plan_[leg].target;
   target.worker->vitals->note_contact(target.rank, ticket.contact);
   running_[leg].kept_cache = std::make_unique<fleet::Vitals::Watch>(*target.worker->vitals, [] {});
+  // It is now the turn of a leg that runs ahead.
+  if (plan_.back().after == leg && std::exchange(plan_.back().place, nullptr))
+    net::EventLoop::current().spawn(
+        owner_, time_leg(shared_from_this(), plan_.size() - 1, running_.back().call));
 }
 
 net::Task<> Legs::run_leg(std::shared_ptr<Legs> self, std::size_t leg) {
@@ -166,6 +171,18 @@ net::Task<> Legs::run_leg(std::shared_ptr<Legs> self, std::size_t leg) {
     self->tell(&Handoff::on_abort, error_of(exception));
   }
   self->tell(&Handoff::on_closed, leg);
+}
+
+net::Task<> Legs::time_leg(std::shared_ptr<Legs> self, std::size_t leg,
+                           std::shared_ptr<LegCall> call) {
+  try {
+    if (!co_await call->is_overdue()) co_return;
+    self->tell(&Handoff::on_error, leg,
+               Handoff::LegError{{ErrorKind::timeout, "timed out"}, call->may_have_arrived()},
+               Clock::now());
+  } catch (const std::exception& exception) {
+    log::exception("timing a leg", exception);
+  }
 }
 
 // The call refers to `self`.

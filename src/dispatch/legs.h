@@ -42,6 +42,8 @@ class Legs : public std::enable_shared_from_this<Legs> {
 
   static net::Task<> run_leg(std::shared_ptr<Legs> self, std::size_t leg);
   static net::Task<> stop_leg(std::shared_ptr<Legs> self, std::shared_ptr<LegCall> call);
+  static net::Task<> time_leg(std::shared_ptr<Legs> self, std::size_t leg,
+                              std::shared_ptr<LegCall> call);
   void on_ticket(std::size_t leg, const engines::Ticket& ticket);
   void set_paused(bool paused);
 

@@ -9,6 +9,10 @@
 namespace baton::dispatch {
 namespace {
 
+// For each decode rank. vLLM looks up a waiting request's prefix again in every step, and counts it
+// against its queue's limits.
+constexpr int kMaxLegsAhead = 4;
+
 // A leg's role follows from its place, and need not be its worker's.
 Plan plan_legs(std::span<const fleet::Target> targets) {
   Plan plan;
@@ -25,9 +29,13 @@ Plan plan_legs(std::span<const fleet::Target> targets) {
 
 // Prefill's answer tells decode of a prompt that the engine renders, such as its images' positions.
 void let_decode_run_ahead(Plan& plan, const engines::Job& job) {
-  if (!plan.back().after || job.choices > 1 || job.ids_json.empty()) return;
-  const fleet::Target& prefill = plan[*plan.back().after].target;
-  plan.back().contact = prefill.worker->vitals->contact(prefill.rank);
+  PlannedLeg& decode = plan.back();
+  if (!decode.after || job.choices > 1 || job.ids_json.empty()) return;
+  const fleet::Target& prefill = plan[*decode.after].target;
+  std::string contact = prefill.worker->vitals->contact(prefill.rank);
+  if (contact.empty()) return;
+  decode.place = decode.target.worker->vitals->take_place_ahead(decode.target.rank, kMaxLegsAhead);
+  if (decode.place) decode.contact = std::move(contact);
 }
 
 }  // namespace

@@ -84,6 +84,14 @@ std::string Vitals::contact(std::optional<std::size_t> rank) const {
   return found == contacts_.end() ? "" : found->second;
 }
 
+std::shared_ptr<Vitals::PlaceAhead> Vitals::take_place_ahead(std::optional<std::size_t> rank,
+                                                             int most) {
+  const std::scoped_lock lock(mutex_);
+  auto& taken = places_ahead_[rank];
+  if (!taken) taken = std::make_shared<std::atomic<int>>(0);
+  return *taken < most ? std::make_shared<PlaceAhead>(taken) : nullptr;
+}
+
 void Vitals::forgive(TimePoint now) {
   note_output(now);
   joined_ = now;

@@ -94,6 +94,26 @@ TEST(HandoffAhead, DecodeStartsAtOnceAndOnlyOnce) {
   EXPECT_EQ(pair.handoff.take_progress().finish, FinishReason::stop);
 }
 
+TEST(HandoffAhead, ACacheThatDecodeWasNotToldOfIsReleasedOnceDecodeAnswers) {
+  Frame anew = gives_ticket("drop", "here");
+  anew.ticket->is_unannounced = true;
+  for (const Frame& reply : {anew, gives_ticket("drop", "there")}) {
+    Started pair({prefill, decode}, true, "here");
+    pair.frame(1, says({5}));
+    EXPECT_EQ(pair.frame(0, reply), Names{"release 0"});
+  }
+
+  Started later({prefill, decode}, true, "here");
+  EXPECT_EQ(later.frame(0, anew), Names{});
+  EXPECT_EQ(later.frame(1, says({5})), Names{"release 0"});
+
+  Started called_again({prefill, decode}, true, "here");
+  called_again.frame(0, anew);
+  called_again.error(1, ErrorKind::upstream);
+  called_again.closed(1);
+  EXPECT_EQ(called_again.frame(1, says({5})), Names{});
+}
+
 TEST(HandoffAhead, ADecodeThatFailsBeforeItsTurnWaitsForIt) {
   Started pair({prefill, decode}, true, "here");
   EXPECT_EQ(pair.error(1, ErrorKind::unreachable), Names{"stop 1"});

@@ -3,7 +3,9 @@
 The `engine` fixture fails a test that leaves a cache pinned.
 """
 
+import contextlib
 import json
+import time
 
 import pytest
 
@@ -66,6 +68,48 @@ def test_a_client_that_leaves_during_prefill_frees_both(engine, serve):
     prefill.first_gate.set()
     wait_for(lambda: prefill.releases, "the release")
     assert (prefill.pinned, len(decode.requests)) == ({}, 2)
+
+
+def test_only_a_few_legs_run_ahead_on_a_rank_and_their_places_come_back(engine, serve):
+    prefill, decode = start_pair(engine, "here")
+    router = serve(prefill, decode)
+    chat(router, words("first", 100))
+    for wave in range(2):
+        before, asked = len(decode.requests), len(prefill.requests)
+        prefill.first_gate.clear()
+        with contextlib.ExitStack() as stack:
+            prompts = [words(f"{wave}-{count}", 100) for count in range(6)]
+            calls = [
+                stack.enter_context(start_chat(router, each, max_tokens=3)) for each in prompts
+            ]
+            wait_for(lambda n=asked + 6: len(prefill.requests) == n, "all prefill legs")
+            wait_for(lambda n=before + 4: len(decode.requests) >= n, "the legs that run ahead")
+            prefill.first_gate.set()
+            assert [text_of(json.load(call.response)) for call in calls] == ["one"] * 6
+        assert ran_ahead(decode)[before:] == [True] * 4 + [False] * 2
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("decode_answers", [True, False])
+def test_decodes_first_token_is_timed_from_its_turn(engine, serve, mode, decode_answers):
+    prefill, decode = start_pair(engine, "here")
+    limits = {"timeouts": {"first_token": "2s"}, "retries": {"attempts": 0}}
+    router = serve(prefill, decode, model={"mode": mode}, **limits)
+    chat(router, words("first", 100))
+    prefill.first_gate.clear()
+    decode.first_gate.clear()
+    with start_chat(router, words("slow", 100), max_tokens=3) as call:
+        time.sleep(1)
+        prefill.first_gate.set()
+        turn = time.monotonic()
+        if decode_answers:
+            time.sleep(1.4)
+            decode.first_gate.set()
+            assert text_of(json.load(call.response)) == "one"
+        else:
+            assert call.response.status == 504
+            assert 2 <= time.monotonic() - turn < 2.8
+    assert ran_ahead(decode) == [False, True]
 
 
 def test_a_client_cannot_name_a_contact(engine, serve):

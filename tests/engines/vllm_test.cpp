@@ -72,6 +72,12 @@ TEST(VllmAhead, BothLegsNameOneRoomAndOnlyDecodeTheContact) {
   EXPECT_EQ(wire.body()["kv_transfer_params"], Node::parse(R"({"baton":1})"));
 }
 
+TEST(VllmAhead, PrefillTellsOfACacheThatItHasNotAnnounced) {
+  Wire wire("vllm");
+  EXPECT_TRUE(ticket_from(wire, R"({"baton_unannounced":true})").is_unannounced);
+  EXPECT_FALSE(ticket_from(wire, R"({"baton_contact":["h",9]})").is_unannounced);
+}
+
 TEST(VllmAhead, AContactOfAnotherFormOrSizeIsIgnored) {
   Wire wire("vllm");
   EXPECT_EQ(ticket_from(wire, R"({"baton_contact":"h:9"})").contact, "");

@@ -13,6 +13,7 @@ struct PlannedLeg {
   // With that leg's Ticket::contact it runs ahead, and waits its turn only if that comes to
   // nothing.
   std::string contact;
+  std::shared_ptr<fleet::Vitals::PlaceAhead> place;  // until its turn comes or it is stopped
 };
 
 // The last leg gives the output, and those before it supply its cache.

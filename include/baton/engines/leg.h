@@ -34,6 +34,8 @@ struct Ticket {
   // JSON that tells where a decode leg that is called ahead of this rank's answer gets its ticket.
   // Empty if the engine cannot do that.
   std::string contact;
+  // Such a leg has not been told of this cache, so its output does not show that it is fetched.
+  bool is_unannounced = false;
 
   bool only_a_fetch_frees() const { return !json.empty() && release.empty(); }
 };

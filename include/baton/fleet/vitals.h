@@ -37,6 +37,20 @@ class Vitals : public std::enable_shared_from_this<Vitals> {
     std::list<Watch*>::iterator place_;
   };
 
+  // Counts among a rank's legs that run ahead, for as long as it lives.
+  class PlaceAhead {
+   public:
+    explicit PlaceAhead(std::shared_ptr<std::atomic<int>> taken) : taken_(std::move(taken)) {
+      ++*taken_;
+    }
+    PlaceAhead(const PlaceAhead&) = delete;
+    PlaceAhead& operator=(const PlaceAhead&) = delete;
+    ~PlaceAhead() { --*taken_; }
+
+   private:
+    std::shared_ptr<std::atomic<int>> taken_;
+  };
+
   void note_output(TimePoint now) {
     last_output_.store(now, std::memory_order_relaxed);
     if (failures() > 0) failures_ = 0;
@@ -62,6 +76,8 @@ class Vitals : public std::enable_shared_from_this<Vitals> {
   // The `contact` in that rank's latest ticket.
   void note_contact(std::optional<std::size_t> rank, const std::string& contact);
   std::string contact(std::optional<std::size_t> rank) const;
+  // Null if `most` are taken on that rank.
+  std::shared_ptr<PlaceAhead> take_place_ahead(std::optional<std::size_t> rank, int most);
 
   // For when it joins. What it did before no longer counts.
   void forgive(TimePoint now);
@@ -94,6 +110,7 @@ class Vitals : public std::enable_shared_from_this<Vitals> {
   std::set<std::uint64_t> failed_requests_;
   std::deque<FailedHandoff> failed_handoffs_;  // the latest few
   std::map<std::optional<std::size_t>, std::string> contacts_;
+  std::map<std::optional<std::size_t>, std::shared_ptr<std::atomic<int>>> places_ahead_;
   Duration waited_{};
   TimePoint waited_until_;
 };

@@ -47,7 +47,8 @@ class PrefillReader final : public JsonLegReader {
             .ticket = Ticket{.json = write_ticket(params, attempt_),
                              .cached_tokens = cached_tokens,
                              .release = object_text(params["baton_release"]),
-                             .contact = read_contact(params["baton_contact"])}};
+                             .contact = read_contact(params["baton_contact"]),
+                             .is_unannounced = params["baton_unannounced"].is_set()}};
   }
 
  private:
