@@ -362,19 +362,18 @@ def test_gpu_memory_is_reserved_and_declared_by_role_and_transport():
     verdicts = json.loads(output)
     one_end = verdicts["calls"][0][1]
     assert one_end > 0
-    assert verdicts.pop("calls") == [
-        ["malloc", one_end],
-        ["free"],
-        ["malloc", 2 * one_end],
-        ["free"],
-    ]
+    sizes, steps = [one_end, 2 * one_end], ["malloc", "free"]
+    alone = [[step, size] for size in sizes for step in steps]
+    together = [[step, size] for step in steps for size in sizes]
+    assert verdicts.pop("calls") == alone + together
     assert "--worker-extension-cls baton_vllm.ReserveMemory" in verdicts.pop("unreserved")
     assert verdicts == {
         "producer": ["REGISTERS", "EXPORTS_FD"],
-        "consumer": ["REGISTERS"],
-        "legacy": ["LEGACY_IPC"],
+        "unexported": [["REGISTERS"]] * 5,
+        "extensible": [True] * 2,
+        "not extensible": [False] * 4,
         "staged": [],
-        "sleeps": [False, True],
+        "sleeps": [True, True, False],
     }
 
 

@@ -134,8 +134,9 @@ class Decode(Engine):
         self.zeroed.update(tails)
         return lambda: self.is_zeroed
 
-    def admit(self, request_id, ticket, digest=DIGEST):
-        self.borrower.admit(request_id, ticket, ticket.tokens + 1, digest, time.monotonic())
+    def admit(self, request_id, ticket, digest=DIGEST, is_announced=False):
+        now = time.monotonic()
+        self.borrower.admit(request_id, ticket, ticket.tokens + 1, digest, now, is_announced)
 
     def schedule(self, request_id, held=0):
         self.borrower.load(request_id, self.borrower.match(request_id, held), self.tables)

@@ -7,11 +7,12 @@ import pytest
 
 from baton_vllm.groups import Group, Keeps
 from baton_vllm.layers import LayerProgress
+from baton_vllm.leases import Borrower
 from baton_vllm.notices import Announcer, Listener
 from baton_vllm.ticket import Peer, Source, Ticket, TicketError
 from harness.fleet import wait_for
 from host_cache import CPU, Shape
-from host_engines import OPTIONS, Decode, Prefill
+from host_engines import DIGEST, OPTIONS, Decode, Prefill
 
 SENDERS = tuple(Peer(f"10.0.{rank // 8}.1", 40000 + 7 * rank) for rank in range(256))
 TICKET = Ticket(7, 700, 30, SENDERS, (Source("full attention", tuple(range(256))),) * 6, (512,))
@@ -75,6 +76,59 @@ def test_a_preempted_prefill_fails_decode_before_its_step_runs_and_then_serves_a
     assert decode.load("r", prefill.finish("r", 100))
     assert decode.holds_only("r", range(100), range(100))
     prefill.wait("r")
+
+
+def finish_in_steps(prefill):
+    for tokens in (96, 144, 160):
+        prefill.compute("r", tokens, of=160)
+        prefill.step()
+    ticket = prefill.hold("r")
+    prefill.step()
+    return ticket
+
+
+@pytest.mark.parametrize("fate", ["timed out", "expired", "refused", "unused"])
+def test_the_replys_ticket_loads_whatever_became_of_the_announced_one(start, fate):
+    shape = Shape(pp=2, layers=4, groups=(None, Group(Keeps.STATE, 16)))
+    prefill = start(Prefill, shape, lease_seconds=1 if fate == "expired" else 60)
+    decode = start(Decode, shape, timeout_seconds=1)
+    announced = prefill.compute("r", 48, of=160)
+    prefill.step()
+    if fate == "expired":
+        assert prefill.stays_busy_with("r", 1.5)
+    elif fate != "unused":
+        decode.admit("early", announced, is_announced=True)
+    if fate == "refused":
+        decode.borrower.drop("early", "it was aborted")
+        decode.step()
+    if fate == "timed out":
+        decode.schedule("early")
+        decode.wait("early")
+        assert decode.failed == {"early"}
+
+    ticket = finish_in_steps(prefill)
+    assert prefill.stays_busy_with("r", 0.1)
+    assert decode.load("r", ticket)
+    assert decode.holds_only("r", range(160), range(160))
+    prefill.wait("r")
+
+
+@pytest.mark.parametrize("end", ["loads", "needs none", "recomputes", "is released"])
+def test_the_replys_ticket_keeps_no_blocks_once_no_second_call_can_come(start, end):
+    prefill, decode = start(Prefill), start(Decode)
+    decode.borrower = Borrower(decode.groups, recomputes=end == "recomputes")
+    announced = prefill.compute("r", 48, of=160)
+    if end != "is released":
+        digest = 1 if end == "recomputes" else DIGEST
+        decode.admit("early", announced, digest, is_announced=True)
+        decode.schedule("early", held=160 if end == "needs none" else 0)
+    ticket = finish_in_steps(prefill)
+    if end == "is released":
+        prefill.lender.release(ticket.room)
+    elif end != "needs none":
+        decode.wait("early")
+    prefill.wait("r")
+    assert decode.failed == ({"early"} if end == "recomputes" else set())
 
 
 def test_a_layer_that_is_not_reported_holds_back_all_above_it():

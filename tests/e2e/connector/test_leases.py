@@ -85,8 +85,8 @@ def test_only_a_room_that_is_held_can_be_released():
     ("is_awaited", "rewritten", "rows_by_step"),
     [
         (False, 0, [[], [], [], [], [], [550]]),
-        (True, 0, [[], [], [288], [400], [496], [550]]),
-        (True, 5, [[], [], [288], [384], [480], [545]]),
+        (True, 0, [[], [], [288], [400], [496], [550, 550]]),
+        (True, 5, [[], [], [288], [384], [480], [545, 545]]),
     ],
 )
 def test_a_decode_that_waits_is_offered_the_last_chunks_one_by_one(
@@ -118,6 +118,13 @@ def test_a_freed_block_is_neither_offered_nor_loaded_into():
             TICKET,
             41,
             "decode has ['full attention', 'a window of the last 20 tokens in blocks of 8']",
+        ),
+        (
+            replace(
+                TICKET, groups=(*TICKET.groups, Source(replace(WINDOW, block_size=4).kind, (0,)))
+            ),
+            41,
+            "the same --block-size, or with --disable-hybrid-kv-cache-manager",
         ),
     ],
 )
@@ -218,7 +225,6 @@ def test_the_digest_depends_on_the_ids_the_salt_and_the_adapter():
         ({"host": 1}, "host: expected a string"),
         ({"tls": 1}, "tls: expected true or false, found 1"),
         ({"transport": "ipc,rdma"}, "transport: expected auto, or some of ipc,shm,fabric"),
-        ({"ipc_handles": "fabric"}, "ipc_handles: expected fd or legacy"),
     ],
 )
 def test_a_bad_setting_is_refused_by_name(config, message):
@@ -236,6 +242,10 @@ def test_the_secret_is_read_from_its_file_and_never_shown(tmp_path):
     assert "hunter2" not in str(error.value)
     (tmp_path / "secret").write_text("0123456789abcdef\r\n")
     assert settings.read_secret() == b"0123456789abcdef"
+
+
+def test_sleep_mode_leaves_out_the_transports_that_keep_a_gpus_memory():
+    assert Settings().for_sleep_mode().transport == "shm,nccl,tcp"
 
 
 def test_each_rank_takes_the_next_port_unless_any_will_do():

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from vllm import envs
-from vllm.config import KVTransferConfig, VllmConfig
+from vllm.config import KVTransferConfig, VllmConfig, get_current_vllm_config_or_none
 from vllm.config.kv_transfer import KVCacheAccess
 from vllm.distributed.kv_transfer.kv_connector.v1.base import (
     KVConnectorBase_V1,
@@ -19,6 +19,7 @@ from vllm.distributed.kv_transfer.kv_connector.v1.base import (
     SupportsHMA,
 )
 from vllm.platforms import current_platform
+from vllm.utils.vmm_driver import MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, vmm_unavailable_reason
 from vllm.v1.core.kv_cache_manager import KVCacheBlocks
 from vllm.v1.core.sched.output import SchedulerOutput
 from vllm.v1.kv_cache_interface import KVCacheConfig
@@ -28,7 +29,6 @@ from vllm.v1.request import Request
 
 from baton_vllm.caches import RankCache, make_fence, movable_groups
 from baton_vllm.inbox import Inbox
-from baton_vllm.layout import UnsupportedError
 from baton_vllm.library import Library, Options, Pool, Receiver, Sender
 from baton_vllm.logs import log
 from baton_vllm.memory import make_room
@@ -59,6 +59,9 @@ class BatonConnector(KVConnectorBase_V1, SupportsHMA):
     ) -> None:
         super().__init__(vllm_config, role, kv_cache_config)
         self._settings = Settings.read(self._kv_transfer_config.kv_connector_extra_config)
+        if vllm_config.model_config.enable_sleep_mode and self._settings.transport == "auto":
+            self._settings = self._settings.for_sleep_mode()
+            log.info("BatonConnector leaves out ipc and fabric, which would keep memory in sleep")
         self._groups = movable_groups(vllm_config, kv_cache_config)
         self._resources = contextlib.ExitStack()
 
@@ -67,7 +70,8 @@ class BatonConnector(KVConnectorBase_V1, SupportsHMA):
         if role is KVConnectorRole.SCHEDULER and self._kv_transfer_config.is_kv_consumer:
             listener = Listener(self._library, self._options)
             self._resources.callback(listener.close)
-        self._decode = DecodeScheduling(self._groups, listener)
+        recomputes = self._kv_transfer_config.kv_load_failure_policy == "recompute"
+        self._decode = DecodeScheduling(self._groups, listener, recomputes)
         self._prefill: PrefillScheduling | None = None
 
         # In a worker.
@@ -90,22 +94,19 @@ class BatonConnector(KVConnectorBase_V1, SupportsHMA):
         access = KVCacheAccess.IN_PROCESS
         if not current_platform.is_cuda():
             return access
-        if settings.may_use("fabric"):
-            access |= KVCacheAccess.REGISTERS
         # Decode reads prefill's cache, and shows nobody its own.
-        if settings.may_use("ipc") and kv_transfer_config.is_kv_producer:
-            is_legacy = settings.ipc_handles == "legacy"
-            access |= KVCacheAccess.LEGACY_IPC if is_legacy else KVCacheAccess.EXPORTS_FD
+        exports = settings.may_use("ipc") and kv_transfer_config.is_kv_producer
+        if exports or settings.may_use("fabric"):
+            access |= KVCacheAccess.REGISTERS
+        if exports and _can_export_files():
+            access |= KVCacheAccess.EXPORTS_FD
         return access
 
     @classmethod
     def supports_sleep_mode(cls, kv_transfer_config: KVTransferConfig) -> bool:
-        """A peer or a network card would go on using the memory that the cache had before."""
-        return not cls.kv_cache_access(kv_transfer_config)
-
-    def unregister_kv_caches(self) -> None:
-        if not self.supports_sleep_mode(self._kv_transfer_config):
-            raise UnsupportedError('a cache that vLLM maps anew, unless transport is "nccl,tcp"')
+        """A peer or a network card would keep the memory that sleep is to free."""
+        settings = Settings.read(kv_transfer_config.kv_connector_extra_config)
+        return settings.transport == "auto" or not cls.kv_cache_access(kv_transfer_config)
 
     # ---- The scheduler ----
 
@@ -287,6 +288,20 @@ class BatonConnector(KVConnectorBase_V1, SupportsHMA):
     def shutdown(self) -> None:
         self._outbox = self._inbox = None
         self._resources.close()
+
+
+def _can_export_files() -> bool:
+    """Only a worker knows, and vLLM asks there again as it allocates.
+
+    Told so any earlier, vLLM would stop wherever it cannot use its extensible cache. Any other
+    cache comes from cudaMalloc, which the library exports with no help.
+    """
+    config = get_current_vllm_config_or_none()
+    if config is None or config.model_config is None or config.model_config.enable_sleep_mode:
+        return False
+    if not config.cache_config.enable_extensible_kv_cache:
+        return False
+    return vmm_unavailable_reason(MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) is None
 
 
 def _weights(config: VllmConfig) -> str:

@@ -4,6 +4,7 @@ import enum
 from dataclasses import dataclass
 
 FULL_ATTENTION = "full attention"
+IN_BLOCKS = "in blocks of"
 
 
 def blocks_for(tokens: int, block_size: int) -> int:
@@ -26,7 +27,7 @@ class Group:
     @property
     def kind(self) -> str:
         """Both sides must have the same. Prefill cannot fill a larger first block of a window."""
-        blocks = f"in blocks of {self.block_size}"
+        blocks = f"{IN_BLOCKS} {self.block_size}"
         return {
             Keeps.ALL: FULL_ATTENTION,
             Keeps.WINDOW: f"a window of the last {self.reach} tokens {blocks}",

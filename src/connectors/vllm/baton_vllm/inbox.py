@@ -18,7 +18,7 @@ Zeroer = Callable[[Sequence[Tail]], Callable[[], bool]]
 
 @dataclass
 class _Fetch:
-    ticket: Ticket
+    unwanted: Sequence[Ticket]  # once it has failed
     is_zeroed: Callable[[], bool]
     transfers: list[Transfer] = field(default_factory=list)
     failure: str | None = None
@@ -92,7 +92,7 @@ class Inbox:
 
     def _start(self, load: Load) -> _Fetch:
         tails = [tail for tail in load.tails if tail.group in self._pools]
-        fetch = _Fetch(load.ticket, self._zero(tails) if self._zero and tails else lambda: True)
+        fetch = _Fetch(load.unwanted, self._zero(tails) if self._zero and tails else lambda: True)
         try:
             for move in load.moves:
                 if pool := self._pools.get(move.part.group):
@@ -111,7 +111,8 @@ class Inbox:
             else:
                 self._fail(request_id, fetch.failure)
             # It may have failed before it reached every prefill rank.
-            self._refuse(fetch.ticket, fetch.failure)
+            for ticket in fetch.unwanted:
+                self._refuse(ticket, fetch.failure)
         elif fetch.transfers:
             self._transports.note(fetch.transfers[0])
         for transfer in fetch.transfers:

@@ -9,7 +9,7 @@ import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from baton_vllm.groups import Group, Keeps, blocks_for
+from baton_vllm.groups import IN_BLOCKS, Group, Keeps, blocks_for
 from baton_vllm.orders import Load, Move, Orders, Tail
 from baton_vllm.ticket import Part, Ticket
 
@@ -18,6 +18,8 @@ RENEWALS_PER_LEASE = 6
 # A decode that waits gets the ticket so many steps before the prompt's end. That is time enough to
 # send all earlier chunks, and decode neither holds blocks nor waits on a link for a whole prefill.
 LEAD_STEPS = 4
+
+NEEDS_NONE = "decode needs none of the cache"
 
 # A request's blocks in each group. None is a block that vLLM has freed, or never allocated.
 Tables = Sequence[Sequence[int | None]]
@@ -51,6 +53,7 @@ class Prompt:
 @dataclass
 class _Loan:
     ticket: Ticket
+    spare: Ticket | None  # if the ticket goes to a decode that waits, which may use it up in vain
     offered: dict[Part, Move] = field(default_factory=dict)
 
 
@@ -89,14 +92,15 @@ class Lender:
                 return None
             room, cuts = secrets.randbits(64), self._cuts(prompt, computed)
             ticket = replace(self._blank, room=room, tokens=prompt.tokens, cuts=cuts)
-            self._unheld[request_id] = _Loan(ticket)
+            self._unheld[request_id] = _Loan(ticket, ticket.spare() if is_awaited else None)
 
         loan = self._unheld[request_id]
         final = prompt.tokens if computed >= prompt.length else computed - self._rewritten
-        due = [p for p in loan.ticket.parts() if p.end <= final and p not in loan.offered]
-        for move in self._moves(due, prompt, tables()) if due else ():
-            loan.offered[move.part] = move
-            self._orders.offers.append((loan.ticket, move))
+        for ticket in filter(None, [loan.ticket, loan.spare]):
+            due = [p for p in ticket.parts() if p.end <= final and p not in loan.offered]
+            for move in self._moves(due, prompt, tables()) if due else ():
+                loan.offered[move.part] = move
+                self._orders.offers.append((ticket, move))
         return loan.ticket
 
     def hold(self, request_id: str, prompt: Prompt, tables: Tables) -> Ticket:
@@ -105,7 +109,8 @@ class Lender:
         if loan and self._moves(list(loan.offered), prompt, tables) != [*loan.offered.values()]:
             self.withdraw(request_id)
         self.advance(request_id, prompt, prompt.length, lambda: tables)
-        ticket = self._held[request_id] = self._unheld.pop(request_id).ticket
+        loan = self._unheld.pop(request_id)
+        ticket = self._held[request_id] = loan.spare or loan.ticket
         self._orders.holds.append((ticket, request_id))
         return ticket
 
@@ -143,7 +148,12 @@ class _Claim:
     ticket: Ticket
     digest: int
     renewed: float
+    spare: Ticket | None  # that prefill keeps for a second call
     first_token: int = 0
+
+    def unwanted(self, goes_on: bool) -> tuple[Ticket, ...]:
+        """If the request goes on without the cache, no second call will come for the spare."""
+        return (self.ticket, self.spare) if self.spare and goes_on else (self.ticket,)
 
 
 @dataclass(frozen=True)
@@ -155,19 +165,28 @@ class _BadClaim:
 class Borrower:
     """Decode's side. A ticket is used once: a request that is preempted later computes again."""
 
-    def __init__(self, groups: Sequence[Group]) -> None:
+    def __init__(self, groups: Sequence[Group], recomputes: bool = False) -> None:
+        """If vLLM `recomputes`, a request goes on after a failed load."""
         self._groups = groups
+        self._recomputes = recomputes
         self._claims: dict[str, _Claim | _BadClaim] = {}
         self._orders = Orders()
 
     def admit(
-        self, request_id: str, ticket: Ticket, prompt_tokens: int, digest: int, now: float
+        self,
+        request_id: str,
+        ticket: Ticket,
+        prompt_tokens: int,
+        digest: int,
+        now: float,
+        is_announced: bool = False,
     ) -> None:
+        claim = _Claim(ticket, digest, now, ticket.spare() if is_announced else None)
         if reason := self._why_not(ticket, prompt_tokens):
-            self._orders.refusals.append((ticket, reason))
+            self._refuse(claim, reason, goes_on=self._recomputes)
             self.admit_to_fail(request_id, prompt_tokens, reason)
         else:
-            self._claims[request_id] = _Claim(ticket, digest, renewed=now)
+            self._claims[request_id] = claim
 
     def admit_to_fail(self, request_id: str, prompt_tokens: int, reason: str) -> None:
         """It becomes a load that fails, so that vLLM's `kv_load_failure_policy` decides."""
@@ -189,7 +208,7 @@ class Borrower:
     def load(self, request_id: str, tokens: int, tables: Tables) -> None:
         """vLLM has given the request blocks, and waits for `tokens` after the last `match`."""
         if tokens == 0:
-            self.drop(request_id, "decode needs none of the cache")
+            self.drop(request_id, NEEDS_NONE, goes_on=True)
             return
         claim = self._claims.pop(request_id)
         if isinstance(claim, _BadClaim):
@@ -199,13 +218,13 @@ class Borrower:
             self._orders.loads[request_id] = self._plan(claim, tokens, tables)
         except BlocksError as error:
             self._orders.failed_loads[request_id] = str(error)
-            self._orders.refusals.append((claim.ticket, str(error)))
+            self._refuse(claim, str(error), goes_on=self._recomputes)
 
-    def drop(self, request_id: str, reason: str) -> None:
+    def drop(self, request_id: str, reason: str, goes_on: bool = False) -> None:
         """If its ticket is still unused, prefill is told not to wait for it."""
         claim = self._claims.pop(request_id, None)
         if isinstance(claim, _Claim):
-            self._orders.refusals.append((claim.ticket, reason))
+            self._refuse(claim, reason, goes_on)
 
     def write_orders(self, orders: Orders, now: float) -> None:
         mine, self._orders = self._orders, Orders()
@@ -218,10 +237,17 @@ class Borrower:
                 claim.renewed = now
                 orders.renewals.append(claim.ticket)
 
+    def _refuse(self, claim: _Claim, reason: str, goes_on: bool) -> None:
+        self._orders.refusals += [(ticket, reason) for ticket in claim.unwanted(goes_on)]
+
     def _why_not(self, ticket: Ticket, prompt_tokens: int) -> str | None:
         theirs, ours = [g.kind for g in ticket.groups], [g.kind for g in self._groups]
         if theirs != ours:
-            return f"the cache groups differ: prefill has {theirs}, decode has {ours}"
+            problem = f"the cache groups differ: prefill has {theirs}, decode has {ours}"
+            if any(IN_BLOCKS in kind for kind in theirs + ours):
+                flags = "the same --block-size, or with --disable-hybrid-kv-cache-manager"
+                return f"{problem}; start both sides with {flags}"
+            return problem
         # vLLM computes the last token again, for which only full attention can go back.
         can_go_back = all(group.keeps is Keeps.ALL for group in self._groups)
         if ticket.tokens > (prompt_tokens if can_go_back else prompt_tokens - 1):
@@ -232,7 +258,7 @@ class Borrower:
         ticket, held = claim.ticket, claim.first_token
         if held + tokens != ticket.tokens:
             raise BlocksError(f"vLLM made room for {tokens} tokens, and not {ticket.tokens - held}")
-        load = Load(ticket, [], [])
+        load = Load(ticket, [], [], claim.unwanted(goes_on=self._recomputes))
         for part in ticket.parts():
             group = self._groups[part.group]
             if held % group.block_size != 0:

@@ -17,6 +17,7 @@ from baton_vllm.library import Library, Options
 from baton_vllm.logs import log
 from baton_vllm.settings import Settings
 
+# One for each connector, in the order in which vLLM creates them.
 _free_placeholders: list[Callable[[], None]] = []
 
 
@@ -24,13 +25,13 @@ class ReserveMemory:
     """For `--worker-extension-cls`. vLLM makes it a base class of its worker."""
 
     def init_worker_extension(self: Any) -> None:
-        needed = sum(map(needed_bytes, _connectors(self.vllm_config.kv_transfer_config)))
-        if self.device.type != "cuda" or not needed:
-            return
-        # Outside torch, or vLLM would let torch's allocator grow into it once it is freed.
-        runtime = CudaRTLibrary()
-        _free_placeholders.append(partial(runtime.cudaFree, runtime.cudaMalloc(needed)))
-        log.info("BatonConnector has reserved %d MiB of the GPU", needed >> 20)
+        for needed in map(needed_bytes, _connectors(self.vllm_config.kv_transfer_config)):
+            if self.device.type != "cuda":
+                continue
+            # Outside torch, or vLLM would let torch's allocator grow into it once it is freed.
+            runtime = CudaRTLibrary()
+            _free_placeholders.append(partial(runtime.cudaFree, runtime.cudaMalloc(needed)))
+            log.info("BatonConnector has reserved %d MiB of the GPU", needed >> 20)
 
 
 def needed_bytes(transfer: KVTransferConfig) -> int:
@@ -42,7 +43,7 @@ def needed_bytes(transfer: KVTransferConfig) -> int:
 def make_room(config: VllmConfig, transfer: KVTransferConfig, device: torch.device) -> None:
     """Just before the library allocates. Raises if nothing was reserved and nothing is left."""
     if _free_placeholders:
-        _free_placeholders.pop()()
+        _free_placeholders.pop(0)()
     elif device.type == "cuda":
         cache = config.cache_config
         free, total = torch.cuda.mem_get_info(device)

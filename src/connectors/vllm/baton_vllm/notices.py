@@ -41,14 +41,16 @@ class Announcer:
         self._transfers: list[Transfer] = []
         self.address = self._sender.address
 
-    def announce(self, room: int, digest: int, ticket: Ticket) -> None:
+    def announce(self, room: int, digest: int, ticket: Ticket) -> bool:
+        """Whether it is on its way."""
         notice = zlib.compress(json.dumps(ticket.to_params()).encode())
         if len(notice) > MAX_NOTICE_BYTES:
             self.refuse(room, "the ticket is too large for a notice")
-            return
+            return False
         transfer = self._sender.offer(self._pool, Manifest(room, 0, digest))
         self._transfers.append(transfer)
         transfer.seal(notice)
+        return True
 
     def refuse(self, room: int, reason: str) -> None:
         self._sender.refuse(room, reason)

@@ -30,6 +30,7 @@ class Load:
     ticket: Ticket
     moves: list[Move]
     tails: list[Tail]
+    unwanted: tuple[Ticket, ...]  # to be refused if it fails
 
 
 @dataclass

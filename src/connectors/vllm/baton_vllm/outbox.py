@@ -20,19 +20,38 @@ Fence = Callable[[], Callable[[], None]]
 
 
 @dataclass
-class _Loan:
+class _Sending:
     ticket: Ticket
     transfers: list[Transfer] = field(default_factory=list)
+    is_turned_away: bool = False
+
+    def has_succeeded(self) -> bool:
+        phases = (transfer.phase() for transfer in self.transfers)
+        return not self.is_turned_away and all(phase is Phase.SUCCEEDED for phase in phases)
+
+
+@dataclass
+class _Loan:
+    sendings: dict[int, _Sending] = field(default_factory=dict)  # by room: a ticket and its spare
     marking: Future[None] | None = None  # the last use of its transfers by the other thread
     request_id: str | None = None  # once vLLM waits for a report
     withdrawn_because: str | None = None
+
+    def transfers(self) -> list[Transfer]:
+        return [transfer for each in self.sendings.values() for transfer in each.transfers]
+
+    def fetched(self) -> _Sending | None:
+        """Only once it is held have all parts been offered."""
+        if self.request_id is None:
+            return None
+        return next((each for each in self.sendings.values() if each.has_succeeded()), None)
 
     def is_over(self) -> bool:
         if self.request_id is None and self.withdrawn_because is None:
             return False
         if self.marking and not self.marking.done():
             return False
-        return all(transfer.is_released() for transfer in self.transfers)
+        return all(transfer.is_released() for transfer in self.transfers())
 
 
 @dataclass(frozen=True)
@@ -61,14 +80,17 @@ class Outbox:
     def begin_step(self, orders: Orders) -> None:
         """Before the step writes to any block, since decode may be reading a withdrawn one."""
         for ticket, move in orders.offers:
-            self._offer(self._loan(ticket), move)
+            self._offer(ticket, move)
         for ticket, request_id in orders.holds:
             self._loan(ticket).request_id = request_id
         for ticket, reason in orders.withdrawals:
             # This rank may be done with a ticket that the scheduler still counts as held.
-            if loan := self._loans.get(ticket.room):
+            sendings = {ticket.room: _Sending(ticket)}
+            if loan := self._loans.get(ticket.loan):
                 loan.withdrawn_because = reason
-            self._turn_away(ticket, reason)
+                sendings |= loan.sendings
+            for sending in sendings.values():
+                self._turn_away(sending, reason)
 
     def on_layer(self, name: str) -> None:
         """That layer's attention has been launched."""
@@ -86,10 +108,13 @@ class Outbox:
 
     def take_finished(self) -> set[str]:
         finished = set()
-        in_step = {offer.loan.ticket.room for offer in self._in_step}
-        for room in [room for room, loan in self._loans.items() if loan.is_over()]:
-            if room not in in_step:
-                loan = self._loans.pop(room)
+        for key, loan in list(self._loans.items()):
+            if len(loan.sendings) > 1 and (fetched := loan.fetched()):
+                for other in loan.sendings.values():
+                    if other is not fetched and not other.is_turned_away:
+                        self._turn_away(other, "decode has fetched the cache already")
+            if loan.is_over() and not any(offer.loan is loan for offer in self._in_step):
+                del self._loans[key]
                 self._close(loan)
                 if loan.request_id is not None:
                     finished.add(loan.request_id)
@@ -98,25 +123,27 @@ class Outbox:
     def close(self) -> None:
         self._marker.shutdown()
         for loan in self._loans.values():
-            for transfer in loan.transfers:
+            for transfer in loan.transfers():
                 transfer.close()
         self._loans.clear()
         self._sender.close()
 
     def _loan(self, ticket: Ticket) -> _Loan:
-        return self._loans.setdefault(ticket.room, _Loan(ticket))
+        return self._loans.setdefault(ticket.loan, _Loan())
 
-    def _offer(self, loan: _Loan, move: Move) -> None:
+    def _offer(self, ticket: Ticket, move: Move) -> None:
         pool = self._pools.get(move.part.group)
         if pool is None:
             return
+        loan = self._loan(ticket)
+        sending = loan.sendings.setdefault(ticket.room, _Sending(ticket))
         try:
             transfer = self._sender.offer(pool, Manifest(move.part.room, move.rows, move.digest))
-            loan.transfers.append(transfer)
+            sending.transfers.append(transfer)
             transfer.set_pages(pool.layout.pages(move.blocks, move.rows))
         except LibraryError as error:
-            self._turn_away(loan.ticket, str(error))
-            if not loan.transfers:
+            self._turn_away(sending, str(error))
+            if not sending.transfers:
                 log.error("cannot offer a cache: %s", error)
             return
         self._in_step.append(_Offer(loan, move, transfer))
@@ -130,27 +157,28 @@ class Outbox:
                 offer.loan.marking = marking
 
     def _close(self, loan: _Loan) -> None:
-        failures = [each for each in loan.transfers if each.phase() is not Phase.SUCCEEDED]
+        failures = [each for each in loan.transfers() if each.phase() is not Phase.SUCCEEDED]
         if loan.withdrawn_because is not None:
             log.debug("%s: %s", loan.request_id, loan.withdrawn_because)
+        elif fetched := loan.fetched():
+            self._transports.note(fetched.transfers[0])
         elif failures:
             log.warning("%s: its cache was not sent: %s", loan.request_id, failures[0].error())
-            self._turn_away(loan.ticket, failures[0].error())
-        elif loan.transfers:
-            self._transports.note(loan.transfers[0])
-        for transfer in loan.transfers:
+            for sending in loan.sendings.values():
+                self._turn_away(sending, failures[0].error())
+        for transfer in loan.transfers():
             transfer.close()
 
-    def _turn_away(self, ticket: Ticket, reason: str) -> None:
+    def _turn_away(self, sending: _Sending, reason: str) -> None:
         """Fails its transfers, and the decode ranks that would otherwise wait for an offer."""
+        sending.is_turned_away = True
         try:
-            for part in ticket.parts():
+            for part in sending.ticket.parts():
                 self._sender.refuse(part.room, reason)
         except LibraryError as error:
             log.warning("cannot close a room: %s", error)
-        if loan := self._loans.get(ticket.room):
-            for transfer in loan.transfers:
-                transfer.cancel()
+        for transfer in sending.transfers:
+            transfer.cancel()
 
 
 def _mark_layers(offer: _Offer, layers: int) -> None:

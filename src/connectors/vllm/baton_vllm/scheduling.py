@@ -12,7 +12,7 @@ from vllm.v1.core.sched.output import SchedulerOutput
 from vllm.v1.request import Request, RequestStatus
 
 from baton_vllm.groups import Group, Keeps
-from baton_vllm.leases import BlocksError, Borrower, Lender, Prompt, Tables
+from baton_vllm.leases import NEEDS_NONE, BlocksError, Borrower, Lender, Prompt, Tables
 from baton_vllm.library import LibraryError
 from baton_vllm.logs import log
 from baton_vllm.notices import Announcer, Listener
@@ -20,6 +20,7 @@ from baton_vllm.orders import Orders
 from baton_vllm.ticket import (
     CONTACT_KEY,
     NOTICE_KEY,
+    UNANNOUNCED_KEY,
     Ticket,
     TicketError,
     digest_prompt,
@@ -35,6 +36,7 @@ class _Prefill:
     request: Request
     prompt: Prompt
     notice_room: int | None  # while a decode waits there for the ticket
+    announced_loan: int | None = None
 
 
 class PrefillScheduling:
@@ -105,8 +107,13 @@ class PrefillScheduling:
             self._give_up(prefill)
             return None
         self._announce(prefill, ticket)
-        contact = {CONTACT_KEY: list(self._announcer.address)} if self._announcer else {}
-        return ticket.to_params() | contact
+        params = ticket.to_params()
+        if self._announcer:
+            params[CONTACT_KEY] = list(self._announcer.address)
+        if prefill.announced_loan != ticket.loan:
+            # As after a preemption. If a decode that waited answers anyway, the router releases it.
+            params[UNANNOUNCED_KEY] = True
+        return params
 
     def on_sent(self, request_id: str) -> None:
         self._lender.on_sent(request_id)
@@ -149,7 +156,8 @@ class PrefillScheduling:
         room, prefill.notice_room = prefill.notice_room, None
         if self._announcer and room is not None:
             try:
-                self._announcer.announce(room, prefill.prompt.digest, ticket)
+                if self._announcer.announce(room, prefill.prompt.digest, ticket):
+                    prefill.announced_loan = ticket.loan
             except LibraryError as error:
                 log.warning("%s: no notice is sent: %s", prefill.request.request_id, error)
 
@@ -166,8 +174,10 @@ class PrefillScheduling:
 class DecodeScheduling:
     """`listener` is None on a server that loads nothing, where every such request fails."""
 
-    def __init__(self, groups: Sequence[Group], listener: Listener | None) -> None:
-        self._borrower = Borrower(groups)
+    def __init__(
+        self, groups: Sequence[Group], listener: Listener | None, recomputes: bool
+    ) -> None:
+        self._borrower = Borrower(groups, recomputes)
         self._listener = listener
         # The requests that wait for a notice, with each prompt's length and digest.
         self._unticketed: dict[str, tuple[int, int]] = {}
@@ -200,15 +210,15 @@ class DecodeScheduling:
 
     def load(self, request_id: str, tokens: int, blocks: KVCacheBlocks) -> None:
         if tokens == 0:
-            self.drop(request_id, "decode needs none of the cache")
+            self.drop(request_id, NEEDS_NONE, goes_on=True)
         elif self._borrower.is_waiting(request_id):
             self._borrower.load(request_id, tokens, _read_tables(blocks))
 
-    def drop(self, request_id: str, reason: str) -> None:
+    def drop(self, request_id: str, reason: str, goes_on: bool = False) -> None:
         self._poll(request_id)
         if self._listener and self._unticketed.pop(request_id, None):
             self._listener.forget(request_id)
-        self._borrower.drop(request_id, reason)
+        self._borrower.drop(request_id, reason, goes_on)
 
     def write_orders(self, orders: Orders) -> None:
         # A full batch keeps vLLM from asking about them, and their leases must still be renewed.
@@ -224,7 +234,8 @@ class DecodeScheduling:
             ticket = self._listener.take(request_id)
             if ticket is None:
                 return
-            self._borrower.admit(request_id, ticket, length, digest, time.monotonic())
+            now = time.monotonic()
+            self._borrower.admit(request_id, ticket, length, digest, now, is_announced=True)
         except TicketError as error:
             self._borrower.admit_to_fail(request_id, length, str(error))
         del self._unticketed[request_id]

@@ -1,7 +1,7 @@
 """The keys of `kv_connector_extra_config`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -30,7 +30,6 @@ class Settings:
     transport: str = "auto"
     fabric_provider: str = ""
     fabric_device: str = ""
-    ipc_handles: str = "fd"
     tls: bool = False
     overlap: bool = True
     notice_port: int = 0
@@ -52,12 +51,15 @@ class Settings:
         if settings.transport != "auto" and set(settings.transport.split(",")) - set(TRANSPORTS):
             expected = f"auto, or some of {','.join(TRANSPORTS)} with commas"
             raise SettingsError("transport", f"expected {expected}, found {settings.transport!r}")
-        if (handles := settings.ipc_handles) not in ("fd", "legacy"):
-            raise SettingsError("ipc_handles", f"expected fd or legacy, found {handles!r}")
         return settings
 
     def may_use(self, transport: str) -> bool:
         return self.transport == "auto" or transport in self.transport.split(",")
+
+    def for_sleep_mode(self) -> Self:
+        """Without the transports that keep hold of a GPU's cache between transfers."""
+        names = [name for name in TRANSPORTS if name not in ("ipc", "fabric")]
+        return replace(self, transport=",".join(filter(self.may_use, names)))
 
     def read_secret(self) -> bytes:
         try:

@@ -13,6 +13,7 @@ the request, as it does when its queue is full.
 
 A router that knows a rank's `baton_contact` may call both sides at once. It gives both a
 `baton_notice_room`, and decode the contact, from which decode then gets the ticket (notices.py).
+Prefill's reply then has that ticket's spare, or else `"baton_unannounced": true`.
 """
 
 import hashlib
@@ -20,7 +21,7 @@ import json
 import re
 from array import array
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
@@ -30,6 +31,7 @@ from baton_vllm.settings import is_duration
 RELEASE_KEY = "baton_release_room"
 CONTACT_KEY = "baton_contact"
 NOTICE_KEY = "baton_notice_room"
+UNANNOUNCED_KEY = "baton_unannounced"
 
 # Each part costs decode a link to each sender.
 MAX_GROUPS = 128
@@ -72,6 +74,15 @@ class Ticket:
     # The library needs all of a transfer's pages before it sends any, and vLLM allocates them chunk
     # by chunk. So full attention is cut into parts, each of which goes when it is computed.
     cuts: tuple[int, ...] = ()
+
+    def spare(self) -> Self:
+        """The same cache in other rooms, for a second call to decode. A room is used only once."""
+        return replace(self, room=self.room ^ 2**63, cuts=())
+
+    @property
+    def loan(self) -> int:
+        """The same for a ticket and its spare."""
+        return self.room % 2**63
 
     def parts(self) -> list[Part]:
         parts: list[Part] = []
