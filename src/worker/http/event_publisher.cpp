@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "baton/base/big_endian.h"
+#include "baton/base/ids.h"
 
 namespace baton::worker {
 namespace {
@@ -36,7 +37,9 @@ EventPublisher::List EventPublisher::bind_all(const net::Address& base, std::siz
                                               std::size_t page_tokens) {
   Result<List> publishers = try_bind_all(base, ranks, page_tokens);
   for (int attempt = 1; !publishers && base.port == 0 && attempt < kBindAttempts; ++attempt) {
-    publishers = try_bind_all(base, ranks, page_tokens);
+    // On a busy host, connections leave no long run free among the ports that the kernel hands out.
+    const auto port = static_cast<std::uint16_t>(10'000 + random_u64() % 10'000);
+    publishers = try_bind_all({base.host, port}, ranks, page_tokens);
   }
   return value_or_throw(std::move(publishers));
 }
