@@ -1,9 +1,13 @@
 #include <csignal>
 #include <system_error>
+#include <vector>
 
 #include <openssl/err.h>
+#include <openssl/pem.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
+
+#include "baton/net/client_pem.h"
 
 #include "tls_session.h"
 
@@ -19,6 +23,10 @@ std::string take_error() {
   return reason != nullptr ? reason : "the connection was closed";
 }
 
+int no_password(char*, int, int, void*) {
+  return -1;
+}
+
 TlsContext make_context(const SSL_METHOD* method) {
   // OpenSSL writes to a socket without MSG_NOSIGNAL.
   (void)std::signal(SIGPIPE, SIG_IGN);
@@ -28,11 +36,56 @@ TlsContext make_context(const SSL_METHOD* method) {
   SSL_CTX_set_options(context.get(), SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
   SSL_CTX_set_mode(context.get(), SSL_MODE_RELEASE_BUFFERS | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
   // Else it would ask the terminal for the password of a key.
-  SSL_CTX_set_default_passwd_cb(context.get(), [](char*, int, int, void*) { return -1; });
+  SSL_CTX_set_default_passwd_cb(context.get(), no_password);
   return context;
 }
 
+using Certificate = std::unique_ptr<X509, decltype(&X509_free)>;
+
+std::unique_ptr<BIO, decltype(&BIO_free)> open_text(const std::string& text) {
+  BIO* bio = BIO_new_mem_buf(text.data(), static_cast<int>(text.size()));
+  if (bio == nullptr) throw std::bad_alloc();
+  return {bio, BIO_free};
+}
+
+std::vector<Certificate> read_certificates(const std::string& pem, std::string_view what) {
+  const auto text = open_text(pem);
+  std::vector<Certificate> certificates;
+  while (X509* next = PEM_read_bio_X509(text.get(), nullptr, no_password, nullptr))
+    certificates.emplace_back(next, X509_free);
+  if (certificates.empty()) throw_invalid("cannot read {} as PEM: {}", what, take_error());
+  ERR_clear_error();  // The end of the text counts as one.
+  return certificates;
+}
+
+void use_identity(SSL_CTX* context, const ClientPem& pem) {
+  const auto chain = read_certificates(pem.certificate_chain, "the client certificate");
+  const std::unique_ptr<EVP_PKEY, decltype(&EVP_PKEY_free)> key(
+      PEM_read_bio_PrivateKey(open_text(pem.key).get(), nullptr, no_password, nullptr),
+      EVP_PKEY_free);
+  if (!key || SSL_CTX_use_cert_and_key(context, chain[0].get(), key.get(), nullptr, 1) != 1) {
+    throw_invalid("the client key must be the certificate's, as PEM with no password: {}",
+                  take_error());
+  }
+  for (std::size_t i = 1; i < chain.size(); ++i) SSL_CTX_add1_chain_cert(context, chain[i].get());
+}
+
 }  // namespace
+
+TlsContext make_client_tls_from(const ClientPem& pem) {
+  TlsContext context = make_context(TLS_client_method());
+  SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
+  if (!pem.server_name.empty())
+    X509_VERIFY_PARAM_set1_host(SSL_CTX_get0_param(context.get()), pem.server_name.c_str(), 0);
+  if (pem.authorities.empty()) {
+    SSL_CTX_set_default_verify_paths(context.get());
+  } else {
+    for (const Certificate& each : read_certificates(pem.authorities, "the certificate authority"))
+      X509_STORE_add_cert(SSL_CTX_get_cert_store(context.get()), each.get());
+  }
+  if (!pem.certificate_chain.empty() || !pem.key.empty()) use_identity(context.get(), pem);
+  return context;
+}
 
 TlsContext make_server_tls(const std::filesystem::path& certificate_chain,
                            const std::filesystem::path& key) {
