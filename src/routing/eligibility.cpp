@@ -86,7 +86,7 @@ Error why_unavailable(std::span<const WorkerSpec> workers) {
                                [&](const WorkerSpec& w) { return w.up && w.role == role; });
   };
   std::string_view cause =
-      "no prefill worker and decode worker that are up agree on their cache layout";
+      "no prefill worker and decode worker that are up agree on their cache layout and revision";
   if (!any_up(Role::prefill)) cause = "no prefill worker is up";
   if (!any_up(Role::decode))
     cause = any_up(Role::prefill) ? "no decode worker is up" : "no worker is up";
@@ -122,11 +122,13 @@ Error why_refused(std::span<const WorkerSpec> workers, const Demand& demand) {
 }  // namespace
 
 std::string CacheLayout::describe() const {
-  return fmt::format("{}, pages of {}, KV type {}", engine, page_size, kv_type);
+  return fmt::format("{}, pages of {}, KV type {}{}{}", engine, page_size, kv_type,
+                     revision.empty() ? "" : ", revision ", revision);
 }
 
 std::optional<std::string_view> mismatch(const CacheLayout& prefill, const CacheLayout& decode) {
   if (prefill.engine != decode.engine) return "engine";
+  if (prefill.revision != decode.revision) return "revision";
   if (prefill.page_size == 0 || decode.page_size == 0) return std::nullopt;
   if (prefill.kv_type != decode.kv_type) return "KV type";
   if (prefill.any_page_size && decode.any_page_size) return std::nullopt;

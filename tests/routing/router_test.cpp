@@ -230,6 +230,15 @@ TEST(Pairing, NeedsOneEngineOneKvTypeAndPagesThatTheTransferCanFill) {
   EXPECT_EQ(mismatch({"vllm", "auto", 64, true}, small), "page size");
 }
 
+TEST_F(Routing, APairNeverCrossesRevisions) {
+  WorkerSpec newer = spec(Role::decode, 1);
+  newer.layout.revision = "2";
+  router.set_up(kSpare, newer);
+  for (int i = 0; i < 3; ++i) EXPECT_EQ(route(count_from(0, 5))->decode->worker, kDecode);
+  router.set_down(kDecode);
+  EXPECT_TRUE(route(count_from(0, 5)).error().message.ends_with("cache layout and revision"));
+}
+
 TEST_F(Routing, OnlyAllowedWorkersAreChosen) {
   router.set_up(kSpare, spec(Role::decode, 1));
   const routing::Request request{blocks_of(count_from(0, 5)), {}, {true, false, true}};

@@ -18,6 +18,7 @@ struct CacheLayout {
   std::size_t page_size = 1;   // 0 if neither it nor the KV type is known yet
   bool repages = false;        // its transfer can gather small pages into larger ones
   bool any_page_size = false;  // it can do so between any two sizes
+  std::string revision;        // of its deployment, since two may transfer in different formats
 
   bool operator==(const CacheLayout&) const = default;
   std::string describe() const;
