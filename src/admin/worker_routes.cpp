@@ -39,6 +39,8 @@ void write_worker(JsonWriter& json, std::string_view model, const fleet::WorkerS
       .field("state", state_of(worker))
       .field("up", worker.is_up())
       .field("down_because", worker.is_up() ? std::nullopt : std::optional(worker.down_because));
+  if (const fleet::PodIdentity& pod = worker.config.pod; !pod.uid.empty())
+    json.field("pod", pod.name).field("revision", pod.revision);
   if (worker.worker) write_facts(json, worker.worker->facts, worker.cache_is_followed);
   json.key("ranks").begin_array();
   for (const routing::RankStatus& rank : worker.ranks) {
@@ -68,6 +70,7 @@ Result<> change_worker(models::Catalog& models, const std::filesystem::path& dir
   const JsonFields fields = request::parse_body(text);
   fleet::Fleet& fleet = models.find_or_only(fields).fleet;
   const Yaml body = Yaml::parse(fields.json().text(), "body");
+  if (body.find("kubernetes")) fields.reject("kubernetes", "applies only in the config file");
   if (standing != fleet::Standing::member || (!body.find("engine") && !body.find("role"))) {
     body.allow_keys({"model", "url"});
     const net::Address address = config::read_worker_url(body.require("url"));

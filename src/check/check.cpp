@@ -270,9 +270,7 @@ std::vector<ModelCheck> check_fleets(config::Config config) {
     model.fleet.wait_for_contact(timeouts.probe);
     FleetCheck check(models, model, timeouts);
     reports.push_back(net::run_on(loop, check.run()));
-    for (const auto& [name, problem] : model.fleet.name_problems())
-      reports.back().problems.push_back(
-          fmt::format("{} does not resolve ({}); check the name", name, problem));
+    std::ranges::move(model.fleet.source_problems(), std::back_inserter(reports.back().problems));
   }
   resources.legs.join();
   loop.stop();

@@ -25,6 +25,14 @@ void add_source_flags(CLI::App& command, ConfigSource& source) {
   add("--prefill", source.prefill, "URL", "Prefill workers");
   add("--decode", source.decode, "URL", "Decode workers");
   add("--worker", source.both, "URL", "Workers that do both");
+  add("--prefill-selector", source.prefill_selector, "KEY=VALUE", "The labels of prefill pods");
+  add("--decode-selector", source.decode_selector, "KEY=VALUE", "The labels of decode pods");
+  add("--selector", source.selector, "KEY=VALUE", "The labels of pods that do both");
+  add("--service-discovery-namespace", source.pod_namespace, "NAME", "Of the pods [baton's own]");
+  add("--service-discovery-port", source.pod_port, "PORT", "Of the pods [80]");
+  command.add_flag("--service-discovery", source.wants_pods, "A selector implies it")
+      ->group("In place of a file")
+      ->excludes(file);
   add("--engine", source.engine, "NAME", "By default, the workers are asked")
       ->check(one_of(engines::Adapter::names()));
   add("--policy", source.policy, "NAME", "[predictive]")->check(one_of(routing::kPolicyNames));

@@ -3,6 +3,8 @@
 #include <map>
 #include <thread>
 
+#include <fmt/ranges.h>
+
 #include "baton/base/json_writer.h"
 #include "baton/base/log.h"
 #include "baton/fleet/detect.h"
@@ -13,8 +15,25 @@ namespace {
 
 using EnginesByUrl = std::map<std::string, std::string>;
 
+void write_pod_entries(JsonWriter& json, const ConfigSource& flags, std::string_view engine) {
+  for (const auto& [role, terms] : {std::pair("prefill", flags.prefill_selector),
+                                    {"decode", flags.decode_selector},
+                                    {"both", flags.selector}}) {
+    if (terms.empty()) continue;
+    json.begin_object().field("engine", engine).field("role", role);
+    json.key("kubernetes")
+        .begin_object()
+        .field_if_set("namespace", flags.pod_namespace)
+        .field("selector", fmt::format("{}", fmt::join(terms, ",")))
+        .field("port", flags.pod_port.value_or("80"))
+        .end_object()
+        .end_object();
+  }
+}
+
 // As a config file, so that flags are read and refused by the same code.
-std::string write_config(const ConfigSource& flags, const EnginesByUrl& engines) {
+std::string write_config(const ConfigSource& flags, const EnginesByUrl& engines,
+                         std::string_view pods_engine) {
   std::string text;
   JsonWriter json(text);
   json.begin_object()
@@ -33,6 +52,7 @@ std::string write_config(const ConfigSource& flags, const EnginesByUrl& engines)
           .field("role", role)
           .end_object();
   }
+  write_pod_entries(json, flags, pods_engine);
   json.end_array().end_object().end_array().end_object();
   return text;
 }
@@ -64,6 +84,26 @@ EnginesByUrl detect_engines(const std::vector<std::string>& urls,
   return engines;
 }
 
+// That of the first pod to answer.
+std::string detect_engine_of_pods(std::vector<fleet::WorkerConfig> entries, bool waits) {
+  std::erase_if(entries, [](const fleet::WorkerConfig& entry) { return !entry.pods; });
+  const fleet::WorkerLister list_workers = fleet::make_worker_lister(entries);
+  net::EventLoop loop("detect");
+  for (int round = 0;; ++round) {
+    const auto workers = list_workers();
+    std::string problem = workers ? "" : workers.error().message;
+    for (const auto& worker : workers.value_or(std::vector<fleet::WorkerConfig>())) {
+      const auto engine = net::run_on(loop, fleet::detect_engine(worker.address, worker.tls));
+      if (engine) return std::string((*engine)->traits.name);
+      problem = fmt::format("pod {}: {}", worker.pod.name, engine.error().message);
+    }
+    problem.insert(0, "cannot tell the pods' engine: ");
+    if (!waits) throw Failure({ErrorKind::unreachable, problem});
+    if (round == 0) log::warning("{}; waiting until a pod answers, or give --engine", problem);
+    std::this_thread::sleep_for(std::chrono::milliseconds(250));
+  }
+}
+
 }  // namespace
 
 Result<config::Config> ConfigSource::load() {
@@ -71,9 +111,14 @@ Result<config::Config> ConfigSource::load() {
   std::vector<std::string> urls = prefill;
   urls.insert(urls.end(), decode.begin(), decode.end());
   urls.insert(urls.end(), both.begin(), both.end());
-  if (!model || urls.empty())
+  const bool has_pods = !selector.empty() || !prefill_selector.empty() || !decode_selector.empty();
+  if (!has_pods && (wants_pods || pod_namespace || pod_port))
     return fail(ErrorKind::invalid,
-                "give --config FILE, or --model with --prefill and --decode, or with --worker");
+                "service discovery needs --prefill-selector and --decode-selector, or --selector");
+  if (!model || (urls.empty() && !has_pods))
+    return fail(ErrorKind::invalid,
+                "give --config FILE, or --model with --prefill and --decode, or with --worker, or "
+                "with selectors for pods");
 
   for (const std::string& url : prefill) {
     if (url.find_first_not_of("0123456789") == std::string::npos)
@@ -85,11 +130,14 @@ Result<config::Config> ConfigSource::load() {
   return catching([&] {
     if (text_of_flags.empty()) {
       EnginesByUrl engines;
-      for (const std::string& url : urls)
-        engines[url] = engine.value_or(std::string(engines::Adapter::names()[0]));
-      const auto draft = value_or_throw(config::Config::parse(write_config(*this, engines), label));
-      if (!engine) engines = detect_engines(urls, draft.models[0].fleet.workers, waits_for_workers);
-      text_of_flags = write_config(*this, engines);
+      std::string pods_engine = engine.value_or(std::string(engines::Adapter::names()[0]));
+      for (const std::string& url : urls) engines[url] = pods_engine;
+      const auto draft =
+          value_or_throw(config::Config::parse(write_config(*this, engines, pods_engine), label));
+      const auto& entries = draft.models[0].fleet.workers;
+      if (!engine && !urls.empty()) engines = detect_engines(urls, entries, waits_for_workers);
+      if (!engine && has_pods) pods_engine = detect_engine_of_pods(entries, waits_for_workers);
+      text_of_flags = write_config(*this, engines, pods_engine);
     }
     return value_or_throw(config::Config::parse(text_of_flags, label));
   });

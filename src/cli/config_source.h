@@ -16,6 +16,13 @@ struct ConfigSource {
   std::vector<std::string> prefill;
   std::vector<std::string> decode;
   std::vector<std::string> both;
+  // The terms of a label selector for each role's pods.
+  std::vector<std::string> prefill_selector;
+  std::vector<std::string> decode_selector;
+  std::vector<std::string> selector;
+  std::optional<std::string> pod_namespace;
+  std::optional<std::string> pod_port;
+  bool wants_pods = false;
   std::optional<std::string> engine;
   std::optional<std::string> policy;
   std::optional<std::string> listen;

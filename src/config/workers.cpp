@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "access.h"
+#include "kubernetes.h"
 
 namespace baton::config {
 namespace {
@@ -35,12 +36,15 @@ bool is_https(const Yaml& url) {
   return url.string().starts_with("https://");
 }
 
-// The addresses that a name stands for must all have a certificate for that name.
+// The addresses that a name stands for must all have a certificate for that name, as must pods.
 net::TlsContext read_worker_tls(const Yaml& worker, const std::string& name,
                                 const fs::path& config_dir) {
   const auto file = worker.find("ca_file");
-  if (!is_https(worker.require("url"))) {
-    if (file) file->reject("applies only to a url with https://");
+  const auto url = worker.find("url");
+  if (url ? !is_https(*url) : name.empty()) {
+    if (file)
+      file->reject(url ? "applies only to a url with https://"
+                       : "applies only with kubernetes.tls_name");
     return nullptr;
   }
   if (!file) return net::make_client_tls(std::nullopt, name);
@@ -52,8 +56,11 @@ net::TlsContext read_worker_tls(const Yaml& worker, const std::string& name,
 
 // A setting that the engine has no use for is a mistake, and must not pass for being in force.
 const Adapter& read_engine(const Yaml& worker) {
+  // A pod that no label speaks for runs vLLM, as in llm-d.
   const Adapter& engine =
-      *Adapter::all()[worker.require("engine").choice<std::size_t>(Adapter::names())];
+      worker.find("kubernetes") && !worker.find("engine")
+          ? Adapter::named("vllm")
+          : *Adapter::all()[worker.require("engine").choice<std::size_t>(Adapter::names())];
   for (const Adapter* other : Adapter::all()) {
     for (const std::string_view key : other->traits.config_keys) {
       const auto node = worker.find(key);
@@ -100,6 +107,34 @@ engines::WorkerClaims read_claims(const Yaml& worker) {
   return claims;
 }
 
+fleet::WorkerConfig read_host_entry(const Yaml& node, const fs::path& config_dir) {
+  fleet::WorkerConfig worker{.address = read_worker_url(node.require("url")),
+                             .engine = &read_engine(node),
+                             .role = node.require("role").choice<Role>(kRoleNames)};
+  const auto follow = node.find("follow_dns");
+  const bool follows_dns = follow && follow->boolean();
+  if (follows_dns) worker.origin = fleet::Origin::dns;
+  worker.tls = read_worker_tls(node, follows_dns ? worker.address.host : "", config_dir);
+  return worker;
+}
+
+fleet::WorkerConfig read_pods_entry(const Yaml& node, const fs::path& config_dir) {
+  const auto query = std::make_shared<fleet::PodQuery>(read_pod_query(node));
+  const auto role = node.find("role");
+  const auto tls_name = node.require("kubernetes").find("tls_name");
+  return {.address = {query->describe(), query->ports.empty() ? std::uint16_t{0} : query->ports[0]},
+          .tls = read_worker_tls(node, tls_name ? read_host(*tls_name) : "", config_dir),
+          .engine = &read_engine(node),
+          .role = role ? role->choice<Role>(kRoleNames) : Role::both,
+          .origin = fleet::Origin::kubernetes,
+          .pods = query};
+}
+
+// Pods' labels can divide one set among the roles.
+bool is_same_entry(const fleet::WorkerConfig& one, const fleet::WorkerConfig& other) {
+  return one.address == other.address && (!one.pods || one.role == other.role);
+}
+
 }  // namespace
 
 net::Address read_worker_url(const Yaml& node) {
@@ -110,20 +145,15 @@ fleet::WorkerConfig read_worker(const Yaml& node, const fs::path& config_dir) {
   std::vector<std::string_view> keys{
       "url",           "engine",       "role",           "kv_events",    "kv_replay",
       "ca_file",       "api_key_file", "context_length", "cache_tokens", "prefix_cache",
-      "deterministic", "follow_dns",   "rank_hosts",     "verify_model"};
+      "deterministic", "follow_dns",   "rank_hosts",     "verify_model", "kubernetes"};
   for (const Adapter* engine : Adapter::all()) {
     for (const std::string_view key : engine->traits.config_keys) {
       if (std::ranges::count(keys, key) == 0) keys.push_back(key);
     }
   }
   node.allow_keys(keys);
-  fleet::WorkerConfig worker{.address = read_worker_url(node.require("url")),
-                             .engine = &read_engine(node),
-                             .role = node.require("role").choice<Role>(kRoleNames)};
-  const auto follow = node.find("follow_dns");
-  const bool follows_dns = follow && follow->boolean();
-  if (follows_dns) worker.origin = fleet::Origin::dns;
-  worker.tls = read_worker_tls(node, follows_dns ? worker.address.host : "", config_dir);
+  fleet::WorkerConfig worker = node.find("kubernetes") ? read_pods_entry(node, config_dir)
+                                                       : read_host_entry(node, config_dir);
   if (const auto events = node.find("kv_events")) worker.kv_events = read_url(*events, "tcp");
   if (const auto replay = node.find("kv_replay")) worker.kv_replay = read_url(*replay, "tcp");
   worker.keys = {.api = read_key(node.find("api_key_file"), config_dir),
@@ -137,11 +167,17 @@ std::vector<fleet::WorkerConfig> read_workers(const Yaml& list, const fs::path& 
   std::vector<fleet::WorkerConfig> workers;
   for (const Yaml& node : list.items()) {
     const fleet::WorkerConfig worker = read_worker(node, config_dir);
-    if (std::ranges::count(workers, worker.address, &fleet::WorkerConfig::address) > 0) {
-      node.reject(fmt::format("{} is listed twice", worker.url()));
+    if (std::ranges::any_of(workers,
+                            [&](const auto& each) { return is_same_entry(each, worker); })) {
+      node.reject(
+          fmt::format("{} is listed twice", worker.pods ? worker.address.host : worker.url()));
     }
     workers.push_back(worker);
   }
+  const auto has_any_role = [](const auto& each) {
+    return each.pods && each.pods->role_from_labels;
+  };
+  if (std::ranges::any_of(workers, has_any_role)) return workers;
   const auto has = [&](Role role) {
     return std::ranges::count(workers, role, &fleet::WorkerConfig::role) > 0;
   };

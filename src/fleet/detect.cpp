@@ -2,6 +2,9 @@
 
 #include "baton/base/text.h"
 #include "baton/net/http_call.h"
+#include "baton/net/resolve.h"
+
+#include "worker_source.h"
 
 namespace baton::fleet {
 
@@ -24,6 +27,24 @@ net::Task<Result<const engines::Adapter*>> detect_engine(net::Address worker, ne
   }
   co_return fail(ErrorKind::invalid, "it does not answer as any of {} would; give --engine",
                  comma_list(engines::Adapter::names()));
+}
+
+WorkerLister make_worker_lister(const std::vector<WorkerConfig>& entries) {
+  std::vector<std::pair<WorkerConfig, std::shared_ptr<WorkerSource>>> sources;
+  sources.reserve(entries.size());
+  for (const WorkerConfig& entry : entries)
+    sources.emplace_back(entry, WorkerSource::make(entry, net::resolve));
+  return [sources = std::move(sources)]() -> Result<std::vector<WorkerConfig>> {
+    std::vector<WorkerConfig> workers;
+    std::string problem;
+    for (const auto& [entry, source] : sources) {
+      source->update();
+      source->list(entry, workers);
+      if (problem.empty()) problem = source->problem();
+    }
+    if (!workers.empty()) return workers;
+    return fail(ErrorKind::unavailable, "{}", problem.empty() ? "no pod is ready" : problem);
+  };
 }
 
 }  // namespace baton::fleet

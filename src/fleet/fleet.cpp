@@ -2,16 +2,21 @@
 
 #include "baton/base/log.h"
 #include "baton/base/low_memory.h"
-#include "baton/net/blocking.h"
+#include "baton/base/scope_exit.h"
 #include "baton/net/resolve.h"
 
 #include "monitors.h"
+#include "news.h"
 #include "worker_source.h"
 
 namespace baton::fleet {
 namespace {
 
 constexpr auto kContactTimeout = std::chrono::seconds(3);
+constexpr auto kDnsInterval = std::chrono::seconds(2);
+// A terminating pod has only its grace period, so a silent newcomer must not delay its drain.
+constexpr auto kPodContactTimeout = std::chrono::milliseconds(100);
+constexpr auto kLeaverInterval = std::chrono::milliseconds(250);
 
 bool has_all_roles(std::span<const WorkerConfig> workers) {
   const auto has = [&](Role role) {
@@ -66,6 +71,7 @@ void Wait::cancel() {
 
 Fleet::Fleet()
     : routing_(std::make_unique<RoutingStrand>()),
+      news_(std::make_unique<News>()),
       membership_(std::make_unique<Membership>()),
       monitors_(std::make_unique<Monitors>(*routing_, tasks_)),
       follower_([this](const std::stop_token& stop) { follow_sources(stop); }) {}
@@ -77,7 +83,13 @@ Fleet::~Fleet() {
 void Fleet::stop() {
   if (!follower_.joinable()) return;
   follower_ = {};
-  loop_.call([this] { monitors_->stop(); });
+  Sources ended;  // here, since a source waits for its thread
+  loop_.call([&] {
+    monitors_->stop();
+    ended.swap(sources_);
+    entries_.clear();
+  });
+  ended.clear();
   tasks_.join();
   loop_.stop();
 }
@@ -88,9 +100,11 @@ void Fleet::configure(const FleetConfig& config, const Monitoring& monitoring) {
   for (const WorkerConfig& entry : config.workers) {
     const std::pair key(entry.origin, entry.address.host);
     if (next.contains(key)) continue;
-    next[key] = earlier.contains(key) ? earlier.at(key) : WorkerSource::make(entry, net::resolve);
-    next[key]->update();
+    next[key] = earlier.contains(key)
+                    ? earlier.at(key)
+                    : WorkerSource::make(entry, net::resolve, [this] { news_->tell(); });
   }
+  for (const auto& [key, source] : next) source->update();
   routing_->set_settings(config.routing);
   change_members([&](Membership&) {
     monitors_->set_monitoring(monitoring);
@@ -166,26 +180,38 @@ Fleet::Sources Fleet::sources() {
 
 void Fleet::follow_sources(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "dns");
-  while (net::sleep_unless_stopped(stop, std::chrono::seconds(2))) {
-    log::on_exception("following the workers' sources", [this] {
-      for (const auto& [key, source] : sources()) {
-        if (key.first == Origin::file) continue;
-        source->update();
-        bool has_newcomers = false;
-        change_members([&](Membership&) { has_newcomers = list_workers(); });
-        if (has_newcomers) wait_for_contact(kContactTimeout);
-        drop_leavers();
+  TimePoint dns_due = Clock::now() + kDnsInterval;
+  while (true) {
+    const bool has_news = news_->wait_until(
+        stop, has_leavers_ ? std::min(dns_due, Clock::now() + kLeaverInterval) : dns_due);
+    if (stop.stop_requested()) return;
+    log::on_exception("following the workers' sources", [&] {
+      if (has_news) take_listed_workers(kPodContactTimeout);
+      if (Clock::now() >= dns_due) {
+        const ScopeExit rest([&] { dns_due = Clock::now() + kDnsInterval; });
+        for (const auto& [key, source] : sources()) {
+          if (key.first != Origin::dns) continue;
+          source->update();
+          take_listed_workers(kContactTimeout);
+        }
       }
       if (has_leavers_) drop_leavers();
     });
   }
 }
 
-std::map<std::string, std::string> Fleet::name_problems() {
-  std::map<std::string, std::string> problems;
+void Fleet::take_listed_workers(Duration contact_timeout) {
+  bool has_newcomers = false;
+  change_members([&](Membership&) { has_newcomers = list_workers(); });
+  if (has_newcomers) wait_for_contact(contact_timeout);
+  drop_leavers();
+}
+
+std::vector<std::string> Fleet::source_problems() {
+  std::vector<std::string> problems;
   for (const auto& [key, source] : sources()) {
     if (std::string problem = source->problem(); !problem.empty())
-      problems[key.second] = std::move(problem);
+      problems.push_back(std::move(problem));
   }
   return problems;
 }

@@ -5,6 +5,8 @@
 namespace baton::fleet {
 
 void Monitors::follow(const std::vector<Membership::Member>& members) {
+  monitoring_.pods = std::ranges::count_if(
+      members, [](const Membership::Member& member) { return member.config.pods != nullptr; });
   std::set<routing::WorkerId> taken;
   for (const auto& [worker, is_drained] : members) {
     const routing::WorkerId id = find_place(worker);

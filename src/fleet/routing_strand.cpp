@@ -35,7 +35,9 @@ routing::WorkerSpec spec_of(const Worker& worker, bool cache_is_followed) {
 std::shared_ptr<const Worker> presume(routing::WorkerId id, const WorkerConfig& config,
                                       const ModelTraits& model) {
   engines::WorkerFacts facts = config.engine->presume_facts(config.claims, model.identity.type);
-  facts.layout = {.engine = std::string(config.engine->traits.name), .page_size = 0};
+  facts.layout = {.engine = std::string(config.engine->traits.name),
+                  .page_size = 0,
+                  .revision = config.pod.revision};
   if (!facts.context_tokens) facts.context_tokens = model.context_tokens.value_or(INT32_MAX);
   return std::make_shared<Worker>(id, config, std::move(facts));
 }
@@ -270,7 +272,10 @@ void RoutingStrand::log_mismatches(const Worker& newcomer) {
     const Worker& decode = prefills ? *status.worker : newcomer;
     if (prefill.config.role != Role::prefill || decode.config.role != Role::decode) continue;
     const auto property = routing::mismatch(prefill.facts.layout, decode.facts.layout);
-    if (!property) continue;
+    // Every rollout has two revisions.
+    const bool is_rollout =
+        !prefill.config.pod.revision.empty() && !decode.config.pod.revision.empty();
+    if (!property || (property == "revision" && is_rollout)) continue;
     const std::string first = prefill.facts.layout.describe();
     const std::string second = decode.facts.layout.describe();
     if (!logged_mismatches_.insert(first + second).second) continue;

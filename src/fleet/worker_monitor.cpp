@@ -15,6 +15,8 @@ using engines::WorkerFacts;
 constexpr auto kRetryInterval = 250ms;
 // Adapters come and go while a worker runs.
 constexpr auto kAdapterInterval = 5s;
+// Kubernetes probes pods itself, so those with no requests share this many probes a second.
+constexpr std::size_t kIdlePodProbes = 10;
 
 struct EventAddresses {
   std::optional<net::Address> live;
@@ -90,7 +92,7 @@ net::Task<> WorkerMonitor::run_feed(std::weak_ptr<WorkerMonitor> monitor, net::T
 bool WorkerMonitor::adopt(const WorkerConfig& config, const Monitoring& settings) {
   const auto nature = [](const WorkerConfig& worker, const Monitoring& monitoring) {
     return std::tie(worker.engine, worker.role, worker.kv_events, worker.kv_replay, worker.claims,
-                    monitoring.model);
+                    worker.pod, monitoring.model);
   };
   const bool sharing_changes = settings.has_other_routers != settings_.has_other_routers;
   if (nature(config, settings) != nature(*config_, settings_) ||
@@ -116,8 +118,11 @@ std::shared_ptr<const Worker> WorkerMonitor::describe() const {
 }
 
 net::Task<> WorkerMonitor::keep_watch() {
+  Duration pause = kRetryInterval;
   while (true) {
     const std::optional<std::string> reason = co_await serve_while_healthy();
+    const bool stays_down = reason && !facts_ && idle_period() > 1;
+    pause = stays_down ? std::min<Duration>(pause * 2, idle_period() * 1s) : kRetryInterval;
     facts_.reset();
     stop_feeds();
     if (must_stop()) co_return;
@@ -126,7 +131,24 @@ net::Task<> WorkerMonitor::keep_watch() {
       logged_reason_ = *reason;
       routing_.set_down(id_, *reason);
     }
-    co_await wakeup_.wait_for(kRetryInterval);
+    co_await wakeup_.wait_for(pause);
+  }
+}
+
+std::int64_t WorkerMonitor::idle_period() const {
+  return config_->pods ? static_cast<std::int64_t>(settings_.pods / kIdlePodProbes) : 0;
+}
+
+net::Task<> WorkerMonitor::wait_for_next_probe() {
+  const TimePoint start = Clock::now();
+  if (co_await wakeup_.wait_for(health_.next_probe_in())) co_return;
+  while (idle_period() > 1 && health_.misses() == 0 && !has_lost_a_feed_ &&
+         !vitals_->is_watched() && vitals_->last_output() < start && vitals_->failures() == 0) {
+    // All idle pods wake at the same moment, which costs the loop one wake-up a second.
+    const auto second = std::chrono::floor<std::chrono::seconds>(Clock::now()) + 1s;
+    if (co_await wakeup_.wait_until(second)) co_return;
+    const std::int64_t turn = second.time_since_epoch().count() + static_cast<std::int64_t>(id_);
+    if (turn % std::max<std::int64_t>(idle_period(), 1) == 0) co_return;
   }
 }
 
@@ -208,6 +230,7 @@ net::Task<Result<WorkerFacts>> WorkerMonitor::read_facts() {
     WorkerFacts facts =
         config_->engine->read_facts(answers, config_->claims, settings_.model.identity.type);
     check_against_config(facts, *config_, settings_.model);
+    facts.layout.revision = config_->pod.revision;
     if (facts.model_name.empty()) facts.model_name = settings_.model.name;
     if (!facts.context_tokens) facts.context_tokens = settings_.model.context_tokens;
     if (!facts.context_tokens)
@@ -266,7 +289,7 @@ void WorkerMonitor::announce(const WorkerFacts& facts, bool cache_is_followed) c
 net::Task<std::optional<std::string>> WorkerMonitor::watch() {
   TimePoint adapters_due = Clock::now() + kAdapterInterval;
   while (!must_stop()) {
-    co_await wakeup_.wait_for(health_.next_probe_in());
+    co_await wait_for_next_probe();
     const Health::Probe result = co_await probe();
     if (must_stop()) break;
     if (std::exchange(has_lost_a_feed_, false)) co_return std::nullopt;

@@ -40,6 +40,9 @@ class WorkerMonitor : public std::enable_shared_from_this<WorkerMonitor> {
   net::Task<Result<engines::WorkerFacts>> read_facts();
   static net::Task<> run_feed(std::weak_ptr<WorkerMonitor> monitor, net::Task<> feed);
   net::Task<> keep_watch();
+  // The seconds between the probes of a pod that has no requests.
+  std::int64_t idle_period() const;
+  net::Task<> wait_for_next_probe();
   net::Task<> see_requests_out();
   net::Task<> refresh_adapters();
   // These return why the worker is out of service, or nothing if it is to be met again.

@@ -2,6 +2,8 @@
 
 #include "baton/base/log.h"
 
+#include "kubernetes/pod_source.h"
+
 namespace baton::fleet {
 namespace {
 
@@ -36,7 +38,8 @@ class DnsName final : public WorkerSource {
 
   std::string problem() const override {
     const std::scoped_lock lock(mutex_);
-    return problem_;
+    if (problem_.empty()) return "";
+    return fmt::format("{} does not resolve ({}); check the name", name_, problem_);
   }
 
  private:
@@ -50,7 +53,9 @@ class DnsName final : public WorkerSource {
 
 }  // namespace
 
-std::shared_ptr<WorkerSource> WorkerSource::make(const WorkerConfig& entry, Resolve resolve) {
+std::shared_ptr<WorkerSource> WorkerSource::make(const WorkerConfig& entry, Resolve resolve,
+                                                 std::function<void()> on_news) {
+  if (entry.pods) return kubernetes::make_pod_source(*entry.pods, std::move(on_news));
   if (entry.origin != Origin::dns) return std::make_shared<WorkerSource>();
   return std::make_shared<DnsName>(entry.address.host, std::move(resolve));
 }

@@ -10,7 +10,9 @@ class WorkerSource {
  public:
   using Resolve = std::function<Result<std::vector<std::string>>(const std::string& name)>;
 
-  static std::shared_ptr<WorkerSource> make(const WorkerConfig& entry, Resolve resolve);
+  // A source that learns of changes by itself calls `on_news`, on any thread.
+  static std::shared_ptr<WorkerSource> make(
+      const WorkerConfig& entry, Resolve resolve, std::function<void()> on_news = [] {});
   virtual ~WorkerSource() = default;
 
   // Asks again, which may block. A source that gets no answer keeps the workers that it had.
@@ -18,7 +20,7 @@ class WorkerSource {
   virtual void list(const WorkerConfig& entry, std::vector<WorkerConfig>& workers) const {
     workers.push_back(entry);
   }
-  // Why it has no workers, or no news of them.
+  // Why it has no workers, or no news of them. It names the source.
   virtual std::string problem() const { return ""; }
 };
 

@@ -43,6 +43,23 @@ TEST_F(ConfigFile, TheMinimalFileGetsTheDefaults) {
   EXPECT_EQ(config.models.at(0).fleet.workers.at(1).url(), "http://b:2");
 }
 
+TEST_F(ConfigFile, AnEntryForPodsHasASelectorWithPortsOrAPool) {
+  const auto with = [&](std::string_view entry) {
+    return error_with(R"(url: "http://a:1")", entry);
+  };
+  EXPECT_EQ(with("kubernetes: {namespace: llm, selector: 'a=b,c', port: 1}"), "no error");
+  EXPECT_EQ(with("kubernetes: {pool: qwen3}"), "no error");
+  for (const auto& [entry, cause] : std::map<std::string_view, std::string_view>{
+           {"kubernetes: {port: 1}", "give either selector or pool"},
+           {"kubernetes: {selector: a=b}", "give either port or ports"},
+           {"kubernetes: {selector: {a: b}, port: 1}", "expected a label selector as text"},
+           {"kubernetes: {selector: a=b, ports: [1, 1]}", "listed twice"},
+           {"kubernetes: {pool: p, port: 1}", "targetPorts are used instead"},
+           {"kubernetes: {pool: p, namespace: a/b}", "expected a Kubernetes name"},
+           {"kubernetes: {pool: p}, url: 'a:1'", "url: cannot go with kubernetes"}})
+    EXPECT_TRUE(with(entry).contains(cause)) << with(entry);
+}
+
 TEST_F(ConfigFile, TheExampleSpellsOutTheDefaults) {
   const Config example = *Config::load(BATON_SOURCE_DIR "/configs/baton.yaml");
   const Config defaults;

@@ -50,6 +50,10 @@ def config_with(text_model, tenant, certify):
     def make(path, value):
         worker = {"url": "a:1", "engine": "trtllm", "role": "both"}
         worker["adapters"] = [{"name": "a", "path": "/a"}]
+        if "kubernetes" in path:
+            del worker["url"]
+            ports = {"ports": [1]} if "ports" in path else {"port": 1}
+            worker["kubernetes"] = {"selector": "app=llm", **ports}
         model = {"name": "m", "path": str(text_model), "workers": [worker]}
         model["routing"] = {"policy": "dynamo", "dynamo": {}}
         model["targets"] = {}

@@ -15,6 +15,7 @@ namespace baton::fleet {
 class Monitors;
 class Fleet;
 class Membership;
+class News;
 class RoutingStrand;
 class WorkerSource;
 
@@ -38,6 +39,7 @@ struct Monitoring {
   Duration connect_timeout;
   Duration probe_timeout;
   bool has_other_routers = false;
+  std::size_t pods = 0;  // how many of the workers are pods; the fleet sets it
 };
 
 // Booked load that may be ended from any thread: it is sent home to the router's strand.
@@ -104,14 +106,14 @@ class Fleet {
   // These block, so they are not for an event loop. Workers that stay keep their index and their
   // load. It gives newcomers 3 s to answer. Those that go stay for as long as no others can serve.
   void configure(const FleetConfig& config, const Monitoring& monitoring);
-  // These outlast `configure`. `add` refuses an address that the config or DNS gives, and
+  // These outlast `configure`. `add` refuses an address that the config or a source gives, and
   // `set_standing` one that is not known.
   Result<> add(WorkerConfig worker);
   Result<> set_standing(const net::Address& worker, Standing standing);
   // Until every member is up or down.
   void wait_for_contact(Duration timeout);
-  // Why each name that has no address has none.
-  std::map<std::string, std::string> name_problems();
+  // Why each source that has no workers, or no news of them, has none.
+  std::vector<std::string> source_problems();
   // It contacts nothing after this.
   void stop();
 
@@ -140,8 +142,10 @@ class Fleet {
   bool is_served_only_by(const std::set<net::Address>& workers) const;
   Sources sources();
   void follow_sources(const std::stop_token& stop);
+  void take_listed_workers(Duration contact_timeout);
 
   std::unique_ptr<RoutingStrand> routing_;
+  std::unique_ptr<News> news_;
   std::atomic<bool> has_leavers_ = false;
   net::TaskGroup tasks_;
   // These five are used only on the loop.

@@ -22,12 +22,23 @@ struct WorkerKeys {
 };
 
 // Who named a worker.
-enum class Origin { file, dns, admin };
+enum class Origin { file, dns, admin, kubernetes };
 
-inline constexpr std::array<std::string_view, 3> kOriginNames{"file", "dns", "admin"};
+inline constexpr std::array<std::string_view, 4> kOriginNames{"file", "dns", "admin", "kubernetes"};
 
 // A worker that is drained or removed gets no new requests, and is probed only until its last ends.
 enum class Standing { member, drained, removed };
+
+struct PodQuery;
+
+// Each is empty for a worker that is no pod.
+struct PodIdentity {
+  std::string name;
+  std::string uid;
+  std::string revision;
+
+  bool operator==(const PodIdentity&) const = default;
+};
 
 struct WorkerConfig {
   net::Address address;
@@ -40,6 +51,9 @@ struct WorkerConfig {
   WorkerKeys keys;
   engines::WorkerClaims claims;
   Origin origin = Origin::file;  // in a config, `dns` stands for every address of the host
+  // In a config, the entry stands for these pods, and its host is only their description.
+  std::shared_ptr<const PodQuery> pods;
+  PodIdentity pod;
 
   std::string url() const { return address.to_url(tls ? "https" : "http"); }
   // A poll takes the events away, so they can have only one reader.
