@@ -14,7 +14,7 @@ log_requests: false
 
 limits:
   body: 64MiB
-  bytes_in_flight: 4GiB
+  # bytes_in_flight: 4GiB       # by default, no more than a quarter of the cgroup's memory
   concurrency: 32768
   queue: 32768
   # connections: 10000          # by default, from the limit on descriptors

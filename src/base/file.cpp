@@ -8,6 +8,8 @@
 
 #include <unistd.h>
 
+#include "baton/base/watched_files.h"
+
 namespace baton {
 namespace {
 
@@ -27,6 +29,7 @@ void remove_abandoned_drafts(const std::filesystem::path& folder) {
 }  // namespace
 
 Result<std::string> read_file(const std::filesystem::path& path) {
+  WatchedFiles::note(path);
   std::ifstream file(path, std::ios::binary);
   file.peek();  // A folder opens, and fails only when it is read.
   if (file.fail()) {

@@ -5,6 +5,7 @@
 #include <malloc.h>
 
 #include "baton/base/log.h"
+#include "baton/base/watched_files.h"
 #include "baton/check/check.h"
 #include "baton/server/systemd.h"
 
@@ -14,6 +15,7 @@ namespace baton::cli {
 namespace {
 
 constexpr auto kTrimInterval = std::chrono::seconds(10);
+constexpr auto kWatchInterval = std::chrono::seconds(1);
 
 bool is_stop(const Signal& signal) {
   return signal.number == SIGINT || signal.number == SIGTERM;
@@ -30,17 +32,24 @@ bool pause_in_drain(Duration time) {
   return true;
 }
 
-Result<config::Config> load_again(ServeOptions& options) {
+Result<config::Config> load_watching(ServeOptions& options, WatchedFiles& files) {
+  const WatchedFiles::Recording recording(files);
+  return options.source.load();
+}
+
+// If it fails, the file at fault is among those that are watched.
+Result<config::Config> load_again(ServeOptions& options, WatchedFiles& files) {
   try {
-    return options.source.load();
+    return load_watching(options, files);
   } catch (const std::exception& exception) {
     return std::unexpected(error_of(exception));
   }
 }
 
-bool reload(ServeOptions& options, server::Server& server, server::SystemdReporter& systemd) {
+bool reload(ServeOptions& options, WatchedFiles& files, server::Server& server,
+            server::SystemdReporter& systemd) {
   systemd.report_reloading();
-  const Result<> reloaded = server.reload(load_again(options));
+  const Result<> reloaded = server.reload(load_again(options, files));
   systemd.report_reloaded(reloaded);
   if (reloaded) {
     log::info("reloaded the config");
@@ -56,19 +65,26 @@ void run_serve(ServeOptions& options) {
   exit_on_stop_signals();
   log::set_style({.is_json = options.logs_json});
   const server::InheritedSockets sockets = server::take_activated_sockets();
-  server::Server server(value_or_throw(options.source.load()), sockets);
+  WatchedFiles files;
+  server::Server server(value_or_throw(load_watching(options, files)), sockets);
   catch_signals();
   server::SystemdReporter systemd(server);
   log::info("listening on {}, admin on {}", server.url(), server.admin_url());
 
   Signal signal;
-  while (!is_stop(signal)) {
-    signal = next_signal(kTrimInterval);
+  for (TimePoint trimmed = Clock::now(); !is_stop(signal);) {
+    signal = next_signal(options.watches ? kWatchInterval : kTrimInterval);
     // Small records that last pin the pages between freed prompts, and glibc would keep those.
-    if (signal.number == 0) malloc_trim(0);
-    if (signal.number != SIGHUP) continue;
+    if (signal.number == 0 && Clock::now() - trimmed >= kTrimInterval) {
+      malloc_trim(0);
+      trimmed = Clock::now();
+    }
+    if (signal.number != SIGHUP && (signal.number != 0 || !options.watches)) continue;
     bool has_reloaded = false;
-    log::on_exception("the reload", [&] { has_reloaded = reload(options, server, systemd); });
+    log::on_exception("the reload", [&] {
+      if (signal.number == SIGHUP || files.has_settled_change())
+        has_reloaded = reload(options, files, server, systemd);
+    });
     signal.answer(has_reloaded);
   }
 

@@ -7,6 +7,7 @@ namespace baton::cli {
 struct ServeOptions {
   ConfigSource source{.waits_for_workers = true};
   bool logs_json = false;
+  bool watches = false;  // reloads when a file that the config was read from changes
 };
 
 // Serves until it is told to stop. SIGHUP reloads, SIGTERM drains, and SIGINT stops at once.

@@ -5,6 +5,7 @@
 
 #include "baton/base/file.h"
 #include "baton/base/text.h"
+#include "baton/base/watched_files.h"
 
 namespace baton::config {
 namespace {
@@ -13,11 +14,16 @@ namespace fs = std::filesystem;
 
 net::TlsContext read_tls(const std::optional<Yaml>& node, const fs::path& config_dir) {
   if (!node) return nullptr;
-  node->allow_keys({"certificate_file", "key_file"});
+  node->allow_keys({"certificate_file", "key_file", "client_ca_file"});
   const fs::path certificate = read_secret_path(node->require("certificate_file"), config_dir);
   const fs::path key = read_secret_path(node->require("key_file"), config_dir);
   const auto tls = catching([&] { return net::make_server_tls(certificate, key); });
   if (!tls) node->reject(tls.error().message);
+  if (const auto file = node->find("client_ca_file")) {
+    const fs::path authorities = read_secret_path(*file, config_dir);
+    const auto required = catching([&] { net::require_client_certificates(*tls, authorities); });
+    if (!required) file->reject(required.error().message);
+  }
   return *tls;
 }
 
@@ -48,13 +54,17 @@ bool share_a_key(const std::vector<std::string>& some, const std::vector<std::st
 fs::path read_secret_path(const Yaml& node, const fs::path& config_dir) {
   constexpr std::string_view kPrefix = "credential:";
   const std::string path = node.string();
-  if (!path.starts_with(kPrefix)) return config_dir / path;
+  const auto watched = [](const fs::path& file) {
+    WatchedFiles::note(file);  // OpenSSL opens a certificate itself.
+    return file;
+  };
+  if (!path.starts_with(kPrefix)) return watched(config_dir / path);
   const char* credentials = std::getenv("CREDENTIALS_DIRECTORY");
   if (credentials == nullptr)
     node.reject(
         "needs $CREDENTIALS_DIRECTORY, which systemd sets for a unit with LoadCredential=; "
         "by hand, set it to the folder with those files");
-  return fs::path(credentials) / path.substr(kPrefix.size());
+  return watched(fs::path(credentials) / path.substr(kPrefix.size()));
 }
 
 std::vector<std::string> read_key_file(const Yaml& node, const fs::path& config_dir) {

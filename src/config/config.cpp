@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "baton/base/cgroup.h"
 #include "baton/base/file.h"
 #include "baton/base/text.h"
 #include "baton/base/yaml.h"
@@ -166,8 +167,6 @@ void read_limits(const Yaml& node, Config& config) {
   net::HttpLimits& http = config.http;
   if (const auto size = node.find("body")) http.max_body_bytes = size->byte_size(1);
   if (const auto size = node.find("bytes_in_flight")) http.max_bytes_in_flight = size->byte_size(1);
-  // A larger body would be told to try again for ever.
-  http.max_body_bytes = std::min(http.max_body_bytes, http.max_bytes_in_flight);
   if (const auto count = node.find("connections"))
     http.max_connections = count->integer(1, INT32_MAX);
   if (const auto count = node.find("concurrency"))
@@ -209,16 +208,23 @@ void refuse_same_names(const Yaml& node, const ModelEntry& model, const ModelEnt
 }
 
 Config read_config(const Yaml& root, const std::filesystem::path& config_dir) {
-  root.allow_keys({"listen", "admin_listen", "tls", "admin_tls", "admin_key_file", "tenants",
-                   "log_requests", "threads", "timeouts", "limits", "retries", "cors_origins",
-                   "models"});
+  root.allow_keys({"listen", "admin_listen", "metrics_listen", "tls", "admin_tls", "admin_key_file",
+                   "tenants", "log_requests", "threads", "timeouts", "limits", "retries",
+                   "cors_origins", "models"});
   Config config{.directory = config_dir};
   if (const auto node = root.find("listen")) config.listen = read_listen(*node);
   if (const auto node = root.find("admin_listen")) config.admin_listen = read_listen(*node);
+  if (const auto node = root.find("metrics_listen")) config.metrics_listen = read_listen(*node);
   if (const auto node = root.find("log_requests")) config.log_requests = node->boolean();
   if (const auto node = root.find("threads")) read_threads(*node, config);
   if (const auto node = root.find("timeouts")) read_timeouts(*node, config);
+  net::HttpLimits& http = config.http;
+  // The rest is for preparing requests, for the models' files and for the index.
+  http.max_bytes_in_flight =
+      std::min(http.max_bytes_in_flight, CgroupLimits::own().memory_bytes.value_or(SIZE_MAX) / 4);
   if (const auto node = root.find("limits")) read_limits(*node, config);
+  // A larger body would be told to try again for ever.
+  http.max_body_bytes = std::min(http.max_body_bytes, http.max_bytes_in_flight);
   if (const auto node = root.find("retries")) read_retries(*node, config.retries);
   if (const auto list = root.find("cors_origins")) {
     for (const Yaml& origin : list->items()) config.cors_origins.push_back(read_origin(origin));

@@ -36,21 +36,31 @@ bool is_https(const Yaml& url) {
   return url.string().starts_with("https://");
 }
 
+void read_client_certificate(const Yaml& node, const net::TlsContext& tls,
+                             const fs::path& config_dir) {
+  node.allow_keys({"certificate_file", "key_file"});
+  const fs::path certificate = read_secret_path(node.require("certificate_file"), config_dir);
+  const fs::path key = read_secret_path(node.require("key_file"), config_dir);
+  const auto used = catching([&] { net::use_certificate(tls, certificate, key); });
+  if (!used) node.reject(used.error().message);
+}
+
 // The addresses that a name stands for must all have a certificate for that name, as must pods.
 net::TlsContext read_worker_tls(const Yaml& worker, const std::string& name,
                                 const fs::path& config_dir) {
   const auto file = worker.find("ca_file");
   const auto url = worker.find("url");
+  const auto identity = worker.find("client_tls");
   if (url ? !is_https(*url) : name.empty()) {
-    if (file)
-      file->reject(url ? "applies only to a url with https://"
-                       : "applies only with kubernetes.tls_name");
+    if (const auto& needless = file ? file : identity)
+      needless->reject(url ? "applies only to a url with https://"
+                           : "applies only with kubernetes.tls_name");
     return nullptr;
   }
-  if (!file) return net::make_client_tls(std::nullopt, name);
-  const fs::path path = read_secret_path(*file, config_dir);
+  const auto path = file ? std::optional(read_secret_path(*file, config_dir)) : std::nullopt;
   const auto tls = catching([&] { return net::make_client_tls(path, name); });
-  if (!tls) file->reject(tls.error().message);
+  if (!tls) file.value_or(worker).reject(tls.error().message);
+  if (identity) read_client_certificate(*identity, *tls, config_dir);
   return *tls;
 }
 
@@ -143,9 +153,10 @@ net::Address read_worker_url(const Yaml& node) {
 
 fleet::WorkerConfig read_worker(const Yaml& node, const fs::path& config_dir) {
   std::vector<std::string_view> keys{
-      "url",           "engine",       "role",           "kv_events",    "kv_replay",
-      "ca_file",       "api_key_file", "context_length", "cache_tokens", "prefix_cache",
-      "deterministic", "follow_dns",   "rank_hosts",     "verify_model", "kubernetes"};
+      "url",          "engine",       "role",          "kv_events",
+      "kv_replay",    "ca_file",      "api_key_file",  "context_length",
+      "cache_tokens", "prefix_cache", "deterministic", "follow_dns",
+      "rank_hosts",   "verify_model", "kubernetes",    "client_tls"};
   for (const Adapter* engine : Adapter::all()) {
     for (const std::string_view key : engine->traits.config_keys) {
       if (std::ranges::count(keys, key) == 0) keys.push_back(key);

@@ -1,3 +1,4 @@
+#include <array>
 #include <csignal>
 #include <system_error>
 #include <vector>
@@ -90,6 +91,12 @@ TlsContext make_client_tls_from(const ClientPem& pem) {
 TlsContext make_server_tls(const std::filesystem::path& certificate_chain,
                            const std::filesystem::path& key) {
   TlsContext context = make_context(TLS_server_method());
+  use_certificate(context, certificate_chain, key);
+  return context;
+}
+
+void use_certificate(const TlsContext& context, const std::filesystem::path& certificate_chain,
+                     const std::filesystem::path& key) {
   if (SSL_CTX_use_certificate_chain_file(context.get(), certificate_chain.c_str()) != 1)
     throw_invalid("cannot read a PEM certificate from {}: {}", certificate_chain.string(),
                   take_error());
@@ -98,7 +105,18 @@ TlsContext make_server_tls(const std::filesystem::path& certificate_chain,
     throw_invalid("{} must hold the certificate's key, as PEM with no password: {}", key.string(),
                   take_error());
   }
-  return context;
+}
+
+void require_client_certificates(const TlsContext& server,
+                                 const std::filesystem::path& authorities) {
+  if (SSL_CTX_load_verify_file(server.get(), authorities.c_str()) != 1)
+    throw_invalid("cannot read PEM certificates from {}: {}", authorities.string(), take_error());
+  // Their names help a client that has several certificates.
+  SSL_CTX_set_client_CA_list(server.get(), SSL_load_client_CA_file(authorities.c_str()));
+  SSL_CTX_set_verify(server.get(), SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
+  // Without one, a client that resumes its session is refused.
+  constexpr std::array<unsigned char, 5> kSessionContext{'b', 'a', 't', 'o', 'n'};
+  SSL_CTX_set_session_id_context(server.get(), kSessionContext.data(), kSessionContext.size());
 }
 
 TlsContext make_client_tls(const std::optional<std::filesystem::path>& authorities,

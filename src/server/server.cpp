@@ -43,6 +43,12 @@ net::HttpLimits admin_limits(net::HttpLimits limits) {
   return limits;
 }
 
+// Anyone may call it, and nobody has a body to send.
+net::HttpLimits metrics_limits(net::HttpLimits limits) {
+  limits.max_body_bytes = 1024;
+  return admin_limits(limits);
+}
+
 struct IoThread {
   net::Task<> measure_lag(telemetry::Metrics& metrics) {
     for (TimePoint due = Clock::now() + 50ms; !co_await stopped.wait_until(due);
@@ -69,6 +75,7 @@ void refuse_what_needs_a_restart(const Config& now, const Config& next) {
   };
   require(now.listen == next.listen && now.admin_listen == next.admin_listen,
           "listen or admin_listen");
+  require(now.metrics_listen == next.metrics_listen, "metrics_listen");
   require(now.io_threads == next.io_threads && now.prepare_threads == next.prepare_threads,
           "threads");
   require(now.http == next.http && now.capacity == next.capacity,
@@ -116,6 +123,7 @@ struct Server::State {
       client_port->interrupt_requests();
     }
     requests.join(1s);
+    metrics_port.reset();
     admin_port.reset();
     client_port.reset();
     resources.legs.join();
@@ -178,6 +186,12 @@ struct Server::State {
                              {ErrorKind::unavailable, "no model has the workers that it needs"});
   }
 
+  std::vector<net::HttpRoute> with_probes(std::vector<net::HttpRoute> routes) const {
+    routes.push_back({"GET", "/health", std::bind_front(net::serve_json, R"({"status":"alive"})")});
+    routes.push_back({"GET", "/ready", std::bind_front(&State::serve_ready, this)});
+    return routes;
+  }
+
   std::deque<IoThread> io_threads;
   net::TaskGroup lag_timers;
   net::TaskGroup requests;
@@ -191,6 +205,7 @@ struct Server::State {
   std::shared_ptr<Deployment> deployment;
   std::optional<net::HttpServer> client_port;
   std::optional<net::HttpServer> admin_port;
+  std::optional<net::HttpServer> metrics_port;
 };
 
 Server::Server(const Config& config, InheritedSockets sockets)
@@ -208,12 +223,10 @@ Server::Server(const Config& config, InheritedSockets sockets)
     loop->spawn(state.lag_timers.hold(), thread.measure_lag(state.telemetry.metrics));
   }
 
-  std::vector<net::HttpRoute> routes = state.follow(&Deployment::client_routes);
-  routes.push_back({"GET", "/health", std::bind_front(net::serve_json, R"({"status":"alive"})")});
-  routes.push_back({"GET", "/ready", std::bind_front(&State::serve_ready, &state)});
   const net::HttpServer& client_port = state_->client_port.emplace(
       config.listen, loops,
-      net::HttpService{std::move(routes), write_error_for, client_limits(config.http), config.tls,
+      net::HttpService{state.with_probes(state.follow(&Deployment::client_routes)), write_error_for,
+                       client_limits(config.http), config.tls,
                        [&state](const auto& head) { return state.current()->access.screen(head); },
                        std::bind_front(&State::allows_origin, &state)},
       sockets.client);
@@ -225,6 +238,16 @@ Server::Server(const Config& config, InheritedSockets sockets)
           [&state](const auto& head) { return admin::screen(state.current()->admin_keys, head); }},
       sockets.admin);
   require_admin_key(config, admin_port.address());
+  if (config.metrics_listen) {
+    std::vector<net::HttpRoute> routes = state.follow(&Deployment::admin_routes);
+    std::erase_if(routes, [](const net::HttpRoute& route) { return route.path != "/metrics"; });
+    const net::HttpServer& port = state.metrics_port.emplace(
+        *config.metrics_listen, loops,
+        net::HttpService{state.with_probes(std::move(routes)), write_error_for,
+                         metrics_limits(config.http), nullptr,
+                         [](const auto&) { return std::optional<TenantShare>(); }});
+    log::info("metrics and probes on {}", port.url());
+  }
   if (config.tenants.empty() && !client_port.address().is_loopback())
     log::warning("no tenants are set, so whoever can reach {} is served with no key",
                  client_port.url());

@@ -4,6 +4,8 @@
 
 #include <gtest/gtest.h>
 
+#include "baton/base/cgroup.h"
+
 #include "support/temp_dir.h"
 
 namespace baton::config {
@@ -68,7 +70,9 @@ TEST_F(ConfigFile, TheExampleSpellsOutTheDefaults) {
   EXPECT_EQ(example.http.idle_timeout, defaults.http.idle_timeout);
   EXPECT_EQ(example.http.stall_timeout, defaults.http.stall_timeout);
   EXPECT_EQ(example.models.at(0).prompts.cache_bytes, chat::PromptOptions().cache_bytes);
-  EXPECT_EQ(example.http.max_bytes_in_flight, defaults.http.max_bytes_in_flight);
+  EXPECT_EQ(example.http.max_bytes_in_flight,
+            std::min(defaults.http.max_bytes_in_flight,
+                     CgroupLimits::own().memory_bytes.value_or(SIZE_MAX) / 4));
   EXPECT_EQ(example.capacity.concurrency, defaults.capacity.concurrency);
   EXPECT_EQ(example.capacity.queue, defaults.capacity.queue);
   EXPECT_EQ(example.retries.attempts, defaults.retries.attempts);

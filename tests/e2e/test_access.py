@@ -1,6 +1,8 @@
 """Keys, tenants, TLS and the admin port."""
 
+import contextlib
 import itertools
+import socket
 import ssl
 
 import anthropic
@@ -178,6 +180,50 @@ def test_both_ports_speak_tls(monkeypatch, fleet, certify):
     assert fetch_ok(chat_url(secure), body)["choices"] == fetch_ok(chat_url(plain), body)["choices"]
     with pytest.raises(ConnectionError):
         fetch(secure.url.replace("https", "http") + "/health")
+
+
+def test_with_a_client_authority_only_its_clients_are_served(fleet, mock, certify):
+    own, known, stranger = certify("baton"), certify("known"), certify("stranger")
+    tls = own | {"client_ca_file": known["certificate_file"]}
+    router = fleet.router(mock("both", says(b"ok")), tls=tls)
+    address = ("127.0.0.1", int(router.url.rsplit(":", 1)[1]))
+
+    def client(files):
+        context = ssl.create_default_context(cafile=own["certificate_file"])
+        if files:
+            context.load_cert_chain(*files.values())
+        return context
+
+    def ask(context, session=None):
+        plain = socket.create_connection(address)
+        with context.wrap_socket(plain, server_hostname=address[0], session=session) as secure:
+            secure.sendall(b"GET /health HTTP/1.1\r\nHost: baton\r\n\r\n")
+            return secure.recv(12), secure.session, secure.session_reused
+
+    context = client(known)
+    status, session, _ = ask(context)
+    assert status == b"HTTP/1.1 200"
+    assert ask(context, session)[::2] == (b"HTTP/1.1 200", True)
+    for files in [None, stranger]:
+        with contextlib.suppress(ssl.SSLError, ConnectionError):
+            assert ask(client(files))[0] == b""
+
+
+def test_a_worker_that_asks_for_a_certificate_gets_batons(fleet, mock, certify):
+    theirs, ours = certify("worker"), certify("baton")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(*theirs.values())
+    context.load_verify_locations(ours["certificate_file"])
+    context.verify_mode = ssl.CERT_REQUIRED
+    worker = mock("both", says(b"ok"), tls=context)
+    worker.settings["ca_file"] = theirs["certificate_file"]
+    router = fleet.router(worker, wait=False)
+    assert not router.is_ready()
+
+    worker.settings["client_tls"] = ours
+    assert router.reload(fleet.config(worker)) == "reloaded the config"
+    router.wait_until_all_are_up()
+    assert text_of(chat(router)) == "ok"
 
 
 def test_a_client_that_leaves_over_tls_is_noticed(monkeypatch, fleet, mock, certify):

@@ -54,6 +54,8 @@ def config_with(text_model, tenant, certify):
             del worker["url"]
             ports = {"ports": [1]} if "ports" in path else {"port": 1}
             worker["kubernetes"] = {"selector": "app=llm", **ports}
+        if "client_tls" in path:
+            worker |= {"url": "https://a:1", "client_tls": dict(tls)}
         model = {"name": "m", "path": str(text_model), "workers": [worker]}
         model["routing"] = {"policy": "dynamo", "dynamo": {}}
         model["targets"] = {}

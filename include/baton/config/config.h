@@ -57,6 +57,7 @@ struct TenantEntry {
 struct Config {
   net::Address listen{"127.0.0.1", 8000};
   net::Address admin_listen{"127.0.0.1", 8001};
+  std::optional<net::Address> metrics_listen;
   std::optional<std::size_t> io_threads;       // by default, from the number of cores
   std::optional<std::size_t> prepare_threads;  // likewise
   bool log_requests = false;

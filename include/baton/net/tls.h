@@ -18,5 +18,11 @@ TlsContext make_server_tls(const std::filesystem::path& certificate_chain,
 // Without a file it trusts the system's authorities.
 TlsContext make_client_tls(const std::optional<std::filesystem::path>& authorities,
                            const std::string& name = "");
+// What this side shows its peers.
+void use_certificate(const TlsContext& context, const std::filesystem::path& certificate_chain,
+                     const std::filesystem::path& key);
+// A server's handshake then fails unless the client has a certificate from one of these.
+void require_client_certificates(const TlsContext& server,
+                                 const std::filesystem::path& authorities);
 
 }  // namespace baton::net

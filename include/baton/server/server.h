@@ -16,7 +16,7 @@ struct InheritedSockets {
 // it, and any may ask about it.
 class Server {
  public:
-  // Loads the models' files, contacts the workers and binds both ports, or throws a Failure.
+  // Loads the models' files, contacts the workers and binds its ports, or throws a Failure.
   // Workers may come up later.
   explicit Server(const config::Config& config, InheritedSockets sockets = {});
   // The requests that are running get an error, and are ended on the workers too.
