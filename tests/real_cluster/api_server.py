@@ -15,8 +15,8 @@ RBAC = "/apis/rbac.authorization.k8s.io/v1/namespaces/llm"
 
 
 def install(prefix):
-    if not (prefix / "bin/kube-apiserver").exists():
-        packages = ["kubernetes-server=1.34", "etcd"]
+    if not (prefix / "bin/helm").exists():
+        packages = ["kubernetes-server=1.34", "kubernetes-client=1.34", "kubernetes-helm", "etcd"]
         command = ["micromamba", "create", "-y", "-p", prefix, "-c", "conda-forge", *packages]
         subprocess.run(command, check=True, timeout=1800)
     return prefix / "bin"

@@ -1,7 +1,6 @@
 """Workers from a real API server. See docs/kubernetes.md."""
 
 import contextlib
-import os
 import re
 import statistics
 import time
@@ -11,36 +10,15 @@ from pathlib import Path
 import pytest
 import yaml
 
-import tiny_model
 from client import HAND_OFFS, chat, chat_body, chat_url
-from harness.fleet import Fleet, wait_for
+from harness.fleet import wait_for
 from harness.http import fetch
 from pods import REVISION, as_in_a_pod, entries, pod_of, port_of, serving, with_kubeconfig
-from real_cluster.api_server import ApiServer, install
 from real_cluster.idle_engines import IdleEngines
 from steady_load import SteadyLoad
 
-PREFIX = os.environ.get("BATON_CLUSTER_ENV")
 POOL_GROUP = "inference.networking.k8s.io"
 PRE_STOP_SECONDS = 2
-
-pytestmark = pytest.mark.skipif(not PREFIX, reason="BATON_CLUSTER_ENV names no folder")
-
-
-@pytest.fixture
-def cluster(tmp_path):
-    with contextlib.closing(ApiServer(install(Path(PREFIX)), tmp_path)) as server:
-        server.start()
-        server.call("POST", "/api/v1/namespaces", {"metadata": {"name": "llm"}})
-        yield server
-
-
-@pytest.fixture
-def fleet(tmp_path, tmp_path_factory, cluster):
-    model = tiny_model.write_text_files(tmp_path_factory.mktemp("model"))
-    with contextlib.closing(Fleet(tmp_path, model)) as fleet:
-        yield fleet
-        fleet.wait_until_idle()
 
 
 @pytest.fixture

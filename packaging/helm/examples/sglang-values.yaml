@@ -1,0 +1,13 @@
+# For the workers in sglang-workers.yaml.
+replicas: 2
+config:
+  models:
+    - name: qwen3
+      path: Qwen/Qwen3-8B
+      workers:
+        - kubernetes: {selector: "app=qwen3,role=prefill", port: 30000}
+          engine: sglang
+          role: prefill
+        - kubernetes: {selector: "app=qwen3,role=decode", port: 30000}
+          engine: sglang
+          role: decode
