@@ -46,6 +46,10 @@ void check_slot_bytes(std::uint64_t bytes) {
   require_within("slot_bytes", bytes, 4096, 1 << 30);
 }
 
+bool names_nccl(const Options& options) {
+  return options.transports.contains("nccl");
+}
+
 std::set<std::string_view> allowed_transports(const Options& options) {
   std::set<std::string_view> allowed;
   std::istringstream list(options.transports + ",");

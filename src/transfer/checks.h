@@ -24,6 +24,8 @@ void check_pages(const Layout& layout, const Manifest& manifest, std::span<const
 void check_same_prompt(const Manifest& sender, const Manifest& receiver);
 
 std::set<std::string_view> allowed_transports(const Options& options);
+// By its name, and not only as a part of "auto".
+bool names_nccl(const Options& options);
 
 inline bool stays_on_host(std::string_view transport) {
   return transport == "ipc" || transport == "shm";

@@ -43,7 +43,7 @@ class Choosing : public testing::Test {
     return result;
   }
 
-  const Shape shape{"deepseek-v3.2", 2, 1, 1, 16, 4};
+  Shape shape{"deepseek-v3.2", 2, 1, 1, 16, 4};
   const Prompt prompt = place(shape, 1, 40);
   Placement prefill_place;
   Placement decode_place;
@@ -135,6 +135,13 @@ TEST_F(Choosing, GpusTakeIpcThenNcclThenPinnedSlots) {
   EXPECT_EQ(choose(small, {.transports = "ipc,tcp", .slot_bytes = 64 << 10}), "tcp");
   EXPECT_EQ(choose(small, {.tls = true, .slot_bytes = 64 << 10}), "tls");
   EXPECT_PRED_FORMAT2(IsSubstring, "nccl on decode: it cannot be encrypted", passed_over);
+  EXPECT_EQ(choose(small, small), "nccl");
+
+  shape.tp = 2;
+  const Options named{.transports = "auto,nccl", .slot_bytes = 64 << 10};
+  EXPECT_EQ(choose(small, named), "tcp");
+  EXPECT_PRED_FORMAT2(IsSubstring, "nccl on prefill: it can stall a model", passed_over);
+  EXPECT_EQ(choose(named, named), "nccl");
   STANDIN(allow_peer_access)(true);
 }
 

@@ -53,7 +53,10 @@ Transports::Transports(const Options& options, Link::Side side) : end_(options, 
   }
 }
 
-Transport& Transports::get(std::string_view name, bool encrypted) {
+Transport& Transports::get(std::string_view name, const Pool& pool, bool encrypted) {
+  // NCCL's kernels can wait in a circle with the collectives of a model that spans several GPUs.
+  if (name == "nccl" && pool.layout().shard.count() > 1 && !names_nccl(end_.options))
+    throw TransferError("it can stall a model on several GPUs, so it is used only if it is named");
   if (encrypted && !suits_tls(name)) throw TransferError("it cannot be encrypted");
   const auto found = allowed_.find(name);
   if (found == allowed_.end()) throw TransferError("it is turned off");
@@ -72,7 +75,7 @@ void Transports::prepare(const Pool& pool) {
   std::string reasons;
   for (const std::string_view name : candidates_for(pool)) {
     try {
-      get(name, end_.options.tls).prepare(pool);
+      get(name, pool, end_.options.tls).prepare(pool);
       has_one = true;
     } catch (const TransferError& error) {
       add_reason(reasons, std::string(name), error.what());
@@ -98,7 +101,7 @@ Transports::Proposals Transports::propose(const Link& link, const Pool& pool, Ex
   for (const std::string_view name : candidates_for(pool)) {
     if (find_objection(expect, name) != nullptr) continue;
     try {
-      proposals.emplace(name, get(name, link.is_encrypted()).propose(link, pool, expect));
+      proposals.emplace(name, get(name, pool, link.is_encrypted()).propose(link, pool, expect));
       expect.transports.emplace_back(name);
     } catch (const TransferError& error) {
       expect.objections.push_back({std::string(name), error.what()});
@@ -150,7 +153,7 @@ std::unique_ptr<Outlet> Transports::accept(const Route& route, const Expect& exp
     }
     try {
       answer = {expect.id, without_offsets(route.pool.layout()), title, reasons, terms(route.pool)};
-      return get(name, route.link.is_encrypted()).accept(route, expect.terms, answer);
+      return get(name, route.pool, route.link.is_encrypted()).accept(route, expect.terms, answer);
     } catch (const TransferError& error) {
       const Pin still_running(route.transfer);
       add_reason(reasons, title + " on prefill", error.what());

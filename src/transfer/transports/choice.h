@@ -45,7 +45,7 @@ class Transports {
   };
 
   // Throws the reason if this end rules it out.
-  Transport& get(std::string_view name, bool encrypted);
+  Transport& get(std::string_view name, const Pool& pool, bool encrypted);
   Terms terms(const Pool& pool) const;
 
   End end_;
