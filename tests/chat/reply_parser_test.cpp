@@ -124,6 +124,20 @@ TEST_F(Parser, EveryFormatGivesItsCallsHoweverItIsCut) {
   }
 }
 
+TEST_F(Parser, ACallToAToolThatIsNotAllowedStaysText) {
+  for (const auto& [format, first, second] : samples) {
+    use(format);
+    plan.allowed = {"f"};
+    const std::string with_first = read(std::string(first) + second);
+    EXPECT_TRUE(with_first.starts_with(R"(f({"s": "00501", "n": 7}) content[)")) << with_first;
+    plan.allowed = {"h"};
+    const Reply reply = reply_of(std::string(first) + second);
+    EXPECT_EQ(reply.finish, Finish::stop) << format;
+    for (const ReplyPart& part : reply.parts) EXPECT_EQ(part.kind, PartKind::content) << format;
+    EXPECT_TRUE(describe(reply).contains("00501")) << format;
+  }
+}
+
 TEST_F(Parser, ACallThatTheLimitCutsNeverLooksComplete) {
   JsonParser json;
   for (const auto& [format, first, second] : samples) {

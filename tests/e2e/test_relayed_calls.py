@@ -125,6 +125,10 @@ def test_a_chat_with_an_image_keeps_its_tools(engine, serve, stream):
     assert (LOOKUP["description"] in system["content"], question) == (True, user([IMAGE]))
     assert ask("1 <tool ") == [("1 <tool ", [], "stop")]
     assert ask(TEAL + RED, "length", parallel_tool_calls=False) == [(None, [teal], "tool_calls")]
+    only = {"mode": "auto", "tools": [{"type": "function", "function": {"name": "lookup"}}]}
+    only_lookup = {"type": "allowed_tools", "allowed_tools": only}
+    other = scripted.call("erase")
+    assert ask(TEAL + other, tool_choice=only_lookup) == [(other.strip(), [teal], "tool_calls")]
     cut, unfinished = TEAL.partition("eal")[0], [("lookup", '{"word": "t')]
     assert ask(cut, "length") == [(None, unfinished, "length")]
     assert ask(cut, stop=["eal"], stop_reason="eal") == [(None, unfinished, "stop")]

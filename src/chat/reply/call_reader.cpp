@@ -90,6 +90,7 @@ bool CallReader::open_call() {
   // Outside its section, the marker may well be prose about markers.
   const bool may_be_prose = only_declared_ || !is_in_section_;
   if (name.empty() || (may_be_prose && !parsing_.plan.tools.contains(name))) return false;
+  if (!parsing_.plan.allows(name)) return false;
   name_ = std::string(name);
   parsing_.scanner.stop_recording();
   parsing_.parts.open_call(name_, std::move(id), syntax_.ids);

@@ -103,7 +103,8 @@ std::optional<std::string_view> tool_of(std::string_view recipient, const ReplyP
              std::ranges::count(kBuiltIn, recipient.substr(0, recipient.find('.'))) > 0) {
     return std::nullopt;
   }
-  return plan.reads_calls && is_tool_name(recipient) ? std::optional(recipient) : std::nullopt;
+  const bool is_call = plan.reads_calls && is_tool_name(recipient) && plan.allows(recipient);
+  return is_call ? std::optional(recipient) : std::nullopt;
 }
 
 class HarmonyParser final : public ReplyParser {

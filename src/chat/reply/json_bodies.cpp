@@ -143,7 +143,8 @@ class ObjectBody final : public CallBody {
 
   bool open_call(const std::string& written) {
     std::string name(declared_name(written, parsing_.plan));
-    if (!is_tool_name(name) || (only_declared_ && !parsing_.plan.tools.contains(name)))
+    if (!is_tool_name(name) || !parsing_.plan.allows(name) ||
+        (only_declared_ && !parsing_.plan.tools.contains(name)))
       return end_object(false);
     scanner_.stop_recording();
     parsing_.parts.open_call(std::move(name), "", syntax_.ids);

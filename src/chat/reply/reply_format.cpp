@@ -88,6 +88,7 @@ ReplyPlan ReplyFormat::plan(const Conversation& conversation, const PromptText& 
                  .ends_after_a_call = !use.parallel,
                  .markers_may_be_spelled = use.choice == ToolChoice::required};
   if (!plan.reads_calls) return plan;
+  for (const std::string_view name : use.allowed) plan.allowed.emplace(name);
   const bool needs_types = calls()->body == CallSyntax::Body::tagged;
   for (const Json& tool : conversation.tools) {
     const Json function = tool["function"];
