@@ -28,6 +28,7 @@ set(BATON_MODULES
     engines
     net
     hub
+    limits
     fleet
     dispatch
     config

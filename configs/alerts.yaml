@@ -52,6 +52,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} kept its old config; its log gives the cause"
+      - alert: BatonLimitsAreNotShared
+        expr: baton_shared_limits_up == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps to its own share of tenants' limits; its log gives the cause"
       - alert: BatonHasABug
         expr: increase(baton_broken_invariants_total[10m]) > 0
         labels: {severity: warning}

@@ -17,8 +17,8 @@ using telemetry::RecentRequests;
 constexpr std::string_view kRequestsPath = "/requests/";
 
 net::Task<> serve_metrics(const telemetry::Metrics& metrics, models::Catalog& models,
-                          telemetry::PortStatus port, net::HttpExchange& http) {
-  co_await http.respond(200, "text/plain; version=0.0.4", co_await metrics.render(port, models));
+                          telemetry::ServerStatus server, net::HttpExchange& http) {
+  co_await http.respond(200, "text/plain; version=0.0.4", co_await metrics.render(server, models));
 }
 
 // The body is a chat's or a completion's, and may name a `tenant`.
@@ -62,11 +62,11 @@ std::vector<net::HttpRoute> admin_routes(models::Catalog& models, request::Acces
                                          const request::BodyReader& bodies,
                                          const telemetry::Telemetry& telemetry,
                                          const std::filesystem::path& directory,
-                                         std::function<telemetry::PortStatus()> client_port) {
+                                         std::function<telemetry::ServerStatus()> server) {
   using std::bind_front;
   using std::ref;
-  const auto metrics = [&, port = std::move(client_port)](net::HttpExchange& http) {
-    return serve_metrics(telemetry.metrics, models, port(), http);
+  const auto metrics = [&, status = std::move(server)](net::HttpExchange& http) {
+    return serve_metrics(telemetry.metrics, models, status(), http);
   };
   const auto changing_to = [&](fleet::Standing standing) {
     return bind_front(serve_worker_change, ref(models), ref(bodies), ref(directory), standing);

@@ -4,7 +4,7 @@ namespace baton {
 
 Allowance::Hold::~Hold() {
   if (size_ == 0) return;
-  Use& use = *allowance_.use_;
+  Use& use = allowance_.use_;
   const std::scoped_lock lock(use.mutex);
   use.total -= size_;
   use.by_tenant.find(tenant_.id)->second -= size_;
@@ -12,7 +12,7 @@ Allowance::Hold::~Hold() {
 
 bool Allowance::Hold::grow_to(std::size_t size, bool is_bulk) {
   if (size <= size_) return true;
-  Use& use = *allowance_.use_;
+  Use& use = allowance_.use_;
   const FairLimit& bound = allowance_.bound_;
   const std::scoped_lock lock(use.mutex);
   std::size_t& held = use.by_tenant[tenant_.id];
@@ -28,8 +28,8 @@ bool Allowance::Hold::grow_to(std::size_t size, bool is_bulk) {
 }
 
 std::size_t Allowance::used() const {
-  const std::scoped_lock lock(use_->mutex);
-  return use_->total;
+  const std::scoped_lock lock(use_.mutex);
+  return use_.total;
 }
 
 }  // namespace baton

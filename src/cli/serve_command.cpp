@@ -106,6 +106,7 @@ void run_check(CheckOptions& options) {
   if (options.is_offline && !options.source.engine)
     options.source.engine = engines::Adapter::names()[0];
   config::Config config = value_or_throw(options.source.load());
+  const auto shared = options.is_offline ? std::nullopt : config.shared_limits;
   const auto models =
       options.is_offline ? check::check_files(config) : check::check_fleets(std::move(config));
   for (const check::ModelCheck& model : models) fmt::print("{}", check::write_report(model));
@@ -118,6 +119,13 @@ void run_check(CheckOptions& options) {
     if (options.is_strict && !model.problems.empty())
       throw Failure(
           {ErrorKind::unavailable, fmt::format("the model '{}' has problems", model.name)});
+  }
+  if (const Result<> tried = shared ? limits::try_sharing(*shared) : Result<>(); !tried) {
+    const std::string problem =
+        fmt::format("limits cannot be shared through {}: {}", shared->server.address.to_string(),
+                    tried.error().message);
+    if (options.is_strict) throw Failure({ErrorKind::unavailable, problem});
+    fmt::print("Problem: {}\n", problem);
   }
   fmt::print("{}\n", options.is_offline ? "The config is valid." : "It would serve.");
 }

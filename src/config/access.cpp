@@ -36,9 +36,9 @@ TenantEntry read_tenant(const Yaml& node, const fs::path& config_dir) {
     node.require("name").reject("expected up to 128 letters, digits and -_.:");
   if (const auto weight = node.find("weight")) tenant.weight = weight->number(0.001, 1e6);
   if (const auto limit = node.find("concurrency"))
-    tenant.concurrency = limit->integer(1, INT32_MAX);
+    tenant.limits.concurrency = limit->integer(1, INT32_MAX);
   if (const auto limit = node.find("tokens_per_minute"))
-    tenant.tokens_per_minute = limit->integer(1, INT64_MAX);
+    tenant.limits.tokens_per_minute = limit->integer(1, INT64_MAX);
   if (const auto limit = node.find("max_priority"))
     tenant.max_priority = limit->integer(0, INT32_MAX);
   if (const auto own = node.find("own_cache")) tenant.own_cache = own->boolean();
@@ -85,6 +85,13 @@ std::vector<std::string> read_key_file(const Yaml& node, const fs::path& config_
   }
   if (keys.empty()) node.reject("the file holds no key");
   return keys;
+}
+
+std::string read_one_key(const std::optional<Yaml>& node, const fs::path& config_dir) {
+  if (!node) return "";
+  const std::vector<std::string> keys = read_key_file(*node, config_dir);
+  if (keys.size() > 1) node->reject("the file must hold just the key, as one line");
+  return keys[0];
 }
 
 void read_access(const Yaml& root, const fs::path& config_dir, Config& config) {

@@ -11,6 +11,9 @@ std::filesystem::path read_secret_path(const Yaml& node, const std::filesystem::
 // A file of keys, one to a line. They go into headers, and never into a message.
 std::vector<std::string> read_key_file(const Yaml& node, const std::filesystem::path& config_dir);
 
+// A file with just one. Without a file, it is empty.
+std::string read_one_key(const std::optional<Yaml>& node, const std::filesystem::path& config_dir);
+
 // Reads who may come in: TLS, the tenants and the admin port's key. It needs `admin_listen`.
 void read_access(const Yaml& root, const std::filesystem::path& config_dir, Config& config);
 

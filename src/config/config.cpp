@@ -10,6 +10,7 @@
 #include "baton/config/workers.h"
 
 #include "access.h"
+#include "redis.h"
 
 namespace baton::config {
 namespace {
@@ -209,8 +210,8 @@ void refuse_same_names(const Yaml& node, const ModelEntry& model, const ModelEnt
 
 Config read_config(const Yaml& root, const std::filesystem::path& config_dir) {
   root.allow_keys({"listen", "admin_listen", "metrics_listen", "tls", "admin_tls", "admin_key_file",
-                   "tenants", "log_requests", "threads", "timeouts", "limits", "retries",
-                   "cors_origins", "models"});
+                   "tenants", "shared_limits", "log_requests", "threads", "timeouts", "limits",
+                   "retries", "cors_origins", "models"});
   Config config{.directory = config_dir};
   if (const auto node = root.find("listen")) config.listen = read_listen(*node);
   if (const auto node = root.find("admin_listen")) config.admin_listen = read_listen(*node);
@@ -230,6 +231,8 @@ Config read_config(const Yaml& root, const std::filesystem::path& config_dir) {
     for (const Yaml& origin : list->items()) config.cors_origins.push_back(read_origin(origin));
   }
   read_access(root, config_dir, config);
+  if (const auto node = root.find("shared_limits"))
+    config.shared_limits = read_shared_limits(*node, config_dir);
 
   for (const Yaml& node : root.require("models").items()) {
     ModelEntry model = read_model(node, config_dir);

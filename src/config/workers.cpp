@@ -25,13 +25,6 @@ std::string read_host(const Yaml& node) {
   return address->host;
 }
 
-std::string read_key(const std::optional<Yaml>& node, const fs::path& config_dir) {
-  if (!node) return "";
-  const std::vector<std::string> keys = read_key_file(*node, config_dir);
-  if (keys.size() > 1) node->reject("the file must hold just the key, as one line");
-  return keys[0];
-}
-
 bool is_https(const Yaml& url) {
   return url.string().starts_with("https://");
 }
@@ -167,9 +160,9 @@ fleet::WorkerConfig read_worker(const Yaml& node, const fs::path& config_dir) {
                                                        : read_host_entry(node, config_dir);
   if (const auto events = node.find("kv_events")) worker.kv_events = read_url(*events, "tcp");
   if (const auto replay = node.find("kv_replay")) worker.kv_replay = read_url(*replay, "tcp");
-  worker.keys = {.api = read_key(node.find("api_key_file"), config_dir),
-                 .admin = read_key(node.find("admin_key_file"), config_dir),
-                 .signing = read_key(node.find("signing_key_file"), config_dir)};
+  worker.keys = {.api = read_one_key(node.find("api_key_file"), config_dir),
+                 .admin = read_one_key(node.find("admin_key_file"), config_dir),
+                 .signing = read_one_key(node.find("signing_key_file"), config_dir)};
   worker.claims = read_claims(node);
   return worker;
 }

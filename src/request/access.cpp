@@ -4,24 +4,22 @@
 
 namespace baton::request {
 
-Tenant::Tenant(config::TenantEntry entry, const Tenant* earlier)
-    : settings(std::move(entry)),
-      running(earlier != nullptr ? Allowance({settings.concurrency}, earlier->running)
-                                 : Allowance(FairLimit{settings.concurrency})) {
-  if (const auto limit = settings.tokens_per_minute)
-    tokens.emplace(*limit, static_cast<double>(*limit) / 60);
-}
-
 Access::Access(std::vector<config::TenantEntry> tenants, const Access* earlier) {
   for (config::TenantEntry& entry : tenants) {
     keys_.add(std::exchange(entry.keys, {}), entry.name);
     total_weight_ += entry.weight;
-    std::shared_ptr<Tenant>& tenant = tenants_[entry.name];
+    Tenant& tenant = tenants_[entry.name];
     if (earlier != nullptr && earlier->tenants_.contains(entry.name))
-      tenant = earlier->tenants_.at(entry.name);
-    if (!tenant || tenant->settings != entry)
-      tenant = std::make_shared<Tenant>(std::move(entry), tenant.get());
+      tenant.use = earlier->tenants_.at(entry.name).use;
+    tenant.settings = std::move(entry);
   }
+}
+
+std::vector<limits::LimitedTenant> Access::accounts() const {
+  std::vector<limits::LimitedTenant> all;
+  for (const auto& [name, tenant] : tenants_)
+    all.push_back({name, tenant.settings.limits, tenant.use});
+  return all;
 }
 
 Result<Caller> Access::identify(const net::HttpMessage& request) {
@@ -37,9 +35,9 @@ Caller Access::find(std::optional<std::string_view> name) {
   if (found == tenants_.end())
     throw Failure(
         {ErrorKind::not_found, fmt::format("there is no tenant '{}'", excerpt(*name)), "tenant"});
-  const double weight = found->second->settings.weight;
+  const double weight = found->second.settings.weight;
   // The id follows from the name, so that a reload leaves a tenant its place in every line.
-  return {*found->second, {std::hash<std::string_view>()(*name), weight, weight / total_weight_}};
+  return {found->second, {std::hash<std::string_view>()(*name), weight, weight / total_weight_}};
 }
 
 Result<std::optional<TenantShare>> Access::screen(const net::HttpMessage& request) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "baton/base/allowance.h"
+#include "baton/net/task.h"
 #include "baton/request/access.h"
 
 namespace baton::request {
@@ -10,18 +12,23 @@ class Admission {
   Admission(Allowance& server, const Caller& caller)
       : tenant_(caller.tenant), of_server_(server, caller.share) {}
 
-  // For work that no worker sees, and that costs no tokens.
-  Result<> take_choices(std::size_t count);
-  // The prompt is paid for first, and the output at the end.
-  Result<> take(std::size_t choices, std::size_t prompt_tokens, TimePoint now);
+  // The prompt is paid for first, and the output at the end. Work that no worker sees has no
+  // `prompt_tokens`, and is let in when the tenant has none left.
+  net::Task<Result<>> take(std::size_t choices, std::optional<std::size_t> prompt_tokens);
   void settle_tokens(std::size_t used, TimePoint now);
 
  private:
-  Result<> take_tokens(std::size_t count, TimePoint now);
+  struct Refusal {
+    Error error;
+    bool is_final = true;  // if not, other routers may hold what it lacks
+  };
 
-  Tenant& tenant_;
+  std::optional<Refusal> take_choices(std::size_t count);
+  std::optional<Refusal> take_tokens(std::size_t count, TimePoint now);
+
+  const Tenant& tenant_;
   Allowance::Hold of_server_;
-  Allowance::Hold of_tenant_{tenant_.running};
+  limits::TenantUse::Hold of_tenant_{*tenant_.use};
   std::size_t tokens_taken_ = 0;
 };
 

@@ -55,7 +55,7 @@ net::Task<Result<>> ClientApi::generate(net::HttpExchange& http, reply::Sender& 
   record.tenant = caller->tenant.settings.name;
   // A caller that is over its limits is refused before any work.
   Admission admission(admitted, *caller);
-  if (Result<> taken = admission.take(1, 0, record.received); !taken) co_return taken;
+  if (Result<> taken = co_await admission.take(1, 0); !taken) co_return taken;
 
   std::optional<PreparedRequest> request;
   Result<> outcome = co_await bodies.read(http, caller->share, [&](std::string_view body) {
@@ -65,7 +65,7 @@ net::Task<Result<>> ClientApi::generate(net::HttpExchange& http, reply::Sender& 
   });
   if (!outcome) co_return outcome;
   record.note_work(request->model.settings, *request->prompts[0], request->terms.prompt_tokens);
-  outcome = admission.take(request->terms.choices, request->terms.prompt_tokens, Clock::now());
+  outcome = co_await admission.take(request->terms.choices, request->terms.prompt_tokens);
   if (!outcome) co_return outcome;
   tracker.on_admitted(request->choices());
 

@@ -48,7 +48,7 @@ net::Task<> serve_text(const ClientApi& service, TextHandler handler, api::Proto
   const Result<Caller> caller = service.access.identify(http.request());
   if (!caller) co_return co_await reply::send_error(http, caller.error(), protocol);
   Admission admission(service.admitted, *caller);
-  Result<> outcome = admission.take_choices(1);
+  Result<> outcome = co_await admission.take(1, std::nullopt);
   std::string answer;
   const auto work = [&](std::string_view text) {
     const JsonFields body = parse_body(text);

@@ -150,12 +150,14 @@ struct Server::State {
     next->client_routes = request::client_routes(api);
     next->admin_routes = admin::admin_routes(
         next->models, next->access, api.bodies, telemetry, next->config.directory, [this] {
-          return telemetry::PortStatus{client_port->connections(), client_port->bytes_in_flight()};
+          return telemetry::ServerStatus{client_port->connections(), client_port->bytes_in_flight(),
+                                         shared_limits.status()};
         });
 
     std::erase_if(fleets, [](const auto& shared) { return shared.expired(); });
     for (const models::ServedModel& model : next->models.all())
       fleets.emplace(model.backend.shared);
+    shared_limits.configure(config.shared_limits, next->access.accounts());
     next->models.configure_fleets();
     const std::scoped_lock lock(mutex);
     deployment.swap(next);
@@ -196,6 +198,7 @@ struct Server::State {
   net::TaskGroup lag_timers;
   net::TaskGroup requests;
   Allowance admitted;
+  limits::Sharing shared_limits;
   telemetry::Telemetry telemetry;
   dispatch::Resources resources;
   net::ThreadPool cleanup{"cleanup", 1};

@@ -247,13 +247,19 @@ void Metrics::count_loop_lag(Duration lag) {
   families_->loop_lag.Observe(to_seconds(lag));
 }
 
-net::Task<std::string> Metrics::render(PortStatus port, models::Catalog& models) const {
+net::Task<std::string> Metrics::render(ServerStatus server, models::Catalog& models) const {
   // State is read afresh for each scrape, so a rank that is gone leaves no stale series.
   Registry state;
   set_gauge(state, "baton_requests_in_flight", "Requests being served.", {}, in_flight.load());
-  set_gauge(state, "baton_connections", "Open connections of clients.", {}, port.connections);
+  set_gauge(state, "baton_connections", "Open connections of clients.", {}, server.connections);
   set_gauge(state, "baton_bytes_in_flight", "Bodies, prompts and replies that are held.", {},
-            port.bytes_in_flight);
+            server.bytes_in_flight);
+  if (const auto& shared = server.shared_limits) {
+    set_gauge(state, "baton_shared_limits_up", "1 if the server that shares limits answers.", {},
+              shared->is_connected);
+    set_gauge(state, "baton_shared_limits_routers", "Routers that share the tenants' limits.", {},
+              shared->routers);
+  }
   set_counter(state, "baton_broken_invariants_total",
               "Bugs in baton that it has noticed and logged.", {}, broken_invariants());
   add_queues(state, models);

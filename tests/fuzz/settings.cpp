@@ -1,7 +1,7 @@
 // A YAML list, whose entries are read as each kind of setting.
 
 #include "baton/base/yaml.h"
-#include "baton/net/address.h"
+#include "baton/net/redis.h"
 
 #include "fuzzer.h"
 
@@ -16,6 +16,9 @@ void consume(std::string_view input) {
     const auto url =
         catching([&] { return value_or_throw(net::Address::parse_url(node.string(), "http")); });
     require(!url || !url->host.empty(), "a URL has a host");
+    const auto redis =
+        catching([&] { return value_or_throw(net::RedisServer::parse_url(node.string())); });
+    require(!redis || redis->address.port != 0, "a Redis server has a port");
     require(catching([&] { return node.duration(); }).value_or(Duration(1)) > Duration::zero(),
             "a duration is positive");
     require(catching([&] { return node.byte_size(1); }).value_or(1) >= 1, "a size is in range");

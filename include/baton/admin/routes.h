@@ -9,7 +9,7 @@ std::vector<net::HttpRoute> admin_routes(models::Catalog& models, request::Acces
                                          const request::BodyReader& bodies,
                                          const telemetry::Telemetry& telemetry,
                                          const std::filesystem::path& directory,
-                                         std::function<telemetry::PortStatus()> client_port);
+                                         std::function<telemetry::ServerStatus()> server);
 
 // Decides by a request's head whether it may come in, as HttpService::screen wants it.
 Result<std::optional<TenantShare>> screen(const request::Keys& keys,

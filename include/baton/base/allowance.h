@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <map>
-#include <memory>
 #include <mutex>
 #include <utility>
 
@@ -33,21 +32,19 @@ class Allowance {
   };
 
   explicit Allowance(FairLimit bound) : bound_(bound) {}
-  // Another bound on what `earlier` counts.
-  Allowance(FairLimit bound, const Allowance& earlier) : bound_(bound), use_(earlier.use_) {}
 
   std::size_t limit() const { return bound_.limit; }
   std::size_t used() const;
 
  private:
   struct Use {
-    std::mutex mutex;
+    mutable std::mutex mutex;
     std::size_t total = 0;
     std::map<std::uint64_t, std::size_t> by_tenant;
   };
 
   const FairLimit bound_;
-  std::shared_ptr<Use> use_ = std::make_shared<Use>();
+  Use use_;
 };
 
 }  // namespace baton

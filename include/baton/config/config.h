@@ -8,6 +8,7 @@
 #include "baton/dispatch/order.h"
 #include "baton/fleet/fleet.h"
 #include "baton/hub/hub.h"
+#include "baton/limits/sharing.h"
 #include "baton/net/http_exchange.h"
 
 namespace baton::config {
@@ -46,12 +47,9 @@ struct TenantEntry {
   std::string name;
   std::vector<std::string> keys;
   double weight = 1;
-  std::size_t concurrency = SIZE_MAX;
-  std::optional<std::size_t> tokens_per_minute;
+  limits::Limits limits;
   std::int64_t max_priority = 0;  // with higher running first
   bool own_cache = true;
-
-  bool operator==(const TenantEntry&) const = default;
 };
 
 struct Config {
@@ -66,6 +64,7 @@ struct Config {
   net::TlsContext admin_tls;
   std::vector<std::string> admin_keys;
   std::vector<TenantEntry> tenants;  // with none, no key is needed
+  std::optional<limits::SharingSettings> shared_limits;
   net::HttpLimits http;
   LoadLimits capacity;
   Timeouts timeouts;

@@ -9,10 +9,10 @@
 
 namespace baton::telemetry {
 
-// Of the clients' port.
-struct PortStatus {
-  std::size_t connections = 0;
+struct ServerStatus {
+  std::size_t connections = 0;  // of clients
   std::size_t bytes_in_flight = 0;
+  std::optional<limits::SharingStatus> shared_limits;
 };
 
 // The daemon's Prometheus metrics. Labels come from the config, never from a client.
@@ -25,7 +25,7 @@ class Metrics {
   void count_retry(const std::string& model, dispatch::Verdict verdict);
   void count_reload(bool has_succeeded);
   void count_loop_lag(Duration lag);
-  net::Task<std::string> render(PortStatus port, models::Catalog& models) const;
+  net::Task<std::string> render(ServerStatus server, models::Catalog& models) const;
 
   std::atomic<std::size_t> in_flight = 0;
 

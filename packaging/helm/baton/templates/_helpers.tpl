@@ -33,6 +33,7 @@ labels: {{- include "baton.labels" . | nindent 2 }}
 {{- $_ = set $timeouts "drain" (printf "%ds" (int .Values.drainSeconds)) }}
 {{- $_ = merge $config (dict "listen" "0.0.0.0:8000" "metrics_listen" "0.0.0.0:9090" "timeouts" $timeouts) }}
 {{- if gt (int .Values.replicas) 1 }}
+{{- with $config.shared_limits }}{{ $_ := merge . (dict "routers" (int $.Values.replicas)) }}{{ end }}
 {{- range $config.models }}
 {{- $routing := default dict .routing }}
 {{- if not (hasKey $routing "other_routers") }}{{ $_ := set $routing "other_routers" true }}{{ end }}
