@@ -29,6 +29,7 @@ set(BATON_MODULES
     net
     hub
     limits
+    otlp
     fleet
     dispatch
     config

@@ -52,7 +52,7 @@ void write_decision_fields(JsonWriter& json, const RequestRecord& record) {
                   route.decode.value_or(route.prefill));
   write_fetch(json.end_object(), record, route.fetch);
   json.field("way", to_string(route.way))
-      .field("reason", routing::kReasonNames.at(std::to_underlying(route.explanation.reason)))
+      .field("reason", record.reason_name())
       .field("predicted_hit", route.predicted_hit)
       .field("diverges_at", route.explanation.best_overlap_tokens)
       .field("candidate_count", route.explanation.candidate_count);
@@ -112,6 +112,18 @@ std::string write_request(const RequestRecord& record) {
   write_decision_fields(json, record);
   json.field("age_s", rounded(to_seconds(Clock::now() - record.received)));
   if (!record.tenant.empty()) json.field("tenant", record.tenant);
+  if (record.ended) json.field("status", record.status);
+  if (record.trace) json.field("trace_id", record.trace->to_hex());
+  json.field("route", record.endpoint)
+      .field("cached_tokens", record.usage.cached_tokens)
+      .field("reasoning_tokens", record.usage.reasoning_tokens)
+      .field("first_token_s", record.time_to_first_token())
+      .field("token_gap_s", record.gaps.mean());
+  json.key("meets_targets")
+      .begin_object()
+      .field("first_token", record.meets_first_token_target())
+      .field("token_gap", record.meets_token_gap_target())
+      .end_object();
   json.field("retries", record.retries)
       .field("reported_hit", record.reported_hit)
       .field("completion_tokens", record.usage.completion_tokens);

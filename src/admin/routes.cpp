@@ -35,7 +35,7 @@ net::Task<> serve_explain(models::Catalog& models, request::Access& access,
   auto route = co_await model.fleet.explain(prepared->prompts[0]->routing);
   if (!route) co_return co_await send_error(http, route.error());
 
-  RequestRecord record(http.request());
+  RequestRecord record;
   record.note_work(model.settings, *prepared->prompts[0], prepared->terms.prompt_tokens);
   record.note_route(std::move(*route), model.fleet.roster());
   co_await net::serve_json(write_decision(record), http);
@@ -51,8 +51,8 @@ net::Task<> serve_request(const RecentRequests& recent, net::HttpExchange& http)
 
 net::Task<> serve_latest_requests(const RecentRequests& recent, net::HttpExchange& http) {
   std::string list;
-  for (const RequestRecord& record : recent.latest(50))
-    list += (list.empty() ? "" : ",") + write_request(record);
+  for (const RecentRequests::Record& record : recent.latest(50))
+    list += (list.empty() ? "" : ",") + write_request(*record);
   return net::serve_json(fmt::format(R"({{"requests":[{}]}})", list), http);
 }
 

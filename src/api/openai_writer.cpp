@@ -14,11 +14,6 @@ using chat::Reply;
 using chat::ReplyPart;
 using generation::Usage;
 
-std::string_view to_string(chat::Finish finish) {
-  constexpr std::array<std::string_view, 3> kNames{"stop", "length", "tool_calls"};
-  return kNames.at(std::to_underlying(finish));
-}
-
 void write_usage(JsonWriter& json, const Usage& usage) {
   json.begin_object()
       .field("prompt_tokens", usage.prompt_tokens)

@@ -47,13 +47,17 @@ class Writer {
       logger_.set_pattern(R"({"time":"%Y-%m-%dT%H:%M:%S.%e%z","level":"%l","message":%v})");
   }
 
-  void write(Level level, std::string_view message) {
+  bool is_json() const { return is_json_; }
+
+  void write(Level level, std::string_view message, std::string_view object = {}) {
     constexpr std::array kLevels{spdlog::level::info, spdlog::level::warn, spdlog::level::err};
     constexpr std::array kPriorities{"<6>", "<4>", "<3>"};
     if (level < least_) return;
     std::string line = has_priorities_ ? kPriorities.at(std::to_underlying(level)) : "";
     if (is_json_) {
+      line.reserve(message.size() + object.size() + 16);
       JsonWriter(line).value(message);
+      if (object.size() > 2) line.append(",").append(object.substr(1, object.size() - 2));
     } else {
       line += escaped(message);
     }
@@ -72,22 +76,33 @@ Writer& writer() {
   return instance;
 }
 
+std::atomic<std::uint64_t> all_dropped = 0;
+
 }  // namespace
+
+bool is_json() {
+  return writer().is_json();
+}
+
+std::uint64_t dropped_lines() {
+  return all_dropped;
+}
 
 void set_style(const Style& style) {
   writer() = Writer(style);
 }
 
-void write(Level level, std::string_view message) {
+void write(Level level, std::string_view message, std::string_view object) {
   static std::atomic<std::size_t> dropped = 0;
   if (pollfd output{.fd = STDERR_FILENO, .events = POLLOUT}; poll(&output, 1, 0) == 0) {
     ++dropped;
+    ++all_dropped;
     return;
   }
   if (const std::size_t count = dropped.exchange(0); count > 0)
     writer().write(Level::warning,
                    fmt::format("{} lines were dropped, since the log was full", count));
-  writer().write(level, message);
+  writer().write(level, message, object);
 }
 
 void exception(std::string_view subject, const std::exception& cause) {

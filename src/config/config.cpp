@@ -113,6 +113,15 @@ void read_routing(const Yaml& node, ModelEntry& model) {
     model.lower_priority_first = order->choice<bool>(kOrders);
 }
 
+Targets read_targets(const Yaml& node) {
+  node.allow_keys({"first_token", "token_gap"});
+  const auto seconds = [&](std::string_view key) {
+    const auto value = node.find(key);
+    return value ? std::optional(to_seconds(value->duration())) : std::nullopt;
+  };
+  return {seconds("first_token"), seconds("token_gap")};
+}
+
 ModelEntry read_model(const Yaml& node, const std::filesystem::path& config_dir) {
   node.allow_keys({"name", "aliases", "path", "revision", "prompt_format", "chat_template",
                    "allow_control_tokens", "allow_media_urls", "tokenizer_cache", "tool_format",
@@ -130,11 +139,8 @@ ModelEntry read_model(const Yaml& node, const std::filesystem::path& config_dir)
   model.fleet.workers = read_workers(node.require("workers"), config_dir);
   if (const auto allow = node.find("allow_media_urls")) model.allow_media_urls = allow->boolean();
   if (const auto routing = node.find("routing")) read_routing(*routing, model);
-  if (const auto targets = node.find("targets")) {
-    targets->allow_keys({"token_gap"});
-    if (const auto gap = targets->find("token_gap"))
-      model.fleet.routing.token_gap = to_seconds(gap->duration());
-  }
+  if (const auto targets = node.find("targets")) model.targets = read_targets(*targets);
+  if (model.targets.token_gap) model.fleet.routing.token_gap = *model.targets.token_gap;
   return model;
 }
 
@@ -182,6 +188,15 @@ void read_retries(const Yaml& node, dispatch::Retries& retries) {
   if (const auto resume = node.find("resume")) retries.resume = resume->boolean();
 }
 
+otlp::Setup read_tracing(const std::optional<Yaml>& node) {
+  if (!node) return otlp::read_setup(std::nullopt, otlp::process_variable);
+  node->allow_keys({"otlp_endpoint"});
+  const Yaml url = node->require("otlp_endpoint");
+  const auto endpoint = otlp::Endpoint::parse(url.string(), /*is_for_traces=*/false);
+  if (!endpoint) url.reject(endpoint.error().message);
+  return otlp::read_setup(*endpoint, otlp::process_variable);
+}
+
 // As a browser sends it.
 std::string read_origin(const Yaml& node) {
   std::string origin = node.string();
@@ -210,13 +225,14 @@ void refuse_same_names(const Yaml& node, const ModelEntry& model, const ModelEnt
 
 Config read_config(const Yaml& root, const std::filesystem::path& config_dir) {
   root.allow_keys({"listen", "admin_listen", "metrics_listen", "tls", "admin_tls", "admin_key_file",
-                   "tenants", "shared_limits", "log_requests", "threads", "timeouts", "limits",
-                   "retries", "cors_origins", "models"});
+                   "tenants", "shared_limits", "log_requests", "tracing", "threads", "timeouts",
+                   "limits", "retries", "cors_origins", "models"});
   Config config{.directory = config_dir};
   if (const auto node = root.find("listen")) config.listen = read_listen(*node);
   if (const auto node = root.find("admin_listen")) config.admin_listen = read_listen(*node);
   if (const auto node = root.find("metrics_listen")) config.metrics_listen = read_listen(*node);
   if (const auto node = root.find("log_requests")) config.log_requests = node->boolean();
+  config.tracing = read_tracing(root.find("tracing"));
   if (const auto node = root.find("threads")) read_threads(*node, config);
   if (const auto node = root.find("timeouts")) read_timeouts(*node, config);
   net::HttpLimits& http = config.http;

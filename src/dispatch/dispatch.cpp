@@ -21,6 +21,7 @@ net::Task<Result<>> Dispatch::run() {
     // has ended.
     if (order().choices > 1) slot_.leave();
   });
+  tell_of_wait();
   const bool has_slots = !is_cancelled_ && co_await take_slots();
   if (is_cancelled_) co_return std::unexpected(client_has_left());
   if (!has_slots)
@@ -31,6 +32,7 @@ net::Task<Result<>> Dispatch::run() {
   Result<> outcome = co_await attempt(order().received + patience, /*is_retry=*/false);
   while (!outcome) {
     if (!co_await recover(std::move(outcome.error()))) co_return std::unexpected(recovery_.cause());
+    tell_of_wait();
     outcome = co_await attempt(Clock::now() + patience, /*is_retry=*/true);
   }
   recovery_.on_success();
@@ -46,7 +48,7 @@ net::Task<Result<>> Dispatch::attempt(TimePoint deadline, bool is_retry) {
   for (Observer* each : observers_) each->on_route(order(), routed->assignment, is_retry);
 
   legs_ = std::make_shared<Legs>(backend_, std::move(owner), order(), std::move(routed->plan),
-                                 std::move(routed->assignment), sink_);
+                                 std::move(routed->assignment), sink_, observers_);
   // After a stop string the workers are still at it.
   const ScopeExit wind_down([this] { std::exchange(legs_, nullptr)->cancel(); });
   legs_->start();
@@ -62,6 +64,11 @@ net::Task<Result<>> Dispatch::attempt(TimePoint deadline, bool is_retry) {
     recovery_.on_worker_failure(std::move(progress.failure));
     co_return std::unexpected(*progress.error);
   }
+}
+
+void Dispatch::tell_of_wait() const {
+  if (!order().legs_are_spans) return;
+  for (Observer* each : observers_) each->on_wait(order());
 }
 
 net::Task<bool> Dispatch::take_slots() {

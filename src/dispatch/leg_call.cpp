@@ -24,13 +24,14 @@ constexpr std::size_t kMaxBytesReadHere = 256 << 10;
 }  // namespace
 
 LegCall::LegCall(const fleet::WorkerConfig& worker, engines::Leg leg, const Timeouts& timeouts,
-                 std::string_view traceparent)
+                 const std::optional<TraceContext>& trace)
     : worker_(worker),
       leg_(std::move(leg)),
       timeouts_(timeouts),
       parser_(worker.engine->make_reader(leg_)) {
   fleet::authorize(call_.emplace(worker.address, timeouts.connect, worker.tls), worker.keys.api);
-  if (!traceparent.empty()) call_->add_header("traceparent", traceparent);
+  if (trace) call_->add_header("traceparent", trace->to_header());
+  if (trace && !trace->state.empty()) call_->add_header("tracestate", trace->state);
 }
 
 net::Task<Result<>> LegCall::run(const Reader& reader) {

@@ -19,7 +19,7 @@ class LegCall {
   };
 
   LegCall(const fleet::WorkerConfig& worker, engines::Leg leg, const Timeouts& timeouts,
-          std::string_view traceparent);
+          const std::optional<TraceContext>& trace);
 
   bool may_have_arrived() const { return call_ && call_->may_have_arrived(); }
   std::optional<engines::Call> write_release(const engines::Ticket& ticket) const {

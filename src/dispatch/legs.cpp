@@ -25,7 +25,7 @@ engines::AttemptFacts facts_of(const Plan& plan, const Order& order, std::size_t
 }  // namespace
 
 Legs::Legs(Backend& backend, net::TaskGroup::Hold owner, Order order, Plan plan,
-           fleet::Assignment assignment, Sink& sink)
+           fleet::Assignment assignment, Sink& sink, std::span<Observer* const> observers)
     : owner_(std::move(owner)),
       shared_(backend.shared),
       pools_(backend.resources.pools),
@@ -35,6 +35,7 @@ Legs::Legs(Backend& backend, net::TaskGroup::Hold owner, Order order, Plan plan,
       assignment_(std::move(assignment)),
       facts_(facts_of(plan_, order_, assignment_.route.output_room)),
       sink_(&sink),
+      observers_(observers.first(order_.legs_are_spans ? observers.size() : 0)),
       handoff_(plan_, order_, facts_.output_room, timeouts_.first_token) {}
 
 net::Task<Progress> Legs::next() {
@@ -58,11 +59,26 @@ net::Task<Progress> Legs::next() {
 
 void Legs::cancel() {
   sink_ = nullptr;
+  for (const Running& leg : running_) end_span(leg.span);
+  observers_ = {};
   tell(&Handoff::on_cancel, Clock::now());
 }
 
 void Legs::set_paused(bool paused) {
   if (const auto& call = running_.back().call) call->set_paused(paused);
+}
+
+std::optional<TraceContext> Legs::start_span(std::size_t leg) {
+  if (!order_.trace) return std::nullopt;
+  TraceContext context = *order_.trace;
+  if (!observers_.empty()) context.span = running_[leg].span = random_span_id();
+  for (Observer* each : observers_) each->on_leg_start(order_, context.span, plan_[leg]);
+  return context;
+}
+
+void Legs::end_span(std::uint64_t span, const Error* error) const {
+  const WaitForMemory wait;
+  for (Observer* each : observers_) each->on_leg_end(span, error);
 }
 
 void Legs::act(action::StartLeg& start) {
@@ -82,7 +98,7 @@ void Legs::act(action::StartLeg& start) {
                    .signing_key = target.worker->config.keys.signing,
                    .collect_only = start.collect_only};
   running_[start.leg].call = std::make_shared<LegCall>(target.worker->config, std::move(leg),
-                                                       timeouts_, order_.traceparent);
+                                                       timeouts_, start_span(start.leg));
   net::EventLoop::current().spawn(owner_, run_leg(shared_from_this(), start.leg));
 }
 
@@ -134,14 +150,16 @@ void Legs::on_ticket(std::size_t leg, const engines::Ticket& ticket) {
 net::Task<> Legs::run_leg(std::shared_ptr<Legs> self, std::size_t leg) {
   const std::shared_ptr<LegCall> own = self->running_[leg].call;
   LegCall& call = *own;
+  const std::uint64_t span = self->running_[leg].span;
   try {
     const auto on_lost = [legs = std::weak_ptr(self), leg] {
       const auto alive = legs.lock();
       if (!alive) return;
       const WaitForMemory wait;
+      const Error error{ErrorKind::timeout, "it has stopped answering"};
+      alive->end_span(alive->running_[leg].span, &error);
       alive->tell(&Handoff::on_error, leg,
-                  Handoff::LegError{{ErrorKind::timeout, "it has stopped answering"},
-                                    alive->running_[leg].call->may_have_arrived(),
+                  Handoff::LegError{error, alive->running_[leg].call->may_have_arrived(),
                                     /*has_frozen=*/true},
                   Clock::now());
     };
@@ -160,7 +178,9 @@ net::Task<> Legs::run_leg(std::shared_ptr<Legs> self, std::size_t leg) {
                                      },
                                  .pools = self->pools_,
                                  .tenant = self->order_.work->routing.tenant};
-    if (Result<> outcome = co_await call.run(reader); !outcome) {
+    Result<> outcome = co_await call.run(reader);
+    self->end_span(span, outcome ? nullptr : &outcome.error());
+    if (!outcome) {
       self->tell(&Handoff::on_error, leg,
                  Handoff::LegError{std::move(outcome.error()), call.may_have_arrived()},
                  Clock::now());
@@ -177,8 +197,9 @@ net::Task<> Legs::time_leg(std::shared_ptr<Legs> self, std::size_t leg,
                            std::shared_ptr<LegCall> call) {
   try {
     if (!co_await call->is_overdue()) co_return;
-    self->tell(&Handoff::on_error, leg,
-               Handoff::LegError{{ErrorKind::timeout, "timed out"}, call->may_have_arrived()},
+    const Error error{ErrorKind::timeout, "timed out"};
+    self->end_span(self->running_[leg].span, &error);
+    self->tell(&Handoff::on_error, leg, Handoff::LegError{error, call->may_have_arrived()},
                Clock::now());
   } catch (const std::exception& exception) {
     log::exception("timing a leg", exception);

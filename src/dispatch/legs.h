@@ -14,12 +14,13 @@ namespace baton::dispatch {
 class Legs : public std::enable_shared_from_this<Legs> {
  public:
   Legs(Backend& backend, net::TaskGroup::Hold owner, Order order, Plan plan,
-       fleet::Assignment assignment, Sink& sink);
+       fleet::Assignment assignment, Sink& sink, std::span<Observer* const> observers);
 
   void start() { tell(&Handoff::on_start, Clock::now()); }
   // Waits until there is output to pass on, or an ending.
   net::Task<Progress> next();
-  // The sink is not used after this, and the legs that still run are ended in the background.
+  // The sink and the observers are not used after this, and the legs that still run are ended in
+  // the background.
   void cancel();
 
  private:
@@ -46,9 +47,12 @@ class Legs : public std::enable_shared_from_this<Legs> {
                               std::shared_ptr<LegCall> call);
   void on_ticket(std::size_t leg, const engines::Ticket& ticket);
   void set_paused(bool paused);
+  std::optional<TraceContext> start_span(std::size_t leg);
+  void end_span(std::uint64_t span, const Error* error = nullptr) const;
 
   struct Running {
     std::shared_ptr<LegCall> call;  // a second start replaces it, while its stop may still run
+    std::uint64_t span = 0;
     // Keeps a worker that holds an unfetched cache from counting as drained.
     std::unique_ptr<fleet::Vitals::Watch> kept_cache;
   };
@@ -62,6 +66,7 @@ class Legs : public std::enable_shared_from_this<Legs> {
   fleet::Assignment assignment_;
   engines::AttemptFacts facts_;
   Sink* sink_;
+  std::span<Observer* const> observers_;  // none unless legs are spans
   Handoff handoff_;
   std::vector<Running> running_{plan_.size()};
   net::Wakeup changed_;

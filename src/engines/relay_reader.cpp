@@ -19,6 +19,12 @@ void write_usage(JsonWriter& json, Json usage, std::size_t cached_tokens) {
   json.end_object().end_object();
 }
 
+// OpenAI's place for them, and then SGLang's.
+std::size_t read_reasoning_tokens(Json usage) {
+  return usage["completion_tokens_details"]["reasoning_tokens"].unsigned_integer().value_or(
+      usage["reasoning_tokens"].unsigned_integer().value_or(0));
+}
+
 class RelayReader final : public JsonLegReader {
  public:
   explicit RelayReader(const Leg& leg) : leg_(leg), job_(leg.job) {}
@@ -35,9 +41,9 @@ class RelayReader final : public JsonLegReader {
     const Json usage = event["usage"];
     if (usage.is_set()) {
       frame.cached_tokens = leg_.ticket ? leg_.ticket->cached_tokens : read_cached_tokens(usage);
-      frame.usage = {usage["prompt_tokens"].unsigned_integer().value_or(0),
-                     frame.cached_tokens.value_or(0),
-                     usage["completion_tokens"].unsigned_integer().value_or(0)};
+      frame.usage = {
+          usage["prompt_tokens"].unsigned_integer().value_or(0), frame.cached_tokens.value_or(0),
+          usage["completion_tokens"].unsigned_integer().value_or(0), read_reasoning_tokens(usage)};
     }
 
     const auto relay = [&](std::span<const Json> some_choices, bool with_usage) {

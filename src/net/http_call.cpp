@@ -108,7 +108,7 @@ Task<Result<int>> HttpCall::send(std::string_view method, std::string_view path,
   for (const std::string_view part : body) length += part.size();
   const std::string head =
       fmt::format("{} {} HTTP/1.1\r\nHost: {}\r\nContent-Type: {}\r\nContent-Length: {}\r\n{}\r\n",
-                  method, path, server_.to_string(), kJsonType, length, headers_);
+                  method, path, server_.to_string(), content_type_, length, headers_);
   std::vector<std::string_view> request{head};
   request.insert(request.end(), body.begin(), body.end());
 
@@ -138,8 +138,8 @@ Task<Result<int>> HttpCall::exchange_heads(std::span<const std::string_view> req
   may_have_arrived_ = may_have_arrived_ || sent_;
   if (status) status = co_await response_->read_head(*stream_, deadline);
   if (!status) co_return std::unexpected(status.error());
-  // No caller reads them, and a stream would hold them for long.
-  std::exchange(response_->message.headers, {});
+  // A stream would hold them for long.
+  if (!keeps_headers_) std::exchange(response_->message.headers, {});
   co_return response_->message.status;
 }
 
@@ -169,11 +169,14 @@ Task<Result<HttpMessage>> HttpCall::fetch(std::string_view method, std::string_v
                                           std::string body, Duration timeout) {
   const TimePoint deadline = Clock::now() + timeout;
   const std::array<std::string_view, 1> parts{body};
+  keeps_headers_ = true;
   const auto status = co_await send(method, path, parts, deadline);
   if (!status) co_return std::unexpected(status.error());
   auto content = co_await read_all(deadline);
   if (!content) co_return std::unexpected(content.error());
-  co_return HttpMessage{.status = *status, .body = std::move(*content)};
+  co_return HttpMessage{.status = *status,
+                        .headers = std::move(response_->message.headers),
+                        .body = std::move(*content)};
 }
 
 void HttpCall::stop_sending() {

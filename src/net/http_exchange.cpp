@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "baton/base/log.h"
+#include "baton/base/low_memory.h"
 #include "baton/net/content_coding.h"
 
 #include "http_parser.h"
@@ -27,7 +29,12 @@ std::unexpected<Error> no_room() {
 HttpExchange::HttpExchange(Stream& stream, const HttpLimits& limits, Allowance& bytes_in_flight)
     : stream_(stream), limits_(limits), bytes_in_flight_(bytes_in_flight) {}
 
-HttpExchange::~HttpExchange() = default;
+// NOLINTNEXTLINE(bugprone-exception-escape): it throws only if memory has run out.
+HttpExchange::~HttpExchange() {
+  if (!observer_) return;
+  const WaitForMemory wait;
+  log::on_exception("recording a request", [this] { observer_->on_end(status_, error_); });
+}
 
 HttpExchange::DisconnectGuard::DisconnectGuard(HttpExchange& exchange,
                                                std::function<void()> on_disconnect)
@@ -118,6 +125,8 @@ Result<> HttpExchange::note_received(Result<> status) {
     stream_.shrink();
   }
   parser_.reset();
+  if (!status && status.error().kind == ErrorKind::unreachable)
+    return std::unexpected(client_has_left());
   if (status || status.error().kind != ErrorKind::timeout) return status;
   return fail(ErrorKind::too_slow, "the request arrived too slowly");
 }
@@ -140,6 +149,7 @@ Task<Result<>> HttpExchange::respond_error(const Error& error, std::string json)
     add_header("Retry-After", std::to_string(error.retry_after_s));
   if (error.kind == ErrorKind::unsupported) add_header("Accept-Encoding", kContentCodings);
   if (error.kind == ErrorKind::unauthorized) add_header("WWW-Authenticate", "Bearer");
+  error_ = error;
   return respond(http_status(error.kind), kJsonType, std::move(json));
 }
 
@@ -167,6 +177,7 @@ Task<Result<>> HttpExchange::send_events(std::string_view events, bool last) {
 
 std::string HttpExchange::head(int status, std::string_view content_type,
                                std::string_view framing) {
+  status_ = status;
   keep_alive_ = keep_alive_ && !stream_.is_retiring();
   return fmt::format("HTTP/1.1 {} {}\r\nContent-Type: {}\r\n{}{}{}\r\n", status,
                      reason_phrase(status), content_type, framing, extra_headers_,

@@ -32,6 +32,20 @@ FairLimit requests_among(std::size_t connections) {
   return {connections - reserve, reserve};
 }
 
+bool has_path(const HttpRoute& route, std::string_view path) {
+  const bool is_folder = route.path.size() > 1 && route.path.ends_with('/');
+  return is_folder ? path.starts_with(route.path) : route.path == path;
+}
+
+void start_observing(const HttpService& service, HttpExchange& exchange) {
+  if (!service.observe) return;
+  const auto route = std::ranges::find_if(service.routes, [&](const HttpRoute& each) {
+    return has_path(each, exchange.request().path);
+  });
+  const std::string_view path = route != service.routes.end() ? route->path : std::string_view();
+  exchange.set_observer(service.observe(exchange, path));
+}
+
 Task<> dispatch(const HttpService& service, HttpExchange& exchange) {
   const HttpMessage& request = exchange.request();
   const std::string_view method =
@@ -44,8 +58,7 @@ Task<> dispatch(const HttpService& service, HttpExchange& exchange) {
   }
   const HttpRoute* same_path = nullptr;
   for (const HttpRoute& route : service.routes) {
-    const bool is_folder = route.path.size() > 1 && route.path.ends_with('/');
-    if (is_folder ? !request.path.starts_with(route.path) : route.path != request.path) continue;
+    if (!has_path(route, request.path)) continue;
     if (route.method == method) co_return co_await route.handler(exchange);
     same_path = &route;
   }
@@ -172,7 +185,9 @@ struct HttpServer::Shared {
   }
 
   Task<Result<>> handle(HttpExchange& exchange, Stream& stream, Lane::Activity& activity) {
-    if (Result<> head = co_await exchange.receive_head(); !head) co_return head;
+    Result<> head = co_await exchange.receive_head();
+    start_observing(service, exchange);
+    if (!head) co_return head;
     // Otherwise a client could keep every connection by never resting for long.
     if (connections() > requests_among(service.limits.max_connections).limit) stream.retire();
     const auto origin = service.allows_origin ? exchange.request().header("origin") : std::nullopt;

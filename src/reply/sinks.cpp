@@ -16,6 +16,7 @@ Result<dispatch::Sink::Flow> TokenSink::take(dispatch::Progress& progress) {
   usage.completion_tokens = reply.tokens;
   usage.reasoning_tokens = reply.reasoning_tokens;
   if (progress.finish) reader_->finish(*progress.finish);
+  finish = reply.finish;
   has_shown_output_ = sender_.terms().stream;
   sender_.add_progress(index_);
   return reply.finish ? Flow::done : Flow::wants_more;
@@ -47,6 +48,7 @@ Result<dispatch::Sink::Flow> RelaySink::take(dispatch::Progress& progress) {
   if (progress.finish) read.end(*progress.finish);
   if (!own_stops_.empty()) cutter_.follow(uncut_, reply);
   reply.tokens = usage.completion_tokens;
+  finish = reply.finish;
   sender_.add_progress(index_);
   return reply.finish && !progress.finish ? Flow::done : Flow::wants_more;
 }

@@ -3,7 +3,7 @@
 namespace baton::request {
 
 Choices::Choices(const PreparedRequest& request, reply::Sender& sender, telemetry::Tracker& tracker)
-    : request_(request), sender_(sender), record_(tracker.record), observers_{&tracker, this} {
+    : request_(request), sender_(sender), tracker_(tracker), observers_{&tracker, this} {
   models::ServedModel& model = request.model;
   for (std::size_t index = 0; index < request.choices(); ++index) {
     const engines::Job& job = request.prompts[index / request.samples]->job;
@@ -45,14 +45,14 @@ net::Task<Result<>> Choices::run(Duration keep_alive) {
 void Choices::start_up_to(std::size_t count) {
   for (std::size_t index = started_.size(); index < count; ++index) {
     dispatch::Order order{.work = request_.prompts[index / request_.samples],
-                          .request_id = record_.id,
-                          .traceparent = record_.traceparent,
+                          .request_id = tracker_.record().id,
                           .fingerprint = request_.fingerprint,
                           .prompt_fingerprint = request_.fingerprint_of(index / request_.samples),
-                          .received = record_.received,
+                          .received = tracker_.record().received,
                           .index = index,
                           .samples = request_.samples,
                           .choices = sinks_.size()};
+    tracker_.add_trace(order);
     // Any further prompt of a batch may be one that kills workers. So it goes where the first went.
     if (index >= request_.samples) order.preferred = first_workers_;
     auto& choice =
@@ -92,6 +92,14 @@ void Choices::fail_all(Error error) {
   if (!outcome_) return;
   outcome_ = std::unexpected(std::move(error));
   for (dispatch::Dispatch& choice : started_) choice.cancel();
+}
+
+std::vector<chat::Finish> Choices::finishes() const {
+  std::vector<chat::Finish> all;
+  for (const auto& sink : sinks_) {
+    if (sink->finish) all.push_back(*sink->finish);
+  }
+  return all;
 }
 
 generation::Usage Choices::usage() const {

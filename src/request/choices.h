@@ -24,6 +24,7 @@ class Choices final : dispatch::Observer {
 
   // A prompt counts once, however many samples it has.
   generation::Usage usage() const;
+  std::vector<chat::Finish> finishes() const;
 
  private:
   enum class Phase { first_alone, first_has_shown, all_started, ended };
@@ -37,7 +38,7 @@ class Choices final : dispatch::Observer {
 
   const PreparedRequest& request_;
   reply::Sender& sender_;
-  const telemetry::RequestRecord& record_;
+  telemetry::Tracker& tracker_;
   std::array<dispatch::Observer*, 2> observers_;
   std::vector<std::unique_ptr<reply::ChoiceSink>> sinks_;
   std::list<dispatch::Dispatch> started_;

@@ -17,21 +17,12 @@ void refuse_if_quarantined(const PreparedRequest& request) {
   }
 }
 
-// A client that leaves during a prefill has still caused it.
-std::size_t tokens_to_charge(const telemetry::RequestRecord& record, const Result<>& outcome) {
-  const bool was_served =
-      record.first_output ||
-      (record.route && (outcome || outcome.error().kind == ErrorKind::cancelled));
-  return was_served ? record.usage.prompt_tokens + record.usage.completion_tokens : 0;
-}
-
 }  // namespace
 
 net::Task<> ClientApi::serve_generation(api::Protocol protocol, net::HttpExchange& http) const {
   const net::TaskGroup::Hold owner = requests.hold();
-  telemetry::Tracker tracker(telemetry, http.request());
-  http.add_header("x-request-id", tracker.record.id);
-  if (protocol == api::Protocol::messages) http.add_header("request-id", tracker.record.id);
+  telemetry::Tracker& tracker = telemetry::Tracker::of(http);
+  tracker.on_received();
 
   reply::Sender sender(http, protocol, bodies.pools);
   Result<> outcome;
@@ -42,13 +33,13 @@ net::Task<> ClientApi::serve_generation(api::Protocol protocol, net::HttpExchang
   }
   if (!outcome && outcome.error().kind == ErrorKind::cancelled && requests.is_closed())
     outcome = std::unexpected(shutting_down());
+  tracker.record().outcome = outcome;
   if (!outcome) co_await sender.send_failure(outcome.error());
-  tracker.finish(std::move(outcome), logs_all);
 }
 
 net::Task<Result<>> ClientApi::generate(net::HttpExchange& http, reply::Sender& sender,
                                         telemetry::Tracker& tracker) const {
-  telemetry::RequestRecord& record = tracker.record;
+  telemetry::RequestRecord& record = tracker.record();
   // A reload may have revoked the key since the head was screened.
   const Result<Caller> caller = access.identify(http.request());
   if (!caller) co_return std::unexpected(caller.error());
@@ -58,13 +49,14 @@ net::Task<Result<>> ClientApi::generate(net::HttpExchange& http, reply::Sender& 
   if (Result<> taken = co_await admission.take(1, 0); !taken) co_return taken;
 
   std::optional<PreparedRequest> request;
+  record.preparing = Clock::now();
   Result<> outcome = co_await bodies.read(http, caller->share, [&](std::string_view body) {
     request.emplace(prepare(models, *caller, sender.terms().protocol, parse_body(body), record.id));
     request->fingerprint = XXH3_64bits_withSeed(body.data(), body.size(), caller->share.id);
     refuse_if_quarantined(*request);
   });
   if (!outcome) co_return outcome;
-  record.note_work(request->model.settings, *request->prompts[0], request->terms.prompt_tokens);
+  tracker.on_prepared(request->model.settings, *request->prompts[0], request->terms);
   outcome = co_await admission.take(request->terms.choices, request->terms.prompt_tokens);
   if (!outcome) co_return outcome;
   tracker.on_admitted(request->choices());
@@ -76,7 +68,10 @@ net::Task<Result<>> ClientApi::generate(net::HttpExchange& http, reply::Sender& 
                                                  [&] { choices.fail_all(client_has_left()); });
   if (outcome) outcome = co_await choices.run(keep_alive);
   record.usage = choices.usage();
-  admission.settle_tokens(tokens_to_charge(record, outcome), Clock::now());
+  record.finishes = choices.finishes();
+  record.outcome = outcome;
+  const std::size_t tokens = record.usage.prompt_tokens + record.usage.completion_tokens;
+  admission.settle_tokens(record.was_served() ? tokens : 0, Clock::now());
   if (!outcome) co_return outcome;
   co_return co_await sender.send_end(record.usage);
 }

@@ -10,6 +10,19 @@ namespace baton::request {
 namespace {
 
 constexpr std::string_view kModelFolder = "/v1/models/";
+constexpr std::array<std::pair<std::string_view, api::Protocol>, 4> kGenerationRoutes{{
+    {"/v1/chat/completions", api::Protocol::chat},
+    {"/v1/completions", api::Protocol::completions},
+    {"/v1/responses", api::Protocol::responses},
+    {"/v1/messages", api::Protocol::messages},
+}};
+
+telemetry::Tracker::Kind kind_of(std::string_view method, std::string_view route) {
+  using enum telemetry::Tracker::Kind;
+  if (route == "/health" || route == "/ready") return probe;
+  const auto is_it = [&](const auto& each) { return each.first == route; };
+  return method == "POST" && std::ranges::any_of(kGenerationRoutes, is_it) ? generation : other;
+}
 
 net::Task<> serve_models(models::Catalog& models, std::int64_t created, net::HttpExchange& http) {
   std::vector<api::ModelCard> cards;
@@ -53,6 +66,7 @@ net::Task<> serve_text(const ClientApi& service, TextHandler handler, api::Proto
   const auto work = [&](std::string_view text) {
     const JsonFields body = parse_body(text);
     const models::ServedModel& model = service.models.find_or_only(body);
+    telemetry::Tracker::of(http).record().model = model.settings.name;
     answer = handler(body, model.text, caller->tenant.cache_name(), model.engine_route());
   };
   if (outcome) outcome = co_await service.bodies.read(http, caller->share, work);
@@ -63,20 +77,28 @@ net::Task<> serve_text(const ClientApi& service, TextHandler handler, api::Proto
 
 }  // namespace
 
+std::unique_ptr<net::HttpObserver> ClientApi::observe(net::HttpExchange& http,
+                                                      std::string_view route) const {
+  const net::HttpMessage& head = http.request();
+  auto tracker =
+      std::make_unique<telemetry::Tracker>(telemetry, head, route, kind_of(head.method, route));
+  telemetry::RequestRecord& record = tracker->record();
+  if (const Result<Caller> caller = access.identify(head)) {
+    record.is_authorized = true;
+    record.tenant = caller->tenant.settings.name;
+  }
+  http.add_header("x-request-id", record.id);
+  if (route.starts_with("/v1/messages")) http.add_header("request-id", record.id);
+  return tracker;
+}
+
 std::vector<net::HttpRoute> client_routes(const ClientApi& service) {
   using api::Protocol;
   static const std::int64_t started = std::time(nullptr);
-  const auto generating = [&](Protocol protocol) {
-    return std::bind_front(&ClientApi::serve_generation, &service, protocol);
-  };
   const auto text = [&](TextHandler handler, Protocol protocol) {
     return std::bind_front(serve_text, std::cref(service), handler, protocol);
   };
-  return {
-      {"POST", "/v1/chat/completions", generating(Protocol::chat)},
-      {"POST", "/v1/completions", generating(Protocol::completions)},
-      {"POST", "/v1/responses", generating(Protocol::responses)},
-      {"POST", "/v1/messages", generating(Protocol::messages)},
+  std::vector<net::HttpRoute> routes{
       {"POST", "/v1/messages/count_tokens", text(api::count_tokens, Protocol::messages)},
       {"POST", "/tokenize", text(api::tokenize, Protocol::chat)},
       {"POST", "/detokenize", text(api::detokenize, Protocol::chat)},
@@ -84,6 +106,11 @@ std::vector<net::HttpRoute> client_routes(const ClientApi& service) {
       {"GET", std::string(kModelFolder),
        std::bind_front(serve_model, std::ref(service.models), started)},
   };
+  for (const auto& [path, protocol] : kGenerationRoutes) {
+    routes.push_back({"POST", std::string(path),
+                      std::bind_front(&ClientApi::serve_generation, &service, protocol)});
+  }
+  return routes;
 }
 
 }  // namespace baton::request

@@ -146,17 +146,19 @@ struct Server::State {
     auto next = std::make_shared<Deployment>(config, resources, cleanup, earlier.get());
     const request::ClientApi& api = next->client_api.emplace(
         next->access, admitted, request::BodyReader{resources.pools, config.timeouts.queue},
-        next->models, telemetry, requests, config.timeouts.keep_alive, config.log_requests);
+        next->models, telemetry, requests, config.timeouts.keep_alive);
     next->client_routes = request::client_routes(api);
     next->admin_routes = admin::admin_routes(
         next->models, next->access, api.bodies, telemetry, next->config.directory, [this] {
           return telemetry::ServerStatus{client_port->connections(), client_port->bytes_in_flight(),
-                                         shared_limits.status()};
+                                         shared_limits.status(), telemetry.in_flight,
+                                         telemetry.spans.counts()};
         });
 
     std::erase_if(fleets, [](const auto& shared) { return shared.expired(); });
     for (const models::ServedModel& model : next->models.all())
       fleets.emplace(model.backend.shared);
+    telemetry.configure(config);
     shared_limits.configure(config.shared_limits, next->access.accounts());
     next->models.configure_fleets();
     const std::scoped_lock lock(mutex);
@@ -231,14 +233,21 @@ Server::Server(const Config& config, InheritedSockets sockets)
       net::HttpService{state.with_probes(state.follow(&Deployment::client_routes)), write_error_for,
                        client_limits(config.http), config.tls,
                        [&state](const auto& head) { return state.current()->access.screen(head); },
-                       std::bind_front(&State::allows_origin, &state)},
+                       std::bind_front(&State::allows_origin, &state),
+                       [&state](auto& http, auto route) {
+                         return state.current()->client_api->observe(http, route);
+                       }},
       sockets.client);
+  const auto count_response = [&state](auto& /*http*/, auto /*route*/) {
+    return telemetry::observe_admin_request(state.telemetry.metrics);
+  };
   const net::HttpServer& admin_port = state_->admin_port.emplace(
       config.admin_listen, loops,
       net::HttpService{
           state.follow(&Deployment::admin_routes), write_error_for, admin_limits(config.http),
           config.admin_tls,
-          [&state](const auto& head) { return admin::screen(state.current()->admin_keys, head); }},
+          [&state](const auto& head) { return admin::screen(state.current()->admin_keys, head); },
+          nullptr, count_response},
       sockets.admin);
   require_admin_key(config, admin_port.address());
   if (config.metrics_listen) {
@@ -248,7 +257,8 @@ Server::Server(const Config& config, InheritedSockets sockets)
         *config.metrics_listen, loops,
         net::HttpService{state.with_probes(std::move(routes)), write_error_for,
                          metrics_limits(config.http), nullptr,
-                         [](const auto&) { return std::optional<TenantShare>(); }});
+                         [](const auto&) { return std::optional<TenantShare>(); }, nullptr,
+                         count_response});
     log::info("metrics and probes on {}", port.url());
   }
   if (config.tenants.empty() && !client_port.address().is_loopback())
@@ -320,7 +330,7 @@ std::string Server::status() const {
   const char* serving = deployment->models.is_ready() ? "Serving" : "Waiting for workers";
   return fmt::format("{}: {} of {} workers up, {} requests in flight",
                      state_->is_draining ? "Draining" : serving, up, all,
-                     state_->telemetry.metrics.in_flight.load());
+                     state_->telemetry.in_flight.load());
 }
 
 Duration Server::longest_stall() const {

@@ -1,4 +1,5 @@
 baton_module(telemetry
-  SOURCES metrics.cpp recent_requests.cpp request_record.cpp tracker.cpp
+  SOURCES metrics.cpp recent_requests.cpp request_log.cpp request_record.cpp request_spans.cpp
+          state_metrics.cpp tracker.cpp
   USES models
   LINKS PkgConfig::prometheus)

@@ -1,12 +1,11 @@
 #include "baton/telemetry/metrics.h"
 
 #include <prometheus/counter.h>
-#include <prometheus/gauge.h>
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 
-#include "baton/base/invariant.h"
+#include "state_metrics.h"
 
 namespace baton::telemetry {
 namespace {
@@ -25,93 +24,36 @@ Counters& counters(Registry& registry, const char* name, const char* help) {
   return prometheus::BuildCounter().Name(name).Help(help).Register(registry);
 }
 
-void set_counter(Registry& registry, const char* name, const char* help, const Labels& labels,
-                 std::uint64_t value) {
-  counters(registry, name, help).Add(labels).Increment(static_cast<double>(value));
-}
-
-void set_gauge(Registry& registry, const char* name, const char* help, const Labels& labels,
-               auto value) {
-  prometheus::BuildGauge().Name(name).Help(help).Register(registry).Add(labels).Set(
-      static_cast<double>(value));
-}
-
-void add_rank(Registry& registry, const Labels& labels, const routing::RankStatus& rank) {
-  set_gauge(registry, "baton_booked_requests", "Unfinished requests on a rank.", labels,
-            rank.load.requests);
-  set_gauge(registry, "baton_booked_prefill_tokens",
-            "Prompt tokens that a rank has still to compute.", labels, rank.load.prefill_tokens);
-  set_gauge(registry, "baton_booked_decode_tokens", "Prompt tokens that a rank holds for decoding.",
-            labels, rank.load.decode_tokens);
-  set_gauge(registry, "baton_other_routers_requests", "Requests that a rank reports beyond ours.",
-            labels, rank.others_load.requests);
-  set_gauge(registry, "baton_indexed_blocks", "Blocks known to be in a rank's cache.", labels,
-            rank.indexed_blocks);
-  set_gauge(registry, "baton_waiting_requests", "Requests that the router holds for a rank.",
-            labels, rank.waiting);
-  set_gauge(registry, "baton_cache_trust",
-            "The share of a rank's predicted hits that routing counts on.", labels, rank.trust);
-  for (std::size_t alert = 0; alert < rank.alerts.size(); ++alert) {
-    Labels named = labels;
-    named["alert"] = routing::kAlertNames.at(alert);
-    set_gauge(registry, "baton_cache_alert",
-              "1 while what we believe of a rank's cache is in doubt.", named,
-              rank.alerts.at(alert));
-  }
-  set_counter(registry, "baton_orphan_blocks_total",
-              "Announced blocks whose parent was never seen.", labels, rank.orphan_blocks);
-  set_counter(registry, "baton_routed_requests_total", "Requests routed to a rank.", labels,
-              rank.routed);
-}
-
-void add_worker(Registry& registry, std::string_view model, const fleet::WorkerStatus& worker) {
-  Labels labels{{"model", std::string(model)},
-                {"worker", worker.config.url()},
-                {"role", std::string(to_string(worker.config.role))}};
-  // One that was taken out on purpose is not down.
-  if (worker.standing == fleet::Standing::member)
-    set_gauge(registry, "baton_worker_up", "1 if a worker takes requests.", labels, worker.is_up());
-  for (std::size_t rank = 0; rank < worker.ranks.size(); ++rank) {
-    labels["rank"] = std::to_string(rank);
-    add_rank(registry, labels, worker.ranks[rank]);
-  }
-}
-
-void add_model(Registry& registry, const models::ServedModel& model) {
-  const Labels labels{{"model", model.settings.name}};
-  const dispatch::SharedFleet& shared = *model.backend.shared;
-  const auto tokenizer_cache = model.text.cache_stats();
-  set_gauge(registry, "baton_model_ready", "1 if a model has the workers that it needs.", labels,
-            model.fleet.roster()->ready);
-  set_gauge(registry, "baton_event_backlog", "Batches of KV events that wait to be applied.",
-            labels, model.fleet.event_backlog());
-  set_gauge(registry, "baton_tokenizer_cache_bytes", "The size of the tokenizer's cache.", labels,
-            tokenizer_cache.held_bytes);
-  set_counter(registry, "baton_tokenizer_cache_reused_bytes_total",
-              "Prompt text that was not tokenized again.", labels, tokenizer_cache.reused_bytes);
-  set_counter(registry, "baton_missing_handoffs_total",
-              "Prompts that decode computed again, since prefill handed nothing over.", labels,
-              shared.missing_handoffs);
-  set_counter(registry, "baton_cache_releases_total",
-              "Caches that prefill was told to drop, unfetched.", labels, shared.cache_releases);
-}
-
-void add_queues(Registry& registry, models::Catalog& models) {
-  const dispatch::Resources& resources = models.all().front().backend.resources;
-  std::size_t waiting = resources.slots.waiting();
-  for (const models::ServedModel& model : models.all())
-    waiting += model.backend.shared->decode_slots.waiting();
-  set_gauge(registry, "baton_slot_queue", "Choices that wait for a slot.", {}, waiting);
-  for (std::size_t size = 0; const std::size_t queued : resources.pools.queued()) {
-    set_gauge(registry, "baton_preparation_queue", "Requests that wait to be parsed and tokenized.",
-              {{"size", std::string(net::SizedPools::kSizeNames.at(size++))}}, queued);
-  }
-}
+constexpr std::array kUsageKinds{"prompt", "cached", "output", "reasoning"};
 
 }  // namespace
 
 struct Metrics::Families {
+  using UsageCounters = std::array<prometheus::Counter*, kUsageKinds.size()>;
+
+  // Looking up a series by its labels is slow, and a request has four of these.
+  UsageCounters usage_of(const std::string& tenant, const std::string& model) {
+    const std::scoped_lock lock(mutex);
+    if (const auto known = usage_series.find({tenant, model}); known != usage_series.end())
+      return known->second;
+    UsageCounters series{};
+    for (std::size_t kind = 0; kind < series.size(); ++kind)
+      series.at(kind) =
+          &usage.Add({{"tenant", tenant}, {"model", model}, {"kind", kUsageKinds.at(kind)}});
+    return usage_series[{tenant, model}] = series;
+  }
+
+  std::mutex mutex;
+  std::map<std::pair<std::string, std::string>, UsageCounters> usage_series;
   Registry registry;
+  Counters& responses = counters(registry, "baton_http_responses_total",
+                                 "Responses on the clients' port, by route and status.");
+  Counters& admin_responses = counters(registry, "baton_admin_responses_total",
+                                       "Responses on the admin and metrics ports, by status.");
+  Counters& usage =
+      counters(registry, "baton_usage_tokens_total", "Tokens used, as clients were told of them.");
+  Counters& targets = counters(registry, "baton_target_requests_total",
+                               "Requests that have met a model's target, or missed it.");
   Counters& requests =
       counters(registry, "baton_requests_total", "Requests that have ended, by outcome.");
   Counters& passthrough = counters(registry, "baton_passthrough_requests_total",
@@ -157,9 +99,58 @@ Metrics::Metrics() : families_(std::make_unique<Families>()) {
 
 Metrics::~Metrics() = default;
 
+void Metrics::start_series(const config::Config& config) {
+  // Past this, most pairs would never be used.
+  constexpr std::size_t kMaxPairs = 2500;
+  const bool has_few_pairs = config.tenants.size() * config.models.size() <= kMaxPairs;
+  for (const config::ModelEntry& model : config.models) {
+    if (config.tenants.empty()) families_->usage_of("", model.name);
+    for (std::size_t index = 0; has_few_pairs && index < config.tenants.size(); ++index)
+      families_->usage_of(config.tenants[index].name, model.name);
+    for (const char* met : {"true", "false"}) {
+      if (model.targets.first_token)
+        families_->targets.Add({{"model", model.name}, {"target", "first_token"}, {"met", met}});
+      if (model.targets.token_gap)
+        families_->targets.Add({{"model", model.name}, {"target", "token_gap"}, {"met", met}});
+    }
+  }
+}
+
 void Metrics::count(const RequestRecord& record) {
+  families_->responses.Add({{"route", record.endpoint}, {"status", std::to_string(record.status)}})
+      .Increment();
+  if (!record.is_generation) return;
+  count_usage(record);
+  count_targets(record);
+  count_generation(record);
+}
+
+void Metrics::count_admin_response(int status) {
+  families_->admin_responses.Add({{"status", std::to_string(status)}}).Increment();
+}
+
+void Metrics::count_usage(const RequestRecord& record) {
+  const generation::Usage usage = record.billed_usage();
+  if (usage.prompt_tokens + usage.completion_tokens == 0) return;
+  const std::array counts{usage.prompt_tokens, usage.cached_tokens, usage.completion_tokens,
+                          usage.reasoning_tokens};
+  for (std::size_t kind = 0; auto* series : families_->usage_of(record.tenant, record.model))
+    series->Increment(static_cast<double>(counts.at(kind++)));
+}
+
+void Metrics::count_targets(const RequestRecord& record) {
+  for (const auto& [name, met] : {std::pair("first_token", record.meets_first_token_target()),
+                                  {"token_gap", record.meets_token_gap_target()}}) {
+    if (!met) continue;
+    families_->targets
+        .Add({{"model", record.model}, {"target", name}, {"met", *met ? "true" : "false"}})
+        .Increment();
+  }
+}
+
+void Metrics::count_generation(const RequestRecord& record) {
   const std::string& model = record.model;
-  const std::string outcome(record.outcome ? "ok" : to_string(record.outcome.error().kind));
+  const std::string outcome(record.outcome_name());
   families_->requests.Add({{"model", model}, {"outcome", outcome}}).Increment();
   if (record.route && !record.passthrough_cause.empty())
     families_->passthrough.Add({{"model", model}}).Increment();
@@ -248,29 +239,9 @@ void Metrics::count_loop_lag(Duration lag) {
 }
 
 net::Task<std::string> Metrics::render(ServerStatus server, models::Catalog& models) const {
-  // State is read afresh for each scrape, so a rank that is gone leaves no stale series.
-  Registry state;
-  set_gauge(state, "baton_requests_in_flight", "Requests being served.", {}, in_flight.load());
-  set_gauge(state, "baton_connections", "Open connections of clients.", {}, server.connections);
-  set_gauge(state, "baton_bytes_in_flight", "Bodies, prompts and replies that are held.", {},
-            server.bytes_in_flight);
-  if (const auto& shared = server.shared_limits) {
-    set_gauge(state, "baton_shared_limits_up", "1 if the server that shares limits answers.", {},
-              shared->is_connected);
-    set_gauge(state, "baton_shared_limits_routers", "Routers that share the tenants' limits.", {},
-              shared->routers);
-  }
-  set_counter(state, "baton_broken_invariants_total",
-              "Bugs in baton that it has noticed and logged.", {}, broken_invariants());
-  add_queues(state, models);
-  for (models::ServedModel& model : models.all()) {
-    add_model(state, model);
-    for (const fleet::WorkerStatus& worker : co_await model.fleet.status())
-      add_worker(state, model.settings.name, worker);
-  }
-  const prometheus::TextSerializer serializer;
-  co_return serializer.Serialize(state.Collect()) +
-      serializer.Serialize(families_->registry.Collect());
+  // The state comes first: once it shows no request in flight, every request is in the counts.
+  const std::string state = co_await render_state(server, models);
+  co_return state + prometheus::TextSerializer().Serialize(families_->registry.Collect());
 }
 
 }  // namespace baton::telemetry

@@ -2,40 +2,41 @@
 
 namespace baton::telemetry {
 
-void RecentRequests::forget(const Key& key) {
+void RecentRequests::keep_running(const RequestRecord& record) {
+  Record copy = std::make_shared<RequestRecord>(record);
   const std::scoped_lock lock(mutex_);
-  running_.erase(key);
+  running_[&record].swap(copy);
 }
 
-void RecentRequests::keep(RequestRecord record) {
-  if (!record.outcome) record.outcome.error().message = loggable_message(record.outcome.error());
+void RecentRequests::forget_running(const RequestRecord& record) {
   const std::scoped_lock lock(mutex_);
-  if (!record.ended) {
-    Key key{record.id, record.received};
-    running_.insert_or_assign(std::move(key), std::move(record));
-    return;
-  }
-  if (ended_.size() == kKept) ended_.pop_front();
-  ended_.push_back(std::move(record));
+  running_.erase(&record);
 }
 
-std::vector<RequestRecord> RecentRequests::latest(std::size_t count) const {
+void RecentRequests::keep_ended(Record record) {
+  const std::scoped_lock lock(mutex_);
+  std::deque<Record>& list = record->is_authorized ? ended_ : unauthorized_;
+  if (list.size() == kKept) list.pop_front();
+  list.push_back(std::move(record));
+}
+
+std::vector<RecentRequests::Record> RecentRequests::latest(std::size_t count) const {
   const std::scoped_lock lock(mutex_);
   return {ended_.rbegin(),
           ended_.rbegin() + static_cast<std::ptrdiff_t>(std::min(count, ended_.size()))};
 }
 
-// Looking up is rare and keeping is not, so those that have ended have no index.
-std::optional<RequestRecord> RecentRequests::find(std::string_view id) const {
+// Looking up is rare and keeping is not, so there is no index.
+RecentRequests::Record RecentRequests::find(std::string_view id) const {
   const std::scoped_lock lock(mutex_);
-  const RequestRecord* latest = nullptr;
-  const auto consider = [&](const RequestRecord& record) {
-    if (record.id == id && (latest == nullptr || record.received >= latest->received))
-      latest = &record;
+  Record latest;
+  const auto consider = [&](const Record& record) {
+    if (record->id == id && (!latest || record->arrived >= latest->arrived)) latest = record;
   };
-  for (const auto& [key, record] : running_) consider(record);
-  for (const RequestRecord& record : ended_) consider(record);
-  return latest != nullptr ? std::optional(*latest) : std::nullopt;
+  for (const auto& [original, record] : running_) consider(record);
+  std::ranges::for_each(ended_, consider);
+  if (!latest) std::ranges::for_each(unauthorized_, consider);
+  return latest;
 }
 
 }  // namespace baton::telemetry

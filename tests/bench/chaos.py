@@ -13,6 +13,7 @@ from typing import Any
 from bench.measure import WORDS
 from harness.fleet import Fleet, Router, Worker
 from harness.load import Reply, post, post_all, request_bytes, run_all, send
+from harness.usage import counted_usage, told_usage
 
 REQUESTS = 20_000
 AT_ONCE = 64
@@ -29,6 +30,8 @@ class Outcome:
     wrong: list[Reply]
     faults: Counter[str]
     router: Router
+    told: Counter[str]  # the tokens of those that stayed, by their replies
+    counted: dict[str, int]  # and by the router's metrics
 
 
 def make_bodies(count: int, with_histories: bool) -> list[dict[str, Any]]:
@@ -44,7 +47,7 @@ def make_bodies(count: int, with_histories: bool) -> list[dict[str, Any]]:
         goes_on = generator.random() < 0.8 and len(earlier) < LONGEST_HISTORY
         more = " ".join(generator.choices(WORDS, k=generator.choice([3, 3, 150])))
         texts.append(f"{earlier if goes_on else generator.choice(heads)} {number} {more}")
-    return [
+    bodies: list[dict[str, Any]] = [
         {
             "model": "m",
             "messages": [{"role": "user", "content": text}],
@@ -54,6 +57,8 @@ def make_bodies(count: int, with_histories: bool) -> list[dict[str, Any]]:
         }
         for text in texts
     ]
+    with_usage = {"stream_options": {"include_usage": True}}
+    return [body | with_usage if body["stream"] else body for body in bodies]
 
 
 def cause_faults(
@@ -95,14 +100,18 @@ def compare(fleet: Fleet, requests: int, with_histories: bool = False) -> Outcom
         fleet.worker(role, *FLAGS, *(more[role] if with_histories else ["--sim-prefill-rate", 1e6]))
         for role in ["prefill", "decode"] * 2
     ]
-    router = fleet.router(*workers, timeouts=TIMEOUTS)
+    tenants = []
+    for name in ["stays", "leaves"]:
+        (key_file := fleet.directory / f"{name}.key").write_text(name)
+        tenants.append({"name": name, "key_file": str(key_file), "own_cache": False})
+    router = fleet.router(*workers, timeouts=TIMEOUTS, tenants=tenants)
     url = router.url + "/v1/chat/completions"
     generator = random.Random(3)
 
     async def ask(body: dict[str, Any]) -> Reply | None:
         if generator.random() > SHARE_THAT_LEAVES:
-            return await post(url, body)
-        with await send(url, request_bytes(url, body)):
+            return await post(url, body, "stays")
+        with await send(url, request_bytes(url, body, "leaves")):
             await asyncio.sleep(generator.expovariate(20))
         return None
 
@@ -116,7 +125,10 @@ def compare(fleet: Fleet, requests: int, with_histories: bool = False) -> Outcom
     fleet.wait_until_idle()
     pairs = [(ours, theirs) for ours, theirs in zip(replies, calm, strict=True) if ours]
     wrong = [ours for ours, theirs in pairs if ours.text() != theirs.text()]
-    return Outcome(len(pairs), wrong, faults.result(), router)
+    told: Counter[str] = Counter()
+    for ours, _ in pairs:
+        told.update(told_usage(ours.usage()) if ours.text() is not None else {})
+    return Outcome(len(pairs), wrong, faults.result(), router, told, counted_usage(router, "stays"))
 
 
 def run(fleet: Fleet) -> None:
@@ -129,6 +141,10 @@ def run(fleet: Fleet) -> None:
         taken = outcome.router.metric("baton_way_requests_total", f'way="{way}"')
         print(f"  {taken:.0f} requests took the way {way}")
     print(f"  {outcome.stayed} clients stayed, and {len(outcome.wrong)} got another reply")
+    for kind, count in outcome.counted.items():
+        print(f"  {kind} tokens: they were told {outcome.told[kind]}, and {count} were counted")
     print("  no load stayed booked, and no page leaked")
     if outcome.wrong:
         raise RuntimeError(f"one ends: {outcome.wrong[0].body[-400:]!r}")
+    if outcome.counted != outcome.told:
+        raise RuntimeError("the usage metrics differ from what the clients were told")

@@ -70,9 +70,9 @@ def test_whatever_is_watched_is_exported_and_whatever_is_exported_is_documented(
     watched = set(
         re.findall(r"baton_\w+", " ".join([*dashboard_queries(), ALERTS.read_text(), page]))
     )
-    only_after_a_failure = {"baton_retries_total"}
-    assert watched - set(re.findall(r"baton_\w+", metrics)) <= only_after_a_failure
-    documented = set(re.findall(r"baton_\w+", (ROOT / "docs/operations.md").read_text()))
+    only_sometimes = {"baton_retries_total", "baton_shared_limits_up"}
+    assert watched - set(re.findall(r"baton_\w+", metrics)) <= only_sometimes
+    documented = set(re.findall(r"baton_\w+", (ROOT / "docs/monitoring.md").read_text()))
     assert set(re.findall(r"^# TYPE (\w+)", metrics, re.MULTILINE)) <= documented
 
 

@@ -260,3 +260,4 @@ def test_in_a_short_chaos_run_every_client_that_stays_gets_the_calm_reply(fleet)
     assert outcome.faults
     assert outcome.stayed > 1000
     assert outcome.wrong == []
+    assert outcome.counted == outcome.told

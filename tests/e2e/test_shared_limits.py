@@ -54,7 +54,9 @@ def occupied(routers, worker, each):
         for router in routers * each:
             stack.enter_context(Call(chat_url(router), chat_body(), key("a")))
         sent = each * len(routers)
-        wait_for(lambda: len(worker.running) - already + count_refusals() - before == sent, "verdicts")
+        wait_for(
+            lambda: len(worker.running) - already + count_refusals() - before == sent, "verdicts"
+        )
         yield len(worker.running) - already
     wait_for(lambda: len(worker.running) == already, "the requests to end")
 

@@ -39,6 +39,11 @@ class Reply:
         lines = re.findall(rb"^data: (.*)$", self.body, re.MULTILINE)
         return ["[DONE]" if line == b"[DONE]" else json.loads(line) for line in lines]
 
+    def usage(self) -> Any:
+        """Of a chat that has ended cleanly. A stream must have asked for it."""
+        is_stream = "text/event-stream" in self.head
+        return (self.events()[-2] if is_stream else json.loads(self.body))["usage"]
+
     def text(self) -> str | None:
         """Of a chat, streamed or not. None unless it has ended cleanly."""
         if self.status != 200:

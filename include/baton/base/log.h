@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <exception>
 #include <string_view>
 #include <utility>
@@ -21,7 +22,10 @@ void set_style(const Style& style);
 
 // Writes one line to stderr. Control characters are escaped, so quoted text cannot forge a line.
 // While stderr's reader takes no more, lines are dropped and counted, and nobody waits.
-void write(Level level, std::string_view message);
+// `object` is a JSON object with further keys, for a line that is JSON.
+void write(Level level, std::string_view message, std::string_view object = {});
+bool is_json();
+std::uint64_t dropped_lines();
 
 template <class... Args>
 void info(fmt::format_string<Args...> format, Args&&... args) {

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "baton/generation/outcome.h"
@@ -24,6 +26,12 @@ struct ReplyPart {
 };
 
 enum class Finish { stop, length, tool_calls };
+
+// As OpenAI's protocol has it.
+inline std::string_view to_string(Finish finish) {
+  constexpr std::array<std::string_view, 3> kNames{"stop", "length", "tool_calls"};
+  return kNames.at(std::to_underlying(finish));
+}
 
 // It only grows: a part is added, or text to the last one. So a stream that follows it with a
 // ReplyCursor cannot differ from the whole.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "baton/base/trace_context.h"
 #include "baton/engines/job.h"
 #include "baton/routing/decision.h"
 
@@ -17,7 +18,8 @@ struct Order {
 
   std::shared_ptr<const Work> work;
   std::string request_id;
-  std::string traceparent;                         // empty if there is none
+  std::shared_ptr<const TraceContext> trace;       // that workers are told of, if there is one
+  bool legs_are_spans = false;                     // of that trace
   std::uint64_t fingerprint = 0;                   // of the request's body and its tenant
   std::uint64_t prompt_fingerprint = fingerprint;  // the prompts of a batch are suspected apart
   TimePoint received;

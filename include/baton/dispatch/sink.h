@@ -33,6 +33,14 @@ class Observer {
   virtual void on_route(const Order& order, const fleet::Assignment& assignment, bool is_retry) = 0;
   virtual void on_progress(const Order& order, const Progress& progress) = 0;
   virtual void on_verdict(Verdict /*verdict*/) {}
+
+  // The rest is told only if `Order::legs_are_spans`. The choice waits for a slot or a rank:
+  virtual void on_wait(const Order& /*order*/) {}
+  virtual void on_leg_start(const Order& /*order*/, std::uint64_t /*span*/,
+                            const PlannedLeg& /*leg*/) {}
+  // It may be told again, and then the first time counts. A leg that still runs when its attempt
+  // ends is told to end with no error.
+  virtual void on_leg_end(std::uint64_t /*span*/, const Error* /*error*/) {}
 };
 
 }  // namespace baton::dispatch

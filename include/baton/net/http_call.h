@@ -26,7 +26,10 @@ class HttpCall {
   // For the request that is yet to be sent. `value` must hold no control characters.
   void add_header(std::string_view name, std::string_view value);
 
-  // Sends a JSON body, given in parts so that a large one can be shared, and returns the status.
+  // In place of JSON. The text must outlive the call.
+  void set_content_type(std::string_view type) { content_type_ = type; }
+
+  // Sends a body, given in parts so that a large one can be shared, and returns the status.
   Task<Result<int>> send(std::string_view method, std::string_view path,
                          std::span<const std::string_view> body, TimePoint deadline);
 
@@ -36,7 +39,7 @@ class HttpCall {
   // The rest of the body, up to 64 MiB.
   Task<Result<std::string>> read_all(TimePoint deadline);
 
-  // Sends a small request and reads the whole response's status and body.
+  // Sends a small request and reads the whole response.
   Task<Result<HttpMessage>> fetch(std::string_view method, std::string_view path, std::string body,
                                   Duration timeout);
 
@@ -57,8 +60,10 @@ class HttpCall {
   TlsContext tls_;
   std::shared_ptr<Stream> stream_;
   std::unique_ptr<HttpParser> response_;
+  std::string_view content_type_ = kJsonType;
   std::string headers_;
   std::string delivered_;
+  bool keeps_headers_ = false;
   bool sent_ = false;  // on the present connection
   bool may_have_arrived_ = false;
   bool cancelled_ = false;

@@ -30,6 +30,15 @@ struct HttpLimits {
   bool operator==(const HttpLimits&) const = default;
 };
 
+// Follows one exchange, from when its head has been read or has failed.
+class HttpObserver {
+ public:
+  virtual ~HttpObserver() = default;
+
+  // `status` is 0 if no response was begun. `error` is what `respond_error` was given.
+  virtual void on_end(int status, const std::optional<Error>& error) = 0;
+};
+
 // One request to our server and the response to it, whole or streamed.
 class HttpExchange {
  public:
@@ -47,6 +56,9 @@ class HttpExchange {
    private:
     Stream& stream_;
   };
+
+  void set_observer(std::unique_ptr<HttpObserver> observer) { observer_ = std::move(observer); }
+  HttpObserver* observer() const { return observer_.get(); }
 
   Task<Result<>> receive_head();
   Task<Result<>> receive_body(const TenantShare& tenant);
@@ -94,6 +106,9 @@ class HttpExchange {
   bool is_received_ = false;
   bool keep_alive_ = false;
   Progress progress_ = Progress::none;
+  int status_ = 0;
+  std::optional<Error> error_;
+  std::unique_ptr<HttpObserver> observer_;
 };
 
 }  // namespace baton::net

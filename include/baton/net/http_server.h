@@ -37,6 +37,9 @@ struct HttpService {
   std::function<Result<std::optional<TenantShare>>(const HttpMessage&)> screen;
   // If set, it tells whether a web page of that origin may call the service.
   std::function<bool(std::string_view origin)> allows_origin;
+  // If set, it is called for every request, a malformed one too. `route` is the path of the route
+  // that the request is for, and lasts as long as the server. It is empty if there is none.
+  std::function<std::unique_ptr<HttpObserver>(HttpExchange&, std::string_view route)> observe;
 };
 
 // Accepts on the first loop, and gives each connection for good to the loop that has the fewest.

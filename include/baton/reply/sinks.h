@@ -16,6 +16,7 @@ class ChoiceSink : public dispatch::Sink {
   void restart() override { sender_.reply(index_) = {}; }
 
   generation::Usage usage;
+  std::optional<chat::Finish> finish;  // not where the engine's own reply is passed on
 
  protected:
   ChoiceSink(Sender& sender, std::size_t index, const engines::Job& job)

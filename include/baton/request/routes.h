@@ -10,7 +10,9 @@ namespace baton::request {
 
 // Serves the clients' routes under one reading of the config. It may be used from any thread.
 struct ClientApi {
-  // A request's whole life, from its body to its line in the log.
+  // As HttpService::observe wants it.
+  std::unique_ptr<net::HttpObserver> observe(net::HttpExchange& http, std::string_view route) const;
+  // A request's whole life, from its body to its last byte.
   net::Task<> serve_generation(api::Protocol protocol, net::HttpExchange& http) const;
   net::Task<Result<>> generate(net::HttpExchange& http, reply::Sender& sender,
                                telemetry::Tracker& tracker) const;
@@ -22,7 +24,6 @@ struct ClientApi {
   telemetry::Telemetry& telemetry;
   const net::TaskGroup& requests;
   Duration keep_alive;
-  bool logs_all;
 };
 
 // `service` must outlive the routes.

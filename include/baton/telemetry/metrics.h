@@ -1,10 +1,10 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
 #include <string>
 
 #include "baton/models/catalog.h"
+#include "baton/otlp/exporter.h"
 #include "baton/telemetry/request_record.h"
 
 namespace baton::telemetry {
@@ -13,6 +13,8 @@ struct ServerStatus {
   std::size_t connections = 0;  // of clients
   std::size_t bytes_in_flight = 0;
   std::optional<limits::SharingStatus> shared_limits;
+  std::size_t in_flight = 0;
+  otlp::Exporter::Counts spans;
 };
 
 // The daemon's Prometheus metrics. Labels come from the config, never from a client.
@@ -21,17 +23,21 @@ class Metrics {
   Metrics();
   ~Metrics();
 
+  // Prometheus sees no increase in a series' first sample, so those of a bill begin at 0.
+  void start_series(const config::Config& config);
+  void count_admin_response(int status);
   void count(const RequestRecord& record);
   void count_retry(const std::string& model, dispatch::Verdict verdict);
   void count_reload(bool has_succeeded);
   void count_loop_lag(Duration lag);
   net::Task<std::string> render(ServerStatus server, models::Catalog& models) const;
 
-  std::atomic<std::size_t> in_flight = 0;
-
  private:
   struct Families;
 
+  void count_usage(const RequestRecord& record);
+  void count_targets(const RequestRecord& record);
+  void count_generation(const RequestRecord& record);
   void count_way(const RequestRecord& record);
   void count_times(const RequestRecord& record);
 

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <numeric>
 #include <optional>
 #include <string>
 
+#include "baton/chat/reply.h"
 #include "baton/models/served_model.h"
-#include "baton/net/http_message.h"
 
 namespace baton::telemetry {
 
@@ -20,15 +21,18 @@ struct TokenGaps {
     counts.at(std::ranges::lower_bound(kBounds, gap) - kBounds.begin()) += tokens;
   }
 
+  std::optional<double> mean() const {
+    const double tokens = std::accumulate(counts.begin(), counts.end(), 0.0);
+    return tokens > 0 ? std::optional(seconds / tokens) : std::nullopt;
+  }
+
   std::array<std::uint32_t, kBounds.size() + 1> counts{};
   double seconds = 0;
 };
 
-// What became of one request, for the metrics, the log and /requests. It holds no prompt text.
+// What became of one request to the clients' port. The metrics, the log, the spans and /requests
+// are all made from it. It holds no text of a prompt, a reply or a key.
 struct RequestRecord {
-  // Keeps the client's own x-request-id, if that is safe to repeat in a header and a log.
-  explicit RequestRecord(const net::HttpMessage& request);
-
   // `work` is that of its first prompt.
   void note_work(const config::ModelEntry& served, const dispatch::Work& work,
                  std::size_t prompt_tokens);
@@ -36,15 +40,33 @@ struct RequestRecord {
   const fleet::WorkerConfig& worker_at(const routing::Placement& placement) const {
     return roster->workers[placement.worker]->config;
   }
-  bool failed_on_worker() const {
-    return route && !outcome && http_status(outcome.error().kind) >= 500;
+
+  std::string_view outcome_name() const { return outcome ? "ok" : to_string(outcome.error().kind); }
+  std::string_view reason_name() const {
+    return routing::kReasonNames.at(std::to_underlying(route->explanation.reason));
   }
-  std::string describe() const;
+  bool is_our_failure() const { return !outcome && http_status(outcome.error().kind) >= 500; }
+  // Whether workers have spent anything on it. A client that leaves during a prefill has still
+  // caused that.
+  bool was_served() const;
+  // Nothing if we failed it before its client had any output.
+  generation::Usage billed_usage() const;
+  // In seconds. In passthrough only a stream shows it.
+  std::optional<double> time_to_first_token() const;
+  // Nothing if there is no such target, or the request says nothing about it.
+  std::optional<bool> meets_first_token_target() const;
+  std::optional<bool> meets_token_gap_target() const;
 
   std::string id;
-  std::string traceparent;  // empty unless the client gave a valid one
+  std::optional<TraceId> trace;
+  std::string endpoint;        // one of our own routes or "other", and never a client's path
+  bool is_generation = false;  // the fields after `tenant` are only for these
+  int status = 0;              // a stream that fails later keeps its 200
+  Result<> outcome;
+  bool is_authorized = false;
   std::string tenant;
   std::string model;  // empty until the request has been read
+  config::Targets targets;
   routing::Policy policy{};
   std::string passthrough_cause;                // empty in tokens mode
   bool shows_first_token = true;                // if not, its first output is the whole reply
@@ -54,10 +76,12 @@ struct RequestRecord {
   std::optional<std::size_t> reported_hit;
   std::size_t retries = 0;
   generation::Usage usage;
+  std::vector<chat::Finish> finishes;  // of the choices, where we know them
   TokenGaps gaps;
-  Result<> outcome;
 
-  TimePoint received = Clock::now();
+  TimePoint arrived = Clock::now();  // its head
+  TimePoint received = arrived;      // its body
+  std::optional<TimePoint> preparing;
   std::optional<TimePoint> prepared;
   std::optional<TimePoint> routed;
   std::optional<TimePoint> first_output;

@@ -1,0 +1,1 @@
+baton_test(otlp settings_test.cpp)
