@@ -216,6 +216,10 @@ std::vector<std::string> Fleet::source_problems() {
   return problems;
 }
 
+routing::Survey Fleet::survey() {
+  return routing_->survey();
+}
+
 net::Task<Result<routing::Route>> Fleet::explain(routing::Request request) {
   return routing_->explain(std::move(request));
 }

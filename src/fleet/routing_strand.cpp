@@ -108,6 +108,13 @@ void RoutingStrand::wait_for_contact(Duration timeout) {
   contacted.wait_for(timeout);
 }
 
+routing::Survey RoutingStrand::survey() {
+  std::packaged_task<routing::Survey()> task([this] { return router_.survey(); });
+  std::future<routing::Survey> answer = task.get_future();
+  strand_.post(std::move(task));
+  return answer.get();
+}
+
 void RoutingStrand::report_load(routing::WorkerId worker,
                                 std::vector<routing::ReportedLoad> ranks) {
   change([this, worker, ranks = std::move(ranks)] { router_.report_load(worker, ranks); });
@@ -230,8 +237,21 @@ net::Task<Result<routing::Route>> RoutingStrand::explain(routing::Request reques
       [this, request = std::move(request)] { return router_.explain(request, Clock::now()); });
 }
 
+// However often the status is asked for, this takes little of the routing thread's time.
+void RoutingStrand::refresh_cache_losses() {
+  const TimePoint now = Clock::now();
+  if (now < cache_losses_due_) return;
+  const std::vector<std::size_t> losses = router_.cache_losses(now);
+  for (routing::WorkerId id = 0; id < std::min(losses.size(), statuses_.size()); ++id)
+    statuses_[id].cache_loss_tokens = losses[id];
+  // A small index costs nothing to go through, so its figures stay fresh.
+  cache_losses_due_ =
+      now + std::min<Duration>(1000 * (Clock::now() - now), std::chrono::seconds(30));
+}
+
 net::Task<std::vector<WorkerStatus>> RoutingStrand::status() {
   return strand_.run([this] {
+    refresh_cache_losses();
     std::vector<WorkerStatus> statuses = statuses_;
     for (routing::WorkerId id = 0; id < statuses.size(); ++id)
       statuses[id].ranks = router_.status(id);

@@ -26,6 +26,9 @@ class RoutingStrand {
   // Blocks until every worker that was enrolled before is up or down.
   void wait_for_contact(Duration timeout);
 
+  // Blocks until the strand has answered.
+  routing::Survey survey();
+
   void report_load(routing::WorkerId worker, std::vector<routing::ReportedLoad> ranks);
   void set_up(std::shared_ptr<const Worker> worker, bool cache_is_followed);
   // For a change in its facts or its keys that routing does not depend on.
@@ -45,6 +48,7 @@ class RoutingStrand {
 
  private:
   void await_contact(routing::WorkerId id, const WorkerConfig& worker, const ModelTraits& model);
+  void refresh_cache_losses();
   void advance();
   void answer(routing::RequestId id, Result<Assignment> assignment);
   void log_alert(const routing::AlertChange& change) const;
@@ -62,6 +66,7 @@ class RoutingStrand {
   std::unordered_map<routing::RequestId, Wait*> waits_;
   std::vector<std::promise<void>> contact_waiters_;
   std::optional<TimePoint> alarm_;
+  TimePoint cache_losses_due_;
 
   mutable std::mutex roster_mutex_;
   std::shared_ptr<const Roster> roster_;

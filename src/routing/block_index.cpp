@@ -2,6 +2,7 @@
 
 #include "index/cache_blocks.h"
 #include "index/match.h"
+#include "index/sole_blocks.h"
 
 namespace baton::routing {
 
@@ -37,6 +38,15 @@ void BlockIndex::match(std::span<const BlockHash> prompt, std::optional<BlockHas
     overlap.in_any_tier[id] = cache.expected_hit(prompt.first(overlap.in_any_tier[id]));
     overlap.on_gpu[id] = std::min(overlap.on_gpu[id], overlap.in_any_tier[id]);
   }
+}
+
+void BlockIndex::set_time(TimePoint now) {
+  const auto second = static_cast<std::uint32_t>(to_seconds(now.time_since_epoch()));
+  state_->runs.second = std::max(state_->runs.second, second);
+}
+
+std::vector<double> BlockIndex::sole_blocks(std::span<const CacheOwner> owners) const {
+  return trie::sole_blocks(state_->runs, owners);
 }
 
 BlockIndex::CacheStats BlockIndex::stats(CacheId cache) const {

@@ -5,6 +5,8 @@
 #include <span>
 #include <vector>
 
+#include "baton/base/clock.h"
+#include "baton/base/role.h"
 #include "baton/routing/kv_event.h"
 
 namespace baton::routing {
@@ -21,6 +23,11 @@ struct Overlap {
   std::vector<CacheId> hold_tail;
   // Only `match` uses this.
   std::vector<std::pair<std::uint32_t, std::uint64_t>> scratch;
+};
+
+struct CacheOwner {
+  std::size_t worker = 0;
+  Role role = Role::both;
 };
 
 // The blocks that all ranks with one block size hold, as their events tell.
@@ -40,6 +47,12 @@ class BlockIndex {
   // large.
   void match(std::span<const BlockHash> prompt, std::optional<BlockHash> tail,
              Overlap& overlap) const;
+
+  // Blocks that are matched or stored from here on count as used at `now`.
+  void set_time(TimePoint now);
+  // By CacheId, as `owners` is: the blocks that no other worker of the same role holds. A block
+  // counts for less the longer it has not been used. In a large index this is from a sample.
+  std::vector<double> sole_blocks(std::span<const CacheOwner> owners) const;
 
   // Since the cache's last `reset`.
   struct CacheStats {

@@ -119,6 +119,7 @@ Hits Caches::look_up(const PromptBlocks& prompt, Expecting expecting, TimePoint 
   expected_.expire(now);
   for (auto& [block_size, shelf] : shelves_) {
     const auto hashes = prompt.reusable(block_size);
+    shelf.index.set_time(now);
     shelf.index.match(hashes, prompt.tail(block_size), shelf.overlap);
     for (CacheId cache = 0; cache < shelf.owners.size(); ++cache) {
       const std::uint32_t blocks = shelf.overlap.in_any_tier[cache];
@@ -201,6 +202,20 @@ void Caches::compare_hits(TargetId target, std::size_t predicted, std::size_t re
 
 void Caches::note_other_block_size(TargetId target) {
   audit(target, [](CacheAudit& audit) { audit.note_other_block_size(); });
+}
+
+std::vector<double> Caches::sole_tokens(std::span<const CacheOwner> owners, TimePoint now) {
+  std::vector<double> tokens(owners.size());
+  for (auto& [block_size, shelf] : shelves_) {
+    std::vector<CacheOwner> by_cache;
+    by_cache.reserve(shelf.owners.size());
+    for (const TargetId target : shelf.owners) by_cache.push_back(owners[target]);
+    shelf.index.set_time(now);
+    const std::vector<double> blocks = shelf.index.sole_blocks(by_cache);
+    for (CacheId cache = 0; cache < blocks.size(); ++cache)
+      tokens[shelf.owners[cache]] += blocks[cache] * static_cast<double>(block_size);
+  }
+  return tokens;
 }
 
 void Caches::describe(TargetId target, RankStatus& status) const {

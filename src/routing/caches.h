@@ -67,6 +67,8 @@ class Caches {
   // Of a target that picks its own rank, how many have sent events.
   std::size_t ranks_seen(TargetId target) const { return targets_[target].caches.size(); }
   void describe(TargetId target, RankStatus& status) const;
+  // By target, as `owners` is: `BlockIndex::sole_blocks`, in tokens.
+  std::vector<double> sole_tokens(std::span<const CacheOwner> owners, TimePoint now);
 
  private:
   // The caches of all targets with one block size.

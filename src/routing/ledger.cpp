@@ -67,6 +67,7 @@ void Ledger::set_up(WorkerId id, const WorkerSpec& spec) {
     target.has_cache = spec.block_size.has_value();
     target.takes_handoffs = spec.takes_handoffs;
     target.fetch_group = shares ? std::optional(group) : std::nullopt;
+    target.ranks = ranks_each;
     target.parallelism = ranks_each * spec.pipeline_stages;
     target.capacity_tokens =
         static_cast<double>(ranks_each * spec.capacity_tokens.value_or(kUnknownCapacityTokens));
@@ -195,6 +196,13 @@ void Ledger::complete_prefill(RequestId id, TimePoint now,
   const PrefillWork work = entry.work(reported_hit.value_or(entry.predicted_hit));
   learn(target.placement.worker, target.backlog.complete(id, work, clock_seconds(now)));
 
+  target.prefill_seconds += target.slowness * model.seconds(work);
+  if (entry.decoding) {
+    Target& decoder = targets[entry.path.decode];
+    decoder.running_tokens += entry.prompt->tokens();
+    entry.reply_start = {running_tokens_on(entry.path.decode), decoder.prefill_seconds};
+  }
+
   note_way_worked(entry, clock_seconds(now));
   begin_reply(entry);
   // The reply begins behind the prefills that its rank has been sent.
@@ -243,11 +251,30 @@ void Ledger::report_reply(RequestId id, TimePoint now, std::span<const TokenId> 
   if (!entry.computed) return;
   const auto& [prefill, decode, decode_hit] = entry.path;
   if (entry.is_reply) pauses.note_reply(to_seconds(now - *entry.computed), output.size());
+  learn_decoding(entry, now, output.size());
   if (!keeps_prompt(entry.path)) return;
   if (prefill != decode) caches.expect_events(decode, entry.prompt->tokens(), decode_hit, now);
   // The last token is never computed.
   if (!output.empty()) output = output.first(output.size() - 1);
   if (caches.is_modelled(decode)) caches.note_held(decode, entry.prompt->followed_by(output));
+}
+
+double Ledger::running_tokens_on(TargetId id) const {
+  const Target& target = targets[id];
+  return static_cast<double>(target.running_tokens + target.others_load.decode_tokens) /
+         static_cast<double>(target.ranks);
+}
+
+void Ledger::learn_decoding(const Entry& entry, TimePoint now, std::size_t output_tokens) {
+  // With no first token to go by, the reply's time is not known.
+  if (!entry.reply_start || entry.unseen_seconds > 0 || output_tokens < 2) return;
+  const double paused =
+      targets[entry.path.decode].prefill_seconds - entry.reply_start->prefill_seconds;
+  const double seconds = to_seconds(now - *entry.computed);
+  // The pauses are only estimated, so they must not be most of the time.
+  if (paused > seconds / 2) return;
+  decode_model.learn((entry.reply_start->running_tokens + running_tokens_on(entry.path.decode)) / 2,
+                     seconds - paused, output_tokens - 1);
 }
 
 void Ledger::end(RequestId id, Booking::Phase phase) {
@@ -266,6 +293,7 @@ void Ledger::end(RequestId id, Booking::Phase phase) {
     entry.decoding = false;
     --target.load.requests;
     target.load.decode_tokens -= entry.prompt->tokens();
+    if (entry.reply_start) target.running_tokens -= entry.prompt->tokens();
     if (std::exchange(entry.is_reply, false)) {
       --target.replies;
       --replies_;

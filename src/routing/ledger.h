@@ -4,6 +4,7 @@
 
 #include "backlog.h"
 #include "caches.h"
+#include "decode_model.h"
 #include "line.h"
 #include "pauses.h"
 #include "success_record.h"
@@ -22,6 +23,7 @@ struct Target {
 
   Placement placement;
   Role role = Role::both;
+  std::size_t ranks = 1;        // several if its worker picks among them
   std::size_t parallelism = 1;  // prompts that it computes side by side
   double capacity_tokens = 0;
   double max_running = 0;
@@ -33,6 +35,10 @@ struct Target {
   std::optional<std::size_t> fetch_group;
   // The replies of ours that run on it, if it is a decode rank.
   std::size_t replies = 0;
+  // The prompt tokens of our requests that it is decoding, whatever its role.
+  std::size_t running_tokens = 0;
+  // The time of all the prefills that it has ended, by our model.
+  double prefill_seconds = 0;
 
   Load own_load() const {
     return {load.requests - others_load.requests, load.prefill_tokens - others_load.prefill_tokens,
@@ -91,12 +97,16 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
     return workers_[id].serving_alone.success(now) >= SuccessRecord::kLeast;
   }
 
+  // What a worker's prefills take against the typical worker's.
+  double slowness_of(WorkerId id) const { return workers_[id].slowness.factor(); }
+
   // The targets that have run out of prefills since the last call.
   std::vector<TargetId> take_idled() { return std::exchange(idled_, {}); }
 
   std::vector<Target> targets;
   Caches caches;
   PrefillModel model;
+  DecodeModel decode_model;
   TailShare tail;
   Traffic traffic;
   Pauses pauses;
@@ -134,11 +144,19 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
     bool decoding = true;
     bool is_reply = false;  // it counts among its target's `replies`
     bool hit_reported = false;
+    // How its decode rank stood when the reply began.
+    struct ReplyStart {
+      double running_tokens;
+      double prefill_seconds;
+    };
+    std::optional<ReplyStart> reply_start;
   };
 
   void note_way_worked(const Entry& entry, double now);
   bool keeps_prompt(const Path& path) const;
   void begin_reply(Entry& entry);
+  double running_tokens_on(TargetId id) const;
+  void learn_decoding(const Entry& entry, TimePoint now, std::size_t output_tokens);
   void learn(WorkerId id, const Backlog::Lesson& lesson);
   void set_slowness(WorkerId worker);
 

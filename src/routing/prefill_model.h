@@ -3,6 +3,8 @@
 #include <array>
 #include <cstddef>
 
+#include "baton/routing/survey.h"
+
 namespace baton::routing {
 
 // What the time of one or more prefills depends on.
@@ -45,6 +47,11 @@ class PrefillModel {
   }
   double seconds_per_request() const { return rates_[0]; }
   double seconds_per_token() const { return rates_[1]; }
+  // Of a worker that takes `factor` times as long as the typical one.
+  PrefillSpeed speed(double factor) const {
+    return {factor * rates_[0], factor * rates_[1], factor * rates_[2], factor * rates_[3],
+            factor * rates_[4]};
+  }
 
   // Whether it has seen enough to call a time implausible.
   bool is_settled() const { return samples_ >= 5; }

@@ -1,6 +1,7 @@
 #include "baton/routing/router.h"
 
 #include "discipline.h"
+#include "role_survey.h"
 
 namespace baton::routing {
 namespace {
@@ -164,6 +165,43 @@ std::vector<RankStatus> Router::status(WorkerId worker) const {
 
 std::size_t Router::waiting() const {
   return state_->queue->size();
+}
+
+Survey Router::survey() const {
+  const Ledger& ledger = *state_->ledger;
+  Survey survey{.settings = state_->settings,
+                .can_serve = has_path(specs(), {}, Liveness::up_only),
+                .decode_speed = ledger.decode_model.speed()};
+  for (const Role role : kRoles) survey.roles[role] = survey_role(specs(), role);
+
+  double speed_sum = 0;
+  for (WorkerId id = 0; id < specs().size(); ++id) {
+    const WorkerSpec& spec = specs()[id];
+    if (spec.up && spec.role != Role::decode)
+      speed_sum += static_cast<double>(spec.ranks * spec.pipeline_stages) / ledger.slowness_of(id);
+  }
+  const auto ranks = static_cast<double>(survey.roles.prefill.ranks + survey.roles.both.ranks);
+  if (ledger.model.is_settled() && ranks > 0)
+    survey.prefill_speed = ledger.model.speed(ranks / speed_sum);
+  return survey;
+}
+
+std::vector<std::size_t> Router::cache_losses(TimePoint now) {
+  Ledger& ledger = *state_->ledger;
+  std::vector<CacheOwner> owners;
+  owners.reserve(ledger.targets.size());
+  for (const Target& target : ledger.targets)
+    owners.push_back({target.placement.worker, target.role});
+  const std::vector<double> sole_tokens = ledger.caches.sole_tokens(owners, now);
+
+  std::vector<std::size_t> losses(specs().size());
+  for (TargetId id = 0; id < owners.size(); ++id) {
+    // A cache that sends no events is not in the index, so all that it lately used counts.
+    const double tokens =
+        ledger.caches.is_modelled(id) ? ledger.traffic.of(id).used_tokens : sole_tokens[id];
+    losses[owners[id].worker] += static_cast<std::size_t>(std::max(0.0, tokens));
+  }
+  return losses;
 }
 
 }  // namespace baton::routing

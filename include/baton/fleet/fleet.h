@@ -114,6 +114,8 @@ class Fleet {
   void wait_for_contact(Duration timeout);
   // Why each source that has no workers, or no news of them, has none.
   std::vector<std::string> source_problems();
+  // What the workers that are up are like, and how fast they have been.
+  routing::Survey survey();
   // It contacts nothing after this.
   void stop();
 

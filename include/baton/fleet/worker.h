@@ -91,6 +91,9 @@ struct WorkerStatus {
   std::set<std::size_t> ranks_with_events;  // since it came up
   std::weak_ptr<Vitals> vitals;             // once it is out of the fleet
   std::vector<routing::RankStatus> ranks;
+  // Recently used tokens that no other worker of its role has cached, as of up to 30 s ago. Of a
+  // role's workers, the one with the least is the best to remove.
+  std::size_t cache_loss_tokens = 0;
 
   bool is_up() const { return state == State::up; }
   // A prefill worker's load ends before its cache has been fetched.

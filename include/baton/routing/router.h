@@ -8,6 +8,7 @@
 #include "baton/routing/decision.h"
 #include "baton/routing/kv_event.h"
 #include "baton/routing/settings.h"
+#include "baton/routing/survey.h"
 
 namespace baton::routing {
 
@@ -83,6 +84,11 @@ class Router {
   std::span<const WorkerSpec> specs() const;
   std::vector<RankStatus> status(WorkerId worker) const;
   std::size_t waiting() const;
+  Survey survey() const;
+  // By worker: the cached tokens that would be lost with it, which are those that no other worker
+  // of its role holds. A token counts half for every 5 minutes since its last use. It can take
+  // milliseconds.
+  std::vector<std::size_t> cache_losses(TimePoint now);
 
  private:
   struct State;

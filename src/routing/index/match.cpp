@@ -116,6 +116,7 @@ void match(const Runs& runs, std::size_t caches, std::span<const BlockHash> prom
   while (walk.depth() < prompt.size() && !walk.is_over()) {
     run = runs.starting_with(prompt[walk.depth()]);
     if (run == nullptr) break;
+    run->last_use = runs.second;
     blocks = common_blocks(run->hashes, prompt.subspan(walk.depth()));
     walk.advance(run->holders, blocks);
   }

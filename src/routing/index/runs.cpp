@@ -67,7 +67,10 @@ void Runs::trim(RunId id) {
   shrink_if_sparse(by_first_hash_);
   runs_[id].reset();
   free_ids_.push_back(id);
-  if (by_first_hash_.empty()) *this = {};
+  if (!by_first_hash_.empty()) return;
+  const std::uint32_t kept = second;
+  *this = {};
+  second = kept;
 }
 
 boost::unordered_flat_map<RunId, std::size_t> Runs::rank(std::vector<RunId> ids) const {

@@ -23,6 +23,8 @@ struct Run {
   // These two only choose what an overflowing cache forgets. The parent's id may have been reused.
   RunId parent = kNoRun;
   std::uint32_t last_store = 0;
+  // The second at which a prompt last matched it or was stored in it. Only `sole_blocks` reads it.
+  mutable std::uint32_t last_use = 0;
 };
 
 struct Place {
@@ -37,15 +39,23 @@ class Runs {
  public:
   Run& operator[](RunId id) { return *runs_[id]; }
   const Run* starting_with(BlockHash hash) const;
+  // Not every id below the limit is in use.
+  std::size_t id_limit() const { return runs_.size(); }
+  const Run* find(RunId id) const { return id < runs_.size() ? runs_[id].get() : nullptr; }
 
   // Finds or adds the block after `parent`. If it is new, up to `more` others will follow it.
   Place place(Place parent, BlockHash hash, std::size_t more);
   // Frees the blocks after the last that anyone holds.
   void trim(RunId id);
 
-  void mark_stored(RunId id) { runs_[id]->last_store = ++stores_; }
+  void mark_stored(RunId id) {
+    runs_[id]->last_store = ++stores_;
+    runs_[id]->last_use = second;
+  }
   // Numbers these runs and their ancestors: the latest stored to first, but each after its parent.
   boost::unordered_flat_map<RunId, std::size_t> rank(std::vector<RunId> ids) const;
+
+  std::uint32_t second = 0;  // the time, as last told
 
  private:
   RunId add(BlockHash first);
