@@ -1,5 +1,5 @@
 baton_module(replay
-  SOURCES axis.cpp chart.cpp line_reader.cpp rank.cpp simulation.cpp sweep.cpp table.cpp
-          trace.cpp
+  SOURCES axis.cpp chart.cpp line_reader.cpp members.cpp rank.cpp real_traffic.cpp recording.cpp
+          recording_reader.cpp simulation.cpp sweep.cpp table.cpp trace.cpp warming.cpp
   USES routing timing
-  LINKS ZLIB::ZLIB)
+  LINKS Boost::headers ZLIB::ZLIB)

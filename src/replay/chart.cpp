@@ -54,7 +54,7 @@ void assign_styles(std::span<Line> lines, std::size_t policies) {
 std::vector<Line> to_lines(std::span<const Run> runs) {
   std::vector<Line> lines;
   std::set<std::string> policies;
-  for (const auto& [scenario, report] : runs) {
+  for (const auto& [scenario, report, shows_targets] : runs) {
     const std::string policy = policy_label(scenario.routing);
     policies.insert(policy);
     const std::string label = fmt::format("{}, {} prefill, {} decode", policy,

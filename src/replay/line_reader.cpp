@@ -27,7 +27,8 @@ std::optional<std::string_view> LineReader::next() {
     if (line_.size() > kMaxLineBytes) {
       throw_invalid("the line is longer than {} MiB", kMaxLineBytes >> 20);
     }
-    if (end != std::string_view::npos) {
+    had_newline_ = end != std::string_view::npos;
+    if (had_newline_) {
       unread_.remove_prefix(end + 1);
       return line_;
     }

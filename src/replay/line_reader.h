@@ -22,6 +22,8 @@ class LineReader {
   std::optional<std::string_view> next();
   // Of the line that was last asked for, from 1.
   std::size_t number() const { return number_; }
+  // Only a file's last line can lack one.
+  bool had_newline() const { return had_newline_; }
 
  private:
   bool refill();
@@ -31,6 +33,7 @@ class LineReader {
   std::string_view unread_;
   std::string line_;
   std::size_t number_ = 0;
+  bool had_newline_ = false;
 };
 
 }  // namespace baton::replay

@@ -23,6 +23,12 @@ std::size_t Rank::hit(const Prompt& prompt) const {
   return cache_.match(prompt.blocks->reusable(options_.block_size)) * options_.block_size;
 }
 
+std::size_t Rank::queued_tokens() const {
+  std::size_t tokens = 0;
+  for (const Job& job : jobs_) tokens += job.hit ? 0 : job.prompt.turn.prompt_tokens;
+  return tokens;
+}
+
 void Rank::compute(Prompt prompt, const Rank* lender) {
   jobs_.push_back({std::move(prompt), lender});
   if (!step_end_) begin_step();
@@ -70,7 +76,11 @@ void Rank::end_step() {
 
 void Rank::decode(Prompt prompt) {
   cache(prompt.turn.blocks);
-  const double step = noise_.apply(scenario_.timing.decode_step_seconds);
+  // A reply keeps the pace that its rank's load gives it at its start.
+  running_tokens_ += prompt.turn.prompt_tokens;
+  const double step = noise_.apply(scenario_.timing.decode_step_seconds +
+                                   scenario_.timing.decode_seconds_per_token *
+                                       static_cast<double>(running_tokens_));
   const TimePoint due =
       agenda_.now() + from_seconds(step * static_cast<double>(prompt.turn.output_tokens));
   replies_.push_back({std::move(prompt), step, due});
@@ -92,6 +102,7 @@ void Rank::end_reply_when_due(std::list<Reply>::iterator reply) {
     const Turn& turn = reply->prompt.turn;
     gaps_.add(reply->step_seconds,
               std::max<std::size_t>(turn.output_tokens, 1) - 1 - reply->long_gaps);
+    running_tokens_ -= turn.prompt_tokens;
     replies_.erase(reply);
     // A trace does not tell a reply's tokens, so they take room and match no later prompt.
     std::vector<std::uint64_t> contents = turn.blocks;

@@ -55,6 +55,11 @@ class Rank {
 
   // The tokens at the start of the prompt that it has cached.
   std::size_t hit(const Prompt& prompt) const;
+  // Stores a prompt, given by the content of its blocks.
+  void cache(std::span<const std::uint64_t> contents);
+  std::size_t cache_tokens() const { return options_.cache_tokens; }
+  // Of the prompts that it has not started.
+  std::size_t queued_tokens() const;
   double busy_seconds() const { return busy_seconds_; }
 
  private:
@@ -77,7 +82,6 @@ class Rank {
   void end_step();
   void pause(Reply& reply, Duration duration);
   void end_reply_when_due(std::list<Reply>::iterator reply);
-  void cache(std::span<const std::uint64_t> contents);
 
   const Scenario& scenario_;
   Agenda& agenda_;
@@ -87,6 +91,7 @@ class Rank {
   routing::LruCache cache_;
   std::deque<Job> jobs_;
   std::list<Reply> replies_;
+  std::size_t running_tokens_ = 0;     // in their prompts
   std::optional<TimePoint> step_end_;  // while it computes prompts
   double busy_seconds_ = 0;
 };

@@ -20,30 +20,40 @@ std::vector<routing::Settings> routings_of(const Sweep& sweep) {
   return routings;
 }
 
+std::vector<Counts> fleets_of(const Sweep& sweep) {
+  std::vector<Counts> fleets;
+  for (const std::size_t prefill : sweep.prefill_ranks) {
+    for (const std::size_t decode : sweep.decode_ranks) {
+      for (const std::size_t both : sweep.both_ranks) {
+        if (sweep.base.slow_ranks > prefill + both) {
+          throw_invalid("{} of {} prefill ranks cannot be slow", sweep.base.slow_ranks,
+                        prefill + both);
+        }
+        fleets.push_back({prefill, decode, both});
+      }
+    }
+  }
+  return fleets;
+}
+
 }  // namespace
 
 std::vector<Scenario> Sweep::scenarios() const {
   const std::vector<routing::Settings> routings = routings_of(*this);
-  const std::size_t runs =
-      routings.size() * prefill_ranks.size() * decode_ranks.size() * speeds.size();
+  const std::size_t runs = routings.size() * prefill_ranks.size() * decode_ranks.size() *
+                           both_ranks.size() * speeds.size();
   if (runs > kMaxRuns) {
     throw_invalid("these lists make {} runs, and the most is {}", runs, kMaxRuns);
   }
 
   std::vector<Scenario> all;
   Scenario scenario = base;
-  for (const std::size_t prefill : prefill_ranks) {
-    if (base.slow_ranks > prefill) {
-      throw_invalid("{} of {} prefill ranks cannot be slow", base.slow_ranks, prefill);
-    }
-    scenario.prefill_ranks = prefill;
-    for (const std::size_t decode : decode_ranks) {
-      scenario.decode_ranks = decode;
-      for (const double speed : speeds) {
-        scenario.speed = speed;
-        for (const routing::Settings& settings : routings) {
-          all.emplace_back(scenario).routing = settings;
-        }
+  for (const Counts& fleet : fleets_of(*this)) {
+    scenario.set_ranks(fleet);
+    for (const double speed : speeds) {
+      scenario.speed = speed;
+      for (const routing::Settings& settings : routings) {
+        all.emplace_back(scenario).routing = settings;
       }
     }
   }

@@ -1,14 +1,13 @@
 #include "baton/replay/table.h"
 
 #include <algorithm>
-#include <array>
 
 #include "baton/base/json_writer.h"
 
 namespace baton::replay {
 namespace {
 
-using Row = std::array<std::string, 17>;
+using Row = std::vector<std::string>;
 
 std::optional<double> dynamo_weight(const Scenario& scenario) {
   if (scenario.routing.policy != routing::Policy::dynamo) return std::nullopt;
@@ -42,15 +41,81 @@ Row to_row(const Run& run) {
           std::to_string(report.ways[std::to_underlying(routing::Way::fetch)])};
 }
 
+// A role's count that goes back within this time of its last change has flapped.
+constexpr double kFlapSeconds = 300;
+
+struct Turns {
+  std::size_t reversals = 0;
+  std::size_t flaps = 0;
+};
+
+Turns count_turns(std::span<const Scaling::Change> changes) {
+  Turns turns;
+  for (const Role role : routing::kRoles) {
+    std::optional<bool> rose;
+    double since = 0;
+    for (std::size_t i = 1; i < changes.size(); ++i) {
+      if (changes[i].ranks[role] == changes[i - 1].ranks[role]) continue;
+      const bool rises = changes[i].ranks[role] > changes[i - 1].ranks[role];
+      if (rose == !rises) {
+        ++turns.reversals;
+        turns.flaps += changes[i].seconds - since < kFlapSeconds ? 1 : 0;
+      }
+      rose = rises;
+      since = changes[i].seconds;
+    }
+  }
+  return turns;
+}
+
+// The headings and values of the columns that only some flags bring.
+std::vector<std::pair<std::string, std::string>> extra_columns(const Run& run) {
+  std::vector<std::pair<std::string, std::string>> columns;
+  if (run.scenario.both_ranks > 0)
+    columns.emplace_back("both", std::to_string(run.scenario.both_ranks));
+  if (run.shows_targets)
+    columns.emplace_back("within", fmt::format("{:.1f}%", 100 * run.report.within_targets));
+  if (const auto& scaling = run.report.scaling) {
+    columns.emplace_back("rank_hours", fmt::format("{:.2f}", scaling->rank_hours));
+    columns.emplace_back("changes", std::to_string(scaling->changes.size() - 1));
+    columns.emplace_back("flaps", std::to_string(count_turns(scaling->changes).flaps));
+  }
+  return columns;
+}
+
+void write_scaling(JsonWriter& json, const Scaling& scaling) {
+  const Turns turns = count_turns(scaling.changes);
+  json.key("scaling")
+      .begin_object()
+      .field("rank_hours", scaling.rank_hours)
+      .field("reversals", turns.reversals)
+      .field("flaps", turns.flaps);
+  json.key("fleets").begin_array();
+  for (const auto& [seconds, ranks] : scaling.changes) {
+    json.begin_object().field("time_s", seconds);
+    for (const Role role : routing::kRoles) {
+      if (ranks[role] > 0) json.field(to_string(role), ranks[role]);
+    }
+    json.end_object();
+  }
+  json.end_array().end_object();
+}
+
 }  // namespace
 
 std::string to_table(std::span<const Run> runs) {
   std::vector<Row> rows{{"policy", "weight", "prefill", "decode", "speed", "req/s", "requests",
                          "rejected", "hits", "busy", "mean_s", "p50_s", "p90_s", "p99_s", "gap_s",
                          "on_decode", "fetched"}};
-  for (const Run& run : runs) rows.push_back(to_row(run));
+  for (const Run& run : runs) {
+    rows.push_back(to_row(run));
+    for (auto& [heading, value] : extra_columns(run)) {
+      if (rows[0].size() == rows.back().size()) rows[0].push_back(std::move(heading));
+      rows.back().push_back(std::move(value));
+    }
+  }
 
-  std::array<std::size_t, std::tuple_size_v<Row>> widths{};
+  std::vector<std::size_t> widths(rows[0].size());
   for (const Row& row : rows) {
     for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
   }
@@ -66,7 +131,7 @@ std::string to_table(std::span<const Run> runs) {
 
 std::string to_json_lines(std::span<const Run> runs) {
   std::string lines;
-  for (const auto& [scenario, report] : runs) {
+  for (const auto& [scenario, report, shows_targets] : runs) {
     JsonWriter json(lines);
     json.begin_object()
         .field("policy", to_string(scenario.routing.policy))
@@ -96,6 +161,12 @@ std::string to_json_lines(std::span<const Run> runs) {
         json.field(routing::kWayNames[way], report.ways[way]);
       json.end_object();
     }
+    if (scenario.both_ranks > 0) json.field("both", scenario.both_ranks);
+    if (shows_targets) {
+      json.field("within_targets", report.within_targets)
+          .field("meets_targets", report.within_targets >= Targets::kShare);
+    }
+    if (report.scaling) write_scaling(json, *report.scaling);
     json.end_object();
     lines += '\n';
   }

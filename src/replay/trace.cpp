@@ -3,10 +3,14 @@
 #include <algorithm>
 #include <map>
 
+#include "baton/base/file.h"
 #include "baton/base/json_fields.h"
 #include "baton/base/text.h"
+#include "baton/replay/recording.h"
 
 #include "line_reader.h"
+#include "recording_reader.h"
+#include "trace_limits.h"
 
 namespace baton::replay {
 namespace {
@@ -14,11 +18,6 @@ namespace {
 constexpr std::size_t kMooncakeBlockSize = 512;
 constexpr std::size_t kLongestWekaPrompt = 262'144;
 constexpr double kLongestThinkSeconds = 60;
-// A replay's time and memory grow with the lengths, so one that no model has is refused.
-constexpr std::int64_t kMaxTokens = 16'777'216;
-constexpr std::int64_t kMaxBlockSize = 65'536;
-constexpr double kMaxTime = 1e13;  // leaves room for milliseconds since 1970
-constexpr double kMaxDays = 31;    // played slowly, more would overflow the clock
 
 std::size_t read_count(const JsonFields& fields, std::string_view key, std::int64_t min,
                        std::int64_t max) {
@@ -153,24 +152,81 @@ JsonFields parse_line(JsonParser& parser, std::string_view text) {
                 json ? describe(json->type()) : json.error().message);
 }
 
-Trace read_trace(const std::filesystem::path& path) {
-  LineReader lines(path);
-  JsonParser parser;
-  TraceBuilder builder;
-  const auto outcome = catching([&] {
-    while (const auto line = lines.next()) {
-      const std::string_view text = trimmed(without_byte_order_mark(*line));
-      if (!text.empty()) builder.add_line(parse_line(parser, text));
+// Reads files in any of the formats.
+class TraceReader {
+ public:
+  explicit TraceReader(const std::optional<std::string>& model)
+      : has_model_(model.has_value()), recording_(model) {}
+
+  void read_file(const std::filesystem::path& path, bool must_be_recording) {
+    LineReader lines(path);
+    is_recording_ = must_be_recording;
+    bool is_first = true;
+    const auto outcome = catching([&] {
+      while (const auto line = lines.next()) {
+        const std::string_view text = trimmed(without_byte_order_mark(*line));
+        if (text.empty()) continue;
+        // The daemon was killed, ran out of disk, or is writing that line now.
+        if (is_recording_ && !lines.had_newline() && !parser_.parse(text)) return;
+        add_line(parse_line(parser_, text), std::exchange(is_first, false));
+      }
+    });
+    if (!outcome) throw_invalid("line {}: {}", lines.number(), outcome.error().message);
+  }
+
+  void read_folder(const std::filesystem::path& folder) {
+    const std::vector<std::filesystem::path> files = recording_files(folder);
+    if (files.empty())
+      throw_invalid("this folder has no recordings, which are named traffic-*.jsonl");
+    for (const std::filesystem::path& file : files) {
+      const auto outcome = catching([&] { read_file(file, true); });
+      // A running daemon may have deleted it since.
+      if (!outcome && is_present(file))
+        throw_invalid("{}: {}", file.filename().string(), outcome.error().message);
     }
-  });
-  if (!outcome) throw_invalid("line {}: {}", lines.number(), outcome.error().message);
-  return std::move(builder).finish();
-}
+  }
+
+  Trace finish() && {
+    if (is_recording_) return std::move(recording_).finish();
+    if (has_model_) throw_invalid("--model is for baton's own recordings, and this is none");
+    return std::move(builder_).finish();
+  }
+
+ private:
+  void add_line(const JsonFields& line, bool is_first) {
+    if (is_first && RecordingReader::is_header(line)) {
+      is_recording_ = true;
+    } else if (is_first && is_recording_) {
+      throw_invalid("a recording must begin with a line that has 'baton_recording'");
+    }
+    if (is_recording_) {
+      recording_.add_line(line);
+    } else {
+      builder_.add_line(line);
+    }
+  }
+
+  bool has_model_;
+  bool is_recording_ = false;
+  JsonParser parser_;
+  TraceBuilder builder_;
+  RecordingReader recording_;
+};
 
 }  // namespace
 
-Result<Trace> Trace::load(const std::filesystem::path& path) {
-  auto trace = catching([&] { return read_trace(path); });
+Result<Trace> Trace::load(const std::filesystem::path& path,
+                          const std::optional<std::string>& model) {
+  auto trace = catching([&] {
+    TraceReader reader(model);
+    std::error_code ignored;
+    if (std::filesystem::is_directory(path, ignored)) {
+      reader.read_folder(path);
+    } else {
+      reader.read_file(path, false);
+    }
+    return std::move(reader).finish();
+  });
   if (!trace) return fail(ErrorKind::invalid, "{}: {}", path.string(), trace.error().message);
   return trace;
 }

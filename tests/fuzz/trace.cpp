@@ -1,4 +1,4 @@
-// A trace file for `baton replay`.
+// A trace file or a recording for `baton replay`.
 
 #include "baton/replay/trace.h"
 
@@ -14,6 +14,8 @@ void consume(std::string_view input) {
     for (const replay::Turn& turn : conversation.turns) {
       require(turn.delay >= 0 && turn.blocks.size() * trace.block_size <= turn.prompt_tokens,
               "a turn can be replayed");
+      require(turn.given.begin <= turn.given.end && turn.given.end <= turn.blocks.size(),
+              "the blocks that a recording gives a turn are its own");
     }
   }
 }

@@ -1,1 +1,1 @@
-baton_test(replay policy_test.cpp axis_test.cpp trace_test.cpp)
+baton_test(replay policy_test.cpp axis_test.cpp recording_test.cpp trace_test.cpp)

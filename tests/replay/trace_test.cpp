@@ -172,7 +172,8 @@ TEST_F(TraceTest, ABrokenGzipIsNotAShorterTrace) {
 
 TEST_F(TraceTest, NamesAFileThatHoldsNoTrace) {
   EXPECT_EQ(error_at(folder.path() / "absent"), "No such file or directory");
-  EXPECT_EQ(error_at(folder.path()), "Is a directory");
+  EXPECT_EQ(error_at(folder.path()),
+            "this folder has no recordings, which are named traffic-*.jsonl");
   EXPECT_EQ(error_of(""), "the trace has no requests");
   EXPECT_EQ(error_of("\n\r\n"), "the trace has no requests");
   EXPECT_EQ(error_of(conversation("")), "the trace has no requests");

@@ -15,6 +15,7 @@ struct Sweep {
   std::vector<double> dynamo_weights{base.routing.dynamo.weight};
   std::vector<std::size_t> prefill_ranks{base.prefill_ranks};
   std::vector<std::size_t> decode_ranks{base.decode_ranks};
+  std::vector<std::size_t> both_ranks{base.both_ranks};
   std::vector<double> speeds{base.speed};
 
   // Those that differ only in policy are neighbours. Throws a Failure if there are too many, or if
@@ -25,6 +26,7 @@ struct Sweep {
 struct Run {
   Scenario scenario;
   Report report;
+  bool shows_targets = false;  // whether its output has the share within them
 };
 
 }  // namespace baton::replay

@@ -13,6 +13,8 @@ struct TimingModel {
   // Attention makes a token cost more the later it comes: twice as much at half this position.
   double attention_tokens = 131072;
   double decode_step_seconds = 0.02;
+  // What a step gains for each prompt token of the running requests, whose cache it must read.
+  double decode_seconds_per_token = 0;
 
   static TimingModel instant();
 
