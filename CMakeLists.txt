@@ -32,6 +32,9 @@ set(BATON_MODULES
     otlp
     fleet
     dispatch
+    timing
+    replay
+    sizing
     config
     models
     telemetry
@@ -41,9 +44,7 @@ set(BATON_MODULES
     check
     server
     transfer
-    timing
     worker
-    replay
     cli
 )
 

@@ -3,7 +3,7 @@ target_link_libraries(baton_cli PUBLIC baton_base CLI11::CLI11)
 
 add_executable(baton baton_main.cpp child_process.cpp config_source.cpp demo.cpp flag_values.cpp
                      replay_command.cpp serve_command.cpp text_commands.cpp)
-target_link_libraries(baton PRIVATE baton_check baton_cli baton_replay baton_server)
+target_link_libraries(baton PRIVATE baton_check baton_cli baton_server baton_sizing)
 
 add_executable(baton-worker worker_main.cpp)
 target_link_libraries(baton-worker PRIVATE baton_cli baton_worker)

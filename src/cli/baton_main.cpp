@@ -140,6 +140,9 @@ void add_sweep_flags(CLI::App& command, replay::Sweep& sweep) {
       ->type_name("LIST");
   add_list(command, Count{"--prefill", 1, 4096}, sweep.prefill_ranks, "Prefill ranks");
   add_list(command, Count{"--decode", 1, 4096}, sweep.decode_ranks, "Decode ranks");
+  add_list(command, Count{"--both", 1, 4096}, sweep.both_ranks,
+           "Ranks that do both, in place of those");
+  command.get_option("--both")->default_str("")->excludes("--prefill", "--decode");
   add_list(command, Number{"--speed", 0.001, 1000}, sweep.speeds, "Divides the trace's delays");
   add_list(command, Number{"--dynamo-weight", 0, 1e6}, sweep.dynamo_weights,
            "Of a request's own uncached tokens");
@@ -162,6 +165,8 @@ void add_scenario_flags(CLI::App& command, replay::Scenario& scenario) {
              "Of each rank");
   add_number(command, Count{"--decode-tokens", 1, kMaxTokens}, scenario.decode_tokens,
              "Of each decode rank [no limit]");
+  add_number(command, Count{"--max-running", 1, 1'000'000}, scenario.max_running,
+             "Requests on each decode rank [no limit]");
   add_number(command, Count{"--chunk-tokens", 16, kMaxTokens}, scenario.chunk_tokens,
              "Prompt tokens in a step [one whole prompt]");
   add_number(command, Number{"--prefill-rate", 100, 1e9}, scenario.timing.prefill_tokens_per_second,
@@ -172,6 +177,8 @@ void add_scenario_flags(CLI::App& command, replay::Scenario& scenario) {
                    "Decode ranks keep a cache, and can compute prompts");
   add_number(command, Number{"--token-gap", 0.0001, 3600}, scenario.routing.token_gap,
              "The target for the seconds between tokens [none]");
+  add_number(command, Number{"--first-token", 0.0001, 3600}, scenario.first_token_target,
+             "The target for the seconds to the first token [none]");
   add_number(command, Number{"--noise", 0, 1}, scenario.noise,
              "Relative standard deviation of every duration");
   add_number(command, Count{"--slow-ranks", 0, 4096}, scenario.slow_ranks,
@@ -182,21 +189,45 @@ void add_scenario_flags(CLI::App& command, replay::Scenario& scenario) {
              "For start times, noise and ties");
 }
 
+void add_sizing_flags(CLI::App& command, ReplayOptions& options) {
+  CLI::Option* smallest = command.add_flag("--smallest", options.smallest,
+                                           "Find the smallest fleet that meets the targets");
+  CLI::Option* scaler =
+      command.add_option("--scaler", options.scaler, "Let a scaler resize the fleet as it runs")
+          ->check(one_of(sizing::kScalingRuleNames))
+          ->type_name("NAME")
+          ->excludes(smallest);
+  add_number(command, Number{"--startup", 0, 3600}, options.sweep.base.startup_seconds,
+             "Seconds that a new rank takes to come up")
+      ->needs(scaler);
+  add_number(command, Count{"--context-tokens", 1, 1 << 30}, options.context_tokens,
+             "The model's context length, for Dynamo's scaler")
+      ->needs(scaler);
+  command.get_option("--svg")->excludes("--both", "--smallest", "--scaler");
+}
+
 void add_replay(CLI::App& app) {
   const auto options = std::make_shared<ReplayOptions>();
   CLI::App* command = app.add_subcommand("replay", "Play a trace at the router in virtual time");
   command->footer("A LIST holds values and ranges, such as 2,4,8 or 4-8 or 1-2:0.25.");
-  command->add_option("trace", options->trace, "Mooncake or WEKA JSON Lines, gzipped or not")
+  command
+      ->add_option("trace", options->trace,
+                   "A recording or a folder of them, or a Mooncake or WEKA trace")
       ->required()
       ->type_name("FILE");
+  command->add_option("--model", options->model, "Which of a recording's models to play")
+      ->type_name("NAME");
   add_sweep_flags(*command, options->sweep);
   add_scenario_flags(*command, options->sweep.base);
   add_number(*command, Number{"--transfer-us-per-token", 0, 1e4}, options->transfer_us_per_token,
              "Moving a cache to its decode rank");
   add_number(*command, Number{"--fetch-us-per-token", 0, 1e4}, options->fetch_us_per_token,
              "Fetching a prefix from another rank [ranks cannot]");
+  add_number(*command, Number{"--decode-us-per-token", 0, 1e4}, options->decode_us_per_token,
+             "Added to a decode step by each running prompt token");
   command->add_flag("--json", options->json, "A line of JSON for each run, in place of the table");
   command->add_option("--svg", options->svg, "Draw latency against load")->type_name("FILE");
+  add_sizing_flags(*command, *options);
   command->callback([options] { run_replay(*options); });
 }
 

@@ -2,12 +2,13 @@
 
 import gzip
 import json
+import re
 import subprocess
 from xml.etree import ElementTree
 
 import pytest
 
-from harness.fleet import BUILD
+from harness.fleet import BUILD, ROOT
 
 POLICIES = ["predictive", "round_robin", "least_load", "dynamo", "cache_aware"]
 SVG = "{http://www.w3.org/2000/svg}"
@@ -254,3 +255,67 @@ def test_a_wrong_trace_is_named(write):
     result = run(trace)
     assert (result.returncode, result.stdout) == (2, "")
     assert f"{trace}: line 2: 'input_length' is required" in result.stderr
+
+
+@pytest.fixture
+def steady(write):
+    """Five cold prompts a second, which take a rank 0.74 s each."""
+    return write(*(request(200 * i, range(100 * i, 100 * i + 16), 50) for i in range(400)))
+
+
+def test_the_smallest_fleet_meets_the_targets_and_a_smaller_one_does_not(steady):
+    (found,) = reports(steady, "--smallest", "--first-token", 2)
+    assert (found["prefill"], found["decode"], found["meets_targets"]) == (4, 1, True)
+    (smaller,) = reports(steady, "--policy", "predictive", "--prefill", 3, "--first-token", 2)
+    assert smaller["within_targets"] < 0.95
+
+    (both,) = reports(steady, "--smallest", "--first-token", 2, "--both", 1)
+    assert (both["prefill"], both["decode"], both["meets_targets"]) == (0, 0, True)
+    assert both["both"] in (4, 5)
+
+
+def test_targets_that_no_fleet_meets_are_reported(steady):
+    result = run(steady, "--smallest", "--first-token", 0.1)
+    assert "no fleet meets the targets" in result.stderr
+    heading, row = (line.split() for line in result.stdout.splitlines())
+    assert dict(zip(heading, row, strict=True))["within"] == "0.0%"
+
+
+@pytest.mark.parametrize("scaler", ["baton", "dynamo", "dynamo_eager"])
+def test_a_scaler_grows_a_fleet_that_is_too_small(steady, scaler):
+    flags = ["--prefill", 1, "--decode", 1, "--first-token", 2, "--startup", 5]
+    (report,) = reports(steady, "--scaler", scaler, *flags)
+    fleets = report["scaling"]["fleets"]
+    assert fleets[0] == {"time_s": 0, "prefill": 1, "decode": 1}
+    assert max(fleet["prefill"] for fleet in fleets) >= 3
+    assert report["scaling"]["rank_hours"] > 2 * 80 / 3600
+
+
+def test_a_recording_is_played_for_one_model():
+    recording = ROOT / "tests/replay/recording-v1.jsonl"
+    result = run(recording, "--model", "qwen3", "--json", *ONE_RANK)
+    assert json.loads(result.stdout)["requests"] == 4
+    assert "as recorded: mean first token 0.040 s, hit rate 29.1%" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--smallest", "--smallest needs a target"),
+        ("--scaler baton", "--scaler baton needs a target"),
+        ("--smallest --first-token 1 --prefill 1,2", "cannot be lists"),
+        ("--both 2 --prefill 2", "excludes"),
+        ("--startup 5", "requires --scaler"),
+        ("--model m", "--model is for baton's own recordings"),
+    ],
+)
+def test_sizing_flags_that_make_no_sense_are_refused(steady, flags, message):
+    result = run(steady, *flags.split())
+    assert result.returncode == 2
+    assert message in result.stderr
+
+
+def test_the_man_page_names_every_flag():
+    page = (ROOT / "packaging/baton.1").read_text().replace("\\-", "-")
+    flags = re.findall(r"--[\w-]+", run("--help").stdout)
+    assert {flag for flag in flags if flag not in page} <= {"--help"}

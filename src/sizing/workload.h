@@ -1,0 +1,54 @@
+#pragma once
+
+#include "baton/replay/simulation.h"
+
+#include "search.h"
+#include "window.h"
+
+namespace baton::sizing {
+
+// A window's latest requests as a trace at the expected rate, with the rule that judges a fleet.
+class Workload {
+ public:
+  // `lead` is how far ahead to look.
+  Workload(const Window& window, const replay::Scenario& scenario, TimePoint now, Duration lead);
+
+  // `load` multiplies the expected rate.
+  Trial replay(const Counts& ranks, double load) const;
+
+  std::size_t requests() const { return limits_.size(); }
+  double rate() const { return rate_; }
+  bool is_growing() const { return growth_ > 1; }
+  // The shares of requests that would miss each target even with a rank to themselves.
+  double slow_prompts() const { return slow_prompts_; }
+  double slow_replies() const { return slow_replies_; }
+  // Whether those alone are more than the targets allow.
+  bool is_unreachable() const { return bound_to_miss_ > 1 - Targets::kShare; }
+
+  const Figures& observed() const { return observed_; }
+  // Whether the real fleet has clearly failed the latest requests, whatever a replay says.
+  bool has_missed_lately() const { return has_missed_lately_; }
+
+ private:
+  using Entries = std::vector<const Window::Entry*>;
+
+  // Returns what each request would get with a rank to itself.
+  std::vector<Served> make_trace(const Entries& entries, std::span<const double> times);
+  void set_limits(std::span<const Served> at_best, std::size_t judged);
+  void note_observed(std::span<const Window::Entry* const> judged, TimePoint end);
+
+  replay::Scenario scenario_;
+  replay::Trace trace_;
+  double rate_ = 0;
+  double growth_ = 1;  // of that rate over the present one
+  // Of the trace's last requests. Those before them only fill the queues.
+  std::vector<Targets> limits_;
+  double allowed_misses_ = 0;  // of those limits, as a share
+  double slow_prompts_ = 0;
+  double slow_replies_ = 0;
+  double bound_to_miss_ = 0;
+  Figures observed_;
+  bool has_missed_lately_ = false;
+};
+
+}  // namespace baton::sizing

@@ -1,0 +1,1 @@
+baton_test(sizing advisor_test.cpp offline_test.cpp recorder_test.cpp)
