@@ -28,6 +28,7 @@ def main() -> None:
     agreement.add_argument("trace", nargs="?", type=Path, help="a Mooncake trace")
     agreement.add_argument("--seconds", type=float, default=180, help="of wall time [180]")
     agreement.add_argument("--policy", default="predictive", help="[predictive]")
+    agreement.add_argument("--recorded", action="store_true", help="replay the daemon's recording")
     arguments = parser.parse_intermixed_args()
     if (arguments.name == "agreement") != (arguments.trace is not None):
         parser.error("agreement needs a trace, and nothing else takes one")
@@ -40,7 +41,8 @@ def main() -> None:
             contextlib.closing(Fleet(Path(directory), model)) as fleet,
         ):
             if name == "agreement":
-                live_agreement.run(fleet, arguments.trace, arguments.seconds, arguments.policy)
+                run = live_agreement.run_recorded if arguments.recorded else live_agreement.run
+                run(fleet, arguments.trace, arguments.seconds, arguments.policy)
             else:
                 (BENCHMARKS | ENDURANCE_RUNS)[name](fleet)
 

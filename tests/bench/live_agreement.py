@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from harness.fleet import BUILD, Fleet
+from harness.fleet import BUILD, Fleet, wait_for
 
 SPEED = 2
 RANKS = 8
@@ -29,6 +29,7 @@ OUTPUT_TOKENS = 48
 # A sim worker's fetch takes only the time of its copy.
 FETCH_US_PER_TOKEN = 0.1
 TOLERANCE = 0.15
+HIT_RATE_TOLERANCE = 0.02  # of a recording
 WAYS = ["prefill", "fetch", "decode"]
 
 
@@ -101,7 +102,9 @@ async def play(url: str, requests: list[Any]) -> list[Outcome]:
     return [task.result() for task in tasks]
 
 
-def measure_live(fleet: Fleet, requests: list[Any], policy: str) -> dict[str, float]:
+def measure_live(
+    fleet: Fleet, requests: list[Any], policy: str, **settings: Any
+) -> dict[str, float]:
     context = max(request["input_length"] for request in requests) + 2 * OUTPUT_TOKENS
     flags = ["--ranks", RANKS, "--page-size", BLOCK_TOKENS, "--context-length", context]
     flags += ["--chunk-tokens", CHUNK_TOKENS, "--sim-prefill-rate", PREFILL_RATE]
@@ -110,6 +113,7 @@ def measure_live(fleet: Fleet, requests: list[Any], policy: str) -> dict[str, fl
         fleet.worker("prefill", "--capacity-tokens", CACHE_TOKENS, *flags),
         fleet.worker("decode", "--capacity-tokens", DECODE_TOKENS, *flags),
         model={"routing": {"policy": policy}},
+        **settings,
     )
     outcomes = asyncio.run(play(router.url, requests))
     print(f"  the driver was at most {max(o.late_s for o in outcomes) * 1e3:.0f} ms late")
@@ -123,10 +127,8 @@ def measure_live(fleet: Fleet, requests: list[Any], policy: str) -> dict[str, fl
     return figures | {"hit rate": sum(o.cached_tokens for o in outcomes) / prompt_tokens}
 
 
-def measure_replay(directory: Path, requests: list[Any], policy: str) -> dict[str, float]:
-    path = directory / "slice.jsonl"
-    path.write_text("".join(json.dumps(request) + "\n" for request in requests))
-    command = [BUILD / "baton", "replay", path, "--json", "--policy", policy, "--speed", SPEED]
+def measure_replay(path: Path, speed: float, policy: str) -> dict[str, float]:
+    command = [BUILD / "baton", "replay", path, "--json", "--policy", policy, "--speed", speed]
     command += ["--prefill", RANKS, "--cache-tokens", CACHE_TOKENS, "--chunk-tokens", CHUNK_TOKENS]
     command += ["--decode", RANKS, "--decode-tokens", DECODE_TOKENS]
     command += ["--prefill-rate", PREFILL_RATE, "--decode-step", DECODE_STEP_S]
@@ -139,13 +141,36 @@ def measure_replay(directory: Path, requests: list[Any], policy: str) -> dict[st
 def run(fleet: Fleet, trace: Path, seconds: float, policy: str) -> None:
     requests = read_slice(trace, seconds)
     print(f"\n{policy}, {len(requests)} requests in {seconds:g} s", flush=True)
-    replay = measure_replay(fleet.directory, requests, policy)
+    path = fleet.directory / "slice.jsonl"
+    path.write_text("".join(json.dumps(request) + "\n" for request in requests))
+    replay = measure_replay(path, SPEED, policy)
     live = measure_live(fleet, requests, policy)
+    print_figures(live, replay)
+    if apart := [n for n in replay if abs(live[n] - replay[n]) > TOLERANCE * replay[n]]:
+        raise SystemExit(f"more than {TOLERANCE:.0%} apart: {', '.join(apart)}")
 
+
+def run_recorded(fleet: Fleet, trace: Path, seconds: float, policy: str) -> None:
+    """The same, but the replay plays what the daemon has recorded."""
+    requests = read_slice(trace, seconds)
+    print(f"\n{policy}, {len(requests)} requests in {seconds:g} s, recorded", flush=True)
+    folder = fleet.directory / "traffic"
+    live = measure_live(fleet, requests, policy, record={"folder": str(folder)})
+    wait_for(
+        lambda: sum(file.read_text().count('"time"') for file in folder.iterdir()) == len(requests),
+        "every request to be recorded",
+    )
+    replay = measure_replay(folder, 1, policy)
+    print_figures(live, replay)
+    if abs(replay["mean"] - live["mean"]) > TOLERANCE * live["mean"]:
+        raise SystemExit(f"the means are more than {TOLERANCE:.0%} apart")
+    if abs(replay["hit rate"] - live["hit rate"]) > HIT_RATE_TOLERANCE:
+        raise SystemExit(f"the hit rates are more than {HIT_RATE_TOLERANCE} apart")
+
+
+def print_figures(live: dict[str, float], replay: dict[str, float]) -> None:
     print("  times to first token are in seconds")
     print(f"  {'':8}  {'live':>7}  {'replay':>7}  {'ratio':>6}")
     for name, expected in replay.items():
         ratio = f"{live[name] / expected:.3f}" if expected else "-"
         print(f"  {name:8}  {live[name]:7.3f}  {expected:7.3f}  {ratio:>6}")
-    if apart := [n for n in replay if abs(live[n] - replay[n]) > TOLERANCE * replay[n]]:
-        raise SystemExit(f"more than {TOLERANCE:.0%} apart: {', '.join(apart)}")
