@@ -62,7 +62,8 @@ replay::Run smallest_fleet(const replay::Trace& trace, replay::Scenario scenario
     };
     const replay::Report report = replay::simulate(trace, scenario, {.on_end = on_end});
     const Trial result{.passes = report.within_targets >= Targets::kShare,
-                       .figures = {report.within_targets, report.hit_rate}, .ranks = ranks.prefill + ranks.decode + ranks.both,
+                       .figures = {report.within_targets, report.hit_rate},
+                       .ranks = ranks.prefill + ranks.decode + ranks.both,
                        .lateness = lateness / static_cast<double>(report.requests)};
     tried.try_emplace(ranks, report, result);
     return result;

@@ -4,7 +4,8 @@ namespace baton::sizing {
 namespace {
 
 // Blocks are joined until a prompt of the mean length has no more than this many. A hit is then
-// short by under 1 % on average of such a prompt, and a replay's cost does not grow with the prompts.
+// short by under 1 % of such a prompt on average, and a replay's cost does not grow with the
+// prompts.
 constexpr std::size_t kMostBlocksPerPrompt = 128;
 // The first few requests say little about the mean, and joining cannot be undone.
 constexpr std::size_t kLeastRequestsForMean = 32;

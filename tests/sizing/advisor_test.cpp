@@ -110,7 +110,7 @@ TEST_F(Advising, KeepsTheWorkersThatTheCacheNeeds) {
   // With hits, one rank has time to spare. But it would hold only a third of the conversations.
   owners = 120;
   survey = survey_of({8, 1});
-  survey.roles.prefill.capacity_tokens = 40 * 10 * kTestBlock;
+  survey.roles.prefill.capacity_tokens = kTestBlock * 10 * 40;
   const Advice advice = run(8, 12);
   EXPECT_GE(advice.desired.prefill, 3);
   EXPECT_LE(advice.desired.prefill, 5);
