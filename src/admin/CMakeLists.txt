@@ -1,5 +1,5 @@
 baton_module(admin
-  SOURCES explain.cpp routes.cpp screen.cpp status_page.cpp worker_routes.cpp
+  SOURCES explain.cpp routes.cpp screen.cpp sizing_route.cpp status_page.cpp worker_routes.cpp
   USES request)
 
 foreach(kind html css js)

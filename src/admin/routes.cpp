@@ -5,6 +5,7 @@
 #include "baton/request/prepare.h"
 
 #include "explain.h"
+#include "sizing_route.h"
 #include "status_page.h"
 #include "worker_routes.h"
 
@@ -77,6 +78,7 @@ std::vector<net::HttpRoute> admin_routes(models::Catalog& models, request::Acces
       {"POST", "/explain", bind_front(serve_explain, ref(models), ref(access), ref(bodies))},
       {"GET", "/requests", bind_front(serve_latest_requests, ref(telemetry.recent))},
       {"GET", std::string(kRequestsPath), bind_front(serve_request, ref(telemetry.recent))},
+      {"GET", "/sizing", bind_front(serve_sizing, ref(models))},
       {"GET", "/workers", bind_front(serve_workers, ref(models))},
       {"POST", "/workers", changing_to(fleet::Standing::member)},
       {"POST", "/workers/drain", changing_to(fleet::Standing::drained)},

@@ -42,6 +42,7 @@ void write_worker(JsonWriter& json, std::string_view model, const fleet::WorkerS
   if (const fleet::PodIdentity& pod = worker.config.pod; !pod.uid.empty())
     json.field("pod", pod.name).field("revision", pod.revision);
   if (worker.worker) write_facts(json, worker.worker->facts, worker.cache_is_followed);
+  json.field("cache_loss_tokens", worker.cache_loss_tokens);
   json.key("ranks").begin_array();
   for (const routing::RankStatus& rank : worker.ranks) {
     json.begin_object()

@@ -46,6 +46,7 @@ void add_serve(CLI::App& app) {
   CLI::App* command = app.add_subcommand("serve", "Run the router");
   add_source_flags(*command, options->source);
   command->add_flag("--log-json", options->logs_json, "Log a JSON object a line");
+  command->add_flag("--log-requests", options->logs_requests, "Log a line for every request");
   command->add_flag("--watch", options->watches, "Reload when the config or its files change");
   command->callback([options] { run_serve(*options); });
 }

@@ -34,7 +34,9 @@ bool pause_in_drain(Duration time) {
 
 Result<config::Config> load_watching(ServeOptions& options, WatchedFiles& files) {
   const WatchedFiles::Recording recording(files);
-  return options.source.load();
+  Result<config::Config> config = options.source.load();
+  if (config && options.logs_requests) config->log_requests = true;
+  return config;
 }
 
 // If it fails, the file at fault is among those that are watched.

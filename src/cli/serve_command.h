@@ -7,6 +7,7 @@ namespace baton::cli {
 struct ServeOptions {
   ConfigSource source{.waits_for_workers = true};
   bool logs_json = false;
+  bool logs_requests = false;
   bool watches = false;  // reloads when a file that the config was read from changes
 };
 

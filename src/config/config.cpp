@@ -113,7 +113,7 @@ void read_routing(const Yaml& node, ModelEntry& model) {
     model.lower_priority_first = order->choice<bool>(kOrders);
 }
 
-Targets read_targets(const Yaml& node) {
+replay::Targets read_targets(const Yaml& node) {
   node.allow_keys({"first_token", "token_gap"});
   const auto seconds = [&](std::string_view key) {
     const auto value = node.find(key);
@@ -197,6 +197,14 @@ otlp::Setup read_tracing(const std::optional<Yaml>& node) {
   return otlp::read_setup(*endpoint, otlp::process_variable);
 }
 
+sizing::RecordSettings read_record(const Yaml& node, const std::filesystem::path& config_dir) {
+  node.allow_keys({"folder", "max_bytes"});
+  sizing::RecordSettings settings{.folder = config_dir / node.require("folder").string()};
+  if (const auto size = node.find("max_bytes"))
+    settings.max_bytes = size->byte_size(sizing::RecordSettings::kLeastBytes);
+  return settings;
+}
+
 // As a browser sends it.
 std::string read_origin(const Yaml& node) {
   std::string origin = node.string();
@@ -225,14 +233,15 @@ void refuse_same_names(const Yaml& node, const ModelEntry& model, const ModelEnt
 
 Config read_config(const Yaml& root, const std::filesystem::path& config_dir) {
   root.allow_keys({"listen", "admin_listen", "metrics_listen", "tls", "admin_tls", "admin_key_file",
-                   "tenants", "shared_limits", "log_requests", "tracing", "threads", "timeouts",
-                   "limits", "retries", "cors_origins", "models"});
+                   "tenants", "shared_limits", "log_requests", "tracing", "record", "threads",
+                   "timeouts", "limits", "retries", "cors_origins", "models"});
   Config config{.directory = config_dir};
   if (const auto node = root.find("listen")) config.listen = read_listen(*node);
   if (const auto node = root.find("admin_listen")) config.admin_listen = read_listen(*node);
   if (const auto node = root.find("metrics_listen")) config.metrics_listen = read_listen(*node);
   if (const auto node = root.find("log_requests")) config.log_requests = node->boolean();
   config.tracing = read_tracing(root.find("tracing"));
+  if (const auto node = root.find("record")) config.record = read_record(*node, config_dir);
   if (const auto node = root.find("threads")) read_threads(*node, config);
   if (const auto node = root.find("timeouts")) read_timeouts(*node, config);
   net::HttpLimits& http = config.http;

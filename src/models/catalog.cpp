@@ -84,6 +84,8 @@ void Catalog::configure_fleets() {
          .connect_timeout = timeouts_.connect,
          .probe_timeout = timeouts_.probe,
          .has_other_routers = model.settings.has_other_routers});
+    if (model.sizer)
+      model.sizer->set_settings({model.settings.targets, model.settings.has_other_routers});
   }
 }
 

@@ -82,6 +82,15 @@ bool puts_lower_priority_first(const ModelEntry& entry, const ServedModel* earli
   return earlier->lower_priority_first;
 }
 
+// It is destroyed before the fleet that it asks, since `cleanup` keeps to their order.
+std::shared_ptr<sizing::Sizer> make_sizer(const ModelEntry& entry, fleet::Fleet& fleet,
+                                          net::ThreadPool& cleanup, const ServedModel* earlier) {
+  if (!entry.targets.any()) return nullptr;
+  if (earlier != nullptr && &earlier->fleet == &fleet && earlier->sizer) return earlier->sizer;
+  return cleanup.destroy_here(
+      new sizing::Sizer(entry.name, {}, [&fleet] { return fleet.survey(); }));
+}
+
 }  // namespace
 
 ServedModel::ServedModel(const ModelEntry& entry, const config::Config& config,
@@ -97,7 +106,8 @@ ServedModel::ServedModel(const ModelEntry& entry, const config::Config& config,
                   ? earlier->backend.shared
                   : cleanup.destroy_here(new dispatch::SharedFleet),
               static_cast<const dispatch::Timeouts&>(config.timeouts), config.retries,
-              entry.fleet.routing.hold} {}
+              entry.fleet.routing.hold},
+      sizer(twin != nullptr ? twin->sizer : make_sizer(entry, fleet, cleanup, earlier)) {}
 
 std::optional<std::size_t> ServedModel::context_tokens() const {
   const auto offered = routing::longest_context(fleet.roster()->specs);

@@ -24,6 +24,7 @@ class Choices final : dispatch::Observer {
 
   // A prompt counts once, however many samples it has.
   generation::Usage usage() const;
+  const generation::Usage& usage_of(std::size_t choice) const { return sinks_[choice]->usage; }
   std::vector<chat::Finish> finishes() const;
 
  private:

@@ -4,6 +4,7 @@
 
 #include "admission.h"
 #include "choices.h"
+#include "traffic.h"
 
 namespace baton::request {
 namespace {
@@ -58,7 +59,11 @@ net::Task<Result<>> ClientApi::generate(net::HttpExchange& http, reply::Sender& 
   if (!outcome) co_return outcome;
   tracker.on_prepared(request->model.settings, *request->prompts[0], request->terms);
   outcome = co_await admission.take(request->terms.choices, request->terms.prompt_tokens);
-  if (!outcome) co_return outcome;
+  if (!outcome) {
+    record.outcome = outcome;
+    note_traffic(*request, record, nullptr, recorder);
+    co_return outcome;
+  }
   tracker.on_admitted(request->choices());
 
   outcome = sender.begin(std::move(request->terms), record.id, request->model.text.tokenizer(),
@@ -70,6 +75,7 @@ net::Task<Result<>> ClientApi::generate(net::HttpExchange& http, reply::Sender& 
   record.usage = choices.usage();
   record.finishes = choices.finishes();
   record.outcome = outcome;
+  note_traffic(*request, record, &choices, recorder);
   const std::size_t tokens = record.usage.prompt_tokens + record.usage.completion_tokens;
   admission.settle_tokens(record.was_served() ? tokens : 0, Clock::now());
   if (!outcome) co_return outcome;

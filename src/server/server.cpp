@@ -82,6 +82,11 @@ void refuse_what_needs_a_restart(const Config& now, const Config& next) {
           "limits, timeouts.client_idle or timeouts.client_stall");
 }
 
+std::shared_ptr<sizing::Recorder> open_recorder(const Config& config, net::ThreadPool& cleanup) {
+  if (!config.record) return nullptr;
+  return cleanup.destroy_here(value_or_throw(sizing::Recorder::open(*config.record)).release());
+}
+
 // All that follows from one reading of the config. A request keeps the one that it began with, so a
 // reload changes nothing under it.
 struct Deployment {
@@ -89,13 +94,17 @@ struct Deployment {
              const Deployment* earlier)
       : config(std::move(settings)),
         access(config.tenants, earlier != nullptr ? &earlier->access : nullptr),
-        models(config, resources, cleanup, earlier != nullptr ? &earlier->models : nullptr) {
+        models(config, resources, cleanup, earlier != nullptr ? &earlier->models : nullptr),
+        recorder(earlier != nullptr && earlier->config.record == config.record
+                     ? earlier->recorder
+                     : open_recorder(config, cleanup)) {
     admin_keys.add(config.admin_keys);
   }
 
   Config config;
   request::Access access;
   models::Catalog models;
+  std::shared_ptr<sizing::Recorder> recorder;
   std::optional<request::ClientApi> client_api;
   request::Keys admin_keys;
   std::vector<net::HttpRoute> client_routes;
@@ -146,14 +155,11 @@ struct Server::State {
     auto next = std::make_shared<Deployment>(config, resources, cleanup, earlier.get());
     const request::ClientApi& api = next->client_api.emplace(
         next->access, admitted, request::BodyReader{resources.pools, config.timeouts.queue},
-        next->models, telemetry, requests, config.timeouts.keep_alive);
+        next->models, telemetry, next->recorder.get(), requests, config.timeouts.keep_alive);
     next->client_routes = request::client_routes(api);
     next->admin_routes = admin::admin_routes(
-        next->models, next->access, api.bodies, telemetry, next->config.directory, [this] {
-          return telemetry::ServerStatus{client_port->connections(), client_port->bytes_in_flight(),
-                                         shared_limits.status(), telemetry.in_flight,
-                                         telemetry.spans.counts()};
-        });
+        next->models, next->access, api.bodies, telemetry, next->config.directory,
+        std::bind_front(&State::status, this, next->recorder.get()));
 
     std::erase_if(fleets, [](const auto& shared) { return shared.expired(); });
     for (const models::ServedModel& model : next->models.all())
@@ -163,6 +169,15 @@ struct Server::State {
     next->models.configure_fleets();
     const std::scoped_lock lock(mutex);
     deployment.swap(next);
+  }
+
+  telemetry::ServerStatus status(const sizing::Recorder* recorder) const {
+    return {.connections = client_port->connections(),
+            .bytes_in_flight = client_port->bytes_in_flight(),
+            .shared_limits = shared_limits.status(),
+            .in_flight = telemetry.in_flight,
+            .spans = telemetry.spans.counts(),
+            .recorded = recorder != nullptr ? std::optional(recorder->totals()) : std::nullopt};
   }
 
   // The same routes, each served by the deployment that is current when its request has arrived.

@@ -35,11 +35,11 @@ std::optional<double> RequestRecord::time_to_first_token() const {
 }
 
 std::optional<bool> RequestRecord::meets_first_token_target() const {
-  if (!targets.first_token || !ended) return std::nullopt;
+  if (!targets.first_token) return std::nullopt;
   if (const auto seconds = time_to_first_token()) return *seconds <= *targets.first_token;
   // Else an overloaded fleet would meet its target with the few requests that get through.
-  const bool waited_in_vain =
-      shows_first_token && to_seconds(*ended - received) > *targets.first_token;
+  const bool waited_in_vain = shows_first_token && to_seconds(ended.value_or(Clock::now()) -
+                                                              received) > *targets.first_token;
   return !first_output && (is_our_failure() || waited_in_vain) ? std::optional(false)
                                                                : std::nullopt;
 }

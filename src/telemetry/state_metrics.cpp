@@ -61,6 +61,11 @@ void add_worker(Registry& registry, std::string_view model, const fleet::WorkerS
   // One that was taken out on purpose is not down.
   if (worker.standing == fleet::Standing::member)
     set_gauge(registry, "baton_worker_up", "1 if a worker takes requests.", labels, worker.is_up());
+  if (worker.is_up()) {
+    set_gauge(registry, "baton_cache_loss_tokens",
+              "Recently used tokens that no other worker of its role has cached.", labels,
+              worker.cache_loss_tokens);
+  }
   for (std::size_t rank = 0; rank < worker.ranks.size(); ++rank) {
     labels["rank"] = std::to_string(rank);
     add_rank(registry, labels, worker.ranks[rank]);
@@ -84,12 +89,29 @@ void add_model(Registry& registry, const models::ServedModel& model) {
               shared.missing_handoffs);
   set_counter(registry, "baton_cache_releases_total",
               "Caches that prefill was told to drop, unfetched.", labels, shared.cache_releases);
-  const config::Targets& targets = model.settings.targets;
+  const replay::Targets& targets = model.settings.targets;
   for (const auto& [name, seconds] :
        {std::pair("first_token", targets.first_token), {"token_gap", targets.token_gap}}) {
     if (!seconds) continue;
     set_gauge(registry, "baton_target_seconds", "A model's targets, from the config.",
               {{"model", model.settings.name}, {"target", name}}, *seconds);
+  }
+}
+
+void add_advice(Registry& registry, const std::string& model, const sizing::Advice& advice) {
+  for (const Role role : routing::kRoles) {
+    if (advice.desired[role] == 0) continue;
+    set_gauge(registry, "baton_desired_workers", "The workers that a role needs for the targets.",
+              {{"model", model}, {"role", std::string(to_string(role))}}, advice.desired[role]);
+  }
+}
+
+void add_recording(Registry& registry, const sizing::Recorder::Totals& totals) {
+  for (const auto& [outcome, count] : {std::pair("written", totals.written),
+                                       {"dropped", totals.dropped},
+                                       {"failed", totals.failed}}) {
+    set_counter(registry, "baton_recorded_requests_total", "Requests recorded for replay, or not.",
+                {{"outcome", outcome}}, count);
   }
 }
 
@@ -127,9 +149,12 @@ net::Task<std::string> render_state(ServerStatus server, models::Catalog& models
   }
   set_counter(state, "baton_broken_invariants_total",
               "Bugs in baton that it has noticed and logged.", {}, broken_invariants());
+  if (server.recorded) add_recording(state, *server.recorded);
   add_queues(state, models);
   for (models::ServedModel& model : models.all()) {
     add_model(state, model);
+    if (model.sizer && model.owns_fleet)
+      add_advice(state, model.settings.name, model.sizer->advice());
     for (const fleet::WorkerStatus& worker : co_await model.fleet.status())
       add_worker(state, model.settings.name, worker);
   }

@@ -62,6 +62,7 @@ def config_with(text_model, tenant, certify):
         config = {section: {} for section in ["threads", "timeouts", "limits", "retries"]}
         config |= {"tls": dict(tls), "admin_tls": dict(tls), "tenants": [tenant("a")]}
         config["tracing"] = {"otlp_endpoint": "http://a"}
+        config["record"] = {"folder": "traffic"}
         config |= {"shared_limits": {"url": "redis://a"}, "models": [model]}
         functools.reduce(operator.getitem, path[:-1], config)[path[-1]] = value
         return config

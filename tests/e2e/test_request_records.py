@@ -201,3 +201,14 @@ def test_each_request_meets_or_misses_the_targets(fleet):
     assert fetch(chat_url(router), chat_body())[0] >= 500
     assert counts() == [1, 1, 0, 1]
     assert router.metric("baton_target_seconds", "first_token") == 3600
+
+
+def test_the_flag_logs_requests_where_there_is_no_file(fleet):
+    flags = ["--model", fleet.model, "--name", "m", "--log-requests"]
+    flags += ["--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"]
+    worker = fleet.worker("both", "--sim-instant")
+    router = fleet.start_router(BUILD / "baton", "serve", *flags, "--worker", worker.url)
+    router.wait_until_it_listens()
+    router.wait_until_all_are_up()
+    chat(router)
+    router.wait_for_line(r"request \w+ model=m .* status=200 .* ok$", seconds=20)

@@ -11,14 +11,9 @@
 #include "baton/limits/sharing.h"
 #include "baton/net/http_exchange.h"
 #include "baton/otlp/settings.h"
+#include "baton/sizing/recorder.h"
 
 namespace baton::config {
-
-// In seconds. A model meets them if 95 % of its requests do.
-struct Targets {
-  std::optional<double> first_token;
-  std::optional<double> token_gap;  // a reply's mean
-};
 
 struct ModelEntry {
   std::string name;
@@ -26,7 +21,7 @@ struct ModelEntry {
   hub::ModelSource source;
   chat::PromptOptions prompts;
   fleet::FleetConfig fleet;
-  Targets targets;
+  replay::Targets targets;
   engines::Mode mode = engines::Mode::tokens;
   api::ReasoningField reasoning_field = api::ReasoningField::both;
   bool seeded_to_deterministic = true;
@@ -68,6 +63,7 @@ struct Config {
   std::optional<std::size_t> prepare_threads;  // likewise
   bool log_requests = false;
   otlp::Setup tracing;
+  std::optional<sizing::RecordSettings> record;
   std::vector<std::string> cors_origins;  // in lower case; "*" stands for all
   net::TlsContext tls;
   net::TlsContext admin_tls;

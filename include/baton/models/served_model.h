@@ -4,6 +4,7 @@
 #include "baton/config/config.h"
 #include "baton/dispatch/backend.h"
 #include "baton/models/rendering_check.h"
+#include "baton/sizing/sizer.h"
 
 namespace baton::models {
 
@@ -36,6 +37,8 @@ struct ServedModel {
   const chat::Model& text = loaded_text->model;
   fleet::Fleet& fleet = backend.shared->fleet;
   RenderingCheck rendering;
+  // Null without targets. It goes with the fleet, so a twin's traffic counts for the same one.
+  const std::shared_ptr<sizing::Sizer> sizer;
 };
 
 }  // namespace baton::models

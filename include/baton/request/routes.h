@@ -22,6 +22,7 @@ struct ClientApi {
   BodyReader bodies;
   models::Catalog& models;
   telemetry::Telemetry& telemetry;
+  sizing::Recorder* recorder;  // null unless traffic is recorded
   const net::TaskGroup& requests;
   Duration keep_alive;
 };

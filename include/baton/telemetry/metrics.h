@@ -15,6 +15,7 @@ struct ServerStatus {
   std::optional<limits::SharingStatus> shared_limits;
   std::size_t in_flight = 0;
   otlp::Exporter::Counts spans;
+  std::optional<sizing::Recorder::Totals> recorded;
 };
 
 // The daemon's Prometheus metrics. Labels come from the config, never from a client.

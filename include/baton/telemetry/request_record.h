@@ -66,7 +66,7 @@ struct RequestRecord {
   bool is_authorized = false;
   std::string tenant;
   std::string model;  // empty until the request has been read
-  config::Targets targets;
+  replay::Targets targets;
   routing::Policy policy{};
   std::string passthrough_cause;                // empty in tokens mode
   bool shows_first_token = true;                // if not, its first output is the whole reply
