@@ -119,6 +119,12 @@ std::string write_request(const RequestRecord& record) {
       .field("reasoning_tokens", record.usage.reasoning_tokens)
       .field("first_token_s", record.time_to_first_token())
       .field("token_gap_s", record.gaps.mean());
+  // A reload may have changed the model's targets since.
+  json.key("targets_s")
+      .begin_object()
+      .field("first_token", record.targets.first_token)
+      .field("token_gap", record.targets.token_gap)
+      .end_object();
   json.key("meets_targets")
       .begin_object()
       .field("first_token", record.meets_first_token_target())
