@@ -7,11 +7,14 @@
 namespace baton::admin {
 
 net::Task<> serve_status_page(net::HttpExchange& http) {
-  // Only our own script may run, whatever a worker or a client has got onto the page.
+  // Only our own script may run, whatever a worker or a client has got onto the page. With no
+  // trusted types, the browser also refuses to parse any string as markup.
   const std::string nonce = random_id();
   http.add_header("Content-Security-Policy",
                   fmt::format("default-src 'none'; script-src 'nonce-{0}'; style-src 'nonce-{0}'; "
-                              "connect-src 'self'; img-src data:; frame-ancestors 'none'",
+                              "connect-src 'self'; img-src data:; frame-ancestors 'none'; "
+                              "base-uri 'none'; form-action 'none'; "
+                              "require-trusted-types-for 'script'; trusted-types 'none'",
                               nonce));
   co_await http.respond(
       200, "text/html; charset=utf-8",
