@@ -40,7 +40,7 @@ void write_worker(JsonWriter& json, std::string_view model, const fleet::WorkerS
       .field("up", worker.is_up())
       .field("down_because", worker.is_up() ? std::nullopt : std::optional(worker.down_because));
   if (const fleet::PodIdentity& pod = worker.config.pod; !pod.uid.empty())
-    json.field("pod", pod.name).field("revision", pod.revision);
+    json.field("pod", pod.name).field("revision", pod.revision).field("image", pod.image);
   if (worker.worker) write_facts(json, worker.worker->facts, worker.cache_is_followed);
   json.field("cache_loss_tokens", worker.cache_loss_tokens);
   json.key("ranks").begin_array();

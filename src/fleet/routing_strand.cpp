@@ -37,7 +37,8 @@ std::shared_ptr<const Worker> presume(routing::WorkerId id, const WorkerConfig& 
   engines::WorkerFacts facts = config.engine->presume_facts(config.claims, model.identity.type);
   facts.layout = {.engine = std::string(config.engine->traits.name),
                   .page_size = 0,
-                  .revision = config.pod.revision};
+                  .revision = config.pod.revision,
+                  .image = config.pod.image};
   if (!facts.context_tokens) facts.context_tokens = model.context_tokens.value_or(INT32_MAX);
   return std::make_shared<Worker>(id, config, std::move(facts));
 }

@@ -231,6 +231,7 @@ net::Task<Result<WorkerFacts>> WorkerMonitor::read_facts() {
         config_->engine->read_facts(answers, config_->claims, settings_.model.identity.type);
     check_against_config(facts, *config_, settings_.model);
     facts.layout.revision = config_->pod.revision;
+    facts.layout.image = config_->pod.image;
     if (facts.model_name.empty()) facts.model_name = settings_.model.name;
     if (!facts.context_tokens) facts.context_tokens = settings_.model.context_tokens;
     if (!facts.context_tokens)

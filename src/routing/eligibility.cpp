@@ -1,6 +1,7 @@
 #include "baton/routing/eligibility.h"
 
 #include <algorithm>
+#include <functional>
 
 namespace baton::routing {
 namespace {
@@ -12,6 +13,11 @@ bool can_be_decode_leg(const WorkerSpec& worker) {
 bool is_pair(const WorkerSpec& prefill, const WorkerSpec& decode) {
   return prefill.role == Role::prefill && can_be_decode_leg(decode) &&
          !mismatch(prefill.layout, decode.layout);
+}
+
+bool share_an_image(const WorkerSpec& prefill, const WorkerSpec& decode) {
+  return prefill.layout.image.empty() || decode.layout.image.empty() ||
+         prefill.layout.image == decode.layout.image;
 }
 
 // Those among `workers` that are in `set` and not retired, as indexes.
@@ -53,9 +59,15 @@ std::vector<std::size_t> find_starters(std::span<const WorkerSpec> workers,
   std::vector<std::size_t> found = members(workers, allowed);
   std::erase_if(found, [&](std::size_t i) { return !qualify(workers[i]); });
   const std::vector<const WorkerSpec*> kinds = decode_kinds(workers, found);
+  const auto has_partner = [&](std::size_t i, bool of_its_image) {
+    return std::ranges::any_of(kinds, [&](const WorkerSpec* decode) {
+      return is_pair(workers[i], *decode) && (!of_its_image || share_an_image(workers[i], *decode));
+    });
+  };
+  const bool keeps_to_images =
+      std::ranges::any_of(found, [&](std::size_t i) { return has_partner(i, true); });
   std::erase_if(found, [&](std::size_t i) {
-    const auto pairs = [&](const WorkerSpec* decode) { return is_pair(workers[i], *decode); };
-    return workers[i].role != Role::both && std::ranges::none_of(kinds, pairs);
+    return workers[i].role != Role::both && !has_partner(i, keeps_to_images);
   });
   return found;
 }
@@ -151,6 +163,8 @@ std::vector<std::size_t> partners(std::span<const WorkerSpec> workers, const Wor
                                   const Demand& demand) {
   std::vector<std::size_t> found = members(workers, demand.allowed);
   std::erase_if(found, [&](std::size_t i) { return !can_continue(prefill, workers[i], demand); });
+  const auto shares = [&](std::size_t i) { return share_an_image(prefill, workers[i]); };
+  if (std::ranges::any_of(found, shares)) std::erase_if(found, std::not_fn(shares));
   return found;
 }
 

@@ -103,6 +103,7 @@ class MockKubernetes(ThreadingHTTPServer):
         with self.changed:
             own = {"uid": metadata["name"], "resourceVersion": str(len(self.events) + 1)}
             pod = {"metadata": metadata | own, "status": pod_status("127.0.0.1", ready)}
+            pod["spec"] = {"containers": [{"image": pod["metadata"].pop("image", "engine:1")}]}
             self.events.append((kind, pod))
             self.changed.notify_all()
 

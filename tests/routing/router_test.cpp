@@ -239,6 +239,29 @@ TEST_F(Routing, APairNeverCrossesRevisions) {
   EXPECT_TRUE(route(count_from(0, 5)).error().message.ends_with("cache layout and revision"));
 }
 
+TEST(Eligibility, PairsKeepToOneImageAsLongAsAnyPairCan) {
+  using Ids = std::vector<std::size_t>;
+  std::vector<WorkerSpec> workers;
+  const auto add = [&](Role role, const char* image) {
+    workers.push_back({.role = role,
+                       .max_prompt_tokens = 9,
+                       .context_tokens = 9,
+                       .layout = {.image = image},
+                       .up = true});
+  };
+  add(Role::prefill, "old");
+  add(Role::decode, "old");
+  add(Role::prefill, "new");
+  EXPECT_EQ(eligible_workers(workers, {}), Ids{0});
+  add(Role::decode, "new");
+  EXPECT_EQ(eligible_workers(workers, {}), (Ids{0, 2}));
+  EXPECT_EQ(partners(workers, workers[0], {}), Ids{1});
+  EXPECT_EQ(partners(workers, workers[2], {}), Ids{3});
+  workers[1].up = workers[2].up = false;
+  EXPECT_EQ(eligible_workers(workers, {}), Ids{0});
+  EXPECT_EQ(partners(workers, workers[0], {}), Ids{3});
+}
+
 TEST_F(Routing, OnlyAllowedWorkersAreChosen) {
   router.set_up(kSpare, spec(Role::decode, 1));
   const routing::Request request{blocks_of(count_from(0, 5)), {}, {true, false, true}};

@@ -19,6 +19,8 @@ struct CacheLayout {
   bool repages = false;        // its transfer can gather small pages into larger ones
   bool any_page_size = false;  // it can do so between any two sizes
   std::string revision;        // of its deployment, since two may transfer in different formats
+  // Of a pod that names no revision. Pairs keep to one image as long as any pair can.
+  std::string image;
 
   bool operator==(const CacheLayout&) const = default;
   std::string describe() const;

@@ -42,6 +42,9 @@ Pod read_pod(Json object) {
       !pod.ip.empty() && is_ready(object["status"]) && !metadata["deletionTimestamp"].is_set();
   for (const auto& [key, value] : metadata["labels"].members())
     pod.labels.emplace(key, value.string().value_or(""));
+  if (const std::vector<Json> containers = object["spec"]["containers"].items();
+      !containers.empty())
+    pod.image = containers[0]["image"].string().value_or("");
   pod.worker_ports = metadata["annotations"][kWorkerPortsAnnotation].string();
   pod.active_ports = metadata["annotations"][kActivePortsAnnotation].string();
   return pod;
