@@ -1,1 +1,1 @@
-baton_module(server SOURCES server.cpp systemd.cpp USES admin LINKS PkgConfig::systemd)
+baton_module(server SOURCES server.cpp systemd.cpp systemd_protocol.cpp USES admin)

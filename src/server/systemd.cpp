@@ -1,18 +1,15 @@
 #include "baton/server/systemd.h"
 
-#include <netinet/in.h>
-#include <systemd/sd-daemon.h>
-
 #include "baton/base/log.h"
 #include "baton/base/text.h"
 #include "baton/net/blocking.h"
 
+#include "systemd_protocol.h"
+
 namespace baton::server {
 namespace {
 
-void notify(const std::string& state) {
-  sd_notify(0, state.c_str());
-}
+using systemd::notify;
 
 std::int64_t microseconds(Duration duration) {
   return std::chrono::duration_cast<std::chrono::microseconds>(duration).count();
@@ -21,21 +18,12 @@ std::int64_t microseconds(Duration duration) {
 }  // namespace
 
 InheritedSockets take_activated_sockets() {
-  char** names = nullptr;
-  const int count = sd_listen_fds_with_names(0, &names);
-  std::vector<std::string> roles;
-  for (int i = 0; i < count; ++i) {
-    roles.emplace_back(names[i]);
-    std::free(names[i]);
-  }
-  std::free(static_cast<void*>(names));
-
   InheritedSockets sockets;
-  for (int descriptor = SD_LISTEN_FDS_START; const std::string& role : roles) {
-    std::optional<int>& socket = role == "admin" ? sockets.admin : sockets.client;
-    if (socket || sd_is_socket_inet(descriptor, AF_UNSPEC, SOCK_STREAM, 1, 0) <= 0)
+  for (const systemd::PassedSocket& passed : systemd::passed_sockets()) {
+    std::optional<int>& socket = passed.name == "admin" ? sockets.admin : sockets.client;
+    if (socket || !passed.is_tcp_listener)
       throw_invalid("systemd may pass one listening TCP socket for clients, and one named 'admin'");
-    socket = descriptor++;
+    socket = passed.descriptor;
   }
   return sockets;
 }
@@ -71,8 +59,7 @@ std::string SystemdReporter::status() const {
 }
 
 void SystemdReporter::beat_until(const std::stop_token& stop) const {
-  std::uint64_t watchdog_us = 0;
-  sd_watchdog_enabled(0, &watchdog_us);
+  const std::uint64_t watchdog_us = systemd::watchdog_us();
   const Duration half = std::chrono::microseconds(watchdog_us / 2);
   Duration interval = std::chrono::seconds(1);
   if (watchdog_us > 0) interval = std::min(interval, half / 2);

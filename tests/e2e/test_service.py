@@ -122,6 +122,18 @@ def test_a_socket_named_admin_is_the_admin_port(fleet, mock):
         assert len(router.workers()) == 1
 
 
+def test_a_passed_socket_must_be_open_and_listen_unless_it_was_meant_for_a_parent(fleet, mock):
+    config = fleet.config(mock("both", hangs))
+    with socket.socket() as idle:
+        missing = {"launcher": ["bash", "-c", 'LISTEN_PID=$$ LISTEN_FDS=900 exec "$@"', "-"]}
+        for how, cause in [(activated("a", idle), "one listening TCP"), (missing, "is not open")]:
+            router = start(fleet, config, **how)
+            fleet.processes.remove(router)
+            assert router.popen.wait(20) == 2
+            assert cause in router.log()
+    start(fleet, config, env={"LISTEN_PID": "1", "LISTEN_FDS": "1"}).wait_until_it_listens()
+
+
 @pytest.fixture
 def await_notice(monkeypatch):
     """Returns the next notification that matches."""
