@@ -1,6 +1,7 @@
 #include "baton/base/text.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <utf8proc.h>
 
 namespace baton {

@@ -1,6 +1,7 @@
 #include "baton/dispatch/recovery.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "baton/base/invariant.h"
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "baton/base/json_fields.h"
 #include "baton/tokenizer/tokenizer.h"
