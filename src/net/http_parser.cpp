@@ -5,6 +5,7 @@
 
 #include <boost/beast/http/basic_parser.hpp>
 #include <boost/beast/http/status.hpp>
+#include <boost/version.hpp>
 #include <curl/curl.h>
 
 namespace baton::net {
@@ -41,6 +42,14 @@ class MessageBuilder final : public http::basic_parser<is_request> {
     for (char& c : lower_name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
     message_.headers.emplace_back(std::move(lower_name), value);
   }
+
+#if BOOST_VERSION >= 109000
+  // An older Beast reports these as ordinary fields.
+  void on_trailer_field_impl(http::field field, BeastText name, BeastText value,
+                             error_code& error) override {
+    on_field_impl(field, name, value, error);
+  }
+#endif
 
   void on_header_impl(error_code& error) override {
     // Beast before 1.92 would read the body of such a request as the next request.
