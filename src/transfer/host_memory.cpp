@@ -12,6 +12,11 @@
 
 #include "baton/transfer/error.h"
 
+// From Linux 5.1, which is newer than the pinned toolchain's headers.
+#ifndef F_SEAL_FUTURE_WRITE
+#define F_SEAL_FUTURE_WRITE 0x0010
+#endif
+
 namespace baton::kv {
 namespace {
 
