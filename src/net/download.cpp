@@ -7,6 +7,8 @@
 
 #include "baton/base/file.h"
 
+#include "authorities.h"
+
 namespace baton::net {
 namespace {
 
@@ -49,6 +51,8 @@ Result<> download(const std::string& url, const std::string& bearer_token,
   curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
   curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, report);
   curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
+  const char* authorities = host_authorities();
+  if (authorities != nullptr) curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
   if (!bearer_token.empty()) {
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, bearer_token.c_str());
@@ -57,6 +61,12 @@ Result<> download(const std::string& url, const std::string& bearer_token,
   const CURLcode outcome = curl_easy_perform(curl);
   // After a failed write, committing fails too and names the cause.
   if (outcome == CURLE_OK || file.failed()) return file.commit();
+  if (outcome == CURLE_SSL_CACERT_BADFILE && authorities == nullptr) {
+    return fail(ErrorKind::upstream,
+                "cannot download {}: this host has no certificate authorities; install "
+                "ca-certificates, or set SSL_CERT_FILE",
+                url);
+  }
   long status = 0;
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
   ErrorKind kind = status == 404 ? ErrorKind::not_found : ErrorKind::upstream;

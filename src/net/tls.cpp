@@ -7,9 +7,11 @@
 #include <openssl/pem.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
+#include <unistd.h>
 
 #include "baton/net/client_pem.h"
 
+#include "authorities.h"
 #include "tls_session.h"
 
 namespace baton::net {
@@ -39,6 +41,13 @@ TlsContext make_context(const SSL_METHOD* method) {
   // Else it would ask the terminal for the password of a key.
   SSL_CTX_set_default_passwd_cb(context.get(), no_password);
   return context;
+}
+
+void trust_host_authorities(SSL_CTX* context) {
+  SSL_CTX_set_default_verify_paths(context);
+  if (std::getenv("SSL_CERT_FILE") != nullptr || access(X509_get_default_cert_file(), R_OK) == 0)
+    return;
+  if (const char* file = host_authorities()) SSL_CTX_load_verify_file(context, file);
 }
 
 using Certificate = std::unique_ptr<X509, decltype(&X509_free)>;
@@ -79,7 +88,7 @@ TlsContext make_client_tls_from(const ClientPem& pem) {
   if (!pem.server_name.empty())
     X509_VERIFY_PARAM_set1_host(SSL_CTX_get0_param(context.get()), pem.server_name.c_str(), 0);
   if (pem.authorities.empty()) {
-    SSL_CTX_set_default_verify_paths(context.get());
+    trust_host_authorities(context.get());
   } else {
     for (const Certificate& each : read_certificates(pem.authorities, "the certificate authority"))
       X509_STORE_add_cert(SSL_CTX_get_cert_store(context.get()), each.get());
@@ -126,7 +135,7 @@ TlsContext make_client_tls(const std::optional<std::filesystem::path>& authoriti
   if (!name.empty())
     X509_VERIFY_PARAM_set1_host(SSL_CTX_get0_param(context.get()), name.c_str(), 0);
   if (!authorities) {
-    SSL_CTX_set_default_verify_paths(context.get());
+    trust_host_authorities(context.get());
   } else if (SSL_CTX_load_verify_file(context.get(), authorities->c_str()) != 1) {
     throw_invalid("cannot read PEM certificates from {}: {}", authorities->string(), take_error());
   }
