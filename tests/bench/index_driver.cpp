@@ -7,12 +7,12 @@
 #include <random>
 
 #include <boost/unordered/unordered_flat_map.hpp>
-#include <malloc.h>
 #include <zlib.h>
 
 #include "baton/base/json.h"
 #include "baton/base/json_writer.h"
 
+#include "../support/heap_bytes.h"
 #include "block_index.h"
 #include "cpu_clock.h"
 
@@ -104,10 +104,8 @@ class Engine {
   boost::unordered_flat_map<BlockHash, std::size_t> uses_left_;
 };
 
-// With the allocator's own overhead.
-double heap_bytes() {
-  const auto heap = mallinfo2();
-  return static_cast<double>(heap.uordblks + heap.hblkhd);
+double used_bytes() {
+  return static_cast<double>(heap_bytes());
 }
 
 // Looks up each prompt and applies the events that it causes, which are made before the clock
@@ -146,9 +144,9 @@ void measure_traffic(JsonWriter& out, std::span<const Prompt> prompts, std::size
     if (stats.orphans + stats.overflows > 0) throw_invalid("the index lost blocks");
     blocks += stats.blocks;
   }
-  const double with_index = heap_bytes();
+  const double with_index = used_bytes();
   index.reset();
-  const double bytes = with_index - heap_bytes();
+  const double bytes = with_index - used_bytes();
   out.field("resident_blocks", blocks)
       .field("bytes_per_block", bytes / static_cast<double>(blocks))
       .field("block_operations_per_second", static_cast<double>(operations) / seconds);

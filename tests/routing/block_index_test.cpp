@@ -7,7 +7,8 @@
 #include <set>
 
 #include <gtest/gtest.h>
-#include <malloc.h>
+
+#include "support/heap_bytes.h"
 
 namespace baton::routing {
 namespace {
@@ -296,11 +297,6 @@ TEST(BlockIndex, StaysWithinASmallBoundUnderRandomEvents) {
       ASSERT_LE(index.stats(step % 2).blocks, seed);
     }
   }
-}
-
-std::size_t heap_bytes() {
-  const auto heap = mallinfo2();
-  return heap.uordblks + heap.hblkhd;
 }
 
 TEST_F(OneCache, TakesUnder100BytesABlockAndGivesThemBack) {
