@@ -13,7 +13,7 @@ namespace {
 using generation::Sampling;
 
 constexpr double kGreedyBelow = 1e-6;
-// Tokens this much less likely than the best are dropped, which saves sorting a whole vocabulary.
+// Tokens this much less likely than the best are dropped, which saves weighing them.
 constexpr double kNegligible = 1e-10;
 
 struct Adjustment {
@@ -64,28 +64,41 @@ TokenId sample(std::vector<Candidate>& candidates, const Sampling& sampling,
 
   const double lowest = best.logit + sampling.temperature * std::log(kNegligible);
   std::erase_if(candidates, [lowest](const Candidate& c) { return !(c.logit >= lowest); });
-  std::ranges::sort(candidates, std::greater(), &Candidate::logit);
-  candidates.resize(std::min(candidates.size(), sampling.top_k.value_or(candidates.size())));
+  if (sampling.top_k && *sampling.top_k < candidates.size()) {
+    const auto cut = candidates.begin() + static_cast<std::ptrdiff_t>(*sampling.top_k);
+    std::ranges::nth_element(candidates, cut, std::greater(), &Candidate::logit);
+    candidates.erase(cut, candidates.end());
+  }
 
   // Weights are relative to the best token's, and summed up from the best down.
   const auto weight = [&](const Candidate& c) {
     return std::exp((c.logit - best.logit) / sampling.temperature);
   };
-  std::vector<double> sums;
-  sums.reserve(candidates.size());
-  for (const Candidate& c : candidates)
-    sums.push_back(weight(c) + (sums.empty() ? 0 : sums.back()));
+  double total = 0;
+  double likely = 0;
+  for (const Candidate& c : candidates) {
+    const double own = weight(c);
+    total += own;
+    if (own >= sampling.min_p) likely += own;
+  }
 
-  const std::size_t nucleus =
-      std::ranges::lower_bound(sums, sampling.top_p * sums.back()) - sums.begin() + 1;
-  const std::size_t likely =
-      std::ranges::partition_point(
-          candidates, [&](const Candidate& c) { return weight(c) >= sampling.min_p; }) -
-      candidates.begin();
-  sums.resize(std::min(nucleus, likely));
+  // The few best tokens have nearly all the weight, so a heap gives them and the rest stay
+  // unsorted.
+  std::ranges::make_heap(candidates, {}, &Candidate::logit);
+  std::vector<double> sums;
+  const auto rank_reaching = [&](double sum) {
+    while (sums.empty() || (sums.back() < sum && sums.size() < candidates.size())) {
+      const auto end = candidates.end() - std::ssize(sums);
+      std::ranges::pop_heap(candidates.begin(), end, {}, &Candidate::logit);
+      sums.push_back(weight(end[-1]) + (sums.empty() ? 0 : sums.back()));
+    }
+    return std::lower_bound(sums.begin(), sums.end() - 1, sum) - sums.begin();
+  };
+  const double nucleus =
+      sampling.top_p < 1 ? sums.at(rank_reaching(sampling.top_p * total)) : total;
 
   const double draw = static_cast<double>(mix(*sampling.seed, tokens.size()) >> 11) * 0x1p-53;
-  return candidates[std::ranges::lower_bound(sums, draw * sums.back()) - sums.begin()].token;
+  return candidates.rbegin()[rank_reaching(draw * std::min(nucleus, likely))].token;
 }
 
 }  // namespace baton::worker
