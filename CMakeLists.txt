@@ -11,6 +11,9 @@ endif()
 project(baton VERSION 0.1.0 LANGUAGES CXX)
 
 option(BATON_TESTS "Define the test targets, when GoogleTest is installed" ON)
+option(BATON_PACKAGE "Build for other hosts: the programs work only once installed" OFF)
+# Under the prefix: llama.cpp, and the libraries of the pinned toolchain.
+set(BATON_PRIVATE_LIBDIR lib/baton)
 
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)

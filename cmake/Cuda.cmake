@@ -13,8 +13,8 @@ set(BATON_KERNEL_IMAGE ${PROJECT_BINARY_DIR}/kernels/copy_frame.fatbin)
 set(BATON_KERNEL_PTX ${PROJECT_BINARY_DIR}/kernels/copy_frame.ptx)
 file(REAL_PATH ${BATON_NVCC} nvcc)
 cmake_path(GET nvcc PARENT_PATH toolkit_bin)
-find_path(BATON_CUDA_HEADERS cuda.h HINTS ${toolkit_bin}/../include)
-find_path(BATON_NCCL_HEADERS nccl.h HINTS ${toolkit_bin}/../include)
+find_path(BATON_CUDA_HEADERS cuda.h HINTS ${toolkit_bin}/../include NO_CMAKE_FIND_ROOT_PATH)
+find_path(BATON_NCCL_HEADERS nccl.h HINTS ${toolkit_bin}/../include NO_CMAKE_FIND_ROOT_PATH)
 if(BATON_NCCL_HEADERS)
   file(STRINGS ${BATON_NCCL_HEADERS}/nccl.h can_revoke REGEX ncclCommRevoke)
 endif()
@@ -26,5 +26,11 @@ endif()
 
 set(BATON_GPU ON)
 add_library(baton_gpu_headers INTERFACE)
-target_include_directories(baton_gpu_headers SYSTEM INTERFACE
-  ${BATON_CUDA_HEADERS} ${BATON_NCCL_HEADERS})
+if(BATON_PINNED)
+  # Either may be /usr/include, whose C library must not hide the toolchain's.
+  target_compile_options(baton_gpu_headers INTERFACE
+    -idirafter${BATON_CUDA_HEADERS} -idirafter${BATON_NCCL_HEADERS})
+else()
+  target_include_directories(baton_gpu_headers SYSTEM INTERFACE
+    ${BATON_CUDA_HEADERS} ${BATON_NCCL_HEADERS})
+endif()

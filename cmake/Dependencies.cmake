@@ -1,7 +1,14 @@
-# Every library comes from the distribution. The script `dev` lists the Debian packages.
+# Every library comes from Debian or from conda-forge, and so has a line in both toolchain/install.sh
+# and toolchain/conda.txt.
 
 find_package(Threads REQUIRED)
-find_package(Boost 1.81 CONFIG REQUIRED)
+if(BATON_PINNED)
+  # conda-forge ships Boost's CMake files only with its compiled libraries, which we do not use.
+  add_library(Boost::headers INTERFACE IMPORTED)
+  target_include_directories(Boost::headers INTERFACE ${BATON_PINNED}/include)
+else()
+  find_package(Boost 1.81 CONFIG REQUIRED)
+endif()
 find_package(CURL REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(fmt REQUIRED)
@@ -9,6 +16,9 @@ find_package(spdlog REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(yaml-cpp REQUIRED)
+if(NOT TARGET yaml-cpp)  # its name before 0.8
+  add_library(yaml-cpp ALIAS yaml-cpp::yaml-cpp)
+endif()
 find_package(CLI11 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(GTest)

@@ -19,6 +19,12 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_CXX_FLAGS_SANITIZE "-O1 -g1 -fno-omit-frame-pointer")
 
+# Most builds with the pinned toolchain are first builds, which are much shorter this way.
+if(BATON_PINNED)
+  set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile each module as one file")
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+endif()
+
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 
 if(BATON_SANITIZE)

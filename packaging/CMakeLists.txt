@@ -1,10 +1,24 @@
-# What `cmake --install` and the .deb hold. libbaton_kv's own rules are in src/transfer.
+# What `cmake --install`, the .deb and the tarball hold. libbaton_kv's own rules are in src/transfer.
 
 include(GNUInstallDirs)
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME baton)
 set(completions ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 
-install(TARGETS baton baton-worker RUNTIME COMPONENT baton)
+if(BATON_PINNED)
+  # No host has the toolchain's libraries, so they come along. The C library is the host's.
+  set_target_properties(baton baton-worker PROPERTIES INSTALL_RPATH $ORIGIN/../${BATON_PRIVATE_LIBDIR})
+  install(TARGETS baton baton-worker RUNTIME_DEPENDENCY_SET libraries RUNTIME COMPONENT baton)
+  install(RUNTIME_DEPENDENCY_SET libraries DESTINATION ${BATON_PRIVATE_LIBDIR} COMPONENT baton
+    POST_INCLUDE_REGEXES /build/toolchain/lib/ POST_EXCLUDE_REGEXES .)
+  install(DIRECTORY ${BATON_PINNED}/licenses DESTINATION ${CMAKE_INSTALL_DOCDIR})
+else()
+  install(TARGETS baton baton-worker RUNTIME COMPONENT baton)
+endif()
+# Only the llama.cpp that `dev` built. The system's stays where it is.
+if(EXISTS ${BATON_LLAMA_ROOT}/LICENSE)
+  install(DIRECTORY ${BATON_LLAMA_ROOT}/lib/ DESTINATION ${BATON_PRIVATE_LIBDIR})
+  install(FILES ${BATON_LLAMA_ROOT}/LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR}/licenses/llama.cpp)
+endif()
 install(FILES baton.service baton.socket DESTINATION lib/systemd/system)
 install(FILES baton.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES completion.bash DESTINATION ${completions} RENAME baton)
@@ -26,10 +40,19 @@ set(CPACK_COMPONENTS_GROUPING ALL_COMPONENTS_IN_ONE)
 set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)
-set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # For downloads.
 set(CPACK_DEBIAN_PACKAGE_DEPENDS ca-certificates)
+if(BATON_PINNED)
+  string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS ", libc6 (>= ${BATON_OLDEST_GLIBC})")
+else()
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+endif()
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA debian/conffiles debian/postinst debian/prerm)
 list(TRANSFORM CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+# The tarball unpacks into a prefix.
+set(CPACK_SYSTEM_NAME linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_INCLUDE_TOPLEVEL_DIRECTORY OFF)
+set(CPACK_ARCHIVE_UID 0)
+set(CPACK_ARCHIVE_GID 0)
 include(CPack)

@@ -14,7 +14,10 @@ version=$("$baton" --version | grep -oE '[0-9]+(\.[0-9]+)+' | head -1)
 umask 022
 install -D --strip "$baton" "$root/usr/bin/baton"
 for file in $(ldd "$baton" | grep -oE '/[^ ]+') /etc/ssl/certs/ca-certificates.crt; do
-  install -D "$file" "$root$file"
+  # The pinned toolchain's libraries go where the loader looks by itself.
+  place=$file
+  [[ $file != */build/toolchain/* ]] || place=/usr/lib/${file##*/}
+  install -D "$file" "$root$place"
 done
 # OpenSSL looks here, and libcurl in /etc.
 install -d "$root/usr/lib/ssl" "$root/var/cache"

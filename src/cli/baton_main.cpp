@@ -79,8 +79,10 @@ void add_demo(CLI::App& app) {
       ->capture_default_str();
   command
       ->add_option("--engine", options->engine,
-                   "llama runs the weights, sim only takes their time [llama, if present]")
+                   "llama runs the weights, sim only takes their time [llama]")
       ->check(CLI::IsMember({"llama", "sim"}));
+  command->add_option("--weights", options->weights, "q8 is faster, and f32 is exact [q8]")
+      ->check(CLI::IsMember({"f32", "q8"}));
   command->callback([options] { run_demo(*options); });
 }
 

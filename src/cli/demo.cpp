@@ -25,12 +25,11 @@ std::string worker_program() {
 }
 
 // The daemon does not link llama.cpp, so the worker is asked.
-std::string choose_engine(const DemoOptions& options) {
-  if (options.engine) return *options.engine;
+void require_llama() {
   const auto answer = ChildProcess({worker_program(), "--check-llama"}).read_line();
-  if (answer == "ok") return "llama";
-  log::warning("{}", answer.value_or("llama.cpp crashed while loading"));
-  return "sim";
+  if (answer == "ok") return;
+  throw_invalid("{}. To try baton without it, add --engine sim, whose replies are random tokens",
+                answer.value_or("llama.cpp crashed while loading"));
 }
 
 // The port that binding would give, or an error. This is asked before the slow steps.
@@ -43,8 +42,8 @@ Result<std::uint16_t> try_port(std::uint16_t port) {
 
 class WorkerProcess {
  public:
-  WorkerProcess(const std::string& engine, const fs::path& model, Role role, int ranks)
-      : process_(arguments(engine, model, role, ranks)) {
+  WorkerProcess(const DemoOptions& options, const fs::path& model, Role role, int ranks)
+      : process_(arguments(options, model, role, ranks)) {
     const auto url = process_.read_line();
     if (!url) throw_invalid("the {} worker could not start", to_string(role));
     config = {.address = value_or_throw(net::Address::parse_url(*url, "http")),
@@ -55,17 +54,18 @@ class WorkerProcess {
   fleet::WorkerConfig config;
 
  private:
-  static std::vector<std::string> arguments(const std::string& engine, const fs::path& model,
+  static std::vector<std::string> arguments(const DemoOptions& options, const fs::path& model,
                                             Role role, int ranks) {
     std::vector<std::string> list{worker_program(),
                                   "--port=0",
                                   "--incremental-streaming-output",
-                                  "--engine=" + engine,
+                                  "--engine=" + options.engine,
+                                  "--weights=" + options.weights,
                                   "--model=" + model.string(),
                                   fmt::format("--role={}", to_string(role)),
                                   fmt::format("--ranks={}", ranks)};
     // Left alone, a simulated reply would run to the end of the context.
-    if (engine == "sim") list.emplace_back("--sim-reply-tokens=512");
+    if (options.engine == "sim") list.emplace_back("--sim-reply-tokens=512");
     return list;
   }
 
@@ -161,16 +161,16 @@ void run_demo(const DemoOptions& options) {
   config.listen = {kHost, *port};
   config.admin_listen = {kHost, options.admin_port.value_or(try_port(*port + 1).value_or(0))};
 
-  const std::string engine = choose_engine(options);
-  const bool simulated = engine == "sim";
+  const bool simulated = options.engine == "sim";
+  if (!simulated) require_llama();
   const fs::path model_dir = value_or_throw(
       hub::locate({options.model}, simulated ? hub::Files::text : hub::Files::text_and_weights));
   if (!fs::is_directory(model_dir))
     throw_invalid("--model must be a folder or a model id, since the router needs tokenizer.json");
 
   // One after the other, so that the weights are converted once.
-  const WorkerProcess prefill(engine, model_dir, Role::prefill, 2);
-  const WorkerProcess decode(engine, model_dir, Role::decode, 1);
+  const WorkerProcess prefill(options, model_dir, Role::prefill, 2);
+  const WorkerProcess decode(options, model_dir, Role::decode, 1);
   config.models.push_back({.name = options.model,
                            .source = {model_dir},
                            .fleet = {.workers = {prefill.config, decode.config}}});

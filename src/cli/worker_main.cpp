@@ -17,6 +17,7 @@ struct Flags {
   std::string engine = "llama";
   std::string role = "both";
   std::string model;
+  std::string weights = "f32";
   std::string device = "cpu";
   double transfer_timeout_seconds = 300;
   double fetch_timeout_seconds = 2;
@@ -90,6 +91,9 @@ void add_size_flags(CLI::App& app, Flags& flags) {
   app.add_option("--threads", options.threads,
                  "llama.cpp's, for a rank [its share of the cores, up to 8]")
       ->check(few);
+  app.add_option("--weights", flags.weights,
+                 "What safetensors become: f32 is exact, and q8 is faster")
+      ->check(CLI::IsMember({"f32", "q8"}));
   app.add_flag("--kv-f16", options.half_precision_cache, "Halve the memory of llama.cpp's cache");
   app.add_flag("--no-prefix-cache", flags.no_prefix_cache, "Keep no pages after a request");
 }
@@ -133,6 +137,7 @@ worker::Options to_options(const Flags& flags) {
   options.transfer_timeout = from_seconds(flags.transfer_timeout_seconds);
   options.fetch_timeout = from_seconds(flags.fetch_timeout_seconds);
   options.prefix_cache = !flags.no_prefix_cache;
+  options.quantize = flags.weights == "q8";
   options.shared_memory = !flags.no_shared_memory;
   if (flags.device == "cuda") options.sim.cuda_device = 0;
   options.cache_dir = hub::cache_dir();

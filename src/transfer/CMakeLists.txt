@@ -43,6 +43,12 @@ target_link_options(baton_kv PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(baton_kv PROPERTIES
   VERSION 1.0 SOVERSION 1 EXPORT_NAME kv LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+if(BATON_PINNED AND NOT BATON_SANITIZE)
+  # An engine's process has its own libstdc++ and OpenSSL, of any version. So ours are linked in,
+  # where exports.map hides them. OpenSSL leaves handlers behind, so the library is never unloaded.
+  target_link_libraries(baton_kv PRIVATE ${BATON_PINNED}/lib/libssl.a ${BATON_PINNED}/lib/libcrypto.a)
+  target_link_options(baton_kv PRIVATE -static-libstdc++ -static-libgcc LINKER:-z,nodelete,-z,defs)
+endif()
 
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)

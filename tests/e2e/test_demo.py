@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -89,6 +90,20 @@ def test_no_process_is_left_behind(start_demo, text_model, ending):
     else:
         demo.kill()
     wait_for(lambda: not any(map(is_running, demo.children)), "the workers to end")
+
+
+def test_without_llama_cpp_it_names_the_cause_and_serves_no_random_tokens(
+    llama, text_model, tmp_path
+):
+    (tmp_path / "bin").mkdir()
+    for name in ["baton", "baton-worker"]:
+        shutil.copy(BUILD / name, tmp_path / "bin")
+    (tmp_path / "lib/baton").mkdir(parents=True)
+    (tmp_path / "lib/baton/libllama.so.0").write_text("damaged")
+    command = [tmp_path / "bin/baton", "demo", "--port", "0", "--model", text_model]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 2
+    assert re.search("libllama.so.0: file too short.*--engine sim", result.stderr)
 
 
 def test_a_port_in_use_is_reported_before_anything_is_started(text_model):

@@ -77,14 +77,30 @@ def test_an_ordinary_user_serves_and_runs_the_demo(prefix, public, fleet):
     assert text_of(chat(demo, model=demo.workers()[0]["model"]))
 
 
+def test_the_installed_demo_runs_real_weights_on_its_own_llama_cpp(prefix, fleet, llama, tmp_path):
+    if Path("/usr/include/llama.h").exists() or Path("/usr/local/include/llama.h").exists():
+        pytest.skip("the system's llama.cpp is not installed a second time")
+    model = tiny_model.write_with_weights(tmp_path / "model", "llama")
+    command = [prefix / "bin/baton", "demo", "--model", model, "--port", 0]
+    demo = fleet.start_router(*command, env={"HOME": tmp_path})
+    demo.url = demo.wait_for_line(r"OpenAI base URL: (\S+)/v1\n")[1]
+    demo.admin_url = demo.wait_for_line(r"Status page: (\S+)/\n")[1]
+    assert chat(demo, model=str(model))["usage"]["completion_tokens"] > 0
+    pid = demo.popen.pid
+    worker, _ = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    assert f"{prefix}/lib/baton/libggml-cpu" in Path(f"/proc/{worker}/maps").read_text()
+
+
 def test_nothing_installed_needs_the_checkout(prefix):
     for binary in prefix.glob("bin/*"):
         assert str(ROOT) not in run("ldd", binary)
     assert (prefix / "lib/systemd/system/baton.service").is_file()
 
 
-def test_dependencies_are_derived(deb):
-    assert re.search(r"libssl3.*libzmq5", run("dpkg-deb", "--field", deb, "Depends"))
+def test_a_library_is_either_in_the_package_or_among_its_dependencies(deb):
+    contents, depends = run("dpkg-deb", "--contents", deb), run("dpkg-deb", "-f", deb, "Depends")
+    for file, package in [("libssl.so.3", "libssl3"), ("libzmq.so.5", "libzmq5")]:
+        assert (f"/lib/baton/{file}" in contents) != (package in depends)
 
 
 def test_an_upgrade_keeps_the_operators_config(deb, tmp_path):

@@ -1,6 +1,8 @@
 """Real weights through llama.cpp, against what `transformers` gave (see record_greedy.py)."""
 
 import json
+import re
+import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,7 +11,7 @@ import pytest
 
 import tiny_model
 from client import HAND_OFFS, cached_tokens, chat, generate, text_of
-from harness.fleet import BUILD, DEMO_MODEL
+from harness.fleet import BUILD, DEMO_MODEL, Process
 from harness.http import fetch_ok
 
 CASES = json.loads(Path(__file__).with_name("fixtures").joinpath("greedy.json").read_text())[
@@ -63,6 +65,44 @@ def test_a_model_is_converted_once_and_the_result_loads_as_a_gguf_file(fleet, ow
     [fleet.model] = own_cache.glob("gguf/*")
     worker = fleet.worker("both", *SMALL, engine="llama")
     assert greedy_ids(worker, TINY["qwen2"]) == TINY["qwen2"]["output_ids"]
+
+
+def test_q8_weights_take_under_a_third_of_the_bytes_and_keep_the_next_token(fleet, own_cache):
+    fleet.model = tiny_model.write_with_weights(fleet.directory / "model", "qwen2")
+    workers = [
+        fleet.worker("both", "--weights", kind, *SMALL, engine="llama") for kind in ["f32", "q8"]
+    ]
+    small, large = sorted(file.stat().st_size for file in own_cache.glob("gguf/*"))
+    assert small < large / 3
+
+    def agree(length):
+        case = {"prompt_ids": list(range(length, 2 * length)), "output_ids": [None]}
+        return greedy_ids(workers[0], case) == greedy_ids(workers[1], case)
+
+    # Random weights have many near ties, which rounding may turn.
+    assert sum(map(agree, range(1, 51))) >= 43
+
+
+def test_the_cpu_decides_which_instructions_are_used(fleet, own_cache, tmp_path):
+    fleet.model = tiny_model.write_with_weights(fleet.directory / "model", "llama")
+    worker = fleet.worker("both", *SMALL, engine="llama")
+    plugin = re.search(
+        r"/.*/libggml-cpu-\w+\.so", Path(f"/proc/{worker.popen.pid}/maps").read_text()
+    )
+    if not plugin:
+        pytest.skip("this llama.cpp is not the one that ./dev builds")
+    assert ("AVX2 = 1" in worker.log()) == (" avx2 " in Path("/proc/cpuinfo").read_text())
+
+    # An installed worker that is left with what any x86-64 can run.
+    newer = shutil.ignore_patterns("*haswell*")
+    shutil.copytree(Path(plugin[0]).parent, tmp_path / "lib/baton", symlinks=True, ignore=newer)
+    (tmp_path / "bin").mkdir()
+    command = [shutil.copy(BUILD / "baton-worker", tmp_path / "bin"), "--model", fleet.model]
+    plain = Process([*command, "--port", 0, *SMALL], tmp_path / "plain.log")
+    fleet.processes.append(plain)
+    plain.url = plain.wait_for_line(r"^http://\S+(?=\n)")[0]
+    assert "AVX" not in plain.log()
+    assert greedy_ids(plain, TINY["llama"]) == TINY["llama"]["output_ids"]
 
 
 @pytest.mark.parametrize(

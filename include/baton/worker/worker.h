@@ -53,8 +53,9 @@ struct Options {
   bool prefix_cache = true;
   // A request's logits do not depend on other requests, on the cache, or on a hand-off.
   bool deterministic = false;
-  // For llama.cpp. conda-forge builds it without F16C, which makes 16-bit floats the slower choice.
+  // For llama.cpp.
   bool half_precision_cache = false;
+  bool quantize = false;  // the weights, to 8 bits, when they are converted
   std::optional<std::size_t> context_tokens;
   // For each rank.
   std::optional<std::size_t> capacity_tokens;

@@ -5,8 +5,7 @@
 namespace baton::worker {
 
 std::optional<std::string> why_no_llama() {
-  return "this build has no llama.cpp. Install micromamba, mamba or conda and run ./dev build "
-         "again, or install llama.cpp where CMake finds it";
+  return "this build has no llama.cpp. Run ./dev build, or install llama.cpp where CMake finds it";
 }
 
 std::unique_ptr<Model> load_llama_model(const Options&, const ModelText&) {

@@ -29,6 +29,7 @@ namespace baton::worker::llama {
   X(model_load_from_file)        \
   X(model_n_ctx_train)           \
   X(model_n_swa)                 \
+  X(print_system_info)           \
   X(state_seq_get_data)          \
   X(state_seq_get_size)          \
   X(state_seq_set_data)          \

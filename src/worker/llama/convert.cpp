@@ -170,7 +170,7 @@ void write_tensors(const fs::path& model_dir, const Architecture& model, GgufWri
 }
 
 // Changes when any source file does.
-std::string cached_name(const fs::path& model_dir) {
+std::string cached_name(const fs::path& model_dir, bool quantize) {
   std::vector<std::string> names = hub::weight_files(model_dir);
   names.emplace_back("config.json");
   std::string stamp;
@@ -180,17 +180,17 @@ std::string cached_name(const fs::path& model_dir) {
     stamp += fmt::format("{} {} {}\n", fs::canonical(file).string(), fs::file_size(file),
                          fs::last_write_time(file).time_since_epoch().count());
   }
-  return fmt::format("{:016x}-v{}.gguf", generation::shorten(generation::sha256(stamp)),
-                     kConverterVersion);
+  return fmt::format("{:016x}-v{}{}.gguf", generation::shorten(generation::sha256(stamp)),
+                     kConverterVersion, quantize ? "-q8" : "");
 }
 
 }  // namespace
 
-fs::path converted_model(const fs::path& model_dir, const fs::path& cache_dir) {
-  fs::path target = cache_dir / "gguf" / cached_name(model_dir);
+fs::path converted_model(const fs::path& model_dir, const fs::path& cache_dir, bool quantize) {
+  fs::path target = cache_dir / "gguf" / cached_name(model_dir, quantize);
   if (fs::exists(target)) return target;
 
-  GgufWriter gguf;
+  GgufWriter gguf(quantize);
   Architecture model;
   read_json_file(model_dir / "config.json",
                  [&](const JsonFields& config) { model = write_settings(config, gguf); });

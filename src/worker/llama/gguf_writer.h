@@ -8,10 +8,13 @@
 
 namespace baton::worker::llama {
 
-// Writes a GGUF file of 32-bit float tensors, with only one of them in memory at a time. ggml's own
-// writer wants them all at once.
+// Writes a GGUF file with only one of its tensors in memory at a time. ggml's own writer wants them
+// all at once.
 class GgufWriter {
  public:
+  // Tensors are 32-bit floats. With `quantize`, matrices are Q8_0 where their width allows it.
+  explicit GgufWriter(bool quantize = false) : quantize_(quantize) {}
+
   void set_integer(std::string_view key, std::uint32_t value);
   void set_real(std::string_view key, double value);
   void set_text(std::string_view key, std::string_view value);
@@ -24,13 +27,19 @@ class GgufWriter {
   void write(const std::filesystem::path& path) const;
 
  private:
+  struct Tensor {
+    std::function<std::vector<float>()> values;
+    bool is_quantized;
+  };
+
   void begin_setting(std::string_view key, std::uint32_t type);
 
+  bool quantize_;
   std::string settings_;
   std::uint64_t setting_count_ = 0;
   std::string tensor_table_;
   std::uint64_t data_bytes_ = 0;
-  std::vector<std::function<std::vector<float>()>> tensors_;
+  std::vector<Tensor> tensors_;
 };
 
 }  // namespace baton::worker::llama

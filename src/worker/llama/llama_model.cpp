@@ -1,5 +1,7 @@
 #include <fstream>
 
+#include "baton/base/log.h"
+#include "baton/base/text.h"
 #include "baton/generation/page_digest.h"
 
 #include "llama/convert.h"
@@ -64,10 +66,14 @@ class LlamaModel final : public Model {
 
 std::unique_ptr<Model> load_llama_model(const Options& options, const ModelText& text) {
   if (options.model.empty()) throw_invalid("--engine llama needs --model");
-  llama::api();  // A missing library is reported before the time for converting is spent.
+  // First, so that a missing library is reported before the time for converting is spent.
+  log::info("llama.cpp uses {}", trimmed(llama::api().print_system_info()));
   const bool is_folder = std::filesystem::is_directory(options.model);
+  if (options.quantize && !is_folder)
+    throw_invalid("--weights q8 is for safetensors. A GGUF file is used as it is");
   return std::make_unique<llama::LlamaModel>(
-      is_folder ? llama::converted_model(options.model, options.cache_dir) : options.model,
+      is_folder ? llama::converted_model(options.model, options.cache_dir, options.quantize)
+                : options.model,
       text.config.eos_ids);
 }
 

@@ -8,6 +8,8 @@ from typing import Any, Self
 MIN_SECRET_BYTES = 16
 MAX_SECONDS = 86400
 TRANSPORTS = ("ipc", "shm", "fabric", "nccl", "tcp")
+# The wheel has it here. Otherwise the dynamic loader looks for its name.
+_PACKED_LIBRARY = Path(__file__).with_name("libbaton_kv.so.1")
 
 
 class SettingsError(ValueError):
@@ -18,7 +20,7 @@ class SettingsError(ValueError):
 @dataclass(frozen=True)
 class Settings:
     secret_file: str = ""
-    library: str = "libbaton_kv.so.1"
+    library: str = str(_PACKED_LIBRARY) if _PACKED_LIBRARY.exists() else _PACKED_LIBRARY.name
     host: str = ""
     port: int = 0
     model: str = ""
