@@ -7,10 +7,14 @@ set(completions ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 if(BATON_PINNED)
   # No host has the toolchain's libraries, so they come along. The C library is the host's.
   set_target_properties(baton baton-worker PROPERTIES INSTALL_RPATH $ORIGIN/../${BATON_PRIVATE_LIBDIR})
+  if(POLICY CMP0207)
+    cmake_policy(SET CMP0207 NEW)
+  endif()
   install(TARGETS baton baton-worker RUNTIME_DEPENDENCY_SET libraries RUNTIME COMPONENT baton)
   install(RUNTIME_DEPENDENCY_SET libraries DESTINATION ${BATON_PRIVATE_LIBDIR} COMPONENT baton
     POST_INCLUDE_REGEXES /build/toolchain/lib/ POST_EXCLUDE_REGEXES .)
-  install(DIRECTORY ${BATON_PINNED}/licenses DESTINATION ${CMAKE_INSTALL_DOCDIR})
+  install(DIRECTORY ${BATON_PINNED}/licenses ${BATON_PINNED}/share/licenses
+    DESTINATION ${CMAKE_INSTALL_DOCDIR})
 else()
   install(TARGETS baton baton-worker RUNTIME COMPONENT baton)
 endif()

@@ -25,7 +25,8 @@ if grep NEEDED <<<"$headers" | grep -vE ' (lib(c|dl|m|pthread|rt)|ld-linux-x86-6
   exit 1
 fi
 glibc=$(grep -oE 'GLIBC_2\.[0-9]+' <<<"$headers" | cut -d. -f2 | sort -n | tail -1)
+printf '[bdist_wheel]\nplat_name = manylinux_2_%s_x86_64\n' "$glibc" >"$work/source/setup.cfg"
 
 rm -f "$output"/baton_vllm-*.whl
-"$pip" wheel --quiet --no-index --no-deps --no-build-isolation --wheel-dir "$output" \
-  --config-settings=--build-option=--plat-name="manylinux_2_${glibc}_x86_64" "$work/source"
+"$pip" wheel --quiet --no-index --no-deps --no-build-isolation --ignore-requires-python \
+  --wheel-dir "$output" "$work/source"

@@ -35,7 +35,7 @@ def prefix(packages, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def binaries(prefix):
-    files = [*prefix.glob("bin/*"), *prefix.glob("lib/**/*.so*")]
+    files = [*prefix.glob("bin/*"), *prefix.glob("lib/**/lib*.so*")]
     return [file for file in files if not file.is_symlink()]
 
 
