@@ -51,6 +51,16 @@ void charge_parse(std::string_view text) {
   Budget::take_memory(is_sparse ? at_most : count_values(text), kBytesPerValue);
 }
 
+bool may_be_repaired(simdjson::error_code error) {
+  // A newer simdjson has a code of its own for an integer past 64 bits.
+  const auto is_big_integer = []<class Code>(Code code) {
+    if constexpr (requires { Code::BIGINT_ERROR; }) return code == Code::BIGINT_ERROR;
+    return false;
+  };
+  return error == simdjson::STRING_ERROR || error == simdjson::NUMBER_ERROR ||
+         is_big_integer(error);
+}
+
 }  // namespace
 
 struct JsonAccess {
@@ -178,7 +188,7 @@ Result<Json> JsonParser::parse(std::string_view text) {
   charge_parse(text);
   element root;
   simdjson::error_code error = state_->parse(text, root);
-  if (error == simdjson::STRING_ERROR || error == simdjson::NUMBER_ERROR) {
+  if (may_be_repaired(error)) {
     error = state_->parse(repair_json(text), root);
   }
   if (error == simdjson::DEPTH_ERROR) {
