@@ -40,17 +40,16 @@ std::optional<std::string_view> LineReader::next() {
 
 bool LineReader::refill() {
   const int count = gzread(file_.get(), chunk_.data(), kChunkBytes);
-  if (count > 0) {
-    unread_ = std::string_view(chunk_).substr(0, static_cast<std::size_t>(count));
-    return true;
-  }
   // zlib ends a truncated file as it ends a whole one, and only its error code tells them apart.
+  // From 1.3.2 on, the next read clears that code.
   int code = Z_OK;
   gzerror(file_.get(), &code);
   if (code == Z_ERRNO) throw_invalid("{}", std::strerror(errno));
   if (code == Z_BUF_ERROR) throw_invalid("the gzip data is cut short");
   if (code != Z_OK) throw_invalid("the gzip data is damaged");
-  return false;
+  if (count <= 0) return false;
+  unread_ = std::string_view(chunk_).substr(0, static_cast<std::size_t>(count));
+  return true;
 }
 
 }  // namespace baton::replay
