@@ -12,7 +12,7 @@ from harness.fleet import BUILD, DEMO_MODEL, Process
 from harness.http import fetch_ok
 
 TOKENS = 64
-ROUNDS = 3
+ROUNDS = 5
 
 
 def tokens_per_second(url: str) -> float:
