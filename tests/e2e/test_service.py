@@ -237,5 +237,7 @@ def test_systemd_finds_no_fault_in_the_units_and_rates_them_safe(tmp_path):
     for unit in ROOT.glob("packaging/baton.s*"):
         (tmp_path / unit.name).write_text(unit.read_text().replace("=baton ", f"={BUILD}/baton "))
     assert analyze("verify", "--man=no", *tmp_path.glob("baton.s*")) == ""
+    if "--offline" not in analyze("--help"):
+        pytest.skip("systemd rates a unit that is not loaded only from version 250 on")
     report = analyze("security", "--offline=true", tmp_path / "baton.service")
     assert float(re.search(r"exposure level for baton.service: (\S+)", report)[1]) <= 2.0
