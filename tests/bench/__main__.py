@@ -3,7 +3,7 @@ import contextlib
 import tempfile
 from pathlib import Path
 
-from bench import argument_cost, burst, chaos, live_agreement, memory, turn_cost
+from bench import argument_cost, burst, chaos, live_agreement, memory, telemetry_cost, turn_cost
 from bench.measure import describe_machine
 from harness.fleet import DEMO_MODEL, Fleet
 
@@ -11,17 +11,18 @@ BENCHMARKS = {
     "turns": turn_cost.run,
     "arguments": argument_cost.run,
 }
-ENDURANCE_RUNS = {
+LONG_RUNS = {
     "burst": burst.run,
     "chaos": chaos.run,
     "open-streams": memory.open_streams,
     "soak": memory.soak,
+    "telemetry": telemetry_cost.run,
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench")
-    names = [*BENCHMARKS, *ENDURANCE_RUNS, "agreement"]
+    names = [*BENCHMARKS, *LONG_RUNS, "agreement"]
     parser.add_argument("name", nargs="?", choices=names, help="by default, the first two")
     parser.add_argument("--model", default=DEMO_MODEL, help="whose tokenizer and template to use")
     agreement = parser.add_argument_group("agreement")
@@ -44,7 +45,7 @@ def main() -> None:
                 run = live_agreement.run_recorded if arguments.recorded else live_agreement.run
                 run(fleet, arguments.trace, arguments.seconds, arguments.policy)
             else:
-                (BENCHMARKS | ENDURANCE_RUNS)[name](fleet)
+                (BENCHMARKS | LONG_RUNS)[name](fleet)
 
 
 if __name__ == "__main__":
