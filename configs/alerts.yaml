@@ -1,9 +1,10 @@
-# Prometheus alert rules. They expect baton's admin port to be scraped as the job "baton".
+# Prometheus alert rules. They expect baton's admin port to be scraped as the job "baton",
+# or as "baton-metrics" under the Helm chart.
 groups:
   - name: baton
     rules:
       - alert: BatonDown
-        expr: up{job="baton"} == 0
+        expr: up{job=~"baton(-metrics)?"} == 0
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -40,10 +41,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $value | humanizePercentage }} of the requests for {{ $labels.model }} miss the target {{ $labels.target }}; the status page says why"
+      # Each router asks for the workers that its own requests need.
       # It waits long enough for an autoscaler to start workers. A role with no worker has no baton_worker_up.
       - alert: BatonNeedsMoreWorkers
         expr: >
-          max by (model, role) (baton_desired_workers)
+          sum by (model, role) (baton_desired_workers)
           - (sum by (model, role) (max by (model, role, worker) (baton_worker_up))
              or 0 * max by (model, role) (baton_desired_workers)) > 0
         for: 20m

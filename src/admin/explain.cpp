@@ -40,8 +40,9 @@ void write_candidate(JsonWriter& json, const RequestRecord& record,
 
 void write_decision_fields(JsonWriter& json, const RequestRecord& record) {
   if (record.model.empty()) return;
-  json.field("model", record.model)
-      .field("mode", record.passthrough_cause.empty() ? "tokens" : "passthrough")
+  json.field("model", record.model);
+  if (!record.prepared) return;
+  json.field("mode", record.passthrough_cause.empty() ? "tokens" : "passthrough")
       .field("policy", to_string(record.policy))
       .field("prompt_tokens", record.usage.prompt_tokens);
   if (!record.route) return;

@@ -28,8 +28,9 @@ net::Task<> serve_explain(models::Catalog& models, request::Access& access,
   std::optional<request::PreparedRequest> prepared;
   const Result<> read = co_await bodies.read(http, TenantShare(), [&](std::string_view text) {
     const JsonFields body = request::parse_body(text);
-    prepared.emplace(prepare(models, access.find(body.string("tenant")),
-                             api::chat_or_completion(body), body, ""));
+    prepared.emplace(prepare(models.find(body.required_string("model")),
+                             access.find(body.string("tenant")), api::chat_or_completion(body),
+                             body, ""));
   });
   if (!read) co_return co_await send_error(http, read.error());
   const models::ServedModel& model = prepared->model;

@@ -24,6 +24,7 @@ void write_advice(JsonWriter& json, const config::ModelEntry& model, const sizin
       .field("first_token_s", model.targets.first_token)
       .field("token_gap_s", model.targets.token_gap)
       .end_object();
+  json.field("other_routers", model.has_other_routers);
   json.field("basis", to_string(advice.basis)).field("explanation", advice.explanation);
   json.key("current").begin_object();
   for (const Role role : routing::kRoles) json.field(to_string(role), advice.current[role]);

@@ -12,6 +12,7 @@
 
 #include "baton/base/json_writer.h"
 #include "baton/base/low_memory.h"
+#include "baton/base/scope_exit.h"
 
 namespace baton::log {
 namespace {
@@ -49,10 +50,11 @@ class Writer {
 
   bool is_json() const { return is_json_; }
 
-  void write(Level level, std::string_view message, std::string_view object = {}) {
+  // False if stderr did not take the line.
+  bool write(Level level, std::string_view message, std::string_view object = {}) {
     constexpr std::array kLevels{spdlog::level::info, spdlog::level::warn, spdlog::level::err};
     constexpr std::array kPriorities{"<6>", "<4>", "<3>"};
-    if (level < least_) return;
+    if (level < least_) return true;
     std::string line = has_priorities_ ? kPriorities.at(std::to_underlying(level)) : "";
     if (is_json_) {
       line.reserve(message.size() + object.size() + 16);
@@ -61,7 +63,11 @@ class Writer {
     } else {
       line += escaped(message);
     }
+    flockfile(stderr);
+    const ScopeExit unlock([] { funlockfile(stderr); });
+    clearerr(stderr);
     logger_.log(kLevels.at(std::to_underlying(level)), spdlog::string_view_t(line));
+    return ferror(stderr) == 0;
   }
 
  private:
@@ -94,15 +100,15 @@ void set_style(const Style& style) {
 
 void write(Level level, std::string_view message, std::string_view object) {
   static std::atomic<std::size_t> dropped = 0;
-  if (pollfd output{.fd = STDERR_FILENO, .events = POLLOUT}; poll(&output, 1, 0) == 0) {
-    ++dropped;
-    ++all_dropped;
-    return;
+  pollfd output{.fd = STDERR_FILENO, .events = POLLOUT};
+  const bool has_room = poll(&output, 1, 0) != 0;
+  if (const std::size_t count = has_room ? dropped.exchange(0) : 0; count > 0) {
+    const std::string notice = fmt::format("{} lines were dropped, since the log was full", count);
+    if (!writer().write(Level::warning, notice)) dropped += count;
   }
-  if (const std::size_t count = dropped.exchange(0); count > 0)
-    writer().write(Level::warning,
-                   fmt::format("{} lines were dropped, since the log was full", count));
-  writer().write(level, message, object);
+  if (has_room && writer().write(level, message, object)) return;
+  ++dropped;
+  ++all_dropped;
 }
 
 void exception(std::string_view subject, const std::exception& cause) {

@@ -59,7 +59,8 @@ net::Task<Result<SampleSender::Outcome>> SampleSender::send(Path path, std::stri
   request::Tenant nobody({});
   const auto prepared = catching([&] {
     const JsonFields fields = parse_body(body);
-    return request::prepare(models_, {nobody}, api::chat_or_completion(fields), fields, "check");
+    return request::prepare(models_.find(fields.required_string("model")), {nobody},
+                            api::chat_or_completion(fields), fields, "check");
   });
   if (!prepared) co_return std::unexpected(prepared.error());
 

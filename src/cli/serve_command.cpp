@@ -16,6 +16,8 @@ namespace {
 
 constexpr auto kTrimInterval = std::chrono::seconds(10);
 constexpr auto kWatchInterval = std::chrono::seconds(1);
+constexpr auto kFirstRetryPause = std::chrono::seconds(5);
+constexpr auto kLongestRetryPause = std::chrono::minutes(1);
 
 bool is_stop(const Signal& signal) {
   return signal.number == SIGINT || signal.number == SIGTERM;
@@ -48,23 +50,57 @@ Result<config::Config> load_again(ServeOptions& options, WatchedFiles& files) {
   }
 }
 
-bool reload(ServeOptions& options, WatchedFiles& files, server::Server& server,
-            server::SystemdReporter& systemd) {
-  systemd.report_reloading();
-  const Result<> reloaded = server.reload(load_again(options, files));
-  systemd.report_reloaded(reloaded);
-  if (reloaded) {
-    log::info("reloaded the config");
-  } else {
-    log::error("the reload failed, and nothing has changed: {}", reloaded.error().message);
+// Reloads the config. Under --watch it tries a failed reload again, since the cause may pass while
+// no watched file changes, as when a download fails.
+class Reloader {
+ public:
+  Reloader(ServeOptions& options, WatchedFiles& files, server::Server& server,
+           server::SystemdReporter& systemd)
+      : options_(options), files_(files), server_(server), systemd_(systemd) {}
+
+  bool reload() {
+    failure_.clear();
+    pause_ = kFirstRetryPause;
+    return attempt();
   }
-  return reloaded.has_value();
-}
+
+  void watch() {
+    if (files_.has_settled_change()) {
+      reload();
+    } else if (!failure_.empty() && Clock::now() >= retry_at_) {
+      pause_ = std::min<Duration>(2 * pause_, kLongestRetryPause);
+      attempt();
+    }
+  }
+
+ private:
+  bool attempt() {
+    systemd_.report_reloading();
+    const Result<> reloaded = server_.reload(load_again(options_, files_));
+    systemd_.report_reloaded(reloaded);
+    retry_at_ = Clock::now() + pause_;
+    const std::string earlier = std::exchange(failure_, reloaded ? "" : reloaded.error().message);
+    if (reloaded) log::info("reloaded the config");
+    if (!reloaded && failure_ != earlier)
+      log::error("the reload failed, and nothing has changed: {}", failure_);
+    return reloaded.has_value();
+  }
+
+  ServeOptions& options_;
+  WatchedFiles& files_;
+  server::Server& server_;
+  server::SystemdReporter& systemd_;
+  std::string failure_;
+  Duration pause_ = kFirstRetryPause;
+  TimePoint retry_at_;
+};
 
 }  // namespace
 
 void run_serve(ServeOptions& options) {
   exit_on_stop_signals();
+  // The log's reader may go away.
+  std::ignore = std::signal(SIGPIPE, SIG_IGN);
   log::set_style({.is_json = options.logs_json});
   const server::InheritedSockets sockets = server::take_activated_sockets();
   WatchedFiles files;
@@ -73,6 +109,7 @@ void run_serve(ServeOptions& options) {
   server::SystemdReporter systemd(server);
   log::info("listening on {}, admin on {}", server.url(), server.admin_url());
 
+  Reloader reloader(options, files, server, systemd);
   Signal signal;
   for (TimePoint trimmed = Clock::now(); !is_stop(signal);) {
     signal = next_signal(options.watches ? kWatchInterval : kTrimInterval);
@@ -84,8 +121,11 @@ void run_serve(ServeOptions& options) {
     if (signal.number != SIGHUP && (signal.number != 0 || !options.watches)) continue;
     bool has_reloaded = false;
     log::on_exception("the reload", [&] {
-      if (signal.number == SIGHUP || files.has_settled_change())
-        has_reloaded = reload(options, files, server, systemd);
+      if (signal.number == SIGHUP) {
+        has_reloaded = reloader.reload();
+      } else {
+        reloader.watch();
+      }
     });
     signal.answer(has_reloaded);
   }

@@ -94,6 +94,15 @@ std::string read_one_key(const std::optional<Yaml>& node, const fs::path& config
   return keys[0];
 }
 
+void read_client_certificate(const Yaml& node, const net::TlsContext& tls,
+                             const fs::path& config_dir) {
+  node.allow_keys({"certificate_file", "key_file"});
+  const fs::path certificate = read_secret_path(node.require("certificate_file"), config_dir);
+  const fs::path key = read_secret_path(node.require("key_file"), config_dir);
+  const auto used = catching([&] { net::use_certificate(tls, certificate, key); });
+  if (!used) node.reject(used.error().message);
+}
+
 void read_access(const Yaml& root, const fs::path& config_dir, Config& config) {
   config.tls = read_tls(root.find("tls"), config_dir);
   config.admin_tls = read_tls(root.find("admin_tls"), config_dir);

@@ -18,13 +18,16 @@ net::RedisServer read_redis_server(const Yaml& node, const std::filesystem::path
   }
 
   const auto file = node.find("ca_file");
+  const auto identity = node.find("client_tls");
   if (!url.string().starts_with("rediss://")) {
-    if (file) file->reject("applies only to a url with rediss://");
+    if (const auto& needless = file ? file : identity)
+      needless->reject("applies only to a url with rediss://");
     return *server;
   }
   const auto path = file ? std::optional(read_secret_path(*file, config_dir)) : std::nullopt;
   const auto tls = catching([&] { return net::make_client_tls(path); });
   if (!tls) file.value_or(url).reject(tls.error().message);
+  if (identity) read_client_certificate(*identity, *tls, config_dir);
   server->tls = *tls;
   return *server;
 }
@@ -33,7 +36,7 @@ net::RedisServer read_redis_server(const Yaml& node, const std::filesystem::path
 
 limits::SharingSettings read_shared_limits(const Yaml& node,
                                            const std::filesystem::path& config_dir) {
-  node.allow_keys({"url", "user", "password_file", "ca_file", "group", "routers"});
+  node.allow_keys({"url", "user", "password_file", "ca_file", "client_tls", "group", "routers"});
   limits::SharingSettings settings{.server = read_redis_server(node, config_dir)};
   if (const auto group = node.find("group")) {
     settings.group = group->string();

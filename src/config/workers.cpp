@@ -29,15 +29,6 @@ bool is_https(const Yaml& url) {
   return url.string().starts_with("https://");
 }
 
-void read_client_certificate(const Yaml& node, const net::TlsContext& tls,
-                             const fs::path& config_dir) {
-  node.allow_keys({"certificate_file", "key_file"});
-  const fs::path certificate = read_secret_path(node.require("certificate_file"), config_dir);
-  const fs::path key = read_secret_path(node.require("key_file"), config_dir);
-  const auto used = catching([&] { net::use_certificate(tls, certificate, key); });
-  if (!used) node.reject(used.error().message);
-}
-
 // The addresses that a name stands for must all have a certificate for that name, as must pods.
 net::TlsContext read_worker_tls(const Yaml& worker, const std::string& name,
                                 const fs::path& config_dir) {

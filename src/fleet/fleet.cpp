@@ -84,12 +84,15 @@ void Fleet::stop() {
   if (!follower_.joinable()) return;
   follower_ = {};
   Sources ended;  // here, since a source waits for its thread
+  decltype(replaced_) replaced;
   loop_.call([&] {
     monitors_->stop();
     ended.swap(sources_);
+    replaced.swap(replaced_);
     entries_.clear();
   });
   ended.clear();
+  replaced.clear();
   tasks_.join();
   loop_.stop();
 }
@@ -108,6 +111,10 @@ void Fleet::configure(const FleetConfig& config, const Monitoring& monitoring) {
   routing_->set_settings(config.routing);
   change_members([&](Membership&) {
     monitors_->set_monitoring(monitoring);
+    for (const WorkerConfig& entry : entries_) {
+      const std::pair key(entry.origin, entry.address.host);
+      if (entry.pods && !next.contains(key)) replaced_.emplace_back(entry, sources_.at(key));
+    }
     entries_ = config.workers;
     sources_ = std::move(next);
     swap_ = Swap::by_reload;
@@ -123,6 +130,14 @@ bool Fleet::list_workers() {
   std::vector<WorkerConfig> listed;
   for (const WorkerConfig& entry : entries_)
     sources_.at({entry.origin, entry.address.host})->list(entry, listed);
+  // A new selector may be wrong, and pods that nobody follows would be gone with the next rollout.
+  if (has_all_roles(listed)) replaced_.clear();
+  std::vector<WorkerConfig> earlier;
+  for (const auto& [entry, source] : replaced_) source->list(entry, earlier);
+  std::erase_if(earlier, [&](const WorkerConfig& worker) {
+    return std::ranges::count(listed, worker.role, &WorkerConfig::role) > 0;
+  });
+  std::ranges::move(earlier, std::back_inserter(listed));
   // A source that leaves a role with no worker has scaled it down, and no replacement is coming.
   if (swap_ != Swap::by_reload) swap_ = has_all_roles(listed) ? Swap::by_source : Swap::none;
   return membership_->set_listed(std::move(listed));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace baton::limits {
 namespace {
@@ -28,12 +29,20 @@ std::size_t equal_part(std::size_t total, std::size_t routers, std::size_t posit
   return total / routers + (position < total % routers ? 1 : 0);
 }
 
-// Slots go first to what runs, then to what waits, and the rest to all routers alike.
+// Slots go first to what runs, then to what waits, and the rest to all routers alike. Those that
+// wait are served whole, since half of a request's slots are of no use to it. The router that runs
+// the least comes first.
 std::size_t fair_slots(std::size_t limit, std::span<const Claim> claims, std::size_t position) {
   const std::size_t running = std::min(limit, sum_of(claims, &Claim::running));
   const std::size_t waiting = std::min(limit - running, sum_of(claims, &Claim::waiting));
+  const Claim& own = claims[position];
+  std::size_t ahead = 0;
+  for (std::size_t other = 0; other < claims.size(); ++other) {
+    if (std::pair(claims[other].running, other) < std::pair(own.running, position))
+      ahead += claims[other].waiting;
+  }
   return part_by(running, claims, position, &Claim::running) +
-         part_by(waiting, claims, position, &Claim::waiting) +
+         std::min(own.waiting, waiting - std::min(waiting, ahead)) +
          equal_part(limit - running - waiting, claims.size(), position);
 }
 
@@ -57,8 +66,10 @@ bool TenantUse::Hold::grow_to(std::size_t size, const Limits& limits) {
   // with many choices could never run.
   const bool is_alone = !use_.granted_ && use_.running_ == size_;
   const bool fits = use_.running_ + more <= (is_alone ? limits.concurrency : use_.slots(limits));
+  // Two requests that each kept a slot while they waited could keep each other out.
+  if (!fits) use_.running_ -= std::exchange(size_, 0);
   use_.waiting_ -= waiting_;
-  waiting_ = fits ? 0 : more;
+  waiting_ = fits ? 0 : size;
   use_.waiting_ += waiting_;
   if (!fits) return false;
   use_.running_ += more;

@@ -35,6 +35,9 @@ const ServedModel* find_twin(const config::ModelEntry& entry,
         std::ranges::is_permutation(workers, theirs, {}, address, address)) {
       log::info("model {} uses the workers of {}, with its routing settings", entry.name,
                 other.settings.name);
+      if (entry.targets.any() && !other.settings.targets.any())
+        log::warning("model {} has targets, but its workers are sized only by those of {}",
+                     entry.name, other.settings.name);
       return &other;
     }
     log::warning(

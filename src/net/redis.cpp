@@ -53,7 +53,7 @@ std::string format_command(std::span<const std::string> command) {
 
 Result<RedisServer> RedisServer::parse_url(std::string_view text) {
   // The message must not repeat such a URL.
-  if (text.find_first_of("@?") != std::string_view::npos)
+  if (text.find_first_of("@?,=") != std::string_view::npos)
     return fail(ErrorKind::invalid, "must hold no user or password; set user and password_file");
   const auto invalid = [text] {
     return fail(ErrorKind::invalid,

@@ -38,6 +38,8 @@ TlsContext make_context(const SSL_METHOD* method) {
   // HTTP's own framing shows a reply that was cut off.
   SSL_CTX_set_options(context.get(), SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
   SSL_CTX_set_mode(context.get(), SSL_MODE_RELEASE_BUFFERS | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+  // As in curl and kubectl, an intermediate authority can be trusted without its root.
+  X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context.get()), X509_V_FLAG_PARTIAL_CHAIN);
   // Else it would ask the terminal for the password of a key.
   SSL_CTX_set_default_passwd_cb(context.get(), no_password);
   return context;
@@ -48,6 +50,11 @@ void trust_host_authorities(SSL_CTX* context) {
   if (std::getenv("SSL_CERT_FILE") != nullptr || access(X509_get_default_cert_file(), R_OK) == 0)
     return;
   if (const char* file = host_authorities()) SSL_CTX_load_verify_file(context, file);
+}
+
+// TlsSession takes it from here, in place of the host that it calls.
+void expect_name(SSL_CTX* context, const std::string& name) {
+  if (!name.empty()) X509_VERIFY_PARAM_set1_host(SSL_CTX_get0_param(context), name.c_str(), 0);
 }
 
 using Certificate = std::unique_ptr<X509, decltype(&X509_free)>;
@@ -85,8 +92,7 @@ void use_identity(SSL_CTX* context, const ClientPem& pem) {
 TlsContext make_client_tls_from(const ClientPem& pem) {
   TlsContext context = make_context(TLS_client_method());
   SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
-  if (!pem.server_name.empty())
-    X509_VERIFY_PARAM_set1_host(SSL_CTX_get0_param(context.get()), pem.server_name.c_str(), 0);
+  expect_name(context.get(), pem.server_name);
   if (pem.authorities.empty()) {
     trust_host_authorities(context.get());
   } else {
@@ -132,8 +138,7 @@ TlsContext make_client_tls(const std::optional<std::filesystem::path>& authoriti
                            const std::string& name) {
   TlsContext context = make_context(TLS_client_method());
   SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
-  if (!name.empty())
-    X509_VERIFY_PARAM_set1_host(SSL_CTX_get0_param(context.get()), name.c_str(), 0);
+  expect_name(context.get(), name);
   if (!authorities) {
     trust_host_authorities(context.get());
   } else if (SSL_CTX_load_verify_file(context.get(), authorities->c_str()) != 1) {
@@ -150,13 +155,15 @@ TlsSession::TlsSession(const TlsContext& context, int descriptor, const std::str
     return;
   }
   SSL_set_connect_state(ssl_.get());
-  if (const char* name = X509_VERIFY_PARAM_get0_host(SSL_get0_param(ssl_.get()), 0)) {
-    SSL_set_tlsext_host_name(ssl_.get(), name);
+  X509_VERIFY_PARAM* checks = SSL_get0_param(ssl_.get());
+  const char* expected = X509_VERIFY_PARAM_get0_host(checks, 0);
+  const std::string name = expected != nullptr ? expected : server_name;
+  if (X509_VERIFY_PARAM_set1_ip_asc(checks, name.c_str()) == 1) {
+    X509_VERIFY_PARAM_set1_host(checks, nullptr, 0);
     return;
   }
-  if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl_.get()), server_name.c_str()) == 1) return;
-  if (SSL_set1_host(ssl_.get(), server_name.c_str()) != 1) throw std::bad_alloc();
-  SSL_set_tlsext_host_name(ssl_.get(), server_name.c_str());
+  if (SSL_set1_host(ssl_.get(), name.c_str()) != 1) throw std::bad_alloc();
+  SSL_set_tlsext_host_name(ssl_.get(), name.c_str());
 }
 
 TlsSession::Step TlsSession::shake_hands() {

@@ -21,10 +21,14 @@ class VariableReader {
   explicit VariableReader(const Environment& environment) : environment_(environment) {}
 
   Setup read(const std::optional<Endpoint>& configured) && {
-    const std::string exporters = get("OTEL_TRACES_EXPORTER");
-    if (lower_case(get("OTEL_SDK_DISABLED")) == "true" ||
-        (!exporters.empty() && !exporters.contains("otlp")))
-      return {};
+    const std::string exporters = lower_case(get("OTEL_TRACES_EXPORTER"));
+    if (lower_case(get("OTEL_SDK_DISABLED")) == "true" || exporters == "none") return {};
+    if (!exporters.empty() && !exporters.contains("otlp")) {
+      return {
+          std::nullopt,
+          {fmt::format("nothing is traced: OTEL_TRACES_EXPORTER is '{}', and baton has only otlp",
+                       excerpt(exporters))}};
+    }
     const auto settings = catching([&] { return read_settings(configured); });
     if (!settings) complaints_.push_back("nothing is traced: " + settings.error().message);
     return {settings.value_or(std::nullopt), std::move(complaints_)};
@@ -56,9 +60,13 @@ class VariableReader {
     Settings settings{.endpoint = *endpoint, .headers = read_pairs(name_of("HEADERS"))};
     const std::string protocol = get(name_of("PROTOCOL"));
     if (protocol == "http/protobuf") settings.encoding = Encoding::protobuf;
-    if (!configured && !protocol.empty() && protocol != "http/protobuf" && protocol != "http/json")
-      throw_invalid("{} is '{}', and baton speaks only http/json and http/protobuf",
-                    name_of("PROTOCOL"), excerpt(protocol));
+    if (!protocol.empty() && protocol != "http/protobuf" && protocol != "http/json") {
+      // The config's endpoint is for HTTP, but that of the variables is for this protocol.
+      if (!configured)
+        throw_invalid("{} is '{}', and baton speaks only http/json and http/protobuf",
+                      name_of("PROTOCOL"), excerpt(protocol));
+      complain(name_of("PROTOCOL"), "http/json or http/protobuf");
+    }
     for (const auto& [name, value] : settings.headers) {
       if (!is_plain_name(name) || name.contains(':') || !is_printable(value))
         throw_invalid("{} holds a header that HTTP does not allow", name_of("HEADERS"));

@@ -5,6 +5,7 @@ namespace baton::request {
 Choices::Choices(const PreparedRequest& request, reply::Sender& sender, telemetry::Tracker& tracker)
     : request_(request), sender_(sender), tracker_(tracker), observers_{&tracker, this} {
   models::ServedModel& model = request.model;
+  was_routed_.resize(request.choices());
   for (std::size_t index = 0; index < request.choices(); ++index) {
     const engines::Job& job = request.prompts[index / request.samples]->job;
     if (job.mode == engines::Mode::tokens) {
@@ -72,6 +73,7 @@ net::Task<> Choices::run_one(dispatch::Dispatch& choice) {
 
 void Choices::on_route(const dispatch::Order& order, const fleet::Assignment& assignment,
                        bool /*is_retry*/) {
+  was_routed_[order.index] = true;
   if (order.index > 0 || request_.prompts.size() == 1) return;
   first_workers_.emplace(assignment.roster->specs.size());
   for (const fleet::Target& target : assignment.targets)
@@ -104,10 +106,11 @@ std::vector<chat::Finish> Choices::finishes() const {
 
 generation::Usage Choices::usage() const {
   generation::Usage sum;
-  for (std::size_t index = 0; const auto& sink : sinks_) {
+  for (std::size_t index = 0; index < sinks_.size(); ++index) {
+    const auto& sink = sinks_[index];
     sum.completion_tokens += sink->usage.completion_tokens;
     sum.reasoning_tokens += sink->usage.reasoning_tokens;
-    if (index++ % request_.samples != 0) continue;
+    if (index % request_.samples != 0 || (index > 0 && !was_routed_[index])) continue;
     sum.prompt_tokens += sink->usage.prompt_tokens;
     sum.cached_tokens += sink->usage.cached_tokens;
   }

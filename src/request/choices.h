@@ -22,7 +22,8 @@ class Choices final : dispatch::Observer {
   net::Task<Result<>> run(Duration keep_alive);
   void fail_all(Error error);
 
-  // A prompt counts once, however many samples it has.
+  // A prompt counts once, however many samples it has. A further prompt of a batch counts only if
+  // it was sent.
   generation::Usage usage() const;
   const generation::Usage& usage_of(std::size_t choice) const { return sinks_[choice]->usage; }
   std::vector<chat::Finish> finishes() const;
@@ -44,6 +45,7 @@ class Choices final : dispatch::Observer {
   std::vector<std::unique_ptr<reply::ChoiceSink>> sinks_;
   std::list<dispatch::Dispatch> started_;
   std::optional<routing::WorkerSet> first_workers_;
+  std::vector<bool> was_routed_;  // by choice
   net::TaskGroup tasks_;
   net::Wakeup changed_;
   Phase phase_ = Phase::first_alone;

@@ -52,7 +52,10 @@ net::Task<Result<>> ClientApi::generate(net::HttpExchange& http, reply::Sender& 
   std::optional<PreparedRequest> request;
   record.preparing = Clock::now();
   Result<> outcome = co_await bodies.read(http, caller->share, [&](std::string_view body) {
-    request.emplace(prepare(models, *caller, sender.terms().protocol, parse_body(body), record.id));
+    const JsonFields fields = parse_body(body);
+    const models::NamedModel named = models.find(fields.required_string("model"));
+    record.model = named.model.settings.name;
+    request.emplace(prepare(named, *caller, sender.terms().protocol, fields, record.id));
     request->fingerprint = XXH3_64bits_withSeed(body.data(), body.size(), caller->share.id);
     refuse_if_quarantined(*request);
   });

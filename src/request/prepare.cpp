@@ -216,6 +216,8 @@ class Preparation {
     const bool holds_stops = prepared.plan.may_reason() && !has_engines_own_fields_ &&
                              options_.choices == 1 && !options_.sampling.logprobs;
     if (!holds_stops) prepared.text.stop_strings.clear();
+    // We hang up at such a string, before the engine would tell its usage.
+    if (job_.stream && !prepared.text.stop_strings.empty()) job_.has_running_usage = true;
     job_.client_fields = forward_fields(sent, holds_stops);
     if (const Json kwargs = sent["chat_template_kwargs"]; kwargs.is_object())
       job_.template_kwargs = kwargs.text();
@@ -322,9 +324,9 @@ class Preparation {
 
 }  // namespace
 
-PreparedRequest prepare(models::Catalog& models, const Caller& caller, api::Protocol protocol,
-                        const JsonFields& body, std::string_view request_id) {
-  const models::NamedModel named = models.find(body.required_string("model"));
+PreparedRequest prepare(const models::NamedModel& named, const Caller& caller,
+                        api::Protocol protocol, const JsonFields& body,
+                        std::string_view request_id) {
   return Preparation(named, caller, protocol, body).run(request_id);
 }
 

@@ -87,6 +87,7 @@ std::unique_ptr<net::HttpObserver> ClientApi::observe(net::HttpExchange& http,
     record.is_authorized = true;
     record.tenant = caller->tenant.settings.name;
   }
+  if (models.all().size() == 1) tracker->assume_model(models.all().front().settings);
   http.add_header("x-request-id", record.id);
   if (route.starts_with("/v1/messages")) http.add_header("request-id", record.id);
   return tracker;

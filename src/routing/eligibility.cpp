@@ -1,7 +1,6 @@
 #include "baton/routing/eligibility.h"
 
 #include <algorithm>
-#include <functional>
 
 namespace baton::routing {
 namespace {
@@ -52,6 +51,20 @@ std::vector<const WorkerSpec*> decode_kinds(std::span<const WorkerSpec> workers,
   return kinds;
 }
 
+// Whether any pair of one image is up. Then no other is used, whatever a request is limited to.
+bool keeps_to_images(std::span<const WorkerSpec> workers) {
+  const auto has_image = [](const WorkerSpec& worker) { return !worker.layout.image.empty(); };
+  if (std::ranges::none_of(workers, has_image)) return false;
+  std::vector<std::size_t> up = members(workers, {});
+  std::erase_if(up, [&](std::size_t i) { return !workers[i].up; });
+  const std::vector<const WorkerSpec*> kinds = decode_kinds(workers, up);
+  return std::ranges::any_of(up, [&](std::size_t i) {
+    return std::ranges::any_of(kinds, [&](const WorkerSpec* decode) {
+      return is_pair(workers[i], *decode) && share_an_image(workers[i], *decode);
+    });
+  });
+}
+
 // The workers with which a way through the fleet begins, if only those that `qualify` count.
 template <class Qualify>
 std::vector<std::size_t> find_starters(std::span<const WorkerSpec> workers,
@@ -59,15 +72,13 @@ std::vector<std::size_t> find_starters(std::span<const WorkerSpec> workers,
   std::vector<std::size_t> found = members(workers, allowed);
   std::erase_if(found, [&](std::size_t i) { return !qualify(workers[i]); });
   const std::vector<const WorkerSpec*> kinds = decode_kinds(workers, found);
-  const auto has_partner = [&](std::size_t i, bool of_its_image) {
-    return std::ranges::any_of(kinds, [&](const WorkerSpec* decode) {
-      return is_pair(workers[i], *decode) && (!of_its_image || share_an_image(workers[i], *decode));
-    });
-  };
-  const bool keeps_to_images =
-      std::ranges::any_of(found, [&](std::size_t i) { return has_partner(i, true); });
+  const bool may_mix_images = !keeps_to_images(workers);
   std::erase_if(found, [&](std::size_t i) {
-    return workers[i].role != Role::both && !has_partner(i, keeps_to_images);
+    const auto pairs = [&](const WorkerSpec* decode) {
+      return is_pair(workers[i], *decode) &&
+             (may_mix_images || share_an_image(workers[i], *decode));
+    };
+    return workers[i].role != Role::both && std::ranges::none_of(kinds, pairs);
   });
   return found;
 }
@@ -163,8 +174,9 @@ std::vector<std::size_t> partners(std::span<const WorkerSpec> workers, const Wor
                                   const Demand& demand) {
   std::vector<std::size_t> found = members(workers, demand.allowed);
   std::erase_if(found, [&](std::size_t i) { return !can_continue(prefill, workers[i], demand); });
-  const auto shares = [&](std::size_t i) { return share_an_image(prefill, workers[i]); };
-  if (std::ranges::any_of(found, shares)) std::erase_if(found, std::not_fn(shares));
+  const auto differs = [&](std::size_t i) { return !share_an_image(prefill, workers[i]); };
+  // A prefill worker that was eligible when it was chosen must not be left with no partner.
+  if (!std::ranges::all_of(found, differs)) std::erase_if(found, differs);
   return found;
 }
 

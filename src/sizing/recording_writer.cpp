@@ -23,6 +23,18 @@ constexpr std::uint64_t kMostFileBytes = 32 << 20;
   throw_invalid("{}", std::strerror(errno));
 }
 
+void make_folder(const std::filesystem::path& folder) {
+  std::error_code error;
+  if (std::filesystem::create_directories(folder, error))
+    std::filesystem::permissions(folder, std::filesystem::perms::owner_all, error);
+  if (error) throw_invalid("{}", error.message());
+}
+
+bool is_deleted(std::FILE* file) {
+  struct stat status{};
+  return fstat(fileno(file), &status) == 0 && status.st_nlink == 0;
+}
+
 }  // namespace
 
 RecordingWriter::RecordingWriter(RecordSettings settings)
@@ -31,10 +43,7 @@ RecordingWriter::RecordingWriter(RecordSettings settings)
       run_(random_id().substr(0, 8)) {
   if (settings_.max_bytes < RecordSettings::kLeastBytes)
     throw_invalid("max_bytes must be at least {} KiB", RecordSettings::kLeastBytes >> 10);
-  std::error_code error;
-  if (std::filesystem::create_directories(settings_.folder, error))
-    std::filesystem::permissions(settings_.folder, std::filesystem::perms::owner_all, error);
-  if (error) throw_invalid("{}", error.message());
+  make_folder(settings_.folder);
   if (access(settings_.folder.c_str(), R_OK | W_OK | X_OK) != 0) throw_errno();
 }
 
@@ -48,6 +57,7 @@ bool RecordingWriter::fits(std::string_view model, const replay::Served& request
 Result<> RecordingWriter::write(std::string_view model, const replay::Served& request,
                                 double unix_seconds) {
   const Result<> outcome = catching([&] {
+    if (file_ && is_deleted(file_.get())) end_file();
     std::string line = line_for(model, request, unix_seconds);
     if (file_ && bytes_ + line.size() > max_file_bytes_) {
       end_file();
@@ -99,6 +109,7 @@ std::string RecordingWriter::line_for(std::string_view model, const replay::Serv
 }
 
 void RecordingWriter::begin_file(std::uint64_t room, double unix_seconds) {
+  make_folder(settings_.folder);
   make_room(room);
   // Names must sort in the order of writing, and requests do not end in the order they came.
   last_file_time_ = std::max(last_file_time_, unix_seconds);

@@ -150,6 +150,8 @@ void Tracker::on_end(int status, const std::optional<Error>& error) {
     const Error& cause = record.outcome.error();
     record.outcome = std::unexpected(Error{cause.kind, loggable_message(cause)});
   }
+  if (record.is_generation && record.model.empty() && record.is_our_failure())
+    std::tie(record.model, record.targets) = std::move(only_model_);
 
   telemetry_.metrics.count(record);
   if (kind_ == Kind::probe) return;

@@ -96,15 +96,17 @@ def tenant(key_file):
 
 @pytest.fixture
 def certify(tmp_path):
-    """Makes a self-signed certificate, as the config's `tls` names one."""
+    """Makes a certificate, self-signed unless it has an issuer, as the config's `tls` names one."""
 
-    def make(name, subject="IP:127.0.0.1"):
+    def make(name, subject="IP:127.0.0.1", issuer=None):
         files = {
             part: str(tmp_path / f"{name}.{part}") for part in ["certificate_file", "key_file"]
         }
         command = ["openssl", "req", "-x509", "-nodes", "-newkey", "rsa:2048"]
         command += ["-subj", f"/CN={name}", "-addext", f"subjectAltName={subject}"]
         command += ["-out", files["certificate_file"], "-keyout", files["key_file"]]
+        if issuer:
+            command += ["-CA", issuer["certificate_file"], "-CAkey", issuer["key_file"]]
         subprocess.run(command, check=True, capture_output=True)
         return files
 

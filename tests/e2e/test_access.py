@@ -182,6 +182,15 @@ def test_both_ports_speak_tls(monkeypatch, fleet, certify):
         fetch(secure.url.replace("https", "http") + "/health")
 
 
+def test_an_intermediate_authority_is_trusted_without_its_root(fleet, mock, certify):
+    middle = certify("middle", issuer=certify("root"))
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(*certify("worker", issuer=middle).values())
+    worker = mock("both", says(b"ok"), tls=context)
+    worker.settings["ca_file"] = middle["certificate_file"]
+    assert text_of(chat(fleet.router(worker))) == "ok"
+
+
 def test_with_a_client_authority_only_its_clients_are_served(fleet, mock, certify):
     own, known, stranger = certify("baton"), certify("known"), certify("stranger")
     tls = own | {"client_ca_file": known["certificate_file"]}

@@ -63,7 +63,10 @@ def config_with(text_model, tenant, certify):
         config |= {"tls": dict(tls), "admin_tls": dict(tls), "tenants": [tenant("a")]}
         config["tracing"] = {"otlp_endpoint": "http://a"}
         config["record"] = {"folder": "traffic"}
-        config |= {"shared_limits": {"url": "redis://a"}, "models": [model]}
+        config |= {
+            "shared_limits": {"url": "rediss://a", "client_tls": dict(tls)},
+            "models": [model],
+        }
         functools.reduce(operator.getitem, path[:-1], config)[path[-1]] = value
         return config
 

@@ -93,6 +93,18 @@ def test_watch_takes_up_a_swapped_key_and_a_wrong_one_changes_nothing(fleet, moc
     assert is_served(plain, "first")
 
 
+def test_watch_tries_a_failed_reload_again(fleet, mock, text_model, tmp_path):
+    config, path = fleet.config(mock("both", says(b"ok"))), fleet.next_path("baton.yaml")
+    path.write_text(json.dumps(config))
+    router = fleet.start_router(BUILD / "baton", "serve", "--watch", "--config", path)
+    router.wait_until_it_listens()
+    config["models"][0]["path"] = str(tmp_path / "later")
+    path.write_text(json.dumps(config))
+    router.wait_for_line("the reload failed", seconds=20)
+    (tmp_path / "later").symlink_to(text_model)
+    router.wait_for_line("reloaded the config", seconds=30)
+
+
 def test_watch_takes_up_a_new_certificate(fleet, mock, certify, monkeypatch):
     files, renewed = certify("baton"), certify("renewed")
     path = fleet.next_path("baton.yaml")

@@ -92,6 +92,21 @@ def test_a_pair_never_crosses_revisions(fleet, cluster, outside, told_by):
     assert routed()["prefill-2"] == routed()["decode-2"] > 0
 
 
+def test_after_a_reload_to_a_selector_that_finds_nothing_the_old_one_is_followed(
+    fleet, mock, cluster, outside
+):
+    old, new = (pod_of(name, mock("both", says(name.encode()))) for name in ["old", "new"])
+    cluster.put(old)
+    router = fleet.router(model={"workers": entries("both")}, launcher=outside)
+    other = {"workers": entries("both", selector="app=other")}
+    assert router.reload(fleet.config(model=other)) == "reloaded the config"
+    cluster.put(new)
+    cluster.terminate(old)
+    wait_until_serving(router, "new")
+    cluster.put(pod_of("other", mock("both", says(b"ok")), {"app": "other"}))
+    wait_until_serving(router, "other")
+
+
 def test_the_last_pods_serve_until_the_server_is_back(fleet, mock, cluster, tmp_path):
     old, new = (pod_of(name, mock("both", says(name.encode()))) for name in ["old", "new"])
     cluster.put(old)

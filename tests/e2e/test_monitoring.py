@@ -72,11 +72,11 @@ def first_tokens(met, missed):
 
 
 def prefill_workers(desired, *up):
-    """As two routers in front of the same workers report them."""
+    """As two routers in front of the same workers report them. Each desires its own part."""
     series = []
     for instance in "ab":
         labels = {"model": "m", "role": "prefill", "instance": instance}
-        series.append(steady("desired_workers", f"{desired}x60", **labels))
+        series.append(steady("desired_workers", f"{desired / 2}x60", **labels))
         series += [steady("worker_up", f"{v}x60", worker=i, **labels) for i, v in enumerate(up)]
     return series
 

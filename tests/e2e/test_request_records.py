@@ -1,5 +1,6 @@
 """What the metrics and the log say of each request, and that usage adds up."""
 
+import contextlib
 import itertools
 import json
 import re
@@ -9,7 +10,7 @@ import pytest
 
 import scripted
 from client import chat, chat_body, chat_url, connect, key, read_reply, start_chat, words
-from harness.fleet import BUILD, wait_for
+from harness.fleet import BUILD, free_ports, wait_for
 from harness.http import Call, fetch, fetch_ok, fetch_text
 from harness.usage import KINDS, counted_usage, told_usage
 from mock_worker import hangs, says
@@ -58,6 +59,7 @@ def test_every_response_is_counted_and_logged_whoever_refuses_it(fleet, mock, te
         (CHAT, body, "a", (CHAT, 200, "a", "m")),
         (CHAT, body, "wrong", (CHAT, 401, "", "")),
         (CHAT, body | {"model": "private"}, "a", (CHAT, 404, "a", "")),
+        (CHAT, body | {"temperature": -1}, "a", (CHAT, 400, "a", "m")),
         (CHAT, b"private", "a", (CHAT, 400, "a", "")),
         (CHAT, chat_body(words(0, 2000)), "a", (CHAT, 413, "a", "")),
         (CHAT, None, "a", (CHAT, 405, "a", "")),
@@ -201,6 +203,46 @@ def test_each_request_meets_or_misses_the_targets(fleet):
     assert fetch(chat_url(router), chat_body())[0] >= 500
     assert counts() == [1, 1, 0, 1]
     assert router.metric("baton_target_seconds", "first_token") == 3600
+
+
+def test_a_request_that_finds_the_queue_full_misses_the_target(fleet, mock):
+    worker = mock("both", hangs)
+    model, limits = {"targets": {"first_token": "1h"}}, {"concurrency": 1, "queue": 0}
+    router = fleet.router(worker, model=model, limits=limits)
+    with start_chat(router):
+        wait_for(lambda: worker.running, "the first request")
+        assert fetch(chat_url(router), chat_body())[0] == 503
+    wait_for(router.is_idle, "the requests to be counted")
+    assert router.metric("baton_target_requests_total", 'met="false"') == 1
+
+
+def test_a_client_that_leaves_a_batch_is_counted_only_the_prompts_that_were_sent(fleet, mock):
+    worker = mock("both", hangs)
+    router = fleet.router(worker)
+    with Call(router.url + "/v1/completions", {"model": "m", "prompt": 20 * [50 * [7]]}):
+        wait_for(lambda: worker.running, "the first prompt")
+    wait_for(router.is_idle, "the request to be counted")
+    assert counted_usage(router)["prompt"] == 50
+
+
+@pytest.mark.parametrize("log", ["2>/dev/full", "2> >(:)"])
+def test_lines_that_cannot_be_written_are_counted_and_it_serves_on(fleet, mock, log):
+    port = free_ports(2)
+    ports = {"listen": f"127.0.0.1:{port}", "admin_listen": f"127.0.0.1:{port + 1}"}
+    path = fleet.next_path("baton.yaml")
+    path.write_text(json.dumps(fleet.config(mock("both", says(b"ok")), log_requests=True, **ports)))
+    command = [BUILD / "baton", "serve", "--config", path]
+    router = fleet.start_router("bash", "-c", f'exec {log}; wait; exec "$@"', "-", *command)
+    router.url, router.admin_url = (f"http://{address}" for address in ports.values())
+
+    def dropped():
+        with contextlib.suppress(ConnectionError):
+            is_quiet = router.is_ready() and router.is_idle()
+            return is_quiet and router.metric("baton_dropped_log_lines_total")
+
+    before = wait_for(dropped, "it to serve")
+    chat(router)
+    wait_for(lambda: dropped() > before, "the request's line to be counted")
 
 
 def test_the_flag_logs_requests_where_there_is_no_file(fleet):

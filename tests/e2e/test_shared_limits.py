@@ -99,6 +99,13 @@ def test_clients_that_keep_to_the_limit_are_never_refused(routers, fleet):
     assert [ask(router, n=2)[0] for router in 3 * started] == 9 * [200]
 
 
+@pytest.mark.parametrize("choices", [3, 4])
+def test_two_large_requests_on_two_routers_do_not_keep_each_other_out(routers, fleet, choices):
+    started = routers(fleet.worker("both", "--sim-instant"), concurrency=4)
+    with ThreadPoolExecutor() as pool:
+        assert 200 in pool.map(lambda router: ask(router, n=choices)[0], started[:2])
+
+
 def test_three_routers_together_give_the_tenants_tokens_within_a_tenth(routers, fleet):
     started = routers(fleet.worker("both", "--sim-instant"), tokens_per_minute=30_000)
     began = time.monotonic()
@@ -204,13 +211,13 @@ def test_with_no_server_a_tenants_use_outlasts_a_change_to_its_limits(fleet, ten
 
 
 def test_a_server_with_tls_and_a_user(fleet, certify, key_file, tmp_path):
-    tls = certify("redis")
-    flags = ["--port", 0, "--tls-port", "PORT", "--tls-auth-clients", "no"]
+    tls, own = certify("redis"), certify("baton")
+    flags = ["--port", 0, "--tls-port", "PORT", "--tls-ca-cert-file", own["certificate_file"]]
     flags += ["--tls-cert-file", tls["certificate_file"], "--tls-key-file", tls["key_file"]]
-    rights = ["+eval", "+time", "+hset", "+hget", "+hgetall", "+hdel", "+expire"]
+    rights = ["+eval", "+time", "+hset", "+hget", "+hgetall", "+hdel", "+expire", "+select"]
     flags += ["--user", "default", "off", "--user", "baton", "on", ">secret-of-redis", "~baton:*"]
     server = RedisServer(fleet, *flags, *rights)
-    shared = {"url": f"rediss://127.0.0.1:{server.port}", "user": "baton"}
+    shared = {"url": f"rediss://127.0.0.1:{server.port}/2", "user": "baton", "client_tls": own}
     shared |= {"password_file": key_file("redis"), "ca_file": tls["certificate_file"]}
     worker = fleet.worker("both", "--sim-instant")
     wait_until_shared([fleet.router(worker, shared_limits=shared)])

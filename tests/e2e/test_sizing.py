@@ -1,6 +1,7 @@
 """The daemon records its traffic, and works out how many workers that needs."""
 
 import json
+import shutil
 import stat
 import time
 
@@ -64,6 +65,16 @@ def test_a_reload_starts_and_stops_recording_and_a_bad_folder_changes_nothing(fl
     chat(router)
     assert router.stop() is None
     assert replay(tmp_path / "traffic", *ONE_PAIR)["requests"] == 6
+
+
+def test_recording_goes_on_after_its_folder_was_deleted(fleet, tmp_path):
+    router = fleet.router(fleet.worker("both", "--sim-instant"), record={"folder": "traffic"})
+    chat(router)
+    wait_until_written(router, 1)
+    shutil.rmtree(tmp_path / "traffic")
+    chat(router)
+    wait_until_written(router, 2)
+    assert replay(tmp_path / "traffic", *ONE_PAIR)["requests"] == 1
 
 
 def test_checking_a_config_records_nothing(fleet, tmp_path):

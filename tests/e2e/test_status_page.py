@@ -316,8 +316,9 @@ def test_the_browser_refuses_markup_from_strings(router, open_page):
     assert open_page(router).evaluate(attempt) == "TypeError"
 
 
-def sizing(desired, basis="replay"):
+def sizing(desired, basis="replay", other_routers=False):
     model = {
+        "other_routers": other_routers,
         "model": "m",
         "basis": basis,
         "explanation": "The daemon's own words.",
@@ -355,6 +356,7 @@ def test_it_shows_the_daemons_advice_on_size(fleet, open_page):
     for answer, title in [
         (sizing({"prefill": 2, "decode": 2}), "Keep the number of workers"),
         (sizing({}, "unreachable"), "More workers would not meet the targets"),
+        (sizing({"decode": 1}, other_routers=True), "This router's requests need 1 decode"),
         ("not JSON", "/sizing did not answer"),
     ]:
         fake(page, "/sizing", answer)

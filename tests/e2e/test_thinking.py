@@ -139,3 +139,5 @@ def test_nor_is_it_in_passthrough(fleet, engine, serve, agent_model, stream):
             "stop",
         )
     assert worker.requests[0]["stop"] == []
+    # The stream is left before its last event, so the engine must tell its usage all along.
+    assert not stream or worker.requests[0]["stream_options"]["continuous_usage_stats"]

@@ -27,6 +27,21 @@ std::string event_line(std::string_view type, std::string_view object) {
   return fmt::format("{{\"type\": \"{}\", \"object\": {}}}\n", type, object);
 }
 
+TEST(Pod, ItsImageIsThatOfTheContainerWithAGpuOrElseTheDefaultOne) {
+  const auto image_of = [](std::string_view metadata, std::string_view second) {
+    JsonParser parser;
+    return read_pod(value_or_throw(parser.parse(fmt::format(
+                        R"({{"metadata": {{{}"uid": "1"}}, "spec": {{"containers": [)"
+                        R"({{"image": "proxy"}}, {{{}"name": "e", "image": "engine"}}]}}}})",
+                        metadata, second))))
+        .image;
+  };
+  EXPECT_EQ(image_of("", ""), "proxy");
+  EXPECT_EQ(image_of("", R"("resources": {"limits": {"nvidia.com/gpu": "1"}},)"), "engine");
+  EXPECT_EQ(image_of(R"("annotations": {"kubectl.kubernetes.io/default-container": "e"},)", ""),
+            "engine");
+}
+
 class WatchedPods : public testing::Test {
  protected:
   WatchedPods() {

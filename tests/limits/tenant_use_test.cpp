@@ -67,7 +67,8 @@ TEST(RedisUrl, HasDefaultsAndNeverRepeatsAPassword) {
   EXPECT_EQ(parse("redis://[::1]/3")->database, 3);
   for (const char* wrong : {"cache:6379", "http://cache", "redis://", "redis://a:0", "redis://a/b"})
     EXPECT_FALSE(parse(wrong)) << wrong;
-  for (const char* secret : {"redis://:hunter2@cache", "redis://cache?password=hunter2"})
+  for (const char* secret :
+       {"redis://:hunter2@cache", "redis://cache?password=hunter2", "redis://a:1,password=hunter2"})
     EXPECT_FALSE(parse(secret).error().message.contains("hunter2"));
 }
 

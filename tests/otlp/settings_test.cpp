@@ -52,6 +52,7 @@ TEST(OtlpSettings, AComplaintNamesItsVariableAndNoSecret) {
            {"EXPORTER_OTLP_ENDPOINT", "https://me:hunter2@collector"},
            {"EXPORTER_OTLP_ENDPOINT", "http://collector/a b"},
            {"EXPORTER_OTLP_TIMEOUT", "10s"},
+           {"TRACES_EXPORTER", "console"},
            {"TRACES_SAMPLER", "jaeger_remote"},
            {"BSP_MAX_QUEUE_SIZE", "-1"}}) {
     const otlp::Setup setup = setup_of({{name, value}});

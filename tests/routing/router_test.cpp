@@ -253,6 +253,7 @@ TEST(Eligibility, PairsKeepToOneImageAsLongAsAnyPairCan) {
   add(Role::decode, "old");
   add(Role::prefill, "new");
   EXPECT_EQ(eligible_workers(workers, {}), Ids{0});
+  EXPECT_FALSE(has_path(workers, {false, true, true}, Liveness::up_only)) << "so the old pod stays";
   add(Role::decode, "new");
   EXPECT_EQ(eligible_workers(workers, {}), (Ids{0, 2}));
   EXPECT_EQ(partners(workers, workers[0], {}), Ids{1});

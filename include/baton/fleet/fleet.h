@@ -153,6 +153,8 @@ class Fleet {
   // These five are used only on the loop.
   std::vector<WorkerConfig> entries_;
   Sources sources_;
+  // Pods' entries that a reload has dropped, until the new ones have workers of every role.
+  std::vector<std::pair<WorkerConfig, std::shared_ptr<WorkerSource>>> replaced_;
   Swap swap_ = Swap::none;
   std::unique_ptr<Membership> membership_;
   std::unique_ptr<Monitors> monitors_;

@@ -39,7 +39,7 @@ class TenantUse {
     Hold& operator=(const Hold&) = delete;
     ~Hold();
 
-    // If it is false, the rest count as waiting until the next call.
+    // If it is false, it holds none, and all count as waiting until the next call.
     [[nodiscard]] bool grow_to(std::size_t size, const Limits& limits);
 
    private:

@@ -27,7 +27,8 @@ struct PreparedRequest {
 };
 
 // Reads, renders, tokenizes and hashes, or throws a Failure. It is not for an event loop.
-PreparedRequest prepare(models::Catalog& models, const Caller& caller, api::Protocol protocol,
-                        const JsonFields& body, std::string_view request_id);
+PreparedRequest prepare(const models::NamedModel& named, const Caller& caller,
+                        api::Protocol protocol, const JsonFields& body,
+                        std::string_view request_id);
 
 }  // namespace baton::request

@@ -35,6 +35,8 @@ class Tracker final : public net::HttpObserver, public dispatch::Observer {
   // For an exchange on the clients' port.
   static Tracker& of(net::HttpExchange& http) { return dynamic_cast<Tracker&>(*http.observer()); }
 
+  // The only model that there is. A request that we fail before reading it counts against that.
+  void assume_model(const config::ModelEntry& model) { only_model_ = {model.name, model.targets}; }
   // Its body has arrived. It counts as in flight from now on.
   void on_received();
   void on_prepared(const config::ModelEntry& model, const dispatch::Work& first,
@@ -65,6 +67,7 @@ class Tracker final : public net::HttpObserver, public dispatch::Observer {
   std::shared_ptr<const TraceContext> trace_;  // our own span if it is traced, or else the client's
   std::unique_ptr<RequestSpans> spans_;        // null unless it is traced
   std::vector<std::optional<TimePoint>> last_outputs_;  // by choice
+  std::pair<std::string, replay::Targets> only_model_;
   bool is_in_flight_ = false;
 };
 

@@ -1,4 +1,5 @@
 # The workers of docs/guide.md, with one GPU each.
+# Change both `revision` labels with the image, so that no pair mixes two versions.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -9,7 +10,7 @@ spec:
     matchLabels: {app: qwen3, role: prefill}
   template:
     metadata:
-      labels: {app: qwen3, role: prefill}
+      labels: {app: qwen3, role: prefill, revision: v1.0.1}
     spec:
       terminationGracePeriodSeconds: 120
       containers:
@@ -55,7 +56,7 @@ spec:
     matchLabels: {app: qwen3, role: decode}
   template:
     metadata:
-      labels: {app: qwen3, role: decode}
+      labels: {app: qwen3, role: decode, revision: v1.0.1}
     spec:
       terminationGracePeriodSeconds: 120
       containers:

@@ -1,4 +1,5 @@
 # The workers of docs/guide.md, with one GPU each.
+# Change both `revision` labels with the image, so that no pair mixes two versions.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -9,7 +10,7 @@ spec:
     matchLabels: {app: qwen3, role: prefill}
   template:
     metadata:
-      labels: {app: qwen3, role: prefill}
+      labels: {app: qwen3, role: prefill, revision: v0.36.0}
     spec:
       terminationGracePeriodSeconds: 120
       containers:
@@ -53,7 +54,7 @@ spec:
     matchLabels: {app: qwen3, role: decode}
   template:
     metadata:
-      labels: {app: qwen3, role: decode}
+      labels: {app: qwen3, role: decode, revision: v0.36.0}
     spec:
       terminationGracePeriodSeconds: 120
       containers:

@@ -9,7 +9,7 @@
 #       - seriesQuery: baton_desired_workers
 #         resources: {overrides: {namespace: {resource: namespace}}}
 #         metricsQuery: >-
-#           avg(<<.Series>>{<<.LabelMatchers>>}) * count(up{job="baton-metrics"})
+#           avg(<<.Series>>{<<.LabelMatchers>>}) * count(up{job="baton-metrics"} == 1)
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
 metadata:

@@ -21,7 +21,7 @@ spec:
         serverAddress: http://prometheus.monitoring:9090
         query: >-
           avg(baton_desired_workers{job="baton-metrics",model="qwen3",role="prefill"})
-          * count(up{job="baton-metrics"})
+          * count(up{job="baton-metrics"} == 1)
         threshold: "1"
         ignoreNullValues: "false"  # with no count, keep the fleet as it is
 ---
@@ -44,6 +44,6 @@ spec:
         serverAddress: http://prometheus.monitoring:9090
         query: >-
           avg(baton_desired_workers{job="baton-metrics",model="qwen3",role="decode"})
-          * count(up{job="baton-metrics"})
+          * count(up{job="baton-metrics"} == 1)
         threshold: "1"
         ignoreNullValues: "false"

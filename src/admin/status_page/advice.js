@@ -110,6 +110,12 @@ function adviseOnSize(state, sizing) {
   const { model, basis, current, desired } = sizing;
   const which = ofModel(state, model);
   const explanation = named(sizing.explanation);
+  // Its counts cannot be compared with the fleet's, which serves the other routers too.
+  if (sizing.other_routers && Object.keys(desired ?? {}).length > 0) {
+    const needs = Object.entries(desired).map(([role, wanted]) => `${count(wanted)} ${role}`);
+    return advise("note", ["This router's requests need ", listOf(needs), " workers", which],
+      "Add up baton_desired_workers over all routers before you scale.", explanation);
+  }
   const changes = Object.entries(desired ?? {})
     .map(([role, wanted]) => ({ role, wanted, more: wanted - current[role] }))
     .filter(({ more }) => more);

@@ -22,7 +22,7 @@ struct Section {
     if (text(key).empty()) return "";
     auto content = read_file(folder / text(key));
     if (!content) node.require(key).reject(content.error().message);
-    return std::move(*content);
+    return std::string(without_byte_order_mark(*content));
   }
 
   // From KEY-data, or else from the file that KEY names.
@@ -79,6 +79,8 @@ Section find_section(const std::vector<Section>& files, const std::string& kind,
 void read_server(const Section& section, Cluster& cluster) {
   const Yaml node = section.node.require("server");
   const std::string url = node.string();
+  // The message must not repeat such a URL.
+  if (url.contains('@')) node.reject("must hold no user or password");
   const bool is_plain = url.starts_with("http://");
   const std::size_t path = std::min(url.find('/', std::string_view("https://").size()), url.size());
   const auto server = net::Address::parse_url(url.substr(0, path), is_plain ? "http" : "https");
@@ -91,7 +93,8 @@ void read_server(const Section& section, Cluster& cluster) {
   if (!section.text("proxy-url").empty())
     section.node.require("proxy-url").reject("baton does not call the API server through a proxy");
   if (is_plain) return;
-  if (const auto skips = section.node.find("insecure-skip-tls-verify"); skips && skips->boolean())
+  if (const auto skips = section.node.find("insecure-skip-tls-verify");
+      !section.text("insecure-skip-tls-verify").empty() && skips->boolean())
     skips->reject("baton always verifies the API server; give certificate-authority instead");
   cluster.tls = {.authorities = section.pem("certificate-authority"),
                  .server_name = section.text("tls-server-name")};

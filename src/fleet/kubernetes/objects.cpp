@@ -23,6 +23,22 @@ bool is_ready(Json status) {
   });
 }
 
+// A service mesh may put its proxy first.
+std::string engine_image(Json pod) {
+  const std::vector<Json> containers = pod["spec"]["containers"].items();
+  const auto named =
+      pod["metadata"]["annotations"]["kubectl.kubernetes.io/default-container"].string();
+  auto engine = std::ranges::find_if(containers, [](Json container) {
+    return std::ranges::any_of(
+        container["resources"]["limits"].members(),
+        [](const Json::Member& limit) { return limit.first.contains("gpu"); });
+  });
+  if (engine == containers.end() && named)
+    engine = std::ranges::find(containers, named, [](Json each) { return each["name"].string(); });
+  if (engine == containers.end()) engine = containers.begin();
+  return std::string(containers.empty() ? "" : (*engine)["image"].string().value_or(""));
+}
+
 }  // namespace
 
 std::string_view Pod::label(std::string_view key) const {
@@ -42,9 +58,7 @@ Pod read_pod(Json object) {
       !pod.ip.empty() && is_ready(object["status"]) && !metadata["deletionTimestamp"].is_set();
   for (const auto& [key, value] : metadata["labels"].members())
     pod.labels.emplace(key, value.string().value_or(""));
-  if (const std::vector<Json> containers = object["spec"]["containers"].items();
-      !containers.empty())
-    pod.image = containers[0]["image"].string().value_or("");
+  pod.image = engine_image(object);
   pod.worker_ports = metadata["annotations"][kWorkerPortsAnnotation].string();
   pod.active_ports = metadata["annotations"][kActivePortsAnnotation].string();
   return pod;

@@ -14,7 +14,7 @@ namespace baton::fleet::kubernetes {
 struct Pod {
   std::string uid;
   std::string name;
-  std::string image;       // of its first container
+  std::string image;       // of its engine's container
   std::string ip;          // empty until it has one
   bool can_serve = false;  // it is ready, has an address, and is not terminating
   std::map<std::string, std::string, std::less<>> labels;

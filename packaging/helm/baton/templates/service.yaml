@@ -12,7 +12,7 @@ spec:
 apiVersion: v1
 kind: Service
 metadata:
-  name: {{ include "baton.name" . }}-metrics
+  name: {{ include "baton.name" . | trunc 55 }}-metrics
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "baton.labels" . | nindent 4 }}
 spec:
