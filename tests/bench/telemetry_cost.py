@@ -10,10 +10,10 @@ from typing import Any
 from bench.measure import cpu_seconds, spread
 from bench.peers.client import drive
 from bench.peers.routers import BLOCK_TOKENS, PINNED, PREFILL_RANKS
-from bench.peers.work import SHORT
+from bench.peers.work import SHORT, Clients
 from harness.fleet import BUILD, Fleet, Router
 
-ROUNDS = 15
+ROUNDS = 9
 SPANS_OF_A_CHAT = 5
 
 
@@ -44,13 +44,11 @@ def start(fleet: Fleet, settings: dict[str, Any], protocol: str) -> Router:
     return router
 
 
-def seconds_a_chat(router: Router, seed: int) -> float:
-    clients = SHORT.make(seed)
+def seconds_a_chat(router: Router, clients: Clients) -> float:
     before = cpu_seconds(router.popen.pid)
     exchanges = drive(int(router.url.rsplit(":", 1)[1]), clients)
     time.sleep(1.1)  # for the last batch of spans
-    seconds = cpu_seconds(router.popen.pid) - before
-    return seconds / len([exchange.read(SHORT.output_tokens) for exchange in exchanges])
+    return (cpu_seconds(router.popen.pid) - before) / len(exchanges)
 
 
 def run(fleet: Fleet) -> None:
@@ -66,14 +64,17 @@ def run(fleet: Fleet) -> None:
     }
     costs: dict[str, list[float]] = {name: [] for name in routers}
     for seed in range(-1, ROUNDS):
+        clients = SHORT.make(seed)
         for name in routers if seed % 2 else reversed(routers):
-            costs[name].append(seconds_a_chat(routers[name], seed))
+            costs[name].append(seconds_a_chat(routers[name], clients))
 
     chats = SHORT.clients * SHORT.requests
     print(f"\nThe router's CPU for a short chat: median (range) of {ROUNDS} rounds of {chats}")
     for name, (_warm_up, *seconds) in costs.items():
         ratios = [ours / base for ours, base in zip(seconds, costs["neither"][1:], strict=True)]
         print(f"  {name:24}{statistics.median(seconds) * 1e6:5.0f} us  {spread(ratios, 3)}")
+        if routers[name].metric("baton_requests_total", '"ok"') != chats * (ROUNDS + 1):
+            raise RuntimeError(f"'{name}' has not served every chat")
         spans = SPANS_OF_A_CHAT * chats * (ROUNDS + 1) if "spans" in name else 0
         if routers[name].metric("baton_exported_spans_total") != spans:
             raise RuntimeError(f"'{name}' has not exported {spans} spans")
