@@ -22,10 +22,11 @@ constexpr auto kLeastSpan = std::chrono::seconds(10);
 constexpr auto kLull = std::chrono::minutes(10);
 
 // The margin that a smaller fleet must have falls with the square root of the requests replayed.
-constexpr double kMarginForOneRequest = 6;
-// While real requests miss the targets or the load grows, a fleet must pass at up to this many
-// times the rate.
+constexpr double kMarginForOneRequest = 4;
+// While real requests miss the targets, a fleet must pass at up to this many times the rate.
 constexpr double kMostHeadroom = 1.25;
+// A rise is seen late, so a fleet needs this much room to work off the queue that it has left.
+constexpr double kGrowthHeadroom = 1.05;
 
 // Bounds on a review's time: the fleets that it tries, and how many.
 constexpr std::size_t kMostGrowthFactor = 4;
@@ -57,7 +58,7 @@ Counts largest_fleet(const routing::Survey& survey, const Counts& desired) {
   return most;
 }
 
-std::string explain(const Advice& advice, const Workload& workload) {
+std::string explain(const Advice& advice, const Workload& workload, bool waits) {
   if (workload.is_unreachable()) {
     const bool is_prefill = workload.slow_prompts() >= workload.slow_replies();
     return fmt::format(
@@ -71,10 +72,13 @@ std::string explain(const Advice& advice, const Workload& workload) {
            "nearly as close as that one.";
   std::string text = fmt::format(
       "In a replay of recent traffic, {:.1f} % of requests are within the targets on a fleet of "
-      "this size.",
+      "the desired size.",
       100 * advice.at_desired->within_targets);
-  if (advice.at_desired->within_targets < Targets::kShare)
+  if (waits) {
+    text += " A count has fallen in the last 5 minutes, and rises again only after them.";
+  } else if (advice.at_desired->within_targets < Targets::kShare) {
     text += " The shortfall is within chance, or comes from requests that no fleet could help.";
+  }
   if (workload.has_missed_lately())
     text += " Real requests have missed them lately, so no count is lowered.";
   return text;
@@ -90,23 +94,25 @@ class Advisor::Trials {
       : workload_(workload), survey_(survey), before_(before) {}
 
   const Workload& workload() const { return workload_; }
-  Trial at(const Counts& workers, double load) {
-    const std::pair key(workers, load);
+  Trial at(const Counts& workers, double load, const Counts& before = {}) {
+    const std::tuple key(workers, load, before);
     if (const auto found = done_.find(key); found != done_.end()) return found->second;
     if (before_) before_();
-    return done_[key] = workload_.replay(ranks_of(workers, survey_), load);
+    return done_[key] =
+               workload_.replay(ranks_of(workers, survey_), load, ranks_of(before, survey_));
   }
   // Once a review has had its share of replays, fleets that it has not tried count as failing.
-  Trial within_budget(const Counts& workers, double load) {
-    const bool is_spent = done_.size() >= kMostReplays && !done_.contains({workers, load});
-    return is_spent ? Trial{.lateness = HUGE_VAL} : at(workers, load);
+  Trial within_budget(const Counts& workers, double load, const Counts& before = {}) {
+    const bool is_spent = done_.size() >= kMostReplays && !done_.contains({workers, load, before});
+    return is_spent ? Trial{.fails_clearly = true, .lateness = HUGE_VAL}
+                    : at(workers, load, before);
   }
 
  private:
   const Workload& workload_;
   const routing::Survey& survey_;
   const std::function<void()>& before_;
-  std::map<std::pair<Counts, double>, Trial> done_;
+  std::map<std::tuple<Counts, double, Counts>, Trial> done_;
 };
 
 Duration Advisor::interval() const {
@@ -137,7 +143,7 @@ Advice Advisor::review(const Sizer::Settings& settings, const routing::Survey& s
     const bool must_hold = has_lost_requests || workload.has_missed_lately();
     Counts least = must_hold ? stabilizer_.counts() : stabilizer_.least(now);
     if (starts_afresh(settings)) least = one_of_each(current);
-    const Need need = find_size(trials, least, survey);
+    const Need need = find_size(trials, least, survey, now);
     propose(settings, need.workers, now);
 
     advice.basis = need.passes && !workload.is_unreachable() ? Basis::replay : Basis::unreachable;
@@ -146,7 +152,7 @@ Advice Advisor::review(const Sizer::Settings& settings, const routing::Survey& s
     advice.at_desired = trials.at(stabilizer_.counts(), 1).figures;
     advice.replayed_requests = workload.requests();
     advice.requests_per_second = workload.rate();
-    advice.explanation = explain(advice, workload);
+    advice.explanation = explain(advice, workload, need.waits);
   }
   advice.current = current;
   if (!starts_afresh(settings)) advice.desired = stabilizer_.counts();
@@ -184,27 +190,40 @@ std::optional<Advice> Advisor::without_replay(const routing::Survey& survey, Tim
   return std::nullopt;
 }
 
-Advisor::Need Advisor::find_size(Trials& trials, const Counts& least,
-                                 const routing::Survey& survey) const {
+Advisor::Need Advisor::find_size(Trials& trials, const Counts& least, const routing::Survey& survey,
+                                 TimePoint now) const {
   const Counts& desired = stabilizer_.counts();
   const Workload& workload = trials.workload();
   const double stress = stress_load(workload);
+  double load = workload.is_growing() ? kGrowthHeadroom : 1;
   // A replay begins with tidy caches and no queue, and a fleet that is missing has neither.
-  const bool is_struggling = workload.has_missed_lately() && desired == workers_in(survey);
-  const double load = is_struggling || workload.is_growing() ? std::min(stress, kMostHeadroom) : 1;
-  if (!trials.at(desired, load).fails_clearly) {
+  if (workload.has_missed_lately() && desired == workers_in(survey))
+    load = std::min(stress, kMostHeadroom);
+
+  if (const Trial as_it_is = trials.at(desired, load); !as_it_is.fails_clearly) {
+    if (!as_it_is.passes) return {desired, true};
+    // Among several routers, the first counts are the whole fleet's, and no worker is lost.
+    const Counts before = has_answer_ ? desired : Counts();
     const Accepts is_enough = [&](const Counts& fleet) {
-      return trials.within_budget(fleet, stress).passes;
+      return trials.within_budget(fleet, stress, before).passes;
     };
     return {trim(desired, least, is_enough), true};
   }
 
-  const Try trial = [&](const Counts& fleet) { return trials.within_budget(fleet, load); };
+  // Every unlucky review adds workers and no lucky one takes them back, so growth stops as soon as
+  // the misses could be chance.
+  const Try trial = [&](const Counts& fleet) {
+    Trial each = trials.within_budget(fleet, load);
+    each.passes = !each.fails_clearly;
+    return each;
+  };
   const Counts most = largest_fleet(survey, desired);
-  if (const auto enough = grow(desired, most, trial)) return {*enough, true};
-  Counts needed = nearly_best(most, trial);
+  const std::optional<Counts> enough = grow(desired, most, trial);
+  Counts needed = enough ? *enough : nearly_best(most, trial);
   for (const Role role : routing::kRoles) needed[role] = std::max(needed[role], least[role]);
-  return {needed, false};
+  const Counts steady = stabilizer_.without_reversals(needed, now);
+  const bool waits = steady != needed && !trials.at(steady, 1).collapses;
+  return {waits ? steady : needed, enough.has_value(), waits};
 }
 
 }  // namespace baton::sizing

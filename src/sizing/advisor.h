@@ -29,10 +29,12 @@ class Advisor {
   struct Need {
     Counts workers;
     bool passes = false;  // if not, no fleet that was tried does
+    bool waits = false;   // more are needed, but a count has only just fallen
   };
 
   std::optional<Advice> without_replay(const routing::Survey& survey, TimePoint now);
-  Need find_size(Trials& trials, const Counts& least, const routing::Survey& survey) const;
+  Need find_size(Trials& trials, const Counts& least, const routing::Survey& survey,
+                 TimePoint now) const;
   bool starts_afresh(const Sizer::Settings& settings) const;
   void propose(const Sizer::Settings& settings, const Counts& needed, TimePoint now);
 

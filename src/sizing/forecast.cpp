@@ -60,9 +60,7 @@ std::optional<Trend> find_trend(std::span<const double> arrivals, double end,
       std::max((rate_squares - slope * products) / (count - 2), mean / kTrendStepSeconds);
   const double error = std::sqrt(residual / time_squares);
   if (std::abs(slope) <= kClearChange * error) return std::nullopt;
-  // A slope that has only just become clear is more likely too steep than too flat.
-  const double likely = slope - std::copysign(error, slope);
-  return Trend{mean + likely * (end - middle), likely};
+  return Trend{mean + slope * (end - middle), slope};
 }
 
 }  // namespace
@@ -81,7 +79,11 @@ double forecast_rate(std::span<const double> arrivals, double end, double lead) 
     const double chance = std::sqrt(recent / kRateSeconds);
     return std::max({least, longer, recent - chance});
   }
-  if (trend->slope < 0) return std::max(least, recent);
+  // A fall counts as far as it has come.
+  if (trend->slope < 0)
+    return std::max(
+        least,
+        std::min(recent, std::max(trend->rate, rate_before(arrivals, end, 2 * kTrendStepSeconds))));
   const double ahead = std::min(trend->rate + trend->slope * lead,
                                 kMostGrowth * rate_before(arrivals, end, 2 * kTrendStepSeconds));
   return std::max({least, recent, ahead});

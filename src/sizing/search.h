@@ -13,6 +13,7 @@ namespace baton::sizing {
 struct Trial {
   bool passes = false;
   bool fails_clearly = false;  // by more than chance would explain
+  bool collapses = false;      // so that minutes of it would be an outage
   Figures figures;
   std::size_t ranks = 0;
   // The mean of each request's time over its target. It tells apart fleets on which all miss.

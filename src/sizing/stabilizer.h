@@ -11,7 +11,7 @@ namespace baton::sizing {
 class Stabilizer {
  public:
   static constexpr auto kFallDelay = std::chrono::minutes(2);
-  static constexpr auto kHoldAfterRise = std::chrono::minutes(6);
+  static constexpr auto kHold = std::chrono::minutes(5);
 
   // Forgets all that went before.
   void reset(const Counts& counts, TimePoint now);
@@ -20,11 +20,14 @@ class Stabilizer {
   const Counts& counts() const { return counts_; }
   // The least that it is of any use to propose.
   Counts least(TimePoint now) const;
+  // `needed`, without the rises that would undo a recent fall.
+  Counts without_reversals(Counts needed, TimePoint now) const;
 
  private:
   Counts counts_;
   std::deque<std::pair<TimePoint, Counts>> proposals_;
   routing::ByRole<std::optional<TimePoint>> risen_;
+  routing::ByRole<std::optional<TimePoint>> fallen_;
 };
 
 }  // namespace baton::sizing

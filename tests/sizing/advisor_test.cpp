@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include "forecast.h"
+#include "simulated_fleet.h"
 #include "traffic.h"
 
 namespace baton::sizing {
@@ -28,6 +29,7 @@ class Advising : public testing::Test {
     for (const TimePoint end = now + span; now < end; now += from_seconds(1 / rate)) {
       Served request = request_of(sent++ % owners, 10, now);
       request.first_token = observed_first_token;
+      request.output_tokens = output_tokens;
       advisor.note(request);
     }
   }
@@ -49,6 +51,7 @@ class Advising : public testing::Test {
   std::uint64_t sent = 0;
   std::uint64_t owners = UINT32_MAX;
   double observed_first_token = 0.5;
+  std::size_t output_tokens = 50;
 };
 
 TEST_F(Advising, KeepsTheFleetWhileItLearns) {
@@ -96,6 +99,91 @@ TEST_F(Advising, SizesDecodeByTheTokenGap) {
   const Advice advice = run(8, 1);
   EXPECT_EQ(advice.desired.prefill, 6);
   EXPECT_EQ(advice.desired.decode, 4);
+}
+
+// The trace spans 22 s and a reply takes 100 s, so 20,000 run at once but no replay has that many.
+class AdvisingOnLongReplies : public Advising {
+ protected:
+  std::size_t decode_workers() {
+    owners = 10;
+    output_tokens = 5000;
+    return run(200, 1).desired.decode;
+  }
+  void SetUp() override {
+    survey = survey_of({4, 4}, 8);
+    survey.roles.decode.capacity_tokens = 100'000'000;
+  }
+};
+
+TEST_F(AdvisingOnLongReplies, GivesThemTheirMemory) {
+  survey.roles.decode.capacity_tokens = 3'000'000;  // for 296 of them
+  EXPECT_EQ(decode_workers(), 9);
+}
+
+TEST_F(AdvisingOnLongReplies, GivesThemTheirSlots) {
+  survey.roles.decode.max_running = 256;
+  EXPECT_EQ(decode_workers(), 11);
+}
+
+TEST_F(AdvisingOnLongReplies, KeepsTheirGapWithinTheTarget) {
+  settings.targets.token_gap = 0.04;
+  survey.decode_speed->per_running_token =
+      1e-8;  // 390 to a rank double the gap, and so their number
+  EXPECT_EQ(decode_workers(), 13);
+}
+
+TEST_F(Advising, DoesNotGrowForTurnsThatWaitForAPromptThatIsTooLong) {
+  // Every 2 minutes, a prompt that takes 10 s and four turns that need it: 4 % of all requests.
+  survey = survey_of({3, 1});
+  for (std::uint64_t owner = 1000; owner < 1005; ++owner) {
+    for (std::size_t turn = 0; turn < 5; ++turn) {
+      advisor.note(request_of(owner, 200 + turn, now));
+      send(1, 1s);
+    }
+    send(1, 115s);
+  }
+  const Advice advice = review();
+  EXPECT_EQ(advice.basis, Basis::replay);
+  EXPECT_EQ(advice.desired, (Counts{3, 1}));
+}
+
+TEST_F(Advising, TakesTwoMissesInAnOpeningBurstForChance) {
+  observed_first_token = 3;
+  send(1000, 2ms);
+  observed_first_token = 0.5;
+  send(1000, 4ms);
+  send(2, 15s);
+  const Advice advice = review();
+  EXPECT_LT(advice.observed->within_targets, 0.95);
+  EXPECT_EQ(advice.desired, (Counts{2, 1}));
+  EXPECT_FALSE(advice.explanation.contains("Real requests")) << advice.explanation;
+}
+
+TEST_F(Advising, UndoesAFallOnlyForACollapse) {
+  survey = survey_of({6, 1});
+  while (run(7, 1).desired.prefill == 6) continue;
+  const Counts fallen = review().desired;
+  const auto keep_busy = [&](double share) {
+    const double seconds = share * static_cast<double>(fallen.prefill) / 7;
+    survey.prefill_speed->per_token = (seconds - 0.01) / (10 * kTestBlock);
+    return run(7, 1).desired.prefill;
+  };
+  EXPECT_EQ(keep_busy(1.005), fallen.prefill);
+  EXPECT_GT(keep_busy(1.3), fallen.prefill);
+}
+
+TEST_F(Advising, CountsTheWorkOfPromptsThatWaitedLongBeforeTheyEnded) {
+  // Short prompts keep one rank busy, and long ones, which the router has let wait, two more.
+  settings.targets.first_token = 10;
+  survey = survey_of({2, 1});
+  for (int second = 0; second < 900; ++second) {
+    for (int i = 0; i < 16; ++i, now += 62500us) advisor.note(request_of(sent++, 1, now));
+    if (second < 300) continue;
+    Served starved = request_of(sent++, 40, now - 300s);
+    starved.end = now;
+    advisor.note(starved);
+  }
+  EXPECT_GE(review().desired.prefill, 3);
 }
 
 TEST_F(Advising, SizesWorkersThatDoBoth) {
@@ -166,6 +254,41 @@ TEST_F(Advising, AmongSeveralRoutersAsksOnlyForItsOwnPart) {
   EXPECT_EQ(run(2, 1).desired, (Counts{2, 1}));
 }
 
+// Conversations whose requests are in time only with a hit.
+class Conversing : public testing::Test {
+ protected:
+  // Each user sends a request a minute.
+  void converse(int users, int minutes) {
+    for (int i = 0; i < users * minutes; ++i) {
+      Served request = request_of(i % users, 10, now += Duration(1min) / users);
+      request.cached_tokens = 10 * kTestBlock;
+      window.add(request);
+    }
+  }
+  Workload workload() const {
+    return {window, scenario_like(survey, window, {.first_token = 0.3}), now, 0s};
+  }
+
+  routing::Survey survey = survey_of({8, 1});
+  Window window;
+  TimePoint now;
+};
+
+TEST_F(Conversing, AReplayCountsTheMissesThatFollowARemoval) {
+  converse(200, 15);
+  EXPECT_TRUE(workload().replay({3, 1}, 1).passes);
+  EXPECT_TRUE(workload().replay({7, 1}, 1, {8, 1}).passes);
+  EXPECT_FALSE(workload().replay({3, 1}, 1, {8, 1}).passes);
+}
+
+TEST_F(Conversing, AReplayNeedsNoCacheForThoseThatHaveEnded) {
+  survey.roles.prefill.capacity_tokens = kTestBlock * 10 * 40;
+  converse(180, 20);
+  EXPECT_FALSE(workload().replay({2, 1}, 1).passes);
+  converse(30, 10);
+  EXPECT_TRUE(workload().replay({2, 1}, 1).passes);
+}
+
 TEST(Window, IsBoundedAndJoinsTheBlocksOfLongPrompts) {
   Window window;
   for (std::size_t i = 0; i < 100; ++i) window.add(request_of(i, 1000, TimePoint(i * 1s)));
@@ -188,7 +311,7 @@ TEST(Forecast, LooksAheadOnARiseButNotOnAFall) {
   };
   EXPECT_NEAR(forecast(10, 10), 10, 0.1);
   EXPECT_NEAR(forecast(10, 30), 35, 1.5);
-  EXPECT_NEAR(forecast(30, 10), 12, 0.5);
+  EXPECT_NEAR(forecast(30, 10), 11, 0.5);
 }
 
 TEST(Stabilizer, RisesAtOnceAndDoesNotFollowNoise) {
@@ -202,7 +325,7 @@ TEST(Stabilizer, RisesAtOnceAndDoesNotFollowNoise) {
   stabilizer.propose({7, 1}, now += 30s);
   const TimePoint risen = now;
   while (stabilizer.counts().prefill == 7) stabilizer.propose({1, 1}, now += 30s);
-  EXPECT_EQ(now - risen, Stabilizer::kHoldAfterRise);
+  EXPECT_EQ(now - risen, Stabilizer::kHold);
   EXPECT_EQ(stabilizer.counts(), (Counts{4, 1}));
 }
 
