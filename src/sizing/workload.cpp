@@ -26,8 +26,13 @@ constexpr double kLeastRateSeconds = 120;
 constexpr double kMostDecodeUse = 0.95;
 // Misses come in bursts, so their share varies this many times as much as if they were independent.
 constexpr double kStandardErrors = 3;
-// Real misses beyond the allowed share are made up for, by allowing up to this much less.
-constexpr double kMostDebt = 0.005;
+// The share of requests that may miss for lack of workers. The rest of what the targets allow goes
+// to requests that no fleet could help, and to the minutes for which new workers are late.
+constexpr double kAllowedMisses = 0.03;
+// Users who have just joined bring cold prompts, and a replay at a higher rate has too many of
+// those. So while load grows, prefill ranks that are idle this much may miss this share instead.
+constexpr double kMostlyIdle = 0.7;
+constexpr double kMissesWhileIdle = 0.1;
 // A fleet on which this share of the requests miss needlessly has collapsed.
 constexpr double kCollapse = 0.2;
 // If the targets are out of reach, a request may take this many times as long as it would alone.
@@ -149,9 +154,8 @@ Workload::Workload(const Window& window, const replay::Scenario& scenario, TimeP
     return std::tuple(time_of(entry), entry->served.end, entry->prompt_tokens);
   });
   std::ranges::transform(entries, arrivals.begin(), time_of);
-  const std::vector<Served> at_best =
-      make_trace(entries, at_steady_rate(std::span(arrivals).last(played), end, rate_));
-  set_limits(entries, at_best, judged);
+  set_limits(make_trace(entries, at_steady_rate(std::span(arrivals).last(played), end, rate_)),
+             judged);
   note_observed(std::span(entries).last(judged), now);
 }
 
@@ -202,10 +206,8 @@ std::vector<Served> Workload::make_trace(const Entries& entries, std::span<const
 }
 
 // No fleet can help a request that is too slow alone. Their share is taken from the whole window,
-// where chance moves it least, and the other requests get what it leaves of the allowed misses,
-// but at least half.
-void Workload::set_limits(const Entries& entries, std::span<const Served> at_best,
-                          std::size_t judged) {
+// where chance moves it least.
+void Workload::set_limits(std::span<const Served> at_best, std::size_t judged) {
   const Targets targets = scenario_.targets();
   const auto missing = [&](const Targets& some) {
     const auto misses = [&](const Served& request) { return !some.met_by(request); };
@@ -214,11 +216,6 @@ void Workload::set_limits(const Entries& entries, std::span<const Served> at_bes
   slow_prompts_ = missing({.first_token = targets.first_token});
   slow_replies_ = missing({.token_gap = targets.token_gap});
   bound_to_miss_ = missing(targets);
-  const double allowed = 1 - Targets::kShare;
-  const auto missed = [&](const Window::Entry* entry) { return !targets.met_by(entry->served); };
-  const double debt = std::clamp(
-      share_of(std::ranges::count_if(entries, missed), entries.size()) - allowed, 0.0, kMostDebt);
-  allowed_misses_ = std::max(allowed - debt - bound_to_miss_, allowed / 2);
 
   const auto relaxed = [](std::optional<double> target, std::optional<double> alone) {
     return target ? std::optional(std::max(*target, kRelaxedSlowdown * *alone)) : std::nullopt;
@@ -303,18 +300,19 @@ Trial Workload::replay(const Counts& ranks, double load, const Counts& before) c
   const replay::Report report =
       replay::simulate(trace_, scenario, {.on_end = on_end, .scaler = &removal});
   const double misses = share_of(tally.past_limit, tally.requests);
-  const double chance = chance_of(allowed_misses_, tally.requests);
   // The report's utilization leaves out the lull after the last burst, and is spread over the ranks
   // that were removed too.
   const double seconds = static_cast<double>(trace_.conversations.size()) / (rate_ * load);
   const double removed = share_of(at_start.prefill + at_start.both, ranks.prefill + ranks.both) - 1;
-  const bool fills_prefill =
-      report.prefill_utilization * (busy_until + removed * removed_at) > seconds;
+  const double busy = report.prefill_utilization * (busy_until + removed * removed_at) / seconds;
   const bool fills_decode = overloads_decode(ranks, load);
   // A queue that grows without end can do so too slowly for a short replay to show.
-  const bool is_saturated = fills_prefill || fills_decode;
-  return {.passes = misses <= allowed_misses_ && !is_saturated,
-          .fails_clearly = misses > allowed_misses_ + chance || is_saturated,
+  const bool is_saturated = busy > 1 || fills_decode;
+  double tolerated = kAllowedMisses + chance_of(kAllowedMisses, tally.requests);
+  if (is_growing_ && ranks.both == 0 && 1 - busy > kMostlyIdle)
+    tolerated = std::max(tolerated, kMissesWhileIdle);
+  return {.passes = misses <= kAllowedMisses && !is_saturated,
+          .fails_clearly = misses > tolerated || is_saturated,
           .collapses = misses > kCollapse || fills_decode,
           .figures = tally.figures(),
           .ranks = ranks.prefill + ranks.decode + ranks.both,

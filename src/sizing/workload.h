@@ -35,7 +35,7 @@ class Workload {
 
   // Returns what each request would get with a rank to itself.
   std::vector<Served> make_trace(const Entries& entries, std::span<const double> times);
-  void set_limits(const Entries& entries, std::span<const Served> at_best, std::size_t judged);
+  void set_limits(std::span<const Served> at_best, std::size_t judged);
   bool overloads_decode(const Counts& ranks, double load) const;
   void note_observed(std::span<const Window::Entry* const> judged, TimePoint end);
 
@@ -46,7 +46,6 @@ class Workload {
   double busiest_rate_ = 0;  // at which a part of the trace really came
   // Of the trace's last requests. Those before them only fill the queues.
   std::vector<Targets> limits_;
-  double allowed_misses_ = 0;  // of those limits, as a share
   double slow_prompts_ = 0;
   double slow_replies_ = 0;
   double bound_to_miss_ = 0;
