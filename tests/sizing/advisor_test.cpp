@@ -204,8 +204,9 @@ TEST_F(Advising, KeepsTheWorkersThatTheCacheNeeds) {
   EXPECT_LE(advice.desired.prefill, 5);
   EXPECT_GT(advice.at_current->hit_rate, 0.95);
 
+  // One rank could now hold them all, but not compute half of them again in time.
   survey.roles.prefill.capacity_tokens = 1'000'000;
-  EXPECT_EQ(run(8, 8).desired.prefill, 1);
+  EXPECT_EQ(run(8, 8).desired.prefill, 2);
 }
 
 TEST_F(Advising, ShrinksOnlyAfterAWhileAndNotWhileRealRequestsMiss) {
