@@ -71,16 +71,23 @@ class ProtobufEncoder final : public Encoder {
   }
 
  private:
-  // A message's length comes before it, so it is put in once the message is whole.
+  // A message's length comes before it, so it is put in once the message is whole. Most fit the
+  // byte that is left for it.
   std::size_t open(int field) {
     append_varint(body_, tag_of(field, WireType::bytes));
+    body_ += '\0';
     return body_.size();
   }
 
   void close(std::size_t start) {
+    const std::size_t size = body_.size() - start;
+    if (size < 0x80) {
+      body_[start - 1] = static_cast<char>(size);
+      return;
+    }
     std::string length;
-    append_varint(length, body_.size() - start);
-    body_.insert(start, length);
+    append_varint(length, size);
+    body_.replace(start - 1, 1, length);
   }
 
   void nest(int field, auto write_fields) {
@@ -109,7 +116,8 @@ class ProtobufEncoder final : public Encoder {
 
   // A collector refuses the whole batch for one string that is not UTF-8.
   void write_text(int field, std::string_view text) {
-    nest(field, [&] { body_ += is_utf8(text) ? text : "\ufffd"; });
+    const bool is_ascii = std::ranges::all_of(text, [](char byte) { return (byte & 0x80) == 0; });
+    nest(field, [&] { body_ += is_ascii || is_utf8(text) ? text : "\ufffd"; });
   }
 
   void write_value(std::string_view text) { write_text(1, text); }
