@@ -140,7 +140,7 @@ ModelEntry read_model(const Yaml& node, const std::filesystem::path& config_dir)
   if (const auto allow = node.find("allow_media_urls")) model.allow_media_urls = allow->boolean();
   if (const auto routing = node.find("routing")) read_routing(*routing, model);
   if (const auto targets = node.find("targets")) model.targets = read_targets(*targets);
-  if (model.targets.token_gap) model.fleet.routing.token_gap = *model.targets.token_gap;
+  model.fleet.routing.token_gap = model.targets.token_gap;
   return model;
 }
 

@@ -23,7 +23,7 @@ struct Batch {
   std::size_t spans = 0;
 };
 
-std::string encode(const Settings& settings, Batch batch) {
+std::string encode(const Settings& settings, const Batch& batch) {
   std::vector<Attribute> resource;
   for (const auto& [key, value] : settings.resource)
     resource.push_back({key, std::string_view(value)});
@@ -81,7 +81,8 @@ struct Exporter::State {
   net::Task<std::size_t> send(Batch batch) {
     const std::shared_ptr<const Settings> used = current();
     const std::size_t spans = batch.spans;
-    const std::string body = encode(*used, std::move(batch));
+    const std::string body = encode(*used, batch);
+    batch = {};  // Its records need not wait for the collector.
     for (int tries = 1;; ++tries) {
       const Result<net::HttpMessage> answer = co_await post(*used, body);
       if (answer && answer->status / 100 == 2) {

@@ -181,7 +181,7 @@ Result<Endpoint> Endpoint::parse(std::string_view url, bool is_for_traces) {
 bool Sampler::samples(const TraceId& trace, const std::optional<TraceContext>& parent) const {
   if (follows_parent && parent) return parent->is_sampled();
   constexpr std::uint64_t kRange = std::uint64_t{1} << 56;
-  return trace.low % kRange < static_cast<std::uint64_t>(ratio * kRange);
+  return trace.low % kRange < static_cast<std::uint64_t>(ratio * static_cast<double>(kRange));
 }
 
 std::string process_variable(const std::string& name) {

@@ -17,6 +17,7 @@ Access::Access(std::vector<config::TenantEntry> tenants, const Access* earlier) 
 
 std::vector<limits::LimitedTenant> Access::accounts() const {
   std::vector<limits::LimitedTenant> all;
+  all.reserve(tenants_.size());
   for (const auto& [name, tenant] : tenants_)
     all.push_back({name, tenant.settings.limits, tenant.use});
   return all;

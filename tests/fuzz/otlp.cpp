@@ -14,13 +14,13 @@ void consume(std::string_view input) {
   require(!context || TraceContext::parse(context->to_header()) == context,
           "a traceparent is written as it is read");
 
-  const std::string url(take_part(input, "\n"));
-  const std::string value(take_part(input, "\n"));
+  const std::string_view url = take_part(input, "\n");
+  const std::string_view value = take_part(input, "\n");
   const Setup setup = read_setup(std::nullopt, [&](const std::string& name) -> std::string {
-    if (name.ends_with("ENDPOINT")) return url;
+    if (name.ends_with("ENDPOINT")) return std::string(url);
     const bool is_left_unset =
         name.ends_with("EXPORTER") || name.ends_with("PROTOCOL") || name.ends_with("CERTIFICATE");
-    return is_left_unset ? "" : value;
+    return std::string(is_left_unset ? "" : value);
   });
   if (setup.settings) {
     std::string head = setup.settings->endpoint.path;
