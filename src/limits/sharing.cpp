@@ -45,9 +45,12 @@ class Member {
   }
 
   void leave() {
+    if (!connection_) return;
     // If this fails, the server forgets us a little later.
-    if (connection_)
-      std::ignore = catching([&] { connection_->call(leave_command(plan_->settings.group, id_)); });
+    std::ignore = catching([&] {
+      exchange_or_throw();  // for the tokens of the last requests
+      connection_->call(leave_command(plan_->settings.group, id_));
+    });
   }
 
   SharingStatus status() const { return view_.status(); }
