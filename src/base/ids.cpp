@@ -1,8 +1,11 @@
 #include "baton/base/ids.h"
 
+#include <array>
 #include <random>
+#include <stdexcept>
 
 #include <fmt/core.h>
+#include <openssl/rand.h>
 
 namespace baton {
 
@@ -17,6 +20,13 @@ std::uint64_t random_u64() {
 
 std::string random_id() {
   return fmt::format("{:016x}{:016x}", random_u64(), random_u64());
+}
+
+std::string secret_id() {
+  std::array<std::uint64_t, 2> words{};
+  if (RAND_bytes(reinterpret_cast<unsigned char*>(words.data()), sizeof words) != 1)
+    throw std::runtime_error("the system gives no random bytes");
+  return fmt::format("{:016x}{:016x}", words[0], words[1]);
 }
 
 }  // namespace baton

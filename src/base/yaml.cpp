@@ -190,11 +190,19 @@ double Yaml::number(double min, double max) const {
   return *value;
 }
 
-Duration Yaml::duration() const {
-  constexpr std::array<Unit, 4> kUnits{{{"ms", 1e-3}, {"s", 1}, {"m", 60}, {"h", 3600}}};
+bool Yaml::is_scalar() const {
+  return node_->value.IsScalar();
+}
+
+Duration Yaml::duration(int max_days) const {
+  constexpr double kDay = 24 * 3600;
+  constexpr auto kUnits =
+      std::to_array<Unit>({{"ms", 1e-3}, {"s", 1}, {"m", 60}, {"h", 3600}, {"d", kDay}});
   const auto seconds = parse_quantity(node_->value.Scalar(), kUnits);
-  if (!seconds || *seconds == 0 || *seconds > 24 * 3600)
-    expected("a duration such as 500ms, 30s or 5m, up to 24h");
+  if (!seconds || *seconds == 0 || *seconds > max_days * kDay) {
+    expected(max_days == 1 ? "a duration such as 500ms, 30s or 5m, up to 24h"
+                           : fmt::format("a duration such as 12h or 30d, up to {}d", max_days));
+  }
   return from_seconds(*seconds);
 }
 

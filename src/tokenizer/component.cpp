@@ -18,8 +18,8 @@ void for_each_component(const JsonFields& file, std::string_view key, std::strin
 }
 
 void refuse(const JsonFields& component, std::string_view key) {
-  component.reject(key,
-                   fmt::format("is '{}', which is not supported", component.required_string(key)));
+  component.reject(key, fmt::format("is '{}', which is not supported",
+                                    component.string(key).value_or("missing")));
 }
 
 }  // namespace baton::tokenizer

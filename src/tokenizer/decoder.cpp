@@ -1,5 +1,6 @@
 #include "decoder.h"
 
+#include <array>
 #include <functional>
 
 #include "byte_alphabet.h"
@@ -46,6 +47,21 @@ TokenEdit metaspace(const JsonFields& fields) {
   };
 }
 
+TokenEdit word_piece(const JsonFields& fields) {
+  return
+      [prefix = std::string(fields.string("prefix").value_or("##")),
+       cleans = fields.boolean("cleanup").value_or(true)](std::string_view token, bool is_first) {
+        const bool continues = !is_first && token.starts_with(prefix);
+        const std::string_view text = token.substr(continues ? prefix.size() : 0);
+        constexpr auto kClitics =
+            std::to_array<std::string_view>({".", "?", "!", ",", "n't", "'m", "'s", "'ve", "'re"});
+        const auto begins_it = [&](std::string_view clitic) { return text.starts_with(clitic); };
+        const bool joins =
+            is_first || continues || (cleans && std::ranges::any_of(kClitics, begins_it));
+        return std::string(joins ? "" : " ").append(text);
+      };
+}
+
 struct Strip {
   explicit Strip(const JsonFields& fields)
       : character(fields.required_string("content")),
@@ -85,8 +101,8 @@ void add_to_plan(std::string_view type, const JsonFields& fields, Plan& plan) {
     plan.edits.push_back(replace(fields));
   } else if (type == "Strip") {
     plan.edits.emplace_back(Strip(fields));
-  } else if (type == "Metaspace") {
-    plan.edits.push_back(metaspace(fields));
+  } else if (type == "Metaspace" || type == "WordPiece") {
+    plan.edits.push_back(type == "Metaspace" ? metaspace(fields) : word_piece(fields));
     plan.first_differs = true;
   } else {
     refuse(fields);

@@ -31,13 +31,31 @@ class Encoder::StepRunner final : public PieceSink {
   PieceSink& next_;
 };
 
+class Encoder::WordEncoder final : public PieceSink {
+ public:
+  WordEncoder(const WordModel& model, PieceEncoder& out) : model_(model), out_(out) {}
+
+ private:
+  void consume(std::span<const std::string_view> pieces) override {
+    std::vector<TokenId> ids;
+    for (const std::string_view piece : pieces) model_(piece, ids);
+    for (const TokenId id : ids) out_.append(id);
+  }
+
+  const WordModel& model_;
+  PieceEncoder& out_;
+};
+
 Encoder::Encoder(const Pipeline& pipeline)
     : pipeline_(pipeline), piece_encoder_(pipeline.model), first_sink_(&piece_encoder_) {
+  const auto put_first = [this](std::unique_ptr<PieceSink> sink) {
+    first_sink_ = sinks_.emplace_back(std::move(sink)).get();
+  };
+  if (pipeline.word_model)
+    put_first(std::make_unique<WordEncoder>(pipeline.word_model, piece_encoder_));
   const std::vector<SplitStep>& steps = pipeline.pre_tokenizer.steps;
-  for (std::size_t i = steps.size(); i-- > 0;) {
-    runners_.push_back(std::make_unique<StepRunner>(*this, steps[i], *first_sink_));
-    first_sink_ = runners_.back().get();
-  }
+  for (std::size_t i = steps.size(); i-- > 0;)
+    put_first(std::make_unique<StepRunner>(*this, steps[i], *first_sink_));
 }
 
 Encoder::~Encoder() = default;

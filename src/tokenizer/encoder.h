@@ -32,13 +32,14 @@ class Encoder {
 
  private:
   class StepRunner;
+  class WordEncoder;
 
   void encode_raw(const Prompt& prompt, ByteRange range);
   void encode_normalized(std::string_view text, bool starts_prompt);
 
   const Pipeline& pipeline_;
   PieceEncoder piece_encoder_;
-  std::vector<std::unique_ptr<StepRunner>> runners_;
+  std::vector<std::unique_ptr<PieceSink>> sinks_;
   PieceSink* first_sink_;
   const char* prompt_start_ = nullptr;
 };

@@ -8,6 +8,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
+from typing import cast
 
 import tokenizers
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers
@@ -68,6 +69,20 @@ def normalization_sets() -> dict[str, set[str]]:
     }
 
 
+def bert_sets() -> dict[str, set[str]]:
+    def only(step: str) -> Callable[[str], str]:
+        steps = ["clean_text", "handle_chinese_chars", "strip_accents", "lowercase"]
+        normalizer = normalizers.BertNormalizer(**{name: name == step for name in steps})
+        return cast("Callable[[str], str]", normalizer.normalize_str)
+
+    clean, pad, strip = map(only, ["clean_text", "handle_chinese_chars", "strip_accents"])
+    return {
+        "bert_control": where(lambda c: not clean(c)),
+        "bert_chinese": where(lambda c: pad(c) != c),
+        "bert_accent": where(lambda c: not strip(c)),
+    }
+
+
 def component_sets() -> dict[str, set[str]]:
     strip_accents = normalizers.StripAccents().normalize_str
     return {
@@ -78,6 +93,7 @@ def component_sets() -> dict[str, set[str]]:
         "punctuation": isolated_by(pre_tokenizers.Punctuation()),
         "accent": where(lambda c: not strip_accents(c)),
         **normalization_sets(),
+        **bert_sets(),
     }
 
 

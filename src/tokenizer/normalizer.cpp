@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "baton/base/base64.h"
+
+#include "character_map.h"
 #include "component.h"
 #include "normal_form.h"
 #include "pattern.h"
@@ -53,6 +56,32 @@ Step lowercase() {
   };
 }
 
+Step pad_with_spaces(CharacterSet set) {
+  return [pattern = Pattern::run_of(ranges_of(set))](Rewriter& rewriter) {
+    pattern.for_each_match(rewriter.text(), [&](ByteRange match) {
+      rewriter.replace(match, fmt::format(" {} ", slice(rewriter.text(), match)));
+    });
+  };
+}
+
+void add_bert_steps(const JsonFields& fields, std::vector<Step>& steps) {
+  const auto each = [](const CodeRanges& set, std::string_view content) {
+    return replace(Pattern::run_of(set), content);
+  };
+  if (fields.boolean("clean_text").value_or(true)) {
+    steps.push_back(each(ranges_of(CharacterSet::bert_control), ""));
+    steps.push_back(each(ranges_of(CharacterSet::space) & ~CodeRanges(' ', ' '), " "));
+  }
+  if (fields.boolean("handle_chinese_chars").value_or(true))
+    steps.push_back(pad_with_spaces(CharacterSet::bert_chinese));
+  const bool lowers = fields.boolean("lowercase").value_or(true);
+  if (fields.boolean("strip_accents").value_or(lowers)) {
+    steps.emplace_back(NormalForm(/*composed=*/false, /*compatibility=*/false));
+    steps.push_back(each(ranges_of(CharacterSet::bert_accent), ""));
+  }
+  if (lowers) steps.push_back(lowercase());
+}
+
 Step read_step(std::string_view type, const JsonFields& fields) {
   if (type == "NFC" || type == "NFD" || type == "NFKC" || type == "NFKD") {
     return NormalForm(type.ends_with('C'), type.contains('K'));
@@ -65,6 +94,8 @@ Step read_step(std::string_view type, const JsonFields& fields) {
   }
   if (type == "StripAccents") return replace(Pattern::run_of(ranges_of(CharacterSet::accent)), "");
   if (type == "Lowercase") return lowercase();
+  if (type == "Precompiled")
+    return CharacterMap(decode_base64(fields.required_string("precompiled_charsmap")).value_or(""));
   refuse(fields);
 }
 
@@ -73,6 +104,7 @@ Step read_step(std::string_view type, const JsonFields& fields) {
 Normalizer::Normalizer(const JsonFields& file) {
   for_each_component(file, "normalizer", "normalizers",
                      [&](std::string_view type, const JsonFields& fields) {
+                       if (type == "BertNormalizer") return add_bert_steps(fields, steps_);
                        steps_.push_back(read_step(type, fields));
                      });
 }

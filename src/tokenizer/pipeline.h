@@ -9,6 +9,7 @@
 #include "normalizer.h"
 #include "pre_tokenizer.h"
 #include "vocabulary.h"
+#include "word_model.h"
 
 namespace baton::tokenizer {
 
@@ -27,6 +28,7 @@ struct Pipeline {
   AddedTokenMatcher normalized_tokens;
   PreTokenizer pre_tokenizer;
   Bpe model;
+  WordModel word_model;             // in its place, if it is set
   std::vector<TokenId> ids_before;  // what the post-processor adds
   std::vector<TokenId> ids_after;
 

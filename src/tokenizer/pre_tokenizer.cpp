@@ -160,6 +160,9 @@ void add_steps(std::string_view type, const JsonFields& fields, std::vector<Spli
     steps.push_back(split(Pattern::literal(delimiter), Behavior::removed));
   } else if (type == "WhitespaceSplit") {
     steps.push_back(split_on(CharacterSet::space, Behavior::removed));
+  } else if (type == "BertPreTokenizer") {
+    steps.push_back(split_on(CharacterSet::space, Behavior::removed));
+    steps.push_back(split_on(CharacterSet::punctuation, Behavior::isolated));
   } else if (type == "Whitespace") {
     steps.push_back(split_on(CharacterSet::space, Behavior::removed));
     steps.push_back(split_on(CharacterSet::word, Behavior::isolated, kAnyCount));

@@ -1,5 +1,6 @@
 // Mistral's tekken.json: tiktoken's ranks, which follow a block of ids kept for special tokens.
 
+#include "baton/base/base64.h"
 #include "baton/base/file.h"
 
 #include "readers.h"
@@ -58,7 +59,8 @@ Vocabulary read_tekken_ranks(const JsonFields& file, TokenId first_id, TokenId e
     file.reject("vocab", "has fewer tokens than 'config.default_vocab_size' needs");
   TokenStrings tokens;
   for (TokenId rank = 0; rank < end_id - first_id; ++rank) {
-    const std::string token = decode_base64(entries[rank]["token_bytes"].string().value_or(""));
+    const std::string token =
+        decode_base64(entries[rank]["token_bytes"].string().value_or("")).value_or("");
     if (token.empty() || entries[rank]["rank"].integer() != rank) {
       file.reject("vocab",
                   fmt::format("entry {} must have that rank, and token_bytes in base64", rank));

@@ -1,5 +1,6 @@
 // A rank file, as tiktoken writes it. It has neither the added tokens nor the split pattern.
 
+#include "baton/base/base64.h"
 #include "baton/base/file.h"
 
 #include "readers.h"
@@ -19,7 +20,7 @@ Vocabulary read_ranks(std::string_view content) {
     const std::string_view line = take_line(content);
     if (line.empty()) continue;
     const std::size_t space = line.find(' ');
-    const std::string token = decode_base64(line.substr(0, space));
+    const std::string token = decode_base64(line.substr(0, space)).value_or("");
     const auto rank = parse_whole<TokenId>(line.substr(space + 1));
     if (space == std::string_view::npos || token.empty() || !rank || !tokens[*rank].empty()) {
       throw_invalid("line {} must be a token in base64 and a rank of its own", number);

@@ -9,10 +9,16 @@
 namespace baton::tokenizer {
 namespace {
 
+// Old files leave it out.
+std::string_view model_type(const JsonFields& model) {
+  if (const auto type = model.string("type")) return *type;
+  if (model["vocab"].is_array()) return "Unigram";
+  return model["max_input_chars_per_word"].is_set() ? "WordPiece" : "BPE";
+}
+
 void check_is_plain_bpe(const JsonFields& model) {
-  // Old files leave the type out.
-  if (model.string("type").value_or("BPE") != "BPE") refuse(model);
-  if (!model["merges"].is_array()) model.reject("merges", "is required: only BPE is supported");
+  if (model_type(model) != "BPE") refuse(model);
+  if (!model["merges"].is_array()) model.reject("merges", "is required");
   for (const std::string_view key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (!model.string(key).value_or("").empty()) refuse(model, key);
   }
@@ -129,9 +135,11 @@ void read_post_processor(std::string_view type, const JsonFields& fields, Pipeli
 
 // Throws if the file has a component that we cannot run.
 void check_components(const JsonFields& file, const JsonFields& model) {
-  check_is_plain_bpe(model);
+  const bool is_byte_level = read_pre_tokenizer(file).byte_level;
+  const bool has_words = model_type(model) == "WordPiece" ||
+                         (model_type(model) == "Unigram" && model["unk_id"].is_set());
+  if (!has_words || is_byte_level) check_is_plain_bpe(model);
   std::ignore = Normalizer(file);
-  read_pre_tokenizer(file);
   read_decoder(file, {});
 }
 
@@ -152,7 +160,7 @@ Pipeline read_pipeline(const Json& root, const TokenizerConfig& config) {
   const JsonFields model = *file.object("model");
   const Result<> supported = catching([&] { check_components(file, model); });
   if (!supported && !model["vocab"].is_set()) throw Failure(supported.error());
-  const Vocabulary vocabulary = supported ? read_vocabulary(model) : read_any_vocabulary(model);
+  const Vocabulary vocabulary = read_any_vocabulary(model);
   std::vector<AddedToken> added =
       config.merge_added_tokens(read_added_tokens(file, vocabulary), vocabulary);
   if (!supported)
@@ -160,8 +168,13 @@ Pipeline read_pipeline(const Json& root, const TokenizerConfig& config) {
                                     std::move(added));
 
   Pipeline pipeline{.normalizer = Normalizer(file), .pre_tokenizer = read_pre_tokenizer(file)};
-  pipeline.model = Bpe(vocabulary, read_merges(model, vocabulary),
-                       read_options(model, vocabulary, pipeline.pre_tokenizer.byte_level));
+  if (model_type(model) == "BPE") {
+    pipeline.model = Bpe(vocabulary, read_merges(model, vocabulary),
+                         read_options(model, vocabulary, pipeline.pre_tokenizer.byte_level));
+  } else {
+    const auto read = model_type(model) == "Unigram" ? read_unigram : read_word_piece;
+    pipeline.word_model = read(model, vocabulary);
+  }
   pipeline.decoder = read_decoder(file, pipeline.set_tokens(vocabulary.tokens(), std::move(added)));
   for_each_component(file, "post_processor", "processors",
                      [&](std::string_view type, const JsonFields& fields) {

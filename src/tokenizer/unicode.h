@@ -60,6 +60,9 @@ enum class CharacterSet {
   accent,        // for StripAccents
   normalizable,  // plays some part in some normal form
   nfc_unstable,  // NFC may change it, move it, or join it to what comes before
+  bert_control,  // BertNormalizer drops it
+  bert_chinese,  // and puts this between spaces
+  bert_accent,
 };
 
 CodeRanges ranges_of(CharacterSet set);

@@ -1,7 +1,5 @@
 #include "vocabulary_files.h"
 
-#include <openssl/evp.h>
-
 #include "byte_alphabet.h"
 
 namespace baton::tokenizer {
@@ -12,16 +10,6 @@ std::string_view take_line(std::string_view& content) {
   if (content.starts_with('\r')) content.remove_prefix(1);
   if (content.starts_with('\n')) content.remove_prefix(1);
   return trimmed(line);
-}
-
-std::string decode_base64(std::string_view text) {
-  std::string bytes(text.size(), '\0');
-  const int padded_size = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
-                                          reinterpret_cast<const unsigned char*>(text.data()),
-                                          static_cast<int>(text.size()));
-  const int padding = static_cast<int>(text.size() - text.find_last_not_of('=') - 1);
-  bytes.resize(std::max(padded_size - padding, 0));
-  return bytes;
 }
 
 Vocabulary read_ids(Json object, std::string_view subject) {

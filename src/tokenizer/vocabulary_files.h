@@ -12,9 +12,6 @@ namespace baton::tokenizer {
 // Takes the next line off `content`, without the white space at its ends.
 std::string_view take_line(std::string_view& content);
 
-// Empty if `text` is not base64.
-std::string decode_base64(std::string_view text);
-
 // From an object of tokens and their ids. An error calls that `subject`.
 Vocabulary read_ids(Json object, std::string_view subject);
 

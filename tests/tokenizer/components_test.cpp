@@ -66,14 +66,14 @@ TEST(Components, EncodeAndDecodeAsTheReferenceDoes) {
 
 TEST(Components, WhatIsLackingIsRefusedByName) {
   const std::vector<std::pair<std::string, std::string>> cases{
-      {R"({"model": {"type": "Unigram"}})", "'model.type' is 'Unigram'"},
+      {R"({"model": {"type": "WordLevel"}})", "'model.type' is 'WordLevel'"},
       {R"({"model": null})", "'model' must be an object"},
       {R"({"model": {"dropout": 0.1}})", "'model.dropout'"},
       {R"({"model": {"end_of_word_suffix": "</w>"}})", "'model.end_of_word_suffix'"},
       {R"({"model": {"merges": ["a z"]}})", "entry 0 needs 'z'"},
       {R"({"model": {"vocab": {"z": 0}}})", "'z' an id of its own"},
-      {R"({"normalizer": {"type": "Sequence", "normalizers": [{"type": "Precompiled"}]}})",
-       "'normalizer.normalizers[0].type' is 'Precompiled'"},
+      {R"({"normalizer": {"type": "Sequence", "normalizers": [{"type": "Nmt"}]}})",
+       "'normalizer.normalizers[0].type' is 'Nmt'"},
       {R"({"pre_tokenizer": {"type": "UnicodeScripts"}})", "'UnicodeScripts'"},
       {R"({"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "\\p{Ogham}"}}})",
        "'pre_tokenizer.pattern.Regex' is refused: the property 'Ogham'"},
@@ -81,7 +81,7 @@ TEST(Components, WhatIsLackingIsRefusedByName) {
       {R"({"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "[a"}}})", "unfinished"},
       {R"({"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "(a"}}})", "is invalid"},
       {R"({"post_processor": {"type": "Other"}})", "'post_processor.type' is 'Other'"},
-      {R"({"decoder": {"type": "WordPiece"}})", "'decoder.type' is 'WordPiece'"},
+      {R"({"decoder": {"type": "CTC"}})", "'decoder.type' is 'CTC'"},
       {R"({"decoder": {"type": "Sequence", "decoders": [{"type": "Fuse"}, {"type": "Replace"}]}})",
        "'decoder.decoders[1].type' is 'Replace'"},
   };

@@ -27,13 +27,14 @@ class Yaml {
   Yaml require(std::string_view key) const;
   Yaml without(std::string_view key) const;
 
+  bool is_scalar() const;
   // A list with at least one entry.
   std::vector<Yaml> items() const;
   std::string string() const;
   bool boolean() const;
   std::int64_t integer(std::int64_t min, std::int64_t max) const;
   double number(double min, double max) const;
-  Duration duration() const;                     // 500ms, 30s, 5m, 1h
+  Duration duration(int max_days = 1) const;     // 500ms, 30s, 5m, 1h, 7d
   std::size_t byte_size(std::size_t min) const;  // 4096, 512KiB, 64MiB, 1GB
 
   // The enumerator whose name this is. `names` is in the enum's order.

@@ -18,7 +18,7 @@ namespace baton::tokenizer {
 
 class EncoderPool;
 
-// A BPE tokenizer that gives the ids of Hugging Face's `tokenizers`. Const methods are safe from
+// A tokenizer that gives the ids of Hugging Face's `tokenizers`. Const methods are safe from
 // many threads at once. What refers to a tokenizer stays valid when the tokenizer is moved.
 class Tokenizer {
  public:
