@@ -32,6 +32,7 @@ set(BATON_MODULES
     net
     hub
     limits
+    store
     otlp
     fleet
     dispatch

@@ -14,8 +14,9 @@ pinned=$root/build/toolchain
 build_packages=(
   ca-certificates ccache clang-19 cmake mold ninja-build pkg-config
   cppzmq-dev libboost1.81-dev libcli11-dev libcurl4-openssl-dev libfabric-dev libfmt-dev
-  libhiredis-dev libpcre2-dev libsimdjson-dev libspdlog-dev libssl-dev libutf8proc-dev
-  libxxhash-dev libyaml-cpp-dev libzstd-dev nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev
+  libhiredis-dev libpcre2-dev libsimdjson-dev libspdlog-dev libsqlite3-dev libssl-dev
+  libutf8proc-dev libxxhash-dev libyaml-cpp-dev libzstd-dev nlohmann-json3-dev prometheus-cpp-dev
+  zlib1g-dev
 )
 test_packages=(libclang-rt-19-dev libgtest-dev python3-venv)
 lint_packages=(clang-format-19 clang-tidy-19 shellcheck)

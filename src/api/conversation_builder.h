@@ -32,6 +32,7 @@ class ConversationBuilder {
   void skip_hosted_tool(const JsonFields& tool);
 
   chat::Conversation& conversation() { return *input_.conversation; }
+  bool has_store() const { return target_.stored != nullptr; }
   Echo& echo() { return input_.echo; }
   Input finish() &&;
 

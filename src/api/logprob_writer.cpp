@@ -1,6 +1,7 @@
 #include "logprob_writer.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "baton/base/json_writer.h"
 #include "baton/base/text.h"
@@ -63,6 +64,10 @@ std::string LogprobWriter::write_completion(std::span<const TokenLogprobs> posit
   column("token_logprobs", [&](const TokenLogprobs& at) { json.value(at.chosen.value); });
   // The chosen token is always listed.
   column("top_logprobs", [&](const TokenLogprobs& at) {
+    if (std::isnan(at.chosen.value)) {
+      json.null();
+      return;
+    }
     json.begin_object();
     for (const Logprob& other : at.likeliest) json.field(spelling(other), other.value);
     if (std::ranges::count(at.likeliest, at.chosen.token, &Logprob::token) == 0)

@@ -40,6 +40,13 @@ std::optional<std::string> joined_text(const Reply& reply, PartKind kind) {
   return text;
 }
 
+std::string write_all(LogprobWriter& writer, const Reply& reply) {
+  if (!reply.echo) return writer.write(reply.logprobs);
+  std::vector<generation::TokenLogprobs> all = reply.echo->logprobs;
+  all.insert(all.end(), reply.logprobs.begin(), reply.logprobs.end());
+  return writer.write(all);
+}
+
 class OpenAiWriter final : public ReplyWriter {
  public:
   OpenAiWriter(const ReplyTerms& terms, std::string id, const tokenizer::Tokenizer& tokenizer)
@@ -61,10 +68,11 @@ class OpenAiWriter final : public ReplyWriter {
       if (is_chat()) {
         write_message(json.key("message"), reply);
       } else {
-        json.field("text", joined_text(reply, PartKind::content).value_or(""));
+        json.field("text", (reply.echo ? reply.echo->text : "") +
+                               joined_text(reply, PartKind::content).value_or(""));
       }
       LogprobWriter& logprobs = choices_[index++].logprob_writer;
-      json.key("logprobs").raw(terms_.has_logprobs ? logprobs.write(reply.logprobs) : "null");
+      json.key("logprobs").raw(terms_.has_logprobs ? write_all(logprobs, reply) : "null");
       json.field("finish_reason", to_string(*reply.finish)).end_object();
     }
     write_usage(json.end_array().key("usage"), usage);
@@ -75,6 +83,10 @@ class OpenAiWriter final : public ReplyWriter {
   void write_progress(std::size_t index, const Reply& reply, std::string& events) override {
     Choice& choice = choices_[index];
     if (is_chat() && !std::exchange(has_begun_, true)) write_roles(events);
+    if (reply.echo && !std::exchange(choice.has_echoed, true)) {
+      if (terms_.has_logprobs) logprobs_json_ = choice.logprob_writer.write(reply.echo->logprobs);
+      write_text(index, PartKind::content, reply.echo->text, events);
+    }
     choice.tokens = reply.tokens;
     const auto logprobs = std::span(reply.logprobs).subspan(choice.logprobs);
     if (!logprobs.empty()) logprobs_json_ = choice.logprob_writer.write(logprobs);
@@ -118,6 +130,7 @@ class OpenAiWriter final : public ReplyWriter {
     std::size_t logprobs = 0;
     std::size_t tokens = 0;
     std::array<std::size_t, 3> parts{};
+    bool has_echoed = false;
 
     std::size_t& parts_of(PartKind kind) { return parts.at(std::to_underlying(kind)); }
   };

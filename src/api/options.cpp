@@ -74,15 +74,20 @@ Options read_common_options(const JsonFields& body, const chat::Model& model,
 // It reads the fields that tokens mode carries, and ignores the rest.
 Options read_openai_options(bool is_chat, const JsonFields& body, const chat::Model& model) {
   std::optional<std::size_t> max_tokens = body.integer("max_completion_tokens", 1);
-  if (!max_tokens) max_tokens = body.integer("max_tokens", 1);
+  if (!max_tokens) max_tokens = body.integer("max_tokens", is_chat ? 1 : 0);
   if (!max_tokens && !is_chat) max_tokens = kDefaultCompletionTokens;
-  Options options = read_common_options(body, model, max_tokens);
+  // Not every engine can give no token, so it is asked for one.
+  Options options = read_common_options(body, model, max_tokens == 0U ? 1 : max_tokens);
+  options.echoes_prompt = !is_chat && body.boolean("echo").value_or(false);
   options.sampling.logprobs = read_logprobs(is_chat, body);
   options.sampling.constraint = read_constraint(body);
   options.text = {
       .stop_strings = read_stop_strings(body, "stop"),
       .skip_special_tokens = body.boolean("skip_special_tokens").value_or(true),
-      .continues_prompt = !is_chat || body.boolean("continue_final_message").value_or(false)};
+      .continues_prompt = !is_chat || body.boolean("continue_final_message").value_or(false),
+      // Evaluations take the last entry for the output's, whatever its token is.
+      .scores_stop_token = options.echoes_prompt,
+      .is_unwanted = max_tokens == 0U};
   options.choices = body.integer("n", 1, kMaxSamples).value_or(1);
   options.shows_reasoning =
       body.boolean("include_reasoning").value_or(body["reasoning"]["exclude"].boolean() != true);

@@ -57,6 +57,13 @@ std::vector<Prompt> make_prompts(Input& input, const chat::Model& model, std::st
   return prompts;
 }
 
+std::string text_of_prompt(const RawPrompt& prompt, const chat::Model& model) {
+  if (const auto* text = std::get_if<std::string_view>(&prompt)) return std::string(*text);
+  const auto& ids = std::get<std::vector<TokenId>>(prompt);
+  for (const TokenId id : ids) Budget::charge_copy(model.tokenizer().bytes(id).size());
+  return model.tokenizer().decode(ids, /*skip_special=*/false);
+}
+
 void require_text(const Input& input) {
   if (!input.media_field.empty())
     reject_field(input.media_field, "is not text, and only text can be tokenized");

@@ -12,6 +12,7 @@ inline constexpr std::size_t kMaxItems = 65536;
 struct Target {
   const chat::Model& model;
   EngineRoute route;
+  const Stored* stored = nullptr;
 };
 
 Input read_chat_input(const JsonFields& body, Target target);
@@ -21,6 +22,8 @@ Input read_messages_input(const JsonFields& body, Target target);
 Options read_openai_options(bool is_chat, const JsonFields& body, const chat::Model& model);
 Options read_responses_options(const JsonFields& body, const chat::Model& model);
 Options read_messages_options(const JsonFields& body, const chat::Model& model);
+
+bool is_item_reference(Json item);
 
 // The fields that all protocols name alike.
 Options read_common_options(const JsonFields& body, const chat::Model& model,

@@ -9,7 +9,9 @@ std::string reply_id(Protocol protocol, std::string_view request_id) {
 
 std::unique_ptr<ReplyWriter> ReplyWriter::make(const ReplyTerms& terms, std::string_view request_id,
                                                const tokenizer::Tokenizer& tokenizer) {
-  std::string id = reply_id(terms.protocol, request_id);
+  // A client chooses its request's id, and may repeat it.
+  const std::string& stored_id = terms.echo.stored_id;
+  std::string id = reply_id(terms.protocol, stored_id.empty() ? request_id : stored_id);
   if (terms.protocol == Protocol::responses) return make_responses_writer(terms, std::move(id));
   if (terms.protocol == Protocol::messages) return make_messages_writer(terms, std::move(id));
   return make_openai_writer(terms, std::move(id), tokenizer);

@@ -5,18 +5,18 @@
 namespace baton::api {
 
 Input read_input(Protocol protocol, const JsonFields& body, const chat::Model& model,
-                 EngineRoute route) {
+                 EngineRoute route, const Stored* stored) {
   if (protocol == Protocol::completions) return read_completion_input(body, model);
   const auto read = protocol == Protocol::chat        ? read_chat_input
                     : protocol == Protocol::responses ? read_responses_input
                                                       : read_messages_input;
-  Input input = read(body, {model, route});
+  Input input = read(body, {model, route, stored});
   model.fit(*input.conversation);
   return input;
 }
 
 Request read_request(Protocol protocol, const JsonFields& body, const chat::Model& model,
-                     EngineRoute route) {
+                     EngineRoute route, const Stored* stored) {
   if (engines_speak(protocol)) {
     Request request{protocol, read_openai_options(protocol == Protocol::chat, body, model),
                     catching([&] { return read_input(protocol, body, model, route); })};
@@ -25,7 +25,7 @@ Request read_request(Protocol protocol, const JsonFields& body, const chat::Mode
       throw Failure(request.input.error());
     return request;
   }
-  Input input = read_input(protocol, body, model, route);
+  Input input = read_input(protocol, body, model, route, stored);
   Options options = protocol == Protocol::responses ? read_responses_options(body, model)
                                                     : read_messages_options(body, model);
   options.text.continues_prompt = input.conversation->continue_final_message;

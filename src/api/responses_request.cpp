@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "baton/api/compaction.h"
+#include "baton/api/stored_responses.h"
 #include "baton/base/budget.h"
 #include "baton/base/text.h"
 
@@ -133,9 +134,13 @@ void read_search_item(const JsonFields& item, ConversationBuilder& chat) {
 
 // A reply does without its reasoning. With any other item, a part of the conversation would be
 // lost.
-void read_reference(const JsonFields& item) {
-  if (!item.required_string("id").starts_with("rs_"))
-    item.reject("id", "refers to a stored item, and this server keeps none; send the item itself");
+void read_reference(const JsonFields& item, const ConversationBuilder& chat) {
+  if (item.required_string("id").starts_with("rs_")) return;
+  item.reject("id",
+              chat.has_store()
+                  ? "refers to an item that was not stored, or has been deleted or has "
+                    "expired; send the item itself"
+                  : fmt::format("refers to a stored item, and {}; send the item itself", kNoStore));
 }
 
 // OpenAI adds kinds of item all the time. Those that come in pairs are a tool's call and its
@@ -158,9 +163,8 @@ void read_other_item(const JsonFields& item, std::string_view type, Conversation
 }
 
 void read_item(const JsonFields& item, ConversationBuilder& chat) {
-  const bool is_only_an_id = item["id"].is_set() && !item["role"].is_set();
-  const std::string_view type =
-      item.string("type").value_or(is_only_an_id ? "item_reference" : "message");
+  if (is_item_reference(item.json())) return read_reference(item, chat);
+  const std::string_view type = item.string("type").value_or("message");
   chat.set_field(item.path());
   if (type == "message") return read_message_item(item, chat);
   if (type == "reasoning") return read_reasoning(item, chat);
@@ -189,7 +193,6 @@ void read_item(const JsonFields& item, ConversationBuilder& chat) {
   if (const auto summary = item["encrypted_content"].string();
       summary.value_or("").starts_with(kSummaryHeading))
     return chat.add_user({*summary});
-  if (type == "item_reference") return read_reference(item);
   if (!is_hosted(type)) read_other_item(item, type, chat);
 }
 
@@ -224,11 +227,14 @@ std::optional<generation::Constraint> read_text_format(const JsonFields& format)
   return read_schema(format);
 }
 
-void refuse_what_is_not_here(const JsonFields& body) {
-  for (const char* key : {"previous_response_id", "conversation", "background", "prompt"}) {
-    refuse_if_set(body, key,
-                  "this server keeps no state, so send the whole conversation as 'input'");
+void refuse_what_is_not_here(const JsonFields& body, bool has_store) {
+  if (!has_store) {
+    refuse_if_set(body, "previous_response_id",
+                  fmt::format("{}; send the whole conversation as 'input'", kNoStore));
   }
+  for (const char* key : {"conversation", "prompt"})
+    refuse_if_set(body, key, "this server keeps no such objects; send the content as 'input'");
+  refuse_if_set(body, "background", "a response runs only while its client waits");
   constexpr std::string_view kUseChat = "asks for logprobs, which only chat completions give";
   if (body.integer("top_logprobs", 0) > 0) body.reject("top_logprobs", kUseChat);
   for (const Json& wanted : body.array("include")) {
@@ -237,12 +243,13 @@ void refuse_what_is_not_here(const JsonFields& body) {
 }
 
 // A response repeats these.
-std::string write_echo(const JsonFields& body) {
+std::string write_echo(const JsonFields& body, bool is_stored) {
   constexpr auto kDefaults = std::to_array<std::pair<std::string_view, std::string_view>>(
       {{"instructions", "null"},
        {"max_output_tokens", "null"},
        {"metadata", "{}"},
        {"parallel_tool_calls", "true"},
+       {"previous_response_id", "null"},
        {"reasoning", "null"},
        {"temperature", "null"},
        {"text", R"({"format":{"type":"text"}})"},
@@ -253,22 +260,28 @@ std::string write_echo(const JsonFields& body) {
   JsonWriter json(fields);
   for (const auto& [key, absent] : kDefaults)
     json.key(key).raw(body[key].is_set() ? body[key].text() : absent);
-  json.field("store", false);
+  json.field("store", is_stored);
   return fields;
 }
 
 }  // namespace
 
 Input read_responses_input(const JsonFields& body, Target target) {
-  refuse_what_is_not_here(body);
+  refuse_what_is_not_here(body, target.stored != nullptr);
+  const Stored stored = target.stored != nullptr ? *target.stored : Stored();
   ConversationBuilder chat(body, target, {.messages = "input", .effort = "reasoning.effort"});
   read_tools(body, chat);
   chat.set_field("instructions");
   chat.add_instructions(body.string("instructions").value_or(""));
+  const auto read_items = [&](Json items, std::string_view key) {
+    for (std::size_t index = 0; const Json& item : items.items())
+      read_item(JsonFields(item, fmt::format("{}[{}]", key, index++)), chat);
+  };
+  read_items(stored.history, "previous_response_id");
   chat.set_field("input");
   if (body["input"].is_array()) {
-    body.for_each_object("input", [&](const JsonFields& item) { read_item(item, chat); });
-  } else {
+    read_items(stored.input.is_set() ? stored.input : body["input"], "input");
+  } else if (body["input"].is_set() || !stored.history.is_set()) {
     chat.add_user({body.required_string("input")});
   }
 
@@ -276,7 +289,8 @@ Input read_responses_input(const JsonFields& body, Target target) {
   if (chat.echo().compacts) chat.conversation().tool_use = {chat::ToolChoice::none};
   if (const auto reasoning = body.object("reasoning"))
     read_thinking_object(*reasoning, chat.conversation());
-  chat.echo().fields = write_echo(body);
+  chat.echo().fields = write_echo(body, !stored.id.empty());
+  chat.echo().stored_id = stored.id;
   return std::move(chat).finish();
 }
 

@@ -106,7 +106,7 @@ class ResponsesWriter final : public ReplyWriter {
   bool is_custom(const ReplyPart& part) const { return is(WrappedTool::Kind::custom, part); }
   bool is_search(const ReplyPart& part) const { return is(WrappedTool::Kind::search, part); }
 
-  // Not from the request's id, which a client may repeat.
+  // Not from the request's id, which a client may repeat. A stored item's names its response.
   std::string item_id(const ReplyPart& part, std::size_t index) const {
     constexpr std::array<std::string_view, 3> kPrefixes{"rs", "msg", "fc"};
     return fmt::format("{}_{}{}",
@@ -244,7 +244,7 @@ class ResponsesWriter final : public ReplyWriter {
 
   const ReplyTerms& terms_;
   std::string id_;
-  std::string items_id_ = random_id();
+  std::string items_id_ = terms_.echo.stored_id.empty() ? random_id() : terms_.echo.stored_id;
   std::time_t created_ = std::time(nullptr);
   std::size_t sequence_number_ = 0;
   chat::ReplyCursor cursor_;

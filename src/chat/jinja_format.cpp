@@ -39,12 +39,15 @@ Value text_content(const Message& message, Origin origin) {
   return Value::string(message.joined_text("\n"), origin);
 }
 
-Value content_parts(const Message& message, Origin origin) {
+Value content_parts(const Message& message, Origin origin, bool shows_images) {
   std::vector<Value> parts;
   parts.reserve(message.text_parts.size());
   for (const std::string_view text : message.text_parts) {
     parts.push_back(
         Value::object({{"type", Value::string("text")}, {"text", Value::string(text, origin)}}));
+  }
+  for (const Attachment& image : message.attachments) {
+    if (shows_images) parts[image.part] = Value::object({{"type", Value::string("image")}});
   }
   return Value::list(std::move(parts));
 }
@@ -216,24 +219,27 @@ class JinjaFormat final : public PromptFormat {
     std::vector<Value> values;
     values.reserve(cleaned.size());
     for (const Message& message : cleaned)
-      values.push_back(to_value(message, chosen, conversation.has_text_arguments));
+      values.push_back(to_value(message, chosen, conversation));
     return Value::list(std::move(values));
   }
 
   Value to_value(const Message& message, const ParsedTemplate& chosen,
-                 bool has_text_arguments) const {
+                 const Conversation& conversation) const {
     const Origin origin = origin_if(!is_trusted_role(message.role));
     jinja::Variables fields;
     fields.reserve(2);
     fields.emplace_back("role", Value::string(message.role));
     // Even templates that take parts print a tool's result as it is, and some index the first part.
     const bool is_only_calls = message.text_parts.empty() && !message.tool_calls.empty();
-    const bool as_parts = chosen.takes_content_parts && message.role != "tool" && !is_only_calls &&
-                          !chosen.text_roles.contains(message.role);
-    fields.emplace_back("content",
-                        as_parts ? content_parts(message, origin) : text_content(message, origin));
+    const bool has_images = conversation.shows_images && !message.attachments.empty();
+    const bool as_parts =
+        has_images || (chosen.takes_content_parts && message.role != "tool" && !is_only_calls &&
+                       !chosen.text_roles.contains(message.role));
+    fields.emplace_back("content", as_parts ? content_parts(message, origin, has_images)
+                                            : text_content(message, origin));
     if (!message.tool_calls.empty())
-      fields.emplace_back("tool_calls", tool_calls(message, has_text_arguments, origin_if(true)));
+      fields.emplace_back("tool_calls",
+                          tool_calls(message, conversation.has_text_arguments, origin_if(true)));
     const auto add = [&](const char* key, std::optional<std::string_view> text, Origin whose) {
       if (text) fields.emplace_back(key, Value::string(*text, whose));
     };

@@ -80,6 +80,7 @@ Model::Model(const fs::path& model_dir, const PromptOptions& options)
                   kFormatNames.at(std::to_underlying(kind)), token, model_dir.string());
   }
   for (const std::string_view token : format_->end_tokens()) add_end_token(token);
+  if (takes_chats() && config_.may_take_images) image_placeholder_ = find_image_placeholder();
 }
 
 Model::~Model() = default;
@@ -135,6 +136,26 @@ std::vector<std::string_view> Model::choose_control_tokens() {
         !format_ || !takes_chats() || markers.contains(spelling) || format_->mentions(spelling);
     return looks_like_a_marker(spelling) || (is_written && spelling.size() > 2);
   });
+}
+
+// Of the special tokens that an image adds to a prompt, it is the only one, or the one that
+// config.json names.
+std::optional<TokenId> Model::find_image_placeholder() const {
+  const Probe probe(*format_, /*with_tool=*/false);
+  const auto encode_with = [&](std::vector<Attachment> images) {
+    const Message question{.role = "user",
+                           .text_parts = {Probe::kQuestion, "", Probe::kQuestion},
+                           .attachments = std::move(images)};
+    return encode_raw(probe.render({.messages = {question}, .shows_images = true}), "");
+  };
+  const std::vector<TokenId> without = encode_with({});
+  std::vector<TokenId> added = encode_with({{.part = 1}});
+  std::erase_if(added, [&](TokenId id) {
+    const bool is_marker = tokenizer_.is_special(id) || id == config_.image_token;
+    return !is_marker || std::ranges::count(without, id) > 0;
+  });
+  if (std::ranges::count(added, config_.image_token) == 1) return config_.image_token;
+  return added.size() == 1 ? std::optional(added[0]) : std::nullopt;
 }
 
 void Model::add_end_token(std::string_view spelling) {

@@ -14,7 +14,9 @@ namespace {
 using namespace std::chrono_literals;
 using models::ServedModel;
 
-std::string describe_files(const chat::Model& text) {
+std::string describe_files(const chat::Model& text, generation::Task task) {
+  if (task != generation::Task::generate)
+    return fmt::format("{} tokens in its vocabulary, task {}", text.vocab_size(), to_string(task));
   const std::string formats =
       fmt::format("reasoning_format {}, tool_format {}", text.reasoning_format().value_or("none"),
                   text.tool_format().value_or("none"));
@@ -40,11 +42,12 @@ class FleetCheck {
       : model_(model), samples_(models, model, timeouts) {}
 
   net::Task<ModelCheck> run() {
-    report_ = {.name = model_.settings.name, .files = describe_files(model_.text)};
+    report_ = {.name = model_.settings.name,
+               .files = describe_files(model_.text, model_.settings.task)};
     for (fleet::WorkerStatus& status : co_await model_.fleet.status())
       report_.workers.push_back({std::move(status)});
     for (WorkerCheck& worker : report_.workers) co_await check_worker(worker);
-    report_.ways = check_ways(model_.settings.fleet.routing, report_.workers);
+    if (generates()) report_.ways = check_ways(model_.settings.fleet.routing, report_.workers);
     report_.would_serve = std::ranges::any_of(report_.paths, &PathCheck::has_served);
     if (report_.paths.empty())
       report_.problems.emplace_back(
@@ -53,6 +56,8 @@ class FleetCheck {
   }
 
  private:
+  bool generates() const { return model_.settings.task == generation::Task::generate; }
+
   void note(const WorkerCheck& worker, std::string_view problem) {
     report_.problems.push_back(fmt::format("{}: {}", worker.status.config.url(), problem));
   }
@@ -67,6 +72,7 @@ class FleetCheck {
     const fleet::Worker& worker = *check.status.worker;
     for (const std::string& warning : worker.facts.warnings) note(check, warning);
     co_await check_ids(check);
+    if (!generates()) co_return co_await check_batch(check);
     if (worker.config.role == Role::decode || worker.facts.takes_handoffs) {
       if (const auto problem = co_await samples_.try_decode(worker)) note(check, *problem);
     }
@@ -96,11 +102,21 @@ class FleetCheck {
     if (!difference) co_return;
     check.ids = *difference == SIZE_MAX ? "equal" : "DIFFER";
     if (*difference == SIZE_MAX) co_return;
-    const bool is_chat =
-        check.status.config.engine->traits.tokenizes_chats && model_.text.takes_chats();
+    const bool is_chat = check.status.config.engine->traits.tokenizes_chats && model_.takes_chats();
     note(check, fmt::format("its ids for a {} differ from ours at token {}; give `path` and "
                             "`chat_template` the files that it was started with",
                             is_chat ? "chat" : "text", *difference));
+  }
+
+  net::Task<> check_batch(const WorkerCheck& worker) {
+    const Result<> outcome = co_await samples_.send_batch(*worker.status.worker);
+    PathCheck& check = report_.paths.emplace_back(worker.status.config.url());
+    check.has_served = outcome.has_value();
+    check.outcome = outcome ? "served" : "FAILED";
+    if (!outcome) {
+      note(worker, fmt::format("{}; check that it was started for the task {}",
+                               outcome.error().message, to_string(model_.settings.task)));
+    }
   }
 
   net::Task<bool> check_path(SampleSender::Path path) {
@@ -241,7 +257,7 @@ std::vector<ModelCheck> check_files(const config::Config& config) {
       if (!hub::is_at_hand(entry.source))
         return "its files are not downloaded yet, so they were not read";
       return describe_files(
-          {value_or_throw(hub::locate(entry.source, hub::Files::text)), entry.prompts});
+          {value_or_throw(hub::locate(entry.source, hub::Files::text)), entry.prompts}, entry.task);
     });
     if (!files) throw_invalid("model '{}': {}", entry.name, files.error().message);
     reports.push_back({entry.name, *files});

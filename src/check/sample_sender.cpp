@@ -64,7 +64,31 @@ net::Task<Result<SampleSender::Outcome>> SampleSender::send(Path path, std::stri
   });
   if (!prepared) co_return std::unexpected(prepared.error());
 
-  const auto work = std::make_shared<dispatch::Work>(*prepared->prompts[0]);
+  const auto& missing_handoffs = model_.backend.shared->missing_handoffs;
+  const std::uint64_t missing_before = missing_handoffs;
+  const auto hit = co_await run(path, *prepared->prompts[0]);
+  if (!hit) co_return std::unexpected(hit.error());
+  co_return Outcome{*hit, missing_handoffs > missing_before};
+}
+
+net::Task<Result<>> SampleSender::send_batch(const fleet::Worker& worker) {
+  std::string body;
+  JsonWriter json(body);
+  json.begin_object().field("model", model_.settings.name).field("input", "A text");
+  json.field("query", "A question").key("documents").raw(R"(["A text"])").end_object();
+  request::Tenant nobody({});
+  const auto batch = catching([&] {
+    return request::prepare_batch({model_}, {nobody}, model_.settings.task, parse_body(body));
+  });
+  if (!batch) co_return std::unexpected(batch.error());
+  if (const auto sent = co_await run({worker}, *batch->parts[0].work); !sent)
+    co_return std::unexpected(sent.error());
+  co_return {};
+}
+
+net::Task<Result<std::optional<std::size_t>>> SampleSender::run(Path path,
+                                                                dispatch::Work sample_work) {
+  const auto work = std::make_shared<dispatch::Work>(std::move(sample_work));
   work->routing.may_fetch = work->routing.may_use_decode = false;
   work->routing.must_hand_off = path.decode != nullptr;
   work->routing.allowed.assign(model_.fleet.roster()->workers.size(), false);
@@ -73,8 +97,6 @@ net::Task<Result<SampleSender::Outcome>> SampleSender::send(Path path, std::stri
     if (const auto refusal = worker->why_not(work->job)) co_return std::unexpected(*refusal);
     work->routing.allowed[worker->id] = true;
   }
-  const auto& missing_handoffs = model_.backend.shared->missing_handoffs;
-  const std::uint64_t missing_before = missing_handoffs;
   HitSink sink;
   dispatch::Dispatch sample(model_.backend,
                             {.work = work,
@@ -85,7 +107,7 @@ net::Task<Result<SampleSender::Outcome>> SampleSender::send(Path path, std::stri
                             sink, {});
   if (const Result<> served = co_await sample.run(); !served)
     co_return std::unexpected(served.error());
-  co_return Outcome{sink.cached_tokens, missing_handoffs > missing_before};
+  co_return sink.cached_tokens;
 }
 
 net::Task<std::optional<std::size_t>> SampleSender::compare_ids(const fleet::Worker& worker) {
@@ -94,7 +116,7 @@ net::Task<std::optional<std::size_t>> SampleSender::compare_ids(const fleet::Wor
   constexpr std::string_view kText = "Is 1234.5 > 99?\n\n  Say it's so, in 한국어 🙂";
   const engines::EngineTraits& engine = worker.config.engine->traits;
   json.begin_object();
-  if (engine.tokenizes_chats && model_.text.takes_chats()) {
+  if (engine.tokenizes_chats && model_.takes_chats()) {
     json.field("model", worker.facts.model_name).key("messages").begin_array();
     write_message(json, "user", kText);
     write_message(json, "assistant", "Yes.");

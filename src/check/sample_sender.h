@@ -26,6 +26,8 @@ class SampleSender {
   std::string make_text(Path path) const;
   // An error has a `param` if the workers cannot take such a request.
   net::Task<Result<Outcome>> send(Path path, std::string text, std::string salt = "");
+  // For a model that embeds or ranks.
+  net::Task<Result<>> send_batch(const fleet::Worker& worker);
   // Where a prompt's ids first differ from the worker's own, or SIZE_MAX if they are equal.
   // Nothing if it does not show its ids.
   net::Task<std::optional<std::size_t>> compare_ids(const fleet::Worker& worker);
@@ -33,6 +35,8 @@ class SampleSender {
   net::Task<std::optional<std::string>> try_decode(const fleet::Worker& worker);
 
  private:
+  // Gives the cache hit, if a worker tells it.
+  net::Task<Result<std::optional<std::size_t>>> run(Path path, dispatch::Work work);
   // The body of an answer with status 200.
   net::Task<std::optional<std::string>> post(const fleet::Worker& worker, std::string_view path,
                                              std::string body);

@@ -101,6 +101,8 @@ void run_serve(ServeOptions& options) {
   exit_on_stop_signals();
   // The log's reader may go away.
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
+  // A file that reaches the process's limit on sizes then fails as on a full disk.
+  std::ignore = std::signal(SIGXFSZ, SIG_IGN);
   log::set_style({.is_json = options.logs_json});
   const server::InheritedSockets sockets = server::take_activated_sockets();
   WatchedFiles files;
@@ -149,6 +151,7 @@ void run_check(CheckOptions& options) {
     options.source.engine = engines::Adapter::names()[0];
   config::Config config = value_or_throw(options.source.load());
   const auto shared = options.is_offline ? std::nullopt : config.shared_limits;
+  const auto stored = options.is_offline ? std::nullopt : config.store;
   const auto models =
       options.is_offline ? check::check_files(config) : check::check_fleets(std::move(config));
   for (const check::ModelCheck& model : models) fmt::print("{}", check::write_report(model));
@@ -162,13 +165,17 @@ void run_check(CheckOptions& options) {
       throw Failure(
           {ErrorKind::unavailable, fmt::format("the model '{}' has problems", model.name)});
   }
-  if (const Result<> tried = shared ? limits::try_sharing(*shared) : Result<>(); !tried) {
-    const std::string problem =
-        fmt::format("limits cannot be shared through {}: {}", shared->server.address.to_string(),
-                    tried.error().message);
+  const auto report = [&](const Result<>& tried, const std::string& subject) {
+    if (tried) return;
+    const std::string problem = fmt::format("{}: {}", subject, tried.error().message);
     if (options.is_strict) throw Failure({ErrorKind::unavailable, problem});
     fmt::print("Problem: {}\n", problem);
-  }
+  };
+  if (shared)
+    report(limits::try_sharing(*shared),
+           "limits cannot be shared through " + shared->server.address.to_string());
+  if (stored)
+    report(store::try_store(*stored), "responses cannot be stored at " + stored->describe());
   fmt::print("{}\n", options.is_offline ? "The config is valid." : "It would serve.");
 }
 

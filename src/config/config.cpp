@@ -24,8 +24,8 @@ net::Address read_listen(const Yaml& node) {
 }
 
 // A relative folder is relative to the config file, wherever the daemon is started from.
-hub::ModelSource read_source(const Yaml& model, const std::filesystem::path& config_dir) {
-  const Yaml path = model.require("path");
+hub::ModelSource read_source(const Yaml& path, const std::optional<Yaml>& revision,
+                             const std::filesystem::path& config_dir) {
   const std::filesystem::path folder = config_dir / path.string();
   std::error_code unreadable;
   const bool is_folder = std::filesystem::is_directory(folder, unreadable);
@@ -35,7 +35,6 @@ hub::ModelSource read_source(const Yaml& model, const std::filesystem::path& con
                     folder.string()));
   }
 
-  const auto revision = model.find("revision");
   if (is_folder && revision)
     revision->reject("applies only to a Hugging Face id, and path is a folder");
   if (is_folder) return {.path = folder};
@@ -122,12 +121,27 @@ replay::Targets read_targets(const Yaml& node) {
   return {seconds("first_token"), seconds("token_gap")};
 }
 
+void read_task(const Yaml& node, const std::filesystem::path& config_dir, ModelEntry& model) {
+  using generation::Task;
+  const auto task = node.find("task");
+  if (task) model.task = task->choice<Task>(generation::kTaskNames);
+  if (const auto path = node.find("client_tokenizer")) {
+    if (model.task != Task::embed) path->reject("applies only to task: embed");
+    model.client_tokenizer = read_source(*path, std::nullopt, config_dir);
+  }
+  if (model.task == Task::generate) return;
+  if (const auto targets = node.find("targets")) targets->reject("applies only to task: generate");
+  if (std::ranges::any_of(model.fleet.workers, [](auto& each) { return each.role != Role::both; }))
+    task->reject("needs workers with the role both, since no cache is handed over");
+}
+
 ModelEntry read_model(const Yaml& node, const std::filesystem::path& config_dir) {
   node.allow_keys({"name", "aliases", "path", "revision", "prompt_format", "chat_template",
                    "allow_control_tokens", "allow_media_urls", "tokenizer_cache", "tool_format",
-                   "reasoning_format", "reasoning_field", "mode", "routing", "targets", "workers"});
+                   "reasoning_format", "reasoning_field", "mode", "routing", "targets", "workers",
+                   "task", "client_tokenizer", "max_image_pixels"});
   ModelEntry model{.name = node.require("name").string(),
-                   .source = read_source(node, config_dir),
+                   .source = read_source(node.require("path"), node.find("revision"), config_dir),
                    .prompts = read_prompt_options(node, config_dir)};
   if (const auto aliases = node.find("aliases")) {
     for (const Yaml& alias : aliases->items()) model.aliases.push_back(alias.string());
@@ -141,6 +155,9 @@ ModelEntry read_model(const Yaml& node, const std::filesystem::path& config_dir)
   if (const auto routing = node.find("routing")) read_routing(*routing, model);
   if (const auto targets = node.find("targets")) model.targets = read_targets(*targets);
   model.fleet.routing.token_gap = model.targets.token_gap;
+  if (const auto pixels = node.find("max_image_pixels"))
+    model.max_image_pixels = pixels->integer(1, INT64_MAX);
+  read_task(node, config_dir, model);
   return model;
 }
 
@@ -233,8 +250,8 @@ void refuse_same_names(const Yaml& node, const ModelEntry& model, const ModelEnt
 
 Config read_config(const Yaml& root, const std::filesystem::path& config_dir) {
   root.allow_keys({"listen", "admin_listen", "metrics_listen", "tls", "admin_tls", "admin_key_file",
-                   "tenants", "shared_limits", "log_requests", "tracing", "record", "threads",
-                   "timeouts", "limits", "retries", "cors_origins", "models"});
+                   "tenants", "shared_limits", "store", "log_requests", "tracing", "record",
+                   "threads", "timeouts", "limits", "retries", "cors_origins", "models"});
   Config config{.directory = config_dir};
   if (const auto node = root.find("listen")) config.listen = read_listen(*node);
   if (const auto node = root.find("admin_listen")) config.admin_listen = read_listen(*node);
@@ -258,6 +275,7 @@ Config read_config(const Yaml& root, const std::filesystem::path& config_dir) {
   read_access(root, config_dir, config);
   if (const auto node = root.find("shared_limits"))
     config.shared_limits = read_shared_limits(*node, config_dir);
+  if (const auto node = root.find("store")) read_store(*node, config);
 
   for (const Yaml& node : root.require("models").items()) {
     ModelEntry model = read_model(node, config_dir);

@@ -8,9 +8,13 @@ namespace baton::config {
 namespace {
 
 net::RedisServer read_redis_server(const Yaml& node, const std::filesystem::path& config_dir) {
-  const Yaml url = node.require("url");
+  const Yaml url = node.is_scalar() ? node : node.require("url");
   auto server = net::RedisServer::parse_url(url.string());
   if (!server) url.reject(server.error().message);
+  if (node.is_scalar()) {
+    if (url.string().starts_with("rediss://")) server->tls = net::make_client_tls(std::nullopt);
+    return *server;
+  }
   server->password = read_one_key(node.find("password_file"), config_dir);
   if (const auto user = node.find("user")) {
     if (server->password.empty()) user->reject("needs password_file");
@@ -32,17 +36,59 @@ net::RedisServer read_redis_server(const Yaml& node, const std::filesystem::path
   return *server;
 }
 
+std::string read_group(const Yaml& group) {
+  if (!is_plain_name(group.string())) group.reject("expected up to 128 letters, digits and -_.:");
+  return group.string();
+}
+
+// Under systemd the config's own folder is read-only.
+std::filesystem::path read_store_file(const Yaml& name, const std::filesystem::path& config_dir) {
+  if (name.string().contains("://"))
+    name.reject("expected a file's name, or a redis:// URL as 'url'");
+  const char* state_dir = std::getenv("STATE_DIRECTORY");
+  return (state_dir != nullptr ? state_dir : config_dir) / name.string();
+}
+
+store::Settings read_store_settings(const Yaml& node, const std::filesystem::path& config_dir) {
+  if (node.is_scalar() && node.string().contains("://"))
+    return {read_redis_server(node, config_dir)};
+  if (node.is_scalar()) return {read_store_file(node, config_dir)};
+
+  store::Settings settings;
+  if (const auto file = node.find("file")) {
+    node.allow_keys({"file", "lifetime", "max_bytes"});
+    settings.place = read_store_file(*file, config_dir);
+  } else {
+    node.allow_keys({"file", "url", "user", "password_file", "ca_file", "client_tls", "group",
+                     "lifetime", "max_bytes"});
+    if (!node.find("url")) node.reject("needs a 'file' or a 'url'");
+    settings.place = read_redis_server(node, config_dir);
+  }
+  if (const auto group = node.find("group")) settings.group = read_group(*group);
+  if (const auto time = node.find("lifetime"))
+    settings.lifetime = time->duration(/*max_days=*/3650);
+  if (const auto size = node.find("max_bytes")) settings.max_bytes = size->byte_size(64 << 10);
+  return settings;
+}
+
 }  // namespace
+
+void read_store(const Yaml& node, Config& config) {
+  const store::Settings& settings =
+      config.store.emplace(read_store_settings(node, config.directory));
+  const auto* server = std::get_if<net::RedisServer>(&settings.place);
+  const auto has_limits = [](const TenantEntry& tenant) {
+    return tenant.limits != limits::Limits();
+  };
+  if (server != nullptr && !config.shared_limits && std::ranges::any_of(config.tenants, has_limits))
+    config.shared_limits = {*server, settings.group};
+}
 
 limits::SharingSettings read_shared_limits(const Yaml& node,
                                            const std::filesystem::path& config_dir) {
   node.allow_keys({"url", "user", "password_file", "ca_file", "client_tls", "group", "routers"});
   limits::SharingSettings settings{.server = read_redis_server(node, config_dir)};
-  if (const auto group = node.find("group")) {
-    settings.group = group->string();
-    if (!is_plain_name(settings.group))
-      group->reject("expected up to 128 letters, digits and -_.:");
-  }
+  if (const auto group = node.find("group")) settings.group = read_group(*group);
   if (const auto routers = node.find("routers")) settings.routers = routers->integer(1, 1024);
   return settings;
 }

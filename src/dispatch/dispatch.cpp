@@ -125,7 +125,7 @@ net::Task<bool> Dispatch::recover(Error error) {
     sink_.restart();
     co_return true;
   }
-  net::FairPool& pool = backend_.resources.pools.pool_for(order().work->job.ids_json.size());
+  net::FairPool& pool = backend_.resources.pools.pool_for(order().work->job.bytes());
   co_return co_await pool.run(tenant_, [&] {
     recovery_.resume();
     return true;

@@ -65,6 +65,8 @@ Actions Handoff::on_frame(std::size_t leg, engines::Frame frame, TimePoint now) 
   if (frame.last && !gives_output) on_cache_ready(leg, frame.ticket, now);
   if (phase_ == Phase::ended) return take_actions();
 
+  if (frame.prompt) pending_.prompt = std::move(frame.prompt);
+  if (frame.prompt_tokens) pending_.prompt_tokens = frame.prompt_tokens;
   if (leg == prompt_leg_ && !is_last(leg)) {
     if (frame.cached_tokens || frame.ticket) pending_.cached_tokens = frame.cached_tokens;
     prefill_has_told_hit_ = prefill_has_told_hit_ || frame.cached_tokens || frame.ticket;
@@ -282,7 +284,9 @@ Progress Handoff::take_progress() {
           pending_.usage,
           pending_.finish,
           pending_.error,
-          std::move(pending_.failure)};
+          std::move(pending_.failure),
+          std::move(pending_.prompt),
+          std::exchange(pending_.prompt_tokens, std::nullopt)};
 }
 
 }  // namespace baton::dispatch

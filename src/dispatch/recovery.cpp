@@ -28,10 +28,11 @@ Plan plan_legs(std::span<const fleet::Target> targets) {
   return plan;
 }
 
-// Prefill's answer tells decode of a prompt that the engine renders, such as its images' positions.
+// Prefill's answer tells decode of a prompt that the engine renders or expands, such as its images'
+// positions.
 void let_decode_run_ahead(Plan& plan, const engines::Job& job) {
   PlannedLeg& decode = plan.back();
-  if (!decode.after || job.choices > 1 || job.ids_json.empty()) return;
+  if (!decode.after || job.choices > 1 || job.ids_json.empty() || !job.images.empty()) return;
   const fleet::Target& prefill = plan[*decode.after].target;
   std::string contact = prefill.worker->vitals->contact(prefill.rank);
   if (contact.empty()) return;
@@ -96,8 +97,13 @@ void Recovery::on_progress(Progress& progress) {
   invariant(output_.size() <= original_->job.sampling.max_tokens.value_or(SIZE_MAX),
             "a reply keeps to max_tokens");
   isolation_->note_output(tokens_seen_ += progress.token_count());
-  // The cache hit of a resumed prompt is not the client's.
-  if (order_.work == original_) cached_tokens_ = progress.cached_tokens;
+  // A resumed prompt is not the client's, and neither is its cache hit.
+  if (order_.work == original_) {
+    cached_tokens_ = progress.cached_tokens;
+  } else {
+    progress.prompt.reset();
+    progress.prompt_tokens.reset();
+  }
   progress.cached_tokens = cached_tokens_;
 }
 

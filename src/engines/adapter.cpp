@@ -3,6 +3,7 @@
 #include "baton/base/text.h"
 
 #include "facts.h"
+#include "replies.h"
 #include "requests.h"
 #include "sglang/sglang.h"
 #include "trtllm/trtllm.h"
@@ -44,6 +45,31 @@ bool Adapter::recognises(Json answer) const {
 bool Adapter::honours(std::string_view field, bool is_chat) const {
   return std::ranges::count(traits.fields, field) > 0 ||
          std::ranges::count(is_chat ? traits.chat_fields : traits.completion_fields, field) > 0;
+}
+
+Call Adapter::write_call(const Leg& leg) const {
+  const Job& job = leg.job;
+  if (job.task == generation::Task::generate) return write_generation(leg);
+  const generation::PoolingOptions& options = *job.pooling;
+  const bool embeds = job.task == generation::Task::embed;
+  Call call{.path = embeds ? "/v1/embeddings" : "/v1/rerank", .streams = false};
+  JsonWriter json(call.fields);
+  json.field("model", job.adapter.empty() ? leg.worker.model_name : job.adapter);
+  json.field_if_set("add_special_tokens", options.add_special_tokens);
+  if (embeds) {
+    json.field("encoding_format", options.wants_base64 ? "base64" : "float");
+    json.field_if_set("dimensions", options.dimensions);
+  } else {
+    insert_value(json.field("return_documents", false).key("query"), call, options.query);
+  }
+  add_pooling_fields(leg, json, call);
+  end_with_prompt(json, call, embeds ? "input" : "documents", job.client_prompt);
+  return call;
+}
+
+std::unique_ptr<LegReader> Adapter::make_reader(const Leg& leg) const {
+  if (leg.job.task == generation::Task::generate) return make_generation_reader(leg);
+  return make_pooling_reader(leg);
 }
 
 IdUse Adapter::id_use(const Job& job, const WorkerFacts& facts) const {

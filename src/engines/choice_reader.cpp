@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "baton/base/text.h"
+
 #include "replies.h"
 
 namespace baton::engines {
@@ -61,13 +63,48 @@ void read_logprobs(Json logprobs, std::size_t alternatives, Output& output) {
   }
 }
 
+// A list with an object of ids for each position.
+std::shared_ptr<PromptReport> read_prompt_logprobs(const Leg& leg, Json positions) {
+  auto report = std::make_shared<PromptReport>();
+  for (const Json& position : positions.items()) {
+    std::vector<Logprob>& entries = report->logprobs.emplace_back();
+    for (const auto& [id, entry] : position.members()) {
+      const auto token = parse_whole<TokenId>(id);
+      if (!token) throw_upstream("a logprob names no token id");
+      entries.push_back({*token, read_logprob(entry["logprob"])});
+    }
+  }
+  require_prompt_logprobs(leg, *report);
+  return report;
+}
+
+std::shared_ptr<PromptReport> read_expanded_prompt(Json event) {
+  auto report = std::make_shared<PromptReport>();
+  report->expanded.ids = read_token_list(event["prompt_token_ids"]);
+  for (const Json& span : event["mm_placeholders"]["image"].items()) {
+    const std::size_t begin = span["offset"].unsigned_integer().value_or(0);
+    report->expanded.images.push_back(
+        {begin, begin + span["length"].unsigned_integer().value_or(0)});
+  }
+  return report;
+}
+
 class ChoiceReader final : public JsonLegReader {
  public:
   explicit ChoiceReader(const Leg& leg) : leg_(leg) {}
 
   Frame read_event(Json event) override {
     Frame frame{.cached_tokens = read_cached_tokens(event["usage"])};
+    if (!leg_.job.images.empty() && event["prompt_token_ids"].is_array()) {
+      frame.prompt = read_expanded_prompt(event);
+      frame.prompt_tokens = frame.prompt->expanded.ids.size();
+    }
     for (const Json& choice : event["choices"].items()) {
+      // The token route has them beside the choices, and /v1/completions in each.
+      constexpr std::string_view kScores = "prompt_logprobs";
+      if (leg_.job.scores_prompt)
+        frame.prompt =
+            read_prompt_logprobs(leg_, (choice[kScores].is_set() ? choice : event)[kScores]);
       frame.finish = read_finish_reason(choice);
       finished_ = finished_ || frame.finish;
       for (const Json& id : choice["token_ids"].items())

@@ -88,6 +88,21 @@ void read_model_list(const Answers& answers, WorkerFacts& facts) {
   facts.adapters = read_listed_adapters(answers.at(kModelsPath).body);
 }
 
+void fit_to_task(generation::Task task, WorkerFacts& facts) {
+  // A decoder can also rank, by the odds of its answering "yes".
+  if (task != generation::Task::rerank && facts.generates == (task == generation::Task::embed)) {
+    throw_invalid("{}", *facts.generates
+                            ? "it gives no embeddings; start it with --is-embedding"
+                            : "it gives only embeddings; set the model's task to embed or rerank");
+  }
+  if (task == generation::Task::generate) return;
+  if (!facts.has_prefix_cache) facts.lacks.erase(Feature::pooling_salt);
+  // No engine's pooling routes take a rank.
+  facts.pinnable = facts.has_prefix_cache = facts.takes_handoffs = false;
+  facts.fetch_endpoints.clear();
+  facts.warnings.clear();
+}
+
 void apply_claims(const WorkerClaims& claims, WorkerFacts& facts) {
   if (claims.context_tokens) {
     facts.context_tokens =

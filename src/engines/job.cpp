@@ -18,7 +18,21 @@ struct Need {
   std::string_view field;
 };
 
+std::vector<Need> pooling_needs(const Job& job) {
+  const generation::PoolingOptions& options = *job.pooling;
+  std::vector<Need> needs;
+  if (job.task == generation::Task::rerank) needs.push_back({Feature::rerank, "model"});
+  if (job.salted) needs.push_back({Feature::pooling_salt, "cache_salt"});
+  if (options.truncate_prompt_tokens)
+    needs.push_back({Feature::truncation, "truncate_prompt_tokens"});
+  if (options.max_tokens_per_doc) needs.push_back({Feature::truncation, "max_tokens_per_doc"});
+  if (options.add_special_tokens == false)
+    needs.push_back({Feature::bare_text, "add_special_tokens"});
+  return needs;
+}
+
 std::vector<Need> needs_of(const Job& job, Role role) {
+  if (job.pooling) return pooling_needs(job);
   const generation::Sampling& sampling = job.sampling;
   const bool tokens = job.mode == Mode::tokens;
   std::vector<Need> needs;
@@ -29,6 +43,9 @@ std::vector<Need> needs_of(const Job& job, Role role) {
   add_if(!job.adapter.empty(), Feature::adapters, "model");
   add_if(sampling.logprobs.has_value(), Feature::logprobs, "logprobs");
   add_if(tokens && sampling.logprobs, Feature::token_logprobs, "logprobs");
+  if (tokens && !job.images.empty()) needs.push_back({Feature::images, job.images[0].field});
+  add_if(tokens && job.scores_prompt, Feature::prompt_logprobs, "echo");
+  add_if(tokens && job.scores_prompt && role == Role::prefill, Feature::answer_on_prefill, "echo");
   const Feature passed_salt = job.is_chat ? Feature::chat_salt : Feature::completion_salt;
   add_if(job.salted, tokens ? Feature::token_salt : passed_salt, "cache_salt");
   if (const auto& constraint = sampling.constraint) {
@@ -68,6 +85,12 @@ Error refusal(std::string_view field, std::string_view reason) {
 
 }  // namespace
 
+std::size_t Job::bytes() const {
+  std::size_t sum = ids_json.size() + client_fields.size() + client_prompt.size();
+  for (const Image& image : images) sum += image.url.size();
+  return sum;
+}
+
 std::string engine_salt(std::string_view client_salt, std::string_view adapter,
                         std::string_view tenant) {
   // A salt that looks like a digest is digested too, so that it cannot pose as another's.
@@ -90,6 +113,8 @@ std::optional<Error> why_not(const Job& job, const Adapter& engine, Role role,
     const auto lack = facts.lacks.find(need.feature);
     if (lack != facts.lacks.end()) return refusal(need.field, lack->second);
   }
+  if (job.scores_prompt && role == Role::prefill && job.sampling.max_tokens > 1U)
+    return refusal("echo", "with logprobs it needs a `both` worker, or a max_tokens of 0 or 1");
   if (job.mode == Mode::tokens) return std::nullopt;
   for (const std::string_view field : job.special_fields) {
     if (const auto reason = why_not_honoured(field, job.is_chat, engine, role))

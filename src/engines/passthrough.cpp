@@ -148,8 +148,8 @@ SpecialFields find_special_fields(const JsonFields& body, bool is_chat) {
     if (field.carrier != either_mode && std::ranges::none_of(Adapter::all(), honours))
       body.reject(field.name, "is not supported by this server");
     found.names.push_back(field.name);
-    if (field.carrier != either_mode && !found.beyond_tokens_mode)
-      found.beyond_tokens_mode = field.name;
+    const bool is_ours = field.carrier == either_mode || (field.name == "echo" && !is_chat);
+    if (!is_ours && !found.beyond_tokens_mode) found.beyond_tokens_mode = field.name;
   }
   return found;
 }

@@ -1,6 +1,7 @@
 #include <map>
 
 #include "baton/engines/events.h"
+#include "baton/engines/images.h"
 
 #include "msgpack.h"
 #include "page_grouper.h"
@@ -51,7 +52,7 @@ std::vector<TokenId> read_tokens(const Msgpack& event) {
 // What sets a chain apart beside its tokens.
 struct Scope {
   std::optional<std::string_view> salt;
-  std::size_t plain_pages = SIZE_MAX;  // those before the first with an image or an embedding
+  std::size_t plain_pages = SIZE_MAX;  // those before the first that no request of ours could use
 };
 
 // vLLM's keys are not labelled. They are the adapter's name, any images, and on the first block of
@@ -64,13 +65,36 @@ Scope read_extra_keys(const Msgpack& pages, bool has_adapter, bool starts_prompt
       const bool is_salt = key.is_string() && page == 0 && starts_prompt && !scope.salt;
       if (is_salt) {
         scope.salt = key.bytes();
-      } else {
+      } else if (!key.is_array()) {
         scope.plain_pages = std::min(scope.plain_pages, page);
       }
     }
     ++page;
   }
   return scope;
+}
+
+// Puts each image's own id where the engine's kind of label says; see ExpandedPrompt.
+void mark_images(const Msgpack& event, std::size_t page_size, std::span<TokenId> tokens) {
+  const auto mark = [&](std::size_t page, std::uint64_t start, std::uint64_t count,
+                        std::string_view label) {
+    if (start >= page_size || page >= tokens.size() / page_size) return;
+    std::ranges::fill(tokens.subspan(page * page_size + start, std::min(count, page_size - start)),
+                      routing_id_of(label));
+  };
+  // vLLM has "uuid:LABEL" and the image's offset, which is negative in all pages but its first.
+  for (std::size_t page = 0; const Msgpack& keys : field(event, 8, "extra_keys")) {
+    for (const Msgpack& key : keys) {
+      const std::string_view name = key[0].bytes();
+      if (key.is_array()) mark(page, key[1].integer(), 1, name.substr(name.rfind(':') + 1));
+    }
+    ++page;
+  }
+  for (std::size_t page = 0; const Msgpack& spans : field(event, kOnlyInMaps, "mm_routing_spans")) {
+    for (const Msgpack& span : spans)
+      mark(page, span[0].integer(), span[1].integer(), span[2].bytes());
+    ++page;
+  }
 }
 
 Scope read_scope(const Msgpack& event, bool starts_prompt) {
@@ -170,6 +194,7 @@ struct PublishedEvents::State {
     const Msgpack& parent = field(event, 2, "parent_block_hash");
     if (!parent.is_null()) pages.parent = read_handle(parent);
 
+    mark_images(event, page_size, pages.tokens);
     const Scope scope = read_scope(event, !pages.parent);
     if (scope.salt) pages.salt = routing::salt_hash(*scope.salt);
     pages.handles.resize(std::min(pages.handles.size(), scope.plain_pages));

@@ -27,6 +27,9 @@ Error read_error(std::optional<std::int64_t> status, Json root) {
   constexpr std::string_view kTooLong = "context_length_exceeded";
   if (details["code"].string() == kTooLong || error.message.contains("maximum context length"))
     error.code = kTooLong;
+  // vLLM's words, and then SGLang's.
+  if (error.message.contains("Failed to load image") || error.message.contains("loading IMAGE"))
+    error.code = "invalid_image";
   return error;
 }
 
@@ -67,6 +70,19 @@ TokenId read_token(Json id) {
   if (!value || *value > std::numeric_limits<TokenId>::max())
     throw_upstream("a frame holds something else where a token id belongs");
   return static_cast<TokenId>(*value);
+}
+
+std::vector<TokenId> read_token_list(Json ids) {
+  std::vector<TokenId> tokens;
+  std::ranges::transform(ids.items(), std::back_inserter(tokens), read_token);
+  return tokens;
+}
+
+void require_prompt_logprobs(const Leg& leg, const PromptReport& report) {
+  const auto& positions = report.logprobs;
+  if (positions.size() != leg.job.prompt_tokens ||
+      std::any_of(positions.begin() + 1, positions.end(), [](auto& at) { return at.empty(); }))
+    throw_upstream("the reply lacks logprobs for some of the prompt's tokens");
 }
 
 double read_logprob(Json value) {

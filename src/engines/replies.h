@@ -33,6 +33,12 @@ std::optional<std::size_t> read_cached_tokens(Json usage);
 // Throws if an OpenAI choice's finish reason says that it was cut off.
 std::optional<generation::FinishReason> read_finish_reason(Json choice);
 
+std::vector<TokenId> read_token_list(Json ids);
+// Throws unless a report has logprobs for every token of the leg's prompt but the first.
+void require_prompt_logprobs(const Leg& leg, const PromptReport& report);
+
+// For embeddings and ranks.
+std::unique_ptr<JsonLegReader> make_pooling_reader(const Leg& leg);
 // For token ids in OpenAI's envelope, as vLLM and TensorRT-LLM send them.
 std::unique_ptr<JsonLegReader> make_choice_reader(const Leg& leg);
 // For passthrough.

@@ -4,7 +4,21 @@
 
 namespace baton::engines {
 
-std::size_t output_limit(const Leg& leg) {
+std::vector<std::string_view> Call::body(const Job& job) const {
+  std::vector<std::string_view> parts;
+  parts.reserve(5 + 2 * insertions.size());
+  parts.assign({"{", job.client_fields});
+  std::size_t done = 0;
+  for (const auto& [at, text] : insertions) {
+    parts.insert(parts.end(), {std::string_view(fields).substr(done, at - done), text});
+    done = at;
+  }
+  parts.insert(parts.end(), {std::string_view(fields).substr(done), prompt, closing});
+  return parts;
+}
+
+std::optional<std::size_t> output_limit(const Leg& leg) {
+  if (leg.job.keeps_limit_from_engine) return std::nullopt;
   return leg.job.sampling.max_tokens.value_or(leg.attempt.output_room);
 }
 
@@ -65,6 +79,16 @@ bool sends_chat_ids(const Leg& leg) {
   const Job& job = leg.job;
   return job.mode == Mode::passthrough && job.is_chat && !job.ids_json.empty() &&
          leg.worker.dialect.takes_chat_ids && !engine_must_render(job);
+}
+
+void insert_value(JsonWriter& writer, Call& call, std::string_view json) {
+  writer.raw("");
+  call.insertions.emplace_back(call.fields.size(), json);
+}
+
+void insert_url(JsonWriter& writer, Call& call, const Image& image) {
+  writer.value("");
+  call.insertions.emplace_back(call.fields.size() - 1, image.url);
 }
 
 void end_with_prompt(JsonWriter& json, Call& call, std::string_view key, std::string_view prompt) {

@@ -6,8 +6,9 @@
 // What the engines' writers of requests have in common.
 namespace baton::engines {
 
-// The client's limit, or else all the room there is: the engines' own defaults are tiny.
-std::size_t output_limit(const Leg& leg);
+// The client's limit, or else all the room there is: the engines' own defaults are tiny. Nothing if
+// only the engine knows how much room the images leave.
+std::optional<std::size_t> output_limit(const Leg& leg);
 
 // Each of a seeded request's samples has the next seed, or they would all be the same.
 std::optional<std::int64_t> sample_seed(const Leg& leg);
@@ -36,6 +37,9 @@ bool engine_must_render(const Job& job);
 // Whether the worker can be sent our ids for a chat in passthrough.
 bool sends_chat_ids(const Leg& leg);
 
+// Writes a value of a call's fields with no copy of it. `json` outlives the call.
+void insert_value(JsonWriter& writer, Call& call, std::string_view json);
+void insert_url(JsonWriter& writer, Call& call, const Image& image);
 // Ends a call's fields with a prompt, which is JSON that outlives the call.
 void end_with_prompt(JsonWriter& json, Call& call, std::string_view key, std::string_view prompt);
 

@@ -61,7 +61,7 @@ Result<Roster::Selection> Roster::select(const engines::Job& job) const {
   // Routing tells the client when the workers that would do are down.
   bool some_are_down = has_path(specs, found.workers, Liveness::up_or_down);
   std::optional<std::string> cause;
-  if (job.mode == Mode::tokens) {
+  if (job.mode == Mode::tokens && !job.pooling) {
     engines::Job passed = job;
     passed.mode = Mode::passthrough;
     cause = passed.passthrough_cause = found.refusal->param;

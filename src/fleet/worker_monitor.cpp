@@ -52,6 +52,8 @@ void check_against_config(const WorkerFacts& facts, const WorkerConfig& config,
     throw_invalid("it runs in the role {}, but the config says {}", to_string(*facts.role),
                   to_string(config.role));
   }
+  if (model.task != generation::Task::generate && config.role != Role::both)
+    throw_invalid("a model with the task {} needs the role both", to_string(model.task));
   if (const auto difference = find_difference(model.identity, facts.model);
       difference && config.claims.verify_model)
     throw_invalid("it runs another model than '{}': {}", model.name, *difference);
@@ -230,6 +232,7 @@ net::Task<Result<WorkerFacts>> WorkerMonitor::read_facts() {
     WorkerFacts facts =
         config_->engine->read_facts(answers, config_->claims, settings_.model.identity.type);
     check_against_config(facts, *config_, settings_.model);
+    engines::fit_to_task(settings_.model.task, facts);
     facts.layout.revision = config_->pod.revision;
     facts.layout.image = config_->pod.image;
     if (facts.model_name.empty()) facts.model_name = settings_.model.name;
@@ -275,7 +278,7 @@ void WorkerMonitor::announce(const WorkerFacts& facts, bool cache_is_followed) c
             to_string(config_->role), url, facts.version, facts.ranks, facts.layout.describe(),
             *facts.context_tokens, facts.deterministic ? ", deterministic" : "");
   for (const std::string& warning : facts.warnings) log::warning("{}: {}", url, warning);
-  if (config_->role == Role::decode) return;
+  if (config_->role == Role::decode || settings_.model.task != generation::Task::generate) return;
   if (!facts.has_prefix_cache) {
     log::warning("{} has no prefix cache, so it gets no cache credit and is routed by load alone",
                  url);

@@ -48,6 +48,10 @@ void read_media(const JsonFields& root, ModelConfig& config) {
   config.may_take_images =
       has_key_with(root.json(), {"vision_", "visual", "image", "img_", "vit_"});
   config.may_take_audio = has_key_with(root.json(), {"audio", "speech", "sound", "whisper"});
+  for (const char* key : {"image_token_id", "image_token_index", "media_placeholder_token_id"}) {
+    if (const auto id = root[key].integer(); id >= 0 && id <= INT32_MAX)
+      config.image_token = static_cast<TokenId>(*id);
+  }
 }
 
 // Mistral's own format, which has no config.json.

@@ -31,7 +31,7 @@ const ServedModel* find_twin(const config::ModelEntry& entry,
     const auto& theirs = other.settings.fleet.workers;
     if (std::ranges::find_first_of(workers, theirs, {}, address, address) == workers.end())
       continue;
-    if (entry.source.path == other.settings.source.path &&
+    if (entry.source.path == other.settings.source.path && entry.task == other.settings.task &&
         std::ranges::is_permutation(workers, theirs, {}, address, address)) {
       log::info("model {} uses the workers of {}, with its routing settings", entry.name,
                 other.settings.name);
@@ -81,12 +81,12 @@ void Catalog::configure_fleets() {
   for (ServedModel& model : models_) {
     if (!model.owns_fleet) continue;
     const generation::ModelConfig& files = model.text.config();
-    model.fleet.configure(
-        model.settings.fleet,
-        {.model = {model.settings.name, identify(model.text), files.context_tokens},
-         .connect_timeout = timeouts_.connect,
-         .probe_timeout = timeouts_.probe,
-         .has_other_routers = model.settings.has_other_routers});
+    model.fleet.configure(model.settings.fleet,
+                          {.model = {model.settings.name, identify(model.text),
+                                     files.context_tokens, model.settings.task},
+                           .connect_timeout = timeouts_.connect,
+                           .probe_timeout = timeouts_.probe,
+                           .has_other_routers = model.settings.has_other_routers});
     if (model.sizer)
       model.sizer->set_settings({model.settings.targets, model.settings.has_other_routers});
   }

@@ -24,6 +24,11 @@ LoadedText::Stamps stamp_files(const std::filesystem::path& model_dir,
 }
 
 void log_formats(const ModelEntry& entry, const chat::Model& text) {
+  if (entry.task != generation::Task::generate) {
+    if (text.can_tokenize()) return;
+    return log::warning("model {}: its inputs' tokens are only estimated ({})", entry.name,
+                        text.tokenizer().unsupported());
+  }
   if (!text.takes_chats()) log::warning("model {}: {}", entry.name, text.describe_passthrough());
   if (!text.takes_chats() || entry.mode == engines::Mode::passthrough) return;
   log::info("model {}: reasoning_format {}, tool_format {}", entry.name,
@@ -55,6 +60,14 @@ std::shared_ptr<const LoadedText> load_text(const ModelEntry& entry, net::Thread
       new LoadedText{entry.prompts, std::move(stamps), {model_dir, entry.prompts}});
   log_formats(entry, loaded->model);
   return loaded;
+}
+
+std::shared_ptr<const tokenizer::Tokenizer> load_client_tokenizer(const ModelEntry& entry,
+                                                                  net::ThreadPool& cleanup) {
+  if (!entry.client_tokenizer) return nullptr;
+  const auto folder = value_or_throw(hub::locate(*entry.client_tokenizer, hub::Files::text));
+  return cleanup.destroy_here(
+      new tokenizer::Tokenizer(value_or_throw(tokenizer::Tokenizer::load(folder))));
 }
 
 // New files with all new workers are another model, which must get none of the old one's ids.
@@ -98,6 +111,7 @@ ServedModel::ServedModel(const ModelEntry& entry, const config::Config& config,
                          const ServedModel* earlier, const ServedModel* twin)
     : settings(entry),
       loaded_text(load_text(entry, cleanup, earlier)),
+      client_tokenizer(load_client_tokenizer(entry, cleanup)),
       lower_priority_first(puts_lower_priority_first(entry, earlier)),
       owns_fleet(twin == nullptr),
       backend{resources,
@@ -112,6 +126,16 @@ ServedModel::ServedModel(const ModelEntry& entry, const config::Config& config,
 std::optional<std::size_t> ServedModel::context_tokens() const {
   const auto offered = routing::longest_context(fleet.roster()->specs);
   return offered ? offered : text.config().context_tokens;
+}
+
+void ServedModel::require_task(generation::Task task) const {
+  if (task == settings.task) return;
+  constexpr std::array kRoutes{"/v1/chat/completions", "/v1/embeddings", "/v1/rerank"};
+  throw Failure({ErrorKind::invalid,
+                 fmt::format("the model '{}' has the task {}, and not {}; use it with {}",
+                             settings.name, to_string(settings.task), to_string(task),
+                             kRoutes.at(std::to_underlying(settings.task))),
+                 "model"});
 }
 
 api::EngineRoute ServedModel::engine_route() const {

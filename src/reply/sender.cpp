@@ -32,6 +32,11 @@ Result<> Sender::begin(api::ReplyTerms terms, std::string_view request_id,
   return account_for({});
 }
 
+void Sender::set_prompt_tokens(std::size_t tokens) {
+  terms_.prompt_tokens = tokens;
+  std::ranges::fill(terms_.running_prompt_tokens, tokens);
+}
+
 Result<> Sender::account_for(OutputSize output) {
   const bool streams = terms_.stream;
   reply_bytes_ += output.kept_bytes + (streams ? 0 : output.logprob_bytes);
@@ -117,7 +122,7 @@ void Sender::catch_up() {
 
 net::Task<Result<>> Sender::send_whole(generation::Usage usage) {
   const auto write = [&] {
-    std::string body = writer_->write_whole(replies_, usage);
+    std::string body = write_whole(usage);
     replies_.clear();
     return body;
   };

@@ -1,11 +1,50 @@
 #include "baton/reply/sinks.h"
 
+#include <cmath>
+
 namespace baton::reply {
+namespace {
+
+// `known` has the token's own entry, and those of the likeliest tokens in its place.
+generation::TokenLogprobs score(TokenId token, std::span<const generation::Logprob> known,
+                                std::size_t alternatives) {
+  using generation::Logprob;
+  const auto own = std::ranges::find(known, token, &Logprob::token);
+  generation::TokenLogprobs scored{own != known.end() ? *own : Logprob{token},
+                                   {known.begin(), known.end()}};
+  std::ranges::sort(scored.likeliest, std::greater(), &Logprob::value);
+  scored.likeliest.resize(std::min(known.size(), alternatives));
+  return scored;
+}
+
+}  // namespace
+
+Result<> TokenSink::begin_with_echo(const engines::PromptReport* report) {
+  auto echo = std::make_shared<chat::EchoedPrompt>(echo_->text);
+  if (report != nullptr) {
+    echo->logprobs.push_back({{echo_->ids[0], NAN}});
+    for (std::size_t at = 1; at < echo_->ids.size(); ++at)
+      echo->logprobs.push_back(score(echo_->ids[at], report->logprobs[at], *sampling_.logprobs));
+  }
+  const OutputSize size = measure_output(echo_->ids, echo->logprobs, model_.tokenizer());
+  sender_.reply(index_).echo = std::move(echo);
+  return sender_.account_for(size);
+}
 
 Result<dispatch::Sink::Flow> TokenSink::take(dispatch::Progress& progress) {
   engines::Output& output = progress.output;
   usage.cached_tokens = progress.cached_tokens.value_or(0);
+  if (progress.prompt_tokens)
+    sender_.set_prompt_tokens(usage.prompt_tokens = *progress.prompt_tokens);
   if (output.tokens.empty() && !progress.finish) return Flow::wants_more;
+  if (echo_ != nullptr && !reader_) {
+    const Result<> has_room = begin_with_echo(progress.prompt.get());
+    if (!has_room) return std::unexpected(has_room.error());
+  }
+  if (text_.is_unwanted) {
+    output = {};
+    if (progress.finish) progress.finish = generation::FinishReason::length;
+  }
   const Result<> has_room =
       sender_.account_for(measure_output(output.tokens, output.logprobs, model_.tokenizer()));
   if (!has_room) return std::unexpected(has_room.error());

@@ -35,6 +35,18 @@ Error whole_reply_is_too_large() {
       .code = "reply_too_large"};
 }
 
+void require_room_for_scores(const generation::Sampling& sampling, std::size_t prompt_tokens) {
+  const std::size_t entries = prompt_tokens * (1 + *sampling.logprobs);
+  if (entries * (kEntryBytes + kBytesPerTokenByte * kUsualTokenBytes) <= kMaxWholeReplyBytes)
+    return;
+  throw Failure(
+      {ErrorKind::invalid,
+       fmt::format("the prompts' logprobs would be over the limit of {} bytes; send fewer "
+                   "prompts at once, or ask for fewer 'logprobs'",
+                   kMaxWholeReplyBytes),
+       "logprobs", "reply_too_large"});
+}
+
 void require_room_for_logprobs(const generation::Sampling& sampling, std::size_t choices) {
   if (!sampling.logprobs || !sampling.max_tokens) return;
   const std::size_t entries = choices * *sampling.max_tokens * (1 + *sampling.logprobs);

@@ -8,6 +8,26 @@ namespace {
 constexpr std::size_t kSmallBytes = net::SizedPools::kSmallBytes;
 constexpr std::int64_t kSmallSteps = 100'000;
 
+net::Task<Result<>> unpack_in_pool(net::SizedPools& pools, net::HttpExchange& http,
+                                   TenantShare tenant) {
+  std::atomic<bool> has_left = false;
+  const net::HttpExchange::DisconnectGuard guard(http, [&] { has_left = true; });
+  // However small it is, it may unpack to the limit.
+  net::FairPool& pool = pools.pool_for(std::max(http.request().body.size(), kSmallBytes + 1));
+  co_return co_await pool.run(tenant, [&]() -> Result<> {
+    if (has_left) return std::unexpected(client_has_left());
+    return http.unpack_body();
+  });
+}
+
+net::Task<Result<>> unpack_and_read(const BodyReader& reader, net::HttpExchange& http,
+                                    TenantShare tenant,
+                                    std::function<void(std::string_view)> work) {
+  if (Result<> unpacked = co_await unpack_in_pool(reader.pools, http, tenant); !unpacked)
+    co_return unpacked;
+  co_return co_await reader.read_unpacked(http, tenant, 0, std::move(work));
+}
+
 }  // namespace
 
 JsonFields parse_body(std::string_view body) {
@@ -22,24 +42,24 @@ JsonFields parse_body(std::string_view body) {
 
 net::Task<Result<>> BodyReader::read(net::HttpExchange& http, TenantShare tenant,
                                      std::function<void(std::string_view)> work) const {
+  if (!http.request().header("content-encoding"))
+    return read_unpacked(http, tenant, 0, std::move(work));
+  return unpack_and_read(*this, http, tenant, std::move(work));
+}
+
+net::Task<Result<>> BodyReader::read_unpacked(net::HttpExchange& http, TenantShare tenant,
+                                              std::size_t more_bytes,
+                                              std::function<void(std::string_view)> work) const {
   const TimePoint deadline = Clock::now() + patience;
   std::string& body = http.request().body;
+  const std::size_t bytes = body.size() + more_bytes;
   std::atomic<bool> has_left = false;
   const net::HttpExchange::DisconnectGuard guard(http, [&] { has_left = true; });
-  if (http.request().header("content-encoding")) {
-    // However small it is, it may unpack to the limit.
-    net::FairPool& pool = pools.pool_for(std::max(body.size(), kSmallBytes + 1));
-    const Result<> unpacked = co_await pool.run(tenant, [&]() -> Result<> {
-      if (has_left) return std::unexpected(client_has_left());
-      return http.unpack_body();
-    });
-    if (!unpacked) co_return unpacked;
-  }
   // Nothing if it needs more than `most_steps`.
   const auto attempt = [&](std::int64_t most_steps) -> std::optional<Result<>> {
     std::optional<Result<>> result;
     try {
-      const Budget budget(body.size(), &has_left, most_steps);
+      const Budget budget(bytes, &has_left, most_steps);
       result = catching([&] {
         if (has_left) throw Failure(client_has_left());
         if (Clock::now() > deadline)
@@ -56,12 +76,11 @@ net::Task<Result<>> BodyReader::read(net::HttpExchange& http, TenantShare tenant
   };
 
   // A small body can ask for much work. It then starts over among the large ones.
-  if (body.size() <= kSmallBytes) {
-    auto quick =
-        co_await pools.pool_for(body.size()).run(tenant, [&] { return attempt(kSmallSteps); });
+  if (bytes <= kSmallBytes) {
+    auto quick = co_await pools.pool_for(bytes).run(tenant, [&] { return attempt(kSmallSteps); });
     if (quick) co_return std::move(*quick);
   }
-  net::FairPool& pool = pools.pool_for(std::max(body.size(), kSmallBytes + 1));
+  net::FairPool& pool = pools.pool_for(std::max(bytes, kSmallBytes + 1));
   co_return *co_await pool.run(tenant, [&] { return attempt(Budget::kUnlimited); });
 }
 

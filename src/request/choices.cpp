@@ -1,5 +1,7 @@
 #include "choices.h"
 
+#include "image_prompt.h"
+
 namespace baton::request {
 
 Choices::Choices(const PreparedRequest& request, reply::Sender& sender, telemetry::Tracker& tracker)
@@ -9,8 +11,10 @@ Choices::Choices(const PreparedRequest& request, reply::Sender& sender, telemetr
   for (std::size_t index = 0; index < request.choices(); ++index) {
     const engines::Job& job = request.prompts[index / request.samples]->job;
     if (job.mode == engines::Mode::tokens) {
+      const auto* echo =
+          request.echoes.empty() ? nullptr : &request.echoes[index / request.samples];
       sinks_.push_back(std::make_unique<reply::TokenSink>(sender, index, job, model.text,
-                                                          request.plan, request.text));
+                                                          request.plan, request.text, echo));
       continue;
     }
     sinks_.push_back(std::make_unique<reply::RelaySink>(
@@ -82,6 +86,19 @@ void Choices::on_route(const dispatch::Order& order, const fleet::Assignment& as
 
 void Choices::on_progress(const dispatch::Order& /*order*/, const dispatch::Progress& progress) {
   if (progress.token_count() > 0) let_others_start();
+  if (request_.with_images) learn_of_images(progress);
+}
+
+void Choices::learn_of_images(const dispatch::Progress& progress) {
+  engines::ImageExpansions& known = request_.model.backend.shared->images;
+  const engines::Job& job = request_.prompts[0]->job;
+  if (progress.prompt) {
+    known.learn(*request_.with_images, progress.prompt->expanded);
+    has_learned_ = true;
+  }
+  // So that the engine is asked next time.
+  const bool was_wrong = progress.prompt_tokens.value_or(job.prompt_tokens) != job.prompt_tokens;
+  if (was_wrong && !has_learned_ && job.unsized_images == 0) known.forget(*request_.with_images);
 }
 
 void Choices::let_others_start() {
@@ -92,6 +109,7 @@ void Choices::let_others_start() {
 
 void Choices::fail_all(Error error) {
   if (!outcome_) return;
+  name_refused_images(request_.prompts[0]->job, error);
   outcome_ = std::unexpected(std::move(error));
   for (dispatch::Dispatch& choice : started_) choice.cancel();
 }

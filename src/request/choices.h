@@ -34,6 +34,7 @@ class Choices final : dispatch::Observer {
   void on_route(const dispatch::Order& order, const fleet::Assignment& assignment,
                 bool is_retry) override;
   void on_progress(const dispatch::Order& order, const dispatch::Progress& progress) override;
+  void learn_of_images(const dispatch::Progress& progress);
   void let_others_start();
   void start_up_to(std::size_t count);
   net::Task<> run_one(dispatch::Dispatch& choice);
@@ -49,6 +50,7 @@ class Choices final : dispatch::Observer {
   net::TaskGroup tasks_;
   net::Wakeup changed_;
   Phase phase_ = Phase::first_alone;
+  bool has_learned_ = false;
   Result<> outcome_;
 };
 

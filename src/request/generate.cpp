@@ -1,21 +1,38 @@
-#include <xxhash.h>
-
 #include "baton/request/routes.h"
 
 #include "admission.h"
 #include "choices.h"
+#include "fingerprint.h"
+#include "stored_turn.h"
 #include "traffic.h"
 
 namespace baton::request {
 namespace {
 
-// Throws a Failure if the same body has killed workers.
-void refuse_if_quarantined(const PreparedRequest& request) {
-  for (std::size_t prompt = 0; prompt < request.prompts.size(); ++prompt) {
-    if (request.model.backend.shared->quarantine.holds(request.fingerprint_of(prompt),
-                                                       Clock::now()))
-      throw Failure(dispatch::Quarantine::refusal());
-  }
+// A request that refers to stored responses is read twice: to find which, and again with them.
+net::Task<Result<>> read_with_store(const BodyReader& bodies, net::HttpExchange& http,
+                                    TenantShare tenant, StoredTurn& turn, auto prepare_body) {
+  const auto finish = [&](std::string_view body, const JsonFields& fields) {
+    prepare_body(body, fields, &turn.resolve(fields));
+    turn.drop_history();
+  };
+  std::string kept_body;
+  Result<> outcome = co_await bodies.read(http, tenant, [&](std::string_view body) {
+    const JsonFields fields = parse_body(body);
+    if (turn.must_load(fields)) {
+      kept_body = body;
+    } else {
+      finish(body, fields);
+    }
+  });
+  if (!outcome || kept_body.empty()) co_return outcome;
+
+  const Result<std::size_t> loaded = co_await turn.load();
+  if (!loaded) co_return std::unexpected(loaded.error());
+  if (Result<> held = http.hold_bytes(*loaded); !held) co_return held;
+  http.request().body = std::move(kept_body);
+  co_return co_await bodies.read_unpacked(
+      http, tenant, *loaded, [&](std::string_view body) { finish(body, parse_body(body)); });
 }
 
 }  // namespace
@@ -51,14 +68,24 @@ net::Task<Result<>> ClientApi::generate(net::HttpExchange& http, reply::Sender& 
 
   std::optional<PreparedRequest> request;
   record.preparing = Clock::now();
-  Result<> outcome = co_await bodies.read(http, caller->share, [&](std::string_view body) {
-    const JsonFields fields = parse_body(body);
+  const api::Protocol protocol = sender.terms().protocol;
+  const auto prepare_body = [&](std::string_view body, const JsonFields& fields,
+                                const api::Stored* stored) {
     const models::NamedModel named = models.find(fields.required_string("model"));
     record.model = named.model.settings.name;
-    request.emplace(prepare(named, *caller, sender.terms().protocol, fields, record.id));
-    request->fingerprint = XXH3_64bits_withSeed(body.data(), body.size(), caller->share.id);
-    refuse_if_quarantined(*request);
-  });
+    request.emplace(prepare(named, *caller, protocol, fields, record.id, stored));
+    request->fingerprint = take_fingerprint(body, *caller, named.model, request->prompts.size());
+  };
+  std::unique_ptr<StoredTurn> turn;
+  Result<> outcome;
+  if (store != nullptr && protocol == api::Protocol::responses) {
+    turn = std::make_unique<StoredTurn>(*this, *caller);
+    outcome = co_await read_with_store(bodies, http, caller->share, *turn, prepare_body);
+  } else {
+    outcome = co_await bodies.read(http, caller->share, [&](std::string_view body) {
+      prepare_body(body, parse_body(body), nullptr);
+    });
+  }
   if (!outcome) co_return outcome;
   tracker.on_prepared(request->model.settings, *request->prompts[0], request->terms);
   outcome = co_await admission.take(request->terms.choices, request->terms.prompt_tokens);
@@ -81,6 +108,7 @@ net::Task<Result<>> ClientApi::generate(net::HttpExchange& http, reply::Sender& 
   note_traffic(*request, record, &choices, recorder);
   const std::size_t tokens = record.usage.prompt_tokens + record.usage.completion_tokens;
   admission.settle_tokens(record.was_served() ? tokens : 0, Clock::now());
+  if (outcome && turn) outcome = co_await turn->keep(sender, record.usage);
   if (!outcome) co_return outcome;
   co_return co_await sender.send_end(record.usage);
 }

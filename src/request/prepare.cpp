@@ -7,6 +7,9 @@
 #include "baton/engines/passthrough.h"
 #include "baton/reply/size.h"
 
+#include "image_prompt.h"
+#include "job_terms.h"
+
 namespace baton::request {
 namespace {
 
@@ -15,11 +18,11 @@ using engines::Mode;
 class Preparation {
  public:
   Preparation(const models::NamedModel& named, const Caller& caller, api::Protocol protocol,
-              const JsonFields& body)
+              const JsonFields& body, const api::Stored* stored)
       : named_(named),
         caller_(caller),
         body_(body),
-        request_(api::read_request(protocol, body, model_.text, route_)) {}
+        request_(api::read_request(protocol, body, model_.text, route_, stored)) {}
 
   PreparedRequest run(std::string_view request_id) && {
     describe_job();
@@ -34,6 +37,8 @@ class Preparation {
                              .plan = std::move(prompts[0].plan)};
     if (job_.mode == Mode::tokens) {
       prepared.samples = std::exchange(job_.choices, 1);
+      if (options_.echoes_prompt) prepare_echoes(prompts, prepared);
+      if (with_images_) expand_images(prompts[0], prepared);
     } else {
       prepare_passthrough(prompts, request_id, prepared);
     }
@@ -76,26 +81,16 @@ class Preparation {
   }
 
   void describe_job() {
-    const std::string adapter = read_adapter();
-    const std::string_view tenant = caller_.tenant.cache_name();
-    job_ = {.is_chat = request_.protocol != api::Protocol::completions,
-            .sampling = options_.sampling,
-            .stop_strings = options_.text.stop_strings,
-            .skip_special_tokens = options_.text.skip_special_tokens,
-            .priority = model_.lower_priority_first ? -options_.priority : options_.priority,
-            .adapter = adapter,
-            .salted = !options_.cache_salt.empty() || !tenant.empty(),
-            .cache_salt = engines::engine_salt(options_.cache_salt, adapter, tenant),
-            .choices = options_.choices,
-            .stream = options_.stream,
-            .include_usage = options_.include_usage,
-            .has_running_usage = options_.has_running_usage};
-    if (const std::int64_t most = caller_.tenant.settings.max_priority; job_.priority > most) {
-      throw Failure({ErrorKind::forbidden,
-                     fmt::format("'priority' may go as far as {} with this key",
-                                 model_.lower_priority_first ? -most : most),
-                     "priority"});
-    }
+    job_ = begin_job(model_, caller_, {read_adapter(), options_.cache_salt, options_.priority});
+    job_.is_chat = request_.protocol != api::Protocol::completions;
+    job_.sampling = options_.sampling;
+    job_.stop_strings = options_.text.stop_strings;
+    job_.skip_special_tokens = options_.text.skip_special_tokens;
+    job_.scores_prompt = options_.echoes_prompt && options_.sampling.logprobs;
+    job_.choices = options_.choices;
+    job_.stream = options_.stream;
+    job_.include_usage = options_.include_usage;
+    job_.has_running_usage = options_.has_running_usage;
     engines::SpecialFields special = find_special_fields();
     job_.special_fields = std::move(special.names);
     if (model_.settings.mode == Mode::passthrough) pass_through("model");
@@ -115,15 +110,43 @@ class Preparation {
     return job_.is_chat && request_.input && request_.input->conversation->keeps_tools_from_engine;
   }
 
-  // A passthrough chat that we cannot render gives one prompt with no ids.
-  std::vector<api::Prompt> make_prompts() {
+  Result<std::vector<api::Prompt>> render() {
     Result<api::Input>& input = request_.input;
-    auto prompts = catching([&] {
+    return catching([&] {
       if (!input) throw Failure(input.error());
       if (const auto context = input->echo.compacts ? model_.context_tokens() : std::nullopt)
         return api::make_compaction_prompts(*input, model_.text, scope_, *context);
       return api::make_prompts(*input, model_.text, scope_, job_.sampling.constraint);
     });
+  }
+
+  // Empty if only passthrough can carry the attachments.
+  std::vector<api::Prompt> render_with_images() {
+    const auto placeholder = model_.text.image_placeholder();
+    chat::Conversation& conversation = *request_.input->conversation;
+    if (job_.mode != Mode::tokens || !placeholder) return {};
+    conversation.shows_images = true;
+    auto prompts = render();
+    auto images = api::read_inline_images(conversation, body_, model_.settings.max_image_pixels);
+    // For its images an engine may turn the ids into text and back, and would then find them.
+    if (prompts && !images.empty() &&
+        (model_.settings.prompts.allow_control_tokens ||
+         !api::has_typed_control_tokens(conversation, model_.text, scope_))) {
+      with_images_ = place_images(std::move(images), (*prompts)[0].ids, *placeholder,
+                                  caller_.tenant.settings.name, job_);
+    }
+    conversation.shows_images = with_images_.has_value();
+    return with_images_ ? std::move(*prompts) : std::vector<api::Prompt>();
+  }
+
+  // A passthrough chat that we cannot render gives one prompt with no ids.
+  std::vector<api::Prompt> make_prompts() {
+    const Result<api::Input>& input = request_.input;
+    has_media_ = input && !input->media_field.empty();
+    if (auto with_images = has_media_ ? render_with_images() : std::vector<api::Prompt>();
+        !with_images.empty())
+      return with_images;
+    auto prompts = render();
     if (!prompts && job_.is_chat && job_.mode == Mode::passthrough) return {{}};
     if (!prompts && input && !model_.text.can_tokenize())
       return std::vector<api::Prompt>(input->raw_prompts.size());
@@ -131,7 +154,6 @@ class Preparation {
     for (const api::Prompt& prompt : *prompts) {
       if (prompt.ids.empty()) body_.reject(input->field(), "gives no tokens");
     }
-    has_media_ = !input->media_field.empty();
     if (has_media_) pass_through(input->media_field);
     return std::move(*prompts);
   }
@@ -174,7 +196,37 @@ class Preparation {
         .shows_first_token = job_.mode == Mode::tokens || job_.stream,
         .tenant = caller_.share,
         // SGLang takes hints only on its own route, and names an adapter's pages otherwise.
-        .may_fetch = job_.mode == Mode::tokens && job_.adapter.empty()};
+        .may_fetch = job_.mode == Mode::tokens && job_.adapter.empty() &&
+                     (!with_images_ || roster_->all_have(engines::Feature::fetch_with_images))};
+  }
+
+  // From here on the prompt's ids are those that the engine will cache.
+  void expand_images(api::Prompt& prompt, PreparedRequest& prepared) {
+    auto [ids, unknown] = model_.backend.shared->images.expand(*with_images_);
+    prompt.ids = std::move(ids);
+    job_.unsized_images = unknown;
+    job_.keeps_limit_from_engine =
+        !job_.sampling.max_tokens || (request_.protocol == api::Protocol::messages && unknown > 0);
+    common_.routing.is_timed = unknown == 0;
+    std::ranges::fill(prepared.terms.running_prompt_tokens, prompt.ids.size());
+    prepared.with_images = std::move(with_images_);
+  }
+
+  void prepare_echoes(std::span<const api::Prompt> prompts, PreparedRequest& prepared) {
+    std::size_t tokens = 0;
+    for (const api::Prompt& prompt : prompts) {
+      const auto& raw = request_.input->raw_prompts[prepared.echoes.size()];
+      prepared.echoes.push_back({api::text_of_prompt(raw, model_.text), prompt.ids});
+      prepared.bytes += prepared.echoes.back().text.size() + std::span(prompt.ids).size_bytes();
+      tokens += prompt.ids.size() * options_.choices;
+    }
+    if (!job_.scores_prompt) return;
+    reply::require_room_for_scores(job_.sampling, tokens);
+    routing::Request& routing = common_.routing;
+    routing.needs_no_decode = true;
+    routing.may_fetch = routing.may_use_decode = routing.is_timed = false;
+    // The reply comes in one piece.
+    routing.shows_first_token = job_.sampling.max_tokens == 1U;
   }
 
   // Messages requires a limit, so its clients name the most that their maker's models can write.
@@ -183,6 +235,7 @@ class Preparation {
         roster_->specs, {prompt_tokens, job_.sampling.max_tokens, common_.routing.allowed});
     if (workers || workers.error().kind != ErrorKind::invalid) return;
     job_.sampling.max_tokens = common_.routing.output_tokens = std::nullopt;
+    job_.keeps_limit_from_engine = !job_.images.empty();
   }
 
   api::ReplyTerms make_terms(std::span<const api::Prompt> prompts) {
@@ -205,6 +258,10 @@ class Preparation {
 
   void prepare_passthrough(std::span<const api::Prompt> prompts, std::string_view request_id,
                            PreparedRequest& prepared) {
+    job_.images.clear();
+    if (options_.text.is_unwanted)
+      body_.reject("max_tokens", fmt::format("cannot be 0 in passthrough, which '{}' causes",
+                                             job_.passthrough_cause));
     if (prompts.size() > 1)
       body_.reject("prompt", fmt::format("cannot be a batch in passthrough, which '{}' causes",
                                          job_.passthrough_cause));
@@ -293,17 +350,19 @@ class Preparation {
       value_or_throw(routing::eligible_workers(
           roster_->specs, {job.prompt_tokens, job.sampling.max_tokens, work.routing.allowed}));
     }
-    const bool ids_are_whole = !ids.empty() && !has_media_;
-    if (ids_are_whole) JsonWriter(job.ids_json).value(ids);
+    const bool ids_are_whole = !ids.empty() && (!has_media_ || prepared.with_images);
+    if (ids_are_whole)
+      JsonWriter(job.ids_json).value(prepared.with_images ? prepared.with_images->ids : ids);
     const bool ids_are_the_engines =
         prepared.is_rendered_twice ? model_.rendering.agrees(prepared.has_tools) : ids_are_whole;
+    // To score a prompt, an engine computes all of it.
     work.routing.prompt =
-        ids_are_the_engines
+        ids_are_the_engines && !job.scores_prompt
             ? std::make_shared<routing::PromptBlocks>(ids, job.cache_salt, roster_->block_sizes)
             : std::make_shared<routing::PromptBlocks>(job.prompt_tokens);
 
     prepared.terms.prompt_tokens += job.prompt_tokens;
-    prepared.bytes += job.ids_json.size() + job.client_fields.size();
+    prepared.bytes += job.bytes();
     prepared.prompts.push_back(std::make_shared<dispatch::Work>(std::move(work)));
   }
 
@@ -319,15 +378,17 @@ class Preparation {
   dispatch::Work common_;  // to all of the prompts
   engines::Job& job_ = common_.job;
   bool has_media_ = false;
+  std::optional<engines::ImagePrompt> with_images_;
   bool has_engines_own_fields_ = false;
 };
 
 }  // namespace
 
 PreparedRequest prepare(const models::NamedModel& named, const Caller& caller,
-                        api::Protocol protocol, const JsonFields& body,
-                        std::string_view request_id) {
-  return Preparation(named, caller, protocol, body).run(request_id);
+                        api::Protocol protocol, const JsonFields& body, std::string_view request_id,
+                        const api::Stored* stored) {
+  named.model.require_task(generation::Task::generate);
+  return Preparation(named, caller, protocol, body, stored).run(request_id);
 }
 
 }  // namespace baton::request

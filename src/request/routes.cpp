@@ -5,6 +5,7 @@
 #include "baton/base/text.h"
 
 #include "admission.h"
+#include "stored_turn.h"
 
 namespace baton::request {
 namespace {
@@ -16,12 +17,20 @@ constexpr std::array<std::pair<std::string_view, api::Protocol>, 4> kGenerationR
     {"/v1/responses", api::Protocol::responses},
     {"/v1/messages", api::Protocol::messages},
 }};
+// Cohere's newer client uses the second version's path.
+constexpr std::array<std::pair<std::string_view, generation::Task>, 3> kPoolingRoutes{{
+    {"/v1/embeddings", generation::Task::embed},
+    {"/v1/rerank", generation::Task::rerank},
+    {"/v2/rerank", generation::Task::rerank},
+}};
 
 telemetry::Tracker::Kind kind_of(std::string_view method, std::string_view route) {
   using enum telemetry::Tracker::Kind;
   if (route == "/health" || route == "/ready") return probe;
   const auto is_it = [&](const auto& each) { return each.first == route; };
-  return method == "POST" && std::ranges::any_of(kGenerationRoutes, is_it) ? generation : other;
+  const bool uses_workers =
+      std::ranges::any_of(kGenerationRoutes, is_it) || std::ranges::any_of(kPoolingRoutes, is_it);
+  return method == "POST" && uses_workers ? generation : other;
 }
 
 net::Task<> serve_models(models::Catalog& models, std::int64_t created, net::HttpExchange& http) {
@@ -110,6 +119,14 @@ std::vector<net::HttpRoute> client_routes(const ClientApi& service) {
   for (const auto& [path, protocol] : kGenerationRoutes) {
     routes.push_back({"POST", std::string(path),
                       std::bind_front(&ClientApi::serve_generation, &service, protocol)});
+  }
+  for (const auto& [path, task] : kPoolingRoutes) {
+    routes.push_back(
+        {"POST", std::string(path), std::bind_front(&ClientApi::serve_pooling, &service, task)});
+  }
+  for (const char* method : {"DELETE", "GET"}) {
+    routes.push_back({method, std::string(kResponseFolder),
+                      std::bind_front(serve_stored_response, std::cref(service))});
   }
   return routes;
 }

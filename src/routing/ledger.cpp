@@ -165,7 +165,8 @@ Decision Ledger::book(RequestId id, const Request& request, const Path& path, Ro
     // An engine's first request may wait for it to compile its kernels.
     const bool warm = std::exchange(workers_[first.placement.worker].warmed_up, true);
     first.backlog.add(id, {seconds + transfer, tail.share() * seconds + transfer},
-                      warm && runs_alone && last.has_room_for(tokens), clock_seconds(now));
+                      warm && runs_alone && request.is_timed && last.has_room_for(tokens),
+                      clock_seconds(now));
     entry.booked_tokens = tokens - route.predicted_hit;
   }
   caches.note_sent(id, path.prefill, request, now);

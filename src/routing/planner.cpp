@@ -14,7 +14,7 @@ constexpr std::size_t kShortlist = 64;
 constexpr std::size_t kLeastHistoryTokens = 512;
 
 Demand demand_of(const Request& request) {
-  return {request.prompt->tokens(), request.output_tokens, request.allowed};
+  return {request.length(), request.output_tokens, request.allowed};
 }
 
 Reason reason_for(const Explanation& explanation) {
@@ -83,7 +83,7 @@ std::vector<TargetId> Planner::targets_of(std::span<const WorkerId> workers) con
 }
 
 bool Planner::fits_everywhere(const Request& request) const {
-  const std::size_t tokens = request.prompt->tokens();
+  const std::size_t tokens = request.length();
   return request.allowed.empty() && !request.must_hand_off && tokens <= usual_.max_prompt_tokens &&
          tokens + request.output_tokens.value_or(1) <= usual_.context_tokens;
 }
@@ -134,7 +134,7 @@ std::vector<TargetId> Planner::computing_decoders(const Request& request, double
   std::vector<TargetId> found;
   if (!settings_.prefill_on_decode || !request.may_use_decode || !chooser_->uses(Way::decode))
     return found;
-  const Demand demand{request.prompt->tokens(), request.output_tokens};
+  const Demand demand{request.length(), request.output_tokens};
   std::ranges::copy_if(usual_.decoders, std::back_inserter(found), [&](TargetId id) {
     const WorkerId worker = ledger_.targets[id].placement.worker;
     const WorkerSpec& spec = specs_[worker];
@@ -287,7 +287,7 @@ std::optional<std::pair<Ledger::Path, Route>> Planner::add_decode(const Request&
     route.fetch = Supply::fallback(question, pick.target);
   }
   Ledger::Path path{pick.target, pick.target};
-  if (role == Role::prefill) {
+  if (role == Role::prefill && !request.needs_no_decode) {
     question.targets = shortlist(partners_of(first.worker, request), hits);
     if (question.targets.empty()) return std::nullopt;
     question.common_credit = static_cast<float>(pick.shared_tokens);
@@ -298,7 +298,7 @@ std::optional<std::pair<Ledger::Path, Route>> Planner::add_decode(const Request&
   const std::size_t context_tokens =
       std::min(specs_[first.worker].context_tokens,
                specs_[route.decode.value_or(first).worker].context_tokens);
-  route.output_room = context_tokens - request.prompt->tokens();
+  route.output_room = context_tokens - request.length();
   return std::pair(path, std::move(route));
 }
 

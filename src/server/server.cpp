@@ -87,6 +87,12 @@ std::shared_ptr<sizing::Recorder> open_recorder(const Config& config, net::Threa
   return cleanup.destroy_here(value_or_throw(sizing::Recorder::open(*config.record)).release());
 }
 
+// It is opened when it is first used, so that its faults keep nothing else from being served.
+std::shared_ptr<store::Store> make_store(const Config& config, net::ThreadPool& cleanup) {
+  if (!config.store) return nullptr;
+  return cleanup.destroy_here(new store::Store(*config.store));
+}
+
 // All that follows from one reading of the config. A request keeps the one that it began with, so a
 // reload changes nothing under it.
 struct Deployment {
@@ -97,7 +103,8 @@ struct Deployment {
         models(config, resources, cleanup, earlier != nullptr ? &earlier->models : nullptr),
         recorder(earlier != nullptr && earlier->config.record == config.record
                      ? earlier->recorder
-                     : open_recorder(config, cleanup)) {
+                     : open_recorder(config, cleanup)),
+        store(make_store(config, cleanup)) {
     admin_keys.add(config.admin_keys);
   }
 
@@ -105,6 +112,7 @@ struct Deployment {
   request::Access access;
   models::Catalog models;
   std::shared_ptr<sizing::Recorder> recorder;
+  std::shared_ptr<store::Store> store;
   std::optional<request::ClientApi> client_api;
   request::Keys admin_keys;
   std::vector<net::HttpRoute> client_routes;
@@ -155,7 +163,8 @@ struct Server::State {
     auto next = std::make_shared<Deployment>(config, resources, cleanup, earlier.get());
     const request::ClientApi& api = next->client_api.emplace(
         next->access, admitted, request::BodyReader{resources.pools, config.timeouts.queue},
-        next->models, telemetry, next->recorder.get(), requests, config.timeouts.keep_alive);
+        next->models, telemetry, next->recorder.get(), next->store.get(), requests,
+        config.timeouts.keep_alive, config.http.max_body_bytes);
     next->client_routes = request::client_routes(api);
     next->admin_routes = admin::admin_routes(
         next->models, next->access, api.bodies, telemetry, next->config.directory,
@@ -167,6 +176,7 @@ struct Server::State {
     telemetry.configure(config);
     shared_limits.configure(config.shared_limits, next->access.accounts());
     next->models.configure_fleets();
+    if (next->store) next->store->start_sweeping();
     const std::scoped_lock lock(mutex);
     deployment.swap(next);
   }

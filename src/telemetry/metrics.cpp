@@ -79,6 +79,14 @@ struct Metrics::Families {
       counters(registry, "baton_tenant_requests_total", "A tenant's requests, by outcome.");
   Counters& tenant_tokens =
       counters(registry, "baton_tenant_tokens_total", "A tenant's prompt and output tokens.");
+  prometheus::Counter& store_failures =
+      counters(registry, "baton_store_failures_total",
+               "Requests that failed because the store of responses could not be used.")
+          .Add({});
+  prometheus::Counter& store_evictions =
+      counters(registry, "baton_store_evictions_total",
+               "Stored responses that were dropped before their time, for lack of room.")
+          .Add({});
   prometheus::Histogram& loop_lag =
       histograms(registry, "baton_event_loop_lag_seconds",
                  "How late a timer runs on an I/O thread.")
@@ -220,6 +228,14 @@ void Metrics::count_times(const RequestRecord& record) {
   static const Buckets gap_buckets(TokenGaps::kBounds.begin(), TokenGaps::kBounds.end());
   families_->token_gap.Add(labels, gap_buckets)
       .ObserveMultiple({record.gaps.counts.begin(), record.gaps.counts.end()}, record.gaps.seconds);
+}
+
+void Metrics::count_store_failure() {
+  families_->store_failures.Increment();
+}
+
+void Metrics::count_store_evictions(std::size_t responses) {
+  families_->store_evictions.Increment(static_cast<double>(responses));
 }
 
 void Metrics::count_reload(bool has_succeeded) {

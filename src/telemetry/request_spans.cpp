@@ -17,6 +17,12 @@ std::string_view known_method(std::string_view method) {
   return known != kMethods.end() ? *known : "_OTHER";
 }
 
+std::string_view operation_name(generation::Task task, api::Protocol protocol) {
+  if (task != generation::Task::generate)
+    return task == generation::Task::embed ? "embeddings" : "rerank";
+  return protocol == api::Protocol::completions ? "text_completion" : "chat";
+}
+
 // Keeps the room of its attributes.
 void begin_child(Span& span, std::uint64_t id, std::string_view name, TimePoint start,
                  TimePoint end) {
@@ -39,9 +45,11 @@ RequestSpans::RequestSpans(std::shared_ptr<const RequestRecord> record,
       parent_(parent),
       method_(known_method(method)) {}
 
-void RequestSpans::note_terms(const api::ReplyTerms& terms, const generation::Sampling& sampling) {
-  terms_ = {terms.protocol,      excerpt(terms.model), terms.choices,  terms.stream,
-            sampling.max_tokens, sampling.temperature, sampling.top_p, sampling.seed};
+void RequestSpans::note_terms(const api::ReplyTerms& terms, const engines::Job& job) {
+  const generation::Sampling& sampling = job.sampling;
+  terms_ = {job.task,       terms.protocol, terms.echo.stored_id, excerpt(terms.model),
+            terms.choices,  terms.stream,   sampling.max_tokens,  sampling.temperature,
+            sampling.top_p, sampling.seed};
   steps_.reserve(3);
 }
 
@@ -102,10 +110,11 @@ void RequestSpans::write_request(Span& span, otlp::Encoder& encoder) const {
   std::string reply_id;
   std::vector<std::string_view> finishes;
   if (terms_) {
-    const std::string_view operation =
-        terms_->protocol == api::Protocol::completions ? "text_completion" : "chat";
+    const std::string_view operation = operation_name(terms_->task, terms_->protocol);
     name.assign(operation).append(" ").append(record.model);
-    reply_id = api::reply_id(terms_->protocol, record.id);
+    reply_id = terms_->stored_id.empty() ? record.id : terms_->stored_id;
+    if (terms_->task == generation::Task::generate)
+      reply_id = api::reply_id(terms_->protocol, reply_id);
     for (const chat::Finish finish : record.finishes) finishes.push_back(to_string(finish));
     span.add("gen_ai.operation.name", operation);
     span.add("gen_ai.response.id", reply_id);
@@ -130,18 +139,22 @@ void RequestSpans::write_request(Span& span, otlp::Encoder& encoder) const {
   encoder.add(span);
 }
 
-void RequestSpans::add_generation(Span& span) const {
-  const RequestRecord& record = *record_;
-  span.add("gen_ai.provider.name", "baton");
-  span.add("gen_ai.request.model", terms_->model);
+void RequestSpans::add_sampling(Span& span) const {
   span.add_if_set("gen_ai.request.max_tokens", terms_->max_tokens);
   span.add("gen_ai.request.temperature", terms_->temperature);
   span.add("gen_ai.request.top_p", terms_->top_p);
   span.add_if_set("gen_ai.request.seed", terms_->seed);
   if (terms_->stream) span.add("gen_ai.request.stream", true);
   if (terms_->choices > 1) span.add("gen_ai.request.choice.count", terms_->choices);
+  span.add_if_set("gen_ai.response.time_to_first_chunk", record_->time_to_first_token());
+}
+
+void RequestSpans::add_generation(Span& span) const {
+  const RequestRecord& record = *record_;
+  span.add("gen_ai.provider.name", "baton");
+  span.add("gen_ai.request.model", terms_->model);
+  if (terms_->task == generation::Task::generate) add_sampling(span);
   span.add("gen_ai.response.model", record.model);
-  span.add_if_set("gen_ai.response.time_to_first_chunk", record.time_to_first_token());
   const generation::Usage usage = record.billed_usage();
   span.add("gen_ai.usage.input_tokens", usage.prompt_tokens);
   span.add("gen_ai.usage.cache_read.input_tokens", usage.cached_tokens);

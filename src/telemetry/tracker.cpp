@@ -86,7 +86,7 @@ void Tracker::on_received() {
 void Tracker::on_prepared(const config::ModelEntry& model, const dispatch::Work& first,
                           const api::ReplyTerms& terms) {
   record_->note_work(model, first, terms.prompt_tokens);
-  if (spans_) spans_->note_terms(terms, first.job.sampling);
+  if (spans_) spans_->note_terms(terms, first.job);
 }
 
 void Tracker::on_admitted(std::size_t choices) {

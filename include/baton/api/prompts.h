@@ -6,7 +6,7 @@
 namespace baton::api {
 
 struct Prompt {
-  std::vector<TokenId> ids;  // they leave out all parts that are not text
+  std::vector<TokenId> ids;  // an attachment is a placeholder there, or is left out
   chat::ReplyPlan plan;
   std::optional<generation::Constraint> constraint;  // for a chat's whole output
 };
@@ -21,6 +21,8 @@ chat::PromptText render_chat(chat::Conversation& conversation, const chat::Model
 std::vector<Prompt> make_prompts(
     Input& input, const chat::Model& model, std::string_view scope,
     const std::optional<generation::Constraint>& answer = std::nullopt);
+// As the client gave it, or as its ids spell it.
+std::string text_of_prompt(const RawPrompt& prompt, const chat::Model& model);
 // Refuses a part that is not text.
 void require_text(const Input& input);
 // For a chat or a completion that is one prompt of text.

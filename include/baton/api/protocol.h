@@ -35,6 +35,7 @@ struct Echo {
   std::string fields;                                     // JSON members
   std::map<std::string, WrappedTool, std::less<>> tools;  // by the function's name
   bool compacts = false;                                  // see compaction.h
+  std::string stored_id;                                  // as in Stored
 };
 
 // An error's body, in the protocol's own shape.

@@ -21,12 +21,14 @@ struct EngineRoute {
   bool fetches_urls = false;
 };
 
+using RawPrompt = std::variant<std::string_view, std::vector<TokenId>>;
+
 // What the model is to go on from.
 struct Input {
   const char* field() const { return conversation ? conversation->fields.messages : "prompt"; }
 
   std::optional<chat::Conversation> conversation;
-  std::vector<std::variant<std::string_view, std::vector<TokenId>>> raw_prompts;  // if it is none
+  std::vector<RawPrompt> raw_prompts;  // if it is none
   bool add_special_tokens = false;
   std::string media_field;  // the first part that is not text, if there is one
   Echo echo;
@@ -44,6 +46,7 @@ struct Options {
   bool include_usage = false;
   bool has_running_usage = false;  // in every event of a stream
   bool shows_reasoning = true;
+  bool echoes_prompt = false;
 };
 
 struct Request {
@@ -52,11 +55,18 @@ struct Request {
   Result<Input> input;  // an engine may be able to read a chat that we cannot
 };
 
-// A conversation comes out of these fitted to the model.
+// What the store of responses adds to a request for one.
+struct Stored {
+  std::string id;  // of the new response, less its prefix; empty if that is not to be kept
+  Json history;    // the items of the responses before it
+  Json input;      // the request's own, if it has referred to items: with those in place
+};
+
+// A conversation comes out of these fitted to the model. `stored` is null if there is no store.
 Request read_request(Protocol protocol, const JsonFields& body, const chat::Model& model,
-                     EngineRoute route = {});
+                     EngineRoute route = {}, const Stored* stored = nullptr);
 Input read_input(Protocol protocol, const JsonFields& body, const chat::Model& model,
-                 EngineRoute route = {});
+                 EngineRoute route = {}, const Stored* stored = nullptr);
 // For the routes that take both: a chat if it has `messages`, and else a completion.
 Protocol chat_or_completion(const JsonFields& body);
 std::string_view read_cache_salt(const JsonFields& body);

@@ -111,6 +111,7 @@ struct Conversation {
   bool keeps_tools_from_engine = false;
   bool hides_tools = false;         // from a template that fails on them
   bool has_text_arguments = false;  // the template wants a call's arguments as a string
+  bool shows_images = false;        // the format writes a placeholder for each attachment
   // Owns what the request does not hold in one piece.
   std::shared_ptr<std::forward_list<std::string>> texts;
 

@@ -61,6 +61,8 @@ class Model {
   // The model's own, or else the one that we describe to it. Nothing if we cannot read its calls.
   std::optional<std::string_view> tool_format() const;
   std::optional<std::string_view> reasoning_format() const;
+  // The token that the format writes once for each image, if it has one.
+  std::optional<TokenId> image_placeholder() const { return image_placeholder_; }
   const ReplyFormat& reply_format() const { return *reply_format_; }
 
   const tokenizer::Tokenizer& tokenizer() const { return tokenizer_; }
@@ -72,6 +74,7 @@ class Model {
  private:
   FormatKind load_format(const std::filesystem::path& model_dir, const PromptOptions& options);
   std::vector<std::string_view> choose_control_tokens();
+  std::optional<TokenId> find_image_placeholder() const;
   void add_end_token(std::string_view spelling);
 
   tokenizer::Tokenizer tokenizer_;
@@ -83,6 +86,7 @@ class Model {
   std::unique_ptr<const ThinkingScale> thinking_scale_;
   std::array<TemplateHabits, 2> habits_;  // without tools, and with
   ControlTokens guarded_tokens_;
+  std::optional<TokenId> image_placeholder_;
 };
 
 // A Jinja file's source. It must be UTF-8.

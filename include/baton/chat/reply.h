@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -33,6 +34,13 @@ inline std::string_view to_string(Finish finish) {
   return kNames.at(std::to_underlying(finish));
 }
 
+// What a completion with `echo` begins with.
+struct EchoedPrompt {
+  std::string text;
+  // If they were asked for. The first token has none, and its value is NaN.
+  std::vector<generation::TokenLogprobs> logprobs;
+};
+
 // It only grows: a part is added, or text to the last one. So a stream that follows it with a
 // ReplyCursor cannot differ from the whole.
 struct Reply {
@@ -42,6 +50,7 @@ struct Reply {
   std::size_t reasoning_tokens = 0;  // of those
   std::optional<Finish> finish;
   std::string stop_string;  // if one ended it
+  std::shared_ptr<const EchoedPrompt> echo;
 
   void end(generation::FinishReason reason) {
     const bool has_calls = std::ranges::count(parts, PartKind::call, &ReplyPart::kind) > 0;

@@ -29,6 +29,7 @@ class ReplyReader {
  private:
   Reply& reply_;
   const Markup& markup_;
+  bool scores_stop_token_;
   ReplyText text_;
   std::unique_ptr<ReplyParser> parser_;
   std::string piece_;

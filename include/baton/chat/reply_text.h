@@ -13,7 +13,9 @@ namespace baton::chat {
 struct TextOptions {
   std::vector<std::string> stop_strings;
   bool skip_special_tokens = true;
-  bool continues_prompt = false;  // as a completion does, and a chat reply does not
+  bool continues_prompt = false;   // as a completion does, and a chat reply does not
+  bool scores_stop_token = false;  // it gets a logprob, though no text
+  bool is_unwanted = false;        // the client has asked for no output at all
 };
 
 // A special token that a reply's parser must see, and the text that stands for it.

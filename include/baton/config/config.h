@@ -12,6 +12,7 @@
 #include "baton/net/http_exchange.h"
 #include "baton/otlp/settings.h"
 #include "baton/sizing/recorder.h"
+#include "baton/store/store.h"
 
 namespace baton::config {
 
@@ -19,6 +20,8 @@ struct ModelEntry {
   std::string name;
   std::vector<std::string> aliases;  // in which * stands for any text
   hub::ModelSource source;
+  generation::Task task = generation::Task::generate;
+  std::optional<hub::ModelSource> client_tokenizer;
   chat::PromptOptions prompts;
   fleet::FleetConfig fleet;
   replay::Targets targets;
@@ -27,6 +30,7 @@ struct ModelEntry {
   bool seeded_to_deterministic = true;
   std::optional<bool> lower_priority_first;  // by default, from the workers' engines
   bool allow_media_urls = false;
+  std::uint64_t max_image_pixels = std::uint64_t{8192} * 8192;
   bool has_other_routers = false;
 };
 
@@ -70,6 +74,7 @@ struct Config {
   std::vector<std::string> admin_keys;
   std::vector<TenantEntry> tenants;  // with none, no key is needed
   std::optional<limits::SharingSettings> shared_limits;
+  std::optional<store::Settings> store;
   net::HttpLimits http;
   LoadLimits capacity;
   Timeouts timeouts;

@@ -62,6 +62,9 @@ struct Progress {
   std::optional<generation::FinishReason> finish;
   std::optional<Error> error;
   std::unique_ptr<AttemptFailure> failure;  // if the error is a worker's
+  // As in engines::Frame. Each is given once.
+  std::shared_ptr<const engines::PromptReport> prompt;
+  std::optional<std::size_t> prompt_tokens;
 };
 
 }  // namespace baton::dispatch

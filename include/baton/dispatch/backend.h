@@ -21,6 +21,7 @@ struct Resources {
 struct SharedFleet {
   fleet::Fleet fleet;
   Quarantine quarantine;
+  engines::ImageExpansions images;
   // Stands for the replies that the workers can decode at once. No share counts in their own
   // queues.
   net::Gate decode_slots{{INT32_MAX}, net::Gate::Limit::soft};

@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 
+#include "baton/base/json_writer.h"
 #include "baton/engines/events.h"
 #include "baton/engines/leg.h"
 #include "baton/routing/load.h"
@@ -93,9 +94,9 @@ class Adapter {
 
   virtual IdUse id_use(const Job& job, const WorkerFacts& facts) const;
 
-  virtual Call write_call(const Leg& leg) const = 0;
+  Call write_call(const Leg& leg) const;
   // `leg` must outlive the reader.
-  virtual std::unique_ptr<LegReader> make_reader(const Leg& leg) const = 0;
+  std::unique_ptr<LegReader> make_reader(const Leg& leg) const;
   // Nothing if closing the connection is what stops a leg.
   virtual std::optional<Call> write_abort(const Leg& /*leg*/) const { return std::nullopt; }
   // For the prefill worker and rank that gave the ticket. Nothing if it has no `release`.
@@ -118,6 +119,15 @@ class Adapter {
   virtual void assign_blame(const Leg& /*leg*/, Error& /*error*/) const {}
 
   const EngineTraits traits;
+
+ private:
+  virtual Call write_generation(const Leg& leg) const = 0;
+  virtual std::unique_ptr<LegReader> make_generation_reader(const Leg& leg) const = 0;
+  // What it takes beyond the fields that all engines name alike, for embedding or ranking.
+  virtual void add_pooling_fields(const Leg& /*leg*/, JsonWriter& /*json*/, Call& /*call*/) const {}
 };
+
+// Drops from a worker's facts what only generating needs. Throws a Failure if it cannot do `task`.
+void fit_to_task(generation::Task task, WorkerFacts& facts);
 
 }  // namespace baton::engines

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "baton/engines/worker_facts.h"
 #include "baton/generation/sampling.h"
+#include "baton/generation/task.h"
 
 namespace baton::engines {
 
@@ -18,8 +20,19 @@ enum class Mode { tokens, passthrough };
 
 inline constexpr std::array<std::string_view, 2> kModeNames{"tokens", "passthrough"};
 
+// An image of a prompt in tokens mode.
+struct Image {
+  std::string label;  // from `image_label`
+  std::string url;    // a data: URL that needs no escaping in JSON
+  std::string field;  // where the request has it
+};
+
 // What a request asks of the engines, whichever workers it goes to.
 struct Job {
+  // That its prompt takes.
+  std::size_t bytes() const;
+
+  generation::Task task = generation::Task::generate;
   Mode mode = Mode::tokens;
   bool is_chat = false;
   generation::Sampling sampling;
@@ -30,8 +43,16 @@ struct Job {
   bool salted = false;        // by the client, or for its tenant
   std::string cache_salt;     // from `engine_salt`
 
-  std::size_t prompt_tokens = 0;
-  std::string ids_json;  // empty if we could not render the whole prompt
+  std::size_t prompt_tokens = 0;  // with its images expanded, as far as we know how
+  std::string ids_json;           // empty if we could not render the whole prompt
+  bool scores_prompt = false;     // each of its tokens is to get a logprob
+  std::vector<Image> images;
+  std::size_t unsized_images = 0;  // of those, which count as one token
+  // The output's limit may not fit beside the images, so the engine is told none and we keep to it.
+  bool keeps_limit_from_engine = false;
+
+  // For a task other than generating, whose inputs are `client_prompt` and number `choices`.
+  std::shared_ptr<const generation::PoolingOptions> pooling;
 
   // The rest is for passthrough.
   std::string passthrough_cause;                 // the field that tokens mode cannot carry

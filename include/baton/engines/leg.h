@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "baton/engines/images.h"
 #include "baton/engines/job.h"
 #include "baton/generation/outcome.h"
 
@@ -68,24 +69,35 @@ struct Call {
   std::string_view prompt;
   std::string_view closing = "}";  // more if the prompt is inside an object
 
+  // Texts of the job that are sent within `fields`, each at its offset there.
+  std::vector<std::pair<std::size_t, std::string_view>> insertions;
+
   // In parts, so that both legs share one copy of the prompt.
-  std::array<std::string_view, 5> body(const Job& job) const {
-    return {"{", job.client_fields, fields, prompt, closing};
-  }
+  std::vector<std::string_view> body(const Job& job) const;
 };
 
 // A piece of a reply.
 struct Output {
   std::vector<TokenId> tokens;
   std::vector<generation::TokenLogprobs> logprobs;  // one for each token, if they were asked for
-  std::vector<std::string> relayed;  // in passthrough: events, or the whole body, for the client
+  // In passthrough: events, or the whole body, for the client. In pooling: each input's result.
+  std::vector<std::string> relayed;
 
   bool empty() const { return tokens.empty() && relayed.empty(); }
+};
+
+// What a worker says of the prompt itself, once.
+struct PromptReport {
+  ExpandedPrompt expanded;  // if it has images
+  // If it is scored: for each position, its own token and the likeliest ones, in any order.
+  std::vector<std::vector<generation::Logprob>> logprobs;
 };
 
 // One step of a worker's reply.
 struct Frame {
   Output output;
+  std::shared_ptr<const PromptReport> prompt;
+  std::optional<std::size_t> prompt_tokens;  // if we cannot count them ourselves
   std::optional<std::size_t> cached_tokens;
   std::optional<generation::Usage> usage;          // in passthrough
   std::optional<generation::FinishReason> finish;  // the output is whole

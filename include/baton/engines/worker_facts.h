@@ -69,6 +69,14 @@ enum class Feature {
   forced_call,
   forced_call_on_prefill,
   recent_fields,  // in passthrough, those that only recent releases know
+  images,         // in tokens mode, as are the next three
+  fetch_with_images,
+  prompt_logprobs,
+  answer_on_prefill,  // one token, with no decode leg
+  rerank,
+  pooling_salt,
+  truncation,  // of an input that is embedded or ranked, as is the next
+  bare_text,   // with no special tokens added
 };
 
 // What every engine takes.
@@ -110,6 +118,7 @@ struct Dialect {
   bool takes_chat_ids = false;   // in passthrough, it may be sent our ids along with a chat
   IdUse id_use = IdUse::unknown;
   bool matches_stop_strings = true;  // which takes a tokenizer
+  bool salts_event_hashes = false;   // SGLang's event format "dynamo"
   bool takes_transfer_id = false;    // TensorRT-LLM's disagg_request_id
   std::uint16_t bootstrap_port = 0;  // where SGLang's decode workers reach this prefill worker
 
@@ -121,7 +130,8 @@ struct WorkerFacts {
   std::string version;
   std::string model_name;  // as the worker calls it
   ReportedModel model;
-  std::optional<Role> role;           // none if it does not say
+  std::optional<Role> role;  // none if it does not say, as is the next
+  std::optional<bool> generates;
   std::string_view deep_health_path;  // if it has a route that shows more than kHealthPath does
   std::size_t ranks = 1;
   bool pinnable = true;  // a request can name its rank

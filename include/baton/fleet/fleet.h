@@ -29,6 +29,7 @@ struct ModelTraits {
   std::string name;
   engines::ExpectedModel identity;
   std::optional<std::size_t> context_tokens;  // for workers that name none of their own
+  generation::Task task = generation::Task::generate;
 
   bool operator==(const ModelTraits&) const = default;
 };

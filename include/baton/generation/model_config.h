@@ -20,6 +20,7 @@ struct ModelConfig {
   // False only where config.json shows that the model has no part for them.
   bool may_take_images = true;
   bool may_take_audio = true;
+  std::optional<TokenId> image_token;
 
   static Result<ModelConfig> load(const std::filesystem::path& model_dir);
 };

@@ -27,10 +27,16 @@ struct ServedModel {
 
   // The longest that its workers offer, or else the one in the model's files.
   std::optional<std::size_t> context_tokens() const;
+  bool takes_chats() const {
+    return settings.task == generation::Task::generate && text.takes_chats();
+  }
   api::EngineRoute engine_route() const;
+  // Throws a Failure that names the route which it does serve.
+  void require_task(generation::Task task) const;
 
   const config::ModelEntry& settings;
   const std::shared_ptr<const LoadedText> loaded_text;
+  const std::shared_ptr<const tokenizer::Tokenizer> client_tokenizer;  // null if none is set
   const bool lower_priority_first;
   const bool owns_fleet;
   dispatch::Backend backend;

@@ -22,6 +22,13 @@ class Sender {
   const api::ReplyTerms& terms() const { return terms_; }
   chat::Reply& reply(std::size_t choice) { return replies_[choice]; }
 
+  // An engine has counted the prompt, whose images we could not.
+  void set_prompt_tokens(std::size_t tokens);
+  // Of a reply that is whole, whether or not it is streamed. It is not for an event loop.
+  std::string write_whole(const generation::Usage& usage) {
+    return writer_->write_whole(replies_, usage);
+  }
+
   // Counts output that is added to a reply against the limits on memory.
   Result<> account_for(OutputSize output);
   // That choice's reply has grown.

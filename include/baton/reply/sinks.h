@@ -27,26 +27,36 @@ class ChoiceSink : public dispatch::Sink {
   bool has_shown_output_ = false;
 };
 
+// A prompt that its reply is to repeat.
+struct PromptToEcho {
+  std::string text;
+  std::vector<TokenId> ids;
+};
+
 // For tokens mode. It reads ids as a reply's parts, up to the end or to a stop string.
 class TokenSink final : public ChoiceSink {
  public:
-  // All of these must outlive it.
+  // All of these must outlive it. `echo` may be null.
   TokenSink(Sender& sender, std::size_t index, const engines::Job& job, const chat::Model& model,
-            const chat::ReplyPlan& plan, const chat::TextOptions& text)
+            const chat::ReplyPlan& plan, const chat::TextOptions& text, const PromptToEcho* echo)
       : ChoiceSink(sender, index, job),
         sampling_(job.sampling),
         model_(model),
         plan_(plan),
-        text_(text) {}
+        text_(text),
+        echo_(echo) {}
 
   Result<Flow> take(dispatch::Progress& progress) override;
   void restart() override;
 
  private:
+  Result<> begin_with_echo(const engines::PromptReport* report);
+
   const generation::Sampling& sampling_;
   const chat::Model& model_;
   const chat::ReplyPlan& plan_;
   const chat::TextOptions& text_;
+  const PromptToEcho* echo_;
   std::optional<chat::ReplyReader> reader_;
 };
 

@@ -23,6 +23,10 @@ OutputSize measure_output(std::span<const TokenId> tokens,
 
 Error whole_reply_is_too_large();
 
+// Throws a Failure if the logprobs of that many tokens of prompts would be over the limit. An
+// engine sends a prompt's in one piece, so that holds for a stream too.
+void require_room_for_scores(const generation::Sampling& sampling, std::size_t prompt_tokens);
+
 // Throws a Failure if the logprobs that are asked for would be many times the limit. Short of that,
 // the reply may well end early.
 void require_room_for_logprobs(const generation::Sampling& sampling, std::size_t choices);

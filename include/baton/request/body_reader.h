@@ -15,6 +15,10 @@ struct BodyReader {
   // turn, or has waited too long. The body is freed in the pool.
   net::Task<Result<>> read(net::HttpExchange& http, TenantShare tenant,
                            std::function<void(std::string_view)> work) const;
+  // The same for a body that is unpacked, and for which `work` also reads `more_bytes`.
+  net::Task<Result<>> read_unpacked(net::HttpExchange& http, TenantShare tenant,
+                                    std::size_t more_bytes,
+                                    std::function<void(std::string_view)> work) const;
 
   net::SizedPools& pools;
   Duration patience;

@@ -8,6 +8,8 @@
 
 namespace baton::request {
 
+inline constexpr std::string_view kResponseFolder = "/v1/responses/";
+
 // Serves the clients' routes under one reading of the config. It may be used from any thread.
 struct ClientApi {
   // As HttpService::observe wants it.
@@ -16,6 +18,10 @@ struct ClientApi {
   net::Task<> serve_generation(api::Protocol protocol, net::HttpExchange& http) const;
   net::Task<Result<>> generate(net::HttpExchange& http, reply::Sender& sender,
                                telemetry::Tracker& tracker) const;
+  // The same for embeddings and for ranks.
+  net::Task<> serve_pooling(generation::Task task, net::HttpExchange& http) const;
+  net::Task<Result<std::string>> pool(generation::Task task, net::HttpExchange& http,
+                                      telemetry::Tracker& tracker) const;
 
   Access& access;
   Allowance& admitted;  // choices, running or waiting
@@ -23,8 +29,10 @@ struct ClientApi {
   models::Catalog& models;
   telemetry::Telemetry& telemetry;
   sizing::Recorder* recorder;  // null unless traffic is recorded
+  store::Store* store;         // null unless responses are kept
   const net::TaskGroup& requests;
   Duration keep_alive;
+  std::size_t max_body_bytes;
 };
 
 // `service` must outlive the routes.

@@ -20,6 +20,9 @@ using WorkerId = std::size_t;
 using RequestId = std::uint64_t;
 
 struct Request {
+  // What must fit into a worker's context beside the output.
+  std::size_t length() const { return longest_input.value_or(prompt->tokens()); }
+
   std::shared_ptr<const PromptBlocks> prompt;
   std::optional<std::size_t> output_tokens;  // none if it takes whatever room is left
   WorkerSet allowed;
@@ -34,6 +37,9 @@ struct Request {
   bool may_fetch = true;
   bool may_use_decode = true;
   bool must_hand_off = false;
+  bool needs_no_decode = false;  // a prefill worker answers it alone
+  bool is_timed = true;          // false if its time says nothing of a prefill of that length
+  std::optional<std::size_t> longest_input;  // if `prompt` stands for a batch
   // On a retry: the worker that failed it when told to fetch, or to serve it alone as a decode
   // worker.
   std::optional<WorkerId> failed_other_way;

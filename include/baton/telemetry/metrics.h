@@ -29,6 +29,8 @@ class Metrics {
   void count_admin_response(int status);
   void count(const RequestRecord& record);
   void count_retry(const std::string& model, dispatch::Verdict verdict);
+  void count_store_failure();
+  void count_store_evictions(std::size_t responses);
   void count_reload(bool has_succeeded);
   void count_loop_lag(Duration lag);
   net::Task<std::string> render(ServerStatus server, models::Catalog& models) const;

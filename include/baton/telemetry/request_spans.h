@@ -14,7 +14,7 @@ class RequestSpans final : public otlp::SpanSource {
   RequestSpans(std::shared_ptr<const RequestRecord> record, std::shared_ptr<const TraceContext> own,
                std::uint64_t parent, std::string_view method);
 
-  void note_terms(const api::ReplyTerms& terms, const generation::Sampling& sampling);
+  void note_terms(const api::ReplyTerms& terms, const engines::Job& job);
   void start_wait(std::size_t choice, TimePoint now);
   void end_wait(std::size_t choice, TimePoint now);
   void start_leg(std::size_t choice, std::uint64_t span, const dispatch::PlannedLeg& leg,
@@ -27,7 +27,9 @@ class RequestSpans final : public otlp::SpanSource {
 
  private:
   struct Terms {
+    generation::Task task;
     api::Protocol protocol;
+    std::string stored_id;
     std::string model;
     std::size_t choices;
     bool stream;
@@ -54,6 +56,7 @@ class RequestSpans final : public otlp::SpanSource {
   const Step* last_wait(std::size_t choice) const;
   void write_request(otlp::Span& span, otlp::Encoder& encoder) const;
   void add_generation(otlp::Span& span) const;
+  void add_sampling(otlp::Span& span) const;
   void write_step(const Step& step, otlp::Span& span, otlp::Encoder& encoder) const;
 
   std::shared_ptr<const RequestRecord> record_;

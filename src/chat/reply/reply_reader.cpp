@@ -10,6 +10,7 @@ ReplyReader::ReplyReader(const Model& model, const ReplyPlan& plan, const TextOp
                          const generation::Sampling& sampling, Reply& reply)
     : reply_(reply),
       markup_(model.reply_format().markup_for(plan)),
+      scores_stop_token_(options.scores_stop_token),
       text_(model.tokenizer(), options, sampling, markup_.tokens),
       parser_(model.reply_format().make_parser(plan, reply)) {
   if (!options.stop_strings.empty())
@@ -29,7 +30,8 @@ void ReplyReader::push(std::span<const TokenId> tokens,
 
     reply_.tokens = text_.token_count();
     if (was_reasoning || parser_->is_in_reasoning()) ++reply_.reasoning_tokens;
-    if (index < logprobs.size() && reply_.logprobs.size() < text_.shown_token_count()) {
+    if (index < logprobs.size() &&
+        (scores_stop_token_ || reply_.logprobs.size() < text_.shown_token_count())) {
       reply_.logprobs.push_back(std::move(logprobs[index]));
     }
     if (text_.stopped() || parser_->has_all_it_wants()) finish(FinishReason::stop);

@@ -77,6 +77,8 @@ void read_events(const JsonFields& info, WorkerFacts& facts) {
     ports.replay_host = host_of(flag["replay_endpoint"]);
   }
 
+  facts.dialect.salts_event_hashes = flag["format"].string() == "dynamo";
+
   facts.hides_checkpoints = info["uses_mamba_radix_cache"].boolean() == true;
   for (const Json& state : info["internal_states"].items()) {
     if (state["memory_usage"]["token_capacity_swa"].unsigned_integer() > 0U)
@@ -105,6 +107,11 @@ void read_model(const Answers& answers, const JsonFields& info, WorkerFacts& fac
   JsonParser parser;
   const Json model = parse_answer(parser, answers, kModelInfoPath);
   read_model_type(model, facts.model);
+  facts.generates = model["is_generation"].boolean();
+  // A server with no image processor would ignore the images.
+  if (model["has_image_understanding"].boolean() != true || is_before(facts.version, {1, 0, 0}) ||
+      !has_python_front_end(info))
+    facts.lacks[Feature::images] = "it needs SGLang 1.0 with its Python front end";
   // A type that does not come from a config.json can be named quite otherwise. SGLang may make up
   // one for any of Mistral's models: Mixtral, Pixtral, Voxtral.
   const auto is_mistrals = [](const std::string& name) { return name.contains("tral"); };
@@ -177,10 +184,17 @@ void read_ways(const JsonFields& info, WorkerFacts& facts) {
 // A key that is absent is not taken for a lack: an older release may not have it.
 void read_lacks(const JsonFields& info, WorkerFacts& facts) {
   auto& lacks = facts.lacks;
+  lacks[Feature::fetch_with_images] = "only SGLang can work out the hashes of an image's pages";
+  lacks[Feature::truncation] = lacks[Feature::bare_text] = "SGLang would not apply it";
+  lacks[Feature::pooling_salt] =
+      "SGLang cannot keep the caches of embeddings or ranks apart, for a salt or for a tenant; "
+      "start it with --disable-radix-cache";
+  if (info.boolean("prefill_answers_alone") != true)
+    lacks[Feature::answer_on_prefill] = "with logprobs it needs a `both` worker, or SGLang 1.0";
   if (facts.version.starts_with("baton-worker")) {
     constexpr std::string_view kReason = "baton-worker does not support it";
     for (const Feature feature :
-         {Feature::passthrough, Feature::token_logprobs, Feature::constraints})
+         {Feature::passthrough, Feature::token_logprobs, Feature::constraints, Feature::rerank})
       lacks[feature] = kReason;
     return;
   }
@@ -189,7 +203,8 @@ void read_lacks(const JsonFields& info, WorkerFacts& facts) {
   if (info.string("grammar_backend").value_or("xgrammar") != "xgrammar")
     lacks[Feature::composed_constraints] = "it needs SGLang's --grammar-backend xgrammar";
   if (info.boolean("skip_tokenizer_init").value_or(false)) {
-    for (const Feature feature : {Feature::passthrough, Feature::constraints, Feature::min_tokens})
+    for (const Feature feature :
+         {Feature::passthrough, Feature::constraints, Feature::min_tokens, Feature::images})
       lacks[feature] = "SGLang runs with --skip-tokenizer-init";
   }
   if (info.string("speculative_algorithm") == "UNO") {
@@ -273,6 +288,12 @@ WorkerFacts Sglang::read_facts(const Answers& answers, const WorkerClaims& claim
     facts.warnings.emplace_back(
         "each of its frames repeats the whole output, which costs CPU on both sides; start it with "
         "--incremental-streaming-output");
+  }
+  if (!facts.lacks.contains(Feature::images) && !facts.event_ports.empty() &&
+      !facts.dialect.salts_event_hashes) {
+    facts.warnings.emplace_back(
+        R"(its KV events name no images, so a prompt's cache credit ends at its first image; add )"
+        R"("format": "dynamo" to --kv-events-config)");
   }
   apply_claims(claims, facts);
   return facts;

@@ -51,6 +51,27 @@ void read_meta_logprobs(Json meta, Positions positions, std::size_t alternatives
   }
 }
 
+std::shared_ptr<PromptReport> read_input_logprobs(const Leg& leg, Json meta) {
+  auto report = std::make_shared<PromptReport>();
+  const std::vector<Json> likeliest = meta["input_top_logprobs"].items();
+  for (std::size_t at = 0; const Json& own : meta["input_token_logprobs"].items()) {
+    std::vector<generation::Logprob>& entries = report->logprobs.emplace_back(1, read_triple(own));
+    for (const Json& entry : (at < likeliest.size() ? likeliest[at] : Json()).items()) {
+      if (read_triple(entry).token != entries[0].token) entries.push_back(read_triple(entry));
+    }
+    ++at;
+  }
+  require_prompt_logprobs(leg, *report);
+  return report;
+}
+
+// Every frame ends with the same list, if it was asked for. Empty if this one does not.
+std::string without_prompt(std::string_view frame, std::size_t list_bytes) {
+  constexpr std::string_view kKey = R"(,"prompt_token_ids":[)";
+  const std::size_t end = frame.size() - std::min(frame.size(), list_bytes);
+  return frame.substr(end).starts_with(kKey) ? std::string(frame.substr(0, end)) + '}' : "";
+}
+
 // A cumulative frame without its text and its first `seen` ids, which are most of the work of
 // parsing it. Empty if it is not laid out as SGLang does it, or has no further id.
 std::string without_seen(std::string_view frame, std::size_t seen) {
@@ -71,6 +92,10 @@ class FrameReader final : public JsonLegReader {
   explicit FrameReader(const Leg& leg) : leg_(leg) {}
 
   Result<Frame> read(std::string_view data) override {
+    const std::string bare = prompt_bytes_ > 0 ? without_prompt(data, prompt_bytes_) : "";
+    if (!bare.empty()) data = bare;
+    if (!leg_.job.images.empty() && !has_told_prompt_)
+      prompt_bytes_ = data.size() - std::min(data.size(), data.rfind(R"(,"prompt_token_ids":[)"));
     const std::string shorter = is_cumulative_ ? without_seen(data, tokens_seen_) : "";
     ids_skipped_ = shorter.empty() ? 0 : tokens_seen_;
     return JsonLegReader::read(shorter.empty() ? data : shorter);
@@ -86,11 +111,7 @@ class FrameReader final : public JsonLegReader {
       frame.finish = read_finish(reason);
     frame.last = frame.finish.has_value();
 
-    // A scheduler that rejects a prompt may run a one-token stub in its place, and report success.
-    const std::size_t sent = leg_.job.prompt_tokens;
-    if (const auto ran = meta["prompt_tokens"].unsigned_integer().value_or(sent); ran != sent)
-      throw_upstream(fmt::format("the engine ran {} of the prompt's {} tokens", ran, sent));
-    frame.cached_tokens = std::min(meta["cached_tokens"].unsigned_integer().value_or(0), sent);
+    read_prompt_facts(event, frame);
     if (leg_.role == Role::prefill) return frame;
 
     const auto total = meta["completion_tokens"].unsigned_integer();
@@ -107,7 +128,27 @@ class FrameReader final : public JsonLegReader {
   }
 
  private:
+  void read_prompt_facts(Json event, Frame& frame) {
+    const Json meta = event["meta_info"];
+    const Job& job = leg_.job;
+    // A scheduler that rejects a prompt may run a one-token stub in its place, and report success.
+    const std::size_t sent = job.prompt_tokens;
+    const std::size_t ran = meta["prompt_tokens"].unsigned_integer().value_or(sent);
+    if (job.images.empty() ? ran != sent : ran <= 1)
+      throw_upstream(fmt::format("the engine ran {} of the prompt's {} tokens", ran, sent));
+    frame.cached_tokens = std::min(meta["cached_tokens"].unsigned_integer().value_or(0), ran);
+    if (job.scores_prompt) frame.prompt = read_input_logprobs(leg_, meta);
+    if (job.images.empty() || std::exchange(has_told_prompt_, true)) return;
+
+    frame.prompt_tokens = ran;
+    // A few models' images are expanded only later, in the scheduler.
+    if (std::vector<TokenId> ids = read_token_list(event["prompt_token_ids"]); ids.size() == ran)
+      frame.prompt = std::make_shared<PromptReport>(ExpandedPrompt{std::move(ids)});
+  }
+
   const Leg& leg_;
+  bool has_told_prompt_ = false;
+  std::size_t prompt_bytes_ = 0;  // that the expanded prompt takes at the end of each frame
   std::size_t tokens_seen_ = 0;
   bool is_cumulative_ = false;
   std::size_t ids_skipped_ = 0;  // in the frame that is being read
@@ -115,7 +156,7 @@ class FrameReader final : public JsonLegReader {
 
 }  // namespace
 
-std::unique_ptr<LegReader> Sglang::make_reader(const Leg& leg) const {
+std::unique_ptr<LegReader> Sglang::make_generation_reader(const Leg& leg) const {
   if (leg.job.mode == Mode::passthrough) return make_relay_reader(leg);
   return std::make_unique<FrameReader>(leg);
 }

@@ -1,5 +1,6 @@
 #include <charconv>
 
+#include "baton/base/text.h"
 #include "baton/generation/page_digest.h"
 
 #include "requests.h"
@@ -27,10 +28,34 @@ std::optional<std::int64_t> seed_of(const Leg& leg) {
   return static_cast<std::int64_t>(leg.attempt.random >> 33);
 }
 
+// SGLang repeats the expanded prompt in every frame. So a leg that streams the output is asked for
+// it only when we have something to learn.
+bool asks_for_expansion(const Leg& leg) {
+  return leg.role == Role::prefill ? !leg.job.images.empty()
+                                   : leg.role == Role::both && leg.job.unsized_images > 0;
+}
+
+// The tokens between two such frames, which keeps their cost for each token bounded.
+std::size_t frame_interval(const Job& job) {
+  constexpr std::size_t kIdsPerToken = 2048;
+  return job.unsized_images + job.prompt_tokens / kIdsPerToken;
+}
+
+void write_images(JsonWriter& json, const Leg& leg, Call& call) {
+  if (asks_for_expansion(leg)) json.field("return_prompt_token_ids", true);
+  json.key("mm_routing_labels").begin_array();
+  for (const Image& image : leg.job.images) json.value(image.label);
+  json.end_array().key("image_data").begin_array();
+  for (const Image& image : leg.job.images) insert_url(json, call, image);
+  json.end_array();
+}
+
 // Only keys that SGLang knows: it refuses any other.
 void write_token_fields(JsonWriter& json, const Leg& leg) {
   const generation::Sampling& sampling = leg.job.sampling;
-  json.field("stream", true).key("sampling_params").begin_object();
+  json.field("stream", !leg.job.scores_prompt).key("sampling_params").begin_object();
+  if (leg.role == Role::both && asks_for_expansion(leg))
+    json.field("stream_interval", frame_interval(leg.job));
   json.field("max_new_tokens", output_limit(leg)).field_if_set("sampling_seed", seed_of(leg));
   write_common_sampling(json, sampling, kSglangNoTopK, sampling.stop_token_ids);
   if (sampling.min_tokens > 0) json.field("min_new_tokens", sampling.min_tokens);
@@ -38,6 +63,7 @@ void write_token_fields(JsonWriter& json, const Leg& leg) {
   json.end_object();
   if (sampling.logprobs)
     json.field("return_logprob", true).field("top_logprobs_num", *sampling.logprobs);
+  if (leg.job.scores_prompt) json.field("logprob_start_len", 0);
 }
 
 // Never 0, which SGLang takes for "not yet". It agrees with the rank that decode would derive.
@@ -55,6 +81,21 @@ void write_placement(JsonWriter& json, const Leg& leg) {
       .field("bootstrap_port", leg.attempt.prefill->dialect.bootstrap_port)
       .field("bootstrap_room", room_of(leg.attempt));
   if (!old) json.field_if_set("disagg_prefill_dp_rank", leg.attempt.prefill_rank);
+}
+
+void write_scheduling(JsonWriter& json, const Leg& leg) {
+  const Job& job = leg.job;
+  if (!job.adapter.empty()) json.field("lora_path", job.adapter);
+  if (const std::int64_t priority = job.priority * leg.worker.dialect.priority_sign; priority != 0)
+    json.field("priority", priority);
+}
+
+// In the event format "dynamo", each hash is hashed again with this. We send the salt both as the
+// extra key and as the cache salt.
+generation::Digest event_namespace(std::string_view salt) {
+  const std::uint64_t size = salt.size();
+  const std::string part = fmt::format("\x01{}{}", bytes_of(std::span(&size, 1)), salt);
+  return generation::sha256("sglang-kv-event-namespace-v1", part + part);
 }
 
 // SGLang fetches only the pages that a hint lists, by the hashes that its events give them.
@@ -75,15 +116,21 @@ void write_fetch_hint(JsonWriter& json, const Leg& leg) {
              fmt::format("tcp://{}:{}", is_ipv6 ? '[' + endpoint.host + ']' : endpoint.host,
                          endpoint.port));
   json.key("block_hashes").begin_array();
-  for (const auto& page :
-       generation::page_digests(prefix, leg.worker.layout.page_size, leg.job.cache_salt))
-    json.value(generation::shorten(page));
+  const std::string& salt = leg.job.cache_salt;
+  const bool is_salted_again = leg.worker.dialect.salts_event_hashes && !salt.empty();
+  const generation::Digest seed = event_namespace(salt);
+  for (const auto& page : generation::page_digests(prefix, leg.worker.layout.page_size, salt)) {
+    json.value(generation::shorten(
+        is_salted_again
+            ? generation::sha256({seed.data(), seed.size()}, {page.data(), sizeof(std::uint64_t)})
+            : page));
+  }
   json.end_array().end_object().end_object().end_array().end_object();
 }
 
 }  // namespace
 
-Call Sglang::write_call(const Leg& leg) const {
+Call Sglang::write_generation(const Leg& leg) const {
   const Job& job = leg.job;
   Call call{.path = "/generate"};
   JsonWriter json(call.fields);
@@ -92,13 +139,13 @@ Call Sglang::write_call(const Leg& leg) const {
   // Before v0.5.18 only extra_key keeps caches apart.
   if (!job.cache_salt.empty())
     json.field("cache_salt", job.cache_salt).field("extra_key", job.cache_salt);
-  if (!job.adapter.empty()) json.field("lora_path", job.adapter);
-  if (const std::int64_t priority = job.priority * leg.worker.dialect.priority_sign; priority != 0)
-    json.field("priority", priority);
+  write_scheduling(json, leg);
 
   if (job.mode == Mode::tokens) {
     if (leg.source) write_fetch_hint(json, leg);
     write_token_fields(json, leg);
+    if (!job.images.empty()) write_images(json, leg, call);
+    call.streams = !job.scores_prompt;
     end_with_prompt(json, call, "input_ids", job.ids_json);
     return call;
   }
@@ -119,7 +166,15 @@ Call Sglang::write_call(const Leg& leg) const {
   return call;
 }
 
+void Sglang::add_pooling_fields(const Leg& leg, JsonWriter& json, Call& call) const {
+  const std::string& instruction = leg.job.pooling->instruction;
+  if (!instruction.empty()) insert_value(json.key("instruct"), call, instruction);
+  write_scheduling(json, leg);
+}
+
 std::optional<Call> Sglang::write_abort(const Leg& leg) const {
+  // An abort names one request, and a batch is many.
+  if (leg.job.pooling) return std::nullopt;
   Call call{.path = "/abort_request", .streams = false};
   JsonWriter(call.fields).field("rid", leg.id);
   return call;

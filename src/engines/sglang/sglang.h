@@ -27,9 +27,12 @@ class Sglang final : public Adapter {
                          std::string_view model_type) const override;
   std::vector<routing::ReportedLoad> read_load(std::string_view body,
                                                const WorkerFacts& facts) const override;
-  Call write_call(const Leg& leg) const override;
-  std::unique_ptr<LegReader> make_reader(const Leg& leg) const override;
   std::optional<Call> write_abort(const Leg& leg) const override;
+
+ private:
+  Call write_generation(const Leg& leg) const override;
+  std::unique_ptr<LegReader> make_generation_reader(const Leg& leg) const override;
+  void add_pooling_fields(const Leg& leg, JsonWriter& json, Call& call) const override;
 };
 
 }  // namespace baton::engines

@@ -14,6 +14,9 @@ void note_lacks(const WorkerClaims& claims, std::string_view model_type, WorkerF
   // Both of these go by passthrough instead.
   lacks[Feature::token_logprobs] = "TensorRT-LLM names no token ids in its logprobs";
   lacks[Feature::token_salt] = "TensorRT-LLM takes a salt only on its chat route";
+  lacks[Feature::images] = "TensorRT-LLM takes images only on its chat route";
+  lacks[Feature::rerank] = "TensorRT-LLM has no route for ranking";
+  lacks[Feature::truncation] = "TensorRT-LLM would not apply it";
   lacks[Feature::completion_salt] = lacks[Feature::token_salt];
 
   lacks[Feature::forced_call_on_prefill] =

@@ -58,7 +58,7 @@ class ContextReader final : public JsonLegReader {
 
 }  // namespace
 
-std::unique_ptr<LegReader> Trtllm::make_reader(const Leg& leg) const {
+std::unique_ptr<LegReader> Trtllm::make_generation_reader(const Leg& leg) const {
   if (leg.role == Role::prefill) return std::make_unique<ContextReader>(leg);
   return make_output_reader(leg);
 }

@@ -136,7 +136,7 @@ IdUse Trtllm::id_use(const Job& job, const WorkerFacts& /*facts*/) const {
   return forces_a_call(job) ? IdUse::unknown : IdUse::always;
 }
 
-Call Trtllm::write_call(const Leg& leg) const {
+Call Trtllm::write_generation(const Leg& leg) const {
   const Job& job = leg.job;
   Call call{.streams = leg.role != Role::prefill && (job.mode == Mode::tokens || job.stream)};
   JsonWriter json(call.fields);

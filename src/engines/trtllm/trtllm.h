@@ -35,9 +35,11 @@ class Trtllm final : public Adapter {
 
   std::unique_ptr<PolledEvents> make_event_reader(std::size_t page_size) const override;
   IdUse id_use(const Job& job, const WorkerFacts& facts) const override;
-  Call write_call(const Leg& leg) const override;
-  std::unique_ptr<LegReader> make_reader(const Leg& leg) const override;
   void assign_blame(const Leg& leg, Error& error) const override;
+
+ private:
+  Call write_generation(const Leg& leg) const override;
+  std::unique_ptr<LegReader> make_generation_reader(const Leg& leg) const override;
 };
 
 }  // namespace baton::engines

@@ -115,7 +115,7 @@ void read_tokenizer(const Answers& answers, WorkerFacts& facts) {
       !answer->second.body.contains("skip_tokenizer_init"))
     return;
   facts.dialect.matches_stop_strings = false;
-  for (const Feature feature : {Feature::passthrough, Feature::constraints})
+  for (const Feature feature : {Feature::passthrough, Feature::constraints, Feature::images})
     facts.lacks[feature] = "vLLM runs with --tokens-only or --skip-tokenizer-init";
 }
 
@@ -183,6 +183,8 @@ WorkerFacts Vllm::read_facts(const Answers& answers, const WorkerClaims& claims,
     facts.lacks[Feature::composed_constraints] =
         "only vLLM's token route can be told to apply a grammar from the first token";
   }
+  if (!facts.dialect.has_token_route || is_before(facts.version, {0, 36, 0}))
+    facts.lacks[Feature::images] = "it needs vLLM 0.36 with --enable-scale-out";
   if (is_old) {
     facts.lacks[Feature::recent_fields] = "it needs vLLM 0.26";
     facts.lacks[Feature::forced_call_on_prefill] =

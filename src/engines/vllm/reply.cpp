@@ -57,7 +57,7 @@ class PrefillReader final : public JsonLegReader {
 
 }  // namespace
 
-std::unique_ptr<LegReader> Vllm::make_reader(const Leg& leg) const {
+std::unique_ptr<LegReader> Vllm::make_generation_reader(const Leg& leg) const {
   if (leg.role == Role::prefill) return std::make_unique<PrefillReader>(leg.attempt);
   return make_output_reader(leg);
 }

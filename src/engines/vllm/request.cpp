@@ -37,10 +37,11 @@ std::span<const std::string> stop_strings_of(const Leg& leg) {
 void write_sampling(JsonWriter& json, const Leg& leg) {
   const generation::Sampling& sampling = leg.job.sampling;
   const bool brief = wants_one_token(leg);
-  json.field("max_tokens", brief ? 1 : output_limit(leg))
+  json.field_if_set("max_tokens", brief ? 1 : output_limit(leg))
       .field("min_tokens", brief ? 0 : sampling.min_tokens)
       .field_if_set("seed", sample_seed(leg))
       .field_if_set("logprobs", sampling.logprobs);
+  if (leg.job.scores_prompt) json.field("prompt_logprobs", sampling.logprobs);
   // The same goes for stop tokens, of which the model's own come last.
   std::span<const TokenId> stop_tokens = sampling.stop_token_ids;
   if (sampling.min_tokens == 0)
@@ -54,12 +55,25 @@ void write_sampling(JsonWriter& json, const Leg& leg) {
   json.end_array();
 }
 
+void write_content_parts(JsonWriter& json, const Leg& leg, Call& call) {
+  // The first event then has the prompt with its images expanded.
+  if (!wants_one_token(leg)) json.field("return_token_ids", true);
+  json.key("content_parts").begin_array();
+  for (const Image& image : leg.job.images) {
+    json.begin_object().field("type", "image_url").field("uuid", image.label);
+    insert_url(json.key("url"), call, image);
+    json.end_object();
+  }
+  json.end_array();
+}
+
 void write_token_route(JsonWriter& json, const Leg& leg, Call& call) {
   call.path = Vllm::kTokenPath;
   json.key("sampling_params").begin_object().field("detokenize", !stop_strings_of(leg).empty());
   write_sampling(json, leg);
   json.end_object();
   if (leg.job.sampling.constraint) json.field("reasoning_ended", true);
+  if (!leg.job.images.empty()) write_content_parts(json, leg, call);
   end_with_prompt(json, call, "token_ids", leg.job.ids_json);
 }
 
@@ -125,9 +139,11 @@ void pin_rank(const Leg& leg, Call& call) {
 
 }  // namespace
 
-Call Vllm::write_call(const Leg& leg) const {
+Call Vllm::write_generation(const Leg& leg) const {
   const Job& job = leg.job;
-  Call call{.streams = leg.role != Role::prefill && (job.mode == Mode::tokens || job.stream)};
+  // A stream has no place for the prompt's logprobs.
+  Call call{.streams = leg.role != Role::prefill &&
+                       (job.mode == Mode::tokens ? !job.scores_prompt : job.stream)};
   pin_rank(leg, call);
 
   JsonWriter json(call.fields);
@@ -146,6 +162,18 @@ Call Vllm::write_call(const Leg& leg) const {
     write_completions_route(json, leg, call);
   }
   return call;
+}
+
+void Vllm::add_pooling_fields(const Leg& leg, JsonWriter& json, Call& call) const {
+  const Job& job = leg.job;
+  const generation::PoolingOptions& options = *job.pooling;
+  json.field("request_id", leg.id)
+      .field_if_set("truncate_prompt_tokens", options.truncate_prompt_tokens)
+      .field_if_set("max_tokens_per_doc", options.max_tokens_per_doc);
+  if (!options.instruction.empty())
+    insert_value(json.key("instruction"), call, options.instruction);
+  if (!job.cache_salt.empty()) json.field("cache_salt", job.cache_salt);
+  if (job.priority != 0) json.field("priority", job.priority * leg.worker.dialect.priority_sign);
 }
 
 // A connector has no route of its own, so the release rides on the smallest request there is. On

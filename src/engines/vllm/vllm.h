@@ -33,12 +33,15 @@ class Vllm final : public Adapter {
                          std::string_view model_type) const override;
   std::vector<routing::ReportedLoad> read_load(std::string_view body,
                                                const WorkerFacts& facts) const override;
-  Call write_call(const Leg& leg) const override;
-  std::unique_ptr<LegReader> make_reader(const Leg& leg) const override;
   std::optional<Call> write_release(const Leg& prefill, const Ticket& ticket) const override;
   std::optional<Call> write_after_refusal(const Leg& decode) const override;
   std::optional<Call> write_decode_trial(const WorkerFacts& facts) const override;
   std::optional<std::string> judge_decode_trial(Json reply) const override;
+
+ private:
+  Call write_generation(const Leg& leg) const override;
+  std::unique_ptr<LegReader> make_generation_reader(const Leg& leg) const override;
+  void add_pooling_fields(const Leg& leg, JsonWriter& json, Call& call) const override;
 };
 
 // What both legs of an attempt call their transfer.

@@ -1,5 +1,6 @@
 #include "kubeconfig.h"
 
+#include "baton/base/base64.h"
 #include "baton/base/file.h"
 #include "baton/base/text.h"
 #include "baton/base/yaml.h"
@@ -30,21 +31,12 @@ struct Section {
 };
 
 std::string Section::pem(const std::string& key) const {
-  constexpr std::string_view kDigits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string bytes;
-  std::size_t bits = 0;
-  int count = 0;
-  for (const char digit : text(key + "-data")) {
-    if (digit == '=' || kWhiteSpace.contains(digit)) continue;
-    if (!kDigits.contains(digit)) node.require(key + "-data").reject("expected base64");
-    bits = (bits << 6 | kDigits.find(digit)) & 0xffff;
-    count += 6;
-    if (count < 8) continue;
-    count -= 8;
-    bytes += static_cast<char>(bits >> count);
-  }
-  return bytes.empty() ? file(key) : bytes;
+  std::string digits = text(key + "-data");
+  std::erase_if(digits, [](char digit) { return kWhiteSpace.contains(digit); });
+  if (digits.empty()) return file(key);
+  auto bytes = decode_base64(digits);
+  if (!bytes) node.require(key + "-data").reject("expected base64");
+  return std::move(*bytes);
 }
 
 std::vector<Section> load_kubeconfigs(std::string_view paths) {

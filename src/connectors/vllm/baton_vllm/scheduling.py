@@ -248,4 +248,5 @@ def _read_tables(blocks: KVCacheBlocks) -> Tables:
 def _digest(request: Request) -> int:
     adapter = request.lora_request.lora_name if request.lora_request else None
     prompt = request.all_token_ids[: request.num_prompt_tokens]
-    return digest_prompt(prompt, request.cache_salt, adapter)
+    attachments = [(each.identifier, each.mm_position.offset) for each in request.mm_features or ()]
+    return digest_prompt(prompt, request.cache_salt, adapter, attachments)

@@ -167,8 +167,16 @@ def _rises(values: Sequence[Any], above: int, below: int) -> bool:
     return are_whole and all(a < b for a, b in pairwise([above, *values, below]))
 
 
-def digest_prompt(token_ids: Sequence[int], salt: str | None, adapter: str | None) -> int:
-    """Each side works it out alone, so a ticket is of no use with another prompt."""
-    digest = hashlib.blake2b(json.dumps([salt, adapter]).encode(), digest_size=8)
+def digest_prompt(
+    token_ids: Sequence[int],
+    salt: str | None,
+    adapter: str | None,
+    attachments: Sequence[tuple[str, int]] = (),
+) -> int:
+    """Each side works it out alone, so a ticket is of no use with another prompt.
+
+    Images of one size have the same tokens, so each attachment's name and position count too.
+    """
+    digest = hashlib.blake2b(json.dumps([salt, adapter, *attachments]).encode(), digest_size=8)
     digest.update(array("q", token_ids))
     return int.from_bytes(digest.digest(), "little")

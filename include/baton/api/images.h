@@ -1,0 +1,22 @@
+#pragma once
+
+#include "baton/api/request.h"
+#include "baton/generation/page_digest.h"
+
+namespace baton::api {
+
+// An image whose content is in the request.
+struct InlineImage {
+  std::string field;
+  std::string url;            // a data: URL that needs no escaping in JSON
+  generation::Digest digest;  // of the file's bytes
+  std::uint32_t width = 0;
+  std::uint32_t height = 0;
+};
+
+// A conversation's attachments, in order. It is empty if only the engine's own chat route can take
+// them as the request means them. A broken or oversized image throws a Failure that names its part.
+std::vector<InlineImage> read_inline_images(const chat::Conversation& conversation,
+                                            const JsonFields& body, std::uint64_t max_pixels);
+
+}  // namespace baton::api

@@ -1,0 +1,98 @@
+#include "baton/api/images.h"
+
+#include "baton/base/base64.h"
+#include "baton/base/budget.h"
+
+#include "blank.h"
+#include "image_file.h"
+
+namespace baton::api {
+namespace {
+
+constexpr std::size_t kMaxImages = 1024;
+
+// The engines' own fields for their image processors.
+constexpr auto kProcessorFields =
+    std::to_array<std::string_view>({"mm_processor_kwargs", "media_io_kwargs", "images_config",
+                                     "max_dynamic_patch", "min_dynamic_patch"});
+
+// Empty if the part is not a plain image.
+std::string_view url_of(const chat::Attachment& attachment) {
+  const Json part = attachment.chat_part;
+  if (!part.is_set()) return attachment.url;
+  const Json image = part["image_url"];
+  const auto is_option = [](const Json::Member& member) {
+    return member.first != "url" && member.first != "detail" && member.second.is_set();
+  };
+  if (part["type"].string() != "image_url" || std::ranges::any_of(image.members(), is_option))
+    return "";
+  return (image.is_object() ? image["url"] : image).string().value_or("");
+}
+
+// Such a file may well be sound, though its media type is that of a format that we read.
+bool is_another_image_format(std::string_view bytes) {
+  return bytes.starts_with("BM") || bytes.starts_with("II") || bytes.starts_with("MM") ||
+         bytes.find("ftyp") == 4;
+}
+
+[[noreturn]] void refuse_image(const std::string& field, std::string_view problem,
+                               const char* code = "invalid_image") {
+  throw Failure({ErrorKind::invalid, fmt::format("'{}' {}", field, problem), field, code});
+}
+
+std::optional<InlineImage> read_inline_image(const chat::Attachment& attachment,
+                                             std::uint64_t max_pixels) {
+  constexpr std::string_view kMark = ";base64,";
+  const std::string_view url = url_of(attachment);
+  const std::size_t mark = url.starts_with("data:") ? url.substr(0, 256).find(kMark) : url.npos;
+  if (mark == url.npos) return std::nullopt;
+  std::string field = attachment.field;
+  if (field.ends_with(".type")) field.resize(field.rfind('.'));
+
+  const std::string_view digits = trimmed(url.substr(mark + kMark.size()));
+  Budget::charge_copy(digits.size());
+  Budget::require_memory(digits.size());
+  const auto bytes = decode_base64(digits);
+  if (!bytes) refuse_image(field, "is not valid base64");
+  const auto header = catching([&] { return read_image_header(*bytes); });
+  if (!header) refuse_image(field, "is a broken image: " + header.error().message);
+  if (!*header) {
+    const auto is_named = [&](std::string_view format) {
+      return url.substr(0, mark).ends_with(format);
+    };
+    if (is_another_image_format(*bytes) ||
+        std::ranges::none_of(std::array{"png", "jpeg", "jpg", "gif", "webp"}, is_named))
+      return std::nullopt;
+    refuse_image(field, "is not a PNG, JPEG, GIF or WebP image");
+  }
+
+  const auto [format, width, height] = **header;
+  if (std::uint64_t{width} * height > max_pixels) {
+    refuse_image(field,
+                 fmt::format("is an image of {} by {} pixels, which is over the limit of {}", width,
+                             height, max_pixels),
+                 "image_too_large");
+  }
+  return InlineImage{std::move(field), fmt::format("data:image/{}{}{}", format, kMark, digits),
+                     generation::sha256(*bytes), width, height};
+}
+
+}  // namespace
+
+std::vector<InlineImage> read_inline_images(const chat::Conversation& conversation,
+                                            const JsonFields& body, std::uint64_t max_pixels) {
+  std::vector<InlineImage> images;
+  bool are_all_ours = std::ranges::all_of(
+      kProcessorFields, [&](std::string_view key) { return is_blank(body[key]); });
+  for (const chat::Message& message : conversation.messages) {
+    for (const chat::Attachment& attachment : message.attachments) {
+      auto image = read_inline_image(attachment, max_pixels);
+      are_all_ours = are_all_ours && image && images.size() < kMaxImages;
+      if (are_all_ours) images.push_back(std::move(*image));
+    }
+  }
+  if (!are_all_ours) images.clear();
+  return images;
+}
+
+}  // namespace baton::api
