@@ -1,1 +1,1 @@
-baton_test(api request_test.cpp users_text_test.cpp)
+baton_test(api image_file_test.cpp request_test.cpp users_text_test.cpp)

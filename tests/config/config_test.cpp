@@ -110,7 +110,8 @@ TEST_F(ConfigFile, AnErrorNamesFileLineAndWhatIsAllowed) {
             "baton.yaml:3: models[0]: unknown key 'pth'; allowed: name, aliases, path, revision, "
             "prompt_format, "
             "chat_template, allow_control_tokens, allow_media_urls, tokenizer_cache, tool_format, "
-            "reasoning_format, reasoning_field, mode, routing, targets, workers");
+            "reasoning_format, reasoning_field, mode, routing, targets, workers, task, "
+            "client_tokenizer, max_image_pixels");
   EXPECT_EQ(error_with("role: decode", "role: decoder"),
             "baton.yaml:6: models[0].workers[1].role: expected one of prefill, decode, both, found "
             "'decoder'");

@@ -6,7 +6,9 @@ import pytest
 import scripted
 import tiny_model
 from harness.fleet import BUILD, DEMO_MODEL, IS_SANITIZED, Fleet, Process, wait_for
+from mock_pooling import MockPoolingVllm
 from mock_trtllm import MockTrtllm
+from mock_vision import MockVisionVllm
 from mock_vllm import MockVllm
 from mock_worker import MockWorker
 
@@ -58,9 +60,14 @@ def mock():
 
 @pytest.fixture
 def engine():
-    """Starts a mock of "vllm" or "trtllm". Whatever a test did, no cache stays pinned."""
+    """Starts a mock of one of these kinds. Whatever a test did, no cache stays pinned."""
     pinned = {}
-    kinds = {"vllm": MockVllm, "trtllm": MockTrtllm}
+    kinds = {
+        "vllm": MockVllm,
+        "trtllm": MockTrtllm,
+        "vision": MockVisionVllm,
+        "pooling": MockPoolingVllm,
+    }
     with contextlib.ExitStack() as stack:
         yield lambda kind, role, **traits: stack.enter_context(kinds[kind](role, pinned, **traits))
         wait_for(lambda: not pinned, "prefill's caches to be released")

@@ -24,6 +24,11 @@ def error(code, message):
     return {"error": {"message": message, "type": "Error", "param": None, "code": code}}
 
 
+def logprobs_at(token, count):
+    """A token's logprob is its id over -256, so the likeliest are those from 0 on."""
+    return {str(each): {"logprob": -each / 256} for each in [token, *range(count)]}
+
+
 class MockVllm(MockEngine):
     engine = "vllm"
 
@@ -87,13 +92,31 @@ class MockVllm(MockEngine):
             raise RefusalError(404, {"detail": "Not Found"})
         return pages[path]
 
+    def expand(self, body, ids):
+        return ids
+
+    def plain_ids(self, ids):
+        return ids
+
+    def image_keys(self, block):
+        return []
+
+    def describe_prompt(self, body, ids):
+        """What the first event, or the whole reply, tells of it."""
+        count = body.get("sampling_params", body).get("prompt_logprobs")
+        if count is None:
+            return {}
+        return {"prompt_logprobs": [None, *(logprobs_at(token, count) for token in ids[1:])]}
+
     def publish(self, rank, scope, parent, hashes, tokens):
         adapter, salt = scope
-        keys = [[adapter] if adapter else [] for _ in hashes]
+        starts = range(0, len(tokens), self.block_size)
+        keys = [self.image_keys(tokens[start : start + self.block_size]) for start in starts]
+        keys = [[adapter, *each] if adapter else each for each in keys]
         keys[0] += [salt] if salt and parent is None else []
         event = {"type": "BlockStored", "block_hashes": hashes, "parent_block_hash": parent}
         event |= {
-            "token_ids": tokens,
+            "token_ids": self.plain_ids(tokens),
             "lora_name": adapter,
             "extra_keys": [k or None for k in keys],
         }
@@ -147,7 +170,7 @@ class MockVllm(MockEngine):
         self.check(exchange)
         params = body.get("kv_transfer_params") or {}
         ids = body.get("token_ids") or body.get("prompt") or self.chat_ids(body)
-        ids = list(ids.encode()) if isinstance(ids, str) else ids
+        ids = list(ids.encode()) if isinstance(ids, str) else self.expand(body, ids)
         rank = int(exchange.headers.get("X-data-parallel-rank", 0))
         scope = (body["model"] if body["model"] != "served" else None, body.get("cache_salt"))
 
@@ -187,7 +210,7 @@ class MockVllm(MockEngine):
             if self.takes_releases:
                 self.rooms[ticket["remote_request_id"]] = rank
                 ticket["baton_release"] = {"baton_release_room": ticket["remote_request_id"]}
-        self.respond(exchange, len(ids), cached, ticket)
+        self.respond(exchange, ids, cached, ticket)
 
     def wait_for_notice(self, exchange, params):
         """Nobody listens at the contact "gone". Any other stale contact never answers."""
@@ -206,10 +229,11 @@ class MockVllm(MockEngine):
             self.pinned.pop(room, None)
         self.releases.append(rank)
         exchange.pass_gate(self.first_gate)
-        self.respond(exchange, 1, 0, None)
+        self.respond(exchange, [0], 0, None)
 
-    def respond(self, exchange, prompt, cached, ticket):
+    def respond(self, exchange, ids, cached, ticket):
         body = exchange.body
+        prompt, about_prompt = len(ids), self.describe_prompt(body, ids)
         sampling = body.get("sampling_params", body)
         limit = sampling.get("max_tokens", 16)
         stops = sampling.get("stop_token_ids", []), sampling.get("stop", [])
@@ -219,6 +243,9 @@ class MockVllm(MockEngine):
 
         def choice(tokens, finish, index):
             text = text_choice("chat" in exchange.path, body["stream"], tokens, finish, index)
+            if "prompt_logprobs" in about_prompt:
+                entries = [{"token": f"token_id:{t}", "logprob": -t / 256} for t in tokens]
+                text["logprobs"] = {"content": [e | {"top_logprobs": [e]} for e in entries]}
             return text | {"token_ids": list(tokens) if gives_ids else None}
 
         def events():
@@ -231,6 +258,7 @@ class MockVllm(MockEngine):
                         "model": "served",
                         "created": 1,
                         "choices": [choice([token], finish, index)],
+                        **(about_prompt if count == 1 else {}),
                     } | ({"usage": usage(prompt, count, cached)} if runs else {})
             yield {"created": 1, "choices": [], "usage": usage(prompt, count, cached)}
 
@@ -239,4 +267,4 @@ class MockVllm(MockEngine):
         tokens, finishes = zip(*steps, strict=True)
         reply = {"id": "theirs", "model": "served", "created": 1, "kv_transfer_params": ticket}
         reply["choices"] = [choice(tokens, finishes[-1], index) for index in indexes]
-        exchange.reply(200, reply | {"usage": usage(prompt, len(tokens), cached)})
+        exchange.reply(200, reply | about_prompt | {"usage": usage(prompt, len(tokens), cached)})

@@ -65,6 +65,7 @@ def config_with(text_model, tenant, certify):
         config["record"] = {"folder": "traffic"}
         config |= {
             "shared_limits": {"url": "rediss://a", "client_tls": dict(tls)},
+            "store": {"url": "rediss://a", "client_tls": dict(tls)},
             "models": [model],
         }
         functools.reduce(operator.getitem, path[:-1], config)[path[-1]] = value

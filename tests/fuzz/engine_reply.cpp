@@ -72,6 +72,8 @@ void consume(std::string_view input) {
           .ids_json = "[1,2,3]",
           .stream = mode % 2 == 0};
   if (mode == 1) job.sampling.logprobs = 2;
+  job.scores_prompt = mode == 1 && input.contains("prompt_logprobs");
+  if (mode == 0 && input.contains("prompt_token_ids")) job.images.emplace_back();
   const WorkerFacts facts;
   const AttemptFacts attempt{.output_room = 50, .prefill = role == Role::both ? nullptr : &facts};
   read_as_stream(adapter, {job, attempt, facts, role}, input);

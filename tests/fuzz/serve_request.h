@@ -3,7 +3,9 @@
 #include <string>
 
 #include "baton/api/forwarding.h"
+#include "baton/api/images.h"
 #include "baton/api/prompts.h"
+#include "baton/api/stored_responses.h"
 #include "baton/api/tokenize.h"
 #include "baton/engines/passthrough.h"
 
@@ -40,6 +42,10 @@ inline std::vector<std::unique_ptr<chat::Model>> load_own_models() {
 
 inline void read_body(api::Protocol protocol, JsonFields body, const chat::Model& model,
                       JsonCheck check) {
+  if (protocol == api::Protocol::responses) {
+    api::read_store_needs(body);
+    check(api::to_array(api::resolve_input(body, {})));
+  }
   api::Request request = api::read_request(protocol, body, model);
   const api::ForwardingRules rules{
       .control_tokens = model.guarded_tokens(),
@@ -62,6 +68,7 @@ inline void read_body(api::Protocol protocol, JsonFields body, const chat::Model
   });
   if (fields) check('{' + *fields + R"("last":0})");
   if (!request.input) throw Failure(request.input.error());
+  if (const auto& chat = request.input->conversation) api::read_inline_images(*chat, body, 1 << 20);
   api::make_prompts(*request.input, model, "", request.options.sampling.constraint);
 }
 

@@ -3,7 +3,10 @@
 import contextlib
 import json
 import os
+import subprocess
 from pathlib import Path
+
+import pytest
 
 import tiny_model
 from harness.http import fetch_ok
@@ -94,3 +97,32 @@ class RealFleet(contextlib.ExitStack):
             keys = ["num_running_reqs", "num_waiting_reqs", "num_used_tokens"]
             return not any(load[key] for load in loads for key in keys)
         return server.is_idle()
+
+
+def download(model, folder):
+    """Its files, in a folder of their own."""
+    python = (environment("sglang") or environment("vllm")) / "bin/python"
+    script = (
+        "import sys, huggingface_hub as hub; hub.snapshot_download(sys.argv[1], "
+        "local_dir=sys.argv[2], allow_patterns=['*.json', '*.txt', 'model.safetensors'])"
+    )
+    subprocess.run([python, "-c", script, model, folder], check=True)
+    return folder
+
+
+def run_client(name, given, *arguments, variables=None):
+    """What a function of clients.py returns."""
+    if "BATON_CLIENTS_ENV" not in os.environ:
+        pytest.skip("BATON_CLIENTS_ENV names no environment")
+    script = Path(__file__).with_name("clients.py")
+    command = [Path(os.environ["BATON_CLIENTS_ENV"], "bin/python"), script, name, *arguments]
+    done = subprocess.run(
+        command,
+        input=json.dumps(given),
+        capture_output=True,
+        text=True,
+        env=os.environ | {"HF_HUB_OFFLINE": "1"} | (variables or {}),
+    )
+    if done.returncode != 0:
+        raise RuntimeError(done.stderr[-3000:])
+    return json.loads(done.stdout.splitlines()[-1])

@@ -58,7 +58,7 @@ def complete_model(source: Path, folder: Path) -> Path:
 
     tokenizer = json.loads((source / "tokenizer.json").read_text())
     for stage in tokenizer["pre_tokenizer"], tokenizer["decoder"]:
-        if stage and stage["type"] == "ByteLevel":
+        if stage and stage.get("type") == "ByteLevel":
             stage.setdefault("trim_offsets", True)
 
     # Without a class, Transformers would build the tokenizer that goes with the model type.
@@ -94,6 +94,7 @@ class SglangServer(Process):
         ranks: int = 1,
         flags: Sequence[object] = (),
         port: int = 0,
+        event_format: str = "default",
         environment: Mapping[str, object] | None = None,
     ) -> None:
         port = port or free_ports()
@@ -105,6 +106,7 @@ class SglangServer(Process):
         events = {
             "publisher": "zmq",
             "bind": True,
+            "format": event_format,
             "endpoint": f"tcp://127.0.0.1:{free_ports(ranks)}",
             "replay_endpoint": f"tcp://127.0.0.1:{free_ports(ranks)}",
         }

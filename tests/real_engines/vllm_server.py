@@ -49,25 +49,26 @@ ENVIRONMENT = {
 
 
 def complete_model(folder: Path) -> None:
-    """Adds what `transformers` needs to a test model that is only a tokenizer."""
+    """Adds what `transformers` needs to a test model that may be only a tokenizer."""
     names = ["config.json", "tokenizer_config.json", "tokenizer.json"]
     files = {name: json.loads((folder / name).read_text()) for name in names}
-    files["config.json"] |= SMALL_LLAMA
+    if "architectures" not in files["config.json"]:
+        files["config.json"] |= SMALL_LLAMA
     files["tokenizer_config.json"].setdefault("tokenizer_class", "PreTrainedTokenizerFast")
     for step in ("pre_tokenizer", "decoder"):
-        files["tokenizer.json"][step].setdefault("trim_offsets", True)
+        if files["tokenizer.json"][step]["type"] == "ByteLevel":
+            files["tokenizer.json"][step].setdefault("trim_offsets", True)
     for name, content in files.items():
         (folder / name).write_text(json.dumps(content))
 
 
 def copy_model(source: Path, target: Path) -> None:
     """A copy without the weights."""
-    target.mkdir(exist_ok=True)
-    for path in source.iterdir():
-        if path.suffix in (".json", ".jinja", ".txt", ".model"):
-            shutil.copyfile(path, target / path.name)
-    if "architectures" not in json.loads((target / "config.json").read_text()):
-        complete_model(target)
+    skipped = shutil.ignore_patterns("*.safetensors", ".*")
+    shutil.copytree(
+        source, target, ignore=skipped, dirs_exist_ok=True, copy_function=shutil.copyfile
+    )
+    complete_model(target)
 
 
 class VllmServer(Process):

@@ -209,9 +209,10 @@ def test_a_bad_ticket_is_refused_by_the_fields_name(field, values):
             Ticket.from_params(params)
 
 
-def test_the_digest_depends_on_the_ids_the_salt_and_the_adapter():
+def test_the_digest_depends_on_the_ids_the_salt_the_adapter_and_the_images():
     prompts = [([1, 2], None, None), ([2, 1], None, None), ([1, 2], "a", None), ([1, 2], None, "a")]
-    assert len({digest_prompt(*prompt) for prompt in prompts * 2}) == 4
+    prompts += [([1, 2], None, None, [image]) for image in [("a", 0), ("b", 0), ("a", 1)]]
+    assert len({digest_prompt(*prompt) for prompt in prompts * 2}) == 7
 
 
 @pytest.mark.parametrize(

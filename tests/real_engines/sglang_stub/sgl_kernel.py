@@ -30,3 +30,13 @@ def murmur_hash32(seeds: torch.Tensor, positions: torch.Tensor, ids: torch.Tenso
     state = (state ^ state >> 16) * 0x85EBCA6B
     state = (state ^ state >> 13) * 0xC2B2AE35
     return torch.from_numpy(state ^ state >> 16)
+
+
+# The processor for Qwen's images imports Qwen3.5, which looks these up and is never run.
+for unused in [
+    "fused_sigmoid_mul",
+    "fused_qk_gemma_rmsnorm",
+    "fused_qk_gemma_rmsnorm_with_gate",
+    "fused_qkvzba_split_reshape_cat_contiguous",
+]:
+    torch.library.define(f"sgl_kernel::{unused}_cpu", "() -> ()")

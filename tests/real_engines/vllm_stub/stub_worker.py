@@ -34,7 +34,7 @@ from vllm.distributed.kv_transfer import (
 )
 from vllm.v1.attention.backend import AttentionBackend
 from vllm.v1.core.single_type_kv_cache_manager import FullAttentionManager, SlidingWindowManager
-from vllm.v1.outputs import LogprobsLists, ModelRunnerOutput
+from vllm.v1.outputs import LogprobsLists, LogprobsTensors, ModelRunnerOutput
 from vllm.v1.worker.gpu.kv_connector import get_kv_connector
 from vllm.v1.worker.utils import allocate_kv_cache
 from vllm.v1.worker.worker_base import CompilationTimes, WorkerBase
@@ -73,6 +73,7 @@ class Request:
     computed: int
     params: SamplingParams
     state: object = None  # what the model made of the last step
+    has_answered: bool = False
 
 
 class StubWorker(WorkerBase):
@@ -192,6 +193,9 @@ class StubWorker(WorkerBase):
             if request.computed < len(request.tokens):  # more of the prompt is to come
                 output.sampled_token_ids.append([])
                 continue
+            if request.params.prompt_logprobs is not None and not request.has_answered:
+                output.prompt_logprobs_dict[request_id] = self._score_prompt(request)
+            request.has_answered = True
             logprobs = self._model.logprobs(request.state, request.params, bitmasks.get(request_id))
             ranked = np.argsort(-logprobs)
             top_ids[row] = [ranked[0], *ranked[: width - 1]]
@@ -199,6 +203,16 @@ class StubWorker(WorkerBase):
             request.tokens.append(int(ranked[0]))
             output.sampled_token_ids.append(request.tokens[-1:])
         return output
+
+    def _score_prompt(self, request):
+        """For StubModel, whose state is the context itself."""
+        ids, values = [], []
+        for end, token in enumerate(request.tokens[1:], 1):
+            logprobs = self._model.logprobs(request.state[:end], request.params, None)
+            ids.append([token, *np.argsort(-logprobs)[: request.params.prompt_logprobs]])
+            values.append(logprobs[ids[-1]])
+        ranks = torch.ones(len(ids), dtype=torch.int32)
+        return LogprobsTensors(torch.tensor(ids), torch.tensor(np.array(values)), ranks)
 
     def _update_requests(self, step):
         for request_id in step.finished_req_ids | (step.preempted_req_ids or set()):

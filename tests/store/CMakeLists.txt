@@ -1,0 +1,1 @@
+baton_test(store store_test.cpp)
