@@ -32,6 +32,17 @@ if(BATON_SANITIZE)
   add_link_options(-fsanitize=${BATON_SANITIZE})
 endif()
 
+# `./dev` runs a daemon that counts on a sample of traffic, and optimizes the packages by the counts.
+# The transfer library has no part in that traffic, and is compiled as ever.
+option(BATON_COUNT "Count how often each branch is taken" OFF)
+set(BATON_PROFILE "" CACHE FILEPATH "The merged counts to optimize by")
+if(BATON_COUNT)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fprofile-generate>)
+  add_link_options(-fprofile-generate)
+elseif(BATON_PROFILE)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fprofile-use=${BATON_PROFILE}> -Wno-backend-plugin)
+endif()
+
 find_program(BATON_CCACHE ccache)
 if(BATON_CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${BATON_CCACHE})

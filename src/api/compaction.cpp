@@ -23,7 +23,6 @@ bool leave_out(std::size_t bytes, chat::Conversation& conversation) {
       if (size <= 2 * kLeftOut.size()) continue;
       freed += size - kLeftOut.size();
       message.text_parts = {kLeftOut};
-      message.attachments.clear();
     }
   }
   return freed > 0;

@@ -5,11 +5,13 @@
 
 #include "blank.h"
 #include "image_file.h"
+#include "unreadable_parts.h"
 
 namespace baton::api {
 namespace {
 
 constexpr std::size_t kMaxImages = 1024;
+constexpr const char* kTooLarge = "image_too_large";
 
 // The engines' own fields for their image processors.
 constexpr auto kProcessorFields =
@@ -35,6 +37,14 @@ bool is_another_image_format(std::string_view bytes) {
          bytes.find("ftyp") == 4;
 }
 
+// Tools also write it in lines, with no padding, or in the alphabet for URLs.
+std::string to_plain_base64(std::string digits) {
+  std::erase_if(digits, [](char each) { return each == '\n' || each == '\r' || each == ' '; });
+  std::ranges::replace(digits, '-', '+');
+  std::ranges::replace(digits, '_', '/');
+  return std::move(digits.append(-digits.size() % 4, '='));
+}
+
 [[noreturn]] void refuse_image(const std::string& field, std::string_view problem,
                                const char* code = "invalid_image") {
   throw Failure({ErrorKind::invalid, fmt::format("'{}' {}", field, problem), field, code});
@@ -49,10 +59,11 @@ std::optional<InlineImage> read_inline_image(const chat::Attachment& attachment,
   std::string field = attachment.field;
   if (field.ends_with(".type")) field.resize(field.rfind('.'));
 
-  const std::string_view digits = trimmed(url.substr(mark + kMark.size()));
-  Budget::charge_copy(digits.size());
-  Budget::require_memory(digits.size());
-  const auto bytes = decode_base64(digits);
+  Budget::charge_copy(url.size());
+  Budget::require_memory(url.size(), 2);
+  std::string digits(trimmed(url.substr(mark + kMark.size())));
+  auto bytes = decode_base64(digits);
+  if (!bytes) bytes = decode_base64(digits = to_plain_base64(std::move(digits)));
   if (!bytes) refuse_image(field, "is not valid base64");
   const auto header = catching([&] { return read_image_header(*bytes); });
   if (!header) refuse_image(field, "is a broken image: " + header.error().message);
@@ -71,7 +82,7 @@ std::optional<InlineImage> read_inline_image(const chat::Attachment& attachment,
     refuse_image(field,
                  fmt::format("is an image of {} by {} pixels, which is over the limit of {}", width,
                              height, max_pixels),
-                 "image_too_large");
+                 kTooLarge);
   }
   return InlineImage{std::move(field), fmt::format("data:image/{}{}{}", format, kMark, digits),
                      generation::sha256(*bytes), width, height};
@@ -79,18 +90,23 @@ std::optional<InlineImage> read_inline_image(const chat::Attachment& attachment,
 
 }  // namespace
 
-std::vector<InlineImage> read_inline_images(const chat::Conversation& conversation,
-                                            const JsonFields& body, std::uint64_t max_pixels) {
+std::vector<InlineImage> read_inline_images(Input& input, const JsonFields& body,
+                                            ImageRules rules) {
   std::vector<InlineImage> images;
-  bool are_all_ours = std::ranges::all_of(
-      kProcessorFields, [&](std::string_view key) { return is_blank(body[key]); });
-  for (const chat::Message& message : conversation.messages) {
-    for (const chat::Attachment& attachment : message.attachments) {
-      auto image = read_inline_image(attachment, max_pixels);
-      are_all_ours = are_all_ours && image && images.size() < kMaxImages;
-      if (are_all_ours) images.push_back(std::move(*image));
+  const auto is_unset = [&](std::string_view key) { return is_blank(body[key]); };
+  bool are_all_ours = !rules.engine_judges_files && std::ranges::all_of(kProcessorFields, is_unset);
+  leave_out_attachments(input, [&](const chat::Attachment& attachment) -> std::string_view {
+    auto image = catching([&] { return read_inline_image(attachment, rules.max_pixels); });
+    if (image) {
+      are_all_ours = are_all_ours && *image && images.size() < kMaxImages;
+      if (are_all_ours) images.push_back(std::move(**image));
+      return "";
     }
-  }
+    const bool is_too_large = image.error().code == kTooLarge;
+    if (rules.engine_judges_files && !is_too_large) return "";
+    if (attachment.field.starts_with(input.newest_field)) throw Failure(image.error());
+    return is_too_large ? "it is too large" : "its file is broken";
+  });
   if (!are_all_ours) images.clear();
   return images;
 }

@@ -44,11 +44,15 @@ bool may_be_opened(const Attachment& attachment, bool allow_urls) {
       .has_value();
 }
 
+std::string_view kind_of(const Attachment& attachment) {
+  return kKindNames.at(std::to_underlying(attachment.kind));
+}
+
 // Claude Code knows the last words for an image, and takes it out of its history.
-[[noreturn]] void refuse_new(const Attachment& attachment, std::string_view kind) {
+[[noreturn]] void refuse_new(const Attachment& attachment) {
   throw Failure({ErrorKind::invalid,
                  fmt::format("'{}' cannot be read: {} input is not supported by this model",
-                             attachment.field, kind),
+                             attachment.field, kind_of(attachment)),
                  attachment.field, std::string(kUnreadablePart)});
 }
 
@@ -76,25 +80,35 @@ bool ends_with_users_own_turn(const chat::Conversation& conversation) {
   return last == "user" && before_last != "tool";
 }
 
-void replace_unreadable_parts(Input& input, Target target, std::string_view newest_field) {
+void leave_out_attachments(Input& input,
+                           const std::function<std::string_view(const Attachment&)>& reason_for) {
   chat::Conversation& conversation = *input.conversation;
-  const std::string newest = fmt::format("{}.", newest_field);
+  input.media_field.clear();
   for (chat::Message& message : conversation.messages) {
     std::erase_if(message.attachments, [&](const Attachment& attachment) {
-      const std::string_view kind = kKindNames.at(std::to_underlying(attachment.kind));
-      const bool is_new = attachment.field.starts_with(newest);
-      const bool is_readable = can_be_read(attachment, target);
-      if (is_new && !is_readable) refuse_new(attachment, kind);
-      // A new one that a worker must not open is refused where it would be sent on.
-      if (is_new || (is_readable && may_be_opened(attachment, target.route.fetches_urls)))
-        return false;
+      const std::string_view reason = reason_for(attachment);
+      if (reason.empty()) return false;
       message.text_parts[attachment.part] = conversation.keep(
-          fmt::format("[The attached {} was left out, because this model cannot read it.]", kind));
+          fmt::format("[The attached {} was left out, because {}.]", kind_of(attachment), reason));
       return conversation.is_mended = true;
     });
     if (input.media_field.empty() && !message.attachments.empty())
       input.media_field = message.attachments[0].field;
   }
+}
+
+void replace_unreadable_parts(Input& input, Target target, std::string_view newest_field) {
+  input.newest_field = fmt::format("{}.", newest_field);
+  leave_out_attachments(input, [&](const Attachment& attachment) -> std::string_view {
+    // Only an engine knows how much of a full context they take.
+    if (input.echo.compacts) return "the context is full";
+    const bool is_new = attachment.field.starts_with(input.newest_field);
+    const bool is_readable = can_be_read(attachment, target);
+    if (is_new && !is_readable) refuse_new(attachment);
+    // A new one that a worker must not open is refused where it would be sent on.
+    if (is_new || (is_readable && may_be_opened(attachment, target.route.fetches_urls))) return "";
+    return "this model cannot read it";
+  });
 }
 
 }  // namespace baton::api

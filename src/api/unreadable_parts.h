@@ -17,7 +17,10 @@ std::string gather_words(Json value);
 // Agents also attach what a tool has read, in a user's message after its result.
 bool ends_with_users_own_turn(const chat::Conversation& conversation);
 
-// Puts a note in the place of each attachment that the model cannot read, and sets `media_field`.
+// Puts a note in the place of each attachment for which there is a reason, and sets `media_field`.
+void leave_out_attachments(
+    Input& input, const std::function<std::string_view(const chat::Attachment&)>& reason_for);
+// Leaves out those that the model cannot read.
 // It refuses one that lies under `newest_field`, which is the user's latest message or empty.
 void replace_unreadable_parts(Input& input, Target target, std::string_view newest_field);
 

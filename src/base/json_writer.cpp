@@ -1,9 +1,9 @@
 #include "baton/base/json_writer.h"
 
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
-#include <vector>
 
 #include <fmt/format.h>
 #include <utf8proc.h>
@@ -42,22 +42,28 @@ std::size_t append_special(std::string& out, std::string_view text) {
 
 constexpr std::size_t kMaxIdBytes = 12;
 
-// An id as text with a comma after it.
-struct Spelling {
-  std::array<char, 7> text;
-  std::uint8_t size;
-};
-
-// Ids vary in length at random, so to_chars spends its time on mispredicted branches. The table
-// covers the vocabularies in use.
-std::span<const Spelling> spellings() {
-  static const std::vector<Spelling> table = [] {
-    std::vector<Spelling> all(1 << 18);
-    for (TokenId id = 0; auto& [text, size] : all)
-      size = fmt::format_to(text.data(), "{},", id++) - text.data();
-    return all;
-  }();
+// The digits of each number under 1,000, with the first in the lowest byte. A table of whole ids
+// would not stay in the CPU's cache.
+constexpr auto kThreeDigits = [] {
+  std::array<std::uint32_t, 1000> table{};
+  for (std::uint32_t number = 0; number < table.size(); ++number)
+    table[number] = number / 100 | number / 10 % 10 << 8 | number % 10 << 16;
   return table;
+}();
+
+// With a comma after it. Ids vary in length at random, so this does not branch on that.
+char* write_id(char* out, TokenId id) {
+  static_assert(std::endian::native == std::endian::little);
+  const auto number = static_cast<std::uint32_t>(id);
+  if (number >= 1'000'000) [[unlikely]]
+    return fmt::format_to(out, "{},", id);
+  const std::uint64_t digits =
+      kThreeDigits[number / 1000] | std::uint64_t{kThreeDigits[number % 1000]} << 24;
+  const int zero_bits = std::countr_zero(digits | std::uint64_t{1} << 40) & ~7;
+  constexpr std::uint64_t kZerosAndComma = 0x2c'30'30'30'30'30'30;
+  const std::uint64_t text = (digits | kZerosAndComma) >> zero_bits;
+  std::memcpy(out, &text, sizeof text);
+  return out + 7 - zero_bits / 8;
 }
 
 }  // namespace
@@ -96,20 +102,13 @@ JsonWriter& JsonWriter::value(std::span<const TokenId> ids) {
   // Whole prompts pass through here, in batches that stay in the CPU's cache.
   constexpr std::size_t kBatch = 512;
   std::array<char, kBatch * kMaxIdBytes> buffer;
-  const std::span<const Spelling> table = spellings();
   Budget::charge_copy(ids.size() * 5);
   begin_array();
   out_.reserve(out_.size() + ids.size() * 7);
   for (std::size_t first = 0; first < ids.size(); first += kBatch) {
     char* next = buffer.data();
-    for (const TokenId id : ids.subspan(first, std::min(kBatch, ids.size() - first))) {
-      if (static_cast<std::size_t>(id) < table.size()) {
-        std::memcpy(next, &table[id], sizeof(Spelling));
-        next += table[id].size;
-      } else {
-        next = fmt::format_to(next, "{},", id);
-      }
-    }
+    for (const TokenId id : ids.subspan(first, std::min(kBatch, ids.size() - first)))
+      next = write_id(next, id);
     out_.append(buffer.data(), next);
   }
   if (!ids.empty()) out_.pop_back();

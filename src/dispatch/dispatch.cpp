@@ -52,18 +52,28 @@ net::Task<Result<>> Dispatch::attempt(TimePoint deadline, bool is_retry) {
   // After a stop string the workers are still at it.
   const ScopeExit wind_down([this] { std::exchange(legs_, nullptr)->cancel(); });
   legs_->start();
-  while (true) {
-    Progress progress = co_await legs_->next();
-    recovery_.on_progress(progress);
-    for (Observer* each : observers_) each->on_progress(order(), progress);
-    const Result<Sink::Flow> flow = sink_.take(progress);
-    if (!flow) co_return std::unexpected(flow.error());
-    const Result<> sent = co_await sink_.flush();
-    if (!sent || *flow == Sink::Flow::done || progress.finish) co_return sent;
-    if (!progress.error) continue;
-    recovery_.on_worker_failure(std::move(progress.failure));
-    co_return std::unexpected(*progress.error);
+  // What lasts across a wait is cold memory by the next token, so little does.
+  std::unique_ptr<Progress> last;
+  while (!last) {
+    co_await legs_->wait_for_progress();
+    if (Result<> taken = pass_on(legs_->take_progress(), last); !taken) co_return taken;
+    if (Result<> sent = co_await sink_.flush(); !sent) co_return sent;
   }
+  if (!last->error) co_return {};
+  recovery_.on_worker_failure(std::move(last->failure));
+  co_return std::unexpected(*last->error);
+}
+
+// Sets `last` if the attempt ends with this progress.
+Result<> Dispatch::pass_on(Progress progress, std::unique_ptr<Progress>& last) {
+  recovery_.on_progress(progress);
+  for (Observer* each : observers_) each->on_progress(order(), progress);
+  const Result<Sink::Flow> flow = sink_.take(progress);
+  if (!flow) return std::unexpected(flow.error());
+  const bool is_whole = *flow == Sink::Flow::done || progress.finish;
+  if (is_whole) progress.error.reset();
+  if (is_whole || progress.error) last = std::make_unique<Progress>(std::move(progress));
+  return {};
 }
 
 void Dispatch::tell_of_wait() const {

@@ -1,7 +1,6 @@
 #include "leg_call.h"
 
 #include "baton/base/log.h"
-#include "baton/net/sse.h"
 
 namespace baton::dispatch {
 namespace {
@@ -102,25 +101,35 @@ net::Task<Result<>> LegCall::send(const Reader& reader, TimePoint deadline) {
 }
 
 net::Task<Result<>> LegCall::read_stream(const Reader& reader, TimePoint deadline) {
-  net::SseReader events;
+  while (true) {
+    if (Result<> taken = take_frames(reader, deadline); !taken || is_finished()) co_return taken;
+    if (!paused_) {
+      if (!co_await call_->wait_for_more(deadline)) co_return fail(ErrorKind::timeout, "timed out");
+      continue;
+    }
+    co_await resumed_.wait();
+    deadline = Clock::now() + timeouts_.between_tokens;
+  }
+}
+
+// Those that have arrived. Each puts `deadline` off.
+Result<> LegCall::take_frames(const Reader& reader, TimePoint& deadline) {
   while (!is_finished()) {
-    if (const auto data = events.next()) {
-      if (auto taken = take(parser_->read(*data), reader); !taken) co_return taken;
+    if (const auto data = events_.next()) {
+      if (auto taken = take(parser_->read(*data), reader); !taken) return taken;
       deadline = last_heard_ + timeouts_.between_tokens;
       continue;
     }
-    while (paused_) {
-      co_await resumed_.wait();
-      deadline = Clock::now() + timeouts_.between_tokens;
-    }
-    if (events.pending_bytes() > kMaxFrameBytes)
-      co_return fail(ErrorKind::upstream, "a frame never ends");
-    const auto bytes = co_await call_->read_some(deadline);
-    if (!bytes) co_return std::unexpected(bytes.error());
-    if (bytes->empty()) co_return take(parser_->read(engines::kEndOfReply), reader);
-    events.feed(*bytes);
+    if (paused_) break;
+    if (events_.pending_bytes() > kMaxFrameBytes)
+      return fail(ErrorKind::upstream, "a frame never ends");
+    const auto bytes = call_->take_some();
+    if (!bytes) return std::unexpected(bytes.error());
+    if (!*bytes) break;
+    if ((*bytes)->empty()) return take(parser_->read(engines::kEndOfReply), reader);
+    events_.feed(**bytes);
   }
-  co_return {};
+  return {};
 }
 
 net::Task<Result<>> LegCall::read_whole(const Reader& reader, TimePoint deadline) {

@@ -3,6 +3,7 @@
 #include "baton/dispatch/order.h"
 #include "baton/fleet/worker.h"
 #include "baton/net/sized_pools.h"
+#include "baton/net/sse.h"
 #include "baton/net/wakeup.h"
 
 namespace baton::dispatch {
@@ -49,6 +50,7 @@ class LegCall {
   net::Task<Result<>> send(const Reader& reader, TimePoint deadline);
   net::Task<Result<>> read_stream(const Reader& reader, TimePoint deadline);
   net::Task<Result<>> read_whole(const Reader& reader, TimePoint deadline);
+  Result<> take_frames(const Reader& reader, TimePoint& deadline);
   Result<> take(Result<engines::Frame> frame, const Reader& reader);
   bool is_finished() const { return state_ == State::finished; }
   net::Task<> stop_prefill();
@@ -60,7 +62,8 @@ class LegCall {
   const Timeouts& timeouts_;
   std::unique_ptr<engines::LegReader> parser_;
   std::optional<net::HttpCall> call_;  // none once the response is over
-  bool streams_ = false;               // the reply comes as events
+  net::SseReader events_;
+  bool streams_ = false;  // the reply comes as events
   State state_ = State::asked;
   bool responded_ = false;    // there is a response to read on in
   bool was_refused_ = false;  // so the request never reached its scheduler

@@ -38,7 +38,7 @@ Legs::Legs(Backend& backend, net::TaskGroup::Hold owner, Order order, Plan plan,
       observers_(observers.first(order_.legs_are_spans ? observers.size() : 0)),
       handoff_(plan_, order_, facts_.output_room, timeouts_.first_token) {}
 
-net::Task<Progress> Legs::next() {
+net::Task<> Legs::wait_for_progress() {
   // A lone choice's first output goes at once, so that a new request does not wait for old ones.
   bool can_wait = std::exchange(has_given_output_, true) || order_.choices > 1;
   while (true) {
@@ -50,8 +50,7 @@ net::Task<Progress> Legs::next() {
         tell(&Handoff::on_reports_overdue);
       }
     }
-    if (!std::exchange(can_wait, false) || !net::EventLoop::current().is_busy())
-      co_return handoff_.take_progress();
+    if (!std::exchange(can_wait, false) || !net::EventLoop::current().is_busy()) co_return;
     set_paused(true);
     co_await net::EventLoop::Turn(order_.work->routing.tenant);
   }

@@ -18,7 +18,8 @@ class Legs : public std::enable_shared_from_this<Legs> {
 
   void start() { tell(&Handoff::on_start, Clock::now()); }
   // Waits until there is output to pass on, or an ending.
-  net::Task<Progress> next();
+  net::Task<> wait_for_progress();
+  Progress take_progress() { return handoff_.take_progress(); }
   // The sink and the observers are not used after this, and the legs that still run are ended in
   // the background.
   void cancel();

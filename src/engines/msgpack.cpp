@@ -9,18 +9,24 @@ namespace baton::engines {
 namespace {
 
 constexpr int kMaxNesting = 32;
+constexpr std::size_t kLeastNumbers = 16;
 constexpr Msgpack kAbsent{};
 
 }  // namespace
 
 class Msgpack::Parser {
  public:
-  explicit Parser(std::string_view bytes) : rest_(bytes) { values_.reserve(bytes.size() / 2); }
+  explicit Parser(std::string_view bytes) : rest_(bytes) {
+    // NOLINTNEXTLINE(*-avoid-c-arrays)
+    document_.numbers = std::make_unique_for_overwrite<std::uint32_t[]>(bytes.size());
+    next_number_ = document_.numbers.get();
+    values_.reserve(32 + bytes.size() / 32);
+  }
 
-  std::vector<Msgpack> run() {
+  Document run() {
     read_value(0);
     if (!rest_.empty()) refuse();
-    return std::move(values_);
+    return std::move(document_);
   }
 
  private:
@@ -50,34 +56,42 @@ class Msgpack::Parser {
 
   void read_container(Kind kind, std::uint64_t size, int depth) {
     if (depth == kMaxNesting) refuse();
+    if (kind == Kind::array && size >= kLeastNumbers && read_numbers(size)) return;
     const std::size_t index = values_.size();
     add(kind, 0);
-    std::uint64_t left = kind == Kind::map ? 2 * size : size;
-    for (left = read_small_integers(left); left > 0; left = read_small_integers(left - 1))
+    for (std::uint64_t left = kind == Kind::map ? 2 * size : size; left > 0; --left)
       read_value(depth + 1);
     values_[index].size_ = static_cast<std::uint32_t>(size);
     values_[index].number_ = values_.size() - index - 1;
   }
 
-  // Token ids vary in width at random, so this does not branch on it. Returns how many are left.
-  std::uint64_t read_small_integers(std::uint64_t left) {
+  // Token ids vary in width at random, so this does not branch on it. It takes nothing unless all
+  // of the items are such numbers.
+  bool read_numbers(std::uint64_t count) {
     const char* at = rest_.data();
-    for (; left > 0 && rest_.end() - at >= 8; --left) {
+    for (std::uint64_t done = 0; done < count; ++done) {
       std::uint64_t word = 0;
-      std::memcpy(&word, at, sizeof word);
+      if (rest_.end() - at >= 8) [[likely]] {
+        std::memcpy(&word, at, sizeof word);
+      } else {
+        if (at >= rest_.end()) return false;
+        std::memcpy(&word, at, rest_.end() - at);
+      }
       static_assert(std::endian::native == std::endian::little);
+      // A number under 128 is its own tag. 0xcc, 0xcd and 0xce come before 1, 2 and 4 bytes.
       const std::uint64_t tag = word & 0xff;
-      const std::uint64_t has_payload = tag >> 7;
-      const std::uint64_t form = (tag - 0xcc) & -has_payload;
-      if (form > 2) break;
-      const std::uint64_t length = 1 + (has_payload << form);
-      // A number under 128 is its own tag.
-      const std::uint64_t mask = (std::uint64_t{1} << (8 << form)) - 1;
-      add(Kind::integer, std::byteswap(word) >> (64 - 8 * length) & mask);
-      at += length;
+      const std::uint64_t payload = tag >> 7 << (tag & 3);
+      if (((tag - 0xcc) & -(tag >> 7)) > 2) return false;
+      const std::uint64_t mask = ((std::uint64_t{1} << 8 * payload) - 1) | 0x7f;
+      next_number_[done] = std::byteswap(word) >> (56 - 8 * payload) & mask;
+      at += 1 + payload;
     }
+    if (at > rest_.end()) return false;
     rest_ = {at, rest_.end()};
-    return left;
+    add(Kind::numbers, 0);
+    values_.back().size_ = static_cast<std::uint32_t>(count);
+    values_.back().numbers_ = std::exchange(next_number_, next_number_ + count);
+    return true;
   }
 
   void read_bytes(Kind kind, std::uint64_t size) {
@@ -109,11 +123,13 @@ class Msgpack::Parser {
   }
 
   std::string_view rest_;
-  std::vector<Msgpack> values_;
+  Document document_;
+  std::vector<Msgpack>& values_ = document_.values;
+  std::uint32_t* next_number_;
 };
 
-std::vector<Msgpack> Msgpack::parse(std::string_view bytes) {
-  return catching([&] { return Parser(bytes).run(); }).value_or(std::vector<Msgpack>());
+Msgpack::Document Msgpack::parse(std::string_view bytes) {
+  return catching([&] { return Parser(bytes).run(); }).value_or(Document());
 }
 
 const Msgpack& Msgpack::operator[](std::size_t position) const {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -11,8 +13,10 @@ namespace baton::engines {
 // of them costs more than tokenizing does.
 class Msgpack {
  public:
-  // The root comes first, and strings point into `bytes`. Empty unless that is one whole value.
-  static std::vector<Msgpack> parse(std::string_view bytes);
+  struct Document;
+
+  // Strings point into `bytes`. It has no values unless that is one whole value.
+  static Document parse(std::string_view bytes);
 
   bool is_null() const { return kind_ == Kind::null; }
   bool is_string() const { return kind_ == Kind::string; }
@@ -30,6 +34,11 @@ class Msgpack {
     return is_string() || is_binary() ? std::string_view(bytes_, size_) : "";
   }
   bool operator==(std::string_view text) const { return is_string() && bytes() == text; }
+
+  // A long array of numbers under 2^32 has only this, and no items.
+  std::span<const std::uint32_t> numbers() const {
+    return kind_ == Kind::numbers ? std::span(numbers_, size_) : std::span<const std::uint32_t>();
+  }
 
   // These give null for what is not there.
   const Msgpack& operator[](std::size_t position) const;
@@ -50,7 +59,7 @@ class Msgpack {
 
  private:
   class Parser;
-  enum class Kind : std::uint8_t { null, integer, string, binary, array, map, other };
+  enum class Kind : std::uint8_t { null, integer, string, binary, array, numbers, map, other };
 
   [[noreturn]] static void refuse();
   const Msgpack* next() const { return this + 1 + (is_array() || is_map() ? number_ : 0); }
@@ -60,7 +69,14 @@ class Msgpack {
   union {
     std::uint64_t number_ = 0;  // for a container, how many values lie within it
     const char* bytes_;
+    const std::uint32_t* numbers_;
   };
+};
+
+struct Msgpack::Document {
+  std::vector<Msgpack> values;  // the root comes first
+  // NOLINTNEXTLINE(*-avoid-c-arrays): a vector would be filled with zeros first.
+  std::unique_ptr<std::uint32_t[]> numbers;
 };
 
 }  // namespace baton::engines

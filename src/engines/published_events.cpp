@@ -25,8 +25,10 @@ routing::EngineHandle read_handle(const Msgpack& hash) {
 }
 
 std::vector<routing::EngineHandle> read_handles(const Msgpack& event) {
-  std::vector<routing::EngineHandle> handles;
-  for (const Msgpack& hash : field(event, 1, "block_hashes")) handles.push_back(read_handle(hash));
+  const Msgpack& hashes = field(event, 1, "block_hashes");
+  std::vector<routing::EngineHandle> handles(hashes.numbers().begin(), hashes.numbers().end());
+  handles.reserve(hashes.size());
+  for (const Msgpack& hash : hashes) handles.push_back(read_handle(hash));
   return handles;
 }
 
@@ -43,6 +45,7 @@ std::optional<Tier> read_tier(const Msgpack& event, std::size_t medium_position)
 // Under EAGLE, SGLang lists each token in a pair with the next.
 std::vector<TokenId> read_tokens(const Msgpack& event) {
   const Msgpack& units = field(event, 3, "token_ids");
+  if (const auto ids = units.numbers(); !ids.empty()) return {ids.begin(), ids.end()};
   std::vector<TokenId> tokens(units.size());
   for (auto token = tokens.begin(); const Msgpack& unit : units)
     *token++ = static_cast<TokenId>((unit.is_array() ? unit[0] : unit).integer());
@@ -240,13 +243,13 @@ PublishedEvents& PublishedEvents::operator=(PublishedEvents&&) noexcept = defaul
 PublishedEvents::~PublishedEvents() = default;
 
 Result<EventBatch> PublishedEvents::read(std::string_view payload) {
-  const std::vector<Msgpack> document = Msgpack::parse(payload);
-  if (document.empty() || !document.front()[1].is_array()) {
+  const Msgpack::Document document = Msgpack::parse(payload);
+  if (document.values.empty() || !document.values.front()[1].is_array()) {
     return fail(ErrorKind::upstream, "the payload is not a msgpack batch of events");
   }
   EventBatch batch;
   if (state_->grouper.is_overfull()) state_->clear(batch);
-  for (const Msgpack& event : document.front()[1]) {
+  for (const Msgpack& event : document.values.front()[1]) {
     try {
       state_->read_event(event, batch);
     } catch (const std::exception&) {

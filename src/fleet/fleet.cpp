@@ -247,6 +247,10 @@ std::shared_ptr<const Roster> Fleet::roster() const {
   return routing_->roster();
 }
 
+Duration Fleet::routing_time() const {
+  return routing_->busy_time();
+}
+
 std::size_t Fleet::event_backlog() const {
   return routing_->event_backlog();
 }

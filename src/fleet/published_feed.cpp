@@ -2,6 +2,7 @@
 
 #include "baton/base/big_endian.h"
 #include "baton/base/log.h"
+#include "baton/net/event_loop.h"
 
 namespace baton::fleet {
 namespace {
@@ -9,6 +10,8 @@ namespace {
 using net::ZmqSocket;
 
 constexpr auto kReplayTimeout = std::chrono::seconds(2);
+constexpr Duration kReadInterval = std::chrono::milliseconds(10);
+constexpr int kFreeWakeups = 16;
 constexpr std::uint64_t kEndOfReplay = ~std::uint64_t{0};
 
 }  // namespace
@@ -29,16 +32,25 @@ PublishedFeed::PublishedFeed(std::string name, std::size_t page_size, Sink sink,
 }
 
 net::Task<> PublishedFeed::run(std::shared_ptr<PublishedFeed> self) {
+  net::Wakeup pause;
+  TimePoint paid_until;
   while (!self->stopped_) {
     if (const auto event = self->subscriber_.link_event(self->wakeup_)) {
       co_await self->on_link_event(*event);
     } else if (const auto message = self->subscriber_.receive(self->wakeup_)) {
       if (const auto batch = Batch::from(*message)) co_await self->on_live_batch(*batch);
       // A busy feed must not keep the other feeds and the health probes from running.
-      co_await self->wakeup_.wait_for({});
+      if (net::EventLoop::current().is_busy()) co_await net::EventLoop::Turn({});
       co_await self->wait_for_room();
     } else {
       co_await self->wakeup_.wait();
+      // A feed that keeps waking us is read only at intervals, which all feeds share. ZeroMQ
+      // signals only the first message, so the others then cost no wake-up.
+      const TimePoint now = Clock::now();
+      paid_until = std::clamp(paid_until + kReadInterval, now - kFreeWakeups * kReadInterval,
+                              now + kReadInterval);
+      if (paid_until > now)
+        co_await pause.wait_for(kReadInterval - now.time_since_epoch() % kReadInterval);
     }
   }
 }

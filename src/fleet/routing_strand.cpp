@@ -189,11 +189,13 @@ void RoutingStrand::cancel(routing::RequestId id) {
 }
 
 void RoutingStrand::change(net::Job job) {
-  strand_.post([this, job = std::move(job)]() mutable {
+  strand_.post_or_run([this, job = std::move(job)]() mutable {
     // The index and the books cannot undo half a change.
     const WaitForMemory wait;
+    const TimePoint began = Clock::now();
     log::on_exception("routing", std::exchange(job, nullptr));
     advance();
+    busy_time_ = busy_time_.load() + (Clock::now() - began);
   });
 }
 

@@ -36,6 +36,8 @@ class RoutingStrand {
   void set_down(routing::WorkerId worker, std::string reason);
   void apply(routing::WorkerId worker, engines::EventBatch batch);
   std::size_t event_backlog() const { return event_backlog_; }
+  // Spent on changes so far, one at a time.
+  Duration busy_time() const { return busy_time_; }
 
   // `wait` is always answered, once, on its own loop.
   routing::RequestId submit(routing::Request request, Wait& wait);
@@ -63,6 +65,7 @@ class RoutingStrand {
   std::set<std::string> logged_mismatches_;
   std::atomic<routing::RequestId> last_id_ = 0;
   std::atomic<std::size_t> event_backlog_ = 0;
+  std::atomic<Duration> busy_time_{};
   std::unordered_map<routing::RequestId, Wait*> waits_;
   std::vector<std::promise<void>> contact_waiters_;
   std::optional<TimePoint> alarm_;

@@ -1,20 +1,22 @@
 #include "baton/net/event_loop.h"
 
 #include <future>
+#include <thread>
 
-#include <boost/asio/executor_work_guard.hpp>
-#include <boost/asio/post.hpp>
 #include <pthread.h>
 
 #include "baton/base/log.h"
 #include "baton/base/low_memory.h"
 
-#include "loop_state.h"
+#include "poller.h"
+#include "turn_queue.h"
 
 namespace baton::net {
 namespace {
 
 constexpr auto kTimeSlice = std::chrono::milliseconds(1);
+// Rounds that follow each other within this time do not ask the kernel for news in between.
+constexpr auto kPollInterval = std::chrono::microseconds(200);
 
 thread_local EventLoop* current_loop = nullptr;
 
@@ -44,40 +46,82 @@ Detached run_to_end(TaskGroup::Hold /*owner*/, Task<> task) {
   }
 }
 
-void resume_ready(EventLoop::State& state) {
-  // The list grows while it is walked.
-  for (std::size_t next = 0; next < state.ready.size();) state.ready[next++].resume();
-  state.ready.clear();
-}
-
-void give_turns(EventLoop::State& state) {
-  TimePoint now = Clock::now();
-  for (const TimePoint end = now + kTimeSlice; !state.turns.empty() && now < end;) {
-    const TurnQueue::Turn turn = state.turns.pop();
-    turn.task.resume();
-    resume_ready(state);
-    const TimePoint began = std::exchange(now, Clock::now());
-    const WaitForMemory wait;
-    state.turns.charge(turn, now - began);
-  }
-}
-
-// One posted handler resumes all the tasks that a round of socket events has woken.
-void post_round(EventLoop::State& state) {
-  if (std::exchange(state.has_round, true)) return;
-  const WaitForMemory wait;
-  asio::post(state.io, [&state] {
-    state.round_began = Clock::now();
-    resume_ready(state);
-    if (!state.turns.empty()) give_turns(state);
-    state.has_round = false;
-    for (const std::coroutine_handle<> task : std::exchange(state.at_end_of_round, {}))
-      task.resume();
-    if (!state.turns.empty()) post_round(state);
-  });
+// Those that are added meanwhile wait for the next round.
+void run_jobs(std::vector<Job>& jobs) {
+  for (Job& job : jobs) log::on_exception("a job", std::exchange(job, nullptr));
+  jobs.clear();
 }
 
 }  // namespace
+
+struct EventLoop::State {
+  void take_news();
+  void run_round();
+  void resume_ready();
+  void give_turns();
+
+  const std::shared_ptr<Poller> poller = std::make_shared<Poller>();
+  std::mutex mutex;
+  std::vector<Job> posted;
+  std::atomic<bool> is_asleep = false;  // set only under the mutex
+
+  std::vector<Job> running;
+  std::vector<std::coroutine_handle<>> ready;
+  std::vector<Job> at_end_of_round;
+  TurnQueue turns;
+  TimePoint polled;
+  bool is_stopped = false;
+  std::thread thread;
+};
+
+void EventLoop::State::take_news() {
+  std::unique_lock lock(mutex);
+  const bool is_idle = posted.empty() && ready.empty() && at_end_of_round.empty() && turns.empty();
+  if (is_idle || Clock::now() > polled + kPollInterval) {
+    is_asleep = is_idle;
+    lock.unlock();
+    poller->wait(is_idle);
+    is_asleep = false;
+    polled = Clock::now();
+    poller->tell();
+    lock.lock();
+  }
+  running.swap(posted);
+}
+
+void EventLoop::State::run_round() {
+  run_jobs(running);
+  resume_ready();
+  if (!turns.empty()) give_turns();
+  running.swap(at_end_of_round);
+  run_jobs(running);
+}
+
+void EventLoop::State::resume_ready() {
+  // The list grows while it is walked.
+  for (std::size_t next = 0; next < ready.size(); ++next) {
+    // A stream's task has left the CPU's caches since its last token.
+    if (next + 1 < ready.size()) __builtin_prefetch(ready[next + 1].address());
+    ready[next].resume();
+  }
+  ready.clear();
+}
+
+void EventLoop::State::give_turns() {
+  TimePoint now = Clock::now();
+  for (const TimePoint end = now + kTimeSlice; !turns.empty() && now < end;) {
+    const TurnQueue::Turn turn = turns.pop();
+    turn.task.resume();
+    resume_ready();
+    const TimePoint began = std::exchange(now, Clock::now());
+    const WaitForMemory wait;
+    turns.charge(turn, now - began);
+  }
+}
+
+const std::shared_ptr<Poller>& Poller::current() {
+  return current_loop->state_->poller;
+}
 
 EventLoop::EventLoop(const std::string& thread_name) : state_(std::make_unique<State>()) {
   state_->thread = std::thread([this] { run(); });
@@ -93,9 +137,20 @@ EventLoop& EventLoop::current() {
   return *current_loop;
 }
 
+bool EventLoop::has_time_here() {
+  return current_loop != nullptr && !current_loop->is_busy();
+}
+
 void EventLoop::post(Job job) {
   const WaitForMemory wait;
-  asio::post(state_->io, std::move(job));
+  // The job may lead to the loop's end before we have woken it.
+  std::shared_ptr<Poller> sleeper;
+  {
+    const std::scoped_lock lock(state_->mutex);
+    state_->posted.push_back(std::move(job));
+    if (state_->is_asleep && state_->is_asleep.exchange(false)) sleeper = state_->poller;
+  }
+  if (sleeper) sleeper->wake();
 }
 
 void EventLoop::spawn(TaskGroup::Hold owner, Task<> task) {
@@ -120,38 +175,35 @@ void EventLoop::call(Job job) {
 
 void EventLoop::stop() {
   if (!state_->thread.joinable()) return;
-  post([this] { state_->io.stop(); });
+  post([this] { state_->is_stopped = true; });
   state_->thread.join();
 }
 
 void EventLoop::resume_soon(std::coroutine_handle<> task) {
   const WaitForMemory wait;
   state_->ready.push_back(task);
-  post_round(*state_);
 }
 
-void EventLoop::EndOfRound::await_suspend(std::coroutine_handle<> task) const {
+void EventLoop::at_end_of_round(Job job) {
   const WaitForMemory wait;
-  State& state = current().state();
-  state.at_end_of_round.push_back(task);
-  post_round(state);
+  state_->at_end_of_round.push_back(std::move(job));
 }
 
 bool EventLoop::is_busy() const {
-  return !state_->turns.empty() || Clock::now() > state_->round_began + kTimeSlice;
+  return !state_->turns.empty() || Clock::now() > state_->polled + kTimeSlice;
 }
 
 void EventLoop::Turn::await_suspend(std::coroutine_handle<> task) const {
   const WaitForMemory wait;
-  State& state = current().state();
-  state.turns.push({tenant, task});
-  post_round(state);
+  current().state_->turns.push({tenant, task});
 }
 
 void EventLoop::run() {
   current_loop = this;
-  const auto keep_running = asio::make_work_guard(state_->io);
-  while (!state_->io.stopped()) log::on_exception("a handler", [this] { state_->io.run(); });
+  while (!state_->is_stopped) {
+    state_->take_news();
+    log::on_exception("an event loop", [this] { state_->run_round(); });
+  }
 }
 
 }  // namespace baton::net

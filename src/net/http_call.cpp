@@ -143,15 +143,29 @@ Task<Result<int>> HttpCall::exchange_heads(std::span<const std::string_view> req
   co_return response_->message.status;
 }
 
-Task<Result<std::string_view>> HttpCall::read_some(TimePoint deadline) {
+Result<std::optional<std::string_view>> HttpCall::take_some() {
   std::string& body = response_->message.body;
+  if (std::exchange(has_delivered_, false)) body.clear();
   if (body.empty()) {
-    const auto status = co_await response_->read_body_part(*stream_, deadline);
-    if (!status) co_return std::unexpected(status.error());
+    Result<bool> has_part = response_->take_body_part(*stream_);
+    if (!has_part) return std::unexpected(std::move(has_part.error()));
+    if (!*has_part) return std::nullopt;
   }
-  delivered_.clear();
-  delivered_.swap(body);
-  co_return delivered_;
+  has_delivered_ = true;
+  return body;
+}
+
+Wakeup::Awaiter HttpCall::wait_for_more(TimePoint deadline) {
+  return stream_->wait_for_input(deadline);
+}
+
+Task<Result<std::string_view>> HttpCall::read_some(TimePoint deadline) {
+  while (true) {
+    auto bytes = take_some();
+    if (!bytes) co_return std::unexpected(std::move(bytes.error()));
+    if (*bytes) co_return **bytes;
+    if (!co_await wait_for_more(deadline)) co_return fail(ErrorKind::timeout, "timed out");
+  }
 }
 
 Task<Result<std::string>> HttpCall::read_all(TimePoint deadline) {

@@ -1,6 +1,7 @@
 #include "baton/net/http_exchange.h"
 
 #include <array>
+#include <charconv>
 
 #include "baton/base/log.h"
 #include "baton/base/low_memory.h"
@@ -22,6 +23,12 @@ std::unexpected<Error> no_room() {
   return fail(ErrorKind::unavailable,
               "the server holds as many bytes of requests and replies as limits.bytes_in_flight "
               "allows");
+}
+
+std::string chunk_head(std::size_t bytes) {
+  std::array<char, 16> digits{};
+  std::string head(digits.data(), std::to_chars(digits.begin(), digits.end(), bytes, 16).ptr);
+  return std::move(head += "\r\n");
 }
 
 }  // namespace
@@ -166,13 +173,19 @@ Task<Result<>> HttpExchange::send_events(std::string_view events, bool last) {
 
   std::array<std::string_view, 4> parts{"", events, "", ""};
   if (chunked && !events.empty()) {
-    start += fmt::format("{:x}\r\n", events.size());
+    start += chunk_head(events.size());
     parts[2] = "\r\n";
   }
   if (chunked && last) parts[3] = "0\r\n\r\n";
   parts[0] = start;
-  co_await EventLoop::EndOfRound();
+  if (!last && stream_.try_to_queue(parts)) co_return {};
   co_return co_await stream_.write(parts, limits_.stall_timeout);
+}
+
+bool HttpExchange::try_to_queue_events(std::string_view events) {
+  if (progress_ != Progress::begun || request_.version != 11 || events.empty()) return false;
+  const std::string size = chunk_head(events.size());
+  return stream_.try_to_queue(std::array<std::string_view, 3>{size, events, "\r\n"});
 }
 
 std::string HttpExchange::head(int status, std::string_view content_type,

@@ -171,18 +171,22 @@ Task<Result<>> HttpParser::read_head(Stream& stream, TimePoint deadline) {
   co_return status;
 }
 
-Task<Result<>> HttpParser::read_body_part(Stream& stream, TimePoint deadline) {
+Result<bool> HttpParser::take_body_part(Stream& stream) {
   const std::size_t had = message.body.size();
-  Result<> status = parse(stream);
-  while (status && !done() && message.body.size() == had) {
-    status = co_await stream.read_more(deadline);
-    if (status) {
-      status = parse(stream);
-    } else if (stream.ended_by_peer() && accept_end_of_stream()) {
-      status = {};
-    }
+  if (Result<> parsed = parse(stream); !parsed) return std::unexpected(std::move(parsed.error()));
+  if (message.body.size() > had || done()) return true;
+  if (stream.is_open()) return false;
+  if (stream.ended_by_peer() && accept_end_of_stream()) return true;
+  return std::unexpected(*stream.failure());
+}
+
+Task<Result<>> HttpParser::read_body_part(Stream& stream, TimePoint deadline) {
+  while (true) {
+    Result<bool> has_part = take_body_part(stream);
+    if (!has_part) co_return std::unexpected(std::move(has_part.error()));
+    if (*has_part) co_return {};
+    if (!co_await stream.wait_for_input(deadline)) co_return fail(ErrorKind::timeout, "timed out");
   }
-  co_return status;
 }
 
 std::string_view reason_phrase(int status) {

@@ -22,6 +22,9 @@ class HttpParser {
   // Appends to the body, unless the message ends first.
   Task<Result<>> read_body_part(Stream& stream, TimePoint deadline);
 
+  // The same for what has arrived. Gives false if more must come first.
+  Result<bool> take_body_part(Stream& stream);
+
   virtual bool started() const = 0;
   virtual bool done() const = 0;
   virtual bool keep_alive() const = 0;

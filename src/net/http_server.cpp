@@ -91,7 +91,7 @@ struct HttpServer::Shared {
   Shared(const Address& address, const std::vector<EventLoop*>& loops, HttpService routes,
          std::optional<int> inherited)
       : service(std::move(routes)),
-        listener(*loops.front(), address, inherited),
+        listener(address, inherited),
         lanes(loops.begin(), loops.end()) {}
 
   TlsContext tls() const {
@@ -108,12 +108,12 @@ struct HttpServer::Shared {
   }
 
   static Task<> accept(std::shared_ptr<Shared> self, TaskGroup::Hold owner) {
-    Listener::OnAccept hand_over = [&](int descriptor, bool ipv6) {
+    Listener::OnAccept hand_over = [&](Descriptor socket) {
       Lane& lane =
           *std::ranges::min_element(self->lanes, {}, [](const Lane& l) { return l.load.load(); });
       ++lane.load;
       const WaitForMemory wait;
-      lane.loop.spawn(owner, serve(self, lane, descriptor, ipv6));
+      lane.loop.spawn(owner, serve(self, lane, std::move(socket)));
     };
     Listener::HasRoom has_room = [&self] {
       if (self->connections() < self->service.limits.max_connections) return true;
@@ -124,17 +124,17 @@ struct HttpServer::Shared {
     co_await self->listener.accept_until_closed(std::move(hand_over), std::move(has_room));
   }
 
-  static Task<> serve(std::shared_ptr<Shared> self, Lane& lane, int descriptor, bool ipv6) {
+  static Task<> serve(std::shared_ptr<Shared> self, Lane& lane, Descriptor socket) {
     std::shared_ptr<Stream> stream;
     {
-      // Until it has the descriptor, nothing would close that.
+      // A throw here would leave the connection counted.
       const WaitForMemory wait;
       stream = std::make_shared<Stream>();
     }
     try {
       {
         const WaitForMemory wait;
-        stream->adopt(descriptor, ipv6, self->tls());
+        stream->adopt(std::move(socket), self->tls());
       }
       if (self->keep_alive_has_ended) stream->retire();
       co_await self->serve_requests(*stream, lane.add(stream));

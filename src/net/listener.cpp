@@ -1,57 +1,52 @@
 #include "listener.h"
 
-#include <boost/asio/ip/tcp.hpp>
+#include <climits>
+#include <cstring>
+
+#include <fcntl.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 
 #include "baton/base/log.h"
 #include "baton/base/low_memory.h"
-#include "baton/net/wakeup.h"
-
-#include "loop_state.h"
 
 namespace baton::net {
 
-using asio::ip::tcp;
-using boost::system::error_code;
-
-struct Listener::State {
-  asio::basic_socket_acceptor<tcp, Executor> acceptor;
-  tcp::endpoint endpoint;
-};
-
-Listener::Listener(EventLoop& loop, const Address& address, std::optional<int> inherited)
-    : address_(address) {
-  using Acceptor = decltype(State::acceptor);
-  const Executor executor = loop.state().io.get_executor();
-  try {
-    if (inherited) {
-      // The family that is named here is used only for sockets that Asio would open itself.
-      state_ = std::make_unique<State>(Acceptor(executor, tcp::v6(), *inherited));
-    } else {
-      asio::ip::basic_resolver<tcp, Executor> resolver(executor);
-      const auto found =
-          resolver.resolve(address.host, std::to_string(address.port), tcp::resolver::passive);
-      state_ = std::make_unique<State>(Acceptor(executor, found.begin()->endpoint()));
-    }
-    state_->acceptor.listen(INT_MAX);  // The kernel cuts it to net.core.somaxconn.
-    state_->acceptor.non_blocking(true);
-    // A connection takes none of our descriptors until it speaks, or for this many seconds.
-    state_->acceptor.set_option(
-        asio::detail::socket_option::integer<IPPROTO_TCP, TCP_DEFER_ACCEPT>(3));
-    state_->endpoint = state_->acceptor.local_endpoint();
-  } catch (const boost::system::system_error& error) {
-    throw Failure(
-        {ErrorKind::unavailable,
-         fmt::format("cannot listen on {}: {}", address.to_string(), error.code().message())});
+Listener::Listener(const Address& address, std::optional<int> inherited)
+    : address_(address), socket_(inherited.value_or(-1)) {
+  const auto refuse = [&](std::string_view cause) {
+    throw Failure({ErrorKind::unavailable,
+                   fmt::format("cannot listen on {}: {}", address.to_string(), cause)});
+  };
+  const auto check = [&](int result) {
+    if (result < 0) refuse(std::generic_category().message(errno));
+  };
+  const auto set_option = [&](int level, int name, int value) {
+    check(setsockopt(socket_.get(), level, name, &value, sizeof value));
+  };
+  if (!inherited) {
+    const auto found = find_endpoints(address, AI_PASSIVE);
+    if (!found) refuse(found.error().message);
+    const Endpoint& endpoint = found->front();
+    socket_ = endpoint.open_socket();
+    check(socket_.get());
+    set_option(SOL_SOCKET, SO_REUSEADDR, 1);
+    check(bind(socket_.get(), endpoint.get(), endpoint.size));
   }
-  address_.port = state_->endpoint.port();
-  if (inherited) address_.host = state_->endpoint.address().to_string();
+  check(listen(socket_.get(), INT_MAX));  // The kernel cuts it to net.core.somaxconn.
+  check(fcntl(socket_.get(), F_SETFL, O_NONBLOCK));
+  // A connection takes none of our descriptors until it speaks, or for this many seconds.
+  set_option(IPPROTO_TCP, TCP_DEFER_ACCEPT, 3);
+
+  Endpoint own;
+  check(getsockname(socket_.get(), own.get(), &own.size));
+  address_.port = own.to_address().port;
+  if (inherited) address_.host = own.to_address().host;
 }
 
-Listener::~Listener() = default;
-
 Task<> Listener::accept_until_closed(OnAccept on_accept, HasRoom has_room) {
-  auto& acceptor = state_->acceptor;
-  Wakeup wakeup;
+  Wakeup pause;
   TimePoint last_warning;
   const auto back_off = [&](std::string_view cause) {
     if (Clock::now() - last_warning > std::chrono::seconds(10)) {
@@ -59,37 +54,31 @@ Task<> Listener::accept_until_closed(OnAccept on_accept, HasRoom has_room) {
       const WaitForMemory wait;
       log::warning("cannot accept connections: {}", cause);
     }
-    return wakeup.wait_for(std::chrono::milliseconds(20));
+    return pause.wait_for(std::chrono::milliseconds(20));
   };
-  while (acceptor.is_open()) {
+  if (const WaitForMemory wait; socket_.is_open())
+    watch_.emplace(socket_.get(), static_cast<Watcher&>(*this));
+  while (socket_.is_open()) {
     if (!has_room()) {
       co_await back_off(
           "as many are open as limits.connections or the limit on descriptors allows");
       continue;
     }
-    error_code error;
-    // A throw would lose a connection that has been accepted.
-    auto socket = [&] {
-      const WaitForMemory wait;
-      return acceptor.accept(error);
-    }();
-    if (!error) {
-      on_accept(socket.release(), state_->endpoint.address().is_v6());
-    } else if (error == asio::error::would_block) {
-      {
-        const WaitForMemory wait;
-        acceptor.async_wait(asio::socket_base::wait_read,
-                            [&](const error_code&) { wakeup.notify(); });
-      }
-      co_await wakeup.wait();
-    } else if (error != asio::error::connection_aborted) {
-      co_await back_off(error.message());
+    Descriptor accepted(accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    if (accepted.is_open()) {
+      on_accept(std::move(accepted));
+    } else if (errno == EAGAIN) {
+      co_await changed_.wait();
+    } else if (errno != ECONNABORTED && errno != EINTR) {
+      co_await back_off(std::strerror(errno));
     }
   }
 }
 
 void Listener::close() {
-  state_->acceptor.close();
+  watch_.reset();
+  socket_ = Descriptor();
+  changed_.notify();
 }
 
 }  // namespace baton::net

@@ -1,35 +1,37 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 
-#include "baton/net/address.h"
-#include "baton/net/event_loop.h"
+#include "baton/net/task.h"
+#include "baton/net/wakeup.h"
+
+#include "poller.h"
 
 namespace baton::net {
 
 // A listening TCP socket.
-class Listener {
+class Listener final : Poller::Watcher {
  public:
-  // Takes ownership of each accepted descriptor.
-  using OnAccept = std::function<void(int descriptor, bool ipv6)>;
+  using OnAccept = std::function<void(Descriptor)>;
   // While it says no, connections wait in the backlog.
   using HasRoom = std::function<bool()>;
 
   // Takes over `inherited`, or else binds `address`. Throws a Failure if it cannot.
-  Listener(EventLoop& loop, const Address& address, std::optional<int> inherited);
-  ~Listener();
+  Listener(const Address& address, std::optional<int> inherited);
 
   const Address& address() const { return address_; }
 
-  // These run on the listener's loop. The task ends after `close`.
+  // These run on one loop. The task ends after `close`.
   Task<> accept_until_closed(OnAccept on_accept, HasRoom has_room);
   void close();
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  void on_change(Poller::Change /*change*/) override { changed_.notify(); }
+
   Address address_;
+  Descriptor socket_;
+  std::optional<Poller::Watch> watch_;
+  Wakeup changed_;
 };
 
 }  // namespace baton::net

@@ -2,92 +2,118 @@
 
 #include <algorithm>
 
-#include <boost/asio/connect.hpp>
-#include <boost/asio/ip/tcp.hpp>
-#include <boost/asio/post.hpp>
-#include <boost/container/small_vector.hpp>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/ioctl.h>
 
 #include "baton/base/low_memory.h"
-
-#include "loop_state.h"
+#include "baton/net/thread_pool.h"
 
 namespace baton::net {
 namespace {
 
-using asio::ip::tcp;
-using boost::system::error_code;
 using Wait = TlsSession::Wait;
-using Buffers = boost::container::small_vector<asio::const_buffer, 4>;
 
-// The buffer starts small, for the sake of many idle streams, and grows when reads fill it.
-constexpr std::size_t kInitialBufferBytes = 1024;
 constexpr std::size_t kBulkBufferBytes = 65536;
+constexpr std::size_t kBufferGrowth = 8;
+constexpr std::size_t kMaxQueuedBytes = 16384;
 constexpr std::size_t kMaxDroppedBytes = 64 << 20;
 
-Error connection_error(const error_code& error) {
+// For an errno, or for 0 at the end of the input.
+Error connection_error(int number) {
   const WaitForMemory wait;
   // That is our own shortage, and says nothing of the peer.
-  if (error == asio::error::no_descriptors ||
-      error == boost::system::errc::too_many_files_open_in_system)
+  if (number == EMFILE || number == ENFILE)
     return {ErrorKind::unavailable, "the router is out of file descriptors"};
   return {ErrorKind::unreachable,
-          error == asio::error::eof ? "the connection was closed" : error.message()};
+          number == 0 ? "the connection was closed" : std::generic_category().message(number)};
 }
 
-tcp::socket::wait_type wait_type(Wait wait) {
-  return wait == Wait::readable ? tcp::socket::wait_read : tcp::socket::wait_write;
+ssize_t send_plain(int socket, std::span<const std::string_view> parts) {
+  if (parts.size() == 1) return send(socket, parts[0].data(), parts[0].size(), MSG_NOSIGNAL);
+  std::array<iovec, 128> vectors;
+  msghdr message{.msg_iov = vectors.data(), .msg_iovlen = std::min(parts.size(), vectors.size())};
+  for (std::size_t at = 0; at < message.msg_iovlen; ++at)
+    vectors[at] = {const_cast<char*>(parts[at].data()), parts[at].size()};
+  return sendmsg(socket, &message, MSG_NOSIGNAL);
 }
 
 // Small parts share one record.
-TlsSession::Step write_record(TlsSession& tls, const Buffers& unsent) {
+TlsSession::Step write_record(TlsSession& tls, std::span<const std::string_view> parts) {
   thread_local std::array<char, 16384> record;
-  return tls.write(std::span(record).first(asio::buffer_copy(asio::buffer(record), unsent)));
+  std::size_t size = 0;
+  for (; !parts.empty() && size < record.size(); parts = parts.subspan(1))
+    size += parts[0].copy(record.data() + size, record.size() - size);
+  return tls.write(std::span(record).first(size));
 }
 
 }  // namespace
 
-struct Stream::Socket : asio::basic_stream_socket<tcp, Executor> {
-  using basic_stream_socket::basic_stream_socket;
-};
+void Stream::open(Descriptor socket) {
+  watch_.reset();
+  socket_ = std::move(socket);
+  has_hung_up_ = may_have_input_ = false;
+  // A socket that is already broken says so on its first read.
+  const int yes = 1;
+  setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
+}
 
-Stream::Stream()
-    : socket_(std::make_unique<Socket>(current_executor())), buffer_(kInitialBufferBytes) {}
-
-Stream::~Stream() = default;
+void Stream::adopt(Descriptor accepted, const TlsContext& tls) {
+  open(std::move(accepted));
+  watch_.emplace(socket_.get(), static_cast<Watcher&>(*this));
+  if (tls) tls_ = std::make_unique<TlsSession>(tls, socket_.get(), "");
+}
 
 Task<Result<>> Stream::connect(Address address, TimePoint deadline, TlsContext tls) {
-  const auto connect_to = [self = shared_from_this()](const auto& endpoints) {
-    asio::async_connect(*self->socket_, endpoints, [self](const error_code& error, const auto&) {
-      if (error) self->close_with(connection_error(error));
-      self->progress_.notify();
-    });
-  };
-
-  // A lookup cannot be cancelled, so it is left to finish by itself if the deadline comes first.
-  asio::ip::basic_resolver<tcp, Executor> resolver(current_executor());
-  error_code not_numeric;
-  const auto ip = asio::ip::make_address(address.host, not_numeric);
-  if (!not_numeric) {
-    connect_to(std::vector{tcp::endpoint(ip, address.port)});
-  } else {
-    resolver.async_resolve(
-        address.host, std::to_string(address.port),
-        [self = shared_from_this(), connect_to](const error_code& error, const auto& endpoints) {
-          if (error) self->close_with(connection_error(error));
-          if (self->is_open()) connect_to(endpoints);
-        });
+  auto endpoints = find_endpoints(address, AI_NUMERICHOST);
+  if (!endpoints) endpoints = co_await look_up(address, deadline);
+  Result<> outcome;
+  if (!endpoints) outcome = fail(ErrorKind::unreachable, "{}", endpoints.error().message);
+  for (std::size_t next = 0; endpoints && next < endpoints->size() && !failure_; ++next) {
+    outcome = co_await connect_to((*endpoints)[next], deadline);
+    if (outcome) break;
   }
-
-  if (!co_await progress_.wait_until(deadline)) {
-    close_with({ErrorKind::unreachable, "connecting timed out"});
-  }
-  if (failure_) co_return std::unexpected(*failure_);
-  configure();
-  if (tls) {
-    tls_ = std::make_unique<TlsSession>(tls, socket_->native_handle(), address.host);
+  if (!outcome) close_with(std::move(outcome.error()));
+  if (tls && !failure_) {
+    tls_ = std::make_unique<TlsSession>(tls, socket_.get(), address.host);
     co_await shake_hands(deadline);
   }
   if (failure_) co_return std::unexpected(*failure_);
+  co_return {};
+}
+
+// A lookup cannot be cancelled, so it is left to finish by itself if the deadline comes first.
+Task<Result<std::vector<Endpoint>>> Stream::look_up(Address address, TimePoint deadline) {
+  thread_local ThreadPool lookups("lookup", 1);
+  const auto answer = std::make_shared<std::optional<Result<std::vector<Endpoint>>>>();
+  lookups.post([address, answer, stream = weak_from_this(), &home = EventLoop::current()] {
+    if (stream.expired()) return;
+    const WaitForMemory wait;
+    home.post([answer, stream, found = find_endpoints(address, AI_ADDRCONFIG)]() mutable {
+      *answer = std::move(found);
+      if (const auto alive = stream.lock()) alive->changed_.notify();
+    });
+  });
+  while (!*answer && !failure_ && co_await changed_.wait_until(deadline)) {
+  }
+  co_return answer->value_or(fail(ErrorKind::unreachable, "connecting timed out"));
+}
+
+Task<Result<>> Stream::connect_to(Endpoint endpoint, TimePoint deadline) {
+  Descriptor socket = endpoint.open_socket();
+  if (!socket.is_open()) co_return std::unexpected(connection_error(errno));
+  open(std::move(socket));
+  // Each further call tells how the first has gone.
+  while (!failure_) {
+    const int error = ::connect(socket_.get(), endpoint.get(), endpoint.size) == 0 ? 0 : errno;
+    if (!watch_) watch_.emplace(socket_.get(), static_cast<Watcher&>(*this));
+    if (error == 0 || error == EISCONN) break;
+    if (error != EINPROGRESS && error != EALREADY)
+      co_return std::unexpected(connection_error(error));
+    if (!co_await changed_.wait_until(deadline))
+      close_with({ErrorKind::unreachable, "connecting timed out"});
+  }
   co_return {};
 }
 
@@ -96,88 +122,79 @@ Task<> Stream::shake_hands(TimePoint deadline) {
     const TlsSession::Step step = tls_->shake_hands();
     if (!step.failure.empty()) close_with({ErrorKind::unreachable, step.failure});
     if (step.wait == Wait::none) co_return;
-    notify_when(step.wait);
-    if (!co_await progress_.wait_until(deadline))
+    if (!co_await changed_.wait_until(deadline))
       close_with({ErrorKind::unreachable, "the TLS handshake timed out"});
   }
 }
 
-void Stream::notify_when(Wait wait) {
-  socket_->async_wait(wait_type(wait),
-                      [self = shared_from_this()](const error_code&) { self->progress_.notify(); });
-}
-
-void Stream::adopt(int descriptor, bool ipv6, const TlsContext& tls) {
-  socket_->assign(ipv6 ? tcp::v6() : tcp::v4(), descriptor);
-  configure();
-  if (tls) tls_ = std::make_unique<TlsSession>(tls, descriptor, "");
-}
-
-void Stream::configure() {
-  error_code ignored;  // A socket that is already broken says so on its first read.
-  socket_->set_option(tcp::no_delay(true), ignored);
-  socket_->non_blocking(true, ignored);
+void Stream::on_change(Poller::Change change) {
+  // TLS may have to write in order to read, and the other way round.
+  may_have_input_ = may_have_input_ || change.is_readable || tls_;
+  has_hung_up_ = has_hung_up_ || change.has_hung_up;
+  changed_.notify();
+  if (!is_blocked_ && !on_close_) return read();
+  // Its owner may let go of it on being told of a close.
+  const auto self = shared_from_this();
+  if (is_blocked_) send_queued();
+  read();
 }
 
 Task<Result<>> Stream::read_more(TimePoint deadline) {
   const std::size_t had = input().size();
-  co_await EventLoop::EndOfRound();
   while (input().size() == had) {
     if (failure_) co_return std::unexpected(*failure_);
-    start_read();
-    if (!co_await progress_.wait_until(deadline)) co_return fail(ErrorKind::timeout, "timed out");
+    if (!co_await wait_for_input(deadline)) co_return fail(ErrorKind::timeout, "timed out");
   }
   co_return {};
 }
 
+Wakeup::Awaiter Stream::wait_for_input(TimePoint deadline) {
+  start_read();
+  return received_.wait_until(deadline);
+}
+
 void Stream::start_read() {
-  if (reading_ || failure_) return;
+  if (wants_input_ || failure_) return;
   // A watch reads on from a handler, where nobody could be told of a throw.
   const WaitForMemory wait;
   const bool was_filled = end_ == buffer_.size();
   std::shift_left(buffer_.data(), buffer_.data() + end_, static_cast<std::ptrdiff_t>(begin_));
   end_ -= std::exchange(begin_, 0);
-  if (end_ == buffer_.size() || (was_filled && buffer_.size() < kBulkBufferBytes)) {
+  if (was_filled && buffer_.size() < kBulkBufferBytes) {
+    buffer_.resize(buffer_.size() * kBufferGrowth);
+  } else if (end_ == buffer_.size()) {
     buffer_.resize(buffer_.size() * 2);
   }
+  wants_input_ = true;
+  // In the next round, so that a fast peer cannot keep the loop to itself.
+  if (may_have_input_) EventLoop::current().post([self = shared_from_this()] { self->read(); });
+}
 
-  reading_ = true;
+void Stream::read() {
+  if (!wants_input_ || !may_have_input_ || failure_) return;
+  const std::span<char> space = std::span(buffer_).subspan(end_);
   if (tls_) {
-    const auto read = [self = shared_from_this()](auto&&...) { self->read_tls(); };
-    return tls_->has_input() ? asio::post(current_executor(), read)
-                             : socket_->async_wait(Socket::wait_read, read);
+    const TlsSession::Step step = tls_->read(space);
+    may_have_input_ = step.wait == Wait::none;
+    if (!may_have_input_) return;
+    ended_by_peer_ = step.ended;
+    if (!step.failure.empty()) close_with({ErrorKind::unreachable, step.failure});
+    return on_read(step.bytes);
   }
-  socket_->async_read_some(asio::buffer(buffer_.data() + end_, buffer_.size() - end_),
-                           [self = shared_from_this()](const error_code& error, std::size_t bytes) {
-                             self->reading_ = false;
-                             self->ended_by_peer_ = error == asio::error::eof;
-                             if (error) self->close_with(connection_error(error));
-                             self->on_read(bytes);
-                           });
-}
-
-void Stream::read_tls() {
-  const TlsSession::Step step =
-      failure_ ? TlsSession::Step{} : tls_->read(std::span(buffer_).subspan(end_));
-  if (step.wait != Wait::none) {
-    return socket_->async_wait(
-        wait_type(step.wait), [self = shared_from_this()](const error_code&) { self->read_tls(); });
-  }
-  reading_ = false;
-  ended_by_peer_ = step.ended;
-  if (!step.failure.empty()) close_with({ErrorKind::unreachable, step.failure});
-  on_read(step.bytes);
-}
-
-void Stream::shrink() {
-  if (reading_ || !input().empty() || buffer_.size() == kInitialBufferBytes) return;
-  buffer_ = std::vector<char>(kInitialBufferBytes);
-  begin_ = end_ = 0;
+  const ssize_t bytes = recv(socket_.get(), space.data(), space.size(), 0);
+  const int error = bytes < 0 ? errno : 0;
+  // A read that leaves room has taken all there is, though not the end of the input.
+  may_have_input_ = bytes > 0 && (has_hung_up_ || std::cmp_equal(bytes, space.size()));
+  if (error == EAGAIN) return;
+  ended_by_peer_ = bytes == 0;
+  if (bytes <= 0) close_with(connection_error(error));
+  on_read(std::max<ssize_t>(bytes, 0));
 }
 
 void Stream::on_read(std::size_t bytes) {
+  wants_input_ = false;
   end_ += bytes;
-  progress_.notify();
+  received_.notify();
   if (!on_close_) return;
   // Bytes that come during a watch are a pipelined request. Past a bound they are dropped, since a
   // close shows only after them, and the connection then carries no further request.
@@ -190,39 +207,67 @@ void Stream::on_read(std::size_t bytes) {
   start_read();
 }
 
-Task<Result<>> Stream::write(std::span<const std::string_view> parts, Duration stall_timeout) {
-  Buffers unsent;
-  for (const std::string_view part : parts) {
-    if (!part.empty()) unsent.push_back(asio::buffer(part));
+void Stream::shrink() {
+  if (!input().empty() || buffer_.size() == kInitialBufferBytes) return;
+  buffer_ = std::vector<char>(kInitialBufferBytes);
+  begin_ = end_ = 0;
+}
+
+Stream::Sent Stream::send(std::span<const std::string_view> parts) {
+  if (tls_) {
+    const TlsSession::Step step = write_record(*tls_, parts);
+    if (!step.failure.empty()) close_with({ErrorKind::unreachable, step.failure});
+    return {step.bytes, step.wait != Wait::none};
   }
+  const ssize_t bytes = send_plain(socket_.get(), parts);
+  if (bytes >= 0) return {static_cast<std::size_t>(bytes)};
+  if (errno == EAGAIN) return {.would_block = true};
+  close_with(connection_error(errno));
+  return {};
+}
+
+bool Stream::try_to_queue(std::span<const std::string_view> parts) {
+  std::size_t bytes = queued_.size();
+  for (const std::string_view part : parts) bytes += part.size();
+  if (is_blocked_ || failure_ || bytes > kMaxQueuedBytes) return false;
+  queued_.reserve(bytes);
+  if (queued_.empty())
+    EventLoop::current().at_end_of_round([self = shared_from_this()] { self->send_queued(); });
+  for (const std::string_view part : parts) queued_ += part;
+  return true;
+}
+
+void Stream::send_queued() {
+  is_blocked_ = false;
+  while (!queued_.empty() && !is_blocked_ && !failure_) {
+    const Sent sent = send(std::array<std::string_view, 1>{queued_});
+    queued_.erase(0, sent.bytes);
+    is_blocked_ = sent.would_block;
+  }
+}
+
+Task<Result<>> Stream::write(std::span<const std::string_view> parts, Duration stall_timeout) {
+  const std::string earlier = std::exchange(queued_, {});
+  is_blocked_ = false;
+  std::vector<std::string_view> all;
+  all.reserve(parts.size() + 1);
+  all.emplace_back(earlier);
+  all.insert(all.end(), parts.begin(), parts.end());
+  std::erase(all, "");
 
   // Input wakes us too, and must not put the deadline off.
   std::optional<TimePoint> deadline;
-  while (!unsent.empty()) {
+  for (std::span<std::string_view> unsent = all; !unsent.empty();) {
     if (failure_) co_return std::unexpected(*failure_);
-    error_code error;
-    TlsSession::Step step =
-        tls_ ? write_record(*tls_, unsent) : TlsSession::Step{socket_->write_some(unsent, error)};
-    if (error == asio::error::would_block) step.wait = Wait::writable;
-    std::size_t sent = step.bytes;
-    if (sent > 0) deadline.reset();
-    while (!unsent.empty() && sent >= unsent.front().size()) {
-      sent -= unsent.front().size();
-      unsent.erase(unsent.begin());
-    }
-    if (!unsent.empty()) unsent.front() += sent;
-
-    if (step.wait != Wait::none) {
-      notify_when(step.wait);
-      if (!deadline) deadline = Clock::now() + stall_timeout;
-      if (!co_await progress_.wait_until(*deadline)) {
-        close_with({ErrorKind::timeout, "the peer stopped reading"});
-      }
-    } else if (error) {
-      close_with(connection_error(error));
-    } else if (!step.failure.empty()) {
-      close_with({ErrorKind::unreachable, step.failure});
-    }
+    auto [bytes, would_block] = send(unsent);
+    if (bytes > 0) deadline.reset();
+    for (; !unsent.empty() && bytes >= unsent[0].size(); unsent = unsent.subspan(1))
+      bytes -= unsent[0].size();
+    if (!unsent.empty()) unsent[0].remove_prefix(bytes);
+    if (!would_block) continue;
+    if (!deadline) deadline = Clock::now() + stall_timeout;
+    if (!co_await changed_.wait_until(*deadline))
+      close_with({ErrorKind::timeout, "the peer stopped reading"});
   }
   co_return {};
 }
@@ -239,14 +284,13 @@ void Stream::interrupt() {
 }
 
 bool Stream::has_unread_bytes() const {
-  error_code ignored;
-  return socket_->available(ignored) > 0;
+  int bytes = 0;
+  return ioctl(socket_.get(), FIONREAD, &bytes) == 0 && bytes > 0;
 }
 
 void Stream::stop_sending() {
   if (tls_ && !failure_) tls_->say_goodbye();
-  error_code ignored;
-  socket_->shutdown(Socket::shutdown_send, ignored);
+  shutdown(socket_.get(), SHUT_WR);
 }
 
 void Stream::close() {
@@ -258,10 +302,11 @@ void Stream::close() {
 void Stream::close_with(Error error) {
   if (failure_) return;
   const WaitForMemory wait;
-  failure_ = std::move(error);
-  error_code ignored;
-  socket_->close(ignored);
-  progress_.notify();
+  failure_ = std::make_unique<Error>(std::move(error));
+  watch_.reset();
+  socket_ = Descriptor();
+  received_.notify();
+  changed_.notify();
   if (on_close_) std::exchange(on_close_, {})();
 }
 

@@ -8,7 +8,8 @@
 
 namespace baton::net {
 
-ThreadPool::ThreadPool(const std::string& thread_name, std::size_t threads, int niceness) {
+ThreadPool::ThreadPool(const std::string& thread_name, std::size_t threads, int niceness)
+    : idle_(threads) {
   for (std::size_t i = 0; i < threads; ++i) {
     threads_.emplace_back([this, niceness](const std::stop_token& stop) {
       // On Linux that is one thread's.
@@ -25,7 +26,25 @@ void ThreadPool::post(Job job) {
     const std::scoped_lock lock(mutex_);
     jobs_.push_back(std::move(job));
   }
-  job_posted_.notify_one();
+  changed_.notify_one();
+}
+
+void ThreadPool::post_or_run(Job job) {
+  std::unique_lock lock(mutex_);
+  if (!jobs_.empty() || idle_ == 0 || !EventLoop::has_time_here()) {
+    lock.unlock();
+    return post(std::move(job));
+  }
+  run_job(std::move(job), lock);
+  if (!jobs_.empty()) changed_.notify_one();
+}
+
+void ThreadPool::run_job(Job job, std::unique_lock<std::mutex>& lock) {
+  --idle_;
+  lock.unlock();
+  log::on_exception("a job", std::move(job));
+  lock.lock();
+  ++idle_;
 }
 
 std::size_t ThreadPool::queued() const {
@@ -39,28 +58,29 @@ void ThreadPool::set_alarm(TimePoint time, Job job) {
     alarm_time_ = time;
     alarm_ = std::move(job);
   }
-  post([] {});  // A thread that sleeps must look at the new time.
+  changed_.notify_one();  // A thread that sleeps must look at the new time.
 }
 
 void ThreadPool::work_until(const std::stop_token& stop) {
-  const auto has_job = [this] { return !jobs_.empty(); };
-  while (true) {
-    std::unique_lock lock(mutex_);
-    if (alarm_) {
-      job_posted_.wait_until(lock, stop, TimePoint(alarm_time_), has_job);
-    } else {
-      job_posted_.wait(lock, stop, has_job);
-    }
+  const std::stop_callback wake(stop, [this] {
+    const std::scoped_lock lock(mutex_);
+    changed_.notify_all();
+  });
+  std::unique_lock lock(mutex_);
+  while (!jobs_.empty() || !stop.stop_requested()) {
     if (alarm_ && Clock::now() >= alarm_time_ && !stop.stop_requested()) {
       const WaitForMemory wait;
       jobs_.push_back(std::exchange(alarm_, nullptr));
     }
-    if (jobs_.empty() && stop.stop_requested()) return;
-    if (jobs_.empty()) continue;
-    Job job = std::move(jobs_.front());
-    jobs_.pop_front();
-    lock.unlock();
-    log::on_exception("a job", std::move(job));
+    if (!jobs_.empty() && idle_ > 0) {
+      Job job = std::move(jobs_.front());
+      jobs_.pop_front();
+      run_job(std::move(job), lock);
+    } else if (alarm_) {
+      changed_.wait_until(lock, TimePoint(alarm_time_));
+    } else {
+      changed_.wait(lock);
+    }
   }
 }
 

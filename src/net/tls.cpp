@@ -185,10 +185,6 @@ TlsSession::Step TlsSession::write(std::span<const char> bytes) {
   return step_after(result, written);
 }
 
-bool TlsSession::has_input() const {
-  return SSL_pending(ssl_.get()) > 0;
-}
-
 void TlsSession::say_goodbye() {
   if (!is_broken_ && SSL_is_init_finished(ssl_.get()) == 1) SSL_shutdown(ssl_.get());
 }

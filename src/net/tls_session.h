@@ -28,8 +28,6 @@ class TlsSession {
   Step shake_hands();
   Step read(std::span<char> space);
   Step write(std::span<const char> bytes);
-  // Whether a read would give bytes that the socket no longer shows.
-  bool has_input() const;
   void say_goodbye();
 
  private:

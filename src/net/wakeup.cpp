@@ -1,31 +1,29 @@
 #include "baton/net/wakeup.h"
 
-#include <boost/asio/basic_waitable_timer.hpp>
-
 #include "baton/base/low_memory.h"
+#include "baton/net/event_loop.h"
 
-#include "loop_state.h"
+#include "poller.h"
 
 namespace baton::net {
 
-// Shared with the timer's handler, which may run after the Wakeup is gone.
-struct Wakeup::Timer {
-  explicit Timer(Wakeup* wakeup) : owner(wakeup), timer(current_executor()) {}
+struct Wakeup::Timer final : Poller::Timer {
+  explicit Timer(Wakeup& wakeup) : owner(wakeup) {}
+  ~Timer() { poller->stop(*this); }
 
-  Wakeup* owner;
-  asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, Executor> timer;
-  bool armed = false;
+  void on_time() override {
+    owner.timer_time_ = TimePoint::max();
+    if (!owner.waiter_) return;
+    if (Clock::now() >= owner.deadline_) return owner.resume();
+    owner.arm_timer();
+  }
+
+  Wakeup& owner;
+  const std::shared_ptr<Poller> poller = Poller::current();
 };
 
-Wakeup::~Wakeup() {
-  if (!timer_) return;
-  timer_->owner = nullptr;
-  try {
-    timer_->timer.cancel();
-  } catch (const boost::system::system_error&) {
-    std::terminate();  // Declared by Asio, and never raised by a timer.
-  }
-}
+Wakeup::Wakeup() = default;
+Wakeup::~Wakeup() = default;
 
 void Wakeup::notify() {
   notified_ = true;
@@ -44,25 +42,11 @@ void Wakeup::resume() {
 
 // A timer that is due before the deadline is left alone, and is armed again when it fires.
 void Wakeup::arm_timer() {
-  if (deadline_ == TimePoint::max()) return;
+  if (timer_time_ <= deadline_) return;
   // The waiting task is recorded already, and others may count on its still being there.
   const WaitForMemory wait;
-  if (!timer_) timer_ = std::make_shared<Timer>(this);
-  if (timer_->armed && timer_->timer.expiry() <= deadline_) return;
-
-  timer_->armed = true;
-  timer_->timer.expires_at(deadline_);
-  timer_->timer.async_wait([timer = timer_](const boost::system::error_code& cancelled) {
-    if (cancelled) return;
-    timer->armed = false;
-    Wakeup* wakeup = timer->owner;
-    if (wakeup == nullptr || !wakeup->waiter_) return;
-    if (Clock::now() >= wakeup->deadline_) {
-      wakeup->resume();
-    } else {
-      wakeup->arm_timer();
-    }
-  });
+  if (!timer_) timer_ = std::make_unique<Timer>(*this);
+  timer_->poller->start(*timer_, timer_time_ = deadline_);
 }
 
 }  // namespace baton::net

@@ -3,14 +3,13 @@
 #include <array>
 #include <cstring>
 
-#include <boost/asio/ip/tcp.hpp>
-#include <boost/asio/posix/basic_stream_descriptor.hpp>
+#include <netdb.h>
 #include <zmq.hpp>
 
 #include "baton/base/ids.h"
 #include "baton/base/low_memory.h"
 
-#include "loop_state.h"
+#include "poller.h"
 
 namespace baton::net {
 namespace {
@@ -36,14 +35,16 @@ auto checked(std::string_view action, Work work) {
 
 }  // namespace
 
-// Shared with a pending wait, which may end after the socket is gone.
-struct ZmqSocket::State {
-  explicit State(zmq::socket_type type)
-      : socket(context(), type), signal(current_executor(), socket.get(zmq::sockopt::fd)) {}
+struct ZmqSocket::State final : Poller::Watcher {
+  explicit State(zmq::socket_type type) : socket(context(), type) {}
+
+  void on_change(Poller::Change change) override {
+    if (change.is_readable && wakeup != nullptr) std::exchange(wakeup, nullptr)->notify();
+  }
 
   zmq::socket_t socket;
-  asio::posix::basic_stream_descriptor<Executor> signal;  // ZeroMQ owns the descriptor
-  Wakeup* wakeup = nullptr;                               // set while a wait is pending
+  Wakeup* wakeup = nullptr;  // set while a wait is pending
+  Poller::Watch watch{socket.get(zmq::sockopt::fd), *this};
 };
 
 ZmqSocket::ZmqSocket(Type type) {
@@ -51,7 +52,7 @@ ZmqSocket::ZmqSocket(Type type) {
                               zmq::socket_type::router, zmq::socket_type::dealer,
                               zmq::socket_type::pair};
   checked("open a ZeroMQ socket", [&] {
-    state_ = std::make_shared<State>(kTypes.at(std::to_underlying(type)));
+    state_ = std::make_unique<State>(kTypes.at(std::to_underlying(type)));
     zmq::socket_t& socket = state_->socket;
     socket.set(zmq::sockopt::linger, 0);
     socket.set(zmq::sockopt::sndhwm, 100'000);
@@ -62,27 +63,23 @@ ZmqSocket::ZmqSocket(Type type) {
   });
 }
 
+ZmqSocket::ZmqSocket(ZmqSocket&&) noexcept = default;
+
 ZmqSocket::~ZmqSocket() {
   if (!state_) return;
   const WaitForMemory wait;
   // ZeroMQ's thread would block for ever on telling a closed monitor about the link.
   if (monitor_) zmq_socket_monitor(state_->socket.handle(), nullptr, 0);
-  state_->wakeup = nullptr;
-  state_->signal.release();
-  state_->socket.close();
+  state_.reset();
 }
 
 Result<std::uint16_t> ZmqSocket::bind(const Address& address) {
   return catching([&] {
     return checked(fmt::format("listen on {}", address.to_string()), [&] {
       // ZeroMQ binds to addresses, and not to names.
-      asio::ip::basic_resolver<asio::ip::tcp, Executor> resolver(current_executor());
-      const auto ip = resolver.resolve(address.host, "0", asio::ip::tcp::resolver::passive)
-                          .begin()
-                          ->endpoint()
-                          .address();
-      state_->socket.set(zmq::sockopt::ipv6, ip.is_v6());
-      state_->socket.bind(Address{ip.to_string(), address.port}.to_url("tcp"));
+      const Address ip = value_or_throw(find_endpoints(address, AI_PASSIVE)).front().to_address();
+      state_->socket.set(zmq::sockopt::ipv6, ip.host.contains(':'));
+      state_->socket.bind(ip.to_url("tcp"));
       const std::string bound = state_->socket.get(zmq::sockopt::last_endpoint);
       return value_or_throw(Address::parse_url(bound, "tcp")).port;
     });
@@ -115,12 +112,7 @@ std::optional<ZmqSocket::Message> ZmqSocket::receive(Wakeup& wakeup) {
   }
 
   // The descriptor signals only after a receive has found nothing, which is the case here.
-  if (std::exchange(state_->wakeup, &wakeup) == nullptr) {
-    state_->signal.async_wait(asio::posix::descriptor_base::wait_read,
-                              [state = state_](const boost::system::error_code&) {
-                                if (state->wakeup) std::exchange(state->wakeup, nullptr)->notify();
-                              });
-  }
+  state_->wakeup = &wakeup;
   return std::nullopt;
 }
 

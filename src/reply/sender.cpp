@@ -99,10 +99,13 @@ net::Task<Result<>> Sender::flush() {
   });
   Result<> sent;
   for (catch_up(); sent && !waiting_.empty(); catch_up()) {
-    sending_.swap(waiting_);
-    waiting_.clear();
     has_written_ = true;
-    sent = co_await http_.send_events(sending_, false);
+    if (http_.try_to_queue_events(waiting_)) {
+      waiting_.clear();
+      break;
+    }
+    const std::string events = std::exchange(waiting_, {});
+    sent = co_await http_.send_events(events, false);
   }
   co_return blame_client(sent);
 }

@@ -7,6 +7,9 @@ namespace {
 
 constexpr std::size_t kSmallBytes = net::SizedPools::kSmallBytes;
 constexpr std::int64_t kSmallSteps = 100'000;
+// Reading such a body takes less time than going to another thread and back.
+constexpr std::size_t kTinyBytes = 2048;
+constexpr std::int64_t kTinySteps = 4000;
 
 net::Task<Result<>> unpack_in_pool(net::SizedPools& pools, net::HttpExchange& http,
                                    TenantShare tenant) {
@@ -68,14 +71,18 @@ net::Task<Result<>> BodyReader::read_unpacked(net::HttpExchange& http, TenantSha
         work(body);
       });
     } catch (const OverBudget& over) {
-      if (most_steps == kSmallSteps && over.cause() == OverBudget::Cause::steps) return result;
+      if (most_steps != Budget::kUnlimited && over.cause() == OverBudget::Cause::steps)
+        return result;
       result = std::unexpected(over.error());
     }
     std::string().swap(body);
     return result;
   };
 
-  // A small body can ask for much work. It then starts over among the large ones.
+  // A small body can ask for much work. It then starts over among the larger ones.
+  if (bytes <= kTinyBytes && net::EventLoop::has_time_here()) {
+    if (auto quick = attempt(kTinySteps)) co_return std::move(*quick);
+  }
   if (bytes <= kSmallBytes) {
     auto quick = co_await pools.pool_for(bytes).run(tenant, [&] { return attempt(kSmallSteps); });
     if (quick) co_return std::move(*quick);

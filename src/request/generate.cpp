@@ -81,6 +81,7 @@ net::Task<Result<>> ClientApi::generate(net::HttpExchange& http, reply::Sender& 
   if (store != nullptr && protocol == api::Protocol::responses) {
     turn = std::make_unique<StoredTurn>(*this, *caller);
     outcome = co_await read_with_store(bodies, http, caller->share, *turn, prepare_body);
+    if (outcome) outcome = co_await turn->check_store();
   } else {
     outcome = co_await bodies.read(http, caller->share, [&](std::string_view body) {
       prepare_body(body, parse_body(body), nullptr);

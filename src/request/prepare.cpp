@@ -123,15 +123,17 @@ class Preparation {
   // Empty if only passthrough can carry the attachments.
   std::vector<api::Prompt> render_with_images() {
     const auto placeholder = model_.text.image_placeholder();
+    const bool can_place = job_.mode == Mode::tokens && placeholder;
+    auto images = api::read_inline_images(*request_.input, body_,
+                                          {model_.settings.max_image_pixels, !can_place});
+    has_media_ = !request_.input->media_field.empty();
+    if (!can_place || images.empty()) return {};
     chat::Conversation& conversation = *request_.input->conversation;
-    if (job_.mode != Mode::tokens || !placeholder) return {};
     conversation.shows_images = true;
     auto prompts = render();
-    auto images = api::read_inline_images(conversation, body_, model_.settings.max_image_pixels);
     // For its images an engine may turn the ids into text and back, and would then find them.
-    if (prompts && !images.empty() &&
-        (model_.settings.prompts.allow_control_tokens ||
-         !api::has_typed_control_tokens(conversation, model_.text, scope_))) {
+    if (prompts && (model_.settings.prompts.allow_control_tokens ||
+                    !api::has_typed_control_tokens(conversation, model_.text, scope_))) {
       with_images_ = place_images(std::move(images), (*prompts)[0].ids, *placeholder,
                                   caller_.tenant.settings.name, job_);
     }

@@ -124,7 +124,8 @@ std::vector<net::HttpRoute> client_routes(const ClientApi& service) {
     routes.push_back(
         {"POST", std::string(path), std::bind_front(&ClientApi::serve_pooling, &service, task)});
   }
-  for (const char* method : {"DELETE", "GET"}) {
+  // OpenAI has other routes in that folder, which are to get a 404 and not a 405.
+  for (const char* method : {"POST", "DELETE", "GET"}) {
     routes.push_back({method, std::string(kResponseFolder),
                       std::bind_front(serve_stored_response, std::cref(service))});
   }

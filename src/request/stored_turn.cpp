@@ -22,10 +22,10 @@ net::Task<Result<std::string>> read_or_delete(const ClientApi& service, net::Htt
   const net::HttpMessage& request = http.request();
   const Result<Caller> caller = service.access.identify(request);
   if (!caller) co_return std::unexpected(caller.error());
-  if (service.store == nullptr) co_return fail(ErrorKind::not_found, "{}", api::kNoStore);
   const std::string_view name = std::string_view(request.path).substr(kResponseFolder.size());
-  if (name.contains('/'))
+  if (name.contains('/') || request.method == "POST")
     co_return fail(ErrorKind::not_found, "there is no route {}", excerpt(request.path));
+  if (service.store == nullptr) co_return fail(ErrorKind::not_found, "{}", api::kNoStore);
   const auto id = api::parse_response_id(name);
   if (!id) co_return std::unexpected(api::response_not_found(name));
 
@@ -75,11 +75,13 @@ net::Task<Result<std::size_t>> StoredTurn::load() {
       loaded.history = api::to_array(std::move(*items));
       bytes = loaded.history.size();
     }
+    // The rest of a response counts too, since it has to be unpacked and parsed.
+    std::size_t room = most - std::min(bytes, most);
     for (const std::string& id : needs_.responses) {
-      if (const auto response = store.read_response(key_of(id), store::wall_time()))
-        bytes += (loaded.outputs[id] = api::to_array(api::list_output(*response))).size();
-      if (bytes > most)
-        reject_field("input", fmt::format("refers to items that are over {} bytes together", most));
+      const auto response = store.read_response(key_of(id), store::wall_time(), room);
+      if (!response) continue;
+      room -= response->size();
+      bytes += (loaded.outputs[id] = api::to_array(api::list_output(*response))).size();
     }
   });
   if (!outcome) co_return std::unexpected(outcome.error());
@@ -102,6 +104,12 @@ const api::Stored& StoredTurn::resolve(const JsonFields& body) {
 
 void StoredTurn::drop_history() {
   loaded_.reset();
+}
+
+net::Task<Result<>> StoredTurn::check_store() {
+  if (!needs_.is_kept || !service_.store->is_failing()) co_return {};
+  co_return co_await use_store(service_, caller_.share,
+                               [](store::Store& store) { store.try_writing(store::wall_time()); });
 }
 
 net::Task<Result<>> StoredTurn::keep(reply::Sender& sender, const generation::Usage& usage) {

@@ -24,6 +24,8 @@ class StoredTurn {
   net::Task<Result<std::size_t>> load();
   // Once the request is prepared.
   void drop_history();
+  // So that no worker computes a reply for a store that is known to fail.
+  net::Task<Result<>> check_store();
   // The client must not be told of the reply's end before this.
   net::Task<Result<>> keep(reply::Sender& sender, const generation::Usage& usage);
 

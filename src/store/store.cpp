@@ -2,6 +2,7 @@
 
 #include <zstd.h>
 
+#include "baton/base/ids.h"
 #include "baton/base/log.h"
 #include "baton/net/content_coding.h"
 
@@ -79,7 +80,7 @@ std::size_t Store::put(const Key& key, const Turn& turn, WallTime now) {
   if (!dropped) {
     throw Failure(
         {ErrorKind::invalid,
-         "this conversation is too large for the store of responses; set 'store' to false", "store",
+         "this conversation is too large for its share of the store; set 'store' to false", "store",
          "store_full"});
   }
   if (const std::scoped_lock lock(mutex_); !std::exchange(logged_failure_, "").empty())
@@ -87,11 +88,28 @@ std::size_t Store::put(const Key& key, const Turn& turn, WallTime now) {
   return *dropped;
 }
 
-std::optional<std::string> Store::read_response(const Key& key, WallTime now) {
-  return use_backend([&] {
-    const auto frame = backend_->read_response(key, now);
-    return frame ? unpack_frames(*frame, SIZE_MAX) : std::nullopt;
-  });
+bool Store::is_failing() {
+  const std::scoped_lock lock(mutex_);
+  return !logged_failure_.empty();
+}
+
+void Store::try_writing(WallTime now) {
+  const Key key{.id = secret_id()};
+  put(key, {}, now);
+  erase(key, now);
+}
+
+std::optional<std::string> Store::read_response(const Key& key, WallTime now,
+                                                std::size_t max_bytes) {
+  const auto frame = use_backend([&] { return backend_->read_response(key, now); });
+  if (!frame) return std::nullopt;
+  auto response = use_backend([&] { return unpack_frames(*frame, max_bytes); });
+  if (!response) {
+    throw Failure({ErrorKind::invalid,
+                   "'input' refers to responses that are larger together than a body may be",
+                   "input"});
+  }
+  return response;
 }
 
 std::optional<std::string> Store::read_history(const Key& key, std::size_t max_bytes,

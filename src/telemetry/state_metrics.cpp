@@ -15,7 +15,7 @@ using prometheus::Labels;
 using prometheus::Registry;
 
 void set_counter(Registry& registry, const char* name, const char* help, const Labels& labels,
-                 std::uint64_t value) {
+                 const auto& value) {
   prometheus::BuildCounter().Name(name).Help(help).Register(registry).Add(labels).Increment(
       static_cast<double>(value));
 }
@@ -80,6 +80,9 @@ void add_model(Registry& registry, const models::ServedModel& model) {
             model.fleet.roster()->ready);
   set_gauge(registry, "baton_event_backlog", "Batches of KV events that wait to be applied.",
             labels, model.fleet.event_backlog());
+  set_counter(registry, "baton_routing_seconds_total",
+              "Time in a model's routing, which runs on one thread at a time.", labels,
+              to_seconds(model.fleet.routing_time()));
   set_gauge(registry, "baton_tokenizer_cache_bytes", "The size of the tokenizer's cache.", labels,
             tokenizer_cache.held_bytes);
   set_counter(registry, "baton_tokenizer_cache_reused_bytes_total",

@@ -1,5 +1,7 @@
 #include "baton/tokenizer/stream_decoder.h"
 
+#include <algorithm>
+
 #include "encoder.h"
 #include "utf8.h"
 
@@ -25,6 +27,11 @@ bool starts_character(std::uint8_t byte) {
 // Appends the characters that `bytes` complete, and leaves the start of the next in `partial`.
 // Each broken stretch gives one U+FFFD. Returns whether there was none.
 bool append_characters(std::string_view bytes, std::string& partial, std::string& out) {
+  if (partial.empty() &&
+      std::ranges::all_of(bytes, [](std::uint8_t byte) { return byte < 0x80; })) {
+    out += bytes;
+    return true;
+  }
   bool valid = true;
   const auto append_broken = [&] {
     out += kReplacementCharacter;

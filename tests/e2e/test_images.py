@@ -183,8 +183,38 @@ def test_a_bad_image_is_named_and_no_worker_is_blamed(engine, serve, content, co
     assert set(router.states().values()) == {"up"}
 
 
-def test_the_largest_size_is_a_setting(engine, serve):
-    router = serve(engine("vision", "both"), model={"max_image_pixels": 112 * 84})
+def test_a_bad_image_in_the_history_gives_way_to_a_note(engine, serve):
+    worker = engine("vision", "both")
+    history = [showing(png(1)[:-20], png(2), png(3, claimed=(9000, 9000)))]
+    chat(serve(worker), [*history, {"role": "assistant", "content": "Oh."}, user("Go on")])
+    [request] = worker.requests
+    assert [part["url"] for part in request["content_parts"]] == [data_url(png(2))]
+    text = bytes(token for token in request["token_ids"] if token < 256)
+    assert b"because its file is broken.][The attached image was left out, because it is too" in text
+
+
+def test_base64_as_other_tools_write_it_is_the_same_image(engine, serve):
+    worker, picture = engine("vision", "both"), png(1)
+    router = serve(worker)
+    forms = [base64.encodebytes(picture), base64.urlsafe_b64encode(picture).rstrip(b"=")]
+    for digits in [base64.b64encode(picture), *forms]:
+        url = "data:image/png;base64," + digits.decode()
+        chat(router, [user([{"type": "image_url", "image_url": {"url": url}}])])
+    assert len({json.dumps(request["content_parts"]) for request in worker.requests}) == 1
+
+
+def test_a_context_that_images_have_filled_can_be_compacted(engine, serve):
+    router = serve(engine("vision", "both", context=1000))
+    picture = {"type": "input_image", "image_url": data_url(png(1, 560, 560))}
+    body = {"model": "m", "input": [*[user([picture])] * 3, {"type": "compaction_trigger"}]}
+    assert show(router, ROUTES[1], png(1, 560, 560))[0] == 200
+    reply = fetch_ok(router.url + "/v1/responses", body | {"max_output_tokens": 3})
+    assert [item["type"] for item in reply["output"]] == ["compaction"]
+
+
+@pytest.mark.parametrize("mode", ["tokens", "passthrough"])
+def test_the_largest_size_is_a_setting(engine, serve, mode):
+    router = serve(engine("vision", "both"), model={"max_image_pixels": 112 * 84, "mode": mode})
     chat(router, [showing(png(1, 112, 84))])
     assert refused(router, [showing(png(1, 113, 84))])["code"] == "image_too_large"
 

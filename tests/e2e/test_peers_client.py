@@ -20,7 +20,7 @@ def exchange_of(events):
 
 def test_a_whole_reply_is_counted():
     reply = exchange_of(EVENTS).read(output_tokens=2)
-    assert (reply.prompt_tokens, reply.text_events) == (7, 2)
+    assert (reply.prompt_tokens, reply.text, reply.text_events) == (7, "aa", 2)
 
 
 @pytest.mark.parametrize("lost", range(len(EVENTS)))

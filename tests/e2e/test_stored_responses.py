@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import json
 import random
 import resource
 import shutil
@@ -137,6 +138,26 @@ def test_with_no_store_the_refusal_names_the_setting(agent):
         assert "'store'" in answer["error"]["message"]
 
 
+@pytest.mark.parametrize("value", [False, "Off", "none", "cache:6379", ":memory:", "~/a.db"])
+def test_what_is_not_meant_as_a_files_name_is_refused(fleet, tmp_path, value):
+    path = tmp_path / "baton.yaml"
+    worker = {"url": "a:1", "engine": "vllm", "role": "both"}
+    path.write_text(json.dumps(fleet.config(model={"workers": [worker]}, store=value)))
+    assert "leave 'store' out" in run_baton("check", "--config", path).stderr
+
+
+def test_openais_other_routes_are_not_found(agent):
+    assert fetch(agent.url + "/v1/responses/compact", {"model": "m"})[0] == 404
+
+
+def test_references_may_unpack_no_more_than_a_body_may_have(fleet, file):
+    router = scripted.start_pair(fleet, store=str(file), limits={"body": "1MB"})
+    replies = [created(router, metadata={"a": "x" * 400_000}) for _ in range(3)]
+    references = [{"type": "item_reference", "id": each["output"][0]["id"]} for each in replies]
+    created(router, [user("a"), *references[:2], user("Greet")])
+    assert create(router, [user("a"), *references, user("Greet")])[1]["error"]["param"] == "input"
+
+
 def test_a_response_expires(fleet, store):
     router = scripted.start_pair(fleet, store=store | {"lifetime": "1s"})
     reply = created(router)
@@ -203,12 +224,15 @@ def test_after_a_kill_under_load_every_completed_response_is_there(fleet, store)
 
 
 def assert_only_the_store_fails(router, cause):
+    """A prefill and a decode worker compute only the reply that finds it out."""
+    routed = router.metric("baton_routed_requests_total")
     status, reply = create(router)
     assert (status, reply["error"]["code"]) == (503, "store_unavailable")
     assert cause in reply["error"]["message"]
     body = {"model": "m", "input": "Greet", "stream": True}
     _, stream = fetch_text(router.url + "/v1/responses", body)
     assert ("response.completed" in stream, cause in stream) == (False, True)
+    assert router.metric("baton_routed_requests_total") <= routed + 2
     created(router, store=False)
     chat(router, "Greet")
     assert router.metric("baton_store_failures_total") >= 2
@@ -235,7 +259,7 @@ def test_a_file_that_cannot_be_used_is_named_and_left_as_it_is(fleet, file, scri
     router = scripted.start_pair(fleet, store=str(file))
     assert_only_the_store_fails(router, cause)
     check = run_baton("check", "--strict", "--config", router.config_path)
-    assert (check.returncode, cause in check.stdout) == (1, True)
+    assert (check.returncode, cause in check.stdout + check.stderr) == (1, True)
     assert file.read_bytes() == before
     file.unlink()
     assert retrieve(router, created(router))[0] == 200

@@ -68,18 +68,34 @@ TEST(Msgpack, ReadsWhatALibraryWritesAndNoPartOfIt) {
     const Tree tree = random_tree(random, 0);
     std::string bytes;
     Tree::to_msgpack(tree, bytes);
-    const std::vector<Msgpack> document = Msgpack::parse(bytes);
-    ASSERT_FALSE(document.empty());
-    expect_same(document.front(), tree);
-    EXPECT_TRUE(Msgpack::parse(bytes.substr(0, random() % bytes.size())).empty());
-    EXPECT_TRUE(Msgpack::parse(bytes + '\0').empty());
+    const Msgpack::Document document = Msgpack::parse(bytes);
+    ASSERT_FALSE(document.values.empty());
+    expect_same(document.values.front(), tree);
+    EXPECT_TRUE(Msgpack::parse(bytes.substr(0, random() % bytes.size())).values.empty());
+    EXPECT_TRUE(Msgpack::parse(bytes + '\0').values.empty());
+  }
+}
+
+TEST(Msgpack, ALongArrayOfSmallNumbersIsPacked) {
+  std::mt19937_64 random(1);
+  for (int round = 0; round < 200; ++round) {
+    std::vector<std::uint32_t> numbers(16 + random() % 50);
+    for (std::uint32_t& number : numbers) number = random() >> (32 + random() % 32);
+    Tree spoiled = numbers;
+    spoiled[random() % numbers.size()] = std::array<Tree, 3>{-1, 1ULL << 32, nullptr}[round % 3];
+    std::string bytes;
+    Tree::to_msgpack({spoiled, numbers}, bytes);
+    const Msgpack::Document document = Msgpack::parse(bytes);
+    expect_same(document.values.at(0)[0], spoiled);
+    EXPECT_TRUE(std::ranges::equal(document.values[0][1].numbers(), numbers));
+    EXPECT_TRUE(Msgpack::parse(bytes.substr(0, bytes.size() - 1)).values.empty());
   }
 }
 
 TEST(Msgpack, RefusesDeepNestingAndSizesThatAreNotThere) {
-  EXPECT_TRUE(Msgpack::parse(std::string(100'000, '\x91') + '\0').empty());
+  EXPECT_TRUE(Msgpack::parse(std::string(100'000, '\x91') + '\0').values.empty());
   for (const char* tag : {"\xc6", "\xdb", "\xdd", "\xdf"})
-    EXPECT_TRUE(Msgpack::parse(tag + std::string(20, '\x7f')).empty());
+    EXPECT_TRUE(Msgpack::parse(tag + std::string(20, '\x7f')).values.empty());
 }
 
 }  // namespace

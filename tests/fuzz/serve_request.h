@@ -68,7 +68,7 @@ inline void read_body(api::Protocol protocol, JsonFields body, const chat::Model
   });
   if (fields) check('{' + *fields + R"("last":0})");
   if (!request.input) throw Failure(request.input.error());
-  if (const auto& chat = request.input->conversation) api::read_inline_images(*chat, body, 1 << 20);
+  if (request.input->conversation) api::read_inline_images(*request.input, body, {1 << 20});
   api::make_prompts(*request.input, model, "", request.options.sampling.constraint);
 }
 

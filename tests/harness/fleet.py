@@ -248,11 +248,11 @@ class Fleet:
         return router
 
     def router(
-        self, *workers: Backend, wait: bool = True, launcher: Sequence[str] = (), **settings: Any
+        self, *workers: Backend, wait: bool = True, launcher: Sequence[str] = (), program: Path = BUILD / "baton", **settings: Any
     ) -> Router:
         path = self.next_path("baton.yaml")
         path.write_text(json.dumps(self.config(*workers, **settings)))
-        router = self.start_router(*launcher, BUILD / "baton", "serve", "--config", path)
+        router = self.start_router(*launcher, program, "serve", "--config", path)
         if key_file := settings.get("admin_key_file"):
             router.admin_headers["Authorization"] = f"Bearer {Path(key_file).read_text().strip()}"
         router.wait_until_it_listens()

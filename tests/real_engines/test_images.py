@@ -59,7 +59,7 @@ class VisionFleet(contextlib.ExitStack):
         if self.engine == "vllm":
             server = VllmServer(*basics, ranks=ranks)
         else:
-            flags = ["--enable-cache-report", "--mm-attention-backend", "sdpa"]
+            flags = ["--enable-cache-report", "--enable-multimodal", "--mm-attention-backend", "sdpa"]
             server = SglangServer(*basics, ranks=ranks, flags=flags, event_format="dynamo")
         self.callback(server.stop)
         return server
@@ -158,7 +158,7 @@ def test_an_image_that_only_the_engine_finds_broken_is_named_and_no_worker_is_bl
     sound = png(6)
     error = refused(router, [showing("Look", with_wrong_checksum(sound))])
     assert (error["param"], error["code"]) == ("messages[0].content[1]", "invalid_image"), error
-    assert "leaves" not in router.log()
+    assert f"leaves {router.workers()[0]['url']}" not in router.log()
     assert chat(router, [showing(sound)])["usage"]["completion_tokens"] > 0
 
 

@@ -14,9 +14,14 @@ struct InlineImage {
   std::uint32_t height = 0;
 };
 
+struct ImageRules {
+  std::uint64_t max_pixels = 0;
+  bool engine_judges_files = false;  // since it is sent the request as it is
+};
+
 // A conversation's attachments, in order. It is empty if only the engine's own chat route can take
-// them as the request means them. A broken or oversized image throws a Failure that names its part.
-std::vector<InlineImage> read_inline_images(const chat::Conversation& conversation,
-                                            const JsonFields& body, std::uint64_t max_pixels);
+// them as the request means them. A broken or oversized image that the user has just attached
+// throws a Failure that names its part, and any other gives way to a note.
+std::vector<InlineImage> read_inline_images(Input& input, const JsonFields& body, ImageRules rules);
 
 }  // namespace baton::api

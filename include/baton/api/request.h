@@ -30,7 +30,8 @@ struct Input {
   std::optional<chat::Conversation> conversation;
   std::vector<RawPrompt> raw_prompts;  // if it is none
   bool add_special_tokens = false;
-  std::string media_field;  // the first part that is not text, if there is one
+  std::string media_field;   // the first part that is not text, if there is one
+  std::string newest_field;  // how the fields of what the user has just added begin
   Echo echo;
   std::optional<JsonParser> tools;  // owns the tools, if they are not as the body has them
 };

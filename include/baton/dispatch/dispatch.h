@@ -23,6 +23,7 @@ class Dispatch {
   };
 
   const Order& order() const { return recovery_.order(); }
+  Result<> pass_on(Progress progress, std::unique_ptr<Progress>& last);
   void tell_of_wait() const;
   net::Task<bool> take_slots();
   net::Task<Result<>> attempt(TimePoint deadline, bool is_retry);

@@ -127,6 +127,8 @@ class Fleet {
   std::shared_ptr<const Roster> roster() const;
   // Batches of KV events that have been read and not yet applied.
   std::size_t event_backlog() const;
+  // Spent so far on deciding and on the books, which only one thread at a time can do.
+  Duration routing_time() const;
 
   // Has a worker checked now, because a request to it failed.
   void suspect(routing::WorkerId worker);

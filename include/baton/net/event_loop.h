@@ -14,13 +14,14 @@ namespace baton::net {
 // One thread that runs sockets, timers and tasks. What is created on a loop is used only there.
 class EventLoop {
  public:
-  struct State;
-
   explicit EventLoop(const std::string& thread_name);
   ~EventLoop();
 
   // The loop that is running the caller.
   static EventLoop& current();
+  // Whether the caller is on a loop that has time for a short job, which then needs no other
+  // thread.
+  static bool has_time_here();
 
   // These two may be called from any thread. Jobs run in the order they were posted.
   void post(Job job);
@@ -36,11 +37,9 @@ class EventLoop {
   // Resumes a task after the running handler has returned, so that wake-ups never nest.
   void resume_soon(std::coroutine_handle<> task);
 
-  // Awaited before a system call that is made for each token. It lets the other tasks of this round
-  // run first: the kernel's code pushes ours out of the CPU's caches, so each runs in one stretch.
-  struct EndOfRound : std::suspend_always {
-    void await_suspend(std::coroutine_handle<> task) const;
-  };
+  // For a system call that is made for each token. The tasks of this round run first: the kernel's
+  // code pushes ours out of the CPU's caches, so each runs in one stretch.
+  void at_end_of_round(Job job);
 
   // Whether work that can wait should await a Turn first.
   bool is_busy() const;
@@ -53,9 +52,10 @@ class EventLoop {
     TenantShare tenant;
   };
 
-  State& state() { return *state_; }
-
  private:
+  friend class Poller;
+  struct State;
+
   void run();
 
   std::unique_ptr<State> state_;

@@ -10,6 +10,7 @@
 #include "baton/net/http_message.h"
 #include "baton/net/task.h"
 #include "baton/net/tls.h"
+#include "baton/net/wakeup.h"
 
 namespace baton::net {
 
@@ -36,6 +37,10 @@ class HttpCall {
   // The next bytes of the response's body, valid until the next call. Empty at its end. A deadline
   // that passes, here or while `send` waits for the status, leaves the connection open.
   Task<Result<std::string_view>> read_some(TimePoint deadline);
+  // The same in two steps that start no task, for a stream of tokens. The first gives nothing if
+  // the second must be awaited.
+  Result<std::optional<std::string_view>> take_some();
+  Wakeup::Awaiter wait_for_more(TimePoint deadline);
   // The rest of the body, up to 64 MiB.
   Task<Result<std::string>> read_all(TimePoint deadline);
 
@@ -62,7 +67,7 @@ class HttpCall {
   std::unique_ptr<HttpParser> response_;
   std::string_view content_type_ = kJsonType;
   std::string headers_;
-  std::string delivered_;
+  bool has_delivered_ = false;  // the parser's body, which is dropped before the next read
   bool keeps_headers_ = false;
   bool sent_ = false;  // on the present connection
   bool may_have_arrived_ = false;

@@ -83,6 +83,9 @@ class HttpExchange {
   // The first call begins a 200 response of server-sent events, and `last` ends it.
   Task<Result<>> send_events(std::string_view events, bool last);
 
+  // The same for events within a stream, if that needs no wait.
+  bool try_to_queue_events(std::string_view events);
+
   bool response_begun() const { return progress_ != Progress::none; }
   // Whether the connection can carry another request.
   bool reusable() const;

@@ -25,8 +25,7 @@ struct ReturnSlot<void> {
 
 }  // namespace detail
 
-// A coroutine that starts when it is awaited and stays on its event loop. It stands in for
-// asio::awaitable so that code outside this module compiles without Asio.
+// A coroutine that starts when it is awaited and stays on its event loop.
 //
 // A task is never destroyed while it waits. To end one early, close what it is waiting on.
 template <class T = void>

@@ -45,6 +45,9 @@ class ThreadPool {
   ThreadPool(const std::string& thread_name, std::size_t threads, int niceness = 0);
 
   void post(Job job);
+  // Runs a short job at once, in the place of an idle thread, if the caller's loop has the time.
+  // Waking a thread, and being woken by it, would cost more than the job.
+  void post_or_run(Job job);
   std::size_t queued() const;
   // The pool has one alarm, which this replaces. It is dropped if the pool goes first.
   void set_alarm(TimePoint time, Job job);
@@ -66,12 +69,14 @@ class ThreadPool {
 
  private:
   void work_until(const std::stop_token& stop);
+  void run_job(Job job, std::unique_lock<std::mutex>& lock);
 
   mutable std::mutex mutex_;
-  std::condition_variable_any job_posted_;
+  std::condition_variable changed_;
   std::deque<Job> jobs_;
   TimePoint alarm_time_;
   Job alarm_;
+  std::size_t idle_;
   std::vector<std::jthread> threads_;
 };
 

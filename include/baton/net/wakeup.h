@@ -23,7 +23,7 @@ class Wakeup {
     bool await_resume() noexcept { return std::exchange(wakeup.notified_, false); }
   };
 
-  Wakeup() = default;
+  Wakeup();
   Wakeup(const Wakeup&) = delete;
   Wakeup& operator=(const Wakeup&) = delete;
   ~Wakeup();
@@ -44,7 +44,8 @@ class Wakeup {
   std::coroutine_handle<> waiter_;
   TimePoint deadline_;
   bool notified_ = false;
-  std::shared_ptr<Timer> timer_;
+  TimePoint timer_time_ = TimePoint::max();
+  std::unique_ptr<Timer> timer_;
 };
 
 }  // namespace baton::net

@@ -21,7 +21,7 @@ class ZmqSocket {
 
   // A subscriber takes every topic.
   explicit ZmqSocket(Type type);
-  ZmqSocket(ZmqSocket&&) noexcept = default;
+  ZmqSocket(ZmqSocket&&) noexcept;
   ~ZmqSocket();
 
   // Returns the port, which is a free one if 0 was asked for.
@@ -43,7 +43,7 @@ class ZmqSocket {
  private:
   struct State;
 
-  std::shared_ptr<State> state_;
+  std::unique_ptr<State> state_;
   std::unique_ptr<ZmqSocket> monitor_;
 };
 

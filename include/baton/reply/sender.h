@@ -61,7 +61,6 @@ class Sender {
   bool has_written_ = false;
   std::vector<std::size_t> behind_;  // the choices whose progress has not been written
   std::string waiting_;              // events, or the engine's whole body
-  std::string sending_;
 
   std::size_t prompt_bytes_ = 0;  // that the prepared request takes beyond its body
   std::size_t reply_bytes_ = 0;

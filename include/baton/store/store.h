@@ -50,12 +50,19 @@ class Store {
   // It is safe from a crash once this returns. The turns before it are kept for as long as it is.
   // Returns how many responses were dropped to make room.
   std::size_t put(const Key& key, const Turn& turn, WallTime now);
-  std::optional<std::string> read_response(const Key& key, WallTime now);
+  // One that is over `max_bytes` throws a Failure that is the caller's fault.
+  std::optional<std::string> read_response(const Key& key, WallTime now,
+                                           std::size_t max_bytes = SIZE_MAX);
   // The items of all turns up to that one, oldest first. Nothing if it is not there. If an earlier
   // turn is gone, or they pass `max_bytes`, it throws a Failure that is the caller's fault.
   std::optional<std::string> read_history(const Key& key, std::size_t max_bytes, WallTime now);
   // Whether it was there.
   bool erase(const Key& key, WallTime now);
+
+  // Whether its last use has failed. This one does not block.
+  bool is_failing();
+  // Stores a response of nobody's, and deletes it.
+  void try_writing(WallTime now);
 
   // From now on it deletes what has expired, even with no requests.
   void start_sweeping();

@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import functools
+import itertools
 import json
 import os
 import shutil
@@ -10,14 +11,18 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 from bench.measure import describe_machine, spread
-from bench.peers import chart, routers
+from bench.peers import chart, latency, routers
 from bench.peers.rounds import Entry, alternate
 from bench.peers.work import AGENT, COLD, FEW_STREAMS, SHORT, STREAMS, Work
 from harness import namespace
-from harness.fleet import BUILD
+from harness.fleet import BUILD, Fleet
+from harness.http import fetch_ok
 from harness.load import raise_descriptor_limit
 
 WORKS = {work.name: work for work in [AGENT, COLD, STREAMS, SHORT, FEW_STREAMS]}
@@ -76,11 +81,8 @@ def compare(work: Work, names: list[str], model: Path, rounds: int) -> chart.Pan
             print(f"  {entry.name} counts other input tokens: {entry.input_tokens}")
         rates = entry.rates(ours.input_tokens)
         panel.bars[entry.name] = [rate / scale for rate in rates]
-        if work.gap_ms:
-            gap = statistics.median(entry.seconds_a_reply) / work.output_tokens
-            pace = f"{gap * 1e3:.0f} ms a token"
-        else:
-            pace = f"{entry.seconds_alone * 1e3:.1f} ms a reply alone"
+        gap = statistics.median(entry.seconds_a_reply) / work.output_tokens
+        pace = f"{gap * 1e3:.0f} ms a token" if work.gap_ms else ""
         print(
             f"  {entry.name:24}  {spread(panel.bars[entry.name]) + ' ' + prefix:28}"
             f"  baton is {spread(ratios(ours.rates(ours.input_tokens), rates), 2):22}"
@@ -88,6 +90,8 @@ def compare(work: Work, names: list[str], model: Path, rounds: int) -> chart.Pan
             f"  {statistics.median(entry.tokens_an_event):5.2f} tokens an event  {pace}",
             flush=True,
         )
+    shares = spread([100 * share for share in ours.routing_shares])
+    print(f"  baton's routing, which runs on one thread at a time, takes {shares} % of its CPU")
     return panel
 
 
@@ -113,12 +117,35 @@ def show_scaling(model: Path, rounds: int) -> None:
         print(f"  {name:8}  {spread(ratios(before, after), 2)}", flush=True)
 
 
+def show_threads(model: Path, rounds: int) -> None:
+    """With no workers' time, since those would need the cores too."""
+    cores = [routers.ROUTER_CORE, *routers.OTHER_CORES]
+    counts = [count for count in (1, 2, 4, 8, 16, 32, 64) if count <= len(cores)]
+    work = dataclasses.replace(COLD, clients=4 * counts[-1], requests=50)
+    seconds: dict[int, list[float]] = {count: [] for count in counts}
+    with tempfile.TemporaryDirectory() as folder, closing(Fleet(Path(folder), model)) as fleet:
+        worker, urls = fleet.worker("both"), {}
+        for count in counts:
+            launcher = ["taskset", "--cpu-list", ",".join(map(str, cores[:count]))]
+            router = fleet.router(worker, launcher=launcher, program=routers.DAEMON)
+            urls[count] = router.url + "/v1/messages/count_tokens"
+        for seed in range(rounds):
+            bodies = list(itertools.chain(*work.make(seed)))
+            for count, url in urls.items():
+                began = time.monotonic()
+                with ThreadPoolExecutor(work.clients) as pool:
+                    list(pool.map(functools.partial(fetch_ok, url), bodies))
+                seconds[count].append(time.monotonic() - began)
+    print("\ncold prompts that baton prepares in a second, against those on one core")
+    for count in counts[1:]:
+        print(f"  {count:2} cores  {spread(ratios(seconds[1], seconds[count]), 2)}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench peers", description=__doc__)
     parser.add_argument("--model", default="Qwen/Qwen3-8B", help="a folder or a hub name")
-    parser.add_argument(
-        "--work", nargs="+", choices=[*WORKS, "scaling"], default=[*WORKS, "scaling"]
-    )
+    parts = [*WORKS, "latency", "scaling", "threads"]
+    parser.add_argument("--work", nargs="+", choices=parts, default=parts)
     parser.add_argument("--peers", nargs="*", choices=list(STARTS)[1:], default=list(STARTS)[1:])
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--svg", type=Path, help="where to draw the chart")
@@ -142,8 +169,12 @@ def main() -> None:
         panels = [compare(work, names, model, arguments.rounds) for work in works]
         if arguments.svg:
             arguments.svg.write_text(chart.draw(panels))
+        if "latency" in arguments.work:
+            latency.show([Entry(name, STARTS[name], SHORT) for name in names], model)
         if "scaling" in arguments.work:
             show_scaling(model, arguments.rounds)
+        if "threads" in arguments.work:
+            show_threads(model, arguments.rounds)
 
 
 if __name__ == "__main__":

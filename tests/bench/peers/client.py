@@ -15,6 +15,7 @@ LAST_CHUNK = b"\r\n0\r\n\r\n"
 @dataclass
 class Reply:
     prompt_tokens: int  # 0 if the worker does not tokenize
+    text: str
     text_events: int
     seconds: float
 
@@ -35,7 +36,7 @@ class Exchange:
         return [line[6:] for line in bytes(body).split(b"\n") if line.startswith(b"data: ")]
 
     def read(self, output_tokens: int) -> Reply:
-        """Raises unless the reply is complete. Mocks pick their own tokens, so any text will do."""
+        """Raises unless the reply is complete."""
         *events, done = self.events()
         chunks = [json.loads(event) for event in events]
         choices = [choice for chunk in chunks for choice in chunk["choices"]]
@@ -45,7 +46,7 @@ class Exchange:
         has_text = len("".join(texts).encode()) >= output_tokens
         if ending != ("length", output_tokens, b"[DONE]") or not has_text:
             raise RuntimeError(f"a reply was not complete: {self.data[-600:].decode()}")
-        return Reply(counts.get("prompt_tokens", 0), len(texts), self.ended - self.started)
+        return Reply(counts.get("prompt_tokens", 0), "".join(texts), len(texts), self.ended - self.started)
 
 
 class Connection:
@@ -63,6 +64,13 @@ class Connection:
             self.exchanges.append(Exchange(time.monotonic()))
             self.socket.sendall(head + body)
         return body is not None
+
+    def ask_next(self) -> bool:
+        """Waits for the whole reply."""
+        if has_more := self.send_next():
+            while not self.receive():
+                pass
+        return has_more
 
     def receive(self) -> bool:
         """Whether the reply has ended."""

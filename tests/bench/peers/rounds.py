@@ -4,7 +4,7 @@ import contextlib
 import statistics
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,7 +12,12 @@ from bench.measure import cpu_seconds
 from bench.peers.client import Exchange, Reply, drive
 from bench.peers.routers import Running
 from bench.peers.work import Clients, Work
-from harness.fleet import Fleet
+from harness.fleet import Fleet, Router
+
+
+def routing_seconds(router: Running) -> float:
+    process = router.process
+    return process.metric("baton_routing_seconds_total") if isinstance(process, Router) else 0
 
 
 @dataclass
@@ -28,17 +33,21 @@ class Entry:
     seconds_a_reply: list[float] = field(default_factory=list)
     tokens_an_event: list[float] = field(default_factory=list)
     peak_bytes: int = 0
-    seconds_alone: float = 0  # for a reply, its workers' time included, with nothing else running
+    routing_shares: list[float] = field(default_factory=list)  # of baton's CPU time
 
     def read(self, exchanges: list[Exchange]) -> list[Reply]:
         return [exchange.read(self.work.output_tokens) for exchange in exchanges]
 
     def run(self, router: Running, clients: Clients) -> None:
+        routed_before = routing_seconds(router)
         before = cpu_seconds(router.process.popen.pid)
         exchanges = drive(router.port, clients)
         time.sleep(0.2)  # for the last KV events
         self.cpu_seconds.append(cpu_seconds(router.process.popen.pid) - before)
+        self.routing_shares.append((routing_seconds(router) - routed_before) / self.cpu_seconds[-1])
         replies = self.read(exchanges)
+        if router.expected_text and replies[0].text != router.expected_text(clients[0][0]):
+            raise RuntimeError(f"{self.name} gave another text than its worker: {replies[0].text}")
         self.input_tokens.append(sum(reply.prompt_tokens for reply in replies))
         self.seconds_a_reply.append(statistics.median(reply.seconds for reply in replies))
         events = statistics.mean(reply.text_events for reply in replies)
@@ -58,8 +67,9 @@ def kill_all(fleet: Fleet) -> None:
         process.kill()
 
 
-def alternate(entries: list[Entry], model: Path, rounds: int) -> None:
-    """A round that is not counted warms each router up."""
+@contextlib.contextmanager
+def started(entries: list[Entry], model: Path) -> Iterator[list[tuple[Entry, Running]]]:
+    """Those that run. A round that is not counted has warmed each up."""
     with contextlib.ExitStack() as stack:
         running = []
         for entry in entries:
@@ -71,12 +81,12 @@ def alternate(entries: list[Entry], model: Path, rounds: int) -> None:
                 running.append((entry, router))
             except (OSError, RuntimeError) as error:
                 entry.failure = str(error)
+        yield running
 
+
+def alternate(entries: list[Entry], model: Path, rounds: int) -> None:
+    with started(entries, model) as running:
         for seed in range(rounds):
+            requests = {work: work.make(seed) for work in {entry.work for entry in entries}}
             for entry, router in running if seed % 2 else reversed(running):
-                entry.run(router, entry.work.make(seed))
-
-        for entry, router in running:
-            if not entry.work.gap_ms:
-                replies = entry.read(drive(router.port, entry.work.make(seed=-2)[:1]))
-                entry.seconds_alone = statistics.median(reply.seconds for reply in replies)
+                entry.run(router, requests[entry.work])

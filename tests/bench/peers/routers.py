@@ -5,13 +5,16 @@ import ctypes.util
 import json
 import os
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from bench.peers.work import Work, chat
 from harness.fleet import BUILD, Fleet, Process, free_ports, wait_for
-from harness.http import fetch_text
+from harness.http import fetch_ok, fetch_text
 
 PEERS = BUILD / "peers-routers/bin"
+DAEMON = Path(os.environ.get("BATON_DAEMON", BUILD / "baton"))
 ROUTER_CORE, *OTHER_CORES = sorted(os.sched_getaffinity(0))
 PINNED = ["taskset", "--cpu-list", str(ROUTER_CORE)]
 BLOCK_TOKENS = 64
@@ -53,6 +56,8 @@ http {{
 class Running:
     process: Process
     port: int
+    # What its workers say to a request, where that can be known.
+    expected_text: Callable[[bytes], str] | None = None
 
 
 def start(fleet: Fleet, name: str, *command: object, **variables: object) -> Process:
@@ -62,7 +67,9 @@ def start(fleet: Fleet, name: str, *command: object, **variables: object) -> Pro
     return process
 
 
-def once_it_serves(process: Process, port: int) -> Running:
+def once_it_serves(
+    process: Process, port: int, expected_text: Callable[[bytes], str] | None = None
+) -> Running:
     def serves() -> bool:
         if not process.alive:
             raise RuntimeError(f"it ended: {process.log()[-300:]}")
@@ -72,7 +79,7 @@ def once_it_serves(process: Process, port: int) -> Running:
         return False
 
     wait_for(serves, "the router to serve", seconds=120)
-    return Running(process, port)
+    return Running(process, port, expected_text)
 
 
 def baton(fleet: Fleet, work: Work, pairs: int = 1, cumulative: bool = False) -> Running:
@@ -84,8 +91,18 @@ def baton(fleet: Fleet, work: Work, pairs: int = 1, cumulative: bool = False) ->
     for _ in range(pairs):
         workers.append(fleet.worker("prefill", *flags, "--sim-instant", "--ranks", PREFILL_RANKS))
         workers.append(fleet.worker("decode", *flags, *pace))
-    router = fleet.router(*workers, launcher=PINNED)
-    return once_it_serves(router, int(router.url.rsplit(":", 1)[1]))
+    router = fleet.router(*workers, launcher=PINNED, program=DAEMON)
+    witness = fleet.worker("both", "--sim-instant")
+
+    def expected_text(body: bytes) -> str:
+        """From a worker that is asked directly."""
+        request = json.loads(body)
+        sampling = {"max_new_tokens": request["max_tokens"], "ignore_eos": True, "temperature": 0}
+        ids = fetch_ok(router.url + "/tokenize", request)["tokens"]
+        reply = fetch_ok(witness.url + "/generate", {"input_ids": ids, "sampling_params": sampling})
+        return str(fetch_ok(router.url + "/detokenize", {"tokens": reply["output_ids"]})["prompt"])
+
+    return once_it_serves(router, int(router.url.rsplit(":", 1)[1]), expected_text)
 
 
 def dynamo(fleet: Fleet, work: Work) -> Running:
@@ -120,6 +137,10 @@ def dynamo(fleet: Fleet, work: Work) -> Running:
     return once_it_serves(start(fleet, "dynamo", *command, **common, **best), port)
 
 
+def chat_workers_text(body: bytes) -> str:
+    return " token" * int(json.loads(body)["max_tokens"])
+
+
 def chat_worker(fleet: Fleet, role: str, gap_ms: int) -> str:
     port = free_ports()
     start(fleet, role, BUILD / "chat_worker", port, role, gap_ms)
@@ -134,7 +155,8 @@ def smg(fleet: Fleet, work: Work) -> Running:
     flags += ["--prefill", "http://" + chat_worker(fleet, "prefill", 0), port + 2]
     flags += ["--decode", "http://" + chat_worker(fleet, "decode", work.gap_ms)]
     flags += ["--worker-startup-check-interval", 1]
-    return once_it_serves(start(fleet, "smg", *PINNED, PEERS / "smg", "launch", *flags), port)
+    process = start(fleet, "smg", *PINNED, PEERS / "smg", "launch", *flags)
+    return once_it_serves(process, port, chat_workers_text)
 
 
 def nginx(fleet: Fleet, work: Work) -> Running:
@@ -142,6 +164,5 @@ def nginx(fleet: Fleet, work: Work) -> Running:
     worker = chat_worker(fleet, "decode", work.gap_ms)
     config.write_text(NGINX_CONFIG.format(directory=fleet.directory, worker=worker, port=port))
     program = shutil.which("nginx") or "/usr/sbin/nginx"
-    return once_it_serves(
-        start(fleet, "nginx", *PINNED, program, "-e", "stderr", "-c", config), port
-    )
+    process = start(fleet, "nginx", *PINNED, program, "-e", "stderr", "-c", config)
+    return once_it_serves(process, port, chat_workers_text)

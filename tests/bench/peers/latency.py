@@ -1,0 +1,88 @@
+"""The time that a router adds to a first token, alone and beside other requests.
+
+Each router has other workers, whose time cannot be told apart in every protocol. So the figure is
+the time for which the router's core ran while the request waited. It includes what the router did
+for others meanwhile.
+"""
+
+import contextlib
+import dataclasses
+import itertools
+import multiprocessing
+import statistics
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench.measure import cpu_seconds
+from bench.peers.client import Connection, drive
+from bench.peers.rounds import Entry, started
+from bench.peers.routers import Running
+from bench.peers.work import COLD, SHORT, Work
+
+# With one token, a router could leave the decode worker out.
+PROBES = {
+    "short": dataclasses.replace(SHORT, clients=1, requests=200, output_tokens=2),
+    "long": dataclasses.replace(COLD, clients=1, requests=200, output_tokens=2),
+}
+PAUSE_S = 0.008
+LOAD_CLIENTS = 4
+
+
+def probe(router: Running, work: Work, seed: int) -> str:
+    connection = Connection(router.port, work.make(seed)[0], acks_at_once=True)
+    ran = []
+    with connection.socket:
+        for _ in range(work.requests):
+            time.sleep(PAUSE_S)
+            before = cpu_seconds(router.process.popen.pid)
+            connection.ask_next()
+            ran.append(cpu_seconds(router.process.popen.pid) - before)
+    waited = [exchange.read(work.output_tokens).seconds for exchange in connection.exchanges]
+    cuts = [statistics.quantiles(each, n=100, method="inclusive") for each in (ran, waited)]
+    return "  ".join(f"{each[49] * 1e3:6.2f} /{each[98] * 1e3:6.2f}" for each in cuts)
+
+
+def send_at_a_pace(port: int, bodies: list[bytes], gap_s: float) -> None:
+    connection = Connection(port, bodies, acks_at_once=False)
+    for due in itertools.count(time.monotonic(), gap_s):
+        time.sleep(max(0, due - time.monotonic()))
+        if not connection.ask_next():
+            raise RuntimeError("the load has run out of requests")
+
+
+@contextlib.contextmanager
+def under_load(port: int, rate: float) -> Iterator[None]:
+    work = dataclasses.replace(SHORT, clients=LOAD_CLIENTS, requests=round(rate * 15))
+    clients = [
+        multiprocessing.Process(target=send_at_a_pace, args=(port, bodies, LOAD_CLIENTS / rate))
+        for bodies in work.make(seed=-3)
+    ]
+    for client in clients:
+        client.start()
+    try:
+        yield
+        if not all(client.is_alive() for client in clients):
+            raise RuntimeError("a client of the load has failed")
+    finally:
+        for client in clients:
+            client.kill()
+            client.join()
+
+
+def top_rate(router: Running) -> float:
+    exchanges = drive(router.port, SHORT.make(seed=-2))
+    first, last = min(each.started for each in exchanges), max(each.ended for each in exchanges)
+    return len(exchanges) / (last - first)
+
+
+def show(entries: list[Entry], model: Path) -> None:
+    with started(entries, model) as running:
+        rate = min(top_rate(router) for _, router in running) / 2
+        print("\nlatency in ms, p50 / p99: the router's own time, and then the whole wait")
+        for name, work in PROBES.items():
+            print(f"  a {name} request: alone, and beside {rate:.0f} short chats a second")
+            for entry, router in running:
+                alone = probe(router, work, seed=1)
+                with under_load(router.port, rate):
+                    print(f"    {entry.name:8}{alone}  |{probe(router, work, seed=2)}", flush=True)
