@@ -24,7 +24,7 @@ lint_packages=(clang-format-19 clang-tidy-19 shellcheck)
 # All of the pinned toolchain that goes on the PATH. It has much else, which would hide the host's.
 pinned_programs=(
   ccache clang-format-19 clang-tidy-19 cmake cpack ctest llvm-symbolizer mold ninja objdump python3
-  run-clang-tidy shellcheck strip
+  llvm-profdata run-clang-tidy shellcheck strip
 )
 
 say() { echo "==> $*" >&2; }

@@ -1,14 +1,14 @@
 #include "baton/base/json_writer.h"
 
 #include <array>
-#include <bit>
 #include <cmath>
-#include <cstring>
 
 #include <fmt/format.h>
 #include <utf8proc.h>
 
 #include "baton/base/budget.h"
+
+#include "id_text.h"
 
 namespace baton {
 namespace {
@@ -38,32 +38,6 @@ std::size_t append_special(std::string& out, std::string_view text) {
     out += text.substr(0, length);
   }
   return length;
-}
-
-constexpr std::size_t kMaxIdBytes = 12;
-
-// The digits of each number under 1,000, with the first in the lowest byte. A table of whole ids
-// would not stay in the CPU's cache.
-constexpr auto kThreeDigits = [] {
-  std::array<std::uint32_t, 1000> table{};
-  for (std::uint32_t number = 0; number < table.size(); ++number)
-    table[number] = number / 100 | number / 10 % 10 << 8 | number % 10 << 16;
-  return table;
-}();
-
-// With a comma after it. Ids vary in length at random, so this does not branch on that.
-char* write_id(char* out, TokenId id) {
-  static_assert(std::endian::native == std::endian::little);
-  const auto number = static_cast<std::uint32_t>(id);
-  if (number >= 1'000'000) [[unlikely]]
-    return fmt::format_to(out, "{},", id);
-  const std::uint64_t digits =
-      kThreeDigits[number / 1000] | std::uint64_t{kThreeDigits[number % 1000]} << 24;
-  const int zero_bits = std::countr_zero(digits | std::uint64_t{1} << 40) & ~7;
-  constexpr std::uint64_t kZerosAndComma = 0x2c'30'30'30'30'30'30;
-  const std::uint64_t text = (digits | kZerosAndComma) >> zero_bits;
-  std::memcpy(out, &text, sizeof text);
-  return out + 7 - zero_bits / 8;
 }
 
 }  // namespace
@@ -106,10 +80,8 @@ JsonWriter& JsonWriter::value(std::span<const TokenId> ids) {
   begin_array();
   out_.reserve(out_.size() + ids.size() * 7);
   for (std::size_t first = 0; first < ids.size(); first += kBatch) {
-    char* next = buffer.data();
-    for (const TokenId id : ids.subspan(first, std::min(kBatch, ids.size() - first)))
-      next = write_id(next, id);
-    out_.append(buffer.data(), next);
+    const auto batch = ids.subspan(first, std::min(kBatch, ids.size() - first));
+    out_.append(buffer.data(), write_ids(batch, buffer.data()));
   }
   if (!ids.empty()) out_.pop_back();
   return end_array();

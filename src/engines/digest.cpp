@@ -12,7 +12,7 @@ namespace {
 
 using Digest = std::array<unsigned char, SHA256_DIGEST_LENGTH>;
 
-const unsigned char* bytes_of(std::string_view text) {
+const unsigned char* as_unsigned(std::string_view text) {
   return reinterpret_cast<const unsigned char*>(text.data());
 }
 
@@ -24,13 +24,13 @@ std::string to_hex(const Digest& digest) {
 
 std::string sha256_hex(std::string_view text) {
   Digest digest{};
-  SHA256(bytes_of(text), text.size(), digest.data());
+  SHA256(as_unsigned(text), text.size(), digest.data());
   return to_hex(digest);
 }
 
 std::string hmac_sha256_hex(std::string_view key, std::string_view text) {
   Digest digest{};
-  HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), bytes_of(text), text.size(),
+  HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), as_unsigned(text), text.size(),
        digest.data(), nullptr);
   return to_hex(digest);
 }

@@ -1,9 +1,8 @@
 #include "msgpack.h"
 
-#include <bit>
-#include <cstring>
-
 #include "baton/base/error.h"
+
+#include "msgpack_numbers.h"
 
 namespace baton::engines {
 namespace {
@@ -65,29 +64,8 @@ class Msgpack::Parser {
     values_[index].number_ = values_.size() - index - 1;
   }
 
-  // Token ids vary in width at random, so this does not branch on it. It takes nothing unless all
-  // of the items are such numbers.
   bool read_numbers(std::uint64_t count) {
-    const char* at = rest_.data();
-    for (std::uint64_t done = 0; done < count; ++done) {
-      std::uint64_t word = 0;
-      if (rest_.end() - at >= 8) [[likely]] {
-        std::memcpy(&word, at, sizeof word);
-      } else {
-        if (at >= rest_.end()) return false;
-        std::memcpy(&word, at, rest_.end() - at);
-      }
-      static_assert(std::endian::native == std::endian::little);
-      // A number under 128 is its own tag. 0xcc, 0xcd and 0xce come before 1, 2 and 4 bytes.
-      const std::uint64_t tag = word & 0xff;
-      const std::uint64_t payload = tag >> 7 << (tag & 3);
-      if (((tag - 0xcc) & -(tag >> 7)) > 2) return false;
-      const std::uint64_t mask = ((std::uint64_t{1} << 8 * payload) - 1) | 0x7f;
-      next_number_[done] = std::byteswap(word) >> (56 - 8 * payload) & mask;
-      at += 1 + payload;
-    }
-    if (at > rest_.end()) return false;
-    rest_ = {at, rest_.end()};
+    if (count > rest_.size() || !take_msgpack_numbers(rest_, {next_number_, count})) return false;
     add(Kind::numbers, 0);
     values_.back().size_ = static_cast<std::uint32_t>(count);
     values_.back().numbers_ = std::exchange(next_number_, next_number_ + count);

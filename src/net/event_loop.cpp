@@ -8,6 +8,7 @@
 #include "baton/base/log.h"
 #include "baton/base/low_memory.h"
 
+#include "frame_pool.h"
 #include "poller.h"
 #include "turn_queue.h"
 
@@ -200,6 +201,7 @@ void EventLoop::Turn::await_suspend(std::coroutine_handle<> task) const {
 
 void EventLoop::run() {
   current_loop = this;
+  FramePool frames;
   while (!state_->is_stopped) {
     state_->take_news();
     log::on_exception("an event loop", [this] { state_->run_round(); });

@@ -42,7 +42,7 @@ class ConnectionPool {
   }
 
   void put(const Server& server, std::shared_ptr<Stream> stream) {
-    stream->shrink();
+    stream->shrink(kMaxKeptBufferBytes);
     stream->watch([] {});  // Frees the descriptor as soon as the server closes.
     const TimePoint now = Clock::now();
     if (now > next_sweep_) forget_unused_servers(now);
@@ -57,6 +57,7 @@ class ConnectionPool {
   // Engines close an idle connection after 5 s, so ours is retired first.
   static constexpr auto kMaxIdle = std::chrono::seconds(4);
   static constexpr std::size_t kMaxKept = 256;
+  static constexpr std::size_t kMaxKeptBufferBytes = 8192;
 
   struct Idle {
     std::shared_ptr<Stream> stream;
@@ -132,14 +133,12 @@ Task<Result<int>> HttpCall::send(std::string_view method, std::string_view path,
 
 Task<Result<int>> HttpCall::exchange_heads(std::span<const std::string_view> request,
                                            TimePoint deadline) {
-  response_ = HttpParser::for_response();
+  response_ = HttpParser::for_response(keeps_headers_);
   Result<> status = co_await stream_->write(request, deadline - Clock::now());
   sent_ = status.has_value();
   may_have_arrived_ = may_have_arrived_ || sent_;
   if (status) status = co_await response_->read_head(*stream_, deadline);
   if (!status) co_return std::unexpected(status.error());
-  // A stream would hold them for long.
-  if (!keeps_headers_) std::exchange(response_->message.headers, {});
   co_return response_->message.status;
 }
 

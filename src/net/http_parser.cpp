@@ -22,7 +22,8 @@ constexpr std::size_t kGrowth = 8;
 template <bool is_request>
 class MessageBuilder final : public http::basic_parser<is_request> {
  public:
-  explicit MessageBuilder(HttpMessage& message) : message_(message) {}
+  MessageBuilder(HttpMessage& message, bool keeps_headers)
+      : message_(message), keeps_headers_(keeps_headers) {}
 
  private:
   void on_request_impl(http::verb, BeastText method, BeastText target, int version,
@@ -38,6 +39,8 @@ class MessageBuilder final : public http::basic_parser<is_request> {
   }
 
   void on_field_impl(http::field, BeastText name, BeastText value, error_code&) override {
+    if (!keeps_headers_) return;
+    if (message_.headers.empty()) message_.headers.reserve(8);
     std::string lower_name(name);
     for (char& c : lower_name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
     message_.headers.emplace_back(std::move(lower_name), value);
@@ -80,12 +83,14 @@ class MessageBuilder final : public http::basic_parser<is_request> {
   void on_finish_impl(error_code&) override {}
 
   HttpMessage& message_;
+  const bool keeps_headers_;
 };
 
 template <bool is_request>
 class BeastParser final : public HttpParser {
  public:
-  explicit BeastParser(std::uint64_t max_body_bytes) : max_body_bytes_(max_body_bytes) {
+  BeastParser(std::uint64_t max_body_bytes, bool keeps_headers)
+      : builder_(message, keeps_headers), max_body_bytes_(max_body_bytes) {
     builder_.header_limit(kMaxHeadBytes);
     builder_.body_limit(max_body_bytes);
   }
@@ -133,7 +138,7 @@ class BeastParser final : public HttpParser {
     return fail(ErrorKind::invalid, "malformed HTTP: {}", error.message());
   }
 
-  MessageBuilder<is_request> builder_{message};
+  MessageBuilder<is_request> builder_;
   std::uint64_t max_body_bytes_;
 };
 
@@ -155,11 +160,12 @@ std::string percent_decoded(std::string_view path) {
 }
 
 std::unique_ptr<HttpParser> HttpParser::for_request(std::size_t max_body_bytes) {
-  return std::make_unique<BeastParser<true>>(max_body_bytes);
+  return std::make_unique<BeastParser<true>>(max_body_bytes, true);
 }
 
-std::unique_ptr<HttpParser> HttpParser::for_response() {
-  return std::make_unique<BeastParser<false>>(std::numeric_limits<std::uint64_t>::max());
+std::unique_ptr<HttpParser> HttpParser::for_response(bool keeps_headers) {
+  return std::make_unique<BeastParser<false>>(std::numeric_limits<std::uint64_t>::max(),
+                                              keeps_headers);
 }
 
 Task<Result<>> HttpParser::read_head(Stream& stream, TimePoint deadline) {

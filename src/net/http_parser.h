@@ -14,7 +14,7 @@ class HttpParser {
  public:
   static std::unique_ptr<HttpParser> for_request(std::size_t max_body_bytes);
   // A response's body has no limit, since its reader takes it away piece by piece.
-  static std::unique_ptr<HttpParser> for_response();
+  static std::unique_ptr<HttpParser> for_response(bool keeps_headers);
 
   virtual ~HttpParser() = default;
 

@@ -207,8 +207,8 @@ void Stream::on_read(std::size_t bytes) {
   start_read();
 }
 
-void Stream::shrink() {
-  if (!input().empty() || buffer_.size() == kInitialBufferBytes) return;
+void Stream::shrink(std::size_t most_kept) {
+  if (!input().empty() || buffer_.size() <= most_kept) return;
   buffer_ = std::vector<char>(kInitialBufferBytes);
   begin_ = end_ = 0;
 }

@@ -31,7 +31,7 @@ class Stream final : public std::enable_shared_from_this<Stream>, Poller::Watche
   // The same with no task of its own. It may also end for no reason, or on a `failure`.
   Wakeup::Awaiter wait_for_input(TimePoint deadline);
   // Gives back the memory that a large input took.
-  void shrink();
+  void shrink(std::size_t most_kept = kInitialBufferBytes);
 
   // Sends these after what was queued. Fails if the peer takes no byte for `stall_timeout`.
   Task<Result<>> write(std::span<const std::string_view> parts, Duration stall_timeout);

@@ -60,7 +60,11 @@ def send_other_protocols(url: str) -> None:
     for number, (body, *_) in enumerate(dataclasses.replace(SHORT, clients=200).make(seed=0)):
         chat = json.loads(body) | {"stream": number % 2 == 0, "stream_options": None}
         responses = chat | {"input": chat["messages"], "max_output_tokens": chat["max_tokens"]}
-        for route, request in ("chat/completions", chat), ("messages", chat), ("responses", responses):
+        for route, request in (
+            ("chat/completions", chat),
+            ("messages", chat),
+            ("responses", responses),
+        ):
             status, text = fetch_text(f"{url}/v1/{route}", request)
             if status != 200:
                 raise RuntimeError(text)

@@ -190,7 +190,9 @@ def test_a_bad_image_in_the_history_gives_way_to_a_note(engine, serve):
     [request] = worker.requests
     assert [part["url"] for part in request["content_parts"]] == [data_url(png(2))]
     text = bytes(token for token in request["token_ids"] if token < 256)
-    assert b"because its file is broken.][The attached image was left out, because it is too" in text
+    assert (
+        b"because its file is broken.][The attached image was left out, because it is too" in text
+    )
 
 
 def test_base64_as_other_tools_write_it_is_the_same_image(engine, serve):

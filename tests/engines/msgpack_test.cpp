@@ -78,8 +78,8 @@ TEST(Msgpack, ReadsWhatALibraryWritesAndNoPartOfIt) {
 
 TEST(Msgpack, ALongArrayOfSmallNumbersIsPacked) {
   std::mt19937_64 random(1);
-  for (int round = 0; round < 200; ++round) {
-    std::vector<std::uint32_t> numbers(16 + random() % 50);
+  for (int round = 0; round < 300; ++round) {
+    std::vector<std::uint32_t> numbers(16 + random() % 200);
     for (std::uint32_t& number : numbers) number = random() >> (32 + random() % 32);
     Tree spoiled = numbers;
     spoiled[random() % numbers.size()] = std::array<Tree, 3>{-1, 1ULL << 32, nullptr}[round % 3];

@@ -248,7 +248,12 @@ class Fleet:
         return router
 
     def router(
-        self, *workers: Backend, wait: bool = True, launcher: Sequence[str] = (), program: Path = BUILD / "baton", **settings: Any
+        self,
+        *workers: Backend,
+        wait: bool = True,
+        launcher: Sequence[str] = (),
+        program: Path = BUILD / "baton",
+        **settings: Any,
     ) -> Router:
         path = self.next_path("baton.yaml")
         path.write_text(json.dumps(self.config(*workers, **settings)))

@@ -59,7 +59,12 @@ class VisionFleet(contextlib.ExitStack):
         if self.engine == "vllm":
             server = VllmServer(*basics, ranks=ranks)
         else:
-            flags = ["--enable-cache-report", "--enable-multimodal", "--mm-attention-backend", "sdpa"]
+            flags = [
+                "--enable-cache-report",
+                "--enable-multimodal",
+                "--mm-attention-backend",
+                "sdpa",
+            ]
             server = SglangServer(*basics, ranks=ranks, flags=flags, event_format="dynamo")
         self.callback(server.stop)
         return server

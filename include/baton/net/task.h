@@ -9,6 +9,9 @@ namespace baton::net {
 
 namespace detail {
 
+void* allocate_frame(std::size_t bytes);
+void free_frame(void* frame, std::size_t bytes) noexcept;
+
 template <class T>
 struct ReturnSlot {
   std::optional<T> value;
@@ -40,6 +43,12 @@ class [[nodiscard]] Task {
         return self.promise().caller;
       }
     };
+
+    // NOLINTNEXTLINE(misc-new-delete-overloads): a coroutine's delete is given the size.
+    static void* operator new(std::size_t bytes) { return detail::allocate_frame(bytes); }
+    static void operator delete(void* frame, std::size_t bytes) {
+      detail::free_frame(frame, bytes);
+    }
 
     Task get_return_object() { return Task(Handle::from_promise(*this)); }
     std::suspend_always initial_suspend() noexcept { return {}; }

@@ -46,7 +46,9 @@ class Exchange:
         has_text = len("".join(texts).encode()) >= output_tokens
         if ending != ("length", output_tokens, b"[DONE]") or not has_text:
             raise RuntimeError(f"a reply was not complete: {self.data[-600:].decode()}")
-        return Reply(counts.get("prompt_tokens", 0), "".join(texts), len(texts), self.ended - self.started)
+        return Reply(
+            counts.get("prompt_tokens", 0), "".join(texts), len(texts), self.ended - self.started
+        )
 
 
 class Connection:

@@ -1,6 +1,7 @@
 """Gives several routers the same requests in turn, and takes their CPU time."""
 
 import contextlib
+import json
 import statistics
 import tempfile
 import time
@@ -38,6 +39,15 @@ class Entry:
     def read(self, exchanges: list[Exchange]) -> list[Reply]:
         return [exchange.read(self.work.output_tokens) for exchange in exchanges]
 
+    def check_text(self, router: Running, body: bytes) -> None:
+        """A sampled reply differs each time, so one request is sent again for the likeliest."""
+        if not router.expected_text:
+            return
+        body = json.dumps(json.loads(body) | {"temperature": 0, "max_tokens": 20}).encode()
+        text = drive(router.port, [[body]])[0].read(output_tokens=20).text
+        if text != router.expected_text(body):
+            raise RuntimeError(f"{self.name} gave another text than its worker: {text}")
+
     def run(self, router: Running, clients: Clients) -> None:
         routed_before = routing_seconds(router)
         before = cpu_seconds(router.process.popen.pid)
@@ -46,8 +56,7 @@ class Entry:
         self.cpu_seconds.append(cpu_seconds(router.process.popen.pid) - before)
         self.routing_shares.append((routing_seconds(router) - routed_before) / self.cpu_seconds[-1])
         replies = self.read(exchanges)
-        if router.expected_text and replies[0].text != router.expected_text(clients[0][0]):
-            raise RuntimeError(f"{self.name} gave another text than its worker: {replies[0].text}")
+        self.check_text(router, clients[0][-1])
         self.input_tokens.append(sum(reply.prompt_tokens for reply in replies))
         self.seconds_a_reply.append(statistics.median(reply.seconds for reply in replies))
         events = statistics.mean(reply.text_events for reply in replies)

@@ -1,0 +1,84 @@
+#include "id_text.h"
+
+#include <array>
+#include <bit>
+#include <cstring>
+
+#include <fmt/format.h>
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+namespace baton {
+namespace {
+
+// The digits of each number under 1,000, with the first in the lowest byte. A table of whole ids
+// would not stay in the CPU's cache.
+constexpr auto kThreeDigits = [] {
+  std::array<std::uint32_t, 1000> table{};
+  for (std::uint32_t number = 0; number < table.size(); ++number)
+    table[number] = number / 100 | number / 10 % 10 << 8 | number % 10 << 16;
+  return table;
+}();
+
+// With a comma after it. Ids vary in length at random, so this does not branch on that.
+char* write_id(char* out, TokenId id) {
+  static_assert(std::endian::native == std::endian::little);
+  const auto number = static_cast<std::uint32_t>(id);
+  if (number >= 1'000'000) [[unlikely]]
+    return fmt::format_to(out, "{},", id);
+  const std::uint64_t digits =
+      kThreeDigits[number / 1000] | std::uint64_t{kThreeDigits[number % 1000]} << 24;
+  const int zero_bits = std::countr_zero(digits | std::uint64_t{1} << 40) & ~7;
+  constexpr std::uint64_t kZerosAndComma = 0x2c'30'30'30'30'30'30;
+  const std::uint64_t text = (digits | kZerosAndComma) >> zero_bits;
+  std::memcpy(out, &text, sizeof text);
+  return out + 7 - zero_bits / 8;
+}
+
+#ifdef __x86_64__
+
+// Writes eight at a time and takes them off `ids`, up to a group with one of over six digits.
+[[gnu::target("avx512f,avx512bw,avx512vbmi2")]] char* write_ids_with_avx512(
+    std::span<const TokenId>& ids, char* out) {
+  constexpr std::uint64_t kEachId = 0x01'01'01'01'01'01'01'01;
+  for (; ids.size() >= 8; ids = ids.subspan(8)) {
+    const __m512i numbers =
+        _mm512_cvtepu32_epi64(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(ids.data())));
+    if (_mm512_cmpge_epu64_mask(numbers, _mm512_set1_epi64(1'000'000)) != 0) break;
+    // Each division is a multiplication that is exact in this range. An id becomes two numbers of
+    // three digits, and each of those four bytes.
+    const __m512i high =
+        _mm512_srli_epi64(_mm512_mul_epu32(numbers, _mm512_set1_epi64(4'294'968)), 32);
+    const __m512i low = numbers - _mm512_mul_epu32(high, _mm512_set1_epi64(1000));
+    const __m512i halves = high | _mm512_slli_epi64(low, 32);
+    const __m512i hundreds = _mm512_mulhi_epu16(halves, _mm512_set1_epi16(656));
+    const __m512i tens = _mm512_mulhi_epu16(halves, _mm512_set1_epi16(6554));
+    const __m512i ten = _mm512_set1_epi16(10);
+    const __m512i digits = hundreds |
+                           _mm512_slli_epi32(tens - _mm512_mullo_epi16(hundreds, ten), 8) |
+                           _mm512_slli_epi32(halves - _mm512_mullo_epi16(tens, ten), 16);
+    // An id's bytes are kept from its first digit that is not 0, or else from its last, but for the
+    // gap between its halves.
+    const std::uint64_t starts = _mm512_test_epi8_mask(digits, digits) | 0x40 * kEachId;
+    const std::uint64_t kept = (starts | ~(starts - kEachId)) & ~(0x08 * kEachId);
+    const __m512i text = digits | _mm512_set1_epi64(0x2c'30'30'30'00'30'30'30);
+    _mm512_storeu_si512(out, _mm512_maskz_compress_epi8(kept, text));
+    out += std::popcount(kept);
+  }
+  return out;
+}
+
+#endif
+
+}  // namespace
+
+char* write_ids(std::span<const TokenId> ids, char* out) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512vbmi2")) out = write_ids_with_avx512(ids, out);
+#endif
+  for (const TokenId id : ids) out = write_id(out, id);
+  return out;
+}
+
+}  // namespace baton
