@@ -189,14 +189,16 @@ void RoutingStrand::cancel(routing::RequestId id) {
 }
 
 void RoutingStrand::change(net::Job job) {
-  strand_.post_or_run([this, job = std::move(job)]() mutable {
-    // The index and the books cannot undo half a change.
-    const WaitForMemory wait;
-    const TimePoint began = Clock::now();
-    log::on_exception("routing", std::exchange(job, nullptr));
-    advance();
-    busy_time_ = busy_time_.load() + (Clock::now() - began);
-  });
+  strand_.post_or_run([this, job = std::move(job)]() mutable { make_change(std::move(job)); });
+}
+
+void RoutingStrand::make_change(net::Job job) {
+  // The index and the books cannot undo half a change.
+  const WaitForMemory wait;
+  const TimePoint began = Clock::now();
+  log::on_exception("routing", std::exchange(job, nullptr));
+  advance();
+  busy_time_ = busy_time_.load() + (Clock::now() - began);
 }
 
 void RoutingStrand::advance() {
@@ -207,11 +209,7 @@ void RoutingStrand::advance() {
   for (const routing::AlertChange& alert : router_.take_alert_changes()) log_alert(alert);
   const std::optional<TimePoint> due = router_.next_release();
   if (!due || std::exchange(alarm_, due) == due) return;
-  strand_.set_alarm(*due, [this] {
-    const WaitForMemory wait;
-    alarm_.reset();
-    advance();
-  });
+  strand_.set_alarm(*due, [this] { make_change([this] { alarm_.reset(); }); });
 }
 
 void RoutingStrand::answer(routing::RequestId id, Result<Assignment> assignment) {

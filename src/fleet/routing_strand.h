@@ -51,6 +51,7 @@ class RoutingStrand {
  private:
   void await_contact(routing::WorkerId id, const WorkerConfig& worker, const ModelTraits& model);
   void refresh_cache_losses();
+  void make_change(net::Job job);
   void advance();
   void answer(routing::RequestId id, Result<Assignment> assignment);
   void log_alert(const routing::AlertChange& change) const;

@@ -90,7 +90,7 @@ Task<Result<std::vector<Endpoint>>> Stream::look_up(Address address, TimePoint d
   lookups.post([address, answer, stream = weak_from_this(), &home = EventLoop::current()] {
     if (stream.expired()) return;
     const WaitForMemory wait;
-    home.post([answer, stream, found = find_endpoints(address, AI_ADDRCONFIG)]() mutable {
+    home.post([answer, stream, found = find_endpoints(address, 0)]() mutable {
       *answer = std::move(found);
       if (const auto alive = stream.lock()) alive->changed_.notify();
     });

@@ -1,4 +1,4 @@
-"""Sends a daemon the traffic that the packages are optimized for: training.py DAEMON."""
+"""Sends a daemon the traffic that the packages are optimized for: training.py COUNTS_FOLDER."""
 
 import collections
 import contextlib
@@ -80,7 +80,8 @@ def main() -> None:
             flags = ["--frame-per-token", "--incremental-streaming-output"]
             prefill = fleet.worker("prefill", *flags, "--sim-instant", "--ranks", 2)
             decode = fleet.worker("decode", *flags, *pace)
-            router = fleet.router(prefill, decode, program=Path(sys.argv[1]))
+            launcher = ["env", f"LLVM_PROFILE_FILE={sys.argv[1]}/%p.profraw"]
+            router = fleet.router(prefill, decode, launcher=launcher)
             drive(int(router.url.rsplit(":", 1)[1]), work.make(seed=-10))
             if work == SHORT:
                 send_other_protocols(router.url)

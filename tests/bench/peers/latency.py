@@ -1,8 +1,8 @@
-"""The time that a router adds to a first token, alone and beside other requests.
+"""The time that a router adds to a reply of two tokens, alone and beside other requests.
 
-Each router has other workers, whose time cannot be told apart in every protocol. So the figure is
-the time for which the router's core ran while the request waited. It includes what the router did
-for others meanwhile.
+Each router has other workers, whose time cannot be told apart in every protocol. So there are two
+figures. The router's CPU time while the request waited includes what it did for others meanwhile,
+and leaves out any time for which it slept. The whole wait includes the workers.
 """
 
 import contextlib
@@ -78,8 +78,9 @@ def top_rate(router: Running) -> float:
 
 def show(entries: list[Entry], model: Path) -> None:
     with started(entries, model) as running:
+        # Half of what the slowest can serve, so that all have the same load.
         rate = min(top_rate(router) for _, router in running) / 2
-        print("\nlatency in ms, p50 / p99: the router's own time, and then the whole wait")
+        print("\nlatency in ms, p50 / p99: the router's CPU time, and then the whole wait")
         for name, work in PROBES.items():
             print(f"  a {name} request: alone, and beside {rate:.0f} short chats a second")
             for entry, router in running:

@@ -95,7 +95,7 @@ def baton(fleet: Fleet, work: Work, pairs: int = 1, cumulative: bool = False) ->
     witness = fleet.worker("both", "--sim-instant")
 
     def expected_text(body: bytes) -> str:
-        """From a worker that is asked directly."""
+        """From a worker that is asked directly, with baton's own ids: it checks what is relayed."""
         request = json.loads(body)
         sampling = {"max_new_tokens": request["max_tokens"], "ignore_eos": True, "temperature": 0}
         ids = fetch_ok(router.url + "/tokenize", request)["tokens"]

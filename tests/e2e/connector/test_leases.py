@@ -245,8 +245,11 @@ def test_the_secret_is_read_from_its_file_and_never_shown(tmp_path):
     assert settings.read_secret() == b"0123456789abcdef"
 
 
-def test_sleep_mode_leaves_out_the_transports_that_keep_a_gpus_memory():
-    assert Settings().for_sleep_mode().transport == "shm,nccl,tcp"
+def test_auto_leaves_out_the_transports_that_would_harm_the_engine():
+    engines = [(False, False), (True, False), (False, True), (True, True)]
+    transports = [Settings().for_engine(*engine).transport for engine in engines]
+    assert transports == ["auto", "shm,nccl,tcp", "ipc,shm,fabric,tcp", "shm,tcp"]
+    assert Settings(transport="nccl").for_engine(True, True).transport == "nccl"
 
 
 def test_each_rank_takes_the_next_port_unless_any_will_do():

@@ -68,6 +68,7 @@ def access(role, **settings):
 def access_in_worker(role, *, extensible=True, sleeps=False, no_export=None, **settings):
     config = SimpleNamespace(
         model_config=SimpleNamespace(enable_sleep_mode=sleeps),
+        parallel_config=SimpleNamespace(world_size_across_dp=1),
         cache_config=SimpleNamespace(enable_extensible_kv_cache=extensible),
     )
     with (

@@ -55,6 +55,8 @@ static void move_prompt(baton_kv_sender* sender, baton_kv_receiver* receiver) {
   CHECK(strcmp(baton_kv_transport(received), "shm") == 0);
   CHECK(baton_kv_passed_over(received, NULL, 0) == 0);
 
+  /* Freeing it sooner would cancel it, and close the link that the next call uses. */
+  CHECK(baton_kv_released(sent, 20000) && baton_kv_phase(sent) == BATON_KV_SUCCEEDED);
   baton_kv_transfer_free(received);
   baton_kv_transfer_free(sent);
   baton_kv_pool_free(to);

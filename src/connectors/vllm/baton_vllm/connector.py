@@ -58,10 +58,13 @@ class BatonConnector(KVConnectorBase_V1, SupportsHMA):
         self, vllm_config: VllmConfig, role: KVConnectorRole, kv_cache_config: KVCacheConfig
     ) -> None:
         super().__init__(vllm_config, role, kv_cache_config)
-        self._settings = Settings.read(self._kv_transfer_config.kv_connector_extra_config)
-        if vllm_config.model_config.enable_sleep_mode and self._settings.transport == "auto":
-            self._settings = self._settings.for_sleep_mode()
-            log.info("BatonConnector leaves out ipc and fabric, which would keep memory in sleep")
+        given = Settings.read(self._kv_transfer_config.kv_connector_extra_config)
+        self._settings = given.for_engine(
+            sleeps=vllm_config.model_config.enable_sleep_mode,
+            spans_gpus=vllm_config.parallel_config.world_size_across_dp > 1,
+        )
+        if self._settings != given:
+            log.info("BatonConnector keeps to the safe transports %s", self._settings.transport)
         self._groups = movable_groups(vllm_config, kv_cache_config)
         self._resources = contextlib.ExitStack()
 

@@ -58,10 +58,16 @@ class Settings:
     def may_use(self, transport: str) -> bool:
         return self.transport == "auto" or transport in self.transport.split(",")
 
-    def for_sleep_mode(self) -> Self:
-        """Without the transports that keep hold of a GPU's cache between transfers."""
-        names = [name for name in TRANSPORTS if name not in ("ipc", "fabric")]
-        return replace(self, transport=",".join(filter(self.may_use, names)))
+    def for_engine(self, sleeps: bool, spans_gpus: bool) -> Self:
+        """Takes out of `auto` what would harm it.
+
+        `ipc` and `fabric` keep hold of a GPU's cache between transfers, and NCCL's kernels can wait
+        in a circle with a model's collectives.
+        """
+        harmful = ["ipc", "fabric"] * sleeps + ["nccl"] * spans_gpus
+        if self.transport != "auto" or not harmful:
+            return self
+        return replace(self, transport=",".join(name for name in TRANSPORTS if name not in harmful))
 
     def read_secret(self) -> bytes:
         try:
