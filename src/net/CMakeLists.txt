@@ -6,4 +6,6 @@ baton_module(net
   USES base
   LINKS Boost::headers CURL::libcurl OpenSSL::SSL PkgConfig::hiredis PkgConfig::zmq PkgConfig::zstd
         ZLIB::ZLIB)
-target_compile_definitions(baton_net PRIVATE BATON_IS_SANITIZED=$<BOOL:${BATON_SANITIZE}>)
+if(BATON_SANITIZE)
+  target_compile_definitions(baton_net PRIVATE BATON_IS_SANITIZED)
+endif()

@@ -8,8 +8,11 @@ namespace baton::net {
 namespace {
 
 constexpr std::size_t kFrameStep = 64;
-// None under a sanitizer, which is to see each frame freed.
-constexpr std::size_t kMostKeptFrames = BATON_IS_SANITIZED ? 0 : 64;
+#ifdef BATON_IS_SANITIZED
+constexpr std::size_t kMostKeptFrames = 0;  // A sanitizer is to see each frame freed.
+#else
+constexpr std::size_t kMostKeptFrames = 64;
+#endif
 
 constinit thread_local FramePool* frame_pool = nullptr;
 
