@@ -2,6 +2,8 @@
 
 #include <ctime>
 
+#include "baton/base/working_set.h"
+
 #include "function_tools.h"
 #include "logprob_writer.h"
 #include "writers.h"
@@ -82,6 +84,8 @@ class OpenAiWriter final : public ReplyWriter {
 
   void write_progress(std::size_t index, const Reply& reply, std::string& events) override {
     Choice& choice = choices_[index];
+    WorkingSet::note(*this, choice);
+    WorkingSet::note_bytes(event_start_.data(), event_start_.size());
     if (is_chat() && !std::exchange(has_begun_, true)) write_roles(events);
     if (reply.echo && !std::exchange(choice.has_echoed, true)) {
       if (terms_.has_logprobs) logprobs_json_ = choice.logprob_writer.write(reply.echo->logprobs);

@@ -56,8 +56,10 @@ net::Task<Result<>> Dispatch::attempt(TimePoint deadline, bool is_retry) {
   std::unique_ptr<Progress> last;
   while (!last) {
     co_await legs_->wait_for_progress();
+    working_set_.recall();
     if (Result<> taken = pass_on(legs_->take_progress(), last); !taken) co_return taken;
     if (Result<> sent = co_await sink_.flush(); !sent) co_return sent;
+    working_set_.remember();
   }
   if (!last->error) co_return {};
   recovery_.on_worker_failure(std::move(last->failure));
@@ -66,6 +68,7 @@ net::Task<Result<>> Dispatch::attempt(TimePoint deadline, bool is_retry) {
 
 // Sets `last` if the attempt ends with this progress.
 Result<> Dispatch::pass_on(Progress progress, std::unique_ptr<Progress>& last) {
+  WorkingSet::note_bytes(observers_.data(), observers_.size_bytes());
   recovery_.on_progress(progress);
   for (Observer* each : observers_) each->on_progress(order(), progress);
   const Result<Sink::Flow> flow = sink_.take(progress);

@@ -1,6 +1,7 @@
 #include "handoff.h"
 
 #include "baton/base/invariant.h"
+#include "baton/base/working_set.h"
 
 namespace baton::dispatch {
 namespace {
@@ -55,6 +56,8 @@ Actions Handoff::on_start(TimePoint now) {
 
 Actions Handoff::on_frame(std::size_t leg, engines::Frame frame, TimePoint now) {
   Leg& source = legs_[leg];
+  WorkingSet::note(*this, source, legs_[0].kept_cache);
+  WorkingSet::note_ends(output_);
   if (source.state == LegState::recalled) return {};
   invariant(source.state == LegState::running || source.state == LegState::failed,
             "only a leg that is open gives frames");

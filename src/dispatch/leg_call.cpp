@@ -102,7 +102,9 @@ net::Task<Result<>> LegCall::send(const Reader& reader, TimePoint deadline) {
 
 net::Task<Result<>> LegCall::read_stream(const Reader& reader, TimePoint deadline) {
   while (true) {
+    working_set_.recall();
     if (Result<> taken = take_frames(reader, deadline); !taken || is_finished()) co_return taken;
+    working_set_.remember();
     if (!paused_) {
       if (!co_await call_->wait_for_more(deadline)) co_return fail(ErrorKind::timeout, "timed out");
       continue;
@@ -114,8 +116,10 @@ net::Task<Result<>> LegCall::read_stream(const Reader& reader, TimePoint deadlin
 
 // Those that have arrived. Each puts `deadline` off.
 Result<> LegCall::take_frames(const Reader& reader, TimePoint& deadline) {
+  WorkingSet::note(reader, leg_.role, timeouts_, call_, events_, state_, paused_);
   while (!is_finished()) {
     if (const auto data = events_.next()) {
+      WorkingSet::note_bytes(data->data(), data->size());
       if (auto taken = take(parser_->read(*data), reader); !taken) return taken;
       deadline = last_heard_ + timeouts_.between_tokens;
       continue;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "baton/base/working_set.h"
 #include "baton/dispatch/order.h"
 #include "baton/fleet/worker.h"
 #include "baton/net/sized_pools.h"
@@ -63,6 +64,7 @@ class LegCall {
   std::unique_ptr<engines::LegReader> parser_;
   std::optional<net::HttpCall> call_;  // none once the response is over
   net::SseReader events_;
+  WorkingSet working_set_;
   bool streams_ = false;  // the reply comes as events
   State state_ = State::asked;
   bool responded_ = false;    // there is a response to read on in

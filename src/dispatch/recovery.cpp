@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "baton/base/invariant.h"
+#include "baton/base/working_set.h"
 
 #include "retry_rules.h"
 
@@ -93,6 +94,8 @@ std::optional<Plan> Recovery::on_route(std::span<const fleet::Target> targets, T
 }
 
 void Recovery::on_progress(Progress& progress) {
+  WorkingSet::note(*this, original_->job.sampling.max_tokens, *isolation_);
+  WorkingSet::note_ends(output_);
   output_.insert(output_.end(), progress.output.tokens.begin(), progress.output.tokens.end());
   invariant(output_.size() <= original_->job.sampling.max_tokens.value_or(SIZE_MAX),
             "a reply keeps to max_tokens");

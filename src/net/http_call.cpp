@@ -5,6 +5,7 @@
 #include <map>
 
 #include "baton/base/low_memory.h"
+#include "baton/base/working_set.h"
 
 #include "http_parser.h"
 
@@ -151,6 +152,8 @@ Result<std::optional<std::string_view>> HttpCall::take_some() {
     if (!*has_part) return std::nullopt;
   }
   has_delivered_ = true;
+  WorkingSet::note(*stream_);
+  WorkingSet::note_bytes(body.data(), body.size());
   return body;
 }
 

@@ -8,6 +8,8 @@
 #include <boost/version.hpp>
 #include <curl/curl.h>
 
+#include "baton/base/working_set.h"
+
 namespace baton::net {
 namespace {
 
@@ -106,6 +108,8 @@ class BeastParser final : public HttpParser {
   Result<> parse(Stream& stream) override {
     while (!done() && !stream.input().empty()) {
       const std::string_view input = stream.input();
+      WorkingSet::note(*this);
+      WorkingSet::note_bytes(input.data(), input.size());
       error_code error;
       stream.consume(builder_.put(boost::asio::const_buffer(input.data(), input.size()), error));
       if (error == http::error::need_more) {

@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 
 #include "baton/base/low_memory.h"
+#include "baton/base/working_set.h"
 #include "baton/net/thread_pool.h"
 
 namespace baton::net {
@@ -234,6 +235,7 @@ bool Stream::try_to_queue(std::span<const std::string_view> parts) {
   if (queued_.empty())
     EventLoop::current().at_end_of_round([self = shared_from_this()] { self->send_queued(); });
   for (const std::string_view part : parts) queued_ += part;
+  WorkingSet::note_bytes(queued_.data(), queued_.size());
   return true;
 }
 

@@ -1,6 +1,7 @@
 #include "baton/reply/sender.h"
 
 #include "baton/base/scope_exit.h"
+#include "baton/base/working_set.h"
 
 namespace baton::reply {
 namespace {
@@ -100,6 +101,9 @@ net::Task<Result<>> Sender::flush() {
   Result<> sent;
   for (catch_up(); sent && !waiting_.empty(); catch_up()) {
     has_written_ = true;
+    WorkingSet::note(*this);
+    WorkingSet::note_ends(behind_);
+    WorkingSet::note_bytes(waiting_.data(), waiting_.size());
     if (http_.try_to_queue_events(waiting_)) {
       waiting_.clear();
       break;

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "baton/base/working_set.h"
+
 namespace baton::reply {
 namespace {
 
@@ -32,6 +34,7 @@ Result<> TokenSink::begin_with_echo(const engines::PromptReport* report) {
 }
 
 Result<dispatch::Sink::Flow> TokenSink::take(dispatch::Progress& progress) {
+  WorkingSet::note(*this, text_);
   engines::Output& output = progress.output;
   usage.cached_tokens = progress.cached_tokens.value_or(0);
   if (progress.prompt_tokens)

@@ -2,6 +2,7 @@
 
 #include "baton/base/log.h"
 #include "baton/base/text.h"
+#include "baton/base/working_set.h"
 
 #include "request_log.h"
 
@@ -123,6 +124,8 @@ void Tracker::on_leg_end(std::uint64_t span, const Error* error) {
 
 void Tracker::on_progress(const dispatch::Order& order, const dispatch::Progress& progress) {
   RequestRecord& record = *record_;
+  WorkingSet::note(*this, record.reported_hit, record.first_output, record.gaps,
+                   last_outputs_[order.index]);
   if (order.index == 0) record.reported_hit = progress.cached_tokens;
   if (progress.token_count() == 0) return;
   const TimePoint now = Clock::now();

@@ -193,6 +193,7 @@ def test_probes_and_metrics_are_each_on_their_own_port(router):
     assert fetch(router.url + "/health")[0] == fetch(router.url + "/ready")[0] == 200
     assert fetch(router.url + "/metrics")[0] == 404
     chat(router)
+    wait_for(router.is_idle, "earlier requests to be counted")
     before = router.metric("baton_completion_tokens_total")
     chat(router, max_tokens=7)
-    assert router.metric("baton_completion_tokens_total") == before + 7
+    wait_for(lambda: router.metric("baton_completion_tokens_total") == before + 7, "the count")

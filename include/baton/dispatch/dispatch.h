@@ -1,5 +1,6 @@
 #pragma once
 
+#include "baton/base/working_set.h"
 #include "baton/dispatch/backend.h"
 #include "baton/dispatch/sink.h"
 
@@ -45,6 +46,7 @@ class Dispatch {
   net::Wakeup pause_;
   fleet::Wait wait_{fleet_};
   std::shared_ptr<Legs> legs_;
+  WorkingSet working_set_;
 };
 
 }  // namespace baton::dispatch

@@ -1,5 +1,7 @@
 #include "reply/part_writer.h"
 
+#include "baton/base/working_set.h"
+
 #include "reply/markup.h"
 
 namespace baton::chat {
@@ -61,6 +63,8 @@ void PartWriter::close_call(bool cut_short) {
 void PartWriter::append(PartKind kind, std::string_view text) {
   if (!std::exchange(part_is_open_, true) || parts_->back().kind != kind) parts_->push_back({kind});
   parts_->back().text += text;
+  WorkingSet::note(*this, parts_->back());
+  WorkingSet::note_ends(parts_->back().text);
 }
 
 }  // namespace baton::chat

@@ -1,5 +1,7 @@
 #include "baton/chat/reply_reader.h"
 
+#include "baton/base/working_set.h"
+
 #include "reply/reply_format.h"
 
 namespace baton::chat {
@@ -21,6 +23,7 @@ ReplyReader::~ReplyReader() = default;
 
 void ReplyReader::push(std::span<const TokenId> tokens,
                        std::span<generation::TokenLogprobs> logprobs) {
+  WorkingSet::note(reply_, *parser_);
   for (std::size_t index = 0; index < tokens.size() && !reply_.finish; ++index) {
     const bool was_reasoning = parser_->is_in_reasoning();
     piece_.clear();

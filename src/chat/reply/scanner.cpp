@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "baton/base/working_set.h"
+
 namespace baton::chat {
 
 void Scanner::feed(std::string_view text) {
+  WorkingSet::note(*this);
   if (!mark_) {
     dropped_ += next_;
     text_.erase(0, std::exchange(next_, 0));

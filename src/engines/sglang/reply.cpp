@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include "baton/base/working_set.h"
+
 #include "replies.h"
 #include "sglang/sglang.h"
 
@@ -92,6 +94,7 @@ class FrameReader final : public JsonLegReader {
   explicit FrameReader(const Leg& leg) : leg_(leg) {}
 
   Result<Frame> read(std::string_view data) override {
+    WorkingSet::note(*this, leg_.job.images, leg_.job.prompt_tokens, leg_.job.sampling.logprobs);
     const std::string bare = prompt_bytes_ > 0 ? without_prompt(data, prompt_bytes_) : "";
     if (!bare.empty()) data = bare;
     if (!leg_.job.images.empty() && !has_told_prompt_)
