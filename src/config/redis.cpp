@@ -44,12 +44,10 @@ std::string read_group(const Yaml& group) {
 // Under systemd the config's own folder is read-only.
 std::filesystem::path read_store_file(const Yaml& name, const std::filesystem::path& config_dir) {
   // Someone who writes one of these wants no file of that name.
-  constexpr auto kWords = std::to_array<std::string_view>(
+  constexpr auto kWords = std::to_array<const char*>(
       {"true", "false", "yes", "no", "on", "off", "none", "null", "redis", "sqlite", "memory"});
   const std::string text = name.string();
-  const auto is_same_word = [&](std::string_view word) {
-    return strcasecmp(text.c_str(), word.data()) == 0;
-  };
+  const auto is_same_word = [&](const char* word) { return strcasecmp(text.c_str(), word) == 0; };
   if (text.contains(':') || text.starts_with('~') || std::ranges::any_of(kWords, is_same_word)) {
     name.reject(
         "expected a file's name with no ':' or '~', such as responses.db, or a redis:// URL. To "

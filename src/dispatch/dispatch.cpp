@@ -68,7 +68,6 @@ net::Task<Result<>> Dispatch::attempt(TimePoint deadline, bool is_retry) {
 
 // Sets `last` if the attempt ends with this progress.
 Result<> Dispatch::pass_on(Progress progress, std::unique_ptr<Progress>& last) {
-  WorkingSet::note_bytes(observers_.data(), observers_.size_bytes());
   recovery_.on_progress(progress);
   for (Observer* each : observers_) each->on_progress(order(), progress);
   const Result<Sink::Flow> flow = sink_.take(progress);

@@ -31,18 +31,14 @@ class Poller {
 
   class Watcher {
    public:
+    virtual ~Watcher() = default;
     virtual void on_change(Change change) = 0;
-
-   protected:
-    ~Watcher() = default;
   };
 
   class Timer {
    public:
+    virtual ~Timer() = default;
     virtual void on_time() = 0;
-
-   protected:
-    ~Timer() = default;
 
    private:
     friend Poller;

@@ -9,7 +9,7 @@ namespace baton::net {
 
 struct Wakeup::Timer final : Poller::Timer {
   explicit Timer(Wakeup& wakeup) : owner(wakeup) {}
-  ~Timer() { poller->stop(*this); }
+  ~Timer() override { poller->stop(*this); }
 
   void on_time() override {
     owner.timer_time_ = TimePoint::max();

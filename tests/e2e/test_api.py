@@ -11,6 +11,7 @@ from openai.types import Completion
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 from client import chat, chat_body, chat_url, deltas, sdk, start_chat, text_of, user, words
+from harness.fleet import wait_for
 from harness.http import Call, fetch, fetch_ok
 from tiny_model import CONTEXT, VOCAB_SIZE
 
