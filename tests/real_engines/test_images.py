@@ -143,7 +143,7 @@ def test_the_reply_and_the_usage_are_those_of_the_engines_own_route(real, serve,
         assert ours["usage"]["prompt_tokens"] == theirs["usage"]["prompt_tokens"]
         assert text_of(ours).strip() == text_of(theirs).strip()
     if real.engine == "sglang" and not real.pair:
-        return  # Nothing stands between two of Gemma's images, and SGLang does not say where they lie.
+        return  # SGLang does not say where one of Gemma's images ends and the next begins.
     explained = router.ask_admin("/explain", chat_body(messages))
     assert explained["prompt_tokens"] == theirs["usage"]["prompt_tokens"]
 
