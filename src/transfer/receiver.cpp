@@ -11,6 +11,16 @@
 namespace baton::kv {
 namespace {
 
+// Whether it has succeeded.
+bool try_to(auto&& step) {
+  try {
+    step();
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
 // Links that have finished a transfer, by sender.
 class IdleLinks {
  public:
@@ -114,6 +124,10 @@ struct Receiver::State {
     } catch (const ConnectionLost&) {
       throw;
     } catch (const TransferError& error) {
+      // The sender may have cancelled the link's last transfer after we had finished it.
+      const auto* refusal = dynamic_cast<const PeerGaveUp*>(&error);
+      if (refusal != nullptr && refusal->room != reception.room() && refusal->room != 0)
+        throw ConnectionLost(error.what());
       // First, or the sender's echo on another link could become the cause.
       fail_transfer(reception, error.what());
       link->send_last_words(reception.room(), error.what());
@@ -137,24 +151,22 @@ struct Receiver::State {
     }
   }
 
-  // A notice that is lost is made up for by the sender's lease.
   void notify(std::span<const Peer> senders, const Message& notice) {
-    const auto try_to = [](auto&& step) {
-      try {
-        step();
-      } catch (const std::exception&) {
-        return;
-      }
+    for (const Peer& peer : std::set(senders.begin(), senders.end()))
+      try_to([&] { threads.start([this, peer, notice] { deliver(peer, notice); }); });
+  }
+
+  // The sender may have closed an idle link just now, so a new one is tried next. If that fails
+  // too, the sender's lease makes up for it.
+  void deliver(const Peer& peer, const Message& notice) {
+    const auto send_over = [&](std::unique_ptr<Link> link) {
+      link->send(notice);
+      Link::expect_type<Noted>(link->receive());
+      idle.put(peer, std::move(link));
     };
-    for (const Peer& peer : std::set(senders.begin(), senders.end())) {
-      const auto send = [this, peer, notice] {
-        std::unique_ptr<Link> link = idle.take(peer);
-        if (!link) link = connect(peer);
-        link->send(notice);
-        idle.put(peer, std::move(link));
-      };
-      try_to([&] { threads.start([try_to, send] { try_to(send); }); });
-    }
+    std::unique_ptr<Link> used = idle.take(peer);
+    if (used && try_to([&] { send_over(std::move(used)); })) return;
+    try_to([&] { send_over(connect(peer)); });
   }
 
   const Options options;

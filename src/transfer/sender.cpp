@@ -130,10 +130,13 @@ struct Sender::State {
         Message message = link.receive();
         if (const auto* refuse = std::get_if<Refuse>(&message)) {
           rooms.fail(refuse->room, PeerGaveUp(*refuse).what(), Clock::now());
+          link.send(Noted{refuse->room});
         } else if (const auto* renew = std::get_if<Renew>(&message)) {
           rooms.renew(renew->room, Clock::now());
+          link.send(Noted{renew->room});
         } else if (auto* ask = std::get_if<Ask>(&message)) {
           add_wish({ask->room, std::move(ask->key)});
+          link.send(Noted{ask->room});
         } else if (!serve_expect(link, Link::expect_type<Expect>(std::move(message)))) {
           return;
         }

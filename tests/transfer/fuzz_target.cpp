@@ -78,6 +78,7 @@ std::vector<std::string> sample_messages() {
       Seal{id, "metadata"},
       Done{id},
       Renew{1},
+      Noted{1},
       Ask{1, "key"},
       Turn{id},
       Share{id, 1}};

@@ -1,5 +1,7 @@
 // Peers that lack the secret, and peers whose messages are wrong.
 
+#include <semaphore>
+
 #include <gtest/gtest.h>
 
 #include "support/ends.h"
@@ -74,9 +76,36 @@ TEST_F(WrongPeer, CannotSkipOrReplayOrReflectAProof) {
   EXPECT_NAMES(with<Proof>(repeat_first), "different transfer secrets");
 }
 
+TEST_F(WrongPeer, ThatClosesAnIdleLinkLosesNeitherAWishNorATransfer) {
+  Ends ends("tcp");
+  std::counting_semaphore<> wished(0);
+  ends.sender.emplace(Peer{"127.0.0.1", 0}, ends.options, [&] { wished.release(); });
+  Group prefill(shape, ends.prefill_place);
+  Group decode(shape, ends.decode_place);
+  const Prompt source = place(shape, 1, 20);
+  const Prompt target = place(shape, 1, 20);
+  prefill.write(source);
+  int expects = 0;
+  int asks = 0;
+  const Tap tap(ends.address(), [&](Message* message) {
+    if (message == nullptr) return Tap::Fate::pass;
+    // The sender then answers with last words about the first transfer.
+    if (auto* expect = std::get_if<Expect>(message); expect != nullptr && expects++ == 1)
+      expect->manifest.room = 1000;
+    return std::holds_alternative<Ask>(*message) && asks++ == 0 ? Tap::Fate::cut : Tap::Fate::pass;
+  });
+  for (const std::uint64_t room : {1000, 1001}) {
+    const Transfers sent = prefill.offer_all(*ends.sender, room, source);
+    EXPECT_EQ(outcome(decode.expect(*ends.receiver, {tap.address()}, room, target)), kOk);
+    EXPECT_EQ(outcome(sent), kOk);
+  }
+  ends.receiver->ask(std::vector{tap.address()}, {1002, "key"});
+  EXPECT_TRUE(wished.try_acquire_for(std::chrono::seconds(20)));
+}
+
 TEST_F(WrongPeer, OfAnotherVersionIsToldBothNumbers) {
   EXPECT_NAMES(with<Hello>([](Hello& hello) { hello.version = 9; }),
-               "the peer speaks version 9 of the transfer protocol, and we speak 4");
+               "the peer speaks version 9 of the transfer protocol, and we speak 5");
 }
 
 TEST_F(WrongPeer, GetsLittleMemoryBeforeItsProof) {

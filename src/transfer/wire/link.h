@@ -13,7 +13,10 @@ namespace baton::kv {
 
 struct PeerGaveUp : TransferError {
   explicit PeerGaveUp(const Refuse& refuse)
-      : TransferError("the peer gave up: " + refuse.reason.substr(0, kMaxReasonBytes)) {}
+      : TransferError("the peer gave up: " + refuse.reason.substr(0, kMaxReasonBytes)),
+        room(refuse.room) {}
+
+  std::uint64_t room;
 };
 
 // A TCP connection between peers that have proved the secret to each other. It carries one

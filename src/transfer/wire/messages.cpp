@@ -88,7 +88,7 @@ auto members(OneOf<Join> auto& x) {
 auto members(OneOf<Seal> auto& x) {
   return std::tie(x.id, x.metadata);
 }
-auto members(OneOf<Renew> auto& x) {
+auto members(OneOf<Renew, Noted> auto& x) {
   return std::tie(x.room);
 }
 auto members(OneOf<Ask> auto& x) {

@@ -84,7 +84,7 @@ struct Objection {
 // Both sides' first message.
 struct Hello {
   std::string protocol = "baton-kv";
-  std::uint64_t version = 4;
+  std::uint64_t version = 5;
   std::string nonce;
 };
 
@@ -196,8 +196,13 @@ struct Share {
   std::uint64_t allocation = 0;
 };
 
+// The sender's answer to a Refuse, a Renew or an Ask that comes between transfers.
+struct Noted {
+  std::uint64_t room = 0;
+};
+
 using Message = std::variant<Hello, Refuse, Proof, Expect, Accept, Start, Data, Join, Ready, Go,
-                             Taken, Seal, Done, Renew, Ask, Turn, Share>;
+                             Taken, Seal, Done, Renew, Ask, Turn, Share, Noted>;
 
 // `encode` writes the length; `decode` takes what follows it, and throws a TransferError. It checks
 // the message's form, and its reader checks what it says.
