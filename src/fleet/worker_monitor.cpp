@@ -235,6 +235,7 @@ net::Task<Result<WorkerFacts>> WorkerMonitor::read_facts() {
     engines::fit_to_task(settings_.model.task, facts);
     facts.layout.revision = config_->pod.revision;
     facts.layout.image = config_->pod.image;
+    facts.layout.cache_flags = config_->pod.cache_flags;
     if (facts.model_name.empty()) facts.model_name = settings_.model.name;
     if (!facts.context_tokens) facts.context_tokens = settings_.model.context_tokens;
     if (!facts.context_tokens)

@@ -14,9 +14,13 @@ bool is_pair(const WorkerSpec& prefill, const WorkerSpec& decode) {
          !mismatch(prefill.layout, decode.layout);
 }
 
-bool share_an_image(const WorkerSpec& prefill, const WorkerSpec& decode) {
-  return prefill.layout.image.empty() || decode.layout.image.empty() ||
-         prefill.layout.image == decode.layout.image;
+// Higher where they have more in common. Other weights are worse than another image: the hand-off
+// would succeed, and the reply be wrong.
+int likeness(const WorkerSpec& prefill, const WorkerSpec& decode) {
+  const CacheLayout& first = prefill.layout;
+  const CacheLayout& second = decode.layout;
+  if (first.image.empty() || second.image.empty()) return 3;
+  return (first.cache_flags == second.cache_flags ? 2 : 0) + (first.image == second.image ? 1 : 0);
 }
 
 // Those among `workers` that are in `set` and not retired, as indexes.
@@ -51,18 +55,19 @@ std::vector<const WorkerSpec*> decode_kinds(std::span<const WorkerSpec> workers,
   return kinds;
 }
 
-// Whether any pair of one image is up. Then no other is used, whatever a request is limited to.
-bool keeps_to_images(std::span<const WorkerSpec> workers) {
+// That of the most alike pair that is up. No other is used, whatever a request is limited to.
+int best_likeness(std::span<const WorkerSpec> workers) {
   const auto has_image = [](const WorkerSpec& worker) { return !worker.layout.image.empty(); };
-  if (std::ranges::none_of(workers, has_image)) return false;
+  if (std::ranges::none_of(workers, has_image)) return 0;
   std::vector<std::size_t> up = members(workers, {});
   std::erase_if(up, [&](std::size_t i) { return !workers[i].up; });
-  const std::vector<const WorkerSpec*> kinds = decode_kinds(workers, up);
-  return std::ranges::any_of(up, [&](std::size_t i) {
-    return std::ranges::any_of(kinds, [&](const WorkerSpec* decode) {
-      return is_pair(workers[i], *decode) && share_an_image(workers[i], *decode);
-    });
-  });
+  int best = 0;
+  for (const WorkerSpec* decode : decode_kinds(workers, up)) {
+    for (const std::size_t i : up) {
+      if (is_pair(workers[i], *decode)) best = std::max(best, likeness(workers[i], *decode));
+    }
+  }
+  return best;
 }
 
 // The workers with which a way through the fleet begins, if only those that `qualify` count.
@@ -72,11 +77,10 @@ std::vector<std::size_t> find_starters(std::span<const WorkerSpec> workers,
   std::vector<std::size_t> found = members(workers, allowed);
   std::erase_if(found, [&](std::size_t i) { return !qualify(workers[i]); });
   const std::vector<const WorkerSpec*> kinds = decode_kinds(workers, found);
-  const bool may_mix_images = !keeps_to_images(workers);
+  const int least_likeness = best_likeness(workers);
   std::erase_if(found, [&](std::size_t i) {
     const auto pairs = [&](const WorkerSpec* decode) {
-      return is_pair(workers[i], *decode) &&
-             (may_mix_images || share_an_image(workers[i], *decode));
+      return is_pair(workers[i], *decode) && likeness(workers[i], *decode) >= least_likeness;
     };
     return workers[i].role != Role::both && std::ranges::none_of(kinds, pairs);
   });
@@ -174,9 +178,10 @@ std::vector<std::size_t> partners(std::span<const WorkerSpec> workers, const Wor
                                   const Demand& demand) {
   std::vector<std::size_t> found = members(workers, demand.allowed);
   std::erase_if(found, [&](std::size_t i) { return !can_continue(prefill, workers[i], demand); });
-  const auto differs = [&](std::size_t i) { return !share_an_image(prefill, workers[i]); };
   // A prefill worker that was eligible when it was chosen must not be left with no partner.
-  if (!std::ranges::all_of(found, differs)) std::erase_if(found, differs);
+  int best = 0;
+  for (const std::size_t i : found) best = std::max(best, likeness(prefill, workers[i]));
+  std::erase_if(found, [&](std::size_t i) { return likeness(prefill, workers[i]) < best; });
   return found;
 }
 

@@ -104,6 +104,7 @@ class MockKubernetes(ThreadingHTTPServer):
             own = {"uid": metadata["name"], "resourceVersion": str(len(self.events) + 1)}
             pod = {"metadata": metadata | own, "status": pod_status("127.0.0.1", ready)}
             pod["spec"] = {"containers": [{"image": pod["metadata"].pop("image", "engine:1")}]}
+            pod["spec"]["containers"][0]["args"] = pod["metadata"].pop("args", [])
             self.events.append((kind, pod))
             self.changed.notify_all()
 

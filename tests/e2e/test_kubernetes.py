@@ -63,15 +63,17 @@ def test_a_pod_serves_once_ready_and_is_drained_when_it_terminates(fleet, engine
     wait_for(lambda: not router.is_ready(), "the last pod to leave")
 
 
-@pytest.mark.parametrize("told_by", ["label", "image"])
+@pytest.mark.parametrize("told_by", ["label", "image", "flags"])
 def test_a_pair_never_crosses_revisions(fleet, cluster, outside, told_by):
     workers, pods = {}, {}
     for name in ["prefill-1", "decode-1", "prefill-2", "decode-2"]:
         role, revision = name.split("-")
         workers[name] = fleet.worker(role, "--sim-instant")
         pods[name] = pod_of(name, workers[name], {REVISION: revision} if told_by == "label" else {})
-        # The label comes first, so then each role may have an image of its own.
-        pods[name]["image"] = f"engine:{role if told_by == 'label' else revision}"
+        # Otherwise each role may have an image of its own.
+        pods[name]["image"] = f"engine:{revision if told_by == 'image' else role}"
+        weights = revision if told_by == "flags" else "1"
+        pods[name]["args"] = ["--disaggregation-mode", role, "--model-path", f"/models/{weights}"]
         cluster.put(pods[name], ready=name != "prefill-2")
     model = {"workers": entries("prefill", "decode")} | HAND_OFFS
     router = fleet.router(model=model, launcher=outside)

@@ -42,6 +42,28 @@ TEST(Pod, ItsImageIsThatOfTheContainerWithAGpuOrElseTheDefaultOne) {
             "engine");
 }
 
+TEST(Pod, ItsCacheFlagsAreTheSameHoweverTheyAreWritten) {
+  const auto flags_of = [](std::string_view container) {
+    JsonParser parser;
+    return read_pod(value_or_throw(parser.parse(fmt::format(
+                        R"({{"metadata": {{"uid": "1"}}, "spec": {{"containers": [{}]}}}})",
+                        container))))
+        .cache_flags;
+  };
+  for (
+      const std::string_view container : {
+          R"({"args": ["--model", "s3://a/b", "--tp", "8", "--dtype=half", "--kv-transfer-config",
+                        "{\"kv_role\": \"kv_producer\", \"kv_connector\": \"Nixl\"}"]})",
+          R"({"command": ["sh", "-c", "vllm serve \"${M}\" \\\n --dtype half --kv-transfer-config '{\"kv_connector\":\"Nixl\"}'"],
+               "env": [{"name": "N", "value": "n"}, {"name": "M", "value": "s3://a/b"}]})",
+          R"json({"command": ["sglang", "serve"], "env": [{"name": "D", "value": "half"}],
+               "args": ["--disaggregation-transfer-backend", "Nixl", "--dtype", "$(D)",
+                        "--model-path", "s3://a/b"]})json"})
+    EXPECT_EQ(flags_of(container), "dtype=half model=s3://a/b transfer=Nixl") << container;
+  EXPECT_EQ(flags_of(R"({"args": [1, "--dtype", "$", "--model"]})"), "dtype=$");
+  EXPECT_EQ(flags_of("{}"), "");
+}
+
 class WatchedPods : public testing::Test {
  protected:
   WatchedPods() {

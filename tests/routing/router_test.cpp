@@ -263,6 +263,26 @@ TEST(Eligibility, PairsKeepToOneImageAsLongAsAnyPairCan) {
   EXPECT_EQ(partners(workers, workers[0], {}), Ids{3});
 }
 
+TEST(Eligibility, PairsKeepToTheSameFlagsEvenWhereEachRoleHasItsOwnImage) {
+  using Ids = std::vector<std::size_t>;
+  std::vector<WorkerSpec> workers;
+  const auto add = [&](Role role, const char* flags) {
+    workers.push_back({.role = role,
+                       .max_prompt_tokens = 9,
+                       .context_tokens = 9,
+                       .layout = {.image = role == Role::prefill ? "p" : "d", .cache_flags = flags},
+                       .up = true});
+  };
+  add(Role::prefill, "model=a");
+  add(Role::decode, "model=a");
+  add(Role::prefill, "model=b");
+  EXPECT_EQ(eligible_workers(workers, {}), Ids{0});
+  add(Role::decode, "model=b");
+  EXPECT_EQ(eligible_workers(workers, {}), (Ids{0, 2}));
+  EXPECT_EQ(partners(workers, workers[0], {}), Ids{1});
+  EXPECT_EQ(partners(workers, workers[2], {}), Ids{3});
+}
+
 TEST_F(Routing, OnlyAllowedWorkersAreChosen) {
   router.set_up(kSpare, spec(Role::decode, 1));
   const routing::Request request{blocks_of(count_from(0, 5)), {}, {true, false, true}};

@@ -19,8 +19,9 @@ struct CacheLayout {
   bool repages = false;        // its transfer can gather small pages into larger ones
   bool any_page_size = false;  // it can do so between any two sizes
   std::string revision;        // of its deployment, since two may transfer in different formats
-  // Of a pod that names no revision. Pairs keep to one image as long as any pair can.
+  // Of a pod that names no revision. Pairs agree in these as far as any pair that is up does.
   std::string image;
+  std::string cache_flags;
 
   bool operator==(const CacheLayout&) const = default;
   std::string describe() const;

@@ -6,6 +6,8 @@
 
 #include "baton/fleet/pod_query.h"
 
+#include "cache_flags.h"
+
 namespace baton::fleet::kubernetes {
 namespace {
 
@@ -24,7 +26,7 @@ bool is_ready(Json status) {
 }
 
 // A service mesh may put its proxy first.
-std::string engine_image(Json pod) {
+Json engine_container(Json pod) {
   const std::vector<Json> containers = pod["spec"]["containers"].items();
   const auto named =
       pod["metadata"]["annotations"]["kubectl.kubernetes.io/default-container"].string();
@@ -36,7 +38,7 @@ std::string engine_image(Json pod) {
   if (engine == containers.end() && named)
     engine = std::ranges::find(containers, named, [](Json each) { return each["name"].string(); });
   if (engine == containers.end()) engine = containers.begin();
-  return std::string(containers.empty() ? "" : (*engine)["image"].string().value_or(""));
+  return containers.empty() ? Json() : *engine;
 }
 
 }  // namespace
@@ -58,7 +60,9 @@ Pod read_pod(Json object) {
       !pod.ip.empty() && is_ready(object["status"]) && !metadata["deletionTimestamp"].is_set();
   for (const auto& [key, value] : metadata["labels"].members())
     pod.labels.emplace(key, value.string().value_or(""));
-  pod.image = engine_image(object);
+  const Json engine = engine_container(object);
+  pod.image = engine["image"].string().value_or("");
+  pod.cache_flags = read_cache_flags(engine);
   pod.worker_ports = metadata["annotations"][kWorkerPortsAnnotation].string();
   pod.active_ports = metadata["annotations"][kActivePortsAnnotation].string();
   return pod;

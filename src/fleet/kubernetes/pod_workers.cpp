@@ -85,7 +85,10 @@ std::vector<WorkerConfig> workers_of_pod(const WorkerConfig& entry, const Pod& p
     worker.role = *role;
     worker.engine = engine_of(entry, pod);
     worker.pod = {pod.name, pod.uid, std::string(pod.label(entry.pods->revision_label))};
-    if (worker.pod.revision.empty()) worker.pod.image = pod.image;
+    if (worker.pod.revision.empty()) {
+      worker.pod.image = pod.image;
+      worker.pod.cache_flags = pod.cache_flags;
+    }
     move_to_pod(worker.kv_events, pod, index);
     move_to_pod(worker.kv_replay, pod, index);
     if (role == Role::both && has_prefill_pods && !worker.claims.takes_handoffs)
