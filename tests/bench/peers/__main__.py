@@ -92,7 +92,7 @@ def compare(work: Work, names: list[str], model: Path, rounds: int) -> chart.Pan
         )
     shares = spread([100 * share for share in ours.routing_shares])
     print(
-        f"  baton's routing, which runs on one thread at a time, lasts {shares} % of its CPU time"
+        f"  baton's routing, which runs on one thread at a time, takes {shares} % of its CPU time"
     )
     return panel
 

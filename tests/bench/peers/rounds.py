@@ -86,6 +86,7 @@ def started(entries: list[Entry], model: Path) -> Iterator[list[tuple[Entry, Run
             stack.callback(kill_all, fleet)
             try:
                 router = entry.start(fleet, entry.work)
+                router.workers = [each for each in fleet.processes if each is not router.process]
                 entry.read(drive(router.port, entry.work.make(seed=-1)))
                 running.append((entry, router))
             except (OSError, RuntimeError) as error:

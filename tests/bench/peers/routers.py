@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from bench.peers.work import Work, chat
@@ -58,6 +58,7 @@ class Running:
     port: int
     # What its workers say to a request, where that can be known.
     expected_text: Callable[[bytes], str] | None = None
+    workers: list[Process] = field(default_factory=list)
 
 
 def start(fleet: Fleet, name: str, *command: object, **variables: object) -> Process:
