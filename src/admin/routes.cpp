@@ -26,7 +26,7 @@ net::Task<> serve_metrics(const telemetry::Metrics& metrics, models::Catalog& mo
 net::Task<> serve_explain(models::Catalog& models, request::Access& access,
                           const request::BodyReader& bodies, net::HttpExchange& http) {
   std::optional<request::PreparedRequest> prepared;
-  const Result<> read = co_await bodies.read(http, TenantShare(), [&](std::string_view text) {
+  const Result<> read = co_await bodies.read(http, TenantShare(), [&](const std::string& text) {
     const JsonFields body = request::parse_body(text);
     prepared.emplace(prepare(models.find(body.required_string("model")),
                              access.find(body.string("tenant")), api::chat_or_completion(body),

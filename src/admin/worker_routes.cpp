@@ -40,7 +40,10 @@ void write_worker(JsonWriter& json, std::string_view model, const fleet::WorkerS
       .field("up", worker.is_up())
       .field("down_because", worker.is_up() ? std::nullopt : std::optional(worker.down_because));
   if (const fleet::PodIdentity& pod = worker.config.pod; !pod.uid.empty())
-    json.field("pod", pod.name).field("revision", pod.revision).field("image", pod.image);
+    json.field("pod", pod.name)
+        .field("revision", pod.revision)
+        .field("image", pod.image)
+        .field("cache_flags", pod.cache_flags);
   if (worker.worker) write_facts(json, worker.worker->facts, worker.cache_is_followed);
   json.field("cache_loss_tokens", worker.cache_loss_tokens);
   json.key("ranks").begin_array();
@@ -67,7 +70,7 @@ void write_worker(JsonWriter& json, std::string_view model, const fleet::WorkerS
 
 // JSON is YAML, so a worker is read just as it is from the config file.
 Result<> change_worker(models::Catalog& models, const std::filesystem::path& directory,
-                       fleet::Standing standing, std::string_view text) {
+                       fleet::Standing standing, const std::string& text) {
   const JsonFields fields = request::parse_body(text);
   fleet::Fleet& fleet = models.find_or_only(fields).fleet;
   const Yaml body = Yaml::parse(fields.json().text(), "body");
@@ -101,7 +104,7 @@ net::Task<> serve_workers(models::Catalog& models, net::HttpExchange& http) {
 net::Task<> serve_worker_change(models::Catalog& models, const request::BodyReader& bodies,
                                 const std::filesystem::path& directory, fleet::Standing standing,
                                 net::HttpExchange& http) {
-  const Result<> changed = co_await bodies.read(http, TenantShare(), [&](std::string_view body) {
+  const Result<> changed = co_await bodies.read(http, TenantShare(), [&](const std::string& body) {
     value_or_throw(change_worker(models, directory, standing, body));
   });
   co_await (changed ? serve_workers(models, http) : reply::send_error(http, changed.error()));

@@ -39,7 +39,7 @@ std::vector<Prompt> make_compaction_prompts(Input& input, const chat::Model& mod
     const std::size_t tokens = prompts[0].ids.size();
     if (tokens <= room) return prompts;
     std::size_t bytes = 0;
-    for (const TokenId id : prompts[0].ids) bytes += model.tokenizer().bytes(id).size();
+    for (const TokenId id : prompts[0].ids.to_vector()) bytes += model.tokenizer().bytes(id).size();
     if (!leave_out(1 + bytes * (tokens - room) / tokens, *input.conversation)) return prompts;
   }
 }

@@ -37,15 +37,15 @@ chat::PromptText render_chat(chat::Conversation& conversation, const chat::Model
 std::vector<Prompt> make_prompts(Input& input, const chat::Model& model, std::string_view scope,
                                  const std::optional<generation::Constraint>& answer) {
   std::vector<Prompt> prompts;
-  const auto add_text = [&](std::vector<TokenId> ids) -> Prompt& {
-    if (input.add_special_tokens) model.tokenizer().add_special_tokens(ids);
+  const auto add_text = [&](PromptIds ids) -> Prompt& {
+    if (input.add_special_tokens) ids = model.tokenizer().with_special_tokens(ids);
     return prompts.emplace_back(std::move(ids));
   };
   for (const auto& raw : input.raw_prompts) {
     if (const auto* text = std::get_if<std::string_view>(&raw)) {
-      add_text(model.encode_raw(*text, scope));
+      add_text(model.encode_text(*text, scope));
     } else {
-      prompts.push_back({std::get<std::vector<TokenId>>(raw)});
+      prompts.push_back({PromptIds(std::get<std::vector<TokenId>>(raw))});
     }
   }
   if (auto& conversation = input.conversation) {
@@ -74,14 +74,14 @@ std::vector<TokenId> read_prompt_ids(const JsonFields& body, const chat::Model& 
   Input input = read_input(chat_or_completion(body), body, model, route);
   if (input.raw_prompts.size() > 1) body.reject("prompt", "must be one prompt");
   require_text(input);
-  return std::move(make_prompts(input, model, cache_scope(body, tenant))[0].ids);
+  return make_prompts(input, model, cache_scope(body, tenant))[0].ids.to_vector();
 }
 
 bool has_typed_control_tokens(const chat::Conversation& conversation, const chat::Model& model,
                               std::string_view scope) {
   const chat::PromptText prompt = model.render(conversation, local_time());
-  return model.encode(prompt, scope) !=
-         model.encode({.text = prompt.text, .cuts = prompt.cuts}, scope);
+  return model.encode(prompt, scope).to_vector() !=
+         model.encode({.text = prompt.text, .cuts = prompt.cuts}, scope).to_vector();
 }
 
 std::size_t count_text_tokens(const JsonFields& chat, const chat::Model& model,

@@ -27,8 +27,7 @@ std::string tokenize(const JsonFields& body, const chat::Model& model, std::stri
   return reply;
 }
 
-std::string detokenize(const JsonFields& body, const chat::Model& model,
-                       std::string_view /*tenant*/, EngineRoute /*route*/) {
+std::string detokenize(const JsonFields& body, const chat::Model& model) {
   model.require_tokenizer();
   if (!body["tokens"].is_set()) body.reject("tokens", "is required");
   const std::vector<TokenId> ids = body.token_ids("tokens", model.vocab_size());
@@ -42,14 +41,6 @@ std::string detokenize(const JsonFields& body, const chat::Model& model,
   std::string reply;
   JsonWriter(reply).begin_object().field("prompt", text).end_object();
   return reply;
-}
-
-std::string count_tokens(const JsonFields& body, const chat::Model& model, std::string_view tenant,
-                         EngineRoute route) {
-  Input input = read_input(Protocol::messages, body, model, route);
-  // Only the engine knows what an image takes, so it is left out.
-  return fmt::format(R"({{"input_tokens":{}}})",
-                     make_prompts(input, model, cache_scope(body, tenant))[0].ids.size());
 }
 
 }  // namespace baton::api

@@ -71,14 +71,28 @@ char* write_id(char* out, TokenId id) {
 
 #endif
 
-}  // namespace
+constexpr std::size_t kMaxIdBytes = 12;
 
+// `out` has room for kMaxIdBytes each. Returns their end.
 char* write_ids(std::span<const TokenId> ids, char* out) {
 #ifdef __x86_64__
   if (__builtin_cpu_supports("avx512vbmi2")) out = write_ids_with_avx512(ids, out);
 #endif
   for (const TokenId id : ids) out = write_id(out, id);
   return out;
+}
+
+}  // namespace
+
+void append_ids(std::string& out, std::span<const TokenId> ids) {
+  // Whole prompts pass through here, in batches that stay in the CPU's cache.
+  constexpr std::size_t kBatch = 512;
+  std::array<char, kBatch * kMaxIdBytes> buffer;
+  out.reserve(out.size() + ids.size() * 7);
+  for (std::size_t first = 0; first < ids.size(); first += kBatch) {
+    const auto batch = ids.subspan(first, std::min(kBatch, ids.size() - first));
+    out.append(buffer.data(), write_ids(batch, buffer.data()));
+  }
 }
 
 }  // namespace baton

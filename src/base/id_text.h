@@ -1,14 +1,13 @@
 #pragma once
 
 #include <span>
+#include <string>
 
 #include "baton/base/ids.h"
 
 namespace baton {
 
-inline constexpr std::size_t kMaxIdBytes = 12;
-
-// Each in decimal, with a comma after it. `out` has room for kMaxIdBytes each. Returns their end.
-char* write_ids(std::span<const TokenId> ids, char* out);
+// Each in decimal, with a comma after it.
+void append_ids(std::string& out, std::span<const TokenId> ids);
 
 }  // namespace baton

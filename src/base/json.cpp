@@ -168,8 +168,9 @@ std::string_view describe(Json::Type type) {
 struct JsonParser::State {
   simdjson::dom::parser parser;
 
-  simdjson::error_code parse(std::string_view text, element& root) {
-    return parser.parse(text.data(), text.size()).get(root);
+  simdjson::error_code parse(std::string_view text, bool is_padded, element& root) {
+    static_assert(kPadding >= simdjson::SIMDJSON_PADDING);
+    return parser.parse(text.data(), text.size(), !is_padded).get(root);
   }
 };
 
@@ -182,14 +183,22 @@ JsonParser& JsonParser::operator=(JsonParser&&) noexcept = default;
 JsonParser::~JsonParser() = default;
 
 Result<Json> JsonParser::parse(std::string_view text) {
+  return parse(text, false);
+}
+
+Result<Json> JsonParser::parse_padded(const std::string& text) {
+  return parse(text, text.capacity() - text.size() >= kPadding);
+}
+
+Result<Json> JsonParser::parse(std::string_view text, bool is_padded) {
   text = without_byte_order_mark(text);
   if (text.empty()) return fail(ErrorKind::invalid, "invalid JSON: the text is empty");
 
   charge_parse(text);
   element root;
-  simdjson::error_code error = state_->parse(text, root);
+  simdjson::error_code error = state_->parse(text, is_padded, root);
   if (may_be_repaired(error)) {
-    error = state_->parse(repair_json(text), root);
+    error = state_->parse(repair_json(text), false, root);
   }
   if (error == simdjson::DEPTH_ERROR) {
     return fail(ErrorKind::invalid, "invalid JSON: nested deeper than {} levels", kMaxDepth);

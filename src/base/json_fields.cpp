@@ -19,11 +19,11 @@ JsonFields::JsonFields(Json object, std::string path) : object_(object), path_(s
 }
 
 std::optional<bool> JsonFields::boolean(std::string_view key) const {
-  return holds(key, Json::Type::boolean) ? object_[key].boolean() : std::nullopt;
+  return typed(key, Json::Type::boolean).boolean();
 }
 
 std::optional<std::string_view> JsonFields::string(std::string_view key) const {
-  return holds(key, Json::Type::string) ? object_[key].string() : std::nullopt;
+  return typed(key, Json::Type::string).string();
 }
 
 std::string_view JsonFields::required_string(std::string_view key) const {
@@ -77,12 +77,12 @@ std::optional<JsonFields> JsonFields::object(std::string_view key) const {
 }
 
 std::vector<Json> JsonFields::array(std::string_view key) const {
-  return holds(key, Json::Type::array) ? object_[key].items() : std::vector<Json>{};
+  return typed(key, Json::Type::array).items();
 }
 
 std::vector<TokenId> JsonFields::token_ids(std::string_view key, std::size_t vocab_size) const {
-  if (!holds(key, Json::Type::array)) return {};
-  return token_ids_in(key, object_[key], vocab_size);
+  const Json list = typed(key, Json::Type::array);
+  return list.is_set() ? token_ids_in(key, list, vocab_size) : std::vector<TokenId>();
 }
 
 std::vector<TokenId> JsonFields::token_ids_in(std::string_view key, Json list,
@@ -111,12 +111,12 @@ void reject_field(const std::string& path, std::string_view problem) {
   throw Failure({ErrorKind::invalid, fmt::format("'{}' {}", path, problem), path});
 }
 
-bool JsonFields::holds(std::string_view key, Json::Type type) const {
+Json JsonFields::typed(std::string_view key, Json::Type type) const {
   const Json field = object_[key];
   if (field.is_set() && field.type() != type) {
     reject(key, fmt::format("must be {}, not {}", describe(type), describe(field.type())));
   }
-  return field.is_set();
+  return field;
 }
 
 void read_json_file(const std::filesystem::path& path, const JsonFileReader& read) {

@@ -1,6 +1,5 @@
 #include "baton/base/json_writer.h"
 
-#include <array>
 #include <cmath>
 
 #include <fmt/format.h>
@@ -73,16 +72,9 @@ JsonWriter& JsonWriter::value(double number) {
 }
 
 JsonWriter& JsonWriter::value(std::span<const TokenId> ids) {
-  // Whole prompts pass through here, in batches that stay in the CPU's cache.
-  constexpr std::size_t kBatch = 512;
-  std::array<char, kBatch * kMaxIdBytes> buffer;
   Budget::charge_copy(ids.size() * 5);
   begin_array();
-  out_.reserve(out_.size() + ids.size() * 7);
-  for (std::size_t first = 0; first < ids.size(); first += kBatch) {
-    const auto batch = ids.subspan(first, std::min(kBatch, ids.size() - first));
-    out_.append(buffer.data(), write_ids(batch, buffer.data()));
-  }
+  append_ids(out_, ids);
   if (!ids.empty()) out_.pop_back();
   return end_array();
 }

@@ -4,8 +4,8 @@
 
 #include "baton/base/clock.h"
 
-#include "json_text.h"
 #include "kimi_tools.h"
+#include "message_values.h"
 #include "prompt_format.h"
 
 namespace baton::chat {
@@ -34,44 +34,23 @@ struct ParsedTemplate {
   std::set<std::string_view> text_roles;  // whose parts it would print as a Python list
 };
 
-Value text_content(const Message& message, Origin origin) {
-  if (message.text_parts.size() == 1) return Value::string(message.text_parts[0], origin);
-  return Value::string(message.joined_text("\n"), origin);
-}
+struct Rewritten {
+  std::string instructions;
+  std::string last_part;
+};
 
-Value content_parts(const Message& message, Origin origin, bool shows_images) {
-  std::vector<Value> parts;
-  parts.reserve(message.text_parts.size());
-  for (const std::string_view text : message.text_parts) {
-    parts.push_back(
-        Value::object({{"type", Value::string("text")}, {"text", Value::string(text, origin)}}));
+// On the high side for most templates, since a prompt that outgrows it is copied.
+std::size_t expected_bytes(const Conversation& conversation) {
+  constexpr std::size_t kPerMessage = 96;
+  constexpr std::size_t kPerTool = 1024;
+  std::size_t bytes = kPerMessage + kPerTool * conversation.tools.size();
+  for (const Message& message : conversation.messages) {
+    bytes += kPerMessage + message.reasoning.value_or("").size();
+    for (const std::string_view part : message.text_parts) bytes += part.size();
+    for (const ToolCall& call : message.tool_calls)
+      bytes += kPerMessage + call.arguments_text.size();
   }
-  for (const Attachment& image : message.attachments) {
-    if (shows_images) parts[image.part] = Value::object({{"type", Value::string("image")}});
-  }
-  return Value::list(std::move(parts));
-}
-
-Value call_arguments(Json arguments, bool as_text, Origin origin) {
-  if (as_text) return Value::string(arguments.is_set() ? python_json(arguments) : "{}", origin);
-  return arguments.is_set() ? Value::from_json(arguments, origin) : Value::object({});
-}
-
-Value tool_calls(const Message& message, bool has_text_arguments, Origin origin) {
-  JsonParser parser;
-  std::vector<Value> calls;
-  for (const ToolCall& call : message.tool_calls) {
-    const Json arguments = arguments_object(call, parser);
-    jinja::Variables fields;
-    if (call.id) fields.emplace_back("id", Value::string(*call.id, origin));
-    fields.emplace_back("type", Value::string("function"));
-    fields.emplace_back(
-        "function",
-        Value::object({{"name", Value::string(call.name, origin)},
-                       {"arguments", call_arguments(arguments, has_text_arguments, origin)}}));
-    calls.push_back(Value::object(std::move(fields)));
-  }
-  return Value::list(std::move(calls));
+  return std::min(bytes, Budget::max_text_bytes());
 }
 
 // An empty list is no tools: some templates print their tool instructions for any list.
@@ -79,7 +58,7 @@ Value tools(const Conversation& conversation, Origin origin) {
   if (conversation.tools.empty() || conversation.hides_tools) return Value::none();
   std::vector<Value> list;
   list.reserve(conversation.tools.size());
-  for (const Json& tool : conversation.tools) list.push_back(Value::from_json(tool, origin));
+  for (const Json& tool : conversation.tools) list.push_back(Value::view_json(tool, origin));
   return Value::list(std::move(list));
 }
 
@@ -176,13 +155,14 @@ class JinjaFormat final : public PromptFormat {
         variables.emplace_back(name, Value::boolean(*thinking));
     }
     for (const auto& [name, value] : conversation.template_arguments) {
-      variables.emplace_back(name, Value::from_json(value, origin_if(is_untrusted_argument(name))));
+      variables.emplace_back(name, Value::view_json(value, origin_if(is_untrusted_argument(name))));
     }
     if (const auto effort = conversation.reasoning_effort)
       variables.emplace_back("reasoning_effort", Value::string(*effort));
     if (const auto budget = conversation.thinking_budget)
       variables.emplace_back("thinking_budget", Value::integer(*budget));
-    variables.emplace_back("messages", messages(conversation, chosen));
+    Rewritten rewritten;
+    variables.emplace_back("messages", messages(conversation, chosen, rewritten));
     const Value offered = tools(conversation, origin_if(true));
     const bool is_missed = chosen.needs_list_of_tools && offered.is(jinja::Kind::none);
     variables.emplace_back("tools", is_missed ? Value::list({}) : offered);
@@ -191,7 +171,8 @@ class JinjaFormat final : public PromptFormat {
     variables.emplace_back("add_generation_prompt",
                            Value::boolean(conversation.add_generation_prompt));
 
-    auto rendered = chosen.program.render(variables, now, {.changes_kept_lists = true});
+    auto rendered = chosen.program.render(variables, now, {.changes_kept_lists = true},
+                                          expected_bytes(conversation));
     if (!rendered)
       refuse(conversation.fields.messages,
              "the model's chat template failed: " + rendered.error().message);
@@ -206,48 +187,20 @@ class JinjaFormat final : public PromptFormat {
     return protect_ && is_anyones ? Origin::user : Origin::trusted;
   }
 
-  Value messages(const Conversation& conversation, const ParsedTemplate& chosen) const {
+  // `rewritten` keeps the texts that are not the request's own.
+  Value messages(const Conversation& conversation, const ParsedTemplate& chosen,
+                 Rewritten& rewritten) const {
+    MessageValues values(conversation, {protect_, chosen.takes_content_parts, chosen.text_roles});
+    const bool has_unknown_role =
+        !chosen.knows_developer_role &&
+        std::ranges::count(conversation.messages, "developer", &Message::role) > 0;
+    if (!has_unknown_role && !conversation.continue_final_message)
+      return values.list_of(conversation.messages);
+
     std::vector<Message> cleaned = conversation.messages;
-    std::string merged;
-    std::string marked;
-    if (!chosen.knows_developer_role &&
-        std::ranges::count(cleaned, "developer", &Message::role) > 0) {
-      turn_developers_into_system(cleaned, merged);
-    }
-    if (conversation.continue_final_message) mark_end(cleaned.back(), marked);
-
-    std::vector<Value> values;
-    values.reserve(cleaned.size());
-    for (const Message& message : cleaned)
-      values.push_back(to_value(message, chosen, conversation));
-    return Value::list(std::move(values));
-  }
-
-  Value to_value(const Message& message, const ParsedTemplate& chosen,
-                 const Conversation& conversation) const {
-    const Origin origin = origin_if(!is_trusted_role(message.role));
-    jinja::Variables fields;
-    fields.reserve(2);
-    fields.emplace_back("role", Value::string(message.role));
-    // Even templates that take parts print a tool's result as it is, and some index the first part.
-    const bool is_only_calls = message.text_parts.empty() && !message.tool_calls.empty();
-    const bool has_images = conversation.shows_images && !message.attachments.empty();
-    const bool as_parts =
-        has_images || (chosen.takes_content_parts && message.role != "tool" && !is_only_calls &&
-                       !chosen.text_roles.contains(message.role));
-    fields.emplace_back("content", as_parts ? content_parts(message, origin, has_images)
-                                            : text_content(message, origin));
-    if (!message.tool_calls.empty())
-      fields.emplace_back("tool_calls",
-                          tool_calls(message, conversation.has_text_arguments, origin_if(true)));
-    const auto add = [&](const char* key, std::optional<std::string_view> text, Origin whose) {
-      if (text) fields.emplace_back(key, Value::string(*text, whose));
-    };
-    add("reasoning", message.reasoning, origin);
-    add("reasoning_content", message.reasoning, origin);
-    add("tool_call_id", message.tool_call_id, origin);
-    add("name", message.name, origin_if(true));
-    return Value::object(std::move(fields));
+    if (has_unknown_role) turn_developers_into_system(cleaned, rewritten.instructions);
+    if (conversation.continue_final_message) mark_end(cleaned.back(), rewritten.last_part);
+    return values.list_of(cleaned);
   }
 
   std::string source_;

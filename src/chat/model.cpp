@@ -216,22 +216,22 @@ std::optional<std::string_view> Model::reasoning_format() const {
   return syntax != nullptr ? std::optional(syntax->name) : std::nullopt;
 }
 
-std::vector<TokenId> Model::encode(const PromptText& prompt, std::string_view salt) const {
+PromptIds Model::encode(const PromptText& prompt, std::string_view salt) const {
   require_tokenizer();
   if (prompt.cuts.empty()) return value_or_throw(cache_.encode(prompt.text, prompt.plain, salt));
 
-  std::vector<TokenId> ids;
+  PromptIds ids;
   for (std::size_t piece = 0; piece <= prompt.cuts.size(); ++piece) {
     const std::size_t begin = piece == 0 ? 0 : prompt.cuts[piece - 1];
     const std::size_t end = piece == prompt.cuts.size() ? prompt.text.size() : prompt.cuts[piece];
     const std::vector<ByteRange> plain = clip(prompt.plain, {begin, end});
     const std::string_view text = std::string_view(prompt.text).substr(begin, end - begin);
-    std::ranges::copy(value_or_throw(cache_.encode(text, plain, salt)), std::back_inserter(ids));
+    ids.append(value_or_throw(cache_.encode(text, plain, salt)));
   }
   return ids;
 }
 
-std::vector<TokenId> Model::encode_raw(std::string_view text, std::string_view salt) const {
+PromptIds Model::encode_text(std::string_view text, std::string_view salt) const {
   require_tokenizer();
   Budget::require_text(text.size());
   return value_or_throw(cache_.encode(text, {}, salt));
@@ -240,7 +240,7 @@ std::vector<TokenId> Model::encode_raw(std::string_view text, std::string_view s
 std::size_t Model::count_tokens(std::string_view text, std::string_view salt) const {
   // On the low side, since a prompt that seems too long is refused, and the engine checks anyway.
   constexpr std::size_t kBytesPerToken = 6;
-  return can_tokenize() ? encode_raw(text, salt).size() : text.size() / kBytesPerToken;
+  return can_tokenize() ? encode_text(text, salt).size() : text.size() / kBytesPerToken;
 }
 
 }  // namespace baton::chat

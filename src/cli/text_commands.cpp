@@ -62,7 +62,7 @@ void run_tokenize(const TokenizeOptions& options) {
       api::Input input = api::read_input(api::Protocol::chat, line, model);
       api::require_text(input);
       const chat::PromptText prompt = api::render_chat(*input.conversation, model, *date);
-      json.field("text", prompt.text).field("ids", model.encode(prompt, salt));
+      json.field("text", prompt.text).field("ids", model.encode(prompt, salt).to_vector());
     } else if (const auto text = line.string("text")) {
       json.field("ids", model.encode_raw(*text, salt));
     } else {

@@ -81,7 +81,7 @@ net::Task<Result<>> LegCall::send(const Reader& reader, TimePoint deadline) {
   engines::Call request;
   if (leg_.source) {
     // An engine may have to be told a hash of each page that it is to fetch.
-    request = co_await reader.pools.pool_for(leg_.job.ids_json.size()).run(reader.tenant, write);
+    request = co_await reader.pools.pool_for(leg_.job.bytes()).run(reader.tenant, write);
   } else {
     request = write();
   }

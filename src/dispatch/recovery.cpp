@@ -33,7 +33,7 @@ Plan plan_legs(std::span<const fleet::Target> targets) {
 // positions.
 void let_decode_run_ahead(Plan& plan, const engines::Job& job) {
   PlannedLeg& decode = plan.back();
-  if (!decode.after || job.choices > 1 || job.ids_json.empty() || !job.images.empty()) return;
+  if (!decode.after || job.choices > 1 || job.ids.empty() || !job.images.empty()) return;
   const fleet::Target& prefill = plan[*decode.after].target;
   std::string contact = prefill.worker->vitals->contact(prefill.rank);
   if (contact.empty()) return;
@@ -177,8 +177,7 @@ void Recovery::resume() {
   auto work = std::make_shared<Work>(*original_);
   engines::Job& job = work->job;
   job.prompt_tokens += output_.size();
-  job.ids_json.pop_back();
-  job.ids_json += fmt::format(",{}]", fmt::join(output_, ","));
+  job.ids.append(output_);
 
   generation::Sampling& sampling = job.sampling;
   if (sampling.max_tokens) *sampling.max_tokens -= output_.size();

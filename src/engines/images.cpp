@@ -91,7 +91,7 @@ ImageExpansions::Expanded ImageExpansions::expand(const ImagePrompt& prompt) con
     text = next.subspan(known != nullptr && known->after && !next.empty() ? 1 : 0);
     if (known == nullptr) {
       ids.push_back(image.routing_id);
-      ++result.unknown;
+      result.unknown.push_back(index - 1);
       continue;
     }
     for (const auto& [id, count] : known->runs) {

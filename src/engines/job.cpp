@@ -86,7 +86,7 @@ Error refusal(std::string_view field, std::string_view reason) {
 }  // namespace
 
 std::size_t Job::bytes() const {
-  std::size_t sum = ids_json.size() + client_fields.size() + client_prompt.size();
+  std::size_t sum = IdSegment::bytes_for(ids.size()) + client_fields.size() + client_prompt.size();
   for (const Image& image : images) sum += image.url.size();
   return sum;
 }

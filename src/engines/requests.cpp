@@ -6,14 +6,16 @@ namespace baton::engines {
 
 std::vector<std::string_view> Call::body(const Job& job) const {
   std::vector<std::string_view> parts;
-  parts.reserve(5 + 2 * insertions.size());
+  parts.reserve(4 + prompt.size() + 2 * insertions.size());
   parts.assign({"{", job.client_fields});
   std::size_t done = 0;
   for (const auto& [at, text] : insertions) {
     parts.insert(parts.end(), {std::string_view(fields).substr(done, at - done), text});
     done = at;
   }
-  parts.insert(parts.end(), {std::string_view(fields).substr(done), prompt, closing});
+  parts.push_back(std::string_view(fields).substr(done));
+  parts.insert(parts.end(), prompt.begin(), prompt.end());
+  parts.push_back(closing);
   return parts;
 }
 
@@ -77,7 +79,7 @@ bool engine_must_render(const Job& job) {
 
 bool sends_chat_ids(const Leg& leg) {
   const Job& job = leg.job;
-  return job.mode == Mode::passthrough && job.is_chat && !job.ids_json.empty() &&
+  return job.mode == Mode::passthrough && job.is_chat && !job.ids.empty() &&
          leg.worker.dialect.takes_chat_ids && !engine_must_render(job);
 }
 
@@ -93,7 +95,12 @@ void insert_url(JsonWriter& writer, Call& call, const Image& image) {
 
 void end_with_prompt(JsonWriter& json, Call& call, std::string_view key, std::string_view prompt) {
   json.key(key);
-  call.prompt = prompt;
+  call.prompt = {prompt};
+}
+
+void end_with_prompt(JsonWriter& json, Call& call, std::string_view key, const PromptIds& ids) {
+  json.key(key);
+  call.prompt = ids.json();
 }
 
 }  // namespace baton::engines

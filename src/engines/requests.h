@@ -42,5 +42,6 @@ void insert_value(JsonWriter& writer, Call& call, std::string_view json);
 void insert_url(JsonWriter& writer, Call& call, const Image& image);
 // Ends a call's fields with a prompt, which is JSON that outlives the call.
 void end_with_prompt(JsonWriter& json, Call& call, std::string_view key, std::string_view prompt);
+void end_with_prompt(JsonWriter& json, Call& call, std::string_view key, const PromptIds& ids);
 
 }  // namespace baton::engines

@@ -31,9 +31,8 @@ void Lease::complete_prefill(std::optional<std::size_t> reported_hit) {
   if (strand_ == nullptr) return;
   const WaitForMemory wait;
   std::exchange(strand_, nullptr)
-      ->change([booking = std::move(booking_), now = Clock::now(), reported_hit]() mutable {
-        booking.complete(now, reported_hit);
-      });
+      ->change_for_request([booking = std::move(booking_), now = Clock::now(),
+                            reported_hit]() mutable { booking.complete(now, reported_hit); });
 }
 
 void Lease::release(std::optional<std::size_t> reported_hit,
@@ -42,10 +41,11 @@ void Lease::release(std::optional<std::size_t> reported_hit,
   const WaitForMemory wait;
   // Destroying the job, on the strand, ends the booking.
   std::exchange(strand_, nullptr)
-      ->change([booking = std::move(booking_), reported_hit, output = std::move(output)]() mutable {
-        if (reported_hit) booking.report_hit(Clock::now(), *reported_hit);
-        if (output) booking.report_reply(Clock::now(), *output);
-      });
+      ->change_for_request(
+          [booking = std::move(booking_), reported_hit, output = std::move(output)]() mutable {
+            if (reported_hit) booking.report_hit(Clock::now(), *reported_hit);
+            if (output) booking.report_reply(Clock::now(), *output);
+          });
 }
 
 Wait::Wait(Fleet& fleet) : strand_(*fleet.routing_) {}

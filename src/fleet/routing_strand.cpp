@@ -9,6 +9,17 @@ namespace {
 
 using State = WorkerStatus::State;
 
+// In ranks times the requests for which they are weighed.
+constexpr std::size_t kMostWorkOnALoop = 8192;
+// Reading a thread's CPU time is a system call.
+constexpr int kChangesPerSample = 8;
+
+Duration thread_cpu_time() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
 routing::WorkerSpec spec_of(const Worker& worker, bool cache_is_followed) {
   const engines::WorkerFacts& facts = worker.facts;
   routing::WorkerSpec spec{.role = worker.config.role,
@@ -38,7 +49,8 @@ std::shared_ptr<const Worker> presume(routing::WorkerId id, const WorkerConfig& 
   facts.layout = {.engine = std::string(config.engine->traits.name),
                   .page_size = 0,
                   .revision = config.pod.revision,
-                  .image = config.pod.image};
+                  .image = config.pod.image,
+                  .cache_flags = config.pod.cache_flags};
   if (!facts.context_tokens) facts.context_tokens = model.context_tokens.value_or(INT32_MAX);
   return std::make_shared<Worker>(id, config, std::move(facts));
 }
@@ -154,7 +166,8 @@ void RoutingStrand::set_down(routing::WorkerId worker, std::string reason) {
 
 void RoutingStrand::apply(routing::WorkerId worker, engines::EventBatch batch) {
   ++event_backlog_;
-  change([this, worker, batch = std::move(batch)] {
+  // The fleet's loop carries no reply, and has just taken longer than this to decode the batch.
+  change_here_if_free([this, worker, batch = std::move(batch)] {
     --event_backlog_;
     // A feed makes up a CacheCleared when its link drops.
     const auto is_news = [](const routing::KvEvent& event) {
@@ -169,7 +182,7 @@ void RoutingStrand::apply(routing::WorkerId worker, engines::EventBatch batch) {
 
 routing::RequestId RoutingStrand::submit(routing::Request request, Wait& wait) {
   const routing::RequestId id = ++last_id_;
-  change([this, id, &wait, request = std::move(request)]() mutable {
+  change_for_request([this, id, &wait, request = std::move(request)]() mutable {
     waits_.emplace(id, &wait);
     try {
       router_.submit(id, std::move(request), Clock::now());
@@ -182,23 +195,35 @@ routing::RequestId RoutingStrand::submit(routing::Request request, Wait& wait) {
 }
 
 void RoutingStrand::cancel(routing::RequestId id) {
-  change([this, id] {
+  change_for_request([this, id] {
     router_.cancel(id);
     answer(id, std::unexpected(client_has_left()));
   });
 }
 
 void RoutingStrand::change(net::Job job) {
+  strand_.post([this, job = std::move(job)]() mutable { make_change(std::move(job)); });
+}
+
+void RoutingStrand::change_for_request(net::Job job) {
+  // A change may send off every request that waits, and weigh every rank for each.
+  if ((waiting_ + 1) * ranks_ > kMostWorkOnALoop) return change(std::move(job));
+  change_here_if_free(std::move(job));
+}
+
+void RoutingStrand::change_here_if_free(net::Job job) {
   strand_.post_or_run([this, job = std::move(job)]() mutable { make_change(std::move(job)); });
 }
 
 void RoutingStrand::make_change(net::Job job) {
   // The index and the books cannot undo half a change.
   const WaitForMemory wait;
-  const TimePoint began = Clock::now();
+  const bool is_timed = sampler_() % kChangesPerSample == 0;
+  const Duration before = is_timed ? thread_cpu_time() : Duration();
   log::on_exception("routing", std::exchange(job, nullptr));
   advance();
-  busy_time_ = busy_time_.load() + (Clock::now() - began);
+  waiting_ = router_.waiting();
+  if (is_timed) busy_time_ = busy_time_.load() + kChangesPerSample * (thread_cpu_time() - before);
 }
 
 void RoutingStrand::advance() {
@@ -312,6 +337,9 @@ void RoutingStrand::publish_roster() {
   for (const WorkerStatus& status : statuses_) {
     if (status.worker) workers[status.worker->id] = status.worker;
   }
+  std::size_t ranks = 0;
+  for (const routing::WorkerSpec& spec : router_.specs()) ranks += spec.ranks;
+  ranks_ = ranks;
   auto roster = std::make_shared<Roster>(std::move(workers), router_.specs());
   {
     const std::scoped_lock lock(roster_mutex_);

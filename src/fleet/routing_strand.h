@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <random>
 #include <unordered_map>
 
 #include "baton/engines/events.h"
@@ -36,7 +37,7 @@ class RoutingStrand {
   void set_down(routing::WorkerId worker, std::string reason);
   void apply(routing::WorkerId worker, engines::EventBatch batch);
   std::size_t event_backlog() const { return event_backlog_; }
-  // Spent on changes so far, one at a time.
+  // The CPU time of all changes so far, as estimated from a random sample.
   Duration busy_time() const { return busy_time_; }
 
   // `wait` is always answered, once, on its own loop.
@@ -44,6 +45,8 @@ class RoutingStrand {
   void cancel(routing::RequestId id);
   // Runs a job on the strand, and then sends off the requests that it made room for.
   void change(net::Job job);
+  // The same for a request's own change, which runs on the caller's loop if it is sure to be short.
+  void change_for_request(net::Job job);
 
   net::Task<Result<routing::Route>> explain(routing::Request request);
   net::Task<std::vector<WorkerStatus>> status();
@@ -51,6 +54,7 @@ class RoutingStrand {
  private:
   void await_contact(routing::WorkerId id, const WorkerConfig& worker, const ModelTraits& model);
   void refresh_cache_losses();
+  void change_here_if_free(net::Job job);
   void make_change(net::Job job);
   void advance();
   void answer(routing::RequestId id, Result<Assignment> assignment);
@@ -67,6 +71,9 @@ class RoutingStrand {
   std::atomic<routing::RequestId> last_id_ = 0;
   std::atomic<std::size_t> event_backlog_ = 0;
   std::atomic<Duration> busy_time_{};
+  std::minstd_rand sampler_{static_cast<std::uint32_t>(random_u64())};
+  std::atomic<std::size_t> waiting_ = 0;
+  std::atomic<std::size_t> ranks_ = 0;
   std::unordered_map<routing::RequestId, Wait*> waits_;
   std::vector<std::promise<void>> contact_waiters_;
   std::optional<TimePoint> alarm_;

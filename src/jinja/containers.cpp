@@ -13,6 +13,11 @@ constexpr std::size_t kIndexNodeBytes = 64;
 
 }  // namespace
 
+List::List(std::vector<Value>&& items) : items_(std::move(items)) {
+  Budget::spend(size());
+  charge_.add(items_.capacity(), sizeof(Value));
+}
+
 void List::add(Value item) {
   Budget::spend(1);
   reserve(size() + 1);
@@ -43,7 +48,7 @@ void List::reserve(std::size_t capacity) {
 }
 
 Value make_tuple(std::initializer_list<Value> items) {
-  return Value(List(items), Kind::tuple);
+  return Value(List(std::span(items)), Kind::tuple);
 }
 
 void Dict::set(const Value& key, Value value) {

@@ -17,6 +17,7 @@ class List {
  public:
   List() = default;
   explicit List(std::span<const Value> items) { add_all(items); }
+  explicit List(std::vector<Value>&& items);
 
   void add(Value item);
   void add_all(std::span<const Value> items);
@@ -45,6 +46,7 @@ class Dict {
     Value value;
   };
 
+  void reserve(std::size_t entries) { entries_.reserve(entries); }
   void set(const Value& key, Value value);
   // Null when the key is absent.
   const Value* find(const Value& key) const;

@@ -31,9 +31,10 @@ const If* find_flag_test(const For& node) {
 }  // namespace
 
 Rendered Interpreter::render(const Program& program, const Variables& variables, const std::tm& now,
-                             bool changes_kept_lists) {
+                             bool changes_kept_lists, std::size_t expected_bytes) {
   Interpreter interpreter(program, variables, now);
   interpreter.changes_kept_lists_ = changes_kept_lists;
+  interpreter.output_.reserve(expected_bytes);
   interpreter.execute(program.body);
   return std::move(interpreter.output_).finish();
 }

@@ -19,7 +19,7 @@ class Interpreter {
  public:
   // Throws TemplateError.
   static Rendered render(const Program& program, const Variables& variables, const std::tm& now,
-                         bool changes_kept_lists);
+                         bool changes_kept_lists, std::size_t expected_bytes);
 
  private:
   Interpreter(const Program& program, const Variables& variables, const std::tm& now);

@@ -54,13 +54,26 @@ std::optional<Cut> find_cut(std::string_view text, const Value& separator, Side 
   return std::nullopt;
 }
 
+// Templates look for markers, whose first byte is rare, and memchr finds that soonest. Where it is
+// not rare, memmem takes over, which takes linear time on any input.
+std::size_t search(std::string_view text, std::string_view needle) {
+  constexpr std::size_t kBytesPerTry = 64;
+  if (needle.empty()) return 0;
+  std::size_t at = 0;
+  for (std::size_t paid = 0; paid <= at + 4 * kBytesPerTry; paid += kBytesPerTry + needle.size()) {
+    at = text.find(needle[0], at);
+    if (at == kNotFound || text.substr(at).starts_with(needle)) return at;
+    ++at;
+  }
+  const void* found = memmem(text.data() + at, text.size() - at, needle.data(), needle.size());
+  return found != nullptr ? static_cast<const char*>(found) - text.data() : kNotFound;
+}
+
 }  // namespace
 
 std::size_t find_first(std::string_view text, std::string_view needle) {
-  // Unlike string_view::find, memmem takes linear time on any input.
-  const void* found = memmem(text.data(), text.size(), needle.data(), needle.size());
-  const std::size_t at = found ? static_cast<const char*>(found) - text.data() : kNotFound;
-  Budget::spend_on_bytes(found ? at + needle.size() : text.size());
+  const std::size_t at = search(text, needle);
+  Budget::spend_on_bytes(at != kNotFound ? at + needle.size() : text.size());
   return at;
 }
 

@@ -30,13 +30,15 @@ Result<Template> Template::parse(std::string_view source) {
 }
 
 Result<Rendered> Template::render(const Variables& variables, const std::tm& now,
-                                  const Limits& limits) const {
+                                  const Limits& limits, std::size_t expected_bytes) const {
   const DepthLimit depth(limits.max_depth);
   std::optional<Budget> own;
   if (!Budget::is_in_force())
     own.emplace(Budget::Limits{limits.max_steps, limits.max_bytes}, "the template");
-  return catching_template_errors(
-      [&] { return Interpreter::render(*program_, variables, now, limits.changes_kept_lists); });
+  return catching_template_errors([&] {
+    return Interpreter::render(*program_, variables, now, limits.changes_kept_lists,
+                               expected_bytes);
+  });
 }
 
 }  // namespace baton::jinja

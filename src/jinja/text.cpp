@@ -36,6 +36,7 @@ void Text::append_repeated(const Value& string, std::size_t times) {
 }
 
 Run Text::first_run(std::string_view part) const {
+  if (origin_of_views_) return {part, *origin_of_views_};
   const std::size_t begin = part.data() - bytes_.data();
   const auto next = std::ranges::upper_bound(user_text_, begin, {}, &ByteRange::end);
   if (next == user_text_.end()) return {part, Origin::trusted};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,6 +24,10 @@ struct Run {
 // through this class, so no operation can lose an origin or escape the memory limit.
 class Text {
  public:
+  Text() = default;
+  // Stands for all the views of that origin, whose bytes lie elsewhere.
+  explicit Text(Origin of_views) : origin_of_views_(of_views) {}
+
   std::string_view bytes() const { return bytes_; }
   // How much can be appended without moving the bytes.
   std::size_t room() const { return bytes_.capacity() - bytes_.size(); }
@@ -49,7 +54,8 @@ class Text {
 
   std::string bytes_;
   std::vector<ByteRange> user_text_;
-  MemoryCharge charge_{kEmptyValueBytes};
+  std::optional<Origin> origin_of_views_;
+  MemoryCharge charge_{origin_of_views_ ? 0 : kEmptyValueBytes};
 };
 
 // `user` if any of the string is.

@@ -54,19 +54,35 @@ Value Value::string(std::string_view text, Origin origin) {
   return Value(std::move(stored));
 }
 
-Value Value::list(std::vector<Value> items) {
-  List list;
-  for (Value& item : items) list.add(std::move(item));
-  return Value(std::move(list));
+Value Value::view(std::string_view text, Origin origin) {
+  static std::array<Text, 2> owners{Text(Origin::trusted), Text(Origin::user)};
+  Value value(Kind::string, 0);
+  value.bytes_ = text.data() != nullptr ? text.data() : "";
+  value.size_ = text.size();
+  value.owner_ = {std::shared_ptr<void>(), &owners.at(std::to_underlying(origin))};
+  return value;
 }
 
-Value Value::object(std::vector<std::pair<std::string, Value>> members) {
+Value Value::list(std::vector<Value> items) {
+  return Value(List(std::move(items)));
+}
+
+Value Value::object(std::span<const Member> members) {
   Dict dict;
-  for (auto& [key, value] : members) dict.set(string(key), std::move(value));
+  dict.reserve(members.size());
+  for (const auto& [key, value] : members) dict.set(view(key), value);
   return Value(std::move(dict));
 }
 
 Value Value::from_json(Json json, Origin origin) {
+  return from_json(json, origin, string);
+}
+
+Value Value::view_json(Json json, Origin origin) {
+  return from_json(json, origin, view);
+}
+
+Value Value::from_json(Json json, Origin origin, MakeString make_string) {
   Budget::spend(4);
   switch (json.type()) {
     case Json::Type::missing:
@@ -81,16 +97,16 @@ Value Value::from_json(Json json, Origin origin) {
     case Json::Type::real:
       return real(*json.number());
     case Json::Type::string:
-      return string(*json.string(), origin);
+      return make_string(*json.string(), origin);
     case Json::Type::array: {
       List list;
-      for (const Json item : json.items()) list.add(from_json(item, origin));
+      for (const Json item : json.items()) list.add(from_json(item, origin, make_string));
       return Value(std::move(list));
     }
     case Json::Type::object: {
       Dict dict;
       for (const auto& [key, value] : json.members()) {
-        dict.set(string(key, origin), from_json(value, origin));
+        dict.set(make_string(key, origin), from_json(value, origin, make_string));
       }
       return Value(std::move(dict));
     }

@@ -18,6 +18,18 @@ FairPool::~FairPool() {
 void FairPool::post(const TenantShare& tenant, Job job) {
   const WaitForMemory wait;
   const std::scoped_lock lock(mutex_);
+  add(tenant, std::move(job));
+}
+
+bool FairPool::post_if_idle(const TenantShare& tenant, Job job) {
+  const WaitForMemory wait;
+  const std::scoped_lock lock(mutex_);
+  if (usual_.idle == 0) return false;
+  add(tenant, std::move(job));
+  return true;
+}
+
+void FairPool::add(const TenantShare& tenant, Job job) {
   Queue& queue = queues_[tenant.id];
   queue.tenant = tenant;
   queue.jobs.push_back(std::move(job));

@@ -8,6 +8,7 @@
 #include <boost/version.hpp>
 #include <curl/curl.h>
 
+#include "baton/base/json.h"
 #include "baton/base/working_set.h"
 
 namespace baton::net {
@@ -19,6 +20,8 @@ using BeastText = boost::beast::string_view;
 
 constexpr std::uint32_t kMaxHeadBytes = 65536;
 constexpr std::size_t kGrowth = 8;
+// Other connections get their turn after this much.
+constexpr std::size_t kMostBytesAtOnce = 256 << 10;
 
 // Beast's parser with callbacks that fill an HttpMessage.
 template <bool is_request>
@@ -26,6 +29,25 @@ class MessageBuilder final : public http::basic_parser<is_request> {
  public:
   MessageBuilder(HttpMessage& message, bool keeps_headers)
       : message_(message), keeps_headers_(keeps_headers) {}
+
+  // Reads a request's body straight into its place, as far as it has arrived.
+  void read_in_place(Stream& stream, error_code& error) {
+    if (!is_request || !this->is_header_done() || this->is_done() || this->chunked()) return;
+    std::string& body = message_.body;
+    const std::size_t had = body.size();
+    const std::size_t wanted =
+        std::min<std::size_t>(this->content_length().value_or(had) - had, kMostBytesAtOnce);
+    if (had + wanted > body.capacity()) make_room(had + std::min(wanted, stream.unread_bytes()));
+    const std::size_t room = std::min(wanted, body.capacity() - had);
+    if (room == 0) return;
+    body.resize_and_overwrite(had + room, [&](char* bytes, std::size_t /*size*/) {
+      return had + stream.read_into({bytes + had, room});
+    });
+    if (body.size() == had) return;
+    is_in_place_ = true;
+    this->put(boost::asio::const_buffer(body.data() + had, body.size() - had), error);
+    is_in_place_ = false;
+  }
 
  private:
   void on_request_impl(http::verb, BeastText method, BeastText target, int version,
@@ -63,16 +85,20 @@ class MessageBuilder final : public http::basic_parser<is_request> {
     }
   }
 
-  std::size_t on_body_impl(BeastText bytes, error_code&) override {
-    // A string would double past the announced size. That size alone is not to be trusted.
+  // A string would double past the announced size. That size alone is not to be trusted.
+  void make_room(std::size_t arrived_bytes) {
     std::string& body = message_.body;
-    if (is_request && !this->chunked() && body.size() + bytes.size() > body.capacity()) {
-      std::string larger;
-      larger.reserve(std::min<std::size_t>(this->content_length().value_or(0),
-                                           kGrowth * (body.size() + bytes.size())));
-      body = std::move(larger.append(body));
-    }
-    body.append(bytes.data(), bytes.size());
+    if (arrived_bytes <= body.capacity()) return;
+    std::string larger;
+    larger.reserve(JsonParser::kPadding + std::min<std::size_t>(this->content_length().value_or(0),
+                                                                kGrowth * arrived_bytes));
+    body = std::move(larger.append(body));
+  }
+
+  std::size_t on_body_impl(BeastText bytes, error_code&) override {
+    if (is_in_place_) return bytes.size();
+    if (is_request && !this->chunked()) make_room(message_.body.size() + bytes.size());
+    message_.body.append(bytes.data(), bytes.size());
     return bytes.size();
   }
 
@@ -86,6 +112,7 @@ class MessageBuilder final : public http::basic_parser<is_request> {
 
   HttpMessage& message_;
   const bool keeps_headers_;
+  bool is_in_place_ = false;  // the bytes that Beast is given are in the body already
 };
 
 template <bool is_request>
@@ -119,6 +146,13 @@ class BeastParser final : public HttpParser {
       }
       if (error) return describe(error);
     }
+    return {};
+  }
+
+  Result<> read_in_place(Stream& stream) override {
+    error_code error;
+    if (stream.input().empty()) builder_.read_in_place(stream, error);
+    if (error) return describe(error);
     return {};
   }
 
@@ -184,6 +218,7 @@ Task<Result<>> HttpParser::read_head(Stream& stream, TimePoint deadline) {
 Result<bool> HttpParser::take_body_part(Stream& stream) {
   const std::size_t had = message.body.size();
   if (Result<> parsed = parse(stream); !parsed) return std::unexpected(std::move(parsed.error()));
+  if (Result<> read = read_in_place(stream); !read) return std::unexpected(std::move(read.error()));
   if (message.body.size() > had || done()) return true;
   if (stream.is_open()) return false;
   if (stream.ended_by_peer() && accept_end_of_stream()) return true;

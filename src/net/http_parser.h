@@ -37,6 +37,8 @@ class HttpParser {
   virtual bool head_done() const = 0;
   // Consumes what it can of the stream's input.
   virtual Result<> parse(Stream& stream) = 0;
+  // Adds to a request's body what has arrived behind that input.
+  virtual Result<> read_in_place(Stream& stream) = 0;
   // Whether the end of the connection is a proper end of this message.
   virtual bool accept_end_of_stream() = 0;
 };

@@ -172,24 +172,32 @@ void Stream::start_read() {
 }
 
 void Stream::read() {
-  if (!wants_input_ || !may_have_input_ || failure_) return;
-  const std::span<char> space = std::span(buffer_).subspan(end_);
+  if (!wants_input_) return;
+  if (const auto bytes = receive(std::span(buffer_).subspan(end_))) on_read(*bytes);
+}
+
+std::size_t Stream::read_into(std::span<char> space) {
+  return receive(space).value_or(0);
+}
+
+std::optional<std::size_t> Stream::receive(std::span<char> space) {
+  if (!may_have_input_ || failure_) return std::nullopt;
   if (tls_) {
     const TlsSession::Step step = tls_->read(space);
     may_have_input_ = step.wait == Wait::none;
-    if (!may_have_input_) return;
+    if (!may_have_input_) return std::nullopt;
     ended_by_peer_ = step.ended;
     if (!step.failure.empty()) close_with({ErrorKind::unreachable, step.failure});
-    return on_read(step.bytes);
+    return step.bytes;
   }
   const ssize_t bytes = recv(socket_.get(), space.data(), space.size(), 0);
   const int error = bytes < 0 ? errno : 0;
   // A read that leaves room has taken all there is, though not the end of the input.
   may_have_input_ = bytes > 0 && (has_hung_up_ || std::cmp_equal(bytes, space.size()));
-  if (error == EAGAIN) return;
+  if (error == EAGAIN) return std::nullopt;
   ended_by_peer_ = bytes == 0;
   if (bytes <= 0) close_with(connection_error(error));
-  on_read(std::max<ssize_t>(bytes, 0));
+  return std::max<ssize_t>(bytes, 0);
 }
 
 void Stream::on_read(std::size_t bytes) {
@@ -285,9 +293,9 @@ void Stream::interrupt() {
   if (on_close_) std::exchange(on_close_, {})();
 }
 
-bool Stream::has_unread_bytes() const {
+std::size_t Stream::unread_bytes() const {
   int bytes = 0;
-  return ioctl(socket_.get(), FIONREAD, &bytes) == 0 && bytes > 0;
+  return ioctl(socket_.get(), FIONREAD, &bytes) == 0 ? bytes : 0;
 }
 
 void Stream::stop_sending() {

@@ -30,6 +30,8 @@ class Stream final : public std::enable_shared_from_this<Stream>, Poller::Watche
   Task<Result<>> read_more(TimePoint deadline);
   // The same with no task of its own. It may also end for no reason, or on a `failure`.
   Wakeup::Awaiter wait_for_input(TimePoint deadline);
+  // Reads what has arrived past `input`, which is empty, and returns how much that was.
+  std::size_t read_into(std::span<char> space);
   // Gives back the memory that a large input took.
   void shrink(std::size_t most_kept = kInitialBufferBytes);
 
@@ -49,8 +51,8 @@ class Stream final : public std::enable_shared_from_this<Stream>, Poller::Watche
   void retire() { is_retiring_ = true; }
   bool is_retiring() const { return is_retiring_; }
 
-  // Whether the kernel holds bytes that we have not read.
-  bool has_unread_bytes() const;
+  // How many the kernel holds for us.
+  std::size_t unread_bytes() const;
   // Some input was left out, so what follows cannot be parsed.
   bool has_dropped_input() const { return dropped_bytes_ > 0; }
   bool is_open() const { return !failure_; }
@@ -75,6 +77,8 @@ class Stream final : public std::enable_shared_from_this<Stream>, Poller::Watche
   Task<> shake_hands(TimePoint deadline);
   void start_read();
   void read();
+  // Nothing if no byte has come, and the connection lasts.
+  std::optional<std::size_t> receive(std::span<char> space);
   void on_read(std::size_t bytes);
   Sent send(std::span<const std::string_view> parts);
   void send_queued();

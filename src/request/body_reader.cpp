@@ -1,6 +1,7 @@
 #include "baton/request/body_reader.h"
 
 #include "baton/base/budget.h"
+#include "baton/base/helpers.h"
 
 namespace baton::request {
 namespace {
@@ -24,8 +25,7 @@ net::Task<Result<>> unpack_in_pool(net::SizedPools& pools, net::HttpExchange& ht
 }
 
 net::Task<Result<>> unpack_and_read(const BodyReader& reader, net::HttpExchange& http,
-                                    TenantShare tenant,
-                                    std::function<void(std::string_view)> work) {
+                                    TenantShare tenant, BodyReader::Work work) {
   if (Result<> unpacked = co_await unpack_in_pool(reader.pools, http, tenant); !unpacked)
     co_return unpacked;
   co_return co_await reader.read_unpacked(http, tenant, 0, std::move(work));
@@ -33,26 +33,24 @@ net::Task<Result<>> unpack_and_read(const BodyReader& reader, net::HttpExchange&
 
 }  // namespace
 
-JsonFields parse_body(std::string_view body) {
+JsonFields parse_body(const std::string& body) {
   // A parser's memory is several times its input's. Keeping it saves page faults on every request,
   // but not at the size of the largest body ever seen.
   constexpr std::size_t kMaxKeptBodyBytes = 4 << 20;
   thread_local JsonParser parser;
   thread_local std::size_t last_body_bytes = 0;
   if (std::exchange(last_body_bytes, body.size()) > kMaxKeptBodyBytes) parser = JsonParser();
-  return JsonFields(value_or_throw(parser.parse(body)));
+  return JsonFields(value_or_throw(parser.parse_padded(body)));
 }
 
-net::Task<Result<>> BodyReader::read(net::HttpExchange& http, TenantShare tenant,
-                                     std::function<void(std::string_view)> work) const {
+net::Task<Result<>> BodyReader::read(net::HttpExchange& http, TenantShare tenant, Work work) const {
   if (!http.request().header("content-encoding"))
     return read_unpacked(http, tenant, 0, std::move(work));
   return unpack_and_read(*this, http, tenant, std::move(work));
 }
 
 net::Task<Result<>> BodyReader::read_unpacked(net::HttpExchange& http, TenantShare tenant,
-                                              std::size_t more_bytes,
-                                              std::function<void(std::string_view)> work) const {
+                                              std::size_t more_bytes, Work work) const {
   const TimePoint deadline = Clock::now() + patience;
   std::string& body = http.request().body;
   const std::size_t bytes = body.size() + more_bytes;
@@ -88,7 +86,12 @@ net::Task<Result<>> BodyReader::read_unpacked(net::HttpExchange& http, TenantSha
     if (quick) co_return std::move(*quick);
   }
   net::FairPool& pool = pools.pool_for(std::max(bytes, kSmallBytes + 1));
-  co_return *co_await pool.run(tenant, [&] { return attempt(Budget::kUnlimited); });
+  co_return *co_await pool.run(tenant, [&] {
+    std::optional<Helpers> helpers;
+    if (pools.can_help())
+      helpers.emplace([&](net::Job job) { return pools.start_helper(tenant, std::move(job)); });
+    return attempt(Budget::kUnlimited);
+  });
 }
 
 }  // namespace baton::request

@@ -12,12 +12,12 @@ namespace {
 // A request that refers to stored responses is read twice: to find which, and again with them.
 net::Task<Result<>> read_with_store(const BodyReader& bodies, net::HttpExchange& http,
                                     TenantShare tenant, StoredTurn& turn, auto prepare_body) {
-  const auto finish = [&](std::string_view body, const JsonFields& fields) {
+  const auto finish = [&](const std::string& body, const JsonFields& fields) {
     prepare_body(body, fields, &turn.resolve(fields));
     turn.drop_history();
   };
   std::string kept_body;
-  Result<> outcome = co_await bodies.read(http, tenant, [&](std::string_view body) {
+  Result<> outcome = co_await bodies.read(http, tenant, [&](const std::string& body) {
     const JsonFields fields = parse_body(body);
     if (turn.must_load(fields)) {
       kept_body = body;
@@ -32,7 +32,7 @@ net::Task<Result<>> read_with_store(const BodyReader& bodies, net::HttpExchange&
   if (Result<> held = http.hold_bytes(*loaded); !held) co_return held;
   http.request().body = std::move(kept_body);
   co_return co_await bodies.read_unpacked(
-      http, tenant, *loaded, [&](std::string_view body) { finish(body, parse_body(body)); });
+      http, tenant, *loaded, [&](const std::string& body) { finish(body, parse_body(body)); });
 }
 
 }  // namespace
@@ -69,7 +69,7 @@ net::Task<Result<>> ClientApi::generate(net::HttpExchange& http, reply::Sender& 
   std::optional<PreparedRequest> request;
   record.preparing = Clock::now();
   const api::Protocol protocol = sender.terms().protocol;
-  const auto prepare_body = [&](std::string_view body, const JsonFields& fields,
+  const auto prepare_body = [&](const std::string& body, const JsonFields& fields,
                                 const api::Stored* stored) {
     const models::NamedModel named = models.find(fields.required_string("model"));
     record.model = named.model.settings.name;
@@ -83,7 +83,7 @@ net::Task<Result<>> ClientApi::generate(net::HttpExchange& http, reply::Sender& 
     outcome = co_await read_with_store(bodies, http, caller->share, *turn, prepare_body);
     if (outcome) outcome = co_await turn->check_store();
   } else {
-    outcome = co_await bodies.read(http, caller->share, [&](std::string_view body) {
+    outcome = co_await bodies.read(http, caller->share, [&](const std::string& body) {
       prepare_body(body, parse_body(body), nullptr);
     });
   }

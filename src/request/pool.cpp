@@ -32,7 +32,7 @@ net::Task<Result<std::string>> ClientApi::pool(generation::Task task, net::HttpE
 
   std::optional<PreparedBatch> batch;
   record.preparing = Clock::now();
-  outcome = co_await bodies.read(http, caller->share, [&](std::string_view body) {
+  outcome = co_await bodies.read(http, caller->share, [&](const std::string& body) {
     const JsonFields fields = parse_body(body);
     const models::NamedModel named = models.find(fields.required_string("model"));
     record.model = named.model.settings.name;

@@ -3,7 +3,7 @@
 #include "baton/api/compaction.h"
 #include "baton/api/forwarding.h"
 #include "baton/api/prompts.h"
-#include "baton/base/json_writer.h"
+#include "baton/base/budget.h"
 #include "baton/engines/passthrough.h"
 #include "baton/reply/size.h"
 
@@ -14,6 +14,8 @@ namespace baton::request {
 namespace {
 
 using engines::Mode;
+
+constexpr std::size_t kJsonBytesPerId = 5;
 
 class Preparation {
  public:
@@ -134,7 +136,7 @@ class Preparation {
     // For its images an engine may turn the ids into text and back, and would then find them.
     if (prompts && (model_.settings.prompts.allow_control_tokens ||
                     !api::has_typed_control_tokens(conversation, model_.text, scope_))) {
-      with_images_ = place_images(std::move(images), (*prompts)[0].ids, *placeholder,
+      with_images_ = place_images(std::move(images), (*prompts)[0].ids.to_vector(), *placeholder,
                                   caller_.tenant.settings.name, job_);
     }
     conversation.shows_images = with_images_.has_value();
@@ -205,11 +207,12 @@ class Preparation {
   // From here on the prompt's ids are those that the engine will cache.
   void expand_images(api::Prompt& prompt, PreparedRequest& prepared) {
     auto [ids, unknown] = model_.backend.shared->images.expand(*with_images_);
-    prompt.ids = std::move(ids);
-    job_.unsized_images = unknown;
+    prompt.ids = PromptIds(std::move(ids));
+    job_.unsized_images = unknown.size();
     job_.keeps_limit_from_engine =
-        !job_.sampling.max_tokens || (request_.protocol == api::Protocol::messages && unknown > 0);
-    common_.routing.is_timed = unknown == 0;
+        !job_.sampling.max_tokens ||
+        (request_.protocol == api::Protocol::messages && !unknown.empty());
+    common_.routing.is_timed = unknown.empty();
     std::ranges::fill(prepared.terms.running_prompt_tokens, prompt.ids.size());
     prepared.with_images = std::move(with_images_);
   }
@@ -218,8 +221,8 @@ class Preparation {
     std::size_t tokens = 0;
     for (const api::Prompt& prompt : prompts) {
       const auto& raw = request_.input->raw_prompts[prepared.echoes.size()];
-      prepared.echoes.push_back({api::text_of_prompt(raw, model_.text), prompt.ids});
-      prepared.bytes += prepared.echoes.back().text.size() + std::span(prompt.ids).size_bytes();
+      prepared.echoes.push_back({api::text_of_prompt(raw, model_.text), prompt.ids.to_vector()});
+      prepared.bytes += prepared.echoes.back().text.size() + prompt.ids.size() * sizeof(TokenId);
       tokens += prompt.ids.size() * options_.choices;
     }
     if (!job_.scores_prompt) return;
@@ -343,8 +346,7 @@ class Preparation {
                              job_.passthrough_cause));
   }
 
-  void add_prompt(dispatch::Work work, std::span<const TokenId> ids,
-                  PreparedRequest& prepared) const {
+  void add_prompt(dispatch::Work work, const PromptIds& ids, PreparedRequest& prepared) const {
     engines::Job& job = work.job;
     if (!ids.empty()) job.prompt_tokens = ids.size();
     // Routing would say the same, after we had written and hashed it all.
@@ -353,8 +355,11 @@ class Preparation {
           roster_->specs, {job.prompt_tokens, job.sampling.max_tokens, work.routing.allowed}));
     }
     const bool ids_are_whole = !ids.empty() && (!has_media_ || prepared.with_images);
-    if (ids_are_whole)
-      JsonWriter(job.ids_json).value(prepared.with_images ? prepared.with_images->ids : ids);
+    if (ids_are_whole) {
+      job.ids = prepared.with_images ? PromptIds(prepared.with_images->ids) : ids;
+      Budget::charge_copy(job.ids.size() * kJsonBytesPerId);
+      job.ids.json();  // so that the event loop finds it written
+    }
     const bool ids_are_the_engines =
         prepared.is_rendered_twice ? model_.rendering.agrees(prepared.has_tools) : ids_are_whole;
     // To score a prompt, an engine computes all of it.

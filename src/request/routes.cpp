@@ -5,6 +5,7 @@
 #include "baton/base/text.h"
 
 #include "admission.h"
+#include "count_tokens.h"
 #include "stored_turn.h"
 
 namespace baton::request {
@@ -61,8 +62,17 @@ net::Task<> serve_model(models::Catalog& models, std::int64_t created, net::Http
   return body ? net::serve_json(*body, http) : reply::send_error(http, body.error());
 }
 
-using TextHandler = std::string (*)(const JsonFields&, const chat::Model&, std::string_view tenant,
-                                    api::EngineRoute);
+using TextHandler = std::string (*)(const JsonFields&, const models::ServedModel&, const Caller&);
+
+std::string tokenize(const JsonFields& body, const models::ServedModel& model,
+                     const Caller& caller) {
+  return api::tokenize(body, model.text, caller.tenant.cache_name(), model.engine_route());
+}
+
+std::string detokenize(const JsonFields& body, const models::ServedModel& model,
+                       const Caller& /*caller*/) {
+  return api::detokenize(body, model.text);
+}
 
 // For the routes that need a model's files and no worker.
 net::Task<> serve_text(const ClientApi& service, TextHandler handler, api::Protocol protocol,
@@ -72,11 +82,11 @@ net::Task<> serve_text(const ClientApi& service, TextHandler handler, api::Proto
   Admission admission(service.admitted, *caller);
   Result<> outcome = co_await admission.take(1, std::nullopt);
   std::string answer;
-  const auto work = [&](std::string_view text) {
+  const auto work = [&](const std::string& text) {
     const JsonFields body = parse_body(text);
     const models::ServedModel& model = service.models.find_or_only(body);
     telemetry::Tracker::of(http).record().model = model.settings.name;
-    answer = handler(body, model.text, caller->tenant.cache_name(), model.engine_route());
+    answer = handler(body, model, *caller);
   };
   if (outcome) outcome = co_await service.bodies.read(http, caller->share, work);
   if (outcome) outcome = http.hold_bytes(answer.size());
@@ -109,9 +119,9 @@ std::vector<net::HttpRoute> client_routes(const ClientApi& service) {
     return std::bind_front(serve_text, std::cref(service), handler, protocol);
   };
   std::vector<net::HttpRoute> routes{
-      {"POST", "/v1/messages/count_tokens", text(api::count_tokens, Protocol::messages)},
-      {"POST", "/tokenize", text(api::tokenize, Protocol::chat)},
-      {"POST", "/detokenize", text(api::detokenize, Protocol::chat)},
+      {"POST", "/v1/messages/count_tokens", text(count_tokens, Protocol::messages)},
+      {"POST", "/tokenize", text(tokenize, Protocol::chat)},
+      {"POST", "/detokenize", text(detokenize, Protocol::chat)},
       {"GET", "/v1/models", std::bind_front(serve_models, std::ref(service.models), started)},
       {"GET", std::string(kModelFolder),
        std::bind_front(serve_model, std::ref(service.models), started)},

@@ -24,7 +24,22 @@ PromptBlocks::PromptBlocks(std::span<const TokenId> tokens, std::string_view sal
                            std::span<const std::size_t> block_sizes)
     : tokens_(tokens.size()), salt_(salt_hash(salt)) {
   if (tokens.empty()) return;
-  for (const std::size_t size : block_sizes) extend(chains_[size], size, tokens);
+  for (const std::size_t size : block_sizes) {
+    Chain& chain = open_chain(size);
+    chain.append(tokens);
+    chain.close();
+  }
+}
+
+PromptBlocks::PromptBlocks(const PromptIds& ids, std::string_view salt,
+                           std::span<const std::size_t> block_sizes)
+    : tokens_(ids.size()), salt_(salt_hash(salt)) {
+  if (ids.empty()) return;
+  for (const std::size_t size : block_sizes) {
+    Chain& chain = open_chain(size);
+    for (const PromptIds::Segment& segment : ids.segments()) chain.append(*segment);
+    chain.close();
+  }
 }
 
 PromptBlocks PromptBlocks::followed_by(std::span<const TokenId> more) const {
@@ -32,39 +47,70 @@ PromptBlocks PromptBlocks::followed_by(std::span<const TokenId> more) const {
   if (more.empty()) return longer;
   longer.tokens_ += more.size();
   for (auto& [size, chain] : longer.chains_) {
-    std::vector<TokenId> tokens = std::move(chain.rest);
-    tokens.insert(tokens.end(), more.begin(), more.end());
-    extend(chain, size, tokens);
+    chain.reopen();
+    chain.append(more);
+    chain.close();
   }
   return longer;
 }
 
-void PromptBlocks::extend(Chain& chain, std::size_t block_size,
-                          std::span<const TokenId> tokens) const {
-  std::vector<BlockHash>& hashes = chain.hashes;
-  const std::size_t before = hashes.size();
-  const std::size_t added = tokens.size() / block_size;
-  if (before == 0 && added > 0) chain.opening = content_hash(tokens.first(block_size));
-  BlockHash parent = hashes.empty() ? salt_ : hashes.back();
-  hashes.resize(before + added);
-  for (std::size_t block = 0; block < added; ++block) {
-    parent = chain_hash(parent, content_hash(tokens.subspan(block * block_size, block_size)));
-    hashes[before + block] = parent;
-  }
-  chain.rest.assign(tokens.begin() + static_cast<std::ptrdiff_t>(added * block_size), tokens.end());
+PromptBlocks::Chain& PromptBlocks::open_chain(std::size_t block_size) {
+  Chain& chain = chains_[block_size] = {.block_size = block_size, .salt = salt_};
+  chain.hashes.reserve(tokens_ / block_size);
+  return chain;
+}
 
-  const std::size_t reusable = (tokens.size() - 1) / block_size;
-  const auto tail = tokens.first(tokens.size() - 1).subspan(reusable * block_size);
-  chain.tail.reset();
-  if (before + reusable > 0 && !tail.empty())
-    chain.tail = chain_hash(hashes[before + reusable - 1], content_hash(tail));
+void PromptBlocks::Chain::reopen() {
+  if (last_block.size() == block_size) hashes.pop_back();
+  tail.reset();
+}
+
+void PromptBlocks::Chain::append(std::span<const TokenId> tokens) {
+  const auto filling = tokens.first(std::min(tokens.size(), block_size - last_block.size()));
+  last_block.insert(last_block.end(), filling.begin(), filling.end());
+  tokens = tokens.subspan(filling.size());
+  if (tokens.empty()) return;
+  add_block(last_block);
+  for (; tokens.size() > block_size; tokens = tokens.subspan(block_size))
+    add_block(tokens.first(block_size));
+  last_block.assign(tokens.begin(), tokens.end());
+}
+
+void PromptBlocks::Chain::append(const IdSegment& segment) {
+  // Only hashing finds the opening.
+  if (hashes.empty()) return append(segment.ids());
+  const std::uint64_t context =
+      chain_hash(chain_hash(parent(), block_size), content_hash(last_block));
+  bool is_appended = false;
+  const auto append_and_keep = [&]() -> IdSegment::Hashes {
+    const std::ptrdiff_t before = std::ssize(hashes);
+    append(segment.ids());
+    is_appended = true;
+    return {context, {hashes.begin() + before, hashes.end()}, last_block};
+  };
+  const IdSegment::Hashes& kept = segment.hashes(std::cref(append_and_keep));
+  if (is_appended) return;
+  if (kept.context != context) return append(segment.ids());
+  hashes.insert(hashes.end(), kept.blocks.begin(), kept.blocks.end());
+  last_block = kept.last_block;
+}
+
+void PromptBlocks::Chain::close() {
+  if (!hashes.empty() && last_block.size() > 1)
+    tail = chain_hash(parent(), content_hash(std::span(last_block).first(last_block.size() - 1)));
+  if (last_block.size() == block_size) add_block(last_block);
+}
+
+void PromptBlocks::Chain::add_block(std::span<const TokenId> tokens) {
+  const std::uint64_t content = content_hash(tokens);
+  if (hashes.empty()) opening = content;
+  hashes.push_back(chain_hash(parent(), content));
 }
 
 PromptBlocks::PromptBlocks(std::size_t tokens, std::size_t block_size,
                            std::span<const std::uint64_t> contents)
     : PromptBlocks(tokens) {
-  std::vector<BlockHash>& hashes = chains_[block_size].hashes;
-  hashes.reserve(contents.size());
+  std::vector<BlockHash>& hashes = open_chain(block_size).hashes;
   for (const std::uint64_t content : contents)
     hashes.push_back(chain_hash(hashes.empty() ? salt_ : hashes.back(), content));
 }

@@ -81,7 +81,7 @@ void add_model(Registry& registry, const models::ServedModel& model) {
   set_gauge(registry, "baton_event_backlog", "Batches of KV events that wait to be applied.",
             labels, model.fleet.event_backlog());
   set_counter(registry, "baton_routing_seconds_total",
-              "Time in a model's routing, which runs on one thread at a time.", labels,
+              "CPU time in a model's routing, which runs on one thread at a time.", labels,
               to_seconds(model.fleet.routing_time()));
   set_gauge(registry, "baton_tokenizer_cache_bytes", "The size of the tokenizer's cache.", labels,
             tokenizer_cache.held_bytes);

@@ -60,14 +60,18 @@ Encoder::Encoder(const Pipeline& pipeline)
 
 Encoder::~Encoder() = default;
 
-void Encoder::encode(const Prompt& prompt, std::span<const Segment> segments,
-                     std::vector<TokenId>& ids) {
+std::vector<TokenId> Encoder::encode(const Prompt& prompt, std::span<const Segment> segments) {
+  std::vector<TokenId> ids;
+  if (segments.empty()) return ids;
+  ids.reserve(segments.size() +
+              (segments.back().text.end - segments[0].text.begin) / kBytesPerToken);
   piece_encoder_.write_to(ids);
   for (const auto& [range, token] : segments) {
     if (range.end > range.begin) encode_raw(prompt, range);
     if (token != kNoToken) piece_encoder_.append(token);
   }
   piece_encoder_.settle();
+  return ids;
 }
 
 void Encoder::encode_raw(const Prompt& prompt, ByteRange range) {
@@ -90,20 +94,18 @@ void Encoder::encode_normalized(std::string_view text, bool starts_prompt) {
   first_sink_->flush();
 }
 
-Result<std::vector<TokenId>> EncoderPool::encode(const Prompt& prompt,
-                                                 const EncodeSegments& encode_segments) {
+std::vector<Segment> EncoderPool::split(const Prompt& prompt) const {
   Budget::spend(16 + prompt.text.size() / 4);
-  return catching([&] {
-    // An encoder that throws may still hold pieces, so it does not go back.
-    std::unique_ptr<Encoder> encoder = take_encoder();
-    std::vector<TokenId> ids;
-    ids.reserve(prompt.text.size() / kBytesPerToken);
-    encode_segments(*encoder, prompt, pipeline_.raw_tokens.split(prompt.text, prompt.plain), ids);
-    Budget::take_memory(ids.size(), sizeof(TokenId));
-    const std::scoped_lock lock(mutex_);
-    idle_.push_back(std::move(encoder));
-    return ids;
-  });
+  return pipeline_.raw_tokens.split(prompt.text, prompt.plain);
+}
+
+std::vector<TokenId> EncoderPool::encode(const Prompt& prompt, std::span<const Segment> segments) {
+  // An encoder that throws may still hold pieces, so it does not go back.
+  std::unique_ptr<Encoder> encoder = take_encoder();
+  std::vector<TokenId> ids = encoder->encode(prompt, segments);
+  const std::scoped_lock lock(mutex_);
+  idle_.push_back(std::move(encoder));
+  return ids;
 }
 
 std::unique_ptr<Encoder> EncoderPool::take_encoder() {

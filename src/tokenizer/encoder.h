@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -28,7 +27,7 @@ class Encoder {
 
   // `segments` come from the added tokens that match before normalizing. The ids of one depend on
   // its text, the plain ranges in it, whether it starts the prompt, and nothing else.
-  void encode(const Prompt& prompt, std::span<const Segment> segments, std::vector<TokenId>& ids);
+  std::vector<TokenId> encode(const Prompt& prompt, std::span<const Segment> segments);
 
  private:
   class StepRunner;
@@ -47,17 +46,16 @@ class Encoder {
 // A pipeline with its encoders: as many as have been busy at once.
 class EncoderPool {
  public:
-  using EncodeSegments =
-      std::function<void(Encoder&, const Prompt&, std::span<const Segment>, std::vector<TokenId>&)>;
-
   explicit EncoderPool(Pipeline pipeline) : pipeline_(std::move(pipeline)) {}
 
   const Pipeline& pipeline() const { return pipeline_; }
   // Only while nothing is being encoded.
   Pipeline& pipeline() { return pipeline_; }
 
-  // Cuts the prompt into segments, and lends `encode_segments` an encoder to append their ids.
-  Result<std::vector<TokenId>> encode(const Prompt& prompt, const EncodeSegments& encode_segments);
+  // Cuts the prompt at its added tokens, and charges the Budget for encoding all of it.
+  std::vector<Segment> split(const Prompt& prompt) const;
+  // For some of those segments. Throws a Failure.
+  std::vector<TokenId> encode(const Prompt& prompt, std::span<const Segment> segments);
 
  private:
   std::unique_ptr<Encoder> take_encoder();

@@ -109,6 +109,11 @@ Normalizer::Normalizer(const JsonFields& file) {
                      });
 }
 
+bool Normalizer::has_only_normal_forms() const {
+  return std::ranges::all_of(steps_,
+                             [](const Step& step) { return step.target<NormalForm>() != nullptr; });
+}
+
 void Normalizer::apply(Rewriter& rewriter) const {
   for (const Step& step : steps_) {
     step(rewriter);

@@ -18,6 +18,8 @@ class Normalizer {
   explicit Normalizer(const JsonFields& file);
 
   void apply(Rewriter& rewriter) const;
+  // Such as NFC. They join no ASCII character to what comes before it.
+  bool has_only_normal_forms() const;
 
  private:
   std::vector<Step> steps_;

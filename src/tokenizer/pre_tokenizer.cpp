@@ -79,6 +79,14 @@ SplitStep split_on(CharacterSet set, Behavior behavior, std::size_t max_count = 
   return split(Pattern::run_of(ranges_of(set), max_count), behavior);
 }
 
+struct ScanStep {
+  void operator()(std::string_view text, bool /*starts_prompt*/, PieceSink& out) const {
+    scanner.split(text, out);
+  }
+
+  Scanner scanner;
+};
+
 const ScanRules* find_scan_rules(std::string_view regex) {
   const auto known = std::ranges::find(known_patterns(), regex, &KnownPattern::regex);
   return known == known_patterns().end() ? nullptr : &known->rules;
@@ -173,6 +181,10 @@ void add_steps(std::string_view type, const JsonFields& fields, std::vector<Spli
 
 }  // namespace
 
+bool PreTokenizer::begins_with_scan() const {
+  return !steps.empty() && steps[0].target<ScanStep>() != nullptr;
+}
+
 PreTokenizer read_pre_tokenizer(const JsonFields& file) {
   PreTokenizer result;
   for_each_component(file, "pre_tokenizer", "pretokenizers",
@@ -186,9 +198,7 @@ PreTokenizer read_pre_tokenizer(const JsonFields& file) {
 }
 
 SplitStep scan(const ScanRules& rules) {
-  return [scanner = Scanner(rules)](std::string_view text, bool, PieceSink& out) {
-    scanner.split(text, out);
-  };
+  return ScanStep{Scanner(rules)};
 }
 
 SplitStep isolate_matches(std::string_view regex) {

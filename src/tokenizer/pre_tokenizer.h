@@ -16,6 +16,9 @@ using SplitStep = std::function<void(std::string_view text, bool starts_prompt, 
 
 // The `pre_tokenizer` of a tokenizer.json. Each step splits the pieces of the one before.
 struct PreTokenizer {
+  // Whether its first step is one of the known patterns.
+  bool begins_with_scan() const;
+
   std::vector<SplitStep> steps;
   // The last step would spell its pieces in the byte alphabet. That is left undone, and the model
   // works on the bytes themselves.

@@ -7,9 +7,10 @@
 #include <unordered_map>
 #include <utility>
 
-#include <xxhash.h>
+#include "baton/base/budget.h"
+#include "baton/base/hash.h"
 
-#include "encoder.h"
+#include "parallel_encoding.h"
 #include "utf8.h"
 
 namespace baton::tokenizer {
@@ -23,7 +24,7 @@ constexpr std::size_t kEntryOverhead = 256;
 
 // The segments of the next chunk. Chunks are counted off from the start of the prompt, so a longer
 // prompt has those of its prefix. Each ends with an added token; the rest is in no chunk.
-std::span<const Segment> next_chunk(std::span<const Segment> segments) {
+Chunk next_chunk(std::span<const Segment> segments) {
   const auto last = std::ranges::find_if(segments, [&](const Segment& segment) {
     return segment.token != kNoToken && segment.text.end >= segments[0].text.begin + kMinChunkBytes;
   });
@@ -38,7 +39,7 @@ struct Key {
   std::vector<std::size_t> layout;  // where the segments and the plain ranges lie
 };
 
-Key key_of(const Prompt& prompt, std::span<const Segment> chunk, std::string_view salt) {
+Key key_of(const Prompt& prompt, Chunk chunk, std::string_view salt) {
   ByteRange window = chunk[0].text;
   for (const Segment& segment : chunk) {
     window = {std::min(window.begin, segment.text.begin), std::max(window.end, segment.text.end)};
@@ -69,17 +70,17 @@ struct Entry {
   std::string salt;
   std::string text;
   std::vector<std::size_t> layout;
-  std::vector<TokenId> ids;
+  PromptIds::Segment ids;
 };
 
-std::size_t bytes_for(const Key& key, std::span<const TokenId> ids) {
+std::size_t bytes_for(const Key& key, const IdSegment& ids) {
   return kEntryOverhead + key.salt.size() + key.text.size() + std::span(key.layout).size_bytes() +
-         ids.size_bytes();
+         IdSegment::bytes_for(ids.ids().size());
 }
 
 template <class Range>
 std::uint64_t hash_onto(std::uint64_t seed, const Range& values) {
-  return XXH3_64bits_withSeed(values.data(), std::span(values).size_bytes(), seed);
+  return hash_bytes(std::as_bytes(std::span(values)), seed);
 }
 
 }  // namespace
@@ -97,20 +98,19 @@ class PrefixCache::Store {
     return hash_onto(hash_onto(hash_onto(seed_, key.salt), key.layout), key.text);
   }
 
-  // Appends the ids of `key`, if they are held.
-  bool read(const Key& key, std::uint64_t hash, std::vector<TokenId>& ids) {
+  // Null if the ids of `key` are not held.
+  PromptIds::Segment read(const Key& key, std::uint64_t hash) {
     const std::shared_ptr<const Entry> entry = touch(hash);
-    if (!entry || !entry->has(key)) return false;
-    ids.insert(ids.end(), entry->ids.begin(), entry->ids.end());
+    if (!entry || !entry->has(key)) return nullptr;
     reused_bytes_ += key.text.size();
-    return true;
+    return entry->ids;
   }
 
-  void write(const Key& key, std::uint64_t hash, std::span<const TokenId> ids) {
-    const std::size_t bytes = bytes_for(key, ids);
+  void write(const Key& key, std::uint64_t hash, PromptIds::Segment ids) {
+    const std::size_t bytes = bytes_for(key, *ids);
     if (bytes > max_bytes_) return;
-    auto entry = std::make_shared<const Entry>(Entry{
-        hash, std::string(key.salt), std::string(key.text), key.layout, {ids.begin(), ids.end()}});
+    auto entry = std::make_shared<const Entry>(
+        Entry{hash, std::string(key.salt), std::string(key.text), key.layout, std::move(ids)});
     const std::scoped_lock lock(mutex_);
     if (index_.contains(hash)) return;
     const bool is_repeat = std::exchange(seen_[hash % seen_.size()], hash) == hash;
@@ -170,23 +170,44 @@ PrefixCache::PrefixCache(const Tokenizer& tokenizer, std::size_t max_bytes)
 
 PrefixCache::~PrefixCache() = default;
 
-Result<std::vector<TokenId>> PrefixCache::encode(std::string_view text,
-                                                 std::span<const ByteRange> plain,
-                                                 std::string_view salt) {
-  const auto encode_in_chunks = [&](Encoder& encoder, const Prompt& prompt,
-                                    std::span<const Segment> rest, std::vector<TokenId>& ids) {
-    for (auto chunk = next_chunk(rest); !chunk.empty(); chunk = next_chunk(rest)) {
-      rest = rest.subspan(chunk.size());
-      const Key key = key_of(prompt, chunk, salt);
-      const std::uint64_t hash = store_->hash_of(key);
-      if (store_->read(key, hash, ids)) continue;
-      const std::size_t start = ids.size();
-      encoder.encode(prompt, chunk, ids);
-      store_->write(key, hash, std::span(ids).subspan(start));
-    }
-    encoder.encode(prompt, rest, ids);
+Result<PromptIds> PrefixCache::encode(std::string_view text, std::span<const ByteRange> plain,
+                                      std::string_view salt) {
+  return catching([&] { return encode_or_throw({text, plain}, salt); });
+}
+
+PromptIds PrefixCache::encode_or_throw(const Prompt& prompt, std::string_view salt) {
+  struct Miss {
+    Key key;
+    std::uint64_t hash = 0;
+    std::size_t place = 0;
   };
-  return encoders_->encode({text, plain}, encode_in_chunks);
+  const std::vector<Segment> segments = encoders_->split(prompt);
+  std::vector<PromptIds::Segment> found;
+  std::vector<Miss> misses;
+  std::vector<Chunk> to_encode;
+  Chunk rest = segments;
+  for (Chunk chunk = next_chunk(rest); !chunk.empty(); chunk = next_chunk(rest)) {
+    rest = rest.subspan(chunk.size());
+    Key key = key_of(prompt, chunk, salt);
+    const std::uint64_t hash = store_->hash_of(key);
+    if (found.emplace_back(store_->read(key, hash))) continue;
+    misses.push_back({std::move(key), hash, found.size() - 1});
+    to_encode.push_back(chunk);
+  }
+  to_encode.push_back(rest);
+
+  std::vector<std::vector<TokenId>> encoded = encode_chunks(*encoders_, prompt, to_encode);
+  for (std::size_t index = 0; const auto& [key, hash, place] : misses) {
+    std::vector<TokenId>& new_ids = encoded[index++];
+    new_ids.shrink_to_fit();
+    found[place] = std::make_shared<const IdSegment>(std::move(new_ids));
+    store_->write(key, hash, found[place]);
+  }
+  PromptIds ids;
+  for (PromptIds::Segment& segment : found) ids.append(std::move(segment));
+  ids.append(std::move(encoded.back()));
+  Budget::take_memory(ids.size(), sizeof(TokenId));
+  return ids;
 }
 
 PrefixCache::Stats PrefixCache::stats() const {

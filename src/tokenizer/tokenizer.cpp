@@ -1,5 +1,6 @@
 #include "baton/tokenizer/tokenizer.h"
 
+#include "baton/base/budget.h"
 #include "baton/base/file.h"
 #include "baton/tokenizer/files.h"
 #include "baton/tokenizer/stream_decoder.h"
@@ -75,7 +76,20 @@ std::vector<std::string_view> Tokenizer::choose_control_tokens(
 
 Result<std::vector<TokenId>> Tokenizer::encode(std::string_view text,
                                                std::span<const ByteRange> plain) const {
-  return encoders_->encode({text, plain}, &Encoder::encode);
+  const Prompt prompt{text, plain};
+  return catching([&] {
+    std::vector<TokenId> ids = encoders_->encode(prompt, encoders_->split(prompt));
+    Budget::take_memory(ids.size(), sizeof(TokenId));
+    return ids;
+  });
+}
+
+PromptIds Tokenizer::with_special_tokens(const PromptIds& ids) const {
+  const Pipeline& pipeline = encoders_->pipeline();
+  PromptIds whole(pipeline.ids_before);
+  whole.append(ids);
+  whole.append(pipeline.ids_after);
+  return whole;
 }
 
 void Tokenizer::add_special_tokens(std::vector<TokenId>& ids) const {

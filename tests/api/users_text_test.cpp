@@ -99,7 +99,7 @@ std::optional<std::vector<TokenId>> structure_of(std::string_view kind, const st
   Request request = read_request(protocol, body, model);
   auto prompts = catching([&] { return make_prompts(request.input.value(), model, ""); });
   if (!prompts) return std::nullopt;
-  std::vector<TokenId>& ids = prompts->at(0).ids;
+  std::vector<TokenId> ids = prompts->at(0).ids.to_vector();
 
   JsonParser as_chat;
   if (!engines_speak(protocol)) {
@@ -196,7 +196,7 @@ TEST(UsersText, StaysTextInTheNativeFormats) {
 }
 
 std::vector<TokenId> ids_of(const chat::Model& model, const std::vector<chat::Message>& messages) {
-  return model.encode(model.render({.messages = messages}, {}), "");
+  return model.encode(model.render({.messages = messages}, {}), "").to_vector();
 }
 
 TEST(UsersText, AddedTokensThatArePlainTextKeepTheirIds) {

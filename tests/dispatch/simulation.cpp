@@ -32,7 +32,8 @@ void Simulation::send(const Body& body) {
   Request& request = requests.emplace_back(body);
   request.has_failed = quarantine.holds(body.fingerprint, now);
   const auto work = std::make_shared<Work>(
-      engines::Job{.sampling = {.max_tokens = body.tokens}, .prompt_tokens = 1, .ids_json = "[-1]"},
+      engines::Job{
+          .sampling = {.max_tokens = body.tokens}, .prompt_tokens = 1, .ids = PromptIds({-1})},
       routing::Request{.prompt = std::make_shared<routing::PromptBlocks>(1),
                        .output_tokens = body.tokens});
   for (std::size_t index = 0; index < body.choices; ++index) {
@@ -263,8 +264,7 @@ void Simulation::step_decode(Attempt& attempt, std::size_t leg) {
   if (frame.last) {
     running.state = Leg::State::closing;
   } else {
-    const TokenId first =
-        std::stoi(work.job.ids_json.substr(work.job.ids_json.find_last_of("[,") + 1)) + 1;
+    const TokenId first = work.job.ids.segments().back()->ids().back() + 1;
     frame.output.tokens = {first + static_cast<TokenId>(running.tokens)};
     if (++running.tokens == limit) frame.finish = generation::FinishReason::length;
   }

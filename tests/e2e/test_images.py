@@ -58,7 +58,7 @@ def show(router, route, content, kind="png", headers=None, **fields):
             "max_output_tokens": 3,
         },
         "messages": {"messages": [user([{"type": "image", "source": source}])], "max_tokens": 3},
-    }[route]
+    }[route.removesuffix("/count_tokens")]
     return fetch(f"{router.url}/v1/{route}", {"model": "m", **body, **fields}, headers)
 
 
@@ -114,6 +114,18 @@ def test_each_protocol_sends_the_same_prompt_and_counts_the_expanded_one(engine,
     assert {path for path, _ in worker.heads} == {TOKEN_ROUTE}
     assert len({json.dumps([r["token_ids"], r["content_parts"]]) for r in worker.requests}) == 1
     assert worker.requests[0]["token_ids"].count(IMAGE_PAD) == 1
+
+
+def test_count_tokens_estimates_an_image_until_an_engine_has_expanded_its_size(engine, serve):
+    router = serve(engine("vision", "both"))
+
+    def count():
+        return show(router, "messages/count_tokens", png(2, *SIZE))[1]
+
+    assert count() == {"input_tokens": AROUND_AN_IMAGE + 280 * 168 // 750}
+    assert show(router, "messages", png(1, *SIZE))[0] == 200
+    assert count() == {"input_tokens": AROUND_AN_IMAGE + image_tokens(*SIZE)}
+    assert 280 * 168 // 750 != image_tokens(*SIZE)
 
 
 def test_limits_count_the_expanded_prompt(engine, serve, tenant):

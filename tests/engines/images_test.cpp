@@ -25,7 +25,7 @@ std::string expand(const ImageExpansions& known, std::string_view text) {
 
 TEST(ImageExpansions, ANewShapeCountsAsOneTokenUntilItIsSeen) {
   ImageExpansions known;
-  EXPECT_EQ(known.expand(prompt_of("a<A>b")).unknown, 1);
+  EXPECT_EQ(known.expand(prompt_of("a<A>b")).unknown, std::vector<std::size_t>{0});
   known.learn(prompt_of("a<A>b"), {to_ids("a<....>b"), {{2, 6}}});
   EXPECT_EQ(expand(known, "<B>text<C>"), "<B...>text<C...>");
   known.forget(prompt_of("A"));
@@ -52,7 +52,7 @@ TEST(ImageExpansions, AnotherPromptTeachesNothing) {
   known.learn(prompt_of("first<A>last"), {to_ids("other<...>last"), {{6, 9}}});
   known.learn(prompt_of("first<A>last"), {to_ids("first<...>else"), {{6, 9}}});
   known.learn(prompt_of("first<A>last"), {to_ids("first<...>last"), {{6, 99}}});
-  EXPECT_EQ(known.expand(prompt_of("<A>")).unknown, 1);
+  EXPECT_EQ(known.expand(prompt_of("<A>")).unknown, std::vector<std::size_t>{0});
 }
 
 TEST(ImageLabel, DependsOnTheSaltAndItsRoutingIdDoesNot) {

@@ -22,7 +22,7 @@ struct Wire {
   std::unique_ptr<LegReader> reader() const { return adapter.make_reader(leg); }
 
   const Adapter& adapter;
-  Job job{.prompt_tokens = 3, .ids_json = "[1,2,3]"};
+  Job job{.prompt_tokens = 3, .ids = PromptIds({1, 2, 3})};
   WorkerFacts facts;
   AttemptFacts attempt{.output_room = 50, .prefill = &facts};
   Leg leg{job, attempt, facts};

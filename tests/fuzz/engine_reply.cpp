@@ -69,7 +69,7 @@ void consume(std::string_view input) {
   Job job{.mode = mode < 2 ? Mode::tokens : Mode::passthrough,
           .is_chat = true,
           .prompt_tokens = 3,
-          .ids_json = "[1,2,3]",
+          .ids = PromptIds({1, 2, 3}),
           .stream = mode % 2 == 0};
   if (mode == 1) job.sampling.logprobs = 2;
   job.scores_prompt = mode == 1 && input.contains("prompt_logprobs");

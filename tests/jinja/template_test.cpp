@@ -14,6 +14,15 @@ TEST(Variables, LaterOnesOverrideEarlierOnesAndGlobals) {
             "True None False");
 }
 
+TEST(Search, FindsAMarkerAfterAnyNumberOfFalseStarts) {
+  for (const std::size_t starts : {0, 1, 3, 4, 5, 6, 1000}) {
+    const std::string text = std::string(starts, '<') + "<a>";
+    EXPECT_EQ(outcome(render("{{ t.find('<a>') }} {{ '<b>' in t }} {{ t.find('') }}",
+                             {{"t", Value::view(text)}})),
+              fmt::format("{} False 0", starts));
+  }
+}
+
 TEST(Variables, MissingJsonIsUndefined) {
   EXPECT_EQ(outcome(render("{{ a is defined }}", {{"a", Value::from_json(Json())}})), "False");
 }

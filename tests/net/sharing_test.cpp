@@ -116,6 +116,16 @@ TEST(FairPool, AnotherTenantsJobDoesNotWaitForThoseThatFillEveryThread) {
   release.set_value();
 }
 
+TEST(FairPool, AHelperGetsOnlyAnIdleThreadAndNeverASpareOne) {
+  std::promise<void> release;
+  FairPool pool("pool", {.threads = 2, .spare_threads = 1});
+  const auto hold = [released = release.get_future().share()] { released.wait(); };
+  pool.post(kHeavy, hold);
+  EXPECT_TRUE(pool.post_if_idle(kHeavy, hold));
+  EXPECT_FALSE(pool.post_if_idle(kLight, hold));
+  release.set_value();
+}
+
 TEST(FairClock, TurnsFollowWeightsByTheirCostAndIdleTimeIsNotSavedUp) {
   FairClock clock;
   const auto serve = [&](const TenantShare& tenant, double cost) {

@@ -338,5 +338,34 @@ TEST(PromptBlocks, APromptThatIsExtendedHashesAsTheWholeDoes) {
   }
 }
 
+TEST(PromptBlocks, SharedSegmentsHashAsTheirIdsDoWhereverTheyLie) {
+  std::mt19937 random(7);
+  std::vector<PromptIds::Segment> segments;
+  for (const std::size_t length : {1, 3, 4, 5, 16, 31, 32, 100}) {
+    std::vector<TokenId> ids(length);
+    for (TokenId& id : ids) id = static_cast<TokenId>(random() % 2);
+    segments.push_back(std::make_shared<const IdSegment>(std::move(ids)));
+  }
+  const std::array<std::size_t, 2> sizes{4, 16};
+  for (int round = 0; round < 200; ++round) {
+    // Each round has its own copies, whose first use decides what they keep.
+    for (auto& segment : segments)
+      segment = std::make_shared<const IdSegment>(
+          std::vector(segment->ids().begin(), segment->ids().end()));
+    PromptIds ids;
+    for (int turn = 0; turn < 8; ++turn) {
+      ids.append(segments[random() % segments.size()]);
+      const std::string_view salt = random() % 4 == 0 ? "other" : "salt";
+      const PromptBlocks shared(ids, salt, sizes);
+      const PromptBlocks whole(ids.to_vector(), salt, sizes);
+      for (const std::size_t size : sizes) {
+        ASSERT_TRUE(std::ranges::equal(shared.hashes(size), whole.hashes(size)));
+        ASSERT_EQ(shared.tail(size), whole.tail(size));
+        ASSERT_EQ(shared.opening(size), whole.opening(size));
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace baton::routing

@@ -8,6 +8,8 @@
 #include <fmt/ranges.h>
 #include <gtest/gtest.h>
 
+#include "baton/base/helpers.h"
+#include "baton/base/json_writer.h"
 #include "baton/tokenizer/prefix_cache.h"
 
 #include "byte_alphabet.h"
@@ -99,6 +101,20 @@ TEST(Scanner, SplitsAsItsRegexDoes) {
   }
 }
 
+TEST(Scanner, EachSideOfASpaceBetweenAsciiLettersSplitsAsItDoesAlone) {
+  Random random(2);
+  for (const auto& [source, rules] : known_patterns()) {
+    const Pattern regex = Pattern::regex(source);
+    for (int round = 0; round < 300; ++round) {
+      const std::string left = text_to_split(random, false) + "sZ"[round % 2];
+      const std::string right = (round % 3 == 0 ? " Z" : " s") + text_to_split(random, false);
+      Strings apart = split_by_regex(regex, left);
+      std::ranges::move(split_by_regex(regex, right), std::back_inserter(apart));
+      ASSERT_EQ(split_by_regex(regex, left + right), apart) << source;
+    }
+  }
+}
+
 // A byte-level model with random merges, which may cut through characters and rank out of order.
 class RandomModel {
  public:
@@ -185,7 +201,7 @@ TEST(Bpe, CutsAndCachesGiveTheIdsOfPlainMerging) {
 // Has added tokens that contain each other or swallow spaces, and treats the start apart.
 class Conversation : public testing::Test {
  protected:
-  static constexpr std::size_t kRoomy = 1 << 22;
+  static constexpr std::size_t kRoomy = 1 << 24;
 
   static std::string turns(Random& random, std::size_t count) {
     static const Strings marks{"<a>", "<a><b>", "<b>", " <c> ", "<a", "><n>"};
@@ -208,7 +224,8 @@ class Conversation : public testing::Test {
       if (change == 3) plain = {{mark, mark + 1 + random.below(2000)}};
       if (change == 4) text[mark] = 'a';
       text += turns(random, 4);
-      ASSERT_EQ(cache.encode(text, plain, "").value(), tokenizer_.encode(text, plain).value());
+      ASSERT_EQ(cache.encode(text, plain, "").value().to_vector(),
+                tokenizer_.encode(text, plain).value());
     }
   }
 
@@ -236,12 +253,43 @@ TEST_F(Conversation, TheCacheGivesTheIdsOfAColdRunOnEveryThread) {
   }
 }
 
+TEST_F(Conversation, HelpersChangeNoIdWhetherOrNotATextMayBeCut) {
+  const auto split_by = [&](std::string_view regex) {
+    std::string quoted;
+    append_json_string(quoted, regex);
+    return RandomModel(random_, false)
+        .load(fmt::format(R"("normalizer": {{"type": "NFC"}},
+        "added_tokens": [{{"content": "<a>", "special": true}}],
+        "pre_tokenizer": {{"type": "Sequence", "pretokenizers": [
+            {{"type": "Split", "pattern": {{"Regex": {}}}}},
+            {{"type": "ByteLevel", "add_prefix_space": false, "use_regex": false}}]}},)",
+                          quoted));
+  };
+  std::vector<std::jthread> threads;
+  const Helpers helpers([&](std::function<void()> job) {
+    threads.emplace_back(std::move(job));
+    return true;
+  });
+  const auto expect_the_same_ids = [&](const Tokenizer& tokenizer) {
+    static const Strings parts{"a", "b", "a", "b", " ", " ", "'s", "\n", "e\u0301", "1"};
+    const std::string text = history_ + "<a>" + random_.text(parts, 100'000) + "<a>" +
+                             std::string(200'000, '\n') + random_.text(parts, 50'000);
+    EXPECT_EQ(PrefixCache(tokenizer, kRoomy).encode(text, {}, "").value().to_vector(),
+              tokenizer.encode(text).value());
+    EXPECT_FALSE(std::exchange(threads, {}).empty());
+  };
+  for (const KnownPattern& pattern : known_patterns()) expect_the_same_ids(split_by(pattern.regex));
+  expect_the_same_ids(split_by("[^\n]+"));
+  expect_the_same_ids(tokenizer_);
+}
+
 TEST_F(Conversation, HistoryIsReusedOnlyUnderItsOwnSalt) {
   PrefixCache cache(tokenizer_, kRoomy);
-  ASSERT_TRUE(cache.encode(history_, {}, "ours"));
-  ASSERT_TRUE(cache.encode(history_, {}, "theirs"));
+  const PromptIds ours = cache.encode(history_, {}, "ours").value();
+  EXPECT_NE(cache.encode(history_, {}, "theirs").value().segments()[0], ours.segments()[0]);
   EXPECT_EQ(cache.stats().reused_bytes, 0U);
-  ASSERT_TRUE(cache.encode(history_ + turns(random_, 1), {}, "ours"));
+  const PromptIds next = cache.encode(history_ + turns(random_, 1), {}, "ours").value();
+  EXPECT_EQ(next.segments()[0], ours.segments()[0]);
   EXPECT_GT(cache.stats().reused_bytes, history_.size() * 3 / 4);
 }
 

@@ -6,7 +6,7 @@
 namespace baton::api {
 
 struct Prompt {
-  std::vector<TokenId> ids;  // an attachment is a placeholder there, or is left out
+  PromptIds ids;  // an attachment is a placeholder there, or is left out
   chat::ReplyPlan plan;
   std::optional<generation::Constraint> constraint;  // for a chat's whole output
 };

@@ -9,11 +9,6 @@ namespace baton::api {
 
 std::string tokenize(const JsonFields& body, const chat::Model& model, std::string_view tenant,
                      EngineRoute route);
-std::string detokenize(const JsonFields& body, const chat::Model& model, std::string_view tenant,
-                       EngineRoute route);
-
-// Anthropic's /v1/messages/count_tokens, likewise.
-std::string count_tokens(const JsonFields& body, const chat::Model& model, std::string_view tenant,
-                         EngineRoute route);
+std::string detokenize(const JsonFields& body, const chat::Model& model);
 
 }  // namespace baton::api

@@ -55,6 +55,7 @@ std::string_view describe(Json::Type type);
 class JsonParser {
  public:
   static constexpr std::size_t kMaxDepth = 128;
+  static constexpr std::size_t kPadding = 64;
 
   JsonParser();
   JsonParser(JsonParser&&) noexcept;
@@ -62,11 +63,16 @@ class JsonParser {
   ~JsonParser();
 
   Result<Json> parse(std::string_view text);
+  // The same, with no copy of a text whose capacity has kPadding bytes to spare.
+  Result<Json> parse_padded(const std::string& text);
   // As `parse`, with the file's name in any error.
   Result<Json> parse_file(const std::string& path);
 
  private:
   struct State;
+
+  Result<Json> parse(std::string_view text, bool is_padded);
+
   std::unique_ptr<State> state_;
 };
 

@@ -52,7 +52,7 @@ class JsonFields {
   template <class Read>
   void for_each_object(std::string_view key, Read read) const {
     for (std::size_t index = 0; const Json& item : array(key)) {
-      read(JsonFields(item, fmt::format("{}[{}]", path_of(key), index++)));
+      read(JsonFields(item, path_of(key) + '[' + std::to_string(index++) + ']'));
     }
   }
 
@@ -63,8 +63,8 @@ class JsonFields {
   }
 
  private:
-  // Whether the field is set. Throws if it is set to another type.
-  bool holds(std::string_view key, Json::Type type) const;
+  // The field, which may be unset. Throws if it is set to another type.
+  Json typed(std::string_view key, Json::Type type) const;
 
   Json object_;
   std::string path_;

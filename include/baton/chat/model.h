@@ -32,9 +32,13 @@ class Model {
   PromptText render(const Conversation& conversation, const std::tm& now) const;
 
   // These add no token of their own, and reuse the work for earlier prompts of the same salt.
-  std::vector<TokenId> encode(const PromptText& prompt, std::string_view salt) const;
+  PromptIds encode(const PromptText& prompt, std::string_view salt) const;
   // Every control token in `text` counts.
-  std::vector<TokenId> encode_raw(std::string_view text, std::string_view salt) const;
+  PromptIds encode_text(std::string_view text, std::string_view salt) const;
+  // The same in one piece.
+  std::vector<TokenId> encode_raw(std::string_view text, std::string_view salt) const {
+    return encode_text(text, salt).to_vector();
+  }
   // As many as `encode_raw` gives, or an estimate if we cannot tokenize.
   std::size_t count_tokens(std::string_view text, std::string_view salt) const;
 

@@ -49,8 +49,8 @@ struct ExpandedPrompt {
 class ImageExpansions {
  public:
   struct Expanded {
-    std::vector<TokenId> ids;  // as KV events will show them
-    std::size_t unknown = 0;   // images that count as one token, since their shape is new
+    std::vector<TokenId> ids;          // as KV events will show them
+    std::vector<std::size_t> unknown;  // which images count as one token, since their shape is new
   };
 
   Expanded expand(const ImagePrompt& prompt) const;

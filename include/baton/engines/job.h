@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "baton/base/prompt_ids.h"
 #include "baton/engines/worker_facts.h"
 #include "baton/generation/sampling.h"
 #include "baton/generation/task.h"
@@ -44,7 +45,7 @@ struct Job {
   std::string cache_salt;     // from `engine_salt`
 
   std::size_t prompt_tokens = 0;  // with its images expanded, as far as we know how
-  std::string ids_json;           // empty if we could not render the whole prompt
+  PromptIds ids;                  // empty if we could not render the whole prompt
   bool scores_prompt = false;     // each of its tokens is to get a logprob
   std::vector<Image> images;
   std::size_t unsized_images = 0;  // of those, which count as one token

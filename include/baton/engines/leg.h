@@ -66,8 +66,8 @@ struct Call {
   std::vector<std::pair<std::string_view, std::string>> headers;
   bool streams = true;
   std::string fields;  // JSON members; with a `prompt`, the last still lacks its value
-  std::string_view prompt;
-  std::string_view closing = "}";  // more if the prompt is inside an object
+  std::vector<std::string_view> prompt;  // JSON, in pieces
+  std::string_view closing = "}";        // more if the prompt is inside an object
 
   // Texts of the job that are sent within `fields`, each at its offset there.
   std::vector<std::pair<std::size_t, std::string_view>> insertions;

@@ -32,9 +32,9 @@ class Template {
  public:
   static Result<Template> parse(std::string_view source);
 
-  // `now` is the local time that strftime_now sees.
-  Result<Rendered> render(const Variables& variables, const std::tm& now,
-                          const Limits& limits = {}) const;
+  // `now` is the local time that strftime_now sees. Room is made for `expected_bytes` at once.
+  Result<Rendered> render(const Variables& variables, const std::tm& now, const Limits& limits = {},
+                          std::size_t expected_bytes = 0) const;
 
   // vLLM's test for "takes content parts": the syntax tree loops over a message's content.
   bool loops_over_message_content() const;

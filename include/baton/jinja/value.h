@@ -44,6 +44,7 @@ class Value {
  public:
   // Building a container that is nested deeper throws Failure. Parsed JSON never is.
   static constexpr int kMaxNesting = 256;
+  using Member = std::pair<std::string_view, Value>;
 
   Value() = default;  // undefined
   static Value none() { return {Kind::none, 0}; }
@@ -51,11 +52,16 @@ class Value {
   static Value integer(std::int64_t number) { return {Kind::integer, number}; }
   static Value real(double number);
   static Value string(std::string_view text, Origin origin = Origin::trusted);
+  // A string that is not copied, and so must outlive the value.
+  static Value view(std::string_view text, Origin origin = Origin::trusted);
   static Value list(std::vector<Value> items);
-  // Keeps the order of the keys, which are trusted.
-  static Value object(std::vector<std::pair<std::string, Value>> members);
+  // Keeps the order of the keys, which are trusted, and are views.
+  static Value object(std::span<const Member> members);
+  static Value object(std::initializer_list<Member> members) { return object(std::span(members)); }
   // Strings and keys get `origin`. A repeated key keeps its first place and its last value.
   static Value from_json(Json json, Origin origin = Origin::trusted);
+  // The same with views, which the parsed JSON must outlive.
+  static Value view_json(Json json, Origin origin);
 
   // The rest serves the engine.
 
@@ -107,6 +113,9 @@ class Value {
   bool is_same_object(const Value& other) const { return owner_ == other.owner_; }
 
  private:
+  using MakeString = Value (*)(std::string_view, Origin);
+
+  static Value from_json(Json json, Origin origin, MakeString make_string);
   Value(Kind kind, std::int64_t number) : kind_(kind), integer_(number) {}
   Value(const Value& other, std::shared_ptr<void> owner)
       : kind_(other.kind_),

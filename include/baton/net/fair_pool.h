@@ -33,6 +33,8 @@ class FairPool {
 
   // `job` must not throw.
   void post(const TenantShare& tenant, Job job);
+  // The same if a thread is idle, and so nobody is kept waiting.
+  bool post_if_idle(const TenantShare& tenant, Job job);
   std::size_t queued() const;
 
  private:
@@ -48,7 +50,8 @@ class FairPool {
     std::size_t idle;
   };
 
-  // These two need the mutex.
+  // These need the mutex.
+  void add(const TenantShare& tenant, Job job);
   void start_jobs();
   void start(Queue& queue, Threads& threads);
 

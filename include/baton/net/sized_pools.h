@@ -17,11 +17,18 @@ class SizedPools {
   // A huge body takes many times its size in memory, so few are prepared at once.
   explicit SizedPools(std::size_t threads)
       : pools_{FairPool("prepare", {threads, threads}), FairPool("prepare", {threads, threads, 10}),
-               FairPool("prepare", {(threads + 7) / 8, 1, 10})} {}
+               FairPool("prepare", {(threads + 7) / 8, 1, 10})},
+        has_several_threads_(threads > 1) {}
 
   FairPool& pool_for(std::size_t bytes) {
     if (bytes <= kSmallBytes) return pools_[0];
     return pools_[bytes <= 2 << 20 ? 1 : 2];
+  }
+
+  // Whether a job of these pools can gain from `start_helper`.
+  bool can_help() const { return has_several_threads_; }
+  bool start_helper(const TenantShare& tenant, Job job) {
+    return pools_[1].post_if_idle(tenant, std::move(job));
   }
 
   // In the order of kSizeNames.
@@ -31,6 +38,7 @@ class SizedPools {
 
  private:
   std::array<FairPool, 3> pools_;
+  bool has_several_threads_;
 };
 
 }  // namespace baton::net

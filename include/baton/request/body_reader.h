@@ -7,18 +7,18 @@
 namespace baton::request {
 
 // Throws a Failure. The fields last until this thread parses another body.
-JsonFields parse_body(std::string_view body);
+JsonFields parse_body(const std::string& body);
 
 // Has work done on a request's body in the pools, under the request's Budget.
 struct BodyReader {
+  using Work = std::function<void(const std::string& body)>;
+
   // `work` may throw a Failure, and may be run twice. It is skipped if the client has left by its
   // turn, or has waited too long. The body is freed in the pool.
-  net::Task<Result<>> read(net::HttpExchange& http, TenantShare tenant,
-                           std::function<void(std::string_view)> work) const;
+  net::Task<Result<>> read(net::HttpExchange& http, TenantShare tenant, Work work) const;
   // The same for a body that is unpacked, and for which `work` also reads `more_bytes`.
   net::Task<Result<>> read_unpacked(net::HttpExchange& http, TenantShare tenant,
-                                    std::size_t more_bytes,
-                                    std::function<void(std::string_view)> work) const;
+                                    std::size_t more_bytes, Work work) const;
 
   net::SizedPools& pools;
   Duration patience;

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "baton/base/ids.h"
+#include "baton/base/prompt_ids.h"
 
 namespace baton::routing {
 
@@ -34,6 +34,9 @@ class PromptBlocks {
  public:
   PromptBlocks(std::span<const TokenId> tokens, std::string_view salt,
                std::span<const std::size_t> block_sizes);
+  // The same, with no work for the segments that an earlier prompt has had in the same place.
+  PromptBlocks(const PromptIds& ids, std::string_view salt,
+               std::span<const std::size_t> block_sizes);
   // For a trace, which gives the content of each whole block.
   PromptBlocks(std::size_t tokens, std::size_t block_size, std::span<const std::uint64_t> contents);
   // For a prompt whose ids we do not know. It matches no cache.
@@ -58,14 +61,23 @@ class PromptBlocks {
 
  private:
   struct Chain {
+    // An open chain leaves `last_block` out of `hashes`, even if it is whole.
+    void reopen();
+    void append(std::span<const TokenId> tokens);
+    void append(const IdSegment& segment);
+    void close();
+    void add_block(std::span<const TokenId> tokens);
+    BlockHash parent() const { return hashes.empty() ? salt : hashes.back(); }
+
+    std::size_t block_size = 0;
+    BlockHash salt = 0;
     std::vector<BlockHash> hashes;
     std::optional<BlockHash> tail;
     std::optional<std::uint64_t> opening;
-    std::vector<TokenId> rest;  // after the last whole block
+    std::vector<TokenId> last_block;  // the one with the last token
   };
 
-  // `tokens` begin after the chain's last whole block.
-  void extend(Chain& chain, std::size_t block_size, std::span<const TokenId> tokens) const;
+  Chain& open_chain(std::size_t block_size);
   const Chain& chain(std::size_t block_size) const;
 
   std::size_t tokens_;

@@ -10,6 +10,8 @@
 
 namespace baton::tokenizer {
 
+struct Prompt;
+
 // Remembers the ids of long stretches of prompts, so that a conversation's history is not
 // tokenized again on every turn. Safe from many threads at once.
 class PrefixCache {
@@ -23,14 +25,17 @@ class PrefixCache {
   PrefixCache(const Tokenizer& tokenizer, std::size_t max_bytes);
   ~PrefixCache();
 
-  // Always what Tokenizer::encode gives. Calls with different salts share nothing.
-  Result<std::vector<TokenId>> encode(std::string_view text, std::span<const ByteRange> plain,
-                                      std::string_view salt);
+  // Always what Tokenizer::encode gives. Calls with one salt share the segments that they have in
+  // common, and calls with different salts share nothing.
+  Result<PromptIds> encode(std::string_view text, std::span<const ByteRange> plain,
+                           std::string_view salt);
 
   Stats stats() const;
 
  private:
   class Store;
+
+  PromptIds encode_or_throw(const Prompt& prompt, std::string_view salt);
 
   EncoderPool* encoders_;
   std::unique_ptr<Store> store_;

@@ -12,6 +12,7 @@
 
 #include "baton/base/error.h"
 #include "baton/base/ids.h"
+#include "baton/base/prompt_ids.h"
 #include "baton/base/text.h"
 
 namespace baton::tokenizer {
@@ -45,6 +46,7 @@ class Tokenizer {
                                       std::span<const ByteRange> plain = {}) const;
   // Adds what the post-processor puts around a single sequence, such as BOS.
   void add_special_tokens(std::vector<TokenId>& ids) const;
+  PromptIds with_special_tokens(const PromptIds& ids) const;
   // An id with no token gives no text.
   std::string decode(std::span<const TokenId> ids, bool skip_special) const;
 

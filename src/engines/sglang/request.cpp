@@ -101,11 +101,8 @@ generation::Digest event_namespace(std::string_view salt) {
 // SGLang fetches only the pages that a hint lists, by the hashes that its events give them.
 void write_fetch_hint(JsonWriter& json, const Leg& leg) {
   const auto& [endpoint, tokens] = *leg.source;
-  // We wrote the list ourselves, with one character before each id. A JSON parser is far slower.
-  const std::string_view ids = leg.job.ids_json;
-  std::vector<TokenId> prefix(std::min(tokens, leg.job.prompt_tokens));
-  const char* next = ids.begin();
-  for (TokenId& id : prefix) next = std::from_chars(next + 1, ids.end(), id).ptr;
+  std::vector<TokenId> prefix = leg.job.ids.to_vector();
+  prefix.resize(std::min(tokens, prefix.size()));
   const bool is_ipv6 = endpoint.host.contains(':') && !endpoint.host.starts_with('[');
 
   json.key("kv_hints").begin_object().field("protocol_version", "0.1").field("message_id", leg.id);
@@ -146,7 +143,7 @@ Call Sglang::write_generation(const Leg& leg) const {
     write_token_fields(json, leg);
     if (!job.images.empty()) write_images(json, leg, call);
     call.streams = !job.scores_prompt;
-    end_with_prompt(json, call, "input_ids", job.ids_json);
+    end_with_prompt(json, call, "input_ids", job.ids);
     return call;
   }
   call.path = openai_path(job);
@@ -162,7 +159,7 @@ Call Sglang::write_generation(const Leg& leg) const {
       json.field(key, false);
   }
   if (!job.is_chat) end_with_prompt(json, call, "prompt", job.client_prompt);
-  if (sends_chat_ids(leg)) end_with_prompt(json, call, "input_ids", job.ids_json);
+  if (sends_chat_ids(leg)) end_with_prompt(json, call, "input_ids", job.ids);
   return call;
 }
 

@@ -47,7 +47,7 @@ class ContextReader final : public JsonLegReader {
     if (!params["ctx_request_id"].is_set())
       throw_upstream("its reply has no hand-off; does it have a cache_transceiver_config?");
     Ticket ticket{write_generation_params(params, leg_.job), cached_tokens};
-    if (const Json ids = reply["prompt_token_ids"]; leg_.job.ids_json.empty() && ids.is_array())
+    if (const Json ids = reply["prompt_token_ids"]; leg_.job.ids.empty() && ids.is_array())
       ticket.prompt_ids = ids.text();
     return {.cached_tokens = cached_tokens, .last = true, .ticket = std::move(ticket)};
   }

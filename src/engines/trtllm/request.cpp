@@ -87,7 +87,7 @@ void write_completion_fields(JsonWriter& json, const Leg& leg, Call& call) {
       .field("include_stop_str_in_output", true);  // or a stop token would be cut from the ids
   write_common_sampling(json, sampling, kTrtllmNoTopK, sampling.stop_token_ids);
   if (sampling.constraint) write_guided_decoding(json, *sampling.constraint);
-  end_with_prompt(json, call, "prompt", leg.job.ids_json);
+  end_with_prompt(json, call, "prompt", leg.job.ids);
 }
 
 // It refuses ids along with a forced call, which it begins in the prompt's text.
@@ -115,18 +115,21 @@ void write_openai_fields(JsonWriter& json, const Leg& leg, Call& call) {
   if (job.salted) json.field("cache_salt", job.cache_salt);
   if (forces_a_call(job)) return;
   // With our ids it caches what we hashed. With context's, generation fetches no image again.
-  const std::string& ids =
-      job.ids_json.empty() && leg.ticket ? leg.ticket->prompt_ids : job.ids_json;
-  if (ids.empty() && !job.is_chat) end_with_prompt(json, call, "prompt", job.client_prompt);
-  if (ids.empty()) return;
+  const std::string_view contexts_ids = leg.ticket ? std::string_view(leg.ticket->prompt_ids) : "";
+  if (job.ids.empty() && contexts_ids.empty()) {
+    if (!job.is_chat) end_with_prompt(json, call, "prompt", job.client_prompt);
+    return;
+  }
   if (job.opens_reasoning && leg.role == Role::both) write_thinking_mode(json, job);
-  end_with_prompt(json, call, job.is_chat ? "prompt_token_ids" : "prompt", ids);
+  const std::string_view key = job.is_chat ? "prompt_token_ids" : "prompt";
+  if (job.ids.empty()) return end_with_prompt(json, call, key, contexts_ids);
+  end_with_prompt(json, call, key, job.ids);
 }
 
 // Context gets the client's limit too: it stops after one token by itself.
 void write_limits(JsonWriter& json, const Leg& leg) {
   generation::Sampling limits{leg.job.sampling.max_tokens, leg.job.sampling.min_tokens};
-  if (!leg.job.ids_json.empty() && !forces_a_call(leg.job)) limits.max_tokens = output_limit(leg);
+  if (!leg.job.ids.empty() && !forces_a_call(leg.job)) limits.max_tokens = output_limit(leg);
   write_client_limits(json, leg.collect_only ? generation::Sampling{.max_tokens = 1} : limits);
 }
 

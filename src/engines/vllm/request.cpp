@@ -74,7 +74,7 @@ void write_token_route(JsonWriter& json, const Leg& leg, Call& call) {
   json.end_object();
   if (leg.job.sampling.constraint) json.field("reasoning_ended", true);
   if (!leg.job.images.empty()) write_content_parts(json, leg, call);
-  end_with_prompt(json, call, "token_ids", leg.job.ids_json);
+  end_with_prompt(json, call, "token_ids", leg.job.ids);
 }
 
 void write_completions_route(JsonWriter& json, const Leg& leg, Call& call) {
@@ -83,7 +83,7 @@ void write_completions_route(JsonWriter& json, const Leg& leg, Call& call) {
   // That echoes the prompt too, so prefill is spared it.
   if (leg.role != Role::prefill) json.field("return_token_ids", true);
   if (leg.job.sampling.logprobs) json.field("return_tokens_as_token_ids", true);
-  end_with_prompt(json, call, "prompt", leg.job.ids_json);
+  end_with_prompt(json, call, "prompt", leg.job.ids);
 }
 
 // Empty if the leg has no part in a hand-off, and fetches nothing.
@@ -119,7 +119,7 @@ void write_chat_ids(JsonWriter& json, const Leg& leg, Call& call) {
   const std::string object = transfer_params(leg);
   json.key("kv_transfer_params").begin_object();
   if (object.size() > 2) json.raw(object.substr(1, object.size() - 2));
-  end_with_prompt(json, call, "prompt_token_ids", leg.job.ids_json);
+  end_with_prompt(json, call, "prompt_token_ids", leg.job.ids);
   call.closing = "}}";
 }
 

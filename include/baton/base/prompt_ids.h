@@ -1,0 +1,71 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "baton/base/ids.h"
+
+namespace baton {
+
+// A stretch of a prompt's ids. The turns of a conversation share the segments of its history, so
+// what follows from the ids is worked out once and kept here. Safe from many threads at once.
+class IdSegment {
+ public:
+  // What the segment adds to a chain of block hashes.
+  struct Hashes {
+    std::uint64_t context = 0;  // stands for all that came before, and for the block size
+    std::vector<std::uint64_t> blocks;
+    std::vector<TokenId> last_block;  // which the next segment may have to complete
+  };
+
+  // There is at least one id.
+  explicit IdSegment(std::vector<TokenId> ids) : ids_(std::move(ids)) {}
+
+  // About what a segment of that many ids takes, once it has its JSON and its hashes.
+  static std::size_t bytes_for(std::size_t ids);
+
+  std::span<const TokenId> ids() const { return ids_; }
+  // Each id in decimal, with a comma after it.
+  std::string_view json() const;
+  // Whatever `make` gave to the first caller.
+  const Hashes& hashes(const std::function<Hashes()>& make) const;
+
+ private:
+  const std::vector<TokenId> ids_;
+  mutable std::mutex mutex_;
+  mutable std::string json_;
+  mutable std::optional<Hashes> hashes_;
+};
+
+// A prompt's ids. A copy shares its segments.
+class PromptIds {
+ public:
+  using Segment = std::shared_ptr<const IdSegment>;
+
+  PromptIds() = default;
+  explicit PromptIds(std::vector<TokenId> ids) { append(std::move(ids)); }
+
+  void append(std::vector<TokenId> ids);
+  void append(Segment segment);
+  void append(const PromptIds& more);
+
+  std::size_t size() const { return size_; }
+  bool empty() const { return size_ == 0; }
+  std::span<const Segment> segments() const { return segments_; }
+  std::vector<TokenId> to_vector() const;
+  // A JSON list, in pieces that last as long as the segments. The first call takes time for each
+  // new id, so it is not for an event loop.
+  std::vector<std::string_view> json() const;
+
+ private:
+  std::vector<Segment> segments_;
+  std::size_t size_ = 0;
+};
+
+}  // namespace baton
