@@ -2,6 +2,8 @@
 
 #include "baton/base/helpers.h"
 
+#include "utf8.h"
+
 namespace baton::tokenizer {
 namespace {
 
@@ -20,10 +22,6 @@ struct Part {
 
 std::size_t bytes_of(Chunk chunk) {
   return chunk.empty() ? 0 : chunk.back().text.end - chunk[0].text.begin;
-}
-
-bool is_ascii_letter(char byte) {
-  return (byte | 0x20) >= 'a' && (byte | 0x20) <= 'z';
 }
 
 // The first space from `from` on that lies between two ASCII letters, or else the text's size.

@@ -58,10 +58,6 @@ std::vector<std::uint8_t> assign_roles(const ScanRules& rules) {
   return roles;
 }
 
-bool is_ascii_letter(char byte) {
-  return (byte | 0x20) >= 'a' && (byte | 0x20) <= 'z';
-}
-
 // Finds where pieces end, one character at a time. A function for one alternative of the pattern
 // returns `at` if that does not match.
 class Matcher {

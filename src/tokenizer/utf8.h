@@ -64,4 +64,8 @@ inline void append_utf8(char32_t code, std::string& out) {
   }
 }
 
+inline bool is_ascii_letter(char byte) {
+  return (byte | 0x20) >= 'a' && (byte | 0x20) <= 'z';
+}
+
 }  // namespace baton::tokenizer
