@@ -39,11 +39,12 @@ void write_worker(JsonWriter& json, std::string_view model, const fleet::WorkerS
       .field("state", state_of(worker))
       .field("up", worker.is_up())
       .field("down_because", worker.is_up() ? std::nullopt : std::optional(worker.down_because));
-  if (const fleet::PodIdentity& pod = worker.config.pod; !pod.uid.empty())
-    json.field("pod", pod.name)
-        .field("revision", pod.revision)
-        .field("image", pod.image)
-        .field("cache_flags", pod.cache_flags);
+  if (const fleet::PodIdentity& pod = worker.config.pod; !pod.uid.empty()) {
+    json.field("pod", pod.name).field("revision", pod.revision).field("image", pod.image);
+    json.key("cache_flags").begin_object();
+    for (const auto& [name, value] : pod.cache_flags) json.field(name, value);
+    json.end_object();
+  }
   if (worker.worker) write_facts(json, worker.worker->facts, worker.cache_is_followed);
   json.field("cache_loss_tokens", worker.cache_loss_tokens);
   json.key("ranks").begin_array();

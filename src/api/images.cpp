@@ -94,7 +94,7 @@ std::vector<InlineImage> read_inline_images(Input& input, const JsonFields& body
                                             ImageRules rules) {
   std::vector<InlineImage> images;
   const auto is_unset = [&](std::string_view key) { return is_blank(body[key]); };
-  bool are_all_ours = !rules.engine_judges_files && std::ranges::all_of(kProcessorFields, is_unset);
+  bool are_all_ours = std::ranges::all_of(kProcessorFields, is_unset);
   leave_out_attachments(input, [&](const chat::Attachment& attachment) -> std::string_view {
     auto image = catching([&] { return read_inline_image(attachment, rules.max_pixels); });
     if (image) {
@@ -103,7 +103,10 @@ std::vector<InlineImage> read_inline_images(Input& input, const JsonFields& body
       return "";
     }
     const bool is_too_large = image.error().code == kTooLarge;
-    if (rules.engine_judges_files && !is_too_large) return "";
+    if (rules.engine_judges_files && !is_too_large) {
+      are_all_ours = false;
+      return "";
+    }
     if (attachment.field.starts_with(input.newest_field)) throw Failure(image.error());
     return is_too_large ? "it is too large" : "its file is broken";
   });

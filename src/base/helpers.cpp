@@ -29,7 +29,7 @@ class SharedWork {
     }
   }
 
-  void help() {
+  void help(const std::function<bool()>& is_needed_elsewhere) {
     std::unique_lock lock(mutex_);
     ++helping_;
     lock.unlock();
@@ -37,6 +37,7 @@ class SharedWork {
       const Budget budget({}, "a helper");
       work_(index);
       unpaid_steps_ += budget.steps_spent();
+      return !is_needed_elsewhere();
     });
     lock.lock();
     if (--helping_ == 0) all_left_.notify_one();
@@ -46,6 +47,7 @@ class SharedWork {
     work_until_failure([&](std::size_t index) {
       work_(index);
       Budget::spend(unpaid_steps_.exchange(0));
+      return true;
     });
     std::unique_lock lock(mutex_);
     all_left_.wait(lock, [this] { return helping_ == 0; });
@@ -54,9 +56,12 @@ class SharedWork {
   }
 
  private:
+  // `step` says whether to go on.
   void work_until_failure(auto step) {
     keeping_failure([&] {
-      for (std::size_t index = next_++; index < count_; index = next_++) step(index);
+      for (std::size_t index = next_++; index < count_; index = next_++) {
+        if (!step(index)) return;
+      }
     });
   }
 
@@ -72,8 +77,10 @@ class SharedWork {
 
 }  // namespace
 
-Helpers::Helpers(Start start)
-    : start_(std::move(start)), outer_(std::exchange(helpers_in_force, this)) {}
+Helpers::Helpers(Start start, std::function<bool()> is_needed_elsewhere)
+    : start_(std::move(start)),
+      is_needed_elsewhere_(std::move(is_needed_elsewhere)),
+      outer_(std::exchange(helpers_in_force, this)) {}
 
 Helpers::~Helpers() {
   helpers_in_force = outer_;
@@ -90,7 +97,10 @@ void Helpers::for_each(std::size_t count, const std::function<void(std::size_t)>
   const std::size_t wanted = are_in_force() ? std::min(count / 2, kMostHelpers) : 0;
   shared->keeping_failure([&] {
     for (std::size_t started = 0; started < wanted; ++started) {
-      if (!helpers_in_force->start_([shared] { shared->help(); })) break;
+      const auto help = [shared, asks = helpers_in_force->is_needed_elsewhere_] {
+        shared->help(asks);
+      };
+      if (!helpers_in_force->start_(help)) break;
     }
   });
   shared->finish();

@@ -45,7 +45,7 @@ class RoutingStrand {
   void cancel(routing::RequestId id);
   // Runs a job on the strand, and then sends off the requests that it made room for.
   void change(net::Job job);
-  // The same for a request's own change, which runs on the caller's loop if it is sure to be short.
+  // The same for a request's own change, which runs on the caller's loop unless much waits.
   void change_for_request(net::Job job);
 
   net::Task<Result<routing::Route>> explain(routing::Request request);

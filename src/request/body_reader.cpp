@@ -1,7 +1,6 @@
 #include "baton/request/body_reader.h"
 
 #include "baton/base/budget.h"
-#include "baton/base/helpers.h"
 
 namespace baton::request {
 namespace {
@@ -87,9 +86,7 @@ net::Task<Result<>> BodyReader::read_unpacked(net::HttpExchange& http, TenantSha
   }
   net::FairPool& pool = pools.pool_for(std::max(bytes, kSmallBytes + 1));
   co_return *co_await pool.run(tenant, [&] {
-    std::optional<Helpers> helpers;
-    if (pools.can_help())
-      helpers.emplace([&](net::Job job) { return pools.start_helper(tenant, std::move(job)); });
+    const std::optional<Helpers> helpers = pools.helpers_for(tenant);
     return attempt(Budget::kUnlimited);
   });
 }

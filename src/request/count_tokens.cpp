@@ -25,7 +25,7 @@ std::size_t count_prompt(const JsonFields& body, const models::ServedModel& mode
   const bool can_place = placeholder && model.settings.mode != engines::Mode::passthrough;
   std::vector<api::InlineImage> images;
   if (!input.media_field.empty())
-    images = api::read_inline_images(input, body, {model.settings.max_image_pixels, false});
+    images = api::read_inline_images(input, body, {model.settings.max_image_pixels, !can_place});
   std::vector<std::size_t> estimates;
   std::ranges::transform(images, std::back_inserter(estimates), estimate_tokens);
 

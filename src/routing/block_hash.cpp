@@ -77,8 +77,6 @@ void PromptBlocks::Chain::append(std::span<const TokenId> tokens) {
 }
 
 void PromptBlocks::Chain::append(const IdSegment& segment) {
-  // Only hashing finds the opening.
-  if (hashes.empty()) return append(segment.ids());
   const std::uint64_t context =
       chain_hash(chain_hash(parent(), block_size), content_hash(last_block));
   bool is_appended = false;
@@ -86,12 +84,13 @@ void PromptBlocks::Chain::append(const IdSegment& segment) {
     const std::ptrdiff_t before = std::ssize(hashes);
     append(segment.ids());
     is_appended = true;
-    return {context, {hashes.begin() + before, hashes.end()}, last_block};
+    return {context, {hashes.begin() + before, hashes.end()}, opening, last_block};
   };
   const IdSegment::Hashes& kept = segment.hashes(std::cref(append_and_keep));
   if (is_appended) return;
   if (kept.context != context) return append(segment.ids());
   hashes.insert(hashes.end(), kept.blocks.begin(), kept.blocks.end());
+  opening = kept.opening;
   last_block = kept.last_block;
 }
 

@@ -1,6 +1,7 @@
 #include "baton/routing/eligibility.h"
 
 #include <algorithm>
+#include <climits>
 
 namespace baton::routing {
 namespace {
@@ -14,13 +15,18 @@ bool is_pair(const WorkerSpec& prefill, const WorkerSpec& decode) {
          !mismatch(prefill.layout, decode.layout);
 }
 
-// Higher where they have more in common. Other weights are worse than another image: the hand-off
-// would succeed, and the reply be wrong.
-int likeness(const WorkerSpec& prefill, const WorkerSpec& decode) {
+// How unlike two pods are. A flag weighs more than the image: with other weights the hand-off would
+// succeed, and the reply be wrong.
+int distance(const WorkerSpec& prefill, const WorkerSpec& decode) {
   const CacheLayout& first = prefill.layout;
   const CacheLayout& second = decode.layout;
-  if (first.image.empty() || second.image.empty()) return 3;
-  return (first.cache_flags == second.cache_flags ? 2 : 0) + (first.image == second.image ? 1 : 0);
+  if (first.image.empty() || second.image.empty()) return 0;
+  int sum = first.image == second.image ? 0 : 1;
+  for (const auto& [name, value] : first.cache_flags) {
+    const auto other = second.cache_flags.find(name);
+    if (other != second.cache_flags.end() && other->second != value) sum += 2;
+  }
+  return sum;
 }
 
 // Those among `workers` that are in `set` and not retired, as indexes.
@@ -55,19 +61,19 @@ std::vector<const WorkerSpec*> decode_kinds(std::span<const WorkerSpec> workers,
   return kinds;
 }
 
-// That of the most alike pair that is up. No other is used, whatever a request is limited to.
-int best_likeness(std::span<const WorkerSpec> workers) {
+// That of the closest pair that is up. No other is used, whatever a request is limited to.
+int least_distance(std::span<const WorkerSpec> workers) {
   const auto has_image = [](const WorkerSpec& worker) { return !worker.layout.image.empty(); };
   if (std::ranges::none_of(workers, has_image)) return 0;
   std::vector<std::size_t> up = members(workers, {});
   std::erase_if(up, [&](std::size_t i) { return !workers[i].up; });
-  int best = 0;
+  int least = INT_MAX;
   for (const WorkerSpec* decode : decode_kinds(workers, up)) {
     for (const std::size_t i : up) {
-      if (is_pair(workers[i], *decode)) best = std::max(best, likeness(workers[i], *decode));
+      if (is_pair(workers[i], *decode)) least = std::min(least, distance(workers[i], *decode));
     }
   }
-  return best;
+  return least;
 }
 
 // The workers with which a way through the fleet begins, if only those that `qualify` count.
@@ -77,10 +83,10 @@ std::vector<std::size_t> find_starters(std::span<const WorkerSpec> workers,
   std::vector<std::size_t> found = members(workers, allowed);
   std::erase_if(found, [&](std::size_t i) { return !qualify(workers[i]); });
   const std::vector<const WorkerSpec*> kinds = decode_kinds(workers, found);
-  const int least_likeness = best_likeness(workers);
+  const int farthest = least_distance(workers);
   std::erase_if(found, [&](std::size_t i) {
     const auto pairs = [&](const WorkerSpec* decode) {
-      return is_pair(workers[i], *decode) && likeness(workers[i], *decode) >= least_likeness;
+      return is_pair(workers[i], *decode) && distance(workers[i], *decode) <= farthest;
     };
     return workers[i].role != Role::both && std::ranges::none_of(kinds, pairs);
   });
@@ -179,9 +185,9 @@ std::vector<std::size_t> partners(std::span<const WorkerSpec> workers, const Wor
   std::vector<std::size_t> found = members(workers, demand.allowed);
   std::erase_if(found, [&](std::size_t i) { return !can_continue(prefill, workers[i], demand); });
   // A prefill worker that was eligible when it was chosen must not be left with no partner.
-  int best = 0;
-  for (const std::size_t i : found) best = std::max(best, likeness(prefill, workers[i]));
-  std::erase_if(found, [&](std::size_t i) { return likeness(prefill, workers[i]) < best; });
+  int least = INT_MAX;
+  for (const std::size_t i : found) least = std::min(least, distance(prefill, workers[i]));
+  std::erase_if(found, [&](std::size_t i) { return distance(prefill, workers[i]) > least; });
   return found;
 }
 

@@ -38,6 +38,20 @@ TEST_F(Helping, AHelpersFailureReachesTheOwner) {
   EXPECT_EQ(catching([&] { Helpers::for_each(2, fail_elsewhere); }).error().message, "no good");
 }
 
+TEST(Helpers, ThatAreNeededElsewhereLeaveTheRestToTheOwner) {
+  int calls = 0;
+  int calls_by_helpers = 0;
+  const auto help_once = [&](const std::function<void()>& job) {
+    job();
+    calls_by_helpers = calls;
+    return false;
+  };
+  const Helpers helpers(help_once, [&] { return calls == 3; });
+  Helpers::for_each(100, [&](std::size_t /*index*/) { ++calls; });
+  EXPECT_EQ(calls_by_helpers, 3);
+  EXPECT_EQ(calls, 100);
+}
+
 TEST(Helpers, ThatStartTooLateAreNotWaitedForAndDoNothing) {
   std::vector<std::function<void()>> late;
   const Helpers helpers([&](std::function<void()> job) {

@@ -128,6 +128,15 @@ def test_count_tokens_estimates_an_image_until_an_engine_has_expanded_its_size(e
     assert 280 * 168 // 750 != image_tokens(*SIZE)
 
 
+def test_in_passthrough_count_tokens_leaves_a_broken_image_to_the_engine(engine, serve):
+    router = serve(engine("vision", "both"), model={"mode": "passthrough"})
+    whole, cut = png(1, *SIZE), png(1, *SIZE)[:40]
+    counts = [
+        show(router, "messages/count_tokens", each)[1]["input_tokens"] for each in (whole, cut)
+    ]
+    assert counts[0] - counts[1] == 280 * 168 // 750
+
+
 def test_limits_count_the_expanded_prompt(engine, serve, tenant):
     worker = engine("vision", "both", context=200)
     router = serve(worker, tenants=[tenant("a"), tenant("b", tokens_per_minute=100)])

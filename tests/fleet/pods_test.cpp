@@ -59,9 +59,15 @@ TEST(Pod, ItsCacheFlagsAreTheSameHoweverTheyAreWritten) {
           R"json({"command": ["sglang", "serve"], "env": [{"name": "D", "value": "half"}],
                "args": ["--disaggregation-transfer-backend", "Nixl", "--dtype", "$(D)",
                         "--model-path", "s3://a/b"]})json"})
-    EXPECT_EQ(flags_of(container), "dtype=half model=s3://a/b transfer=Nixl") << container;
-  EXPECT_EQ(flags_of(R"({"args": [1, "--dtype", "$", "--model"]})"), "dtype=$");
-  EXPECT_EQ(flags_of("{}"), "");
+    EXPECT_EQ(flags_of(container),
+              (routing::CacheFlags{{"dtype", "half"}, {"model", "s3://a/b"}, {"transfer", "Nixl"}}))
+        << container;
+  EXPECT_EQ(flags_of(R"json({"args": ["--model_path", "$(A)/v$B", "-q fp8 # we serve on 80"],
+      "env": [{"name": "A", "value": "/m"}, {"name": "B", "value": "2"}]})json"),
+            (routing::CacheFlags{{"model", "/m/v2"}, {"quantization", "fp8"}}));
+  EXPECT_EQ(
+      flags_of(R"({"args": [1, "--revision", "$", "-q", "$UNSET", "--dtype=auto", "--model"]})"),
+      routing::CacheFlags());
 }
 
 class WatchedPods : public testing::Test {

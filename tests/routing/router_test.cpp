@@ -266,21 +266,24 @@ TEST(Eligibility, PairsKeepToOneImageAsLongAsAnyPairCan) {
 TEST(Eligibility, PairsKeepToTheSameFlagsEvenWhereEachRoleHasItsOwnImage) {
   using Ids = std::vector<std::size_t>;
   std::vector<WorkerSpec> workers;
-  const auto add = [&](Role role, const char* flags) {
-    workers.push_back({.role = role,
-                       .max_prompt_tokens = 9,
-                       .context_tokens = 9,
-                       .layout = {.image = role == Role::prefill ? "p" : "d", .cache_flags = flags},
-                       .up = true});
+  const auto add = [&](Role role, CacheFlags flags) {
+    workers.push_back(
+        {.role = role,
+         .max_prompt_tokens = 9,
+         .context_tokens = 9,
+         .layout = {.image = role == Role::prefill ? "p" : "d", .cache_flags = std::move(flags)},
+         .up = true});
   };
-  add(Role::prefill, "model=a");
-  add(Role::decode, "model=a");
-  add(Role::prefill, "model=b");
+  add(Role::prefill, {{"model", "a"}, {"transfer", "Multi"}});
+  add(Role::decode, {{"model", "a"}, {"transfer", "Nixl"}});
+  add(Role::prefill, {{"model", "b"}, {"transfer", "Multi"}});
   EXPECT_EQ(eligible_workers(workers, {}), Ids{0});
-  add(Role::decode, "model=b");
+  add(Role::decode, {{"model", "b"}, {"transfer", "Nixl"}});
   EXPECT_EQ(eligible_workers(workers, {}), (Ids{0, 2}));
   EXPECT_EQ(partners(workers, workers[0], {}), Ids{1});
   EXPECT_EQ(partners(workers, workers[2], {}), Ids{3});
+  add(Role::prefill, {{"model", "a"}, {"transfer", "Multi"}, {"dtype", "half"}});
+  EXPECT_EQ(eligible_workers(workers, {}), (Ids{0, 2, 4})) << "a flag of one role is no conflict";
 }
 
 TEST_F(Routing, OnlyAllowedWorkersAreChosen) {

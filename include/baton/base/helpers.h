@@ -11,7 +11,8 @@ class Helpers {
   // Starts the job on an idle thread, or returns false. The job does not throw.
   using Start = std::function<bool(std::function<void()>)>;
 
-  explicit Helpers(Start start);
+  // A helper leaves after any call at whose end `is_needed_elsewhere` says so.
+  explicit Helpers(Start start, std::function<bool()> is_needed_elsewhere = [] { return false; });
   Helpers(const Helpers&) = delete;
   ~Helpers();
 
@@ -23,6 +24,7 @@ class Helpers {
 
  private:
   Start start_;
+  std::function<bool()> is_needed_elsewhere_;
   const Helpers* outer_;
 };
 

@@ -21,7 +21,8 @@ class IdSegment {
   struct Hashes {
     std::uint64_t context = 0;  // stands for all that came before, and for the block size
     std::vector<std::uint64_t> blocks;
-    std::vector<TokenId> last_block;  // which the next segment may have to complete
+    std::optional<std::uint64_t> opening;  // the content of the chain's first block
+    std::vector<TokenId> last_block;       // which the next segment may have to complete
   };
 
   // There is at least one id.

@@ -36,8 +36,8 @@ struct PodIdentity {
   std::string name;
   std::string uid;
   std::string revision;
-  std::string image;        // of its engine's container, if it names no revision
-  std::string cache_flags;  // likewise
+  std::string image;                // of its engine's container, if it names no revision
+  routing::CacheFlags cache_flags;  // likewise
 
   bool operator==(const PodIdentity&) const = default;
 };

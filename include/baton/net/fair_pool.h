@@ -33,7 +33,7 @@ class FairPool {
 
   // `job` must not throw.
   void post(const TenantShare& tenant, Job job);
-  // The same if a thread is idle, and so nobody is kept waiting.
+  // The same if one of the usual threads is idle.
   bool post_if_idle(const TenantShare& tenant, Job job);
   std::size_t queued() const;
 

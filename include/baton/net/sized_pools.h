@@ -1,7 +1,9 @@
 #pragma once
 
 #include <array>
+#include <optional>
 
+#include "baton/base/helpers.h"
 #include "baton/net/fair_pool.h"
 
 namespace baton::net {
@@ -25,10 +27,13 @@ class SizedPools {
     return pools_[bytes <= 2 << 20 ? 1 : 2];
   }
 
-  // Whether a job of these pools can gain from `start_helper`.
-  bool can_help() const { return has_several_threads_; }
-  bool start_helper(const TenantShare& tenant, Job job) {
-    return pools_[1].post_if_idle(tenant, std::move(job));
+  // For a job of these pools. It has none where there is only one thread.
+  std::optional<Helpers> helpers_for(const TenantShare& tenant) {
+    if (!has_several_threads_) return std::nullopt;
+    FairPool& pool = pools_[1];
+    return std::make_optional<Helpers>(
+        [&pool, tenant](Job job) { return pool.post_if_idle(tenant, std::move(job)); },
+        [&pool] { return pool.queued() > 0; });
   }
 
   // In the order of kSizeNames.

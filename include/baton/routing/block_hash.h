@@ -34,7 +34,8 @@ class PromptBlocks {
  public:
   PromptBlocks(std::span<const TokenId> tokens, std::string_view salt,
                std::span<const std::size_t> block_sizes);
-  // The same, with no work for the segments that an earlier prompt has had in the same place.
+  // The same, with no work for a segment that follows what it followed when it was first hashed, at
+  // the same block size.
   PromptBlocks(const PromptIds& ids, std::string_view salt,
                std::span<const std::size_t> block_sizes);
   // For a trace, which gives the content of each whole block.

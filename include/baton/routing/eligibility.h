@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -10,6 +11,10 @@
 #include "baton/base/role.h"
 
 namespace baton::routing {
+
+// The values of those of an engine's flags on which prefill and decode must agree, such as "model".
+// One that is missing agrees with any.
+using CacheFlags = std::map<std::string, std::string>;
 
 // How a worker keeps its cache, as far as a hand-off depends on it.
 struct CacheLayout {
@@ -21,7 +26,7 @@ struct CacheLayout {
   std::string revision;        // of its deployment, since two may transfer in different formats
   // Of a pod that names no revision. Pairs agree in these as far as any pair that is up does.
   std::string image;
-  std::string cache_flags;
+  CacheFlags cache_flags;
 
   bool operator==(const CacheLayout&) const = default;
   std::string describe() const;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "baton/base/json.h"
+#include "baton/routing/eligibility.h"
 
 // Reads the API server's objects. Each reader throws a Failure that says what is missing.
 namespace baton::fleet::kubernetes {
@@ -14,10 +15,10 @@ namespace baton::fleet::kubernetes {
 struct Pod {
   std::string uid;
   std::string name;
-  std::string image;        // of its engine's container
-  std::string cache_flags;  // likewise
-  std::string ip;           // empty until it has one
-  bool can_serve = false;   // it is ready, has an address, and is not terminating
+  std::string image;                // of its engine's container
+  routing::CacheFlags cache_flags;  // likewise
+  std::string ip;                   // empty until it has one
+  bool can_serve = false;           // it is ready, has an address, and is not terminating
   std::map<std::string, std::string, std::less<>> labels;
   // Annotations, as they are written.
   std::optional<std::string> worker_ports;

@@ -40,7 +40,10 @@ class Exchange:
         *events, done = self.events()
         chunks = [json.loads(event) for event in events]
         choices = [choice for chunk in chunks for choice in chunk["choices"]]
-        texts = [text for choice in choices if (text := choice["delta"].get("content"))]
+        # A sim worker's tokens are random, so now and then a reply begins with <think>.
+        deltas = [choice["delta"] for choice in choices]
+        keys = ["reasoning", "reasoning_content", "content"]
+        texts = [text for delta in deltas if (text := next(filter(None, map(delta.get, keys)), ""))]
         counts = chunks[-1].get("usage") or {}
         ending = (choices[-1].get("finish_reason"), counts.get("completion_tokens"), done)
         has_text = len("".join(texts).encode()) >= output_tokens

@@ -2,7 +2,7 @@
 
 Each router has other workers, whose time cannot be told apart in every protocol. So here a router,
 its workers and the clients all share one core, where their times add up. What is left of a wait
-without the CPU time of the workers and the clients is the router's CPU time, and any time for which
+without the CPU time of every other process is the router's CPU time, and any time for which
 all of them slept.
 """
 
@@ -31,9 +31,9 @@ PAUSE_S = 0.008
 LOAD_CLIENTS = 4
 
 
-def probe(router: Running, work: Work, seed: int, load_pids: Sequence[int] = ()) -> str:
+def probe(router: Running, work: Work, seed: int, others: Sequence[int]) -> str:
+    """`others` are the processes whose CPU time is taken out."""
     connection = Connection(router.port, work.make(seed)[0], acks_at_once=True)
-    others = [os.getpid(), *load_pids, *(worker.popen.pid for worker in router.workers)]
 
     def clocks() -> tuple[float, float, float]:
         taken_out = sum(cpu_seconds(pid) for pid in others)
@@ -99,13 +99,17 @@ def on_the_routers_core() -> Iterator[None]:
 
 def show(entries: list[Entry], model: Path) -> None:
     with on_the_routers_core(), started(entries, model) as running:
+        pids = [os.getpid()]
+        for _, router in running:
+            pids += [process.popen.pid for process in [router.process, *router.workers]]
         # Half of what the slowest can serve, so that all have the same load.
         rate = min(top_rate(router) for _, router in running) / 2
         print("\nlatency in ms, p50 / p99: added by the router, its CPU time, the whole wait")
         for name, work in PROBES.items():
             print(f"  a {name} request: alone, and beside {rate:.0f} short chats a second")
             for entry, router in running:
-                alone = probe(router, work, seed=1)
+                others = [pid for pid in pids if pid != router.process.popen.pid]
+                alone = probe(router, work, 1, others)
                 with under_load(router.port, rate) as load_pids:
-                    loaded = probe(router, work, seed=2, load_pids=load_pids)
+                    loaded = probe(router, work, 2, others + load_pids)
                 print(f"    {entry.name:8}{alone}  |{loaded}", flush=True)
