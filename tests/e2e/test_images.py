@@ -125,7 +125,7 @@ def test_count_tokens_estimates_an_image_until_an_engine_has_expanded_its_size(e
     assert count() == {"input_tokens": AROUND_AN_IMAGE + 280 * 168 // 750}
     assert show(router, "messages", png(1, *SIZE))[0] == 200
     assert count() == {"input_tokens": AROUND_AN_IMAGE + image_tokens(*SIZE)}
-    assert 280 * 168 // 750 != image_tokens(*SIZE)
+    assert image_tokens(*SIZE) != 280 * 168 // 750
 
 
 def test_in_passthrough_count_tokens_leaves_a_broken_image_to_the_engine(engine, serve):
