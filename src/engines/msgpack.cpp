@@ -1,5 +1,8 @@
 #include "msgpack.h"
 
+#include <bit>
+#include <cstring>
+
 #include "baton/base/error.h"
 
 #include "msgpack_numbers.h"
@@ -80,6 +83,11 @@ class Msgpack::Parser {
 
   std::uint64_t read_number(std::size_t width) {
     std::uint64_t number = 0;
+    // Most block hashes are this wide.
+    if (width == sizeof number) {
+      std::memcpy(&number, take(width).data(), sizeof number);
+      return std::byteswap(number);
+    }
     for (const char byte : take(width)) number = number << 8 | static_cast<unsigned char>(byte);
     return number;
   }

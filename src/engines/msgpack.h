@@ -35,9 +35,9 @@ class Msgpack {
   }
   bool operator==(std::string_view text) const { return is_string() && bytes() == text; }
 
-  // A long array of numbers under 2^32 has only this, and no items.
-  std::span<const std::uint32_t> numbers() const {
-    return kind_ == Kind::numbers ? std::span(numbers_, size_) : std::span<const std::uint32_t>();
+  // A long array of numbers under 2^32 has only this, and no items. The caller may change them.
+  std::span<std::uint32_t> numbers() const {
+    return kind_ == Kind::numbers ? std::span(numbers_, size_) : std::span<std::uint32_t>();
   }
 
   // These give null for what is not there.
@@ -69,7 +69,7 @@ class Msgpack {
   union {
     std::uint64_t number_ = 0;  // for a container, how many values lie within it
     const char* bytes_;
-    const std::uint32_t* numbers_;
+    std::uint32_t* numbers_;
   };
 };
 

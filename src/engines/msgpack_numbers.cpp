@@ -16,8 +16,6 @@
 namespace baton::engines {
 namespace {
 
-constexpr std::size_t kGroup = 16;
-
 bool take_number(std::string_view& bytes, std::uint32_t& number) {
   static_assert(std::endian::native == std::endian::little);
   std::uint64_t word = 0;
@@ -37,20 +35,32 @@ bool take_number(std::string_view& bytes, std::uint32_t& number) {
 
 #ifdef __x86_64__
 
-// Takes groups of numbers off both, for as long as a group ends within the next 62 bytes.
-[[gnu::target("avx512f,avx512bw,avx512vbmi")]] void take_groups_with_avx512(
+// Takes numbers off both, up to one that is not valid or the last 64 bytes.
+//
+// Windows lie a fixed step apart, so that only the place of a window's first number depends on the
+// window before. A step leaves room for the end of its last number.
+[[gnu::target("avx512f,avx512bw,avx512vbmi")]] void take_windows_with_avx512(
     std::string_view& bytes, std::span<std::uint32_t>& numbers) {
-  static constexpr auto kAfter = [] {
+  constexpr int kStep = 56;
+  constexpr int kNowhere = 63;
+  static constexpr auto kPositions = [] {
     std::array<char, 64> positions{};
-    std::iota(positions.begin(), positions.end(), 1);
+    std::iota(positions.begin(), positions.end(), 0);
     return positions;
   }();
-  // The bytes of the numbers whose index has bit 0, 1, 2 or 3.
-  constexpr std::array<__mmask64, 4> kIndexBits{0xf0f0f0f0f0f0f0f0, 0xff00ff00ff00ff00,
+  // The lanes whose index has bit 0, 1, 2 and so on.
+  constexpr std::array<__mmask64, 6> kIndexBits{0xaaaaaaaaaaaaaaaa, 0xcccccccccccccccc,
+                                                0xf0f0f0f0f0f0f0f0, 0xff00ff00ff00ff00,
                                                 0xffff0000ffff0000, 0xffffffff00000000};
-  const __m512i nowhere = _mm512_set1_epi8(63);
+  const __m512i positions = _mm512_loadu_si512(kPositions.data());
+  const __m512i one = _mm512_set1_epi8(1);
+  const __m512i step = _mm512_set1_epi8(kStep);
+  const __m512i nowhere = _mm512_set1_epi8(kNowhere);
   const __m512i byte_index = _mm512_set1_epi32(0x03020100);
-  for (; numbers.size() >= kGroup && bytes.size() >= 64; numbers = numbers.subspan(kGroup)) {
+  const __m512i number_index = _mm512_srli_epi16(positions, 2) & _mm512_set1_epi8(15);
+
+  __m512i first = _mm512_setzero_si512();  // in every lane
+  for (; bytes.size() >= 64; bytes.remove_prefix(kStep)) {
     // For each byte: if a number began here, where would the next begin?
     const __m512i window = _mm512_loadu_si512(bytes.data());
     const __mmask64 is_tag = _mm512_movepi8_mask(window);
@@ -58,25 +68,41 @@ bool take_number(std::string_view& bytes, std::uint32_t& number) {
         _mm512_sub_epi8(window, _mm512_set1_epi8(static_cast<char>(0xcc))), _mm512_set1_epi8(3));
     const __m512i payload = _mm512_maskz_shuffle_epi8(is_tag, _mm512_set1_epi32(0x40040201), form);
     const __m512i next =
-        _mm512_min_epu8(_mm512_add_epi8(_mm512_loadu_si512(kAfter.data()), payload), nowhere);
-    // Number k begins k such steps in, and each round doubles the step.
-    __m512i starts = _mm512_setzero_si512();
-    for (__m512i step = next; const __mmask64 has_bit : kIndexBits) {
-      starts = _mm512_mask_permutexvar_epi8(starts, has_bit, starts, step);
-      step = _mm512_permutexvar_epi8(step, step);
+        _mm512_mask_min_epu8(positions, (__mmask64{1} << kStep) - 1,
+                             _mm512_add_epi8(_mm512_add_epi8(positions, one), payload), nowhere);
+    // Number k begins k such moves in, and each round doubles the move.
+    __m512i starts = first;
+    __m512i move = next;
+    for (const __mmask64 has_bit : kIndexBits) {
+      starts = _mm512_mask_permutexvar_epi8(starts, has_bit, starts, move);
+      move = _mm512_permutexvar_epi8(move, move);
     }
     const __m512i ends = _mm512_permutexvar_epi8(starts, next);
-    const int taken = _mm_extract_epi8(_mm512_extracti32x4_epi32(ends, 3), 15);
-    if (taken == 63) return;
+    const __mmask64 is_here = _mm512_cmplt_epu8_mask(starts, step);
+    const __mmask64 is_valid = _mm512_mask_cmpneq_epu8_mask(is_here, ends, nowhere);
+    const std::size_t count = std::min<std::size_t>(std::popcount(is_valid), numbers.size());
 
-    const __m512i one = _mm512_set1_epi8(1);
+    // Few windows have over 32 numbers, so this is seldom a mispredicted branch.
     const __m512i widths = _mm512_max_epu8(_mm512_permutexvar_epi8(starts, payload), one);
-    const __m512i sources = _mm512_sub_epi8(ends, _mm512_add_epi8(byte_index, one));
-    _mm512_storeu_si512(
-        numbers.data(),
-        _mm512_maskz_permutexvar_epi8(_mm512_cmplt_epu8_mask(byte_index, widths), sources, window));
-    bytes.remove_prefix(taken);
+    for (std::size_t done = 0; done < std::max<std::size_t>(count, 32); done += 16) {
+      const __m512i lanes =
+          _mm512_add_epi8(number_index, _mm512_set1_epi8(static_cast<char>(done)));
+      const __m512i sources =
+          _mm512_sub_epi8(_mm512_permutexvar_epi8(lanes, ends), _mm512_add_epi8(byte_index, one));
+      const __mmask64 is_used =
+          _mm512_cmplt_epu8_mask(byte_index, _mm512_permutexvar_epi8(lanes, widths));
+      _mm512_mask_storeu_epi32(numbers.data() + std::min(done, count),
+                               static_cast<__mmask16>(((__mmask64{1} << count) - 1) >> done),
+                               _mm512_maskz_permutexvar_epi8(is_used, sources, window));
+    }
+    numbers = numbers.subspan(count);
+    if (numbers.empty() || is_valid != is_here) {
+      first = _mm512_permutexvar_epi8(_mm512_set1_epi8(static_cast<char>(count)), starts);
+      break;
+    }
+    first = _mm512_sub_epi8(_mm512_permutexvar_epi8(first, move), step);
   }
+  bytes.remove_prefix(_mm512_cvtsi512_si32(first) & 0xff);
 }
 
 #endif
@@ -85,15 +111,11 @@ bool take_number(std::string_view& bytes, std::uint32_t& number) {
 
 bool take_msgpack_numbers(std::string_view& bytes, std::span<std::uint32_t> numbers) {
   std::string_view rest = bytes;
-  while (!numbers.empty()) {
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx512vbmi")) take_groups_with_avx512(rest, numbers);
+  if (__builtin_cpu_supports("avx512vbmi")) take_windows_with_avx512(rest, numbers);
 #endif
-    const std::size_t count = std::min(numbers.size(), kGroup);
-    for (std::uint32_t& number : numbers.first(count)) {
-      if (!take_number(rest, number)) return false;
-    }
-    numbers = numbers.subspan(count);
+  for (std::uint32_t& number : numbers) {
+    if (!take_number(rest, number)) return false;
   }
   bytes = rest;
   return true;

@@ -15,7 +15,7 @@ struct StoredPages {
   std::optional<routing::EngineHandle> parent;
   std::optional<routing::BlockHash> salt;
   std::vector<routing::EngineHandle> handles;
-  std::vector<TokenId> tokens;
+  std::span<const TokenId> tokens;
   routing::Tier tier = routing::Tier::gpu;
 };
 

@@ -42,14 +42,16 @@ std::optional<Tier> read_tier(const Msgpack& event, std::size_t medium_position)
   return std::nullopt;
 }
 
-// Under EAGLE, SGLang lists each token in a pair with the next.
-std::vector<TokenId> read_tokens(const Msgpack& event) {
+// They stay in the document, or else go into `storage`. Under EAGLE, SGLang lists each token in a
+// pair with the next.
+std::span<TokenId> read_tokens(const Msgpack& event, std::vector<TokenId>& storage) {
   const Msgpack& units = field(event, 3, "token_ids");
-  if (const auto ids = units.numbers(); !ids.empty()) return {ids.begin(), ids.end()};
-  std::vector<TokenId> tokens(units.size());
-  for (auto token = tokens.begin(); const Msgpack& unit : units)
-    *token++ = static_cast<TokenId>((unit.is_array() ? unit[0] : unit).integer());
-  return tokens;
+  if (const auto ids = units.numbers(); !ids.empty())
+    return {reinterpret_cast<TokenId*>(ids.data()), ids.size()};
+  storage.reserve(units.size());
+  for (const Msgpack& unit : units)
+    storage.push_back(static_cast<TokenId>((unit.is_array() ? unit[0] : unit).integer()));
+  return storage;
 }
 
 // What sets a chain apart beside its tokens.
@@ -182,7 +184,9 @@ struct PublishedEvents::State {
   }
 
   void read_stored(const Msgpack& event, Tier tier, EventBatch& batch) {
-    StoredPages pages{.handles = read_handles(event), .tokens = read_tokens(event), .tier = tier};
+    std::vector<TokenId> storage;
+    const std::span<TokenId> tokens = read_tokens(event, storage);
+    StoredPages pages{.handles = read_handles(event), .tokens = tokens, .tier = tier};
     if (tier == Tier::host && pages.tokens.empty()) {
       batch.events.emplace_back(grouper.store_by_handle(std::move(pages.handles), tier));
       return;
@@ -197,7 +201,7 @@ struct PublishedEvents::State {
     const Msgpack& parent = field(event, 2, "parent_block_hash");
     if (!parent.is_null()) pages.parent = read_handle(parent);
 
-    mark_images(event, page_size, pages.tokens);
+    mark_images(event, page_size, tokens);
     const Scope scope = read_scope(event, !pages.parent);
     if (scope.salt) pages.salt = routing::salt_hash(*scope.salt);
     pages.handles.resize(std::min(pages.handles.size(), scope.plain_pages));

@@ -80,7 +80,9 @@ TEST(Msgpack, ALongArrayOfSmallNumbersIsPacked) {
   std::mt19937_64 random(1);
   for (int round = 0; round < 300; ++round) {
     std::vector<std::uint32_t> numbers(16 + random() % 200);
-    for (std::uint32_t& number : numbers) number = random() >> (32 + random() % 32);
+    // Some rounds have only the narrowest, of which the most fit in a window.
+    const int most_bits = std::array{32, 17, 8, 7}[round % 4];
+    for (std::uint32_t& number : numbers) number = random() >> (63 - random() % most_bits);
     Tree spoiled = numbers;
     spoiled[random() % numbers.size()] = std::array<Tree, 3>{-1, 1ULL << 32, nullptr}[round % 3];
     std::string bytes;

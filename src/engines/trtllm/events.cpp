@@ -37,8 +37,10 @@ class RankEvents {
     const Json data = event["data"];
     const auto type = data["type"].string();
     if (type == "stored") {
-      for (const StoredPages& pages : read_stored(data, batch))
+      for (auto& [pages, tokens] : read_stored(data, batch)) {
+        pages.tokens = tokens;
         batch.events.emplace_back(grouper_.store(pages));
+      }
     } else if (type == "removed") {
       std::vector<routing::EngineHandle> handles;
       for (const Json& hash : data["block_hashes"].items())
@@ -84,10 +86,15 @@ class RankEvents {
     batch.events.emplace_back(grouper_.remove({handle}, from));
   }
 
+  struct Chain {
+    StoredPages pages;
+    std::vector<TokenId> tokens;
+  };
+
   // Each block names its own level, so the chain is cut wherever that changes.
-  std::vector<StoredPages> read_stored(Json data, EventBatch& batch) {
+  std::vector<Chain> read_stored(Json data, EventBatch& batch) {
     has_stored_ = true;
-    std::vector<StoredPages> chains;
+    std::vector<Chain> chains;
     std::optional<routing::EngineHandle> parent;
     if (data["parent_hash"].is_set()) parent = read_polled_handle(data["parent_hash"]);
     bool after_short_block = false;
@@ -103,10 +110,10 @@ class RankEvents {
 
       const Tier tier = read_level(block["cache_level"]);
       if (tier == Tier::host) has_offloaded_ = true;
-      if (chains.empty() || chains.back().tier != tier)
-        chains.push_back({.parent = parent, .tier = tier});
-      StoredPages& pages = chains.back();
-      for (const Json& token : tokens) pages.tokens.push_back(read_token(token["token_id"]));
+      if (chains.empty() || chains.back().pages.tier != tier)
+        chains.push_back({{.parent = parent, .tier = tier}});
+      auto& [pages, ids] = chains.back();
+      for (const Json& token : tokens) ids.push_back(read_token(token["token_id"]));
       parent = read_polled_handle(block["block_hash"]);
       pages.handles.push_back(*parent);
       if (const auto salt = block["cache_salt"].string()) pages.salt = routing::salt_hash(*salt);
