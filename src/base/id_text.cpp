@@ -2,6 +2,7 @@
 
 #include <array>
 #include <bit>
+#include <charconv>
 #include <cstring>
 
 #include <fmt/format.h>
@@ -82,17 +83,35 @@ char* write_ids(std::span<const TokenId> ids, char* out) {
   return out;
 }
 
+// Exact for a vocabulary's ids, since the text may be kept for long.
+std::uint32_t text_size(std::span<const TokenId> ids) {
+  std::uint32_t size = 0;
+  for (const TokenId id : ids) {
+    size += 2;
+    for (const TokenId power : {10, 100, 1000, 10'000, 100'000, 1'000'000})
+      size += id >= power ? 1 : 0;
+  }
+  return size;
+}
+
 }  // namespace
 
 void append_ids(std::string& out, std::span<const TokenId> ids) {
   // Whole prompts pass through here, in batches that stay in the CPU's cache.
   constexpr std::size_t kBatch = 512;
   std::array<char, kBatch * kMaxIdBytes> buffer;
-  out.reserve(out.size() + ids.size() * 7);
+  out.reserve(out.size() + text_size(ids));
   for (std::size_t first = 0; first < ids.size(); first += kBatch) {
     const auto batch = ids.subspan(first, std::min(kBatch, ids.size() - first));
     out.append(buffer.data(), write_ids(batch, buffer.data()));
   }
+}
+
+std::vector<TokenId> read_ids(std::string_view text, std::size_t count) {
+  std::vector<TokenId> ids(count);
+  const char* const end = text.data() + text.size();
+  for (const char* at = text.data(); TokenId & id : ids) at = std::from_chars(at, end, id).ptr + 1;
+  return ids;
 }
 
 }  // namespace baton

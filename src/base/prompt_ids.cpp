@@ -4,10 +4,24 @@
 
 namespace baton {
 
+namespace {
+
+// As JSON with a vocabulary of six digits, or as numbers with room to spare.
+constexpr std::size_t kSegmentBytesPerId = 7;
+
+}  // namespace
+
+IdSegment::IdSegment(std::vector<TokenId> ids) : size_(ids.size()), ids_(std::move(ids)) {
+  if (ids_.capacity() * sizeof(TokenId) > size_ * kSegmentBytesPerId) ids_.shrink_to_fit();
+}
+
 std::size_t IdSegment::bytes_for(std::size_t ids) {
-  // With a vocabulary of six digits, and blocks of 16 tokens.
-  constexpr std::size_t kTextAndHashBytes = 6;
-  return sizeof(IdSegment) + ids * (sizeof(TokenId) + kTextAndHashBytes);
+  return sizeof(IdSegment) + ids * kSegmentBytesPerId;
+}
+
+std::vector<TokenId> IdSegment::ids() const {
+  const std::scoped_lock lock(mutex_);
+  return json_.empty() ? ids_ : read_ids(json_, size_);
 }
 
 std::string_view IdSegment::json() const {
@@ -15,17 +29,20 @@ std::string_view IdSegment::json() const {
   if (json_.empty()) {
     std::string text;
     append_ids(text, ids_);
-    // It may be kept for long.
-    text.shrink_to_fit();
     json_ = std::move(text);
+    ids_ = std::vector<TokenId>();
   }
   return json_;
 }
 
-const IdSegment::Hashes& IdSegment::hashes(const std::function<Hashes()>& make) const {
+const IdSegment::Hashes& IdSegment::hashes(std::size_t block_size, const MakeHashes& make) const {
   const std::scoped_lock lock(mutex_);
-  if (!hashes_) hashes_ = make();
-  return *hashes_;
+  for (const auto& [size, kept] : hashes_) {
+    if (size == block_size) return kept;
+  }
+  return hashes_
+      .emplace_front(block_size, json_.empty() ? make(ids_) : make(read_ids(json_, size_)))
+      .second;
 }
 
 void PromptIds::append(std::vector<TokenId> ids) {
@@ -34,7 +51,7 @@ void PromptIds::append(std::vector<TokenId> ids) {
 
 void PromptIds::append(Segment segment) {
   segments_.push_back(std::move(segment));
-  size_ += segments_.back()->ids().size();
+  size_ += segments_.back()->size();
 }
 
 void PromptIds::append(const PromptIds& more) {
@@ -44,8 +61,10 @@ void PromptIds::append(const PromptIds& more) {
 std::vector<TokenId> PromptIds::to_vector() const {
   std::vector<TokenId> all;
   all.reserve(size_);
-  for (const Segment& segment : segments_)
-    all.insert(all.end(), segment->ids().begin(), segment->ids().end());
+  for (const Segment& segment : segments_) {
+    const std::vector<TokenId> ids = segment->ids();
+    all.insert(all.end(), ids.begin(), ids.end());
+  }
   return all;
 }
 

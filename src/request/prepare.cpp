@@ -355,11 +355,6 @@ class Preparation {
           roster_->specs, {job.prompt_tokens, job.sampling.max_tokens, work.routing.allowed}));
     }
     const bool ids_are_whole = !ids.empty() && (!has_media_ || prepared.with_images);
-    if (ids_are_whole) {
-      job.ids = prepared.with_images ? PromptIds(prepared.with_images->ids) : ids;
-      Budget::charge_copy(job.ids.size() * kJsonBytesPerId);
-      job.ids.json();  // so that the event loop finds it written
-    }
     const bool ids_are_the_engines =
         prepared.is_rendered_twice ? model_.rendering.agrees(prepared.has_tools) : ids_are_whole;
     // To score a prompt, an engine computes all of it.
@@ -367,6 +362,12 @@ class Preparation {
         ids_are_the_engines && !job.scores_prompt
             ? std::make_shared<routing::PromptBlocks>(ids, job.cache_salt, roster_->block_sizes)
             : std::make_shared<routing::PromptBlocks>(job.prompt_tokens);
+    if (ids_are_whole) {
+      job.ids = prepared.with_images ? PromptIds(prepared.with_images->ids) : ids;
+      Budget::charge_copy(job.ids.size() * kJsonBytesPerId);
+      // So that the event loop finds it written. It comes after hashing, which reads numbers.
+      job.ids.json();
+    }
 
     prepared.terms.prompt_tokens += job.prompt_tokens;
     prepared.bytes += job.bytes();

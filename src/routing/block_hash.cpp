@@ -77,16 +77,15 @@ void PromptBlocks::Chain::append(std::span<const TokenId> tokens) {
 }
 
 void PromptBlocks::Chain::append(const IdSegment& segment) {
-  const std::uint64_t context =
-      chain_hash(chain_hash(parent(), block_size), content_hash(last_block));
+  const std::uint64_t context = chain_hash(parent(), content_hash(last_block));
   bool is_appended = false;
-  const auto append_and_keep = [&]() -> IdSegment::Hashes {
+  const auto append_and_keep = [&](std::span<const TokenId> ids) -> IdSegment::Hashes {
     const std::ptrdiff_t before = std::ssize(hashes);
-    append(segment.ids());
+    append(ids);
     is_appended = true;
     return {context, {hashes.begin() + before, hashes.end()}, opening, last_block};
   };
-  const IdSegment::Hashes& kept = segment.hashes(std::cref(append_and_keep));
+  const IdSegment::Hashes& kept = segment.hashes(block_size, std::cref(append_and_keep));
   if (is_appended) return;
   if (kept.context != context) return append(segment.ids());
   hashes.insert(hashes.end(), kept.blocks.begin(), kept.blocks.end());

@@ -75,7 +75,7 @@ struct Entry {
 
 std::size_t bytes_for(const Key& key, const IdSegment& ids) {
   return kEntryOverhead + key.salt.size() + key.text.size() + std::span(key.layout).size_bytes() +
-         IdSegment::bytes_for(ids.ids().size());
+         IdSegment::bytes_for(ids.size());
 }
 
 template <class Range>
@@ -198,9 +198,7 @@ PromptIds PrefixCache::encode_or_throw(const Prompt& prompt, std::string_view sa
 
   std::vector<std::vector<TokenId>> encoded = encode_chunks(*encoders_, prompt, to_encode);
   for (std::size_t index = 0; const auto& [key, hash, place] : misses) {
-    std::vector<TokenId>& new_ids = encoded[index++];
-    new_ids.shrink_to_fit();
-    found[place] = std::make_shared<const IdSegment>(std::move(new_ids));
+    found[place] = std::make_shared<const IdSegment>(std::move(encoded[index++]));
     store_->write(key, hash, found[place]);
   }
   PromptIds ids;

@@ -349,12 +349,11 @@ TEST(PromptBlocks, SharedSegmentsHashAsTheirIdsDoWhereverTheyLie) {
   const std::array<std::size_t, 2> sizes{4, 16};
   for (int round = 0; round < 200; ++round) {
     // Each round has its own copies, whose first use decides what they keep.
-    for (auto& segment : segments)
-      segment = std::make_shared<const IdSegment>(
-          std::vector(segment->ids().begin(), segment->ids().end()));
+    for (auto& segment : segments) segment = std::make_shared<const IdSegment>(segment->ids());
     PromptIds ids;
     for (int turn = 0; turn < 8; ++turn) {
       ids.append(segments[random() % segments.size()]);
+      if (random() % 4 == 0) ids.json();
       const std::string_view salt = random() % 4 == 0 ? "other" : "salt";
       const PromptBlocks shared(ids, salt, sizes);
       const PromptBlocks whole(ids.to_vector(), salt, sizes);

@@ -315,11 +315,12 @@ TEST_F(Conversation, OneOffPromptsTakeAnEighthAndPushNoConversationOut) {
 TEST_F(Conversation, AMessageOfMoreThanAnEighthIsKeptOnlyWhenItComesAgain) {
   constexpr std::size_t kMaxBytes = 1 << 20;
   PrefixCache cache(tokenizer_, kMaxBytes);
-  const std::string text = "<a>" + std::string(kMaxBytes / 8, 'a') + history_;
+  // With its ids it takes several times that.
+  const std::string text = std::string(kMaxBytes / 16, 'a') + "<a>";
   ASSERT_TRUE(cache.encode(text, {}, ""));
-  const std::size_t held_at_first = cache.stats().held_bytes;
+  EXPECT_EQ(cache.stats().held_bytes, 0U);
   ASSERT_TRUE(cache.encode(text, {}, ""));
-  EXPECT_GT(cache.stats().held_bytes, held_at_first + kMaxBytes / 8);
+  EXPECT_GT(cache.stats().held_bytes, kMaxBytes / 8);
 }
 
 }  // namespace

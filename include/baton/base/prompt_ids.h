@@ -1,5 +1,6 @@
 #pragma once
 
+#include <forward_list>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -19,29 +20,33 @@ class IdSegment {
  public:
   // What the segment adds to a chain of block hashes.
   struct Hashes {
-    std::uint64_t context = 0;  // stands for all that came before, and for the block size
+    std::uint64_t context = 0;  // stands for all that came before
     std::vector<std::uint64_t> blocks;
     std::optional<std::uint64_t> opening;  // the content of the chain's first block
     std::vector<TokenId> last_block;       // which the next segment may have to complete
   };
+  using MakeHashes = std::function<Hashes(std::span<const TokenId>)>;
 
   // There is at least one id.
-  explicit IdSegment(std::vector<TokenId> ids) : ids_(std::move(ids)) {}
+  explicit IdSegment(std::vector<TokenId> ids);
 
-  // About what a segment of that many ids takes, once it has its JSON and its hashes.
+  // About what a segment of that many ids takes, with its hashes.
   static std::size_t bytes_for(std::size_t ids);
 
-  std::span<const TokenId> ids() const { return ids_; }
-  // Each id in decimal, with a comma after it.
+  std::size_t size() const { return size_; }
+  std::vector<TokenId> ids() const;
+  // Each id in decimal, with a comma after it. From then on the ids are kept only in this form,
+  // which is all that a next turn needs.
   std::string_view json() const;
-  // Whatever `make` gave to the first caller.
-  const Hashes& hashes(const std::function<Hashes()>& make) const;
+  // Whatever `make` gave to the first caller with that block size.
+  const Hashes& hashes(std::size_t block_size, const MakeHashes& make) const;
 
  private:
-  const std::vector<TokenId> ids_;
+  const std::size_t size_;
   mutable std::mutex mutex_;
+  mutable std::vector<TokenId> ids_;  // until there is `json_`
   mutable std::string json_;
-  mutable std::optional<Hashes> hashes_;
+  mutable std::forward_list<std::pair<std::size_t, Hashes>> hashes_;  // by block size
 };
 
 // A prompt's ids. A copy shares its segments.
