@@ -141,6 +141,20 @@ std::vector<Json> Json::items() const {
   return items;
 }
 
+void Json::visit_items(const std::function<void(Json)>& use) const {
+  if (const auto array = JsonAccess::get<simdjson::dom::array>(*this)) {
+    Budget::spend(array->size() / 2);
+    for (const element item : *array) use(JsonAccess::wrap(item));
+  }
+}
+
+std::size_t Json::item_count() const {
+  // simdjson's own count stops at 2^24.
+  std::size_t count = 0;
+  for_each_item([&](Json /*item*/) { ++count; });
+  return count;
+}
+
 std::vector<Json::Member> Json::members() const {
   std::vector<Member> members;
   if (const auto object = JsonAccess::get<simdjson::dom::object>(*this)) {

@@ -17,7 +17,6 @@ struct HitSink final : dispatch::Sink {
     cached_tokens = progress.cached_tokens;
     return Flow::wants_more;
   }
-  net::Task<Result<>> flush() override { co_return {}; }
   bool can_restart() const override { return true; }
   void restart() override { cached_tokens.reset(); }
 

@@ -2,6 +2,7 @@
 
 #include "baton/base/log.h"
 #include "baton/base/scope_exit.h"
+#include "baton/base/working_set.h"
 
 #include "legs.h"
 
@@ -52,30 +53,36 @@ net::Task<Result<>> Dispatch::attempt(TimePoint deadline, bool is_retry) {
   // After a stop string the workers are still at it.
   const ScopeExit wind_down([this] { std::exchange(legs_, nullptr)->cancel(); });
   legs_->start();
-  // What lasts across a wait is cold memory by the next token, so little does.
-  std::unique_ptr<Progress> last;
-  while (!last) {
-    co_await legs_->wait_for_progress();
-    working_set_.recall();
-    if (Result<> taken = pass_on(legs_->take_progress(), last); !taken) co_return taken;
+  Ending ending;
+  const Legs::Relay relay = [this, &ending](Progress progress) {
+    return pass_on(progress, ending) && sink_.try_to_flush();
+  };
+  while (!ending.last) {
+    co_await legs_->relay_progress(relay);
+    if (ending.refusal) co_return std::unexpected(std::move(*ending.refusal));
     if (Result<> sent = co_await sink_.flush(); !sent) co_return sent;
-    working_set_.remember();
   }
-  if (!last->error) co_return {};
-  recovery_.on_worker_failure(std::move(last->failure));
-  co_return std::unexpected(*last->error);
+  if (!ending.last->error) co_return {};
+  recovery_.on_worker_failure(std::move(ending.last->failure));
+  co_return std::unexpected(*ending.last->error);
 }
 
-// Sets `last` if the attempt ends with this progress.
-Result<> Dispatch::pass_on(Progress progress, std::unique_ptr<Progress>& last) {
+// Whether the attempt goes on. If not, `ending` says why.
+bool Dispatch::pass_on(Progress& progress, Ending& ending) {
+  WorkingSet::note(observers_);
+  WorkingSet::note_bytes(observers_.data(), observers_.size_bytes());
   recovery_.on_progress(progress);
   for (Observer* each : observers_) each->on_progress(order(), progress);
   const Result<Sink::Flow> flow = sink_.take(progress);
-  if (!flow) return std::unexpected(flow.error());
+  if (!flow) {
+    ending.refusal = flow.error();
+    return false;
+  }
   const bool is_whole = *flow == Sink::Flow::done || progress.finish;
+  if (!is_whole && !progress.error) return true;
   if (is_whole) progress.error.reset();
-  if (is_whole || progress.error) last = std::make_unique<Progress>(std::move(progress));
-  return {};
+  ending.last = std::move(progress);
+  return false;
 }
 
 void Dispatch::tell_of_wait() const {

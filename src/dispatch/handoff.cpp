@@ -13,10 +13,13 @@ using Load = action::ReleaseLoad::Kind;
 constexpr std::size_t kMaxWaitingTokens = 16384;
 constexpr std::size_t kMaxWaitingEvents = 256;
 
-template <class T>
-void move_to_end(std::vector<T>& from, std::vector<T>& to) {
-  if (to.empty()) return to.swap(from);
-  std::ranges::move(from, std::back_inserter(to));
+template <class List>
+void move_to_end(List& from, List& to) {
+  if (to.empty()) {
+    to = std::move(from);
+  } else {
+    std::ranges::move(from, std::back_inserter(to));
+  }
 }
 
 // The client is told the worker's role. Its address is for the log.

@@ -77,6 +77,7 @@ class Handoff {
   // The output is whole, but a leg has yet to end and to tell its cache hit. The end of the output
   // is held back meanwhile, since that leg may still report a fault.
   bool awaits_reports() const { return phase_ == Phase::awaiting_reports; }
+  bool is_running() const { return phase_ == Phase::running; }
   bool has_progress() const {
     return phase_ == Phase::ended || (!awaits_reports() && !pending_.output.empty());
   }

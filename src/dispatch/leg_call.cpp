@@ -1,6 +1,7 @@
 #include "leg_call.h"
 
 #include "baton/base/log.h"
+#include "baton/base/working_set.h"
 
 namespace baton::dispatch {
 namespace {
@@ -41,6 +42,7 @@ net::Task<Result<>> LegCall::run(const Reader& reader) {
   Result<> outcome = co_await send(reader, deadline);
   if (outcome)
     outcome = co_await (streams_ ? read_stream(reader, deadline) : read_whole(reader, deadline));
+  reader.on_read();
   // A stream may begin before the engine has checked the request.
   if (!outcome && state_ == State::asked && outcome.error().kind == ErrorKind::invalid)
     was_refused_ = true;
@@ -101,11 +103,14 @@ net::Task<Result<>> LegCall::send(const Reader& reader, TimePoint deadline) {
 }
 
 net::Task<Result<>> LegCall::read_stream(const Reader& reader, TimePoint deadline) {
+  WorkingSet working_set;
   while (true) {
-    working_set_.recall();
+    working_set.recall();
     if (Result<> taken = take_frames(reader, deadline); !taken || is_finished()) co_return taken;
-    working_set_.remember();
+    reader.on_read();
+    working_set.remember();
     if (!paused_) {
+      call_->note_part(last_heard_);
       if (!co_await call_->wait_for_more(deadline)) co_return fail(ErrorKind::timeout, "timed out");
       continue;
     }
@@ -116,10 +121,9 @@ net::Task<Result<>> LegCall::read_stream(const Reader& reader, TimePoint deadlin
 
 // Those that have arrived. Each puts `deadline` off.
 Result<> LegCall::take_frames(const Reader& reader, TimePoint& deadline) {
-  WorkingSet::note(reader, leg_.role, timeouts_, call_, events_, state_, paused_);
+  WorkingSet::note(reader, leg_.role, timeouts_, parser_, call_, events_, paused_);
   while (!is_finished()) {
     if (const auto data = events_.next()) {
-      WorkingSet::note_bytes(data->data(), data->size());
       if (auto taken = take(parser_->read(*data), reader); !taken) return taken;
       deadline = last_heard_ + timeouts_.between_tokens;
       continue;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "baton/base/working_set.h"
 #include "baton/dispatch/order.h"
 #include "baton/fleet/worker.h"
 #include "baton/net/sized_pools.h"
@@ -14,6 +13,7 @@ class LegCall {
  public:
   struct Reader {
     std::function<void(engines::Frame, TimePoint)> on_frame;
+    std::function<void()> on_read;  // after the frames that came together
     // The rest is for a reply that is not streamed, which can be large.
     std::function<void(std::size_t)> on_bytes;  // may throw a Failure
     net::SizedPools& pools;
@@ -64,7 +64,6 @@ class LegCall {
   std::unique_ptr<engines::LegReader> parser_;
   std::optional<net::HttpCall> call_;  // none once the response is over
   net::SseReader events_;
-  WorkingSet working_set_;
   bool streams_ = false;  // the reply comes as events
   State state_ = State::asked;
   bool responded_ = false;    // there is a response to read on in

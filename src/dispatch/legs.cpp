@@ -1,6 +1,7 @@
 #include "legs.h"
 
 #include "baton/base/log.h"
+#include "baton/base/scope_exit.h"
 
 namespace baton::dispatch {
 namespace {
@@ -38,22 +39,47 @@ Legs::Legs(Backend& backend, net::TaskGroup::Hold owner, Order order, Plan plan,
       observers_(observers.first(order_.legs_are_spans ? observers.size() : 0)),
       handoff_(plan_, order_, facts_.output_room, timeouts_.first_token) {}
 
-net::Task<> Legs::wait_for_progress() {
+net::Task<> Legs::relay_progress(const Relay& relay) {
+  const ScopeExit done([this] { relay_ = nullptr; });
   // A lone choice's first output goes at once, so that a new request does not wait for old ones.
-  bool can_wait = std::exchange(has_given_output_, true) || order_.choices > 1;
-  while (true) {
+  bool must_take_turns = has_given_output_ || order_.choices > 1;
+  while (!std::exchange(was_declined_, false)) {
     set_paused(false);
-    while (!handoff_.has_progress()) {
+    if (!handoff_.has_progress()) {
+      relay_ = has_given_output_ ? &relay : nullptr;
       if (!handoff_.awaits_reports()) {
         co_await changed_.wait();
       } else if (!co_await changed_.wait_for(kReportTimeout)) {
         tell(&Handoff::on_reports_overdue);
       }
+      relay_ = nullptr;
+    } else if (std::exchange(must_take_turns, false) && net::EventLoop::current().is_busy()) {
+      set_paused(true);
+      co_await net::EventLoop::Turn(order_.work->routing.tenant);
+    } else {
+      has_given_output_ = must_take_turns = true;
+      working_set_.recall();
+      was_declined_ = !relay(handoff_.take_progress());
+      working_set_.remember();
     }
-    if (!std::exchange(can_wait, false) || !net::EventLoop::current().is_busy()) co_return;
-    set_paused(true);
-    co_await net::EventLoop::Turn(order_.work->routing.tenant);
   }
+  if (thrown_) std::rethrow_exception(thrown_);
+}
+
+// On a busy loop the output waits for its tenant's turn, in `relay_progress`.
+void Legs::relay_on_read() {
+  if (!may_relay_on_read() || !handoff_.has_progress()) return;
+  if (!net::EventLoop::current().is_busy()) {
+    try {
+      WorkingSet::note(relay_, *relay_);
+      if ((*relay_)(handoff_.take_progress())) return;
+    } catch (...) {
+      thrown_ = std::current_exception();
+    }
+    was_declined_ = true;
+  }
+  relay_ = nullptr;
+  changed_.notify();
 }
 
 void Legs::cancel() {
@@ -99,6 +125,12 @@ void Legs::act(action::StartLeg& start) {
   running_[start.leg].call = std::make_shared<LegCall>(target.worker->config, std::move(leg),
                                                        timeouts_, start_span(start.leg));
   net::EventLoop::current().spawn(owner_, run_leg(shared_from_this(), start.leg));
+}
+
+// Only `relay_progress` ends the pause.
+void Legs::act(const action::PauseOutput& /*pause*/) {
+  set_paused(true);
+  relay_ = nullptr;
 }
 
 void Legs::act(const action::StopLeg& stop) {
@@ -164,11 +196,12 @@ net::Task<> Legs::run_leg(std::shared_ptr<Legs> self, std::size_t leg) {
     };
     const fleet::Vitals::Watch watch(*self->plan_[leg].target.worker->vitals, on_lost);
     const LegCall::Reader reader{.on_frame =
-                                     [&](engines::Frame frame, TimePoint now) {
+                                     [&legs = *self, leg](engines::Frame frame, TimePoint now) {
                                        if (frame.ticket && !frame.ends_on_prefill)
-                                         self->on_ticket(leg, *frame.ticket);
-                                       self->tell(&Handoff::on_frame, leg, std::move(frame), now);
+                                         legs.on_ticket(leg, *frame.ticket);
+                                       legs.tell(&Handoff::on_frame, leg, std::move(frame), now);
                                      },
+                                 .on_read = [&legs = *self] { legs.relay_on_read(); },
                                  .on_bytes =
                                      [&](std::size_t count) {
                                        const bool gives_output = leg + 1 == self->plan_.size();

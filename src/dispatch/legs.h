@@ -1,5 +1,6 @@
 #pragma once
 
+#include "baton/base/working_set.h"
 #include "baton/dispatch/backend.h"
 #include "baton/dispatch/sink.h"
 
@@ -13,13 +14,16 @@ namespace baton::dispatch {
 // until its worker has let go.
 class Legs : public std::enable_shared_from_this<Legs> {
  public:
+  // Takes output or an ending, and says whether it can take more at once.
+  using Relay = std::function<bool(Progress)>;
+
   Legs(Backend& backend, net::TaskGroup::Hold owner, Order order, Plan plan,
        fleet::Assignment assignment, Sink& sink, std::span<Observer* const> observers);
 
   void start() { tell(&Handoff::on_start, Clock::now()); }
-  // Waits until there is output to pass on, or an ending.
-  net::Task<> wait_for_progress();
-  Progress take_progress() { return handoff_.take_progress(); }
+  // Gives all progress to `relay`, until that says no. Most tokens reach it straight from the task
+  // that has read them, while the caller sleeps.
+  net::Task<> relay_progress(const Relay& relay);
   // The sink and the observers are not used after this, and the legs that still run are ended in
   // the background.
   void cancel();
@@ -31,12 +35,15 @@ class Legs : public std::enable_shared_from_this<Legs> {
     const WaitForMemory wait;
     for (Action& each : std::invoke(event, handoff_, std::forward<Facts>(facts)...))
       std::visit([this](auto& action) { this->act(action); }, each);
-    changed_.notify();
+    if (!may_relay_on_read()) changed_.notify();
   }
+
+  bool may_relay_on_read() const { return relay_ != nullptr && handoff_.is_running(); }
+  void relay_on_read();
 
   void act(action::StartLeg& start);
   void act(const action::StopLeg& stop);
-  void act(const action::PauseOutput& /*pause*/) { set_paused(true); }
+  void act(const action::PauseOutput& pause);
   void act(const action::EndCacheWait& end);
   void act(action::ReleaseLoad& release);
   void act(const action::ProbeWorker& probe) { shared_->fleet.suspect(probe.worker); }
@@ -72,6 +79,10 @@ class Legs : public std::enable_shared_from_this<Legs> {
   std::vector<Running> running_{plan_.size()};
   net::Wakeup changed_;
   bool has_given_output_ = false;
+  const Relay* relay_ = nullptr;  // while a leg's task may call it
+  bool was_declined_ = false;     // by that call
+  std::exception_ptr thrown_;     // likewise
+  WorkingSet working_set_;
 };
 
 }  // namespace baton::dispatch

@@ -5,5 +5,6 @@ baton_module(engines
           model_identity.cpp msgpack.cpp msgpack_numbers.cpp page_grouper.cpp passthrough.cpp
           pooling_reader.cpp published_events.cpp relay_reader.cpp replies.cpp requests.cpp
   USES generation routing
-  LINKS Boost::headers OpenSSL::Crypto)
+  LINKS OpenSSL::Crypto)
+target_link_libraries(baton_engines PUBLIC Boost::headers)
 target_include_directories(baton_engines PRIVATE .)

@@ -53,7 +53,7 @@ std::vector<TokenLogprobs> read_columns(Json logprobs, std::span<const TokenId> 
 
 void read_logprobs(Json logprobs, std::size_t alternatives, Output& output) {
   output.logprobs = logprobs["content"].is_set() ? read_content(logprobs["content"])
-                                                 : read_columns(logprobs, output.tokens);
+                                                 : read_columns(logprobs, output.ids());
   if (output.logprobs.size() != output.tokens.size())
     throw_upstream("a frame's logprobs do not match its tokens");
   // vLLM puts the chosen token first, be it among the likeliest or not.
@@ -99,7 +99,7 @@ class ChoiceReader final : public JsonLegReader {
       frame.prompt = read_expanded_prompt(event);
       frame.prompt_tokens = frame.prompt->expanded.ids.size();
     }
-    for (const Json& choice : event["choices"].items()) {
+    event["choices"].for_each_item([&](Json choice) {
       // The token route has them beside the choices, and /v1/completions in each.
       constexpr std::string_view kScores = "prompt_logprobs";
       if (leg_.job.scores_prompt)
@@ -107,15 +107,15 @@ class ChoiceReader final : public JsonLegReader {
             read_prompt_logprobs(leg_, (choice[kScores].is_set() ? choice : event)[kScores]);
       frame.finish = read_finish_reason(choice);
       finished_ = finished_ || frame.finish;
-      for (const Json& id : choice["token_ids"].items())
-        frame.output.tokens.push_back(read_token(id));
+      choice["token_ids"].for_each_item(
+          [&](Json id) { frame.output.tokens.push_back(read_token(id)); });
       if (frame.output.tokens.empty() && !choice["token_ids"].is_set() &&
           !choice["text"].string().value_or("").empty()) {
         throw_upstream("a frame has text and no token ids");
       }
       if (const auto alternatives = leg_.job.sampling.logprobs)
         read_logprobs(choice["logprobs"], *alternatives, frame.output);
-    }
+    });
     return frame;
   }
 

@@ -7,6 +7,7 @@
 
 #include "baton/base/log.h"
 #include "baton/base/low_memory.h"
+#include "baton/base/working_set.h"
 
 #include "frame_pool.h"
 #include "poller.h"
@@ -18,6 +19,9 @@ namespace {
 constexpr auto kTimeSlice = std::chrono::milliseconds(1);
 // Rounds that follow each other within this time do not ask the kernel for news in between.
 constexpr auto kPollInterval = std::chrono::microseconds(200);
+
+// About the size of a stream's task, which has left the CPU's caches since its last token.
+constexpr std::size_t kFrameBytes = 768;
 
 thread_local EventLoop* current_loop = nullptr;
 
@@ -101,8 +105,7 @@ void EventLoop::State::run_round() {
 void EventLoop::State::resume_ready() {
   // The list grows while it is walked.
   for (std::size_t next = 0; next < ready.size(); ++next) {
-    // A stream's task has left the CPU's caches since its last token.
-    if (next + 1 < ready.size()) __builtin_prefetch(ready[next + 1].address());
+    if (next + 1 < ready.size()) prefetch(ready[next + 1].address(), kFrameBytes);
     ready[next].resume();
   }
   ready.clear();

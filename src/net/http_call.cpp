@@ -157,6 +157,10 @@ Result<std::optional<std::string_view>> HttpCall::take_some() {
   return body;
 }
 
+void HttpCall::note_part(TimePoint now) {
+  stream_->note_part(now);
+}
+
 Wakeup::Awaiter HttpCall::wait_for_more(TimePoint deadline) {
   return stream_->wait_for_input(deadline);
 }

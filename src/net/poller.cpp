@@ -5,9 +5,12 @@
 
 #include "baton/base/log.h"
 #include "baton/base/low_memory.h"
+#include "baton/base/working_set.h"
 
 namespace baton::net {
 namespace {
+
+constexpr std::size_t kWatcherBytes = 256;
 
 int or_throw(int result) {
   if (result < 0) throw Failure({ErrorKind::unavailable, std::generic_category().message(errno)});
@@ -88,10 +91,14 @@ void Poller::tell() {
   const WaitForMemory wait;
   const std::scoped_lock lock(mutex_);
   bool is_time = false;
-  for (const epoll_event& event : found_) {
+  for (std::size_t at = 0; at < found_.size(); ++at) {
+    // The next one's memory arrives during this one's read.
+    if (const Watcher* next = at + 1 < found_.size() ? watcher_of(found_[at + 1].data.fd) : nullptr)
+      prefetch(next, kWatcherBytes);
+    const epoll_event& event = found_[at];
     const int descriptor = event.data.fd;
     is_time = is_time || descriptor == clock_.get();
-    if (descriptor >= std::ssize(watchers_) || watchers_[descriptor] == nullptr) continue;
+    if (watcher_of(descriptor) == nullptr) continue;
     const bool has_hung_up = (event.events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
     log::on_exception("a connection", [&] {
       watchers_[descriptor]->on_change({has_hung_up || (event.events & EPOLLIN) != 0,

@@ -76,6 +76,9 @@ class Poller {
   static constexpr int kMostEvents = 256;
 
   void add(int descriptor, std::uint32_t events) const;
+  Watcher* watcher_of(int descriptor) const {
+    return descriptor < std::ssize(watchers_) ? watchers_[descriptor] : nullptr;
+  }
   void set_clock(TimePoint time);
   void run_timers();
 

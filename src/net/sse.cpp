@@ -1,31 +1,32 @@
 #include "baton/net/sse.h"
 
+#include <utility>
+
 namespace baton::net {
 
-void SseReader::feed(std::string_view bytes) {
-  buffer_.erase(0, line_start_);
-  searched_ -= line_start_;
-  line_start_ = 0;
-  buffer_ += bytes;
-}
-
 std::optional<std::string_view> SseReader::next() {
-  while (true) {
-    const std::size_t end = buffer_.find('\n', searched_);
-    if (end == std::string::npos) {
-      searched_ = buffer_.size();
-      return std::nullopt;
-    }
-    std::string_view line = std::string_view(buffer_).substr(line_start_, end - line_start_);
-    line_start_ = searched_ = end + 1;
-
-    constexpr std::string_view kField = "data:";
-    if (!line.starts_with(kField)) continue;
-    line.remove_prefix(kField.size());
-    if (line.starts_with(' ')) line.remove_prefix(1);
-    if (line.ends_with('\r')) line.remove_suffix(1);
+  constexpr std::string_view kField = "data:";
+  while (auto line = next_line()) {
+    if (!line->starts_with(kField)) continue;
+    line->remove_prefix(kField.size());
+    if (line->starts_with(' ')) line->remove_prefix(1);
+    if (line->ends_with('\r')) line->remove_suffix(1);
     return line;
   }
+  return std::nullopt;
+}
+
+std::optional<std::string_view> SseReader::next_line() {
+  if (unread_.empty()) return std::nullopt;
+  const std::size_t end = unread_.find('\n');
+  const std::string_view piece = unread_.substr(0, end);
+  const bool was_open = std::exchange(is_open_, end == std::string_view::npos);
+  unread_.remove_prefix(is_open_ ? piece.size() : end + 1);
+  if (!was_open && !is_open_) return piece;
+  if (!was_open) cut_line_.clear();
+  cut_line_ += piece;
+  if (is_open_) return std::nullopt;
+  return cut_line_;
 }
 
 }  // namespace baton::net

@@ -154,6 +154,11 @@ Wakeup::Awaiter Stream::wait_for_input(TimePoint deadline) {
   return received_.wait_until(deadline);
 }
 
+void Stream::note_part(TimePoint now) {
+  const int no = 0;
+  if (ack_delay_.on_read(now)) setsockopt(socket_.get(), IPPROTO_TCP, TCP_QUICKACK, &no, sizeof no);
+}
+
 void Stream::start_read() {
   if (wants_input_ || failure_) return;
   // A watch reads on from a handler, where nobody could be told of a throw.
@@ -258,6 +263,7 @@ void Stream::send_queued() {
 
 Task<Result<>> Stream::write(std::span<const std::string_view> parts, Duration stall_timeout) {
   const std::string earlier = std::exchange(queued_, {});
+  ack_delay_.on_request();
   is_blocked_ = false;
   std::vector<std::string_view> all;
   all.reserve(parts.size() + 1);

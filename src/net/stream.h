@@ -11,6 +11,7 @@
 #include "baton/net/task.h"
 #include "baton/net/wakeup.h"
 
+#include "ack_delay.h"
 #include "poller.h"
 #include "tls_session.h"
 
@@ -30,6 +31,8 @@ class Stream final : public std::enable_shared_from_this<Stream>, Poller::Watche
   Task<Result<>> read_more(TimePoint deadline);
   // The same with no task of its own. It may also end for no reason, or on a `failure`.
   Wakeup::Awaiter wait_for_input(TimePoint deadline);
+  // For a response that comes in many small parts: call it after each. See AckDelay.
+  void note_part(TimePoint now);
   // Reads what has arrived past `input`, which is empty, and returns how much that was.
   std::size_t read_into(std::span<char> space);
   // Gives back the memory that a large input took.
@@ -98,6 +101,7 @@ class Stream final : public std::enable_shared_from_this<Stream>, Poller::Watche
   std::string queued_;
   Wakeup received_;
   std::function<void()> on_close_;
+  AckDelay ack_delay_;
 
   Wakeup changed_;  // while connecting or writing
   std::optional<Poller::Watch> watch_;

@@ -86,11 +86,17 @@ net::Task<Result<>> Sender::keep_alive() {
 
 // Whoever is writing takes the others' progress along. So a slow client gets fewer, larger events,
 // and none pile up.
-net::Task<Result<>> Sender::flush() {
+bool Sender::try_to_flush() {
   // The last events go in one write with the end.
-  if (unfinished_ == 0) co_return {};
+  if (unfinished_ == 0) return true;
+  if (is_sending_) return unwritten_bytes_ <= kMaxUnwrittenBytes;
+  return try_to_queue();
+}
+
+net::Task<Result<>> Sender::flush() {
+  if (try_to_flush()) co_return {};
   if (is_sending_) {
-    if (unwritten_bytes_ > kMaxUnwrittenBytes) co_await wait_for_client();
+    co_await wait_for_client();
     co_return {};
   }
   is_sending_ = true;
@@ -99,19 +105,24 @@ net::Task<Result<>> Sender::flush() {
     wake_waiting_choices();
   });
   Result<> sent;
-  for (catch_up(); sent && !waiting_.empty(); catch_up()) {
-    has_written_ = true;
-    WorkingSet::note(*this);
-    WorkingSet::note_ends(behind_);
-    WorkingSet::note_bytes(waiting_.data(), waiting_.size());
-    if (http_.try_to_queue_events(waiting_)) {
-      waiting_.clear();
-      break;
-    }
+  do {
     const std::string events = std::exchange(waiting_, {});
     sent = co_await http_.send_events(events, false);
-  }
+  } while (sent && !try_to_queue());
   co_return blame_client(sent);
+}
+
+// Whether nothing is left in `waiting_`.
+bool Sender::try_to_queue() {
+  catch_up();
+  if (waiting_.empty()) return true;
+  has_written_ = true;
+  WorkingSet::note(*this);
+  WorkingSet::note_ends(behind_);
+  WorkingSet::note_bytes(waiting_.data(), waiting_.size());
+  if (!http_.try_to_queue_events(waiting_)) return false;
+  waiting_.clear();
+  return true;
 }
 
 void Sender::catch_up() {

@@ -49,12 +49,12 @@ Result<dispatch::Sink::Flow> TokenSink::take(dispatch::Progress& progress) {
     if (progress.finish) progress.finish = generation::FinishReason::length;
   }
   const Result<> has_room =
-      sender_.account_for(measure_output(output.tokens, output.logprobs, model_.tokenizer()));
+      sender_.account_for(measure_output(output.ids(), output.logprobs, model_.tokenizer()));
   if (!has_room) return std::unexpected(has_room.error());
 
   chat::Reply& reply = sender_.reply(index_);
   if (!reader_) reader_.emplace(model_, plan_, text_, sampling_, reply);
-  reader_->push(output.tokens, output.logprobs);
+  reader_->push(output.ids(), output.logprobs);
   usage.completion_tokens = reply.tokens;
   usage.reasoning_tokens = reply.reasoning_tokens;
   if (progress.finish) reader_->finish(*progress.finish);

@@ -16,7 +16,6 @@ class BatchParts::PartSink final : public dispatch::Sink {
     parts_.tokens_ = parts_.tokens_ - our_count + progress.prompt_tokens.value_or(our_count);
     return Flow::done;
   }
-  net::Task<Result<>> flush() override { co_return {}; }
   // They are held twice while the reply is written.
   Result<> expect_bytes(std::size_t count) override {
     return parts_.http_.hold_bytes(2 * (parts_.result_bytes_ += count));

@@ -1,5 +1,7 @@
 #include "choices.h"
 
+#include "baton/base/working_set.h"
+
 #include "image_prompt.h"
 
 namespace baton::request {
@@ -85,6 +87,7 @@ void Choices::on_route(const dispatch::Order& order, const fleet::Assignment& as
 }
 
 void Choices::on_progress(const dispatch::Order& /*order*/, const dispatch::Progress& progress) {
+  WorkingSet::note(*this, request_.with_images);
   if (progress.token_count() > 0) let_others_start();
   if (request_.with_images) learn_of_images(progress);
 }

@@ -27,9 +27,15 @@ TokenId id_in(std::uint32_t slot) {
 
 void TokenStrings::set(TokenId id, std::string_view text) {
   if (id < 0 || id > kMaxTokenId) throw_invalid("token ids must be from 0 to {}", kMaxTokenId);
-  if (id >= size()) spans_.resize(id + 1);
-  spans_[id] = {static_cast<std::uint32_t>(bytes_.size()), static_cast<std::uint32_t>(text.size())};
-  bytes_ += text;
+  if (id >= size()) slots_.resize(id + 1);
+  Slot slot{.size = static_cast<std::uint32_t>(text.size())};
+  if (text.size() <= kShortBytes) {
+    text.copy(slot.bytes.data(), text.size());
+  } else {
+    slot.offset = static_cast<std::uint32_t>(long_bytes_.size());
+    long_bytes_ += text;
+  }
+  slots_[id] = slot;
 }
 
 Vocabulary::Vocabulary(TokenStrings tokens)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -15,29 +16,36 @@ constexpr int kTokenIdBits = 21;
 constexpr TokenId kMaxTokenId = (1 << kTokenIdBits) - 2;
 constexpr TokenId kNoToken = -1;
 
-// A string for each id, in one allocation.
+// A string for each id. Nearly all lie in their slots, and so take one read from memory.
 class TokenStrings {
  public:
   // One past the highest id.
-  TokenId size() const { return static_cast<TokenId>(spans_.size()); }
+  TokenId size() const { return static_cast<TokenId>(slots_.size()); }
 
   // Empty for an id that has none.
   std::string_view operator[](TokenId id) const {
     if (id < 0 || id >= size()) return {};
-    return {bytes_.data() + spans_[id].offset, spans_[id].size};
+    const Slot& slot = slots_[id];
+    return {slot.size <= kShortBytes ? slot.bytes.data() : long_bytes_.data() + slot.offset,
+            slot.size};
   }
 
   // Throws if the id is out of range.
   void set(TokenId id, std::string_view text);
 
  private:
-  struct Span {
-    std::uint32_t offset = 0;
+  static constexpr std::size_t kShortBytes = 12;
+
+  struct Slot {
     std::uint32_t size = 0;
+    union {
+      std::array<char, kShortBytes> bytes{};
+      std::uint32_t offset;  // in `long_bytes_`
+    };
   };
 
-  std::string bytes_;
-  std::vector<Span> spans_;
+  std::vector<Slot> slots_;
+  std::string long_bytes_;
 };
 
 // Tokens by id, and ids by token.

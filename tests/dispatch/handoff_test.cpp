@@ -11,11 +11,11 @@ using generation::FinishReason;
 using Names = std::vector<std::string>;
 using enum Role;
 
-Frame says(std::vector<TokenId> tokens, std::size_t cached = 0) {
+Frame says(engines::Output::Tokens tokens, std::size_t cached = 0) {
   return {.output = {std::move(tokens)}, .cached_tokens = cached};
 }
 
-Frame ends(std::vector<TokenId> tokens, std::size_t cached = 0) {
+Frame ends(engines::Output::Tokens tokens, std::size_t cached = 0) {
   Frame frame = says(std::move(tokens), cached);
   frame.finish = FinishReason::stop;
   frame.last = true;
@@ -81,7 +81,7 @@ TEST(Handoff, OutputComesFromDecodeAndTheCacheHitFromPrefill) {
   EXPECT_FALSE(pair.handoff.has_progress());
   pair.frame(0, ends({7}, 32));
   const Progress news = pair.handoff.take_progress();
-  EXPECT_EQ(news.output.tokens, (std::vector<TokenId>{7, 8}));
+  EXPECT_EQ(news.output.tokens, (engines::Output::Tokens{7, 8}));
   EXPECT_EQ(news.cached_tokens, 32U);
   EXPECT_EQ(news.finish, FinishReason::stop);
 }
@@ -141,7 +141,7 @@ TEST(HandoffAhead, AnotherContactRecallsDecodeAndDropsWhatItStillSays) {
   pair.frame(1, says({5}));
   EXPECT_EQ(pair.closed(1), Names{"start 1"});
   pair.frame(1, ends({7}));
-  EXPECT_EQ(pair.handoff.take_progress().output.tokens, std::vector<TokenId>{7});
+  EXPECT_EQ(pair.handoff.take_progress().output.tokens, engines::Output::Tokens{7});
 }
 
 TEST(HandoffAhead, AClientThatLeavesDuringARecallFreesPrefill) {
@@ -194,7 +194,7 @@ TEST(Handoff, AReplyCanEndOnPrefill) {
   frame.ends_on_prefill = true;
   EXPECT_EQ(pair.frame(0, frame), Names{});
   const Progress news = pair.handoff.take_progress();
-  EXPECT_EQ(news.output.tokens, std::vector<TokenId>{7});
+  EXPECT_EQ(news.output.tokens, engines::Output::Tokens{7});
   EXPECT_TRUE(news.finish);
 }
 
@@ -203,7 +203,7 @@ TEST(Handoff, AWorkerThatRunsPastTheLimitIsCutOff) {
   alone.frame(0, says({1, 2, 3}));
   EXPECT_EQ(alone.frame(0, says({4, 5, 6})), Names{"stop 0"});
   const Progress news = alone.handoff.take_progress();
-  EXPECT_EQ(news.output.tokens, (std::vector<TokenId>{1, 2, 3, 4, 5}));
+  EXPECT_EQ(news.output.tokens, (engines::Output::Tokens{1, 2, 3, 4, 5}));
   EXPECT_EQ(news.finish, FinishReason::length);
 }
 

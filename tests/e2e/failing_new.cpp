@@ -1,5 +1,6 @@
 // Preloaded into the daemon, it makes some of its allocations fail. The file that FAILING_NEW names
 // holds a 32-bit number N, which a test may change at any time: one call in N fails, or none for 0.
+// A second such number counts the calls.
 
 #include <atomic>
 #include <cstdint>
@@ -13,19 +14,25 @@
 
 namespace {
 
-const std::atomic<std::uint32_t>* map_setting() {
-  const int file = open(secure_getenv("FAILING_NEW"), O_RDONLY | O_CLOEXEC);
-  const void* page = mmap(nullptr, sizeof(std::uint32_t), PROT_READ, MAP_SHARED, file, 0);
+struct Shared {
+  std::atomic<std::uint32_t> one_in;
+  std::atomic<std::uint32_t> calls;
+};
+
+Shared* map_file() {
+  const int file = open(secure_getenv("FAILING_NEW"), O_RDWR | O_CLOEXEC);
+  void* page = mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
   if (page == MAP_FAILED) std::abort();
   close(file);
-  return static_cast<const std::atomic<std::uint32_t>*>(page);
+  return static_cast<Shared*>(page);
 }
 
 bool is_to_fail() {
-  static const std::atomic<std::uint32_t>* const setting = map_setting();
+  static Shared* const shared = map_file();
   static std::atomic<unsigned> threads = 0;
   thread_local std::minstd_rand random(++threads);
-  const std::uint32_t one_in = *setting;
+  ++shared->calls;
+  const std::uint32_t one_in = shared->one_in;
   return one_in != 0 && random() % one_in == 0;
 }
 

@@ -1,4 +1,4 @@
-"""An allocation may fail on any thread, and the daemon goes on."""
+"""An allocation may fail on any thread, and the daemon goes on. A streamed token needs none."""
 
 import asyncio
 import struct
@@ -22,7 +22,7 @@ def failing(fleet, unsanitized):
             file.seek(0)
             file.write(struct.pack("I", one_in))
 
-        set_rate(0)
+        file.write(bytes(8))
         yield lambda *workers: fleet.router(*workers, launcher=launcher), set_rate
 
 
@@ -56,3 +56,23 @@ def test_a_request_fails_or_is_right_and_nothing_stays_booked(fleet, failing, on
     wait_for(router.is_idle, "all load to be released")
     assert text_of(chat(router, words(0, 200))) == calm[0]
     assert texts_of(router, bodies) == calm
+
+
+def test_a_streamed_token_allocates_nothing(fleet, failing):
+    start_router, _ = failing
+    flags = ["--sim-decode-step", 0.001, "--frame-per-token", "--incremental-streaming-output"]
+    router = start_router(fleet.worker("both", *flags))
+
+    def allocations_for(tokens):
+        def count():
+            return struct.unpack("II", (fleet.directory / "one-in").read_bytes())[1]
+
+        before = count()
+        body = chat_body("Go", stream=True, max_tokens=tokens, ignore_eos=True)
+        assert all(len(text) > tokens / 2 for text in texts_of(router, [body] * 16))
+        return count() - before
+
+    allocations_for(10)
+    # Health probes allocate meanwhile, and so does a reply's text as it grows.
+    more = allocations_for(1100) - allocations_for(100)
+    assert 0 < more < 16 * 1000

@@ -45,9 +45,9 @@ TEST(SglangReply, CumulativeAndIncrementalFramesGiveTheSameTokens) {
       {{5}, {5, 6, 7}}, {{5}, {6, 7}}, {{5, 6}, {5, 6, 7}}};
   for (const auto& [first, second] : streams) {
     const auto reader = wire.reader();
-    EXPECT_EQ(reader->read(frame(first, 1))->output.tokens, std::vector<TokenId>{5});
+    EXPECT_EQ(reader->read(frame(first, 1))->output.tokens, engines::Output::Tokens{5});
     const auto last = reader->read(frame(second, 3, {{"type", "stop"}, {"matched", 7}}));
-    EXPECT_EQ(last->output.tokens, (std::vector<TokenId>{6, 7}));
+    EXPECT_EQ(last->output.tokens, (engines::Output::Tokens{6, 7}));
     EXPECT_EQ(last->finish, generation::FinishReason::stop);
     EXPECT_EQ(last->cached_tokens, 2U);
   }

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -36,6 +37,12 @@ class Json {
 
   Json operator[](std::string_view key) const;
   std::vector<Json> items() const;
+  // The same with no allocation, and how many there are.
+  template <class Use>
+  void for_each_item(const Use& use) const {
+    visit_items(std::cref(use));
+  }
+  std::size_t item_count() const;
   std::vector<Member> members() const;  // in the document's order
 
   // As compact JSON. A missing value gives null.
@@ -43,6 +50,8 @@ class Json {
 
  private:
   friend struct JsonAccess;
+
+  void visit_items(const std::function<void(Json)>& use) const;
 
   Type type_ = Type::missing;
   std::array<std::uintptr_t, 2> element_{};

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "baton/base/working_set.h"
 #include "baton/dispatch/backend.h"
 #include "baton/dispatch/sink.h"
 
@@ -23,8 +22,13 @@ class Dispatch {
     Plan plan;
   };
 
+  struct Ending {
+    std::optional<Progress> last;
+    std::optional<Error> refusal;  // the sink's
+  };
+
   const Order& order() const { return recovery_.order(); }
-  Result<> pass_on(Progress progress, std::unique_ptr<Progress>& last);
+  bool pass_on(Progress& progress, Ending& ending);
   void tell_of_wait() const;
   net::Task<bool> take_slots();
   net::Task<Result<>> attempt(TimePoint deadline, bool is_retry);
@@ -46,7 +50,6 @@ class Dispatch {
   net::Wakeup pause_;
   fleet::Wait wait_{fleet_};
   std::shared_ptr<Legs> legs_;
-  WorkingSet working_set_;
 };
 
 }  // namespace baton::dispatch

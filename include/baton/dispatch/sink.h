@@ -16,7 +16,9 @@ class Sink {
 
   virtual Result<Flow> take(Progress& progress) = 0;
   // Passes on what was taken. No more is read from the workers than fits meanwhile.
-  virtual net::Task<Result<>> flush() = 0;
+  virtual net::Task<Result<>> flush() { co_return {}; }
+  // The same if that takes no waiting. If it gives false, `flush` is still to be awaited.
+  virtual bool try_to_flush() { return true; }
   // Is told of a reply that is not streamed as it arrives, and may end it.
   virtual Result<> expect_bytes(std::size_t /*count*/) { return {}; }
 

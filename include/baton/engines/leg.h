@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include <boost/container/small_vector.hpp>
+
 #include "baton/engines/images.h"
 #include "baton/engines/job.h"
 #include "baton/generation/outcome.h"
@@ -78,7 +80,12 @@ struct Call {
 
 // A piece of a reply.
 struct Output {
-  std::vector<TokenId> tokens;
+  // Most frames have so few that they need no allocation.
+  using Tokens = boost::container::small_vector<TokenId, 4>;
+
+  std::span<const TokenId> ids() const { return {tokens.data(), tokens.size()}; }
+
+  Tokens tokens;
   std::vector<generation::TokenLogprobs> logprobs;  // one for each token, if they were asked for
   // In passthrough: events, or the whole body, for the client. In pooling: each input's result.
   std::vector<std::string> relayed;

@@ -10,16 +10,19 @@ namespace baton::net {
 // Engines write each event as one line, so lines are not joined.
 class SseReader {
  public:
-  void feed(std::string_view bytes);
-  // The next whole line's data, valid until `feed`.
+  // The bytes must last until `next` has given nothing, and no more may be fed before that.
+  void feed(std::string_view bytes) { unread_ = bytes; }
+  // The next whole line's data, valid until the next call.
   std::optional<std::string_view> next();
   // The size of the line that is still arriving.
-  std::size_t pending_bytes() const { return buffer_.size() - line_start_; }
+  std::size_t pending_bytes() const { return is_open_ ? cut_line_.size() : 0; }
 
  private:
-  std::string buffer_;
-  std::size_t line_start_ = 0;
-  std::size_t searched_ = 0;
+  std::optional<std::string_view> next_line();
+
+  std::string_view unread_;
+  std::string cut_line_;  // only a line that comes in pieces is copied
+  bool is_open_ = false;  // that line has not ended
 };
 
 }  // namespace baton::net

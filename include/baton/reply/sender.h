@@ -37,6 +37,8 @@ class Sender {
   void add_relayed(std::vector<std::string> relayed, bool last);
   // Sends what was added to a stream. The choices may call this at the same time.
   net::Task<Result<>> flush();
+  // The same if that takes no waiting. If it gives false, `flush` is still to be awaited.
+  bool try_to_flush();
   // A comment, if a stream has been silent since the last call. It keeps proxies from hanging up.
   net::Task<Result<>> keep_alive();
   net::Task<Result<>> send_end(generation::Usage usage);
@@ -46,6 +48,7 @@ class Sender {
  private:
   net::Task<> wait_for_client();
   net::Task<Result<>> send_whole(generation::Usage usage);
+  bool try_to_queue();
   void catch_up();
   void wake_waiting_choices();
 

@@ -12,6 +12,7 @@ namespace baton::reply {
 class ChoiceSink : public dispatch::Sink {
  public:
   net::Task<Result<>> flush() override { return sender_.flush(); }
+  bool try_to_flush() override { return sender_.try_to_flush(); }
   bool can_restart() const override { return !has_shown_output_; }
   void restart() override { sender_.reply(index_) = {}; }
 

@@ -27,10 +27,15 @@ struct Positions {
 
 // An incremental list holds just what is new. A cumulative one holds all that came before, and can
 // run ahead of its frame's count, being the engine's live list.
-std::span<const Json> new_items(std::span<const Json> items, Positions positions) {
+void for_each_new_item(Json list, Positions positions, const auto& use) {
   const std::size_t count = positions.end - positions.begin;
-  if (items.size() < count) throw_upstream("a frame's lists do not match its completion_tokens");
-  return items.first(std::min(items.size(), positions.end)).last(count);
+  const std::size_t end = std::min(list.item_count(), positions.end);
+  if (end < count) throw_upstream("a frame's lists do not match its completion_tokens");
+  std::size_t at = 0;
+  list.for_each_item([&](Json item) {
+    if (at >= end - count && at < end) use(item);
+    ++at;
+  });
 }
 
 // [logprob, id, text]
@@ -41,16 +46,14 @@ generation::Logprob read_triple(Json entry) {
 }
 
 void read_meta_logprobs(Json meta, Positions positions, std::size_t alternatives, Output& output) {
-  const std::vector<Json> chosen = meta["output_token_logprobs"].items();
-  for (const Json& entry : new_items(chosen, positions))
-    output.logprobs.push_back({read_triple(entry)});
+  for_each_new_item(meta["output_token_logprobs"], positions,
+                    [&](Json entry) { output.logprobs.push_back({read_triple(entry)}); });
   if (alternatives == 0) return;
-  const std::vector<Json> likeliest = meta["output_top_logprobs"].items();
-  for (auto position = output.logprobs.begin();
-       const Json& entries : new_items(likeliest, positions)) {
+  auto position = output.logprobs.begin();
+  for_each_new_item(meta["output_top_logprobs"], positions, [&](Json entries) {
     for (const Json& entry : entries.items()) position->likeliest.push_back(read_triple(entry));
     ++position;
-  }
+  });
 }
 
 std::shared_ptr<PromptReport> read_input_logprobs(const Leg& leg, Json meta) {
@@ -114,25 +117,23 @@ class FrameReader final : public JsonLegReader {
       frame.finish = read_finish(reason);
     frame.last = frame.finish.has_value();
 
-    read_prompt_facts(event, frame);
+    read_prompt_facts(event, meta, frame);
     if (leg_.role == Role::prefill) return frame;
 
     const auto total = meta["completion_tokens"].unsigned_integer();
     if (!total || *total < tokens_seen_) throw_upstream("a frame's completion_tokens went back");
     const Positions positions{std::exchange(tokens_seen_, *total), *total};
-    const std::vector<Json> ids = event["output_ids"].items();
-    is_cumulative_ = is_cumulative_ || (positions.begin > 0 && ids.size() >= positions.end);
-    for (const Json& id :
-         new_items(ids, {positions.begin - ids_skipped_, positions.end - ids_skipped_}))
-      frame.output.tokens.push_back(read_token(id));
+    const Json ids = event["output_ids"];
+    is_cumulative_ = is_cumulative_ || (positions.begin > 0 && ids.item_count() >= positions.end);
+    for_each_new_item(ids, {positions.begin - ids_skipped_, positions.end - ids_skipped_},
+                      [&](Json id) { frame.output.tokens.push_back(read_token(id)); });
     if (const auto alternatives = leg_.job.sampling.logprobs)
       read_meta_logprobs(meta, positions, *alternatives, frame.output);
     return frame;
   }
 
  private:
-  void read_prompt_facts(Json event, Frame& frame) {
-    const Json meta = event["meta_info"];
+  void read_prompt_facts(Json event, Json meta, Frame& frame) {
     const Job& job = leg_.job;
     // A scheduler that rejects a prompt may run a one-token stub in its place, and report success.
     const std::size_t sent = job.prompt_tokens;
