@@ -224,9 +224,11 @@ Result<Json> JsonParser::parse(std::string_view text, bool is_padded) {
 }
 
 Result<Json> JsonParser::parse_file(const std::string& path) {
-  const auto text = read_file(path);
+  auto text = read_file(path);
   if (!text) return std::unexpected(text.error());
-  auto root = parse(*text);
+  // The parser would keep its own copy, and a tokenizer's file is much of the daemon's peak memory.
+  text->reserve(text->size() + kPadding);
+  auto root = parse_padded(*text);
   if (!root) root = parse(without_infinity_and_nan(*text));
   if (!root) return fail(ErrorKind::invalid, "{}: {}", path, root.error().message);
   return root;
