@@ -8,6 +8,8 @@ namespace {
 
 // As JSON with a vocabulary of six digits, or as numbers with room to spare.
 constexpr std::size_t kSegmentBytesPerId = 7;
+// For two block sizes of 16 tokens or more.
+constexpr std::size_t kHashBytesPerId = 1;
 
 }  // namespace
 
@@ -16,10 +18,10 @@ IdSegment::IdSegment(std::vector<TokenId> ids) : size_(ids.size()), ids_(std::mo
 }
 
 std::size_t IdSegment::bytes_for(std::size_t ids) {
-  return sizeof(IdSegment) + ids * kSegmentBytesPerId;
+  return sizeof(IdSegment) + ids * (kSegmentBytesPerId + kHashBytesPerId);
 }
 
-std::vector<TokenId> IdSegment::ids() const {
+std::vector<TokenId> IdSegment::copy_ids() const {
   const std::scoped_lock lock(mutex_);
   return json_.empty() ? ids_ : read_ids(json_, size_);
 }
@@ -35,14 +37,16 @@ std::string_view IdSegment::json() const {
   return json_;
 }
 
-const IdSegment::Hashes& IdSegment::hashes(std::size_t block_size, const MakeHashes& make) const {
+std::shared_ptr<const IdSegment::Hashes> IdSegment::hashes(std::size_t block_size,
+                                                           std::uint64_t context,
+                                                           const MakeHashes& make) const {
   const std::scoped_lock lock(mutex_);
-  for (const auto& [size, kept] : hashes_) {
-    if (size == block_size) return kept;
+  Kept& kept = kept_[block_size];
+  if (!kept.hashes || kept.context != context) {
+    Hashes made = json_.empty() ? make(ids_) : make(read_ids(json_, size_));
+    kept = {context, std::make_shared<const Hashes>(std::move(made))};
   }
-  return hashes_
-      .emplace_front(block_size, json_.empty() ? make(ids_) : make(read_ids(json_, size_)))
-      .second;
+  return kept.hashes;
 }
 
 void PromptIds::append(std::vector<TokenId> ids) {
@@ -62,7 +66,7 @@ std::vector<TokenId> PromptIds::to_vector() const {
   std::vector<TokenId> all;
   all.reserve(size_);
   for (const Segment& segment : segments_) {
-    const std::vector<TokenId> ids = segment->ids();
+    const std::vector<TokenId> ids = segment->copy_ids();
     all.insert(all.end(), ids.begin(), ids.end());
   }
   return all;

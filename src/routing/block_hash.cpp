@@ -83,14 +83,13 @@ void PromptBlocks::Chain::append(const IdSegment& segment) {
     const std::ptrdiff_t before = std::ssize(hashes);
     append(ids);
     is_appended = true;
-    return {context, {hashes.begin() + before, hashes.end()}, opening, last_block};
+    return {{hashes.begin() + before, hashes.end()}, opening, last_block};
   };
-  const IdSegment::Hashes& kept = segment.hashes(block_size, std::cref(append_and_keep));
+  const auto kept = segment.hashes(block_size, context, std::cref(append_and_keep));
   if (is_appended) return;
-  if (kept.context != context) return append(segment.ids());
-  hashes.insert(hashes.end(), kept.blocks.begin(), kept.blocks.end());
-  opening = kept.opening;
-  last_block = kept.last_block;
+  hashes.insert(hashes.end(), kept->blocks.begin(), kept->blocks.end());
+  opening = kept->opening;
+  last_block = kept->last_block;
 }
 
 void PromptBlocks::Chain::close() {

@@ -264,7 +264,7 @@ void Simulation::step_decode(Attempt& attempt, std::size_t leg) {
   if (frame.last) {
     running.state = Leg::State::closing;
   } else {
-    const TokenId first = work.job.ids.segments().back()->ids().back() + 1;
+    const TokenId first = work.job.ids.segments().back()->copy_ids().back() + 1;
     frame.output.tokens = {first + static_cast<TokenId>(running.tokens)};
     if (++running.tokens == limit) frame.finish = generation::FinishReason::length;
   }

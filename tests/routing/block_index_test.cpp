@@ -348,8 +348,8 @@ TEST(PromptBlocks, SharedSegmentsHashAsTheirIdsDoWhereverTheyLie) {
   }
   const std::array<std::size_t, 2> sizes{4, 16};
   for (int round = 0; round < 200; ++round) {
-    // Each round has its own copies, whose first use decides what they keep.
-    for (auto& segment : segments) segment = std::make_shared<const IdSegment>(segment->ids());
+    // Each round has its own copies, which begin with nothing kept.
+    for (auto& segment : segments) segment = std::make_shared<const IdSegment>(segment->copy_ids());
     PromptIds ids;
     for (int turn = 0; turn < 8; ++turn) {
       ids.append(segments[random() % segments.size()]);

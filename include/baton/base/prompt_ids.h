@@ -1,7 +1,7 @@
 #pragma once
 
-#include <forward_list>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -20,7 +20,6 @@ class IdSegment {
  public:
   // What the segment adds to a chain of block hashes.
   struct Hashes {
-    std::uint64_t context = 0;  // stands for all that came before
     std::vector<std::uint64_t> blocks;
     std::optional<std::uint64_t> opening;  // the content of the chain's first block
     std::vector<TokenId> last_block;       // which the next segment may have to complete
@@ -34,19 +33,27 @@ class IdSegment {
   static std::size_t bytes_for(std::size_t ids);
 
   std::size_t size() const { return size_; }
-  std::vector<TokenId> ids() const;
+  // It may have to read them back from their JSON.
+  std::vector<TokenId> copy_ids() const;
   // Each id in decimal, with a comma after it. From then on the ids are kept only in this form,
   // which is all that a next turn needs.
   std::string_view json() const;
-  // Whatever `make` gave to the first caller with that block size.
-  const Hashes& hashes(std::size_t block_size, const MakeHashes& make) const;
+  // `context` stands for all that comes before the segment. For each block size, the hashes of the
+  // latest context are kept, and `make` is called for any other.
+  std::shared_ptr<const Hashes> hashes(std::size_t block_size, std::uint64_t context,
+                                       const MakeHashes& make) const;
 
  private:
+  struct Kept {
+    std::uint64_t context = 0;
+    std::shared_ptr<const Hashes> hashes;
+  };
+
   const std::size_t size_;
   mutable std::mutex mutex_;
   mutable std::vector<TokenId> ids_;  // until there is `json_`
   mutable std::string json_;
-  mutable std::forward_list<std::pair<std::size_t, Hashes>> hashes_;  // by block size
+  mutable std::map<std::size_t, Kept> kept_;  // by block size
 };
 
 // A prompt's ids. A copy shares its segments.
