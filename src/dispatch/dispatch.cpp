@@ -54,6 +54,7 @@ net::Task<Result<>> Dispatch::attempt(TimePoint deadline, bool is_retry) {
   const ScopeExit wind_down([this] { std::exchange(legs_, nullptr)->cancel(); });
   legs_->start();
   Ending ending;
+  // It says no at an ending, and when the sink must wait for its client.
   const Legs::Relay relay = [this, &ending](Progress progress) {
     return pass_on(progress, ending) && sink_.try_to_flush();
   };

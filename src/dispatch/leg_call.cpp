@@ -104,13 +104,16 @@ net::Task<Result<>> LegCall::send(const Reader& reader, TimePoint deadline) {
 
 net::Task<Result<>> LegCall::read_stream(const Reader& reader, TimePoint deadline) {
   WorkingSet working_set;
+  net::AckDelay ack_delay(reader.ack_trials);
   while (true) {
     working_set.recall();
     if (Result<> taken = take_frames(reader, deadline); !taken || is_finished()) co_return taken;
     reader.on_read();
+    if (const std::size_t frames = std::exchange(new_frames_, 0); frames > 0) {
+      if (const auto delays = ack_delay.on_read(frames, last_heard_)) call_->delay_acks(*delays);
+    }
     working_set.remember();
     if (!paused_) {
-      call_->note_part(last_heard_);
       if (!co_await call_->wait_for_more(deadline)) co_return fail(ErrorKind::timeout, "timed out");
       continue;
     }
@@ -121,7 +124,7 @@ net::Task<Result<>> LegCall::read_stream(const Reader& reader, TimePoint deadlin
 
 // Those that have arrived. Each puts `deadline` off.
 Result<> LegCall::take_frames(const Reader& reader, TimePoint& deadline) {
-  WorkingSet::note(reader, leg_.role, timeouts_, parser_, call_, events_, paused_);
+  WorkingSet::note(reader, leg_.role, timeouts_, parser_, call_, events_, new_frames_);
   while (!is_finished()) {
     if (const auto data = events_.next()) {
       if (auto taken = take(parser_->read(*data), reader); !taken) return taken;
@@ -169,6 +172,7 @@ Result<> LegCall::take(Result<engines::Frame> frame, const Reader& reader) {
     progress_.notify();
     silence_ended_.notify();
   }
+  ++new_frames_;
   reader.on_frame(std::move(*frame), last_heard_ = Clock::now());
   return {};
 }

@@ -2,6 +2,7 @@
 
 #include "baton/dispatch/order.h"
 #include "baton/fleet/worker.h"
+#include "baton/net/ack_delay.h"
 #include "baton/net/sized_pools.h"
 #include "baton/net/sse.h"
 #include "baton/net/wakeup.h"
@@ -13,7 +14,9 @@ class LegCall {
  public:
   struct Reader {
     std::function<void(engines::Frame, TimePoint)> on_frame;
-    std::function<void()> on_read;  // after the frames that came together
+    // Follows the frames that came together, before anything else is waited for.
+    std::function<void()> on_read;
+    net::AckTrials& ack_trials;
     // The rest is for a reply that is not streamed, which can be large.
     std::function<void(std::size_t)> on_bytes;  // may throw a Failure
     net::SizedPools& pools;
@@ -70,6 +73,7 @@ class LegCall {
   bool was_refused_ = false;  // so the request never reached its scheduler
   TimePoint started_ = Clock::now();
   TimePoint last_heard_ = started_;
+  std::size_t new_frames_ = 0;  // of the present read
   bool paused_ = false;
   net::Wakeup resumed_;
   net::Wakeup progress_;

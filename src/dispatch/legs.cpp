@@ -202,6 +202,7 @@ net::Task<> Legs::run_leg(std::shared_ptr<Legs> self, std::size_t leg) {
                                        legs.tell(&Handoff::on_frame, leg, std::move(frame), now);
                                      },
                                  .on_read = [&legs = *self] { legs.relay_on_read(); },
+                                 .ack_trials = self->plan_[leg].target.worker->vitals->ack_trials,
                                  .on_bytes =
                                      [&](std::size_t count) {
                                        const bool gives_output = leg + 1 == self->plan_.size();

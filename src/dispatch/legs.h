@@ -35,6 +35,7 @@ class Legs : public std::enable_shared_from_this<Legs> {
     const WaitForMemory wait;
     for (Action& each : std::invoke(event, handoff_, std::forward<Facts>(facts)...))
       std::visit([this](auto& action) { this->act(action); }, each);
+    // Otherwise `relay_on_read`, which follows every frame, passes it on or wakes the caller.
     if (!may_relay_on_read()) changed_.notify();
   }
 
@@ -79,9 +80,11 @@ class Legs : public std::enable_shared_from_this<Legs> {
   std::vector<Running> running_{plan_.size()};
   net::Wakeup changed_;
   bool has_given_output_ = false;
-  const Relay* relay_ = nullptr;  // while a leg's task may call it
-  bool was_declined_ = false;     // by that call
-  std::exception_ptr thrown_;     // likewise
+  // Set while `relay_progress` sleeps and lets a leg's task call it. It is unset to leave the next
+  // progress to that function.
+  const Relay* relay_ = nullptr;
+  bool was_declined_ = false;  // it has said no, or has thrown
+  std::exception_ptr thrown_;  // in a leg's task
   WorkingSet working_set_;
 };
 

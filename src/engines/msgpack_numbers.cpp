@@ -42,7 +42,7 @@ bool take_number(std::string_view& bytes, std::uint32_t& number) {
 [[gnu::target("avx512f,avx512bw,avx512vbmi")]] void take_windows_with_avx512(
     std::string_view& bytes, std::span<std::uint32_t>& numbers) {
   constexpr int kStep = 56;
-  constexpr int kNowhere = 63;
+  constexpr int kNowhere = 63;  // where a tag that is no number's leads
   static constexpr auto kPositions = [] {
     std::array<char, 64> positions{};
     std::iota(positions.begin(), positions.end(), 0);
@@ -59,9 +59,11 @@ bool take_number(std::string_view& bytes, std::uint32_t& number) {
   const __m512i byte_index = _mm512_set1_epi32(0x03020100);
   const __m512i number_index = _mm512_srli_epi16(positions, 2) & _mm512_set1_epi8(15);
 
-  __m512i first = _mm512_setzero_si512();  // in every lane
+  // In every lane: how far into `bytes` the first number begins that has not been taken.
+  __m512i first = _mm512_setzero_si512();
   for (; bytes.size() >= 64; bytes.remove_prefix(kStep)) {
-    // For each byte: if a number began here, where would the next begin?
+    // For each byte: if a number began here, where would the next begin? A byte past the step
+    // leads to itself, so that a walk stops at the next window's first number.
     const __m512i window = _mm512_loadu_si512(bytes.data());
     const __mmask64 is_tag = _mm512_movepi8_mask(window);
     const __m512i form = _mm512_min_epu8(
@@ -100,6 +102,7 @@ bool take_number(std::string_view& bytes, std::uint32_t& number) {
       first = _mm512_permutexvar_epi8(_mm512_set1_epi8(static_cast<char>(count)), starts);
       break;
     }
+    // By now one move goes through the whole window.
     first = _mm512_sub_epi8(_mm512_permutexvar_epi8(first, move), step);
   }
   bytes.remove_prefix(_mm512_cvtsi512_si32(first) & 0xff);

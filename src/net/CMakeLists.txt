@@ -1,8 +1,8 @@
 baton_module(net
-  SOURCES address.cpp authorities.cpp content_coding.cpp cors.cpp download.cpp event_loop.cpp
-          fair_pool.cpp frame_pool.cpp gate.cpp http_call.cpp http_exchange.cpp http_parser.cpp
-          http_server.cpp lane.cpp listener.cpp poller.cpp redis.cpp resolve.cpp socket.cpp sse.cpp
-          stream.cpp thread_pool.cpp tls.cpp wakeup.cpp zmq_socket.cpp
+  SOURCES ack_delay.cpp address.cpp authorities.cpp content_coding.cpp cors.cpp download.cpp
+          event_loop.cpp fair_pool.cpp frame_pool.cpp gate.cpp http_call.cpp http_exchange.cpp
+          http_parser.cpp http_server.cpp lane.cpp listener.cpp poller.cpp redis.cpp resolve.cpp
+          socket.cpp sse.cpp stream.cpp thread_pool.cpp tls.cpp wakeup.cpp zmq_socket.cpp
   USES base
   LINKS Boost::headers CURL::libcurl OpenSSL::SSL PkgConfig::hiredis PkgConfig::zmq PkgConfig::zstd
         ZLIB::ZLIB)

@@ -157,8 +157,8 @@ Result<std::optional<std::string_view>> HttpCall::take_some() {
   return body;
 }
 
-void HttpCall::note_part(TimePoint now) {
-  stream_->note_part(now);
+void HttpCall::delay_acks(bool delays) {
+  stream_->delay_acks(delays);
 }
 
 Wakeup::Awaiter HttpCall::wait_for_more(TimePoint deadline) {

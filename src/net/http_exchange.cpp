@@ -185,7 +185,7 @@ Task<Result<>> HttpExchange::send_events(std::string_view events, bool last) {
 
 bool HttpExchange::try_to_queue_events(std::string_view events) {
   if (progress_ != Progress::begun || request_.version != 11 || events.empty()) return false;
-  WorkingSet::note(stream_, progress_, request_.version);
+  WorkingSet::note(*this, stream_);
   const std::string size = chunk_head(events.size());
   return stream_.try_to_queue(std::array<std::string_view, 3>{size, events, "\r\n"});
 }

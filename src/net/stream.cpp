@@ -154,11 +154,6 @@ Wakeup::Awaiter Stream::wait_for_input(TimePoint deadline) {
   return received_.wait_until(deadline);
 }
 
-void Stream::note_part(TimePoint now) {
-  const int no = 0;
-  if (ack_delay_.on_read(now)) setsockopt(socket_.get(), IPPROTO_TCP, TCP_QUICKACK, &no, sizeof no);
-}
-
 void Stream::start_read() {
   if (wants_input_ || failure_) return;
   // A watch reads on from a handler, where nobody could be told of a throw.
@@ -263,7 +258,6 @@ void Stream::send_queued() {
 
 Task<Result<>> Stream::write(std::span<const std::string_view> parts, Duration stall_timeout) {
   const std::string earlier = std::exchange(queued_, {});
-  ack_delay_.on_request();
   is_blocked_ = false;
   std::vector<std::string_view> all;
   all.reserve(parts.size() + 1);
@@ -302,6 +296,11 @@ void Stream::interrupt() {
 std::size_t Stream::unread_bytes() const {
   int bytes = 0;
   return ioctl(socket_.get(), FIONREAD, &bytes) == 0 ? bytes : 0;
+}
+
+void Stream::delay_acks(bool delays) {
+  const int is_quick = delays ? 0 : 1;
+  setsockopt(socket_.get(), IPPROTO_TCP, TCP_QUICKACK, &is_quick, sizeof is_quick);
 }
 
 void Stream::stop_sending() {

@@ -11,7 +11,6 @@
 #include "baton/net/task.h"
 #include "baton/net/wakeup.h"
 
-#include "ack_delay.h"
 #include "poller.h"
 #include "tls_session.h"
 
@@ -31,8 +30,6 @@ class Stream final : public std::enable_shared_from_this<Stream>, Poller::Watche
   Task<Result<>> read_more(TimePoint deadline);
   // The same with no task of its own. It may also end for no reason, or on a `failure`.
   Wakeup::Awaiter wait_for_input(TimePoint deadline);
-  // For a response that comes in many small parts: call it after each. See AckDelay.
-  void note_part(TimePoint now);
   // Reads what has arrived past `input`, which is empty, and returns how much that was.
   std::size_t read_into(std::span<char> space);
   // Gives back the memory that a large input took.
@@ -61,6 +58,7 @@ class Stream final : public std::enable_shared_from_this<Stream>, Poller::Watche
   bool is_open() const { return !failure_; }
   const Error* failure() const { return failure_.get(); }
   bool ended_by_peer() const { return ended_by_peer_; }
+  void delay_acks(bool delays);
   void stop_sending();
   void close();
 
@@ -101,7 +99,6 @@ class Stream final : public std::enable_shared_from_this<Stream>, Poller::Watche
   std::string queued_;
   Wakeup received_;
   std::function<void()> on_close_;
-  AckDelay ack_delay_;
 
   Wakeup changed_;  // while connecting or writing
   std::optional<Poller::Watch> watch_;

@@ -69,7 +69,10 @@ void Sender::add_relayed(std::vector<std::string> relayed, bool last) {
   has_relayed_ = true;
   if (terms_.stream) {
     if (last) relayed.emplace_back("[DONE]");
-    for (const std::string& event : relayed) waiting_.append("data: ").append(event).append("\n\n");
+    for (const std::string& event : relayed) {
+      waiting_.append("data: ").append(event).append("\n\n");
+      unwritten_bytes_ += event.size();
+    }
   } else {
     waiting_ = std::move(relayed.back());
   }
@@ -84,11 +87,11 @@ net::Task<Result<>> Sender::keep_alive() {
   co_return sent;
 }
 
-// Whoever is writing takes the others' progress along. So a slow client gets fewer, larger events,
-// and none pile up.
 bool Sender::try_to_flush() {
   // The last events go in one write with the end.
   if (unfinished_ == 0) return true;
+  // Whoever is writing takes the others' progress along. So a slow client gets fewer, larger
+  // events, and none pile up.
   if (is_sending_) return unwritten_bytes_ <= kMaxUnwrittenBytes;
   return try_to_queue();
 }

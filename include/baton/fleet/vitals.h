@@ -11,6 +11,7 @@
 #include <set>
 #include <string>
 
+#include "baton/net/ack_delay.h"
 #include "baton/net/event_loop.h"
 
 namespace baton::fleet {
@@ -90,6 +91,8 @@ class Vitals : public std::enable_shared_from_this<Vitals> {
   TimePoint last_output() const { return last_output_.load(std::memory_order_relaxed); }
   // Since its last output.
   int failures() const { return failures_.load(std::memory_order_relaxed); }
+
+  net::AckTrials ack_trials;
 
  private:
   struct FailedHandoff {

@@ -41,8 +41,8 @@ class HttpCall {
   // the second must be awaited.
   Result<std::optional<std::string_view>> take_some();
   Wakeup::Awaiter wait_for_more(TimePoint deadline);
-  // Told of each read of such a stream, the connection sends fewer acknowledgements.
-  void note_part(TimePoint now);
+  // See AckDelay.
+  void delay_acks(bool delays);
   // The rest of the body, up to 64 MiB.
   Task<Result<std::string>> read_all(TimePoint deadline);
 
