@@ -11,7 +11,8 @@ using namespace std::chrono_literals;
 
 class AckDelayTest : public testing::Test {
  protected:
-  // What a peer does to the read after the socket has begun to delay.
+  // What a peer does once the socket delays. Its next token is on time, since all before it have
+  // been acknowledged. The one after that is not.
   struct Stall {
     Duration held{};
     std::size_t frames = 1;
@@ -21,11 +22,11 @@ class AckDelayTest : public testing::Test {
   std::vector<int> reply(int reads, Duration gap, Stall stall) {
     AckDelay delay(trials_);
     std::vector<int> changes;
-    Stall next;
-    for (int number = 1; number <= reads; ++number) {
+    for (int number = 1, stalled = 0; number <= reads; ++number) {
+      const Stall next = number == stalled ? stall : Stall();
       const auto delays = delay.on_read(next.frames, now_ += gap + next.held);
       if (delays) changes.push_back(*delays ? number : -number);
-      next = delays.value_or(false) ? stall : Stall();
+      if (delays.value_or(false)) stalled = number + 2;
     }
     return changes;
   }
@@ -51,7 +52,7 @@ TEST_F(AckDelayTest, AStallEndsTheDelayAndThePeerIsLeftAlone) {
   for (const Stall stall : {Stall{.held = 30ms}, Stall{.frames = 6}}) {
     now_ += 1h;
     EXPECT_EQ(reply(20, 5ms, {}), std::vector{9});
-    EXPECT_EQ(reply(20, 5ms, stall), (std::vector{9, -10}));
+    EXPECT_EQ(reply(20, 5ms, stall), (std::vector{9, -11}));
     EXPECT_TRUE(reply(20, 5ms, stall).empty());
   }
 }
@@ -61,7 +62,7 @@ TEST_F(AckDelayTest, APeerThatStallsIsSeldomTried) {
 }
 
 TEST_F(AckDelayTest, SoIsOneWhoseRepliesEndInTheStall) {
-  EXPECT_EQ(trials_in_an_hour(9, {.held = 20ms}), 5);
+  EXPECT_EQ(trials_in_an_hour(10, {.held = 20ms}), 5);
 }
 
 }  // namespace
