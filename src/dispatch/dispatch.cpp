@@ -71,7 +71,7 @@ net::Task<Result<>> Dispatch::attempt(TimePoint deadline, bool is_retry) {
 // Whether the attempt goes on. If not, `ending` says why.
 bool Dispatch::pass_on(Progress& progress, Ending& ending) {
   WorkingSet::note(observers_);
-  WorkingSet::note_bytes(observers_.data(), observers_.size_bytes());
+  WorkingSet::note_bytes(std::as_bytes(observers_).data(), observers_.size_bytes());
   recovery_.on_progress(progress);
   for (Observer* each : observers_) each->on_progress(order(), progress);
   const Result<Sink::Flow> flow = sink_.take(progress);

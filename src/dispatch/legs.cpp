@@ -71,7 +71,7 @@ void Legs::relay_on_read() {
   if (!may_relay_on_read() || !handoff_.has_progress()) return;
   if (!net::EventLoop::current().is_busy()) {
     try {
-      WorkingSet::note(relay_, *relay_);
+      WorkingSet::note(was_declined_, *relay_);
       if ((*relay_)(handoff_.take_progress())) return;
     } catch (...) {
       thrown_ = std::current_exception();

@@ -41,7 +41,8 @@ std::optional<bool> AckDelay::on_read(std::size_t frames, TimePoint now) {
     quick_reads_ = trial_reads_left_ = 0;
     return delays_ = false;
   }
-  if (trial_reads_left_ > 0 && --trial_reads_left_ == 0) trials_.note_pass();
+  if (trial_reads_left_ == 1) trials_.note_pass();
+  if (trial_reads_left_ > 0) --trial_reads_left_;
   if (follows_pause) delays_ = false;
   quick_reads_ = follows_pause || frames > 1 ? 0 : quick_reads_ + 1;
 
