@@ -1,6 +1,7 @@
 #include "event_feed.h"
 
 #include "baton/base/log.h"
+#include "baton/net/event_loop.h"
 
 namespace baton::fleet {
 
@@ -20,6 +21,8 @@ void EventFeed::deliver(engines::EventBatch batch) {
 
 net::Task<> EventFeed::wait_for_room() {
   constexpr std::size_t kMaxBacklog = 256;
+  // A busy feed must not keep the other feeds and the health probes from running.
+  if (net::EventLoop::current().is_busy()) co_await net::EventLoop::Turn({});
   while (!stopped_ && sink_.backlog() >= kMaxBacklog)
     co_await wakeup_.wait_for(std::chrono::milliseconds(2));
 }

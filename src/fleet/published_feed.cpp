@@ -2,13 +2,15 @@
 
 #include "baton/base/big_endian.h"
 #include "baton/base/log.h"
-#include "baton/net/event_loop.h"
 
 namespace baton::fleet {
 namespace {
 
-using net::ZmqSocket;
+using net::ZmqClient;
 
+constexpr auto kConnectTimeout = std::chrono::seconds(10);
+constexpr Duration kFirstRetry = std::chrono::milliseconds(100);
+constexpr Duration kLongestRetry = std::chrono::seconds(1);
 constexpr auto kReplayTimeout = std::chrono::seconds(2);
 constexpr Duration kReadInterval = std::chrono::milliseconds(10);
 constexpr int kFreeWakeups = 16;
@@ -16,7 +18,7 @@ constexpr std::uint64_t kEndOfReplay = ~std::uint64_t{0};
 
 }  // namespace
 
-std::optional<PublishedFeed::Batch> PublishedFeed::Batch::from(const ZmqSocket::Message& message) {
+std::optional<PublishedFeed::Batch> PublishedFeed::Batch::from(const ZmqClient::Message& message) {
   if (message.size() < 2) return std::nullopt;
   const auto sequence = from_big_endian(message[message.size() - 2]);
   if (!sequence) return std::nullopt;
@@ -26,41 +28,54 @@ std::optional<PublishedFeed::Batch> PublishedFeed::Batch::from(const ZmqSocket::
 PublishedFeed::PublishedFeed(std::string name, std::size_t page_size, Sink sink, Options options)
     : EventFeed(std::move(name), page_size, std::move(sink)),
       options_(std::move(options)),
-      decoder_(page_size, options_.counts_copies) {
-  subscriber_.watch_link();
-  subscriber_.connect(options_.events);
-}
+      decoder_(page_size, options_.counts_copies) {}
 
 net::Task<> PublishedFeed::run(std::shared_ptr<PublishedFeed> self) {
-  net::Wakeup pause;
-  TimePoint paid_until;
-  while (!self->stopped_) {
-    if (const auto event = self->subscriber_.link_event(self->wakeup_)) {
-      co_await self->on_link_event(*event);
-    } else if (const auto message = self->subscriber_.receive(self->wakeup_)) {
-      if (const auto batch = Batch::from(*message)) co_await self->on_live_batch(*batch);
-      // A busy feed must not keep the other feeds and the health probes from running.
-      if (net::EventLoop::current().is_busy()) co_await net::EventLoop::Turn({});
-      co_await self->wait_for_room();
-    } else {
-      co_await self->wakeup_.wait();
-      // A feed that keeps waking us is read only at intervals, which all feeds share. ZeroMQ
-      // signals only the first message, so the others then cost no wake-up.
-      const TimePoint now = Clock::now();
-      paid_until = std::clamp(paid_until + kReadInterval, now - kFreeWakeups * kReadInterval,
-                              now + kReadInterval);
-      if (paid_until > now)
-        co_await pause.wait_for(kReadInterval - now.time_since_epoch() % kReadInterval);
+  std::string last_complaint;
+  for (Duration retry = kFirstRetry; !self->stopped_; retry = std::min(2 * retry, kLongestRetry)) {
+    ZmqClient& subscriber = self->subscriber_.emplace(ZmqClient::Type::subscriber);
+    if (co_await subscriber.connect(self->options_.events, Clock::now() + kConnectTimeout)) {
+      co_await self->follow_connection(subscriber);
+      retry = kFirstRetry;
     }
+    const Error& cause = *subscriber.failure();
+    if (cause.kind == ErrorKind::upstream &&
+        std::exchange(last_complaint, cause.message) != cause.message) {
+      log::warning("{}: cannot follow the KV events at {}: {}", self->name_,
+                   self->options_.events.to_url("tcp"), cause.message);
+    }
+    if (!self->stopped_) co_await self->wakeup_.wait_for(retry);
   }
 }
 
-net::Task<> PublishedFeed::on_link_event(ZmqSocket::LinkEvent event) {
-  if (event == ZmqSocket::LinkEvent::connected) co_return co_await replay_missed();
+void PublishedFeed::stop() {
+  EventFeed::stop();
+  if (subscriber_) subscriber_->close();
+  if (dealer_) dealer_->close();
+}
 
-  // Events carry no epoch, so a dropped link is the only sign that the engine may have restarted.
-  while (subscriber_.receive(wakeup_)) {
+net::Task<> PublishedFeed::follow_connection(ZmqClient& subscriber) {
+  co_await replay_missed();
+  TimePoint paid_until;
+  for (bool has_news = false; subscriber.failure() == nullptr;) {
+    if (const auto message = subscriber.receive()) {
+      has_news = true;
+      if (const auto batch = Batch::from(*message)) co_await on_live_batch(*batch);
+      co_await wait_for_room();
+      continue;
+    }
+    // A feed that keeps waking us is read only at intervals, which all feeds share.
+    const TimePoint now = Clock::now();
+    if (std::exchange(has_news, false)) {
+      paid_until = std::clamp(paid_until + kReadInterval, now - kFreeWakeups * kReadInterval,
+                              now + 2 * kReadInterval);
+    }
+    const TimePoint next_read = now + kReadInterval - now.time_since_epoch() % kReadInterval;
+    co_await (paid_until > now ? subscriber.pause_until(next_read)
+                               : subscriber.wait_until(TimePoint::max()));
   }
+  if (stopped_) co_return;
+  // Events carry no epoch, so a dropped link is the only sign that the engine may have restarted.
   start_over();
   options_.on_disconnect();
 }
@@ -73,30 +88,34 @@ net::Task<> PublishedFeed::on_live_batch(Batch batch) {
 }
 
 net::Task<> PublishedFeed::replay_missed() {
-  if (!options_.replay) co_return;
-  // A new socket each time, so that a late answer to an earlier request cannot be mixed in.
-  std::optional<ZmqSocket> dealer;
-  const Result<> asked = catching([&] {
-    dealer.emplace(ZmqSocket::Type::dealer).connect(*options_.replay);
-    dealer->send({"", to_big_endian(next_sequence_)});
-  });
-  if (!asked)
-    co_return log::warning("{}: cannot ask for a replay: {}", name_, asked.error().message);
-
-  TimePoint deadline = Clock::now() + kReplayTimeout;
-  while (!stopped_) {
-    if (const auto message = dealer->receive(wakeup_)) {
-      const auto batch = Batch::from(*message);
-      if (!batch || batch->sequence == kEndOfReplay) co_return;
-      accept(*batch);
-      co_await wait_for_room();
-      deadline = Clock::now() + kReplayTimeout;
-    } else if (!co_await wakeup_.wait_until(deadline)) {
-      log::warning("{}: no answer from the event replay at {}", name_,
-                   options_.replay->to_url("tcp"));
-      co_return;
-    }
+  if (!options_.replay || stopped_) co_return;
+  // A new connection each time, so that a late answer to an earlier request cannot be mixed in.
+  ZmqClient& dealer = dealer_.emplace(ZmqClient::Type::dealer);
+  const bool is_answered =
+      co_await dealer.connect(*options_.replay, Clock::now() + kReplayTimeout) &&
+      co_await read_replay(dealer);
+  if (!is_answered && !stopped_) {
+    log::warning("{}: no answer from the event replay at {}: {}", name_,
+                 options_.replay->to_url("tcp"),
+                 dealer.failure() != nullptr ? dealer.failure()->message : "timed out");
   }
+  dealer_.reset();
+}
+
+net::Task<bool> PublishedFeed::read_replay(ZmqClient& dealer) {
+  dealer.send({"", to_big_endian(next_sequence_)});
+  TimePoint deadline = Clock::now() + kReplayTimeout;
+  while (dealer.failure() == nullptr && Clock::now() < deadline) {
+    const auto message = dealer.receive();
+    if (!message) co_await dealer.wait_until(deadline);
+    if (!message || message->empty()) continue;
+    const auto batch = Batch::from(*message);
+    if (!batch || batch->sequence == kEndOfReplay) co_return true;
+    accept(*batch);
+    co_await wait_for_room();
+    deadline = Clock::now() + kReplayTimeout;
+  }
+  co_return false;
 }
 
 void PublishedFeed::accept(Batch batch) {

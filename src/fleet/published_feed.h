@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "baton/net/task.h"
-#include "baton/net/zmq_socket.h"
+#include "baton/net/zmq_client.h"
 
 #include "event_feed.h"
 
@@ -20,10 +20,10 @@ class PublishedFeed final : public EventFeed {
     std::function<void()> on_disconnect;
   };
 
-  // Throws a Failure if it cannot open its socket.
   PublishedFeed(std::string name, std::size_t page_size, Sink sink, Options options);
 
   static net::Task<> run(std::shared_ptr<PublishedFeed> self);
+  void stop() override;
 
  private:
   // The last two frames of a message, in a live stream and in a replay alike.
@@ -31,19 +31,21 @@ class PublishedFeed final : public EventFeed {
     std::uint64_t sequence;
     std::string_view payload;
 
-    static std::optional<Batch> from(const net::ZmqSocket::Message& message);
+    static std::optional<Batch> from(const net::ZmqClient::Message& message);
   };
 
-  net::Task<> on_link_event(net::ZmqSocket::LinkEvent event);
+  net::Task<> follow_connection(net::ZmqClient& subscriber);
   net::Task<> on_live_batch(Batch batch);
   net::Task<> replay_missed();
+  net::Task<bool> read_replay(net::ZmqClient& dealer);
   void accept(Batch batch);
   void start_over();
   void forget_cache();
 
   Options options_;
   engines::PublishedEvents decoder_;
-  net::ZmqSocket subscriber_{net::ZmqSocket::Type::subscriber};
+  std::optional<net::ZmqClient> subscriber_;
+  std::optional<net::ZmqClient> dealer_;  // while it asks for a replay
   std::uint64_t next_sequence_ = 0;
   std::optional<std::uint64_t> last_live_sequence_;
 };

@@ -308,6 +308,11 @@ void Stream::stop_sending() {
   shutdown(socket_.get(), SHUT_WR);
 }
 
+Descriptor Stream::release() {
+  watch_.reset();
+  return std::move(socket_);
+}
+
 void Stream::close() {
   if (tls_ && !failure_) tls_->say_goodbye();
   close_with({ErrorKind::cancelled, "cancelled"});

@@ -60,6 +60,8 @@ class Stream final : public std::enable_shared_from_this<Stream>, Poller::Watche
   bool ended_by_peer() const { return ended_by_peer_; }
   void delay_acks(bool delays);
   void stop_sending();
+  // Hands over a plain connection that has not been read from.
+  Descriptor release();
   void close();
 
  private:

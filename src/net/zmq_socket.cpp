@@ -1,12 +1,8 @@
 #include "baton/net/zmq_socket.h"
 
-#include <array>
-#include <cstring>
-
 #include <netdb.h>
 #include <zmq.hpp>
 
-#include "baton/base/ids.h"
 #include "baton/base/low_memory.h"
 
 #include "poller.h"
@@ -16,9 +12,7 @@ namespace {
 
 // Never destroyed: ending a context blocks for as long as any socket is open.
 zmq::context_t& context() {
-  // Each rank of a fleet takes up to four sockets.
-  constexpr int kMaxSockets = 32768;
-  static auto* const instance = new zmq::context_t(1, kMaxSockets);
+  static auto* const instance = new zmq::context_t(1);
   return *instance;
 }
 
@@ -48,28 +42,22 @@ struct ZmqSocket::State final : Poller::Watcher {
 };
 
 ZmqSocket::ZmqSocket(Type type) {
-  constexpr std::array kTypes{zmq::socket_type::pub, zmq::socket_type::sub,
-                              zmq::socket_type::router, zmq::socket_type::dealer,
-                              zmq::socket_type::pair};
   checked("open a ZeroMQ socket", [&] {
-    state_ = std::make_unique<State>(kTypes.at(std::to_underlying(type)));
+    state_ = std::make_unique<State>(type == Type::publisher ? zmq::socket_type::pub
+                                                             : zmq::socket_type::router);
     zmq::socket_t& socket = state_->socket;
     socket.set(zmq::sockopt::linger, 0);
     socket.set(zmq::sockopt::sndhwm, 100'000);
     socket.set(zmq::sockopt::maxmsgsize, std::int64_t{256} << 20);
     socket.set(zmq::sockopt::tcp_keepalive, 1);
     socket.set(zmq::sockopt::tcp_keepalive_idle, 30);
-    if (type == Type::subscriber) socket.set(zmq::sockopt::subscribe, "");
   });
 }
 
 ZmqSocket::ZmqSocket(ZmqSocket&&) noexcept = default;
 
 ZmqSocket::~ZmqSocket() {
-  if (!state_) return;
   const WaitForMemory wait;
-  // ZeroMQ's thread would block for ever on telling a closed monitor about the link.
-  if (monitor_) zmq_socket_monitor(state_->socket.handle(), nullptr, 0);
   state_.reset();
 }
 
@@ -83,13 +71,6 @@ Result<std::uint16_t> ZmqSocket::bind(const Address& address) {
       const std::string bound = state_->socket.get(zmq::sockopt::last_endpoint);
       return value_or_throw(Address::parse_url(bound, "tcp")).port;
     });
-  });
-}
-
-void ZmqSocket::connect(const Address& address) {
-  checked(fmt::format("connect to {}", address.to_string()), [&] {
-    state_->socket.set(zmq::sockopt::ipv6, address.host.contains(':'));
-    state_->socket.connect(address.to_url("tcp"));
   });
 }
 
@@ -114,26 +95,6 @@ std::optional<ZmqSocket::Message> ZmqSocket::receive(Wakeup& wakeup) {
   // The descriptor signals only after a receive has found nothing, which is the case here.
   state_->wakeup = &wakeup;
   return std::nullopt;
-}
-
-void ZmqSocket::watch_link() {
-  const std::string endpoint = "inproc://" + random_id();
-  monitor_ = std::make_unique<ZmqSocket>(Type::pair);
-  checked("watch a ZeroMQ socket", [&] {
-    constexpr int kEvents = ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED;
-    if (zmq_socket_monitor(state_->socket.handle(), endpoint.c_str(), kEvents) != 0) {
-      throw zmq::error_t();
-    }
-    monitor_->state_->socket.connect(endpoint);
-  });
-}
-
-std::optional<ZmqSocket::LinkEvent> ZmqSocket::link_event(Wakeup& wakeup) {
-  const auto message = monitor_->receive(wakeup);
-  if (!message) return std::nullopt;
-  std::uint16_t event = 0;
-  std::memcpy(&event, message->front().data(), sizeof event);
-  return event == ZMQ_EVENT_DISCONNECTED ? LinkEvent::disconnected : LinkEvent::connected;
 }
 
 }  // namespace baton::net
