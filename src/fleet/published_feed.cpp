@@ -31,7 +31,7 @@ PublishedFeed::PublishedFeed(std::string name, std::size_t page_size, Sink sink,
       decoder_(page_size, options_.counts_copies) {}
 
 net::Task<> PublishedFeed::run(std::shared_ptr<PublishedFeed> self) {
-  std::string last_complaint;
+  bool has_warned = false;
   for (Duration retry = kFirstRetry; !self->stopped_; retry = std::min(2 * retry, kLongestRetry)) {
     ZmqClient& subscriber = self->subscriber_.emplace(ZmqClient::Type::subscriber);
     if (co_await subscriber.connect(self->options_.events, Clock::now() + kConnectTimeout)) {
@@ -39,8 +39,7 @@ net::Task<> PublishedFeed::run(std::shared_ptr<PublishedFeed> self) {
       retry = kFirstRetry;
     }
     const Error& cause = *subscriber.failure();
-    if (cause.kind == ErrorKind::upstream &&
-        std::exchange(last_complaint, cause.message) != cause.message) {
+    if (cause.kind == ErrorKind::upstream && !std::exchange(has_warned, true)) {
       log::warning("{}: cannot follow the KV events at {}: {}", self->name_,
                    self->options_.events.to_url("tcp"), cause.message);
     }

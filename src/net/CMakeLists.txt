@@ -5,8 +5,9 @@ baton_module(net
           socket.cpp sse.cpp stream.cpp thread_pool.cpp tls.cpp wakeup.cpp zmq_client.cpp
           zmq_socket.cpp zmtp.cpp
   USES base
-  LINKS Boost::headers CURL::libcurl OpenSSL::SSL PkgConfig::hiredis PkgConfig::zmq PkgConfig::zstd
+  LINKS CURL::libcurl OpenSSL::SSL PkgConfig::hiredis PkgConfig::zmq PkgConfig::zstd
         ZLIB::ZLIB)
 if(BATON_SANITIZE)
   target_compile_definitions(baton_net PRIVATE BATON_IS_SANITIZED)
 endif()
+target_link_libraries(baton_net PUBLIC Boost::headers)

@@ -111,7 +111,9 @@ Task<Result<int>> HttpCall::send(std::string_view method, std::string_view path,
   const std::string head =
       fmt::format("{} {} HTTP/1.1\r\nHost: {}\r\nContent-Type: {}\r\nContent-Length: {}\r\n{}\r\n",
                   method, path, server_.to_string(), content_type_, length, headers_);
-  std::vector<std::string_view> request{head};
+  std::vector<std::string_view> request;
+  request.reserve(1 + body.size());
+  request.emplace_back(head);
   request.insert(request.end(), body.begin(), body.end());
 
   if (!cancelled_) stream_ = ConnectionPool::current().take({server_, tls_});

@@ -21,6 +21,12 @@ class ZmqClient::State final : Poller::Watcher {
     while (!failure_ && !shake_hands()) {
       if (!co_await wait_until(deadline)) close_with({ErrorKind::timeout, "it sent no handshake"});
     }
+    // libzmq often closes before it has sent what would tell us why.
+    if (failure_ && failure_->kind == ErrorKind::unreachable) {
+      failure_ = {ErrorKind::upstream,
+                  "it closed the connection, as another type of ZeroMQ socket does, or one that "
+                  "asks for a security mechanism"};
+    }
     // Only now, since libzmq refuses a message that comes before its own part of the handshake.
     if (type_ == Type::subscriber) send(zmtp::write_message({"\1"}));
   }

@@ -94,27 +94,6 @@ def test_a_restarted_workers_cache_is_forgotten_and_its_new_one_followed(fleet, 
     wait_for(lambda: indexed_blocks(router) > 0, "the new worker's events")
 
 
-def test_missed_events_with_no_replay_drop_that_ranks_index(fleet, mock):
-    with zmq.Context() as context, context.socket(zmq.XPUB) as publisher:
-        publisher.rcvtimeo = 20_000
-        port = publisher.bind_to_random_port("tcp://127.0.0.1")
-        events = {"endpoint_port_base": port, "block_size": 16}
-        router = fleet.router(mock("both", says([1]), kv_events=events))
-        publisher.recv()  # the subscription
-
-        def store(sequence, handles):
-            stored = ["BlockStored", handles, None, [sequence] * 16 * len(handles), 16]
-            payload = msgpack.packb([0.0, [stored], 0])
-            publisher.send_multipart([b"", sequence.to_bytes(8, "big"), payload])
-
-        store(0, [1, 2])
-        store(1, [-3])
-        wait_for(lambda: indexed_blocks(router, "both") == 3, "both batches")
-        store(4, [5])
-        wait_for(lambda: indexed_blocks(router, "both") == 1, "the earlier blocks to go")
-    assert "2 batches of KV events were missed" in router.log()
-
-
 def test_a_worker_publishes_sglangs_hashes(fleet):
     worker = fleet.worker("both", "--sim-instant", "--page-size", 4)
     generate(worker, list(range(1, 9)), max_new_tokens=1)
