@@ -49,8 +49,9 @@ class TargetLines final : public Discipline {
 
   void release(TimePoint now, std::span<const TargetId> idled) override {
     last_release_ = now;
-    for (const TargetId target : std::vector(lines_.begin(), lines_.end()))
-      release_due(target, now);
+    // A copy, since releasing changes the set.
+    lines_seen_.assign(lines_.begin(), lines_.end());
+    for (const TargetId target : lines_seen_) release_due(target, now);
     for (const TargetId idle : idled) {
       if (!lines_.empty() && ledger_.targets[idle].backlog.size() == 0) find_work_for(idle, now);
     }
@@ -143,6 +144,7 @@ class TargetLines final : public Discipline {
 
   std::unordered_map<RequestId, Waiting> waiting_;
   std::set<TargetId> lines_;  // the targets whose line is not empty
+  std::vector<TargetId> lines_seen_;
   TimePoint last_release_;
 };
 

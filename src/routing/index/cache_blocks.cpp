@@ -12,8 +12,15 @@ namespace {
 
 constexpr std::size_t kGpu = std::to_underlying(Tier::gpu);
 constexpr std::size_t kHost = std::to_underlying(Tier::host);
-constexpr std::size_t kLookAhead = 12;  // handles whose slots are on their way from memory
 constexpr std::uint64_t kGuessedGroup = UINT64_MAX;
+
+// The items whose blocks are to be fetched before item `index` is worked on.
+template <class Item>
+std::span<const Item> due_at(std::size_t index, const std::vector<Item>& items) {
+  constexpr std::size_t kAtOnce = 64;
+  return std::span(items).subspan(
+      index, index % kAtOnce == 0 ? std::min(kAtOnce, items.size() - index) : 0);
+}
 
 // A block keeps the hashes of the holes before it, so scattered blocks whose removals were lost
 // could take far more memory than their number says.
@@ -42,9 +49,8 @@ void CacheBlocks::apply(const BlocksStored& stored) {
   }
 
   const std::size_t count = stored.blocks.size();
-  for (std::size_t i = 0, fetched = 0; i < count; ++i) {
-    while (fetched < std::min(count, i + kLookAhead))
-      blocks_.prefetch(stored.blocks[fetched++].handle);
+  for (std::size_t i = 0; i < count; ++i) {
+    blocks_.fetch(due_at(i, stored.blocks), [](const auto& block) { return block.handle; });
     const auto& [handle, content] = stored.blocks[i];
     // A handle that we know keeps its place, and so can take up a chain whose start is unknown.
     Block* block = blocks_.find(handle);
@@ -115,9 +121,8 @@ void CacheBlocks::add_copy(Block& block, const BlocksStored& stored) {
 
 void CacheBlocks::apply(const BlocksRemoved& removed) {
   const std::size_t tier = std::to_underlying(removed.tier);
-  const std::size_t count = removed.handles.size();
-  for (std::size_t i = 0, fetched = 0; i < count; ++i) {
-    while (fetched < std::min(count, i + kLookAhead)) blocks_.prefetch(removed.handles[fetched++]);
+  for (std::size_t i = 0; i < removed.handles.size(); ++i) {
+    blocks_.fetch(due_at(i, removed.handles));
     Block* const block = blocks_.find(removed.handles[i]);
     if (block == nullptr || remove_spare_copy(block->handle, removed.tier)) continue;
     if (!std::exchange(block->in_tier[tier], false)) continue;
@@ -158,9 +163,9 @@ void CacheBlocks::cut_back() {
   const auto ranks = runs_->rank(runs_in_use());
   std::vector<Ranked> ranked;
   ranked.reserve(blocks_.size());
-  for (const Block& block : blocks_.slots()) {
-    if (!block.is_free()) ranked.push_back({{ranks.at(block.run), block.offset}, block.handle});
-  }
+  blocks_.for_each([&](const Block& block) {
+    ranked.push_back({{ranks.at(block.run), block.offset}, block.handle});
+  });
   std::ranges::sort(ranked, {}, &Ranked::order);
 
   // Some room is left, or the next store would sort them all again.
@@ -179,9 +184,7 @@ void CacheBlocks::cut_back() {
 
 std::vector<RunId> CacheBlocks::runs_in_use() const {
   boost::unordered_flat_set<RunId> ids;
-  for (const Block& block : blocks_.slots()) {
-    if (!block.is_free()) ids.insert(block.run);
-  }
+  blocks_.for_each([&](const Block& block) { ids.insert(block.run); });
   return {ids.begin(), ids.end()};
 }
 

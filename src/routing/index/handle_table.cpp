@@ -1,36 +1,54 @@
 #include "handle_table.h"
 
-#include <algorithm>
-#include <bit>
 #include <utility>
 
 namespace baton::routing::trie {
 
-HandleTable::Block& HandleTable::insert(EngineHandle handle, Place place) {
-  if (++size_ > slots_.size() / 4 * 3) resize(2 * slots_.size());
-  return slot_for(handle) = {handle, place.run, place.offset};
+// A count that has overflowed stays as it is, which only makes some searches longer.
+void HandleTable::Bucket::count_passer(EngineHandle handle, int change) {
+  std::uint8_t& count = passed_by[class_of(handle)];
+  if (count < UINT8_MAX) count += change;
 }
 
-// Later blocks move back into the gap, so a table that churns for weeks gathers no tombstones.
-void HandleTable::erase(Block& block) {
-  auto gap = static_cast<std::size_t>(&block - slots_.data());
-  for (std::size_t slot = wrap(gap + 1); !slots_[slot].is_free(); slot = wrap(slot + 1)) {
-    const bool probed_past_gap = wrap(slot - home_of(slots_[slot].handle)) >= wrap(slot - gap);
-    if (probed_past_gap) slots_[std::exchange(gap, slot)] = slots_[slot];
-  }
-  slots_[gap] = {};
+HandleTable::Block& HandleTable::insert(EngineHandle handle, Place place) {
+  if (size_ >= buckets_.size() * kSlots * 5 / 6) resize(2 * buckets_.size());
+  ++size_;
+  return put({handle, place.run, place.offset});
+}
+
+HandleTable::Block& HandleTable::put(const Block& block) {
+  std::size_t at = home_of(block.handle);
+  for (; buckets_[at].used() == kAllSlots; at = next(at))
+    buckets_[at].count_passer(block.handle, 1);
+  Bucket& bucket = buckets_[at];
+  const std::size_t slot = first_of(~bucket.used() & kAllSlots);
+  bucket.tags |= tag_of(block.handle) << 8 * slot;
+  return bucket.blocks[slot] = block;
+}
+
+// It undoes all that `put` did, so a table that churns for weeks gathers no tombstones.
+void HandleTable::erase(const Block& block) {
+  const auto holds_it = [&](const Bucket& bucket) {
+    return std::less_equal()(&bucket.blocks.front(), &block) &&
+           std::less_equal()(&block, &bucket.blocks.back());
+  };
+  std::size_t at = home_of(block.handle);
+  for (; !holds_it(buckets_[at]); at = next(at)) buckets_[at].count_passer(block.handle, -1);
+  Bucket& bucket = buckets_[at];
+  bucket.tags &= ~(std::uint64_t{0xff} << 8 * (&block - bucket.blocks.data()));
   --size_;
 }
 
 void HandleTable::shrink_if_sparse() {
-  if (slots_.size() > kFewestSlots && size_ < slots_.size() / 4)
-    resize(std::max(kFewestSlots, std::bit_ceil(2 * size_)));
+  if (buckets_.size() > 1 && size_ < buckets_.size() * kSlots / 4)
+    resize(std::bit_ceil(2 * size_ / kSlots + 1));
 }
 
-void HandleTable::resize(std::size_t slots) {
-  for (const Block& block : std::exchange(slots_, std::vector<Block>(slots))) {
-    if (!block.is_free()) slot_for(block.handle) = block;
-  }
+void HandleTable::resize(std::size_t buckets) {
+  HandleTable resized;
+  resized.buckets_ = std::vector<Bucket>(buckets);
+  for_each([&](const Block& block) { resized.put(block); });
+  buckets_ = std::move(resized.buckets_);
 }
 
 }  // namespace baton::routing::trie
