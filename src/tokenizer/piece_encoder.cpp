@@ -9,6 +9,7 @@ namespace baton::tokenizer {
 namespace {
 
 constexpr std::size_t kMaxMisses = 192;
+constexpr std::size_t kMaxRunBytes = 64;
 constexpr std::size_t kMaxKeptTextBytes = 1 << 16;
 
 }  // namespace
@@ -23,19 +24,18 @@ void PieceEncoder::append(TokenId id) {
   hits_[hit_count_++] = id;
 }
 
-inline PieceEncoder::Lookup PieceEncoder::start_lookup(std::string_view text, Unit unit) {
-  const bool is_padded =
-      reinterpret_cast<std::uintptr_t>(text.data()) - padded_begin_ < padded_size_;
-  ShortKey key = is_padded ? ShortKey::from_padded(text) : ShortKey(text);
-  if (unit == Unit::fragment) key = key.tagged(true);
+inline void PieceEncoder::enqueue(std::string_view text, const ShortKey& key) {
+  if (queued_ == queue_.size()) probe();
   PieceCache::Bucket* const bucket = &cache_.bucket_of(key);
   __builtin_prefetch(bucket);
-  return {key, bucket, text};
+  queue_[queued_++] = {key, bucket, text};
 }
 
 inline void PieceEncoder::enqueue(std::string_view text, Unit unit) {
-  if (queued_ == queue_.size()) probe();
-  queue_[queued_++] = start_lookup(text, unit);
+  const bool is_padded =
+      reinterpret_cast<std::uintptr_t>(text.data()) - padded_begin_ < padded_size_;
+  const ShortKey key = is_padded ? ShortKey::from_padded(text) : ShortKey(text);
+  enqueue(text, unit == Unit::fragment ? key.tagged(true) : key);
 }
 
 void PieceEncoder::consume(std::span<const std::string_view> pieces) {
@@ -50,7 +50,9 @@ void PieceEncoder::consume(std::span<const std::string_view> pieces) {
 }
 
 void PieceEncoder::enqueue_long(std::string_view piece) {
-  // Indentation is the usual long piece that is one token.
+  // Indentation is the usual long piece, and is a token or two.
+  if (piece.size() <= kMaxRunBytes && piece.substr(1) == piece.substr(0, piece.size() - 1))
+    return enqueue(piece, ShortKey::of_run(piece[0], piece.size()));
   if (model_.ignores_merges() || piece.ends_with(' ')) {
     if (const auto id = model_.find_token(piece, ShortKey(piece), Unit::piece)) {
       probe();
@@ -129,7 +131,8 @@ void PieceEncoder::settle() {
     const std::span<const TokenId> ids = words_[miss.word];
     append_hits(miss.hits_before);
     for (const TokenId id : ids) ids_->push_back(id);
-    if (!miss.is_repeat && !miss.key.is_long()) cache_.bucket_of(miss.key).insert(miss.key, ids);
+    if (!miss.is_repeat && miss.key.identifies_text())
+      cache_.bucket_of(miss.key).insert(miss.key, ids);
   }
   append_hits(hit_count_);
   hit_count_ = 0;

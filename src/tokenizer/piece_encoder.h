@@ -47,7 +47,7 @@ class PieceEncoder final : public PieceSink {
   };
 
   void consume(std::span<const std::string_view> pieces) override;
-  Lookup start_lookup(std::string_view text, Unit unit);
+  void enqueue(std::string_view text, const ShortKey& key);
   void enqueue(std::string_view text, Unit unit);
   void enqueue_long(std::string_view piece);
   void probe();

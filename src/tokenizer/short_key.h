@@ -10,7 +10,7 @@
 namespace baton::tokenizer {
 
 // A text of up to 15 bytes in two words: the bytes, zeros, and last their count. The key of a
-// longer text has only its start, and does not identify it.
+// longer text has only its start, and does not identify it, unless it comes from `of_run`.
 class ShortKey {
  public:
   static constexpr std::size_t kSize = 16;
@@ -32,9 +32,16 @@ class ShortKey {
     return key;
   }
 
+  // For a longer text that repeats one byte.
+  static ShortKey of_run(char byte, std::size_t count) {
+    ShortKey key;
+    key.words_ = {count << 8 | static_cast<unsigned char>(byte), kIsRun};
+    return key;
+  }
+
   static bool fits(std::string_view text) { return text.size() < kSize; }
 
-  bool is_long() const { return (words_[1] >> 56 & kSize) != 0; }
+  bool identifies_text() const { return (words_[1] >> 56 & kSize) == 0; }
 
   // Each text has two keys, for callers that keep two answers for it.
   bool is_tagged() const { return (words_[1] & kTag) != 0; }
@@ -56,6 +63,7 @@ class ShortKey {
   using Words = std::array<std::uint64_t, 2>;
 
   static constexpr std::uint64_t kTag = 1ULL << 63;
+  static constexpr std::uint64_t kIsRun = 1ULL << 62;
 
   static_assert(std::endian::native == std::endian::little);
   static constexpr std::array<Words, kSize + 1> kTextBits = [] {

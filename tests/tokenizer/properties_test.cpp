@@ -195,6 +195,12 @@ TEST(Bpe, CutsAndCachesGiveTheIdsOfPlainMerging) {
       const std::string piece = random.text(letters, 1 + random.below(count < 3 ? 80 : 10));
       ASSERT_EQ(tokenizer.encode(piece).value(), model.encode(piece)) << piece;
     }
+    // Runs of one byte have keys of their own. Each comes twice, and once with another end.
+    for (std::size_t count = 14; count < 68; count += 1 + random.below(3)) {
+      const std::string run(count, random.below(2) == 0 ? 'a' : 'b');
+      for (const std::string& piece : {run, run + "a", run + "b", run})
+        ASSERT_EQ(tokenizer.encode(piece).value(), model.encode(piece)) << piece;
+    }
   }
 }
 
