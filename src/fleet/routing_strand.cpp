@@ -12,13 +12,23 @@ using State = WorkerStatus::State;
 // In ranks times the requests for which they are weighed.
 constexpr std::size_t kMostWorkOnALoop = 8192;
 // Reading a thread's CPU time is a system call.
-constexpr int kChangesPerSample = 8;
+constexpr int kChangesPerSample = 16;
 
 Duration thread_cpu_time() {
   timespec time{};
   clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
   return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
+
+// The CPU time of a short stretch of work. A reading takes a good part of that, and is left out.
+class CpuTimer {
+ public:
+  Duration elapsed() const { return thread_cpu_time() - start_ - (start_ - before_); }
+
+ private:
+  Duration before_ = thread_cpu_time();
+  Duration start_ = thread_cpu_time();
+};
 
 routing::WorkerSpec spec_of(const Worker& worker, bool cache_is_followed) {
   const engines::WorkerFacts& facts = worker.facts;
@@ -218,12 +228,12 @@ void RoutingStrand::change_here_if_free(net::Job job) {
 void RoutingStrand::make_change(net::Job job) {
   // The index and the books cannot undo half a change.
   const WaitForMemory wait;
-  const bool is_timed = sampler_() % kChangesPerSample == 0;
-  const Duration before = is_timed ? thread_cpu_time() : Duration();
+  std::optional<CpuTimer> timer;
+  if (sampler_() % kChangesPerSample == 0) timer.emplace();
   log::on_exception("routing", std::exchange(job, nullptr));
   advance();
   waiting_ = router_.waiting();
-  if (is_timed) busy_time_ = busy_time_.load() + kChangesPerSample * (thread_cpu_time() - before);
+  if (timer) busy_time_ = busy_time_.load() + kChangesPerSample * std::max(timer->elapsed(), {});
 }
 
 void RoutingStrand::advance() {
