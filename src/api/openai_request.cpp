@@ -20,6 +20,7 @@ constexpr std::array<std::string_view, 5> kRoles{"system", "developer", "user", 
 template <class Read>
 auto read_each(const JsonFields& parent, std::string_view key, Read read) {
   std::vector<std::invoke_result_t<Read, JsonFields>> results;
+  results.reserve(std::min(parent[key].item_count(), kMaxItems));
   parent.for_each_object(key, [&](const JsonFields& item) {
     if (results.size() == kMaxItems)
       parent.reject(key, fmt::format("must have at most {} entries", kMaxItems));

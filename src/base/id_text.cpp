@@ -4,6 +4,7 @@
 #include <bit>
 #include <charconv>
 #include <cstring>
+#include <memory>
 
 #include <fmt/format.h>
 #ifdef __x86_64__
@@ -83,28 +84,14 @@ char* write_ids(std::span<const TokenId> ids, char* out) {
   return out;
 }
 
-// Exact for a vocabulary's ids, since the text may be kept for long.
-std::uint32_t text_size(std::span<const TokenId> ids) {
-  std::uint32_t size = 0;
-  for (const TokenId id : ids) {
-    size += 2;
-    for (const TokenId power : {10, 100, 1000, 10'000, 100'000, 1'000'000})
-      size += id >= power ? 1 : 0;
-  }
-  return size;
-}
-
 }  // namespace
 
 void append_ids(std::string& out, std::span<const TokenId> ids) {
-  // Whole prompts pass through here, in batches that stay in the CPU's cache.
-  constexpr std::size_t kBatch = 512;
-  std::array<char, kBatch * kMaxIdBytes> buffer;
-  out.reserve(out.size() + text_size(ids));
-  for (std::size_t first = 0; first < ids.size(); first += kBatch) {
-    const auto batch = ids.subspan(first, std::min(kBatch, ids.size() - first));
-    out.append(buffer.data(), write_ids(batch, buffer.data()));
-  }
+  if (ids.empty()) return;
+  // Written apart, so that `out` grows by no more than they need: it may be kept for long.
+  // NOLINTNEXTLINE(*-avoid-c-arrays): a vector would be filled with zeros first.
+  const auto buffer = std::make_unique_for_overwrite<char[]>(ids.size() * kMaxIdBytes);
+  out.append(buffer.get(), write_ids(ids, buffer.get()));
 }
 
 std::vector<TokenId> read_ids(std::string_view text, std::size_t count) {

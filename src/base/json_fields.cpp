@@ -104,7 +104,15 @@ std::vector<TokenId> JsonFields::token_ids_in(std::string_view key, Json list,
 }
 
 std::string JsonFields::path_of(std::string_view key) const {
-  return path_.empty() ? std::string(key) : fmt::format("{}.{}", path_, key);
+  return path_.empty() ? std::string(key) : (path_ + '.').append(key);
+}
+
+std::string JsonFields::path_of(std::string_view key, std::size_t index) const {
+  std::string path = path_of(key);
+  path += '[';
+  path += std::to_string(index);
+  path += ']';
+  return path;
 }
 
 void reject_field(const std::string& path, std::string_view problem) {

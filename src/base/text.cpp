@@ -6,13 +6,17 @@
 
 namespace baton {
 
+std::span<const ByteRange> overlapping(std::span<const ByteRange> ranges, ByteRange window) {
+  const auto first = std::ranges::upper_bound(ranges, window.begin, {}, &ByteRange::end);
+  return {first, std::find_if(first, ranges.end(),
+                              [&](ByteRange range) { return range.begin >= window.end; })};
+}
+
 std::vector<ByteRange> clip(std::span<const ByteRange> ranges, ByteRange window) {
   std::vector<ByteRange> clipped;
-  auto range = std::ranges::upper_bound(ranges, window.begin, {}, &ByteRange::end);
-  for (; range != ranges.end() && range->begin < window.end; ++range) {
-    clipped.push_back({std::max(range->begin, window.begin) - window.begin,
-                       std::min(range->end, window.end) - window.begin});
-  }
+  for (const auto [begin, end] : overlapping(ranges, window))
+    clipped.push_back(
+        {std::max(begin, window.begin) - window.begin, std::min(end, window.end) - window.begin});
   return clipped;
 }
 

@@ -10,3 +10,4 @@ baton_module(chat
           reply/reply_reader.cpp reply/scanner.cpp reply/tagged_body.cpp reply/typed_value.cpp
   USES generation jinja tokenizer)
 target_include_directories(baton_chat PRIVATE .)
+target_link_libraries(baton_chat PUBLIC Boost::headers)

@@ -144,7 +144,10 @@ class JinjaFormat final : public PromptFormat {
 
   PromptText render(const ParsedTemplate& chosen, const Conversation& conversation,
                     const std::tm& now) const {
-    jinja::Variables variables = special_tokens_;
+    constexpr std::size_t kOwnVariables = 8;
+    jinja::Variables variables;
+    variables.reserve(special_tokens_.size() + kOwnVariables);
+    variables = special_tokens_;
     variables.emplace_back("documents", Value::none());
     if (!chosen.default_effort.empty())
       variables.emplace_back("reasoning_effort", Value::string(chosen.default_effort));

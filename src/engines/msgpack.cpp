@@ -37,6 +37,8 @@ class Msgpack::Parser {
     const auto sized = [&](unsigned first, std::size_t width) {
       return read_number(width << (tag - first));
     };
+    // Whether a block's hash is written as signed is a toss-up, so one branch takes both forms.
+    if (((tag - 0xcf) & ~4U) == 0) return add(Kind::integer, read_number(8));
     if (tag < 0x80) return add(Kind::integer, tag);
     if (tag < 0x90) return read_container(Kind::map, tag - 0x80, depth);
     if (tag < 0xa0) return read_container(Kind::array, tag - 0x90, depth);
@@ -83,7 +85,6 @@ class Msgpack::Parser {
 
   std::uint64_t read_number(std::size_t width) {
     std::uint64_t number = 0;
-    // Most block hashes are this wide.
     if (width == sizeof number) {
       std::memcpy(&number, take(width).data(), sizeof number);
       return std::byteswap(number);

@@ -7,4 +7,4 @@ baton_module(jinja
           string_methods.cpp string_operations.cpp template.cpp text.cpp tojson.cpp unicode.cpp
           value.cpp value_tests.cpp
   USES base
-  LINKS PkgConfig::utf8proc)
+  LINKS Boost::headers PkgConfig::utf8proc)

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include <boost/container/small_vector.hpp>
+
 #include "baton/jinja/value.h"
 
 namespace baton::jinja {
@@ -45,7 +47,7 @@ struct Arguments {
     Value value;
   };
 
-  std::vector<Value> positional;
+  boost::container::small_vector<Value, 2> positional;
   std::vector<Keyword> keywords;
 
   // Matches the arguments to parameters as Python does, and throws if any is left over.
@@ -59,6 +61,7 @@ struct Arguments {
   }
 
   void expect_none() const { fill({}); }
+  Value as_list() const { return Value::list({positional.begin(), positional.end()}); }
   // Null when there is no such keyword argument.
   const Value* keyword(std::string_view name) const;
   // The same call without its first positional arguments.

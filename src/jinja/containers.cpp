@@ -57,9 +57,7 @@ void Dict::set(const Value& key, Value value) {
     entries_[position].value = std::move(value);
     return;
   }
-  constexpr std::size_t kFirstCapacity = 2;  // a role and its content
-  charge_.add(sizeof(Entry) + kIndexNodeBytes);
-  entries_.reserve(kFirstCapacity);
+  if (size() >= kInlineEntries) charge_.add(sizeof(Entry) + kIndexNodeBytes);
   entries_.push_back({key, std::move(value)});
   if (size() > kMaxScannedEntries) index_new_entries();
 }

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include <boost/container/small_vector.hpp>
+
 #include "baton/jinja/value.h"
 
 #include "budget.h"
@@ -50,21 +52,23 @@ class Dict {
   void set(const Value& key, Value value);
   // Null when the key is absent.
   const Value* find(const Value& key) const;
-  std::span<const Entry> entries() const { return entries_; }
+  std::span<const Entry> entries() const { return {entries_.data(), size()}; }
   std::size_t size() const { return entries_.size(); }
 
  private:
+  static constexpr std::size_t kInlineEntries = 2;  // a role and its content
+
   // `size()` when the key is absent.
   std::size_t position_of(const Value& key) const;
   std::size_t position_of_string(std::string_view key) const;
   void index_new_entries();
 
-  std::vector<Entry> entries_;
+  boost::container::small_vector<Entry, kInlineEntries> entries_;
   // The string keys of a large dict. Clients choose them, so this is a tree, which cannot be
   // flooded as a hash table can.
   std::map<std::string_view, std::size_t> index_;
   std::size_t indexed_ = 0;
-  MemoryCharge charge_{kEmptyValueBytes};
+  MemoryCharge charge_{kEmptyValueBytes + kInlineEntries * sizeof(Entry)};
 };
 
 // Throws for what Python cannot use as a key.

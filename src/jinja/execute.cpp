@@ -67,7 +67,8 @@ void Interpreter::execute(const Print& node) {
   const std::size_t first = pieces_.size();
   evaluate_in_pieces(node.value, first);
   if (jump_ == Jump::none) {
-    for (const Value& piece : std::span(pieces_).subspan(first)) print(*out_, piece);
+    for (const Value& piece : std::span(pieces_.data(), pieces_.size()).subspan(first))
+      print(*out_, piece);
   }
   pieces_.resize(first);
 }
@@ -82,7 +83,8 @@ void Interpreter::evaluate_in_pieces(const Expression* expression, std::size_t f
   Value term = evaluate(sum->right);
   if (!is_plain_string(pieces_.back()) || !is_plain_string(term)) {
     Value total = pieces_[first];
-    for (const Value& piece : std::span(pieces_).subspan(first + 1)) total = add(total, piece);
+    for (const Value& piece : std::span(pieces_.data(), pieces_.size()).subspan(first + 1))
+      total = add(total, piece);
     pieces_.resize(first);
     term = at_line(expression->line, [&] { return add(total, term); });
   }

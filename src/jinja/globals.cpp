@@ -105,7 +105,7 @@ Value Globals::make_namespace(const Arguments& arguments) {
 // A namespace with `current`, `pos`, `next()` and `reset()`.
 Value Globals::make_cycler(const Arguments& arguments) {
   if (arguments.positional.empty()) throw_invalid("a cycler needs items");
-  const Value items = Value::list(arguments.positional);
+  const Value items = arguments.as_list();
   Value cycler = make_namespace({});
   Instance& state = cycler.as_instance();
   const auto move_to = [&state, items](std::size_t position) {

@@ -92,7 +92,7 @@ class Interpreter {
   Scopes scopes_;
   Text output_;
   Text* out_ = &output_;
-  std::vector<Value> pieces_;  // a stack of what is about to be printed
+  boost::container::small_vector<Value, 8> pieces_;  // a stack of what is about to be printed
   bool changes_kept_lists_ = false;
   Jump jump_ = Jump::none;  // bodies stop while one is on its way to its loop
 };

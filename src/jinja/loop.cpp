@@ -95,7 +95,7 @@ Value Loop::cycle(const Arguments& arguments) const {
 }
 
 Value Loop::changed(const Arguments& arguments) {
-  const Value previous = std::exchange(last_seen_, Value::list(arguments.positional));
+  const Value previous = std::exchange(last_seen_, arguments.as_list());
   return Value::boolean(!equal(previous, last_seen_));
 }
 

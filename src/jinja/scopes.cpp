@@ -2,6 +2,13 @@
 
 namespace baton::jinja {
 
+Scopes::Scopes(std::vector<Value> outermost) : outermost_(std::move(outermost)) {
+  constexpr std::size_t kUsualMost = 12;
+  scopes_.reserve(kUsualMost);
+  bindings_.reserve(kUsualMost);
+  scopes_.emplace_back();
+}
+
 Scopes::Guard::Guard(Scopes& scopes, Id parent) : scopes_(scopes) {
   std::vector<Scope>& open = scopes.scopes_;
   if (parent.index >= open.size() || open[parent.index].serial != parent.serial) {

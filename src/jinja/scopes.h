@@ -32,7 +32,7 @@ class Scopes {
   };
 
   // The outermost scope has a value for every symbol.
-  explicit Scopes(std::vector<Value> outermost) : outermost_(std::move(outermost)), scopes_(1) {}
+  explicit Scopes(std::vector<Value> outermost);
 
   Id current() const { return {scopes_.size() - 1, scopes_.back().serial}; }
 

@@ -122,7 +122,8 @@ Value tojson(const Value& subject, const Arguments& arguments) {
   JsonStyle style{.ensure_ascii = ensure_ascii.flag(), .sort_keys = sort_keys.flag()};
   if (indent.is_set()) style.indent = indentation(indent.value());
   if (separators.is_set()) {
-    const Arguments pair{.positional = Items(separators.value()).to_vector()};
+    const Items items(separators.value());
+    const Arguments pair{.positional = {items.span().begin(), items.span().end()}};
     const auto [item_separator, key_separator] = pair.bind("item_separator", "key_separator");
     style.item_separator = item_separator.string();
     style.key_separator = key_separator.string();

@@ -8,5 +8,5 @@ baton_module(tokenizer
           unigram.cpp vocab_and_merges.cpp vocabulary.cpp vocabulary_files.cpp window_scan.cpp
           word_piece.cpp
   USES base
-  LINKS PkgConfig::pcre2 PkgConfig::utf8proc PkgConfig::xxhash)
+  LINKS Boost::headers PkgConfig::pcre2 PkgConfig::utf8proc PkgConfig::xxhash)
 target_compile_definitions(baton_tokenizer PRIVATE PCRE2_CODE_UNIT_WIDTH=8)

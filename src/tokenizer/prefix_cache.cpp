@@ -4,8 +4,10 @@
 #include <atomic>
 #include <list>
 #include <mutex>
-#include <unordered_map>
 #include <utility>
+
+#include <boost/container/small_vector.hpp>
+#include <boost/unordered/unordered_flat_map.hpp>
 
 #include "baton/base/budget.h"
 #include "baton/base/hash.h"
@@ -31,12 +33,15 @@ Chunk next_chunk(std::span<const Segment> segments) {
   return segments.first(last == segments.end() ? 0 : last - segments.begin() + 1);
 }
 
+// Where a chunk's segments and plain ranges lie.
+using Layout = boost::container::small_vector<std::size_t, 40>;
+
 // All that a chunk's ids depend on. Entries are compared in full, so no collision of hashes can
 // give one client another's ids.
 struct Key {
   std::string_view salt;
   std::string_view text;
-  std::vector<std::size_t> layout;  // where the segments and the plain ranges lie
+  Layout layout;
 };
 
 Key key_of(const Prompt& prompt, Chunk chunk, std::string_view salt) {
@@ -44,9 +49,8 @@ Key key_of(const Prompt& prompt, Chunk chunk, std::string_view salt) {
   for (const Segment& segment : chunk) {
     window = {std::min(window.begin, segment.text.begin), std::max(window.end, segment.text.end)};
   }
-  const std::vector<ByteRange> plain = clip(prompt.plain, window);
-  std::vector<std::size_t> layout;
-  layout.reserve(2 + 3 * chunk.size() + 2 * plain.size());
+  Key key{salt, slice(prompt.text, window)};
+  Layout& layout = key.layout;
   layout.push_back(window.begin == 0 ? 1 : 0);
   layout.push_back(chunk.size());
   for (const auto& [range, token] : chunk) {
@@ -54,16 +58,16 @@ Key key_of(const Prompt& prompt, Chunk chunk, std::string_view salt) {
     layout.push_back(range.end - window.begin);
     layout.push_back(token);
   }
-  for (const ByteRange range : plain) {
-    layout.push_back(range.begin);
-    layout.push_back(range.end);
+  for (const ByteRange range : overlapping(prompt.plain, window)) {
+    layout.push_back(std::max(range.begin, window.begin) - window.begin);
+    layout.push_back(std::min(range.end, window.end) - window.begin);
   }
-  return {salt, slice(prompt.text, window), std::move(layout)};
+  return key;
 }
 
 struct Entry {
   bool has(const Key& key) const {
-    return salt == key.salt && layout == key.layout && text == key.text;
+    return salt == key.salt && std::ranges::equal(layout, key.layout) && text == key.text;
   }
 
   std::uint64_t hash = 0;
@@ -74,13 +78,13 @@ struct Entry {
 };
 
 std::size_t bytes_for(const Key& key, const IdSegment& ids) {
-  return kEntryOverhead + key.salt.size() + key.text.size() + std::span(key.layout).size_bytes() +
-         IdSegment::bytes_for(ids.size());
+  return kEntryOverhead + key.salt.size() + key.text.size() +
+         key.layout.size() * sizeof(std::size_t) + IdSegment::bytes_for(ids.size());
 }
 
 template <class Range>
 std::uint64_t hash_onto(std::uint64_t seed, const Range& values) {
-  return hash_bytes(std::as_bytes(std::span(values)), seed);
+  return hash_bytes(std::as_bytes(std::span(values.data(), values.size())), seed);
 }
 
 }  // namespace
@@ -109,8 +113,11 @@ class PrefixCache::Store {
   void write(const Key& key, std::uint64_t hash, PromptIds::Segment ids) {
     const std::size_t bytes = bytes_for(key, *ids);
     if (bytes > max_bytes_) return;
-    auto entry = std::make_shared<const Entry>(
-        Entry{hash, std::string(key.salt), std::string(key.text), key.layout, std::move(ids)});
+    auto entry = std::make_shared<const Entry>(Entry{hash,
+                                                     std::string(key.salt),
+                                                     std::string(key.text),
+                                                     {key.layout.begin(), key.layout.end()},
+                                                     std::move(ids)});
     const std::scoped_lock lock(mutex_);
     if (index_.contains(hash)) return;
     const bool is_repeat = std::exchange(seen_[hash % seen_.size()], hash) == hash;
@@ -160,7 +167,7 @@ class PrefixCache::Store {
   Slots repeated_;
   std::size_t fresh_bytes_ = 0;
   std::vector<std::uint64_t> seen_;  // recent hashes, which outlast their entries
-  std::unordered_map<std::uint64_t, Slots::iterator> index_;
+  boost::unordered_flat_map<std::uint64_t, Slots::iterator> index_;
   std::atomic<std::size_t> held_bytes_ = 0;
   std::atomic<std::size_t> reused_bytes_ = 0;
 };

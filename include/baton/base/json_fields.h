@@ -51,9 +51,10 @@ class JsonFields {
   // Calls `read` with each entry of a list, which must all be objects.
   template <class Read>
   void for_each_object(std::string_view key, Read read) const {
-    for (std::size_t index = 0; const Json& item : array(key)) {
-      read(JsonFields(item, path_of(key) + '[' + std::to_string(index++) + ']'));
-    }
+    std::size_t index = 0;
+    typed(key, Json::Type::array).for_each_item([&](Json item) {
+      read(JsonFields(item, path_of(key, index++)));
+    });
   }
 
   const std::string& path() const { return path_; }
@@ -65,6 +66,7 @@ class JsonFields {
  private:
   // The field, which may be unset. Throws if it is set to another type.
   Json typed(std::string_view key, Json::Type type) const;
+  std::string path_of(std::string_view key, std::size_t index) const;
 
   Json object_;
   std::string path_;

@@ -22,6 +22,8 @@ struct ByteRange {
 
 // The parts of the sorted `ranges` that lie in `window`, counted from its start.
 std::vector<ByteRange> clip(std::span<const ByteRange> ranges, ByteRange window);
+// The ranges that `clip` takes those from.
+std::span<const ByteRange> overlapping(std::span<const ByteRange> ranges, ByteRange window);
 
 inline constexpr std::string_view kWhiteSpace = " \t\r\n";
 

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include <boost/container/small_vector.hpp>
+
 #include "baton/base/json.h"
 
 // A conversation, whichever client protocol it came in. It is a view of the parsed request.
@@ -34,7 +36,7 @@ struct Attachment {
 
 struct Message {
   std::string_view role;  // system, developer, user, assistant or tool
-  std::vector<std::string_view> text_parts;
+  boost::container::small_vector<std::string_view, 1> text_parts;
   std::optional<std::string_view> name;
   std::optional<std::string_view> reasoning;
   std::optional<std::string_view> tool_call_id;
