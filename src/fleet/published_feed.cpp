@@ -8,7 +8,7 @@ namespace {
 
 using net::ZmqClient;
 
-constexpr auto kConnectTimeout = std::chrono::seconds(10);
+constexpr auto kHandshakeTimeout = std::chrono::seconds(10);
 constexpr Duration kFirstRetry = std::chrono::milliseconds(100);
 constexpr Duration kLongestRetry = std::chrono::seconds(1);
 constexpr auto kReplayTimeout = std::chrono::seconds(2);
@@ -34,7 +34,7 @@ net::Task<> PublishedFeed::run(std::shared_ptr<PublishedFeed> self) {
   bool has_warned = false;
   for (Duration retry = kFirstRetry; !self->stopped_; retry = std::min(2 * retry, kLongestRetry)) {
     ZmqClient& subscriber = self->subscriber_.emplace(ZmqClient::Type::subscriber);
-    if (co_await subscriber.connect(self->options_.events, Clock::now() + kConnectTimeout)) {
+    if (co_await subscriber.connect(self->options_.events, Clock::now() + kHandshakeTimeout)) {
       co_await self->follow_connection(subscriber);
       retry = kFirstRetry;
     }
