@@ -21,16 +21,25 @@ namespace {
 // Turns are cached in chunks of at least this size, since a lookup for each short turn would cost
 // a good part of what it saves.
 constexpr std::size_t kMinChunkBytes = 8192;
+// The turns after the last such chunk are cached in smaller ones, until they fill another. Without
+// that, each would be tokenized again with every turn up to then.
+constexpr std::size_t kMinTailChunkBytes = 1024;
 // For the nodes and headers around an entry.
 constexpr std::size_t kEntryOverhead = 256;
 
-// The segments of the next chunk. Chunks are counted off from the start of the prompt, so a longer
-// prompt has those of its prefix. Each ends with an added token; the rest is in no chunk.
-Chunk next_chunk(std::span<const Segment> segments) {
-  const auto last = std::ranges::find_if(segments, [&](const Segment& segment) {
-    return segment.token != kNoToken && segment.text.end >= segments[0].text.begin + kMinChunkBytes;
-  });
-  return segments.first(last == segments.end() ? 0 : last - segments.begin() + 1);
+// Chunks are counted off from the start of the prompt, so a longer prompt has those of its prefix.
+// Each ends with an added token. They are taken off `rest`, which is then in no chunk.
+std::vector<Chunk> take_chunks(Chunk& rest) {
+  std::vector<Chunk> chunks;
+  for (const std::size_t min_bytes : {kMinChunkBytes, kMinTailChunkBytes}) {
+    for (std::size_t count = 1; count <= rest.size(); ++count) {
+      const Segment& last = rest[count - 1];
+      if (last.token == kNoToken || last.text.end < rest[0].text.begin + min_bytes) continue;
+      chunks.push_back(rest.first(count));
+      rest = rest.subspan(std::exchange(count, 0));
+    }
+  }
+  return chunks;
 }
 
 // Where a chunk's segments and plain ranges lie.
@@ -193,8 +202,7 @@ PromptIds PrefixCache::encode_or_throw(const Prompt& prompt, std::string_view sa
   std::vector<Miss> misses;
   std::vector<Chunk> to_encode;
   Chunk rest = segments;
-  for (Chunk chunk = next_chunk(rest); !chunk.empty(); chunk = next_chunk(rest)) {
-    rest = rest.subspan(chunk.size());
+  for (const Chunk chunk : take_chunks(rest)) {
     Key key = key_of(prompt, chunk, salt);
     const std::uint64_t hash = store_->hash_of(key);
     if (found.emplace_back(store_->read(key, hash))) continue;

@@ -299,6 +299,17 @@ TEST_F(Conversation, HistoryIsReusedOnlyUnderItsOwnSalt) {
   EXPECT_GT(cache.stats().reused_bytes, history_.size() * 3 / 4);
 }
 
+TEST_F(Conversation, ShortTurnsAreNotTokenizedAgainWithEveryLaterOne) {
+  PrefixCache cache(tokenizer_, kRoomy);
+  std::string text;
+  std::size_t sent_bytes = 0;
+  for (int turn = 0; turn < 100; ++turn) {
+    sent_bytes += (text += random_.text(RandomModel::letters, 200) + "<a>").size();
+    ASSERT_EQ(cache.encode(text, {}, "").value().to_vector(), tokenizer_.encode(text).value());
+  }
+  EXPECT_LT(sent_bytes - cache.stats().reused_bytes, 4 * text.size());
+}
+
 TEST_F(Conversation, OneOffPromptsTakeAnEighthAndPushNoConversationOut) {
   constexpr std::size_t kMaxBytes = 8 << 20;
   PrefixCache cache(tokenizer_, kMaxBytes);
