@@ -78,12 +78,14 @@ Value item_at(const Value& list, std::int64_t index) {
 
 }  // namespace
 
+Value get_entry(const Value& dict, const Value& name) {
+  const Value* value = dict.as_dict().find(name);
+  return value != nullptr ? dict.copy_of_part(*value) : Value::missing(name);
+}
+
 Value get_attribute(const Value& object, const Value& name) {
-  if (object.is(Kind::dict) && find_method(object, name.text()) == nullptr) {
-    const Value* value = object.as_dict().find(name);
-    return value != nullptr ? object.copy_of_part(*value) : Value::missing(name);
-  }
-  return get_own_attribute(object, name);
+  const bool is_entry = object.is(Kind::dict) && !is_dict_method(name.text());
+  return is_entry ? get_entry(object, name) : get_own_attribute(object, name);
 }
 
 Value get_own_attribute(const Value& object, const Value& name) {

@@ -12,6 +12,8 @@ namespace baton::jinja {
 
 // `object.name`: a method comes before a key.
 Value get_attribute(const Value& object, const Value& name);
+// The same for a dict, if the name is not that of a method.
+Value get_entry(const Value& dict, const Value& name);
 // The same, without the keys.
 Value get_own_attribute(const Value& object, const Value& name);
 // `object[key]`: a key comes before a method.

@@ -31,6 +31,10 @@ std::string unknown_name_message(std::string_view what, std::string_view name) {
   return fmt::format("there is no {} named '{}'", what, excerpt(name));
 }
 
+bool is_dict_method(std::string_view name) {
+  return find_in(dict_methods(), name) != nullptr;
+}
+
 const Builtin* find_method(const Value& object, std::string_view name) {
   switch (object.kind()) {
     case Kind::string:

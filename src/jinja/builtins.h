@@ -21,6 +21,7 @@ struct Builtin {
 const Builtin* find_filter(std::string_view name);
 const Builtin* find_test(std::string_view name);
 const Builtin* find_method(const Value& object, std::string_view name);
+bool is_dict_method(std::string_view name);
 // `what` is "filter" or "test".
 std::string unknown_name_message(std::string_view what, std::string_view name);
 

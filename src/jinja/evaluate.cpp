@@ -50,7 +50,9 @@ Value Interpreter::evaluate(const DictLiteral& node) {
 
 Value Interpreter::evaluate(const Attribute& node) {
   return with_value(node.object, [&](const Value& object) {
-    return get_attribute(object, node.name.borrowed());
+    if (object.is(Kind::dict) && !node.is_dict_method)
+      return get_entry(object, node.name.borrowed());
+    return get_own_attribute(object, node.name.borrowed());
   });
 }
 
@@ -97,7 +99,7 @@ Value Interpreter::evaluate(const Comparison& node) {
 }
 
 Value Interpreter::evaluate(const Conditional& node) {
-  return evaluate(is_true(evaluate(node.condition)) ? node.if_true : node.if_false);
+  return evaluate(holds(node.condition) ? node.if_true : node.if_false);
 }
 
 Value Interpreter::evaluate(const Call& node) {

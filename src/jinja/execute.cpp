@@ -98,7 +98,7 @@ void Interpreter::execute(const Set& node) {
 
 void Interpreter::execute(const If& node) {
   for (const auto& [condition, body] : node.branches) {
-    if (is_true(evaluate(condition))) return execute(body);
+    if (holds(condition)) return execute(body);
   }
   execute(node.otherwise);
 }
@@ -124,7 +124,7 @@ void Interpreter::run_loop(const For& node, const Value& iterable, Scopes::Id ou
   const auto accepts = [&](const Value& item) {
     const Scopes::Guard scope(scopes_, outer);
     assign(*node.target, item);
-    return is_true(evaluate(node.condition));
+    return holds(node.condition);
   };
   const auto recurse = [&](const Value& inner) {
     return capture([&] { run_loop(node, inner, outer, depth + 1); });
@@ -153,7 +153,7 @@ void Interpreter::run_loop(const For& node, const Value& iterable, Scopes::Id ou
 
 bool Interpreter::does_nothing(const If& node) {
   const auto& [condition, body] = node.branches[0];
-  if (is_true(evaluate(condition))) return body.empty();
+  if (holds(condition)) return body.empty();
   return node.branches.size() == 1 && node.otherwise.empty();
 }
 

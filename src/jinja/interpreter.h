@@ -13,8 +13,8 @@
 
 namespace baton::jinja {
 
-// One rendering of a program. Statements are in execute.cpp, expressions in evaluate.cpp, and
-// macros in macro.cpp.
+// One rendering of a program. Statements are in execute.cpp, expressions in evaluate.cpp,
+// conditions in conditions.cpp, and macros in macro.cpp.
 class Interpreter {
  public:
   // Throws TemplateError.
@@ -61,6 +61,11 @@ class Interpreter {
     const auto* variable = expression->as<Variable>();
     return variable != nullptr ? use(scopes_.get(variable->symbol)) : use(evaluate(expression));
   }
+
+  bool holds(const Expression* condition);
+  // A value that is stored already, until the next variable is set. Null if it must be evaluated.
+  const Value* peek(const Expression* expression) const;
+  const Value* peek_entry(const Expression* object, const Value& key) const;
 
   Value evaluate_node(const Expression& expression);
   Value evaluate(const Literal& node) { return node.value.borrowed(); }

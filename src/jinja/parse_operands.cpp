@@ -66,7 +66,8 @@ const Expression* Parser::parse_postfix(const Expression* object) {
     } else if (at(TokenType::number)) {
       object = make(Subscript{object, parse_number()});
     } else {
-      object = make(Attribute{object, Value::string(expect(TokenType::name).text)});
+      const Value name = Value::string(expect(TokenType::name).text);
+      object = make(Attribute{object, name, is_dict_method(name.text())});
     }
   }
   return object;

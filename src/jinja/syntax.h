@@ -45,6 +45,7 @@ struct DictLiteral {
 struct Attribute {
   const Expression* object = nullptr;
   Value name;
+  bool is_dict_method = false;  // which then hides a dict's entry of that name
 };
 
 struct Subscript {
