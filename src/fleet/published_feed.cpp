@@ -31,15 +31,19 @@ PublishedFeed::PublishedFeed(std::string name, std::size_t page_size, Sink sink,
       decoder_(page_size, options_.counts_copies) {}
 
 net::Task<> PublishedFeed::run(std::shared_ptr<PublishedFeed> self) {
-  bool has_warned = false;
+  // By whether the handshake succeeded.
+  std::array<bool, 2> has_warned{};
   for (Duration retry = kFirstRetry; !self->stopped_; retry = std::min(2 * retry, kLongestRetry)) {
     ZmqClient& subscriber = self->subscriber_.emplace(ZmqClient::Type::subscriber);
-    if (co_await subscriber.connect(self->options_.events, Clock::now() + kHandshakeTimeout)) {
+    const bool has_connected =
+        co_await subscriber.connect(self->options_.events, Clock::now() + kHandshakeTimeout);
+    if (has_connected) {
       co_await self->follow_connection(subscriber);
       retry = kFirstRetry;
     }
     const Error& cause = *subscriber.failure();
-    if (cause.kind == ErrorKind::upstream && !std::exchange(has_warned, true)) {
+    if (cause.kind == ErrorKind::upstream &&
+        !std::exchange(has_warned[has_connected ? 1 : 0], true)) {
       log::warning("{}: cannot follow the KV events at {}: {}", self->name_,
                    self->options_.events.to_url("tcp"), cause.message);
     }
@@ -86,35 +90,44 @@ net::Task<> PublishedFeed::on_live_batch(Batch batch) {
   accept(batch);
 }
 
+// An engine drops the part of a long replay that we are not quick enough to read, so we ask again
+// for as long as that gets us further.
 net::Task<> PublishedFeed::replay_missed() {
-  if (!options_.replay || stopped_) co_return;
-  // A new connection each time, so that a late answer to an earlier request cannot be mixed in.
-  ZmqClient& dealer = dealer_.emplace(ZmqClient::Type::dealer);
-  const bool is_answered =
-      co_await dealer.connect(*options_.replay, Clock::now() + kReplayTimeout) &&
-      co_await read_replay(dealer);
-  if (!is_answered && !stopped_) {
+  while (options_.replay && !stopped_) {
+    const std::uint64_t first = next_sequence_;
+    // A new connection each time, so that a late answer to an earlier request cannot be mixed in.
+    ZmqClient& dealer = dealer_.emplace(ZmqClient::Type::dealer);
+    if (co_await dealer.connect(*options_.replay, Clock::now() + kReplayTimeout) &&
+        co_await read_replay(dealer))
+      break;
+    if (next_sequence_ > first || stopped_) continue;
     log::warning("{}: no answer from the event replay at {}: {}", name_,
                  options_.replay->to_url("tcp"),
                  dealer.failure() != nullptr ? dealer.failure()->message : "timed out");
+    break;
   }
   dealer_.reset();
 }
 
+// Whether it came to its end with no gap. A gap at its start is one that the engine cannot fill.
 net::Task<bool> PublishedFeed::read_replay(ZmqClient& dealer) {
-  dealer.send({"", to_big_endian(next_sequence_)});
-  TimePoint deadline = Clock::now() + kReplayTimeout;
-  while (dealer.failure() == nullptr && Clock::now() < deadline) {
+  const std::uint64_t first = next_sequence_;
+  dealer.send({"", to_big_endian(first)});
+  for (TimePoint deadline = Clock::now() + kReplayTimeout;;) {
     const auto message = dealer.receive();
-    if (!message) co_await dealer.wait_until(deadline);
-    if (!message || message->empty()) continue;
+    if (!message || message->empty()) {
+      if (dealer.failure() != nullptr || Clock::now() > deadline) co_return false;
+      if (!message) co_await dealer.wait_until(deadline);
+      co_await wait_for_room();
+      continue;
+    }
     const auto batch = Batch::from(*message);
     if (!batch || batch->sequence == kEndOfReplay) co_return true;
+    if (batch->sequence > next_sequence_ && next_sequence_ > first) co_return false;
     accept(*batch);
     co_await wait_for_room();
     deadline = Clock::now() + kReplayTimeout;
   }
-  co_return false;
 }
 
 void PublishedFeed::accept(Batch batch) {

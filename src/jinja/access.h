@@ -50,7 +50,6 @@ class Items {
   auto end() const { return list_.items().end(); }
   std::span<const Value> span() const { return list_.items(); }
   std::size_t size() const { return span().size(); }
-  std::vector<Value> to_vector() const { return {begin(), end()}; }
 
  private:
   Value list_;

@@ -86,7 +86,9 @@ Task<Result<>> Stream::connect(Address address, TimePoint deadline, TlsContext t
 
 // A lookup cannot be cancelled, so it is left to finish by itself if the deadline comes first.
 Task<Result<std::vector<Endpoint>>> Stream::look_up(Address address, TimePoint deadline) {
-  thread_local ThreadPool lookups("lookup", 1);
+  thread_local std::array<std::optional<ThreadPool>, 2> pools;
+  std::optional<ThreadPool>& pool = pools.at(std::to_underlying(lookups_));
+  ThreadPool& lookups = pool ? *pool : pool.emplace("lookup", 1);
   const auto answer = std::make_shared<std::optional<Result<std::vector<Endpoint>>>>();
   lookups.post([address, answer, stream = weak_from_this(), &home = EventLoop::current()] {
     if (stream.expired()) return;

@@ -20,6 +20,12 @@ namespace baton::net {
 // read's deadline closes it. It is always held by a shared_ptr.
 class Stream final : public std::enable_shared_from_this<Stream>, Poller::Watcher {
  public:
+  // Which of its loop's two threads looks up a host's name. A peer that is tried again and again is
+  // in the background, so that a name which never resolves delays no other connection.
+  enum class Lookups { urgent, background };
+
+  explicit Stream(Lookups lookups = Lookups::urgent) : lookups_(lookups) {}
+
   Task<Result<>> connect(Address address, TimePoint deadline, TlsContext tls = {});
   void adopt(Descriptor accepted, const TlsContext& tls);
 
@@ -105,6 +111,7 @@ class Stream final : public std::enable_shared_from_this<Stream>, Poller::Watche
   Wakeup changed_;  // while connecting or writing
   std::optional<Poller::Watch> watch_;
   std::size_t dropped_bytes_ = 0;
+  Lookups lookups_;
   bool ended_by_peer_ = false;
   bool is_interrupted_ = false;
   bool is_retiring_ = false;

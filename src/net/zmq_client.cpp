@@ -3,6 +3,8 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
+#include "baton/base/low_memory.h"
+
 #include "stream.h"
 #include "zmtp.h"
 
@@ -19,13 +21,14 @@ class ZmqClient::State final : Poller::Watcher {
     keep_alive();
     send(zmtp::write_opening(type_));
     while (!failure_ && !shake_hands()) {
-      if (!co_await wait_until(deadline)) close_with({ErrorKind::timeout, "it sent no handshake"});
+      if (!co_await wait_until(deadline)) close_with({ErrorKind::upstream, "it sent no handshake"});
     }
     // libzmq often closes before it has sent what would tell us why.
     if (failure_ && failure_->kind == ErrorKind::unreachable) {
-      failure_ = {ErrorKind::upstream,
-                  "it closed the connection, as another type of ZeroMQ socket does, or one that "
-                  "asks for a security mechanism"};
+      failure_ = {
+          ErrorKind::upstream,
+          "it closed the connection at once. It may not be up yet, be another type of ZeroMQ "
+          "socket, or ask for a security mechanism"};
     }
     // Only now, since libzmq refuses a message that comes before its own part of the handshake.
     if (type_ == Type::subscriber) send(zmtp::write_message({"\1"}));
@@ -104,7 +107,7 @@ class ZmqClient::State final : Poller::Watcher {
       consumed_ += zmtp::kGreetingBytes;
     }
     const std::optional<zmtp::Unit> unit = take_unit();
-    return unit && check(zmtp::check_readiness(unit->is_command ? unit->frames[0] : "", type_));
+    return unit && check(zmtp::check_readiness(unit->command, type_));
   }
 
   std::string_view unread() const { return std::string_view(input_).substr(consumed_); }
@@ -112,24 +115,27 @@ class ZmqClient::State final : Poller::Watcher {
   // Whether any bytes came. A connection with none to read holds no buffer, since a fleet has a
   // thousand of them.
   bool read() {
+    const WaitForMemory wait;
     input_.erase(0, std::exchange(consumed_, 0));
     const std::size_t had = input_.size();
-    if (may_have_input_) {
-      input_.resize_and_overwrite(had + kReadBytes, [&](char* bytes, std::size_t /*size*/) {
-        return had + read_into({bytes + had, kReadBytes});
-      });
-    }
+    if (may_have_input_) append_input();
     if (input_.empty()) input_.shrink_to_fit();
     return input_.size() > had;
   }
 
-  std::size_t read_into(std::span<char> space) {
-    const ssize_t bytes = recv(socket_.get(), space.data(), space.size(), 0);
+  void append_input() {
+    ssize_t bytes = 0;
+    int error = 0;
+    const std::size_t had = input_.size();
+    input_.resize_and_overwrite(had + kReadBytes, [&](char* start, std::size_t /*size*/) {
+      bytes = recv(socket_.get(), start + had, kReadBytes, 0);
+      error = bytes < 0 ? errno : 0;
+      return had + std::max<ssize_t>(bytes, 0);
+    });
     // A read that leaves room has taken all there is, though not the end of the input.
-    may_have_input_ = bytes > 0 && (has_hung_up_ || std::cmp_equal(bytes, space.size()));
-    if (bytes == 0 || (bytes < 0 && errno != EAGAIN))
+    may_have_input_ = bytes > 0 && (has_hung_up_ || std::cmp_equal(bytes, kReadBytes));
+    if (bytes <= 0 && error != EAGAIN)
       close_with({ErrorKind::unreachable, "the connection was closed"});
-    return std::max<ssize_t>(bytes, 0);
   }
 
   void on_change(Poller::Change change) override {
@@ -140,7 +146,7 @@ class ZmqClient::State final : Poller::Watcher {
   }
 
   const Type type_;
-  std::shared_ptr<Stream> connecting_ = std::make_shared<Stream>();
+  std::shared_ptr<Stream> connecting_ = std::make_shared<Stream>(Stream::Lookups::background);
   Descriptor socket_;
   std::optional<Poller::Watch> watch_;
   Wakeup changed_;
@@ -167,9 +173,8 @@ void ZmqClient::send(std::initializer_list<std::string_view> frames) {
 std::optional<ZmqClient::Message> ZmqClient::receive() {
   const std::optional<zmtp::Unit> unit = state_->take_unit();
   if (!unit) return std::nullopt;
-  if (!unit->is_command) return unit->frames;
-  state_->send(zmtp::write_answer(unit->frames[0]));
-  return Message();
+  state_->send(zmtp::write_answer(unit->command));
+  return unit->frames;
 }
 
 Wakeup::Awaiter ZmqClient::wait_until(TimePoint deadline) {

@@ -82,30 +82,31 @@ Result<> check_readiness(std::string_view command, ZmqClient::Type ours) {
 
 Result<Unit> read_unit(std::string_view input) {
   Unit unit;
-  for (unsigned flags = kHasMore; (flags & kHasMore) != 0;) {
+  for (std::size_t count = 0; count < ZmqClient::kMaxFrames; ++count) {
     const std::string_view rest = input.substr(unit.bytes);
     if (rest.empty()) return Unit();
-    flags = static_cast<unsigned char>(rest[0]);
+    const unsigned flags = static_cast<unsigned char>(rest[0]);
     const bool is_long = (flags & kIsLong) != 0;
     const std::size_t head_bytes = is_long ? 9 : 2;
     if (rest.size() < head_bytes) return Unit();
     const std::uint64_t size = is_long ? from_big_endian(rest.substr(1, 8)).value_or(0)
                                        : static_cast<unsigned char>(rest[1]);
-
-    unit.is_command = (flags & kIsCommand) != 0;
-    const bool is_alone = unit.frames.empty() && (flags & kHasMore) == 0;
-    if (flags > (kHasMore | kIsLong | kIsCommand) || (unit.is_command && !is_alone))
+    if ((flags & ~kIsLong) > kIsCommand)
       return fail(ErrorKind::upstream, "it sent a frame that is not valid");
     if (size > kMaxMessageBytes || unit.bytes + size > kMaxMessageBytes)
       return fail(ErrorKind::upstream, "it sent a message of over {} MiB", kMaxMessageBytes >> 20);
-    if (unit.frames.size() == ZmqClient::kMaxFrames)
-      return fail(ErrorKind::upstream, "it sent a message of over {} frames", unit.frames.size());
-
     if (rest.size() - head_bytes < size) return Unit();
-    unit.frames.push_back(rest.substr(head_bytes, size));
+
     unit.bytes += head_bytes + size;
+    if ((flags & kIsCommand) != 0) {
+      unit.command = rest.substr(head_bytes, size);
+      if (unit.frames.empty()) return unit;
+    } else {
+      unit.frames.push_back(rest.substr(head_bytes, size));
+      if ((flags & kHasMore) == 0) return unit;
+    }
   }
-  return unit;
+  return fail(ErrorKind::upstream, "it sent a message of over {} frames", ZmqClient::kMaxFrames);
 }
 
 }  // namespace baton::net::zmtp

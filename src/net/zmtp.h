@@ -22,10 +22,10 @@ std::string write_answer(std::string_view command);
 Result<> check_greeting(std::string_view greeting);
 Result<> check_readiness(std::string_view command, ZmqClient::Type ours);
 
-// A message, or a command with its one frame.
+// A message or a command. libzmq may also send a heartbeat between the frames of a message.
 struct Unit {
   ZmqClient::Message frames;
-  bool is_command = false;
+  std::string_view command;
   std::size_t bytes = 0;  // of the input; 0 if it has not all come
 };
 

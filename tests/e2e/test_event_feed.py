@@ -10,6 +10,11 @@ from harness.fleet import free_ports, wait_for
 from mock_worker import says
 
 
+def batch(sequence, handles):
+    stored = ["BlockStored", handles, None, [1000 + sequence] * 16 * len(handles), 16]
+    return [sequence.to_bytes(8, "big"), msgpack.packb([0.0, [stored], 0])]
+
+
 class Publisher:
     def __init__(self, socket):
         self.socket = socket
@@ -23,9 +28,7 @@ class Publisher:
         assert self.socket.recv() == b"\x01"
 
     def store(self, sequence, handles):
-        stored = ["BlockStored", handles, None, [1000 + sequence] * 16 * len(handles), 16]
-        payload = msgpack.packb([0.0, [stored], 0])
-        self.socket.send_multipart([b"topic", sequence.to_bytes(8, "big"), payload])
+        self.socket.send_multipart([b"topic", *batch(sequence, handles)])
 
 
 @pytest.fixture
@@ -37,9 +40,11 @@ def publisher():
 
 @pytest.fixture
 def follow(fleet, mock):
-    def start(port):
+    def start(port, **settings):
         events = {"endpoint_port_base": port, "block_size": 16}
-        return fleet.router(mock("both", says([1]), kv_events=events))
+        worker = mock("both", says([1]), kv_events=events)
+        worker.settings |= settings
+        return fleet.router(worker)
 
     return start
 
@@ -83,6 +88,24 @@ def test_a_busy_feed_loses_nothing_and_its_end_is_noticed(publisher, follow):
     assert "missed" not in router.log()
     publisher.socket.close()
     wait_for_blocks(router, 0)
+
+
+def test_what_an_engine_drops_of_a_replay_is_asked_for_again(publisher, follow):
+    with zmq.Context() as context, context.socket(zmq.ROUTER) as replay:
+        replay.rcvtimeo = 20_000
+        port = replay.bind_to_random_port("tcp://127.0.0.1")
+        router = follow(publisher.port, kv_replay=f"tcp://127.0.0.1:{port}")
+        publisher.bind()
+        # The first answer has a gap, and the second lacks its end.
+        for first, sequences in [(0, [0, 1, 4]), (2, [2, 3]), (4, [4, 5])]:
+            client, _, asked = replay.recv_multipart()
+            assert int.from_bytes(asked, "big") == first
+            for sequence in sequences:
+                replay.send_multipart([client, b"", *batch(sequence, [sequence])])
+        replay.send_multipart([client, b"", b"\xff" * 8, b""])
+        wait_for_blocks(router, 6)
+        assert not replay.poll(2500)
+    assert "missed" not in router.log()
 
 
 def test_a_publisher_with_heartbeats_keeps_its_connection(publisher, follow):

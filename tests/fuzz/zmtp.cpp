@@ -11,13 +11,12 @@ void consume(std::string_view input) {
   if (check_greeting(input)) input.remove_prefix(kGreetingBytes);
   for (Unit unit; (unit = value_or_throw(read_unit(input))).bytes > 0;
        input.remove_prefix(unit.bytes)) {
-    require(unit.bytes <= input.size() && !unit.frames.empty(), "it lies in the input");
+    require(unit.bytes <= input.size(), "it lies in the input");
     require(value_or_throw(read_unit(input.substr(0, unit.bytes - 1))).bytes == 0,
             "a part of it is waited for");
-    if (!unit.is_command) continue;
-    const std::string answer = write_answer(unit.frames[0]);
+    const std::string answer = write_answer(unit.command);
     require(value_or_throw(read_unit(answer)).bytes == answer.size(), "our answer is valid");
-    require(answer.empty() || !check_readiness(unit.frames[0], net::ZmqClient::Type::subscriber),
+    require(answer.empty() || !check_readiness(unit.command, net::ZmqClient::Type::subscriber),
             "a ping is no handshake");
   }
 }

@@ -23,7 +23,7 @@ TEST(Zmtp, AMessageIsReadOnlyOnceItIsWhole) {
   const std::string two = bytes + bytes;
   const Unit unit = *read_unit(two);
   EXPECT_EQ(unit.bytes, bytes.size());
-  EXPECT_FALSE(unit.is_command);
+  EXPECT_EQ(unit.command, "");
   EXPECT_EQ(unit.frames, (ZmqClient::Message{"", "12345678", payload}));
 }
 
@@ -38,9 +38,16 @@ TEST(Zmtp, WhatIsTooLargeIsRefusedBeforeItHasCome) {
             "it sent a message of over 8 frames");
 }
 
-TEST(Zmtp, ACommandStandsAloneAndNoOtherFlagIsKnown) {
-  EXPECT_TRUE(read_unit("\4\1a")->is_command);
-  for (const std::string_view bytes : {"\5\1a", "\1\1a\4\1a", "\b\1a"})
+TEST(Zmtp, ACommandMayStandAloneOrWithinAMessage) {
+  EXPECT_EQ(read_unit("\4\1x\1\1y")->command, "x");
+  EXPECT_EQ(read_unit("\4\1x\1\1y")->bytes, 3U);
+  const std::string bytes = "\1\1x\4\1y\0\1z"s;
+  EXPECT_EQ(read_unit(bytes)->frames, (ZmqClient::Message{"x", "z"}));
+  EXPECT_EQ(read_unit(bytes)->command, "y");
+}
+
+TEST(Zmtp, NoOtherFlagsAreKnown) {
+  for (const std::string_view bytes : {"\5\1a", "\b\1a"})
     EXPECT_EQ(complaint(read_unit(bytes)), "it sent a frame that is not valid");
 }
 
