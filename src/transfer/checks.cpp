@@ -46,23 +46,36 @@ void check_slot_bytes(std::uint64_t bytes) {
   require_within("slot_bytes", bytes, 4096, 1 << 30);
 }
 
-bool names_nccl(const Options& options) {
-  return options.transports.contains("nccl");
+namespace {
+
+std::vector<std::string> listed_transports(const Options& options) {
+  std::vector<std::string> names;
+  std::istringstream list(options.transports + ",");
+  for (std::string name; std::getline(list >> std::ws, name, ',');)
+    names.push_back(name.substr(0, name.find_last_not_of(' ') + 1));
+  return names;
+}
+
+}  // namespace
+
+bool names_transport(const Options& options, std::string_view name) {
+  return std::ranges::count(listed_transports(options), name) > 0;
 }
 
 std::set<std::string_view> allowed_transports(const Options& options) {
   std::set<std::string_view> allowed;
-  std::istringstream list(options.transports + ",");
-  for (std::string name; std::getline(list >> std::ws, name, ',');) {
-    name.erase(name.find_last_not_of(' ') + 1);
-    if (name == "auto") {
+  for (const std::string& entry : listed_transports(options)) {
+    const bool excludes = entry.starts_with('-');
+    const auto* known = std::ranges::find(kTransportNames, entry.substr(excludes ? 1 : 0));
+    if (entry == "auto") {
       allowed.insert(kTransportNames.begin(), kTransportNames.end());
-    } else if (const auto* known = std::ranges::find(kTransportNames, name);
-               known != kTransportNames.end()) {
-      allowed.insert(*known);
-    } else {
-      throw TransferError("there is no transport \"" + name +
+    } else if (known == kTransportNames.end()) {
+      throw TransferError("there is no transport \"" + entry +
                           "\"; name auto, or some of ipc, shm, fabric, nccl and tcp");
+    } else if (excludes) {
+      allowed.erase(*known);
+    } else {
+      allowed.insert(*known);
     }
   }
   std::erase_if(allowed, [&](std::string_view name) {

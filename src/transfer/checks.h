@@ -25,7 +25,7 @@ void check_same_prompt(const Manifest& sender, const Manifest& receiver);
 
 std::set<std::string_view> allowed_transports(const Options& options);
 // By its name, and not only as a part of "auto".
-bool names_nccl(const Options& options);
+bool names_transport(const Options& options, std::string_view name);
 
 inline bool stays_on_host(std::string_view transport) {
   return transport == "ipc" || transport == "shm";

@@ -130,7 +130,7 @@ struct Receiver::State {
         throw ConnectionLost(error.what());
       // First, or the sender's echo on another link could become the cause.
       fail_transfer(reception, error.what());
-      link->send_last_words(reception.room(), error.what());
+      link->send_refusal(reception.room(), error.what());
       throw;
     }
     idle.put(part.peer(), std::move(link));

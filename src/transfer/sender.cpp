@@ -164,7 +164,7 @@ struct Sender::State {
     const bool claimed = offer->claim(expect.layout.shard);
     lock.unlock();
     if (!claimed) {
-      link.send_last_words(room, Rooms::used_already(room));
+      link.send_refusal(room, Rooms::used_already(room));
       return false;
     }
 
@@ -174,7 +174,7 @@ struct Sender::State {
     } catch (const std::exception& error) {
       // The other shards are of no use without this one, and may never hear from the receiver.
       rooms.fail(room, error.what(), Clock::now());
-      link.send_last_words(room, error.what());
+      link.send_refusal(room, error.what());
       return false;
     }
   }

@@ -64,8 +64,13 @@ TEST_F(Choosing, EndsWithNothingInCommonSaySoBeforeAByteMoves) {
             "is turned off; fabric on decode: it is turned off; tcp on decode: it is turned off)");
 }
 
+TEST_F(Choosing, AMinusTakesATransportOutAndNamesNoOther) {
+  EXPECT_EQ(choose({.transports = "auto, -shm,-nccl"}, {.transports = "auto,-shm"}), "tcp");
+  EXPECT_PRED_FORMAT2(IsSubstring, "shm on decode: it is turned off", passed_over);
+}
+
 TEST_F(Choosing, WrongNamesAreRefusedWithTheEnd) {
-  for (const char* names : {"rdma", "", "tcp,", "tcp shm", "TCP"}) {
+  for (const char* names : {"rdma", "", "tcp,", "tcp shm", "TCP", "-tcp", "auto,-rdma"}) {
     EXPECT_THROW(Receiver({.secret = kSecret, .transports = names}), TransferError) << names;
   }
   EXPECT_THROW(Receiver({.secret = kSecret, .transports = "nccl", .tls = true}), TransferError);
@@ -98,6 +103,29 @@ TEST_F(Choosing, AFabricThatCarriesNothingIsPassedOverAndNotTriedAgainAtOnce) {
   };
   EXPECT_EQ(choose(tcp, tcp, spoil_once), "tcp");
   EXPECT_PRED_FORMAT2(IsSubstring, "fabric on decode: a first read failed", passed_over);
+}
+
+TEST_F(Choosing, ATransportThatFailedIsTriedAgainAtOnceIfTheSenderHasNoOther) {
+  if (!has_mode("fabric")) GTEST_SKIP() << "this build found no libfabric";
+  const Options on_decode{.secret = kSecret, .fabric_provider = "tcp"};
+  Sender sender({"127.0.0.1", 0},
+                {.secret = kSecret, .transports = "fabric", .fabric_provider = "tcp"});
+  Receiver receiver(on_decode);
+  bool is_broken = true;
+  Tap tap({"127.0.0.1", sender.port()}, [&](Message* message) {
+    auto* accept = message != nullptr ? std::get_if<Accept>(message) : nullptr;
+    if (accept != nullptr && std::exchange(is_broken, false)) ++accept->terms.fabric.slots.key;
+    return Tap::Fate::pass;
+  });
+  for (const int room : {1, 2}) {
+    Group prefill(shape);
+    Group decode(shape);
+    prefill.write(prompt);
+    const Transfers sent = prefill.offer_all(sender, room, prompt);
+    const std::string result = outcome(decode.expect(receiver, {tap.address()}, room, prompt));
+    EXPECT_EQ(result == kOk, room == 2) << result;
+    outcome(sent);
+  }
 }
 
 // A fetch of a prefix has a timeout as short as this.

@@ -200,7 +200,8 @@ int baton_kv_mark_layers_ready(baton_kv_transfer* transfer, uint64_t tokens, uin
 int baton_kv_phase(const baton_kv_transfer* transfer);
 
 /* 1 once it has ended and nothing reads or writes its pages any more. Only then may they be used
- * again. It waits up to `wait_ms` for that. */
+ * again. It waits up to `wait_ms` for that. With "shm" or "ipc", a receiver may still read a failed
+ * offer's pages, but its transfer then fails. */
 int baton_kv_released(const baton_kv_transfer* transfer, uint64_t wait_ms);
 
 /* These copy up to `capacity` bytes, with no NUL after them, and return how many there are. */

@@ -23,7 +23,7 @@ struct Read {
 // cannot be recalled, except by closing the endpoint. With one for each peer, that hurts no other.
 class Endpoint {
  public:
-  // How long the reads of a transfer that has ended may take to finish, before it comes to that.
+  // How long an ended transfer's reads may take to finish before the endpoint is closed.
   static constexpr std::chrono::milliseconds kMaxDrain{1000};
 
   explicit Endpoint(std::shared_ptr<const Nic> nic);
@@ -37,7 +37,7 @@ class Endpoint {
 
   void connect(std::uint64_t peer_id, std::string peer_address);
   // Waits for the callers before it under `queued`. Whether it returns or throws, none of the reads
-  // is under way afterwards. `watch` is told when the last of them finished.
+  // is under way afterwards. `watch` is called meanwhile, with the time of the last progress.
   void read(std::span<const Read> reads, const Watch& queued, const Watch& watch);
 
   // ---- The sender ----
@@ -73,6 +73,7 @@ class Endpoint {
   // These take the mutex, and throw if the endpoint is closed or fails.
   std::size_t post(std::span<const Read> reads);
   std::size_t collect();
+  // Waits for the posted reads, and closes the endpoint if they take too long.
   void drain() noexcept;
 
   void throw_if_closed() const;

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <set>
 
+#include "checks.h"
 #include "nearest.h"
 #include "wire/secret.h"
 #include "wire/socket.h"
@@ -16,7 +17,7 @@ namespace {
 // A provider that works in software is no quicker than our own TCP, so "auto" takes none.
 std::vector<std::string> providers_to_try(const Options& options) {
   if (!options.fabric_provider.empty()) return {options.fabric_provider};
-  if (options.transports.contains("fabric")) return {"verbs", "efa", "tcp", "shm"};
+  if (names_transport(options, "fabric")) return {"verbs", "efa", "tcp", "shm"};
   std::error_code absent;
   if (std::filesystem::is_empty("/sys/class/infiniband", absent) || absent) return {};
   return {"verbs", "efa"};

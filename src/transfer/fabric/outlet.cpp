@@ -96,7 +96,7 @@ class FabricOutlet final : public Outlet {
   FabricParts parts_;
   std::shared_ptr<Endpoint> endpoint_;
   bool in_place_;
-  Pin pin_;  // before the keys, so that they have stopped working when the pages are released
+  Pin pin_;  // before the keys, so a peer's last attempt revokes them before its pages are free
   std::shared_ptr<const Keys> keys_;
 };
 

@@ -6,7 +6,7 @@
 
 namespace baton::kv {
 
-// A pool and its staging slots, registered once.
+// One set of registrations of a pool and its staging slots.
 struct Keys {
   std::vector<Registration> pages;  // none if the network card cannot reach the pool itself
   Registration slots;

@@ -37,8 +37,8 @@ class Device {
   CUdevice handle = 0;
   std::string uuid;  // its 16 bytes
   std::string pci_address;
-  // NCCL's launches on two communicators of one device must not overlap. See Pair::connect for the
-  // one exception.
+  // NCCL's launches on two communicators of one device must not overlap. See Pair::build_channels
+  // for the one exception.
   std::mutex nccl_launches;
   Lane lane;
 

@@ -31,7 +31,7 @@ void DeviceStaging::gather(const Burst& burst, const Frame& frame, const SlotPoo
   const Launches launches(burst.strips, burst.pages, {&frame, 1}, max_blocks_);
   with_device_slot(burst.route, slot, [&](const SlotPool::Lease& near) {
     Copier& copier = copier_of(near);
-    run_pinned(burst.route, copier, [&] {
+    run_and_wait(burst.route, copier, [&] {
       copier.load(launches);
       copier.start(device.gather, launches, 0, near.address(), burst.stamp(frame));
       if (&near == &slot) return;
@@ -47,7 +47,7 @@ void DeviceStaging::scatter(const Burst& burst, const Frame& frame, const SlotPo
   with_device_slot(burst.route, slot, [&](const SlotPool::Lease& near) {
     Copier& copier = copier_of(near);
     copier.take_verdict();  // that a failed transfer may have left
-    run_pinned(burst.route, copier, [&] {
+    run_and_wait(burst.route, copier, [&] {
       copier.load(launches);
       if (&near != &slot) {
         check(cuda().cuMemcpyHtoDAsync(near.address(), to_pointer(slot.address()), frame.bytes,
@@ -65,8 +65,8 @@ void DeviceStaging::run_in_context(const std::function<void()>& work) {
   work();
 }
 
-void DeviceStaging::run_pinned(const Route& route, Copier& copier,
-                               const std::function<void()>& enqueue) const {
+void DeviceStaging::run_and_wait(const Route& route, Copier& copier,
+                                 const std::function<void()>& enqueue) const {
   const Device::Current current(device);
   const Pin pin(route.transfer);
   try {

@@ -25,7 +25,7 @@ class DeviceStaging final : public Staging {
   Copier& copier_of(const SlotPool::Lease& slot) { return copiers_[slot.index()]; }
   // Has `enqueue` put work on the copier's stream, and keeps the transfer's pages pinned until that
   // has finished, even if it throws.
-  void run_pinned(const Route& route, Copier& copier, const std::function<void()>& enqueue) const;
+  void run_and_wait(const Route& route, Copier& copier, const std::function<void()>& enqueue) const;
 
   Device& device;
 

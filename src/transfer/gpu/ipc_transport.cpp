@@ -78,7 +78,7 @@ class IpcInlet final : public Inlet {
       // Only for the stream and the tables that come with it.
       const SlotPool::Lease slot = take_slot(staging_.near_slots(), route);
       Copier& copier = staging_.copier_of(slot);
-      staging_.run_pinned(route, copier, [&] {
+      staging_.run_and_wait(route, copier, [&] {
         copier.load(from, to);
         for (std::size_t frame = 0; frame < burst.frames.size(); ++frame) {
           copier.start_copy(from, to, frame);

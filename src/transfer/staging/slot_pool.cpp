@@ -34,7 +34,7 @@ SlotPool::SlotPool(Run memory, std::size_t count)
 }
 
 SlotPool::Lease SlotPool::take(std::uint64_t peer, std::size_t count, const Watch& watch) {
-  const Wish wish{peer, count};
+  const Waiter wish{peer, count};
   std::unique_lock lock(mutex_);
   queue_.push_back(&wish);
   lock.unlock();
@@ -65,14 +65,14 @@ std::optional<SlotPool::Lease> SlotPool::try_take(std::uint64_t peer) {
   return Lease(*this, peer, 1);
 }
 
-bool SlotPool::is_within_share(const Wish& wish) const {
+bool SlotPool::is_within_share(const Waiter& wish) const {
   const auto held = held_.find(wish.peer);
   return (held == held_.end() ? 0 : held->second) + wish.count <= kMaxForOnePeer;
 }
 
 // It may pass only those of other peers that have their share already.
-bool SlotPool::may_take(const Wish& wish) const {
-  const auto goes_first = [&](const Wish* earlier) {
+bool SlotPool::may_take(const Waiter& wish) const {
+  const auto goes_first = [&](const Waiter* earlier) {
     return earlier->peer == wish.peer || is_within_share(*earlier);
   };
   return free_.size() >= wish.count && is_within_share(wish) &&

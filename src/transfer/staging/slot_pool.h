@@ -51,14 +51,14 @@ class SlotPool {
   std::optional<Lease> try_take(std::uint64_t peer);
 
  private:
-  struct Wish {
+  struct Waiter {
     std::uint64_t peer;
     std::size_t count;
   };
 
   // The caller holds the mutex.
-  bool is_within_share(const Wish& wish) const;
-  bool may_take(const Wish& wish) const;
+  bool is_within_share(const Waiter& wish) const;
+  bool may_take(const Waiter& wish) const;
 
   Run memory_;
   std::uint64_t slot_bytes_;
@@ -66,7 +66,7 @@ class SlotPool {
   std::condition_variable changed_;
   std::vector<std::size_t> free_;  // the last to come back goes first, while it is in the cache
   std::map<std::uint64_t, std::size_t> held_;  // by peer
-  std::list<const Wish*> queue_;
+  std::list<const Waiter*> queue_;
 };
 
 }  // namespace baton::kv

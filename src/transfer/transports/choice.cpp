@@ -36,6 +36,12 @@ const Objection* find_objection(const Expect& expect, std::string_view name) {
   return found == expect.objections.end() ? nullptr : &*found;
 }
 
+void object(Expect& expect, Objection objection) {
+  std::erase_if(expect.objections,
+                [&](const Objection& old) { return old.transport == objection.transport; });
+  expect.objections.push_back(std::move(objection));
+}
+
 }  // namespace
 
 End::End(Options checked, Link::Side own_side)
@@ -55,7 +61,7 @@ Transports::Transports(const Options& options, Link::Side side) : end_(options, 
 
 Transport& Transports::get(std::string_view name, const Pool& pool, bool encrypted) {
   // NCCL's kernels can wait in a circle with the collectives of a model that spans several GPUs.
-  if (name == "nccl" && pool.layout().shard.count() > 1 && !names_nccl(end_.options))
+  if (name == "nccl" && pool.layout().shard.count() > 1 && !names_transport(end_.options, "nccl"))
     throw TransferError("it can stall a model on several GPUs, so it is used only if it is named");
   if (encrypted && !suits_tls(name)) throw TransferError("it cannot be encrypted");
   const auto found = allowed_.find(name);
@@ -99,12 +105,13 @@ Transports::Proposals Transports::propose(const Link& link, const Pool& pool, Ex
   expect.transports.clear();
   Proposals proposals;
   for (const std::string_view name : candidates_for(pool)) {
-    if (find_objection(expect, name) != nullptr) continue;
+    const Objection* objection = find_objection(expect, name);
+    if (objection != nullptr && !objection->is_last_resort) continue;
     try {
       proposals.emplace(name, get(name, pool, link.is_encrypted()).propose(link, pool, expect));
       expect.transports.emplace_back(name);
     } catch (const TransferError& error) {
-      expect.objections.push_back({std::string(name), error.what()});
+      object(expect, {std::string(name), error.what()});
     }
   }
   return proposals;
@@ -116,9 +123,10 @@ std::unique_ptr<Inlet> Transports::open(Proposals proposals, Route& route, const
   if (!chosen) throw TransferError("the peer chose a transport that was not proposed");
   std::unique_lock lock(mutex_);
   const auto failed = failures_.find({answer.transport, answer.terms.epoch});
-  // With nothing else to use, a request may as well try again.
-  if (failed != failures_.end() && Clock::now() < failed->second.retry_at && !proposals.empty()) {
-    expect.objections.push_back({answer.transport, failed->second.reason});
+  // If the sender chooses it over our objection, it has nothing else, and we may as well try again.
+  if (failed != failures_.end() && Clock::now() < failed->second.retry_at &&
+      find_objection(expect, answer.transport) == nullptr) {
+    object(expect, {answer.transport, failed->second.reason, /*is_last_resort=*/true});
     return nullptr;
   }
   lock.unlock();
@@ -126,7 +134,7 @@ std::unique_ptr<Inlet> Transports::open(Proposals proposals, Route& route, const
     chosen.mapped()->open(route, answer.terms);
     return std::move(chosen.mapped());
   } catch (const Unusable& error) {
-    expect.objections.push_back({answer.transport, error.what()});
+    object(expect, {answer.transport, error.what()});
     note_failure(answer, error.what(), Clock::now());
     return nullptr;
   }
@@ -144,11 +152,16 @@ void Transports::note_failure(const Accept& answer, const std::string& reason,
 std::unique_ptr<Outlet> Transports::accept(const Route& route, const Expect& expect,
                                            Accept& answer) {
   std::string reasons;
-  for (const std::string_view name : candidates_for(route.pool)) {
+  std::vector<std::string_view> names = candidates_for(route.pool);
+  // The list grows by the last resorts.
+  for (std::size_t next = 0, usual = names.size(); next < names.size(); ++next) {
+    const std::string_view name = names[next];
     const std::string title(name);
-    if (std::ranges::count(expect.transports, name) == 0) {
-      const Objection* objection = find_objection(expect, name);
+    const Objection* objection = find_objection(expect, name);
+    const bool is_proposed = std::ranges::count(expect.transports, name) > 0;
+    if (!is_proposed || (objection != nullptr && next < usual)) {
       add_reason(reasons, title + " on decode", objection != nullptr ? objection->reason : "");
+      if (is_proposed) names.push_back(name);
       continue;
     }
     try {

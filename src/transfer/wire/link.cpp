@@ -59,7 +59,7 @@ bool Link::shake_hands(Side side, const Options& options) {
   if (!sends) send(prove(sends, options.tls));
   const auto proof = expect_type<Proof>(receive());
   if (!same_signature(proof.signature, prove(!sends, proof.wants_tls).signature)) {
-    send_last_words(0, kWrongSecret);
+    send_refusal(0, kWrongSecret);
     throw TransferError(kWrongSecret);
   }
   if (sends) send(prove(sends, options.tls));
@@ -141,7 +141,7 @@ void Link::send_bytes(std::span<iovec> pieces) {
   try {
     move_bytes(Direction::out, pieces);
   } catch (const ConnectionLost& lost) {
-    throw_last_words(lost);
+    throw_peer_refusal(lost);
   }
 }
 
@@ -153,7 +153,7 @@ void Link::check_alive(Clock::time_point deadline) {
   std::array<pollfd, 2> watched{{{socket_.get(), POLLRDHUP, 0}, {stop_.descriptor(), POLLIN, 0}}};
   poll(watched.data(), watched.size(), 0);
   if (watched[1].revents != 0) throw TransferError(kStopping);
-  if (watched[0].revents != 0) throw_last_words(ConnectionLost("the peer closed the connection"));
+  if (watched[0].revents != 0) throw_peer_refusal(ConnectionLost("the peer closed the connection"));
   check_deadline(deadline);
 }
 
@@ -162,7 +162,7 @@ bool Link::has_message(Clock::time_point deadline, milliseconds pause, int other
   return wait(Direction::in, deadline, pause, other);
 }
 
-void Link::send_last_words(std::uint64_t room, const std::string& reason) noexcept {
+void Link::send_refusal(std::uint64_t room, const std::string& reason) noexcept {
   if (mid_message_) return;
   try {
     const std::string bytes = encode(Refuse{room, reason.substr(0, kMaxReasonBytes)});
@@ -177,7 +177,7 @@ void Link::send_last_words(std::uint64_t room, const std::string& reason) noexce
 }
 
 void Link::hang_up(const std::string& reason) noexcept {
-  send_last_words(0, reason);
+  send_refusal(0, reason);
   shutdown(socket_.get(), SHUT_WR);
 }
 
@@ -192,7 +192,7 @@ void Link::throw_unexpected(const Message& message) {
 }
 
 // A peer that has hung up may have said why. Reading cannot block, since the connection is gone.
-void Link::throw_last_words(const ConnectionLost& lost) {
+void Link::throw_peer_refusal(const ConnectionLost& lost) {
   try {
     while (true) {
       const Message message = receive();

@@ -110,7 +110,7 @@ class Link {
   Clock::time_point next_deadline() const { return Clock::now() + timeout_; }
 
   // Tells the peer why we are about to close, if that can be done without waiting.
-  void send_last_words(std::uint64_t room, const std::string& reason) noexcept;
+  void send_refusal(std::uint64_t room, const std::string& reason) noexcept;
   // The same, and the peer sees the link close, though it can still answer.
   void hang_up(const std::string& reason) noexcept;
 
@@ -134,7 +134,7 @@ class Link {
   enum class Direction { in, out };
 
   [[noreturn]] static void throw_unexpected(const Message& message);
-  [[noreturn]] void throw_last_words(const ConnectionLost& lost);
+  [[noreturn]] void throw_peer_refusal(const ConnectionLost& lost);
 
   // Returns whether either side wants TLS.
   bool shake_hands(Side side, const Options& options);
@@ -142,7 +142,7 @@ class Link {
   void serve(TransferState* transfer);
   void move_bytes(Direction direction, std::span<iovec> pieces);
   std::size_t move_some(Direction direction, std::span<iovec> pieces);
-  // True if the socket is ready, and false if the transfer's state changed.
+  // Whether the socket is ready. It also ends when the transfer's state changes, or time is up.
   bool wait(Direction direction, Clock::time_point deadline,
             std::chrono::milliseconds pause = std::chrono::hours(1), int other = -1);
   void check_deadline(Clock::time_point deadline) const;

@@ -36,7 +36,7 @@ auto members(OneOf<Terms> auto& x) {
   return std::tie(x.epoch, x.on_gpu, x.slot_bytes, x.timeout_ms, x.ipc, x.fabric, x.nccl);
 }
 auto members(OneOf<Objection> auto& x) {
-  return std::tie(x.transport, x.reason);
+  return std::tie(x.transport, x.reason, x.is_last_resort);
 }
 auto members(OneOf<Manifest> auto& x) {
   return std::tie(x.room, x.token_count, x.token_digest, x.first_token);

@@ -75,10 +75,11 @@ struct Terms {
   NcclTerms nccl;
 };
 
-// Why the receiver does not propose a transport.
+// Why the receiver does not want a transport.
 struct Objection {
   std::string transport;
   std::string reason;
+  bool is_last_resort = false;  // it failed a while ago, and is proposed all the same
 };
 
 // Both sides' first message.
@@ -145,7 +146,7 @@ struct Join {
   std::string nccl_id;
 };
 
-// NCCL: this side's GPU serves no other pair now, or else that it is still waiting for that.
+// NCCL: this side's GPU now serves only this pair. With `is_waiting`, it still serves another.
 struct Turn {
   AttemptId id;
   bool is_waiting = false;
@@ -168,7 +169,7 @@ struct Taken {
   AttemptId id;
 };
 
-// Everything was sent, from pages that were pinned throughout.
+// Everything was sent before the offer ended, so its pages were not reused meanwhile.
 struct Seal {
   AttemptId id;
   std::string metadata;

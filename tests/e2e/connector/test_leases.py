@@ -248,7 +248,9 @@ def test_the_secret_is_read_from_its_file_and_never_shown(tmp_path):
 def test_auto_leaves_out_the_transports_that_would_harm_the_engine():
     engines = [(False, False), (True, False), (False, True), (True, True)]
     transports = [Settings().for_engine(*engine).transport for engine in engines]
-    assert transports == ["auto", "shm,nccl,tcp", "ipc,shm,fabric,tcp", "shm,tcp"]
+    assert transports == ["auto", "auto,-ipc,-fabric", "auto,-nccl", "auto,-ipc,-fabric,-nccl"]
+    asleep = Settings().for_engine(sleeps=True, spans_gpus=False)
+    assert [asleep.may_use(name) for name in ("ipc", "fabric", "tcp")] == [False, False, True]
     assert Settings(transport="nccl").for_engine(True, True).transport == "nccl"
 
 

@@ -34,9 +34,17 @@ def transfer(role, **settings):
     )
 
 
+def vllm_config(**fields):
+    return SimpleNamespace(
+        model_config=SimpleNamespace(enable_sleep_mode=False),
+        parallel_config=SimpleNamespace(world_size_across_dp=1),
+        **fields,
+    )
+
+
 def start_worker(role, reserves):
     cache = SimpleNamespace(resolved_gpu_memory_utilization=1.0, kv_cache_memory_bytes=None)
-    config = SimpleNamespace(kv_transfer_config=transfer(role), cache_config=cache)
+    config = vllm_config(kv_transfer_config=transfer(role), cache_config=cache)
     if reserves:
         memory.ReserveMemory.init_worker_extension(SimpleNamespace(vllm_config=config, device=GPU))
     try:
@@ -55,7 +63,7 @@ def start_two_connectors():
         kv_role="kv_both",
         kv_connector_extra_config={"connectors": listed},
     )
-    config = SimpleNamespace(kv_transfer_config=multi)
+    config = vllm_config(kv_transfer_config=multi)
     memory.ReserveMemory.init_worker_extension(SimpleNamespace(vllm_config=config, device=GPU))
     for child in children:
         memory.make_room(config, child, GPU)

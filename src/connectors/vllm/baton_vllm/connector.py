@@ -31,7 +31,7 @@ from baton_vllm.caches import RankCache, make_fence, movable_groups
 from baton_vllm.inbox import Inbox
 from baton_vllm.library import Library, Options, Pool, Receiver, Sender
 from baton_vllm.logs import log
-from baton_vllm.memory import make_room
+from baton_vllm.memory import engine_settings, make_room
 from baton_vllm.notices import Announcer, Listener
 from baton_vllm.orders import Orders
 from baton_vllm.outbox import Outbox
@@ -58,13 +58,9 @@ class BatonConnector(KVConnectorBase_V1, SupportsHMA):
         self, vllm_config: VllmConfig, role: KVConnectorRole, kv_cache_config: KVCacheConfig
     ) -> None:
         super().__init__(vllm_config, role, kv_cache_config)
-        given = Settings.read(self._kv_transfer_config.kv_connector_extra_config)
-        self._settings = given.for_engine(
-            sleeps=vllm_config.model_config.enable_sleep_mode,
-            spans_gpus=vllm_config.parallel_config.world_size_across_dp > 1,
-        )
-        if self._settings != given:
-            log.info("BatonConnector keeps to the safe transports %s", self._settings.transport)
+        self._settings = engine_settings(vllm_config, self._kv_transfer_config)
+        if "-" in self._settings.transport:
+            log.info("BatonConnector keeps to the safe transports: %s", self._settings.transport)
         self._groups = movable_groups(vllm_config, kv_cache_config)
         self._resources = contextlib.ExitStack()
 

@@ -36,7 +36,7 @@ class Group:
         }[self.keeps]
 
     def first_block(self, tokens: int) -> int:
-        """Of those that the token after so many reads."""
+        """The first block that the next token reads, once `tokens` are cached."""
         match self.keeps:
             case Keeps.ALL:
                 return 0

@@ -258,7 +258,7 @@ class Borrower:
         ticket, held = claim.ticket, claim.first_token
         if held + tokens != ticket.tokens:
             raise BlocksError(f"vLLM made room for {tokens} tokens, and not {ticket.tokens - held}")
-        load = Load(ticket, [], [], claim.unwanted(goes_on=self._recomputes))
+        load = Load([], [], claim.unwanted(goes_on=self._recomputes))
         for part in ticket.parts():
             group = self._groups[part.group]
             if held % group.block_size != 0:

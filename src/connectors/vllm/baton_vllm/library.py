@@ -174,7 +174,7 @@ class Library:
         result = self._functions[name](*arguments)
         failure = {_HANDLE: None, c_int: -1}
         kind = _FUNCTIONS[name][0]
-        if kind in failure and result == failure[kind]:
+        if (kind in failure and result == failure[kind]) or (name, result) == ("device_bytes", 0):
             raise LibraryError(self._functions["last_error"]().decode(errors="replace"))
         return result
 

@@ -25,7 +25,8 @@ class ReserveMemory:
     """For `--worker-extension-cls`. vLLM makes it a base class of its worker."""
 
     def init_worker_extension(self: Any) -> None:
-        for needed in map(needed_bytes, _connectors(self.vllm_config.kv_transfer_config)):
+        for transfer in _connectors(self.vllm_config.kv_transfer_config):
+            needed = needed_bytes(self.vllm_config, transfer)
             if self.device.type != "cuda":
                 continue
             # Outside torch, or vLLM would let torch's allocator grow into it once it is freed.
@@ -34,8 +35,15 @@ class ReserveMemory:
             log.info("BatonConnector has reserved %d MiB of the GPU", needed >> 20)
 
 
-def needed_bytes(transfer: KVTransferConfig) -> int:
-    settings = Settings.read(transfer.kv_connector_extra_config)
+def engine_settings(config: VllmConfig, transfer: KVTransferConfig) -> Settings:
+    return Settings.read(transfer.kv_connector_extra_config).for_engine(
+        sleeps=config.model_config.enable_sleep_mode,
+        spans_gpus=config.parallel_config.world_size_across_dp > 1,
+    )
+
+
+def needed_bytes(config: VllmConfig, transfer: KVTransferConfig) -> int:
+    settings = engine_settings(config, transfer)
     ends = transfer.is_kv_producer + transfer.is_kv_consumer
     return int(ends * Library(settings.library).device_bytes(Options.of(settings, secret=b"")))
 
@@ -48,9 +56,8 @@ def make_room(config: VllmConfig, transfer: KVTransferConfig, device: torch.devi
         cache = config.cache_config
         free, total = torch.cuda.mem_get_info(device)
         share = cache.resolved_gpu_memory_utilization
-        check_budget(
-            Budget(total, free, share, cache.kv_cache_memory_bytes), needed_bytes(transfer)
-        )
+        budget = Budget(total, free, share, cache.kv_cache_memory_bytes)
+        check_budget(budget, needed_bytes(config, transfer))
 
 
 def _connectors(transfer: KVTransferConfig | None) -> list[KVTransferConfig]:

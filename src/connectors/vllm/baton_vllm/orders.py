@@ -27,7 +27,6 @@ class Tail(NamedTuple):
 
 @dataclass(frozen=True)
 class Load:
-    ticket: Ticket
     moves: list[Move]
     tails: list[Tail]
     unwanted: tuple[Ticket, ...]  # to be refused if it fails

@@ -56,7 +56,8 @@ class Settings:
         return settings
 
     def may_use(self, transport: str) -> bool:
-        return self.transport == "auto" or transport in self.transport.split(",")
+        names = self.transport.split(",")
+        return ("auto" in names or transport in names) and f"-{transport}" not in names
 
     def for_engine(self, sleeps: bool, spans_gpus: bool) -> Self:
         """Takes out of `auto` what would harm it.
@@ -67,7 +68,7 @@ class Settings:
         harmful = ["ipc", "fabric"] * sleeps + ["nccl"] * spans_gpus
         if self.transport != "auto" or not harmful:
             return self
-        return replace(self, transport=",".join(name for name in TRANSPORTS if name not in harmful))
+        return replace(self, transport=",-".join(["auto", *harmful]))
 
     def read_secret(self) -> bytes:
         try:
