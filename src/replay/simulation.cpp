@@ -147,7 +147,7 @@ class Simulation {
                             ? static_cast<std::size_t>(scenario_.cache_share *
                                                        static_cast<double>(*spec.capacity_tokens))
                             : 0,
-        .slowdown = rank < scenario_.slow_ranks ? scenario_.slowdown : 1,
+        .slowdown = role != Role::decode && rank < scenario_.slow_ranks ? scenario_.slowdown : 1,
         .publish = [this, rank](auto events) { router_.apply(rank, 0, events); },
         .finish_prompt = [this](RequestId id, std::size_t hit) { hand_over(id, hit); },
         .finish_reply = [this](RequestId id) { finish(id); }};

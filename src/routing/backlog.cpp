@@ -7,25 +7,25 @@ namespace {
 
 // An engine that batches ends several prompts at once, so only their sum has a time of its own.
 constexpr double kSampleRequests = 4;
-constexpr std::size_t kUntimelyFollowers = 16;
+constexpr std::size_t kUntimedFollowers = 16;
 
 }  // namespace
 
-void Backlog::add(RequestId request, Estimate estimate, bool timely, double now) {
+void Backlog::add(RequestId request, Estimate estimate, bool is_timed, double now) {
   add_unseen(estimate.seconds - estimate.tail, now);
   last_tail_ = estimate.tail;
   // One that was overtaken is stuck, and keeps nothing waiting.
-  const bool follows_untimely =
-      !running_.empty() && !running_.back().timely && !running_.back().overtaken;
-  sent_since_untimely_ = timely ? sent_since_untimely_ + 1 : 0;
+  const bool follows_untimed =
+      !running_.empty() && !running_.back().is_timed && !running_.back().overtaken;
+  sent_since_untimed_ = is_timed ? sent_since_untimed_ + 1 : 0;
   // Or a rank that is never idle would never be learned from again.
-  const bool is_long_past = sent_since_untimely_ > running_.size() + kUntimelyFollowers;
+  const bool is_long_past = sent_since_untimed_ > running_.size() + kUntimedFollowers;
   running_.push_back({.request = request,
                       .estimate = estimate,
                       .sent = now,
                       .due = free_at_ + estimate.tail,
                       .others = running_.size(),
-                      .timely = timely && (!follows_untimely || is_long_past)});
+                      .is_timed = is_timed && (!follows_untimed || is_long_past)});
 }
 
 double Backlog::seconds() const {
@@ -47,7 +47,7 @@ Backlog::Lesson Backlog::complete(RequestId request, const PrefillWork& work, do
   const bool in_order = !found->overtaken;
   double sent = found->sent;
   for (auto earlier = running_.begin(); earlier != found; ++earlier) {
-    if (!std::exchange(earlier->overtaken, true) && earlier->timely)
+    if (!std::exchange(earlier->overtaken, true) && earlier->is_timed)
       sent = std::min(sent, earlier->sent);
   }
   const double began = std::max(sent, in_order ? computed_until_ : computed);
@@ -70,7 +70,7 @@ Backlog::Lesson Backlog::complete(RequestId request, const PrefillWork& work, do
     proven_size_ = std::max(proven_size_, own.others + 1);
   }
 
-  if (!own.timely) {
+  if (!own.is_timed) {
     gathered_ = {};
     return {};
   }
@@ -88,26 +88,27 @@ Backlog::Lesson Backlog::complete(RequestId request, const PrefillWork& work, do
 std::optional<Backlog::Pair> Backlog::pair_of(const Completed& first, const Completed& second) {
   const auto [seconds, tail] = first.running.estimate;
   const bool start_is_known =
-      first.running.timely && first.began - first.running.sent <= seconds / 4;
+      first.running.is_timed && first.began - first.running.sent <= seconds / 4;
   const double head_start = first.ended - second.running.sent;
   const bool sent_early = head_start >= std::min(tail + 0.3 * seconds, 0.9 * seconds);
   if (!start_is_known || !sent_early || !first.in_turn || !second.in_turn) return std::nullopt;
   return Pair{first.work, second.work, second.ended - first.began};
 }
 
-void Backlog::distrust(RequestId request) {
+void Backlog::mark_untimed(RequestId request) {
   const auto found = std::ranges::find(running_, request, &Running::request);
-  if (found != running_.end()) found->timely = false;
+  if (found != running_.end()) found->is_timed = false;
 }
 
 void Backlog::abandon(RequestId request) {
   const auto found = std::ranges::find(running_, request, &Running::request);
   if (found == running_.end()) return;
-  free_at_ -= found->estimate.seconds - found->estimate.tail;
+  // The time of one that was overtaken has been given back already.
+  if (!found->overtaken) free_at_ -= found->estimate.seconds - found->estimate.tail;
   running_.erase(found);
   // The next one's time would hold part of this one's.
   gathered_ = {};
-  if (!running_.empty()) running_.front().timely = false;
+  if (!running_.empty()) running_.front().is_timed = false;
 }
 
 }  // namespace baton::routing

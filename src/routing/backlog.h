@@ -60,15 +60,16 @@ class Backlog {
   // How many it has shown that it can have at once, none waiting long for another.
   std::size_t proven_size() const { return proven_size_; }
 
-  // A prefill is not `timely` if its time will hold something else too, such as a wait for decode.
-  void add(RequestId request, Estimate estimate, bool timely, double now);
+  // `is_timed` is false if a prefill's time will hold something else too, such as a wait for
+  // decode.
+  void add(RequestId request, Estimate estimate, bool is_timed, double now);
   // For one whose end we will not see.
   void add_unseen(double seconds, double now) { free_at_ = std::max(free_at_, now) + seconds; }
   // For one of those whose whole reply came before its prefill was due to end.
   void end_unseen(double seconds_early) { free_at_ -= seconds_early; }
   Lesson complete(RequestId request, const PrefillWork& work, double now);
-  // It has turned out not to be timely.
-  void distrust(RequestId request);
+  // Its time has turned out to hold something else too.
+  void mark_untimed(RequestId request);
   void abandon(RequestId request);
 
  private:
@@ -78,7 +79,7 @@ class Backlog {
     double sent;
     double due;
     std::size_t others;  // that were running when it was sent
-    bool timely;
+    bool is_timed;
     bool overtaken = false;
   };
 
@@ -96,7 +97,7 @@ class Backlog {
   double last_tail_ = 0;
   double computed_until_ = 0;  // when it ended the last one that we know of, less its tail
   std::vector<Running> running_;
-  std::size_t sent_since_untimely_ = 0;
+  std::size_t sent_since_untimed_ = 0;
   std::size_t proven_size_ = 1;
   Completed last_{};
   Sample gathered_;

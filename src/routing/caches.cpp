@@ -127,8 +127,8 @@ Hits Caches::look_up(const PromptBlocks& prompt, Expecting expecting, TimePoint 
       const float worth = on_gpu + kLowerTierWorth * (static_cast<float>(blocks) - on_gpu);
       const TargetId target = shelf.owners[cache];
       hits.credits[target] = std::max(hits.credits[target], worth * shelf.block_credits[cache]);
-      hits.tokens[target] = hits.held[target] =
-          std::max<std::uint32_t>(hits.held[target], blocks * block_size);
+      hits.held[target] = std::max<std::uint32_t>(hits.held[target], blocks * block_size);
+      hits.tokens[target] = std::max(hits.tokens[target], hits.held[target]);
     }
     for (const CacheId cache : shelf.overlap.hold_tail)
       guess(shelf.owners[cache], prompt.tokens() - 1);

@@ -12,8 +12,8 @@ struct Submission {
   RequestId id = 0;
   Request request;
   TimePoint arrival;
-  bool is_fresh = true;  // no target has been picked for it yet
-  int replacements = 0;  // how often its prefix has gone while it waited
+  bool is_fresh = true;        // no target has been picked for it yet
+  int times_placed_again = 0;  // how often its prefix has gone while it waited
 };
 
 // A queue discipline: where requests wait in the router, and which of them leaves next. This one

@@ -7,7 +7,7 @@ namespace baton::routing {
 namespace {
 
 constexpr auto kEventDelay = std::chrono::seconds(2);
-constexpr std::size_t kEntriesPerCheckpoint = 8;
+constexpr std::size_t kEntriesPerBlock = 8;
 
 }  // namespace
 
@@ -17,8 +17,8 @@ void ExpectedPrompts::add(RequestId request, Entry entry) {
   if (hashes.empty()) return;
   const Entry* added = &entries_.emplace(request, std::move(entry)).first->second;
   for (std::size_t blocks = 1; blocks <= hashes.size(); blocks *= 2) {
-    auto& latest = by_checkpoint_[hashes[blocks - 1]];
-    if (latest.size() == kEntriesPerCheckpoint) latest.erase(latest.begin());
+    auto& latest = by_sampled_block_[hashes[blocks - 1]];
+    if (latest.size() == kEntriesPerBlock) latest.erase(latest.begin());
     latest.push_back(added);
   }
 }
@@ -29,11 +29,11 @@ void ExpectedPrompts::remove(RequestId request) {
   const Entry& entry = found->second;
   const auto hashes = entry.prompt->hashes(entry.block_size);
   for (std::size_t blocks = 1; blocks <= hashes.size(); blocks *= 2) {
-    const auto checkpoint = by_checkpoint_.find(hashes[blocks - 1]);
-    if (checkpoint == by_checkpoint_.end()) continue;
-    auto& latest = checkpoint->second;
+    const auto sampled = by_sampled_block_.find(hashes[blocks - 1]);
+    if (sampled == by_sampled_block_.end()) continue;
+    auto& latest = sampled->second;
     latest.erase(std::remove(latest.begin(), latest.end(), &entry), latest.end());
-    if (latest.empty()) by_checkpoint_.erase(checkpoint);
+    if (latest.empty()) by_sampled_block_.erase(sampled);
   }
   entries_.erase(found);
 }
@@ -58,10 +58,10 @@ void ExpectedPrompts::expire(TimePoint now) {
 ExpectedPrompts::Matches ExpectedPrompts::closest(std::span<const BlockHash> prompt) const {
   Matches matches;
   for (std::size_t blocks = std::bit_floor(prompt.size());
-       blocks > 0 && matches.size() < kEntriesPerCheckpoint / 2; blocks /= 2) {
-    const auto checkpoint = by_checkpoint_.find(prompt[blocks - 1]);
-    if (checkpoint == by_checkpoint_.end()) continue;
-    for (const Entry* entry : checkpoint->second) {
+       blocks > 0 && matches.size() < kEntriesPerBlock / 2; blocks /= 2) {
+    const auto sampled = by_sampled_block_.find(prompt[blocks - 1]);
+    if (sampled == by_sampled_block_.end()) continue;
+    for (const Entry* entry : sampled->second) {
       if (std::ranges::count(matches, entry, &Match::entry) == 0)
         matches.push_back({entry, common_blocks(prompt, entry->prompt->hashes(entry->block_size))});
     }

@@ -46,7 +46,7 @@ class ExpectedPrompts {
   std::unordered_map<RequestId, Entry> entries_;
   // By the hash of their 1st, 2nd, 4th, 8th... block, the latest entries that have it.
   boost::unordered_flat_map<BlockHash, boost::container::small_vector<const Entry*, 2>>
-      by_checkpoint_;
+      by_sampled_block_;
   std::deque<std::pair<TimePoint, RequestId>> retired_;
 };
 

@@ -192,8 +192,7 @@ void Ledger::complete_prefill(RequestId id, TimePoint now,
   entry.computed = now;
   caches.note_computed(id, now);
   Target& target = targets[entry.path.prefill];
-  target.backlog.end_unseen(
-      std::clamp(entry.unseen_until - clock_seconds(now), 0.0, entry.unseen_seconds));
+  target.backlog.end_unseen(entry.unseen_left(clock_seconds(now)));
   const PrefillWork work = entry.work(reported_hit.value_or(entry.predicted_hit));
   learn(target.placement.worker, target.backlog.complete(id, work, clock_seconds(now)));
 
@@ -244,7 +243,7 @@ void Ledger::report_hit(RequestId id, TimePoint now, std::size_t reported_hit) {
   for (const WorkerId end : {targets[target].placement.worker, entry.fetch->source.worker})
     workers_[end].fetches.note(share, clock_seconds(now));
   // Its time may hold a wait for a source that never answered.
-  if (share == 0) targets[target].backlog.distrust(id);
+  if (share == 0) targets[target].backlog.mark_untimed(id);
 }
 
 void Ledger::report_reply(RequestId id, TimePoint now, std::span<const TokenId> output) {
@@ -287,7 +286,10 @@ void Ledger::end(RequestId id, Booking::Phase phase) {
     target.load.requests -= prefill != decode ? 1 : 0;
     target.load.prefill_tokens -= entry.booked_tokens;
     target.backlog.abandon(id);
-    if (!entry.computed) caches.note_dropped(id);
+    if (!entry.computed) {
+      target.backlog.end_unseen(entry.unseen_left(latest_time_));
+      caches.note_dropped(id);
+    }
     if (target.backlog.size() == 0) idled_.push_back(prefill);
   } else {
     Target& target = targets[decode];

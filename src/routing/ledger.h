@@ -86,7 +86,9 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
   void report_reply(RequestId id, TimePoint now, std::span<const TokenId> output);
   void end(RequestId id, Booking::Phase phase);
   // To be called after bookings have changed.
-  void note_time(TimePoint now) { pauses.note_running(replies_, clock_seconds(now)); }
+  void note_time(TimePoint now) {
+    pauses.note_running(replies_, latest_time_ = clock_seconds(now));
+  }
 
   // The chance that a fetch to or from the target brings its prefix.
   double fetch_success(TargetId id, double now) const {
@@ -116,7 +118,7 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
 
  private:
   struct Worker {
-    std::vector<TargetId> targets;  // it keeps those of a larger past, which may still have load
+    std::vector<TargetId> targets;  // also those from when it had more ranks, for their load
     std::size_t active = 0;
     std::size_t prefill_targets = 0;
     std::size_t decode_targets = 0;
@@ -127,6 +129,9 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
   };
 
   struct Entry {
+    double unseen_left(double now) const {
+      return std::clamp(unseen_until - now, 0.0, unseen_seconds);
+    }
     // With the hit that the engine has reported, or else the predicted one.
     PrefillWork work(std::size_t hit) const;
     std::size_t own_hit() const { return predicted_hit - (fetch ? fetch->tokens : 0); }
@@ -165,6 +170,7 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
   std::vector<TargetId> idled_;
   std::vector<std::pair<CacheLayout, bool>> fetch_groups_;  // and whether it is deterministic
   std::size_t replies_ = 0;                                 // on all decode ranks
+  double latest_time_ = 0;
   std::size_t next_to_fade_ = 0;
   double usual_new_tokens_ = 1024;  // of a prompt
 };

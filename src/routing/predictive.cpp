@@ -295,9 +295,9 @@ const Line::Place& Predictive::next_to_leave(const Ledger& ledger, TargetId id, 
 
 double Predictive::release_time(const Ledger& ledger, TargetId id, const Line::Place& place) {
   const Target& target = ledger.targets[id];
-  const double has_cache_room = cache_room_time(ledger, id, place);
+  const double cache_room_at = cache_room_time(ledger, id, place);
   // Holding one prompt back for another would leave the rest of such a target idle.
-  if (target.parallelism > 1 || target.backlog.size() == 0) return has_cache_room;
+  if (target.parallelism > 1 || target.backlog.size() == 0) return cache_room_at;
   // The overhead of the running prompts is left out. It may be latency, which they all wait out
   // together.
   const double overhead = target.slowness * ledger.model.seconds_per_request();
@@ -307,7 +307,7 @@ double Predictive::release_time(const Ledger& ledger, TargetId id, const Line::P
   const Backlog& backlog = target.backlog;
   double time = backlog.free_at() - overhead * static_cast<double>(backlog.size()) - lead;
   if (is_shared(place)) time = shared_release_time(ledger, backlog, place, time);
-  return std::max(has_cache_room, time);
+  return std::max(cache_room_at, time);
 }
 
 }  // namespace baton::routing

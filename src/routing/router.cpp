@@ -188,6 +188,7 @@ Survey Router::survey() const {
 
 std::vector<std::size_t> Router::cache_losses(TimePoint now) {
   Ledger& ledger = *state_->ledger;
+  ledger.traffic.expire_uses(clock_seconds(now));
   std::vector<CacheOwner> owners;
   owners.reserve(ledger.targets.size());
   for (const Target& target : ledger.targets)

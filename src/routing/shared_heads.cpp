@@ -13,7 +13,7 @@ constexpr std::size_t kBranchesPerLongCopy = 8;
 
 // The branches after which the earlier ones count half.
 constexpr double kRecentBranches = 256;
-// Copies of a head of this length take too little room to be worth rationing.
+// Copies of a head shorter than this take too little room to be worth rationing.
 constexpr std::size_t kRationedTokens = 2048;
 
 }  // namespace

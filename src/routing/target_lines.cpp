@@ -9,7 +9,7 @@ namespace {
 // How many waiting requests are looked at again when a rank runs out of work.
 constexpr std::size_t kMaxReconsidered = 32;
 // How often one request is placed again because its prefix has gone.
-constexpr int kMaxReplacements = 8;
+constexpr int kMostTimesPlacedAgain = 8;
 
 class TargetLines final : public Discipline {
  public:
@@ -103,7 +103,7 @@ class TargetLines final : public Discipline {
     // If its prefix was evicted while it waited, it is no longer the short request that it was.
     const Line::Place current = place_in_line(submission, hits, target, now);
     const bool grew = current.seconds > 1.5 * first.seconds + 0.5;
-    if (grew && submission.replacements++ < kMaxReplacements)
+    if (grew && submission.times_placed_again++ < kMostTimesPlacedAgain)
       return enter(std::move(submission), now);
     ledger_.targets[target].line.charge(current);
     send(submission, hits, std::move(pick), now);

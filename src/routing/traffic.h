@@ -38,10 +38,13 @@ class Traffic {
   // For the decode rank of a request that has just been noted.
   void note_handoff(const Sent& sent, double now);
 
+  // Brings `used_tokens` and `reused_tokens` up to date, as `note` does.
+  void expire_uses(double now);
+
   const OfTarget& of(TargetId target) const { return targets_[target]; }
   // Of prefill, in the whole fleet.
   double seconds_sum() const { return seconds_sum_; }
-  // The share of the prefixes that requests came back for which their decode rank could have lent.
+  // Of the cached tokens that requests reused, the share that their decode rank could have lent.
   double copied_share() const {
     return returned_tokens_ > 0 ? copied_tokens_ / returned_tokens_ : 0;
   }
@@ -62,7 +65,6 @@ class Traffic {
   double weight_at(double now) const;
   void add_uses(const Sent& sent, double now);
   void add_use(const Use& use);
-  void expire_uses(double now);
 
   // A later request adds more to a sum, which comes to the same as letting the earlier ones fade.
   double epoch_ = 0;

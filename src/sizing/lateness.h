@@ -4,7 +4,7 @@
 
 namespace baton::sizing {
 
-// The sum of a request's times over their targets.
+// The sum of a request's times, each divided by its target.
 inline double lateness_of(const Served& request, const Targets& targets) {
   const auto ratio = [](std::optional<double> time, std::optional<double> target) {
     return time && target ? *time / *target : 0;

@@ -16,7 +16,7 @@ struct Trial {
   bool collapses = false;      // so that minutes of it would be an outage
   Figures figures;
   std::size_t ranks = 0;
-  // The mean of each request's time over its target. It tells apart fleets on which all miss.
+  // The requests' mean lateness. It tells apart fleets on which all miss.
   double lateness = 0;
 };
 

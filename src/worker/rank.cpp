@@ -61,7 +61,7 @@ void Rank::run(const std::stop_token& stop) {
   }
 }
 
-// A rank is asked for a prefix just when it is busy, so peers do not wait for its step.
+// Peers are served during a simulated step. A real engine has them wait until its step ends.
 void Rank::wait_for_step_end(const std::stop_token& stop, TimePoint step_end) {
   while (Clock::now() < step_end) {
     {

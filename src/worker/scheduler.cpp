@@ -62,8 +62,10 @@ void Scheduler::poll() {
     if (sequence.stage == Stage::fetching) check_fetch(sequence);
   }
   drop_ended();
-  admit_waiting();
-  drop_ended();
+  // One that fails as it is admitted leaves room for the next.
+  do {
+    admit_waiting();
+  } while (drop_ended());
 }
 
 void Scheduler::note_transport(const TransferGroup& transfer) {
@@ -318,8 +320,9 @@ void Scheduler::end(Sequence& sequence, Result<FinishReason> ending, std::option
   updates_.push_back({sequence.request.key, token, sequence.cached_tokens, std::move(ending)});
 }
 
-void Scheduler::drop_ended() {
-  sequences_.remove_if([](const Sequence& sequence) { return sequence.stage == Stage::ended; });
+bool Scheduler::drop_ended() {
+  return sequences_.remove_if(
+             [](const Sequence& sequence) { return sequence.stage == Stage::ended; }) > 0;
 }
 
 RankStats Scheduler::stats() const {

@@ -73,7 +73,8 @@ class Scheduler {
   void emit(Sequence& sequence, TokenId token);
   void end(Sequence& sequence, Result<generation::FinishReason> ending,
            std::optional<TokenId> token = std::nullopt);
-  void drop_ended();
+  // Whether there were any.
+  bool drop_ended();
 
   const Settings& settings_;
   Engine& engine_;

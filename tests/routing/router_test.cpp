@@ -163,6 +163,21 @@ TEST_F(Routing, AReplyThatShowsNoFirstTokenLeavesNoWaitBehind) {
   EXPECT_NEAR(router.explain(next, now)->explanation.candidates[0].wait_seconds, 0, 1e-9);
 }
 
+TEST_F(Routing, SuchAReplyLeavesNoWaitBehindIfItIsCancelled) {
+  router.set_up(kPrefill, spec(Role::both, 1));
+  const auto wait = [&] {
+    return router.explain({blocks_of(count_from(0, 100))}, now)
+        ->explanation.candidates[0]
+        .wait_seconds;
+  };
+  {
+    const auto whole =
+        route({.prompt = blocks_of(count_from(0, 20'000)), .shows_first_token = false});
+    EXPECT_GT(wait(), 0.5);
+  }
+  EXPECT_NEAR(wait(), 0, 1e-9);
+}
+
 TEST_F(Routing, LoadIsBookedUntilTheDecisionIsDropped) {
   {
     const auto decision = route(count_from(0, 100));

@@ -77,7 +77,7 @@ class Router {
   // When `advance` is due if nothing else happens before.
   std::optional<TimePoint> next_release() const;
 
-  // Where the request would go if it came now. It changes nothing.
+  // Where the request would go if it came now. It books nothing, but its hits count as uses.
   Result<Route> explain(const Request& request, TimePoint now);
 
   std::vector<AlertChange> take_alert_changes();

@@ -12,7 +12,7 @@ namespace baton::sizing {
 class Sizer {
  public:
   struct Settings {
-    Targets targets;  // with none, it keeps nothing and gives no advice
+    Targets targets;  // with none, it takes no new requests and gives no advice
     // It then advises only for its own part of the traffic, and not before it has replayed some.
     bool has_other_routers = false;
   };

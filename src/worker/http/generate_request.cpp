@@ -126,8 +126,7 @@ Request read_request(const JsonFields& body, const Settings& settings, const Mod
 
 std::optional<std::size_t> read_rank(const JsonFields& body, std::size_t ranks) {
   const auto last = static_cast<std::int64_t>(ranks) - 1;
-  const auto rank = body.integer("routed_dp_rank", 0, last);
-  return rank ? rank : body.integer("data_parallel_rank", 0, last);
+  return body.integer("routed_dp_rank", 0, last);
 }
 
 }  // namespace baton::worker
