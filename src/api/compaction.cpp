@@ -10,19 +10,23 @@ constexpr std::string_view kLeftOut = "[Left out for lack of room.]";
 // Returns whether it has found any to leave out.
 bool leave_out(std::size_t bytes, chat::Conversation& conversation) {
   std::size_t freed = 0;
-  const auto turns = std::span(conversation.messages).first(conversation.messages.size() - 1);
   for (const std::string_view role : {"tool", "assistant", "user"}) {
-    for (chat::Message& message : turns) {
+    for (chat::Message& message : conversation.messages) {
       if (message.role != role || freed >= bytes) continue;
+      // Our request may have had to join the last message, and stays at its end.
+      const bool is_last = &message == &conversation.messages.back();
+      if (is_last && !message.joined_text("").ends_with(kSummaryRequest)) continue;
       std::size_t size = std::exchange(message.reasoning, std::nullopt).value_or("").size();
       for (const std::string_view part : message.text_parts) size += part.size();
       for (chat::ToolCall& call : message.tool_calls) {
         size += call.arguments_text.size();
         call = {call.id, call.name, {}, "{}"};
       }
+      size -= is_last ? kSummaryRequest.size() : 0;
       if (size <= 2 * kLeftOut.size()) continue;
       freed += size - kLeftOut.size();
-      message.text_parts = {kLeftOut};
+      message.text_parts = {
+          is_last ? conversation.keep(fmt::format("{}\n{}", kLeftOut, kSummaryRequest)) : kLeftOut};
     }
   }
   return freed > 0;

@@ -28,7 +28,7 @@ class ConversationBuilder {
   void add_call(chat::ToolCall call) { last_of("assistant").tool_calls.push_back(call); }
   void add_result(std::string_view call_id, std::vector<ContentPart> content);
   void add_tool(const FunctionTool& tool) { write_function_tool(tool_writer_, tool); }
-  // Only its maker's servers could run it. It is left out, so that it does not sink the turn.
+  // Only its maker's servers could run it. It is left out, so that the request is not refused.
   void skip_hosted_tool(const JsonFields& tool);
 
   chat::Conversation& conversation() { return *input_.conversation; }

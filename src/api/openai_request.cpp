@@ -29,18 +29,25 @@ auto read_each(const JsonFields& parent, std::string_view key, Read read) {
   return results;
 }
 
+// Empty ones are left out.
+std::string join_lines(std::span<const std::string_view> texts) {
+  std::string joined;
+  for (const std::string_view text : texts)
+    (joined += joined.empty() || text.empty() ? "" : "\n") += text;
+  return joined;
+}
+
 void read_chat_part(const JsonFields& part, chat::Message& message,
-                    chat::Conversation& conversation) {
+                    std::vector<std::string_view>& thoughts, chat::Conversation& conversation) {
   const std::string_view type = part.string("type").value_or("text");
   if (type == "refusal") return message.text_parts.push_back(part.required_string("refusal"));
   if (type == "text" || type == "input_text" || type == "output_text")
     return message.text_parts.push_back(part.required_string("text"));
   // Clients that also speak other protocols send reasoning back as a block.
   if (message.role == "assistant" && (type.ends_with("thinking") || type == "reasoning")) {
-    message.reasoning = part["thinking"].string();
-    if (message.reasoning) return;
-    message.reasoning = conversation.keep(gather_words(part.json()));
-    conversation.is_mended = true;
+    const auto thinking = part["thinking"].string();
+    thoughts.push_back(thinking ? *thinking : conversation.keep(gather_words(part.json())));
+    conversation.is_mended = conversation.is_mended || !thinking;
     return;
   }
   if (message.role == "assistant" && type == "tool_use") {
@@ -108,8 +115,11 @@ chat::Message read_message(const JsonFields& fields, chat::Conversation& convers
   if (message.role == "user" && fields["content"].type() == Json::Type::missing)
     fields.reject("content", "is required");
   if (fields["content"].is_array()) {
-    fields.for_each_object(
-        "content", [&](const JsonFields& part) { read_chat_part(part, message, conversation); });
+    std::vector<std::string_view> thoughts;
+    fields.for_each_object("content", [&](const JsonFields& part) {
+      read_chat_part(part, message, thoughts, conversation);
+    });
+    if (!thoughts.empty()) message.reasoning = conversation.keep(join_lines(thoughts));
   } else if (const auto text = fields.string("content")) {
     message.text_parts = {*text};
   }

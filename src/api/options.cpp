@@ -85,7 +85,7 @@ Options read_openai_options(bool is_chat, const JsonFields& body, const chat::Mo
       .stop_strings = read_stop_strings(body, "stop"),
       .skip_special_tokens = body.boolean("skip_special_tokens").value_or(true),
       .continues_prompt = !is_chat || body.boolean("continue_final_message").value_or(false),
-      // Evaluations take the last entry for the output's, whatever its token is.
+      // Evaluation harnesses drop the last logprob as the output's, so a stop token needs one too.
       .scores_stop_token = options.echoes_prompt,
       .is_unwanted = max_tokens == 0U};
   options.choices = body.integer("n", 1, kMaxSamples).value_or(1);

@@ -16,7 +16,8 @@ void write_embeddings(JsonWriter& json, std::span<const std::string> embeddings)
 }
 
 // The best first, and equals in the request's order.
-void write_ranks(JsonWriter& json, const PoolingTerms& terms, std::span<const std::string> scores) {
+void write_rerank_results(JsonWriter& json, const PoolingTerms& terms,
+                          std::span<const std::string> scores) {
   std::vector<std::pair<double, std::size_t>> ranked;
   for (const std::string& score : scores)
     ranked.emplace_back(-parse_whole<double>(score).value_or(0), ranked.size());
@@ -45,7 +46,7 @@ std::string write_pooling_reply(const PoolingTerms& terms, std::string_view requ
   if (terms.task == generation::Task::embed) {
     write_embeddings(json, results);
   } else {
-    write_ranks(json, terms, results);
+    write_rerank_results(json, terms, results);
     // Cohere's place for the usage.
     json.key("meta").raw(fmt::format(R"({{"tokens":{{"input_tokens":{}}}}})", tokens));
   }

@@ -48,7 +48,7 @@ std::string_view kind_of(const Attachment& attachment) {
   return kKindNames.at(std::to_underlying(attachment.kind));
 }
 
-// Claude Code knows the last words for an image, and takes it out of its history.
+// On "image input is not supported by this model", Claude Code takes the image out of its history.
 [[noreturn]] void refuse_new(const Attachment& attachment) {
   throw Failure({ErrorKind::invalid,
                  fmt::format("'{}' cannot be read: {} input is not supported by this model",

@@ -11,3 +11,4 @@ baton_module(chat
   USES generation jinja tokenizer)
 target_include_directories(baton_chat PRIVATE .)
 target_link_libraries(baton_chat PUBLIC Boost::headers)
+target_link_libraries(baton_chat PRIVATE PkgConfig::utf8proc)

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include <utf8proc.h>
+
 #include "baton/base/budget.h"
 #include "baton/base/text.h"
 
@@ -72,9 +74,17 @@ bool is_words_or_space(std::string_view spelling) {
   // SentencePiece writes a space so.
   constexpr std::string_view kSpace = "▁";
   while (spelling.starts_with(kSpace)) spelling.remove_prefix(kSpace.size());
-  return std::ranges::all_of(spelling, [](unsigned char byte) {
-    return std::isalnum(byte) != 0 || std::isspace(byte) != 0;
-  });
+  while (!spelling.empty()) {
+    utf8proc_int32_t code = 0;
+    const auto size = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(spelling.data()),
+                                       std::ssize(spelling), &code);
+    if (size < 0) return false;
+    // Letters, marks, numbers and separators.
+    const bool is_text = std::string_view("LMNZ").contains(utf8proc_category_string(code)[0]);
+    if (!is_text && std::isspace(static_cast<unsigned char>(spelling[0])) == 0) return false;
+    spelling.remove_prefix(size);
+  }
+  return true;
 }
 
 }  // namespace baton::chat

@@ -19,8 +19,8 @@ struct Header {
 };
 
 bool is_final_answer(const Message& message) {
-  return message.role == "assistant" && message.tool_calls.empty() && !message.text_parts.empty() &&
-         !message.text_parts[0].empty();
+  return message.role == "assistant" && message.tool_calls.empty() &&
+         !std::ranges::all_of(message.text_parts, &std::string_view::empty);
 }
 
 std::string system_text(const Conversation& conversation, const std::tm& now) {
@@ -121,13 +121,12 @@ class HarmonyFormat final : public PromptFormat {
     const std::span<const Message> messages = write_opening(writer, conversation, now);
 
     std::size_t after_last_answer = 0;
-    std::map<std::string_view, std::string_view> tool_names;  // by call id
     for (std::size_t i = 0; i < messages.size(); ++i) {
       if (is_final_answer(messages[i])) after_last_answer = i + 1;
-      for (const ToolCall& call : messages[i].tool_calls)
-        tool_names[call.id.value_or("")] = call.name;
     }
 
+    // By call id. Some clients number each turn's calls afresh, so the latest call so far counts.
+    std::map<std::string_view, std::string_view> tool_names;
     for (std::size_t i = 0; i < messages.size(); ++i) {
       const Message& message = messages[i];
       if (is_instructions(message)) {
@@ -139,6 +138,8 @@ class HarmonyFormat final : public PromptFormat {
             fmt::format("functions.{}", tool_names[message.tool_call_id.value_or("")]);
         writer.write({author, "assistant", "commentary"}, message.joined_text(""));
       } else {
+        for (const ToolCall& call : message.tool_calls)
+          tool_names[call.id.value_or("")] = call.name;
         writer.write_assistant(message, i >= after_last_answer);
       }
     }

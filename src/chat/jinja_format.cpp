@@ -186,8 +186,8 @@ class JinjaFormat final : public PromptFormat {
     return prompt;
   }
 
-  Origin origin_if(bool is_anyones) const {
-    return protect_ && is_anyones ? Origin::user : Origin::trusted;
+  Origin origin_if(bool is_untrusted) const {
+    return protect_ && is_untrusted ? Origin::user : Origin::trusted;
   }
 
   // `rewritten` keeps the texts that are not the request's own.

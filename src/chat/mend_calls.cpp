@@ -132,7 +132,7 @@ class CallMender {
     if (!habits_.takes_several_calls && results.size() > 1) return add_one_by_one(message, results);
 
     std::erase(results, kUnanswered);
-    if (!needs_order_) std::ranges::sort(results);
+    if (!needs_order(message)) std::ranges::sort(results);
     if (!std::ranges::is_sorted(results)) conversation_.is_mended = true;
     mended_.push_back(std::move(message));
     for (const std::size_t result : results) mended_.push_back(std::move(result_at(result)));
@@ -148,6 +148,12 @@ class CallMender {
     }
   }
 
+  // Whether the template can tell only by their order which call each result is for.
+  bool needs_order(const Message& message) const {
+    return !habits_.reads_result_ids &&
+           (!habits_.prints_result_names || calls_a_tool_twice(message));
+  }
+
   Message& result_at(std::size_t index) {
     return index < old_.size() ? old_[index] : missing_[index - old_.size()];
   }
@@ -155,12 +161,11 @@ class CallMender {
   Conversation& conversation_;
   const TemplateHabits& habits_;
   std::vector<Message> old_;
-  const bool needs_order_ =
-      !habits_.reads_result_ids &&
-      (!habits_.prints_result_names || std::ranges::any_of(old_, calls_a_tool_twice));
   // Otherwise the template takes them wherever they stand.
-  const bool moves_results_ = !habits_.takes_stray_results || needs_order_ ||
-                              !habits_.takes_several_calls || !habits_.takes_unanswered_calls;
+  const bool moves_results_ =
+      !habits_.takes_stray_results ||
+      std::ranges::any_of(old_, [this](const Message& each) { return needs_order(each); }) ||
+      !habits_.takes_several_calls || !habits_.takes_unanswered_calls;
   std::vector<Message>& mended_ = conversation_.messages;
   std::vector<Message> missing_;                   // results that we have made up
   std::vector<std::vector<std::size_t>> results_;  // by message and call

@@ -14,8 +14,8 @@ Value MessageValues::list_of(std::span<const Message> messages) {
   return Value::list(std::move(values));
 }
 
-Origin MessageValues::origin_if(bool is_anyones) const {
-  return style_.protects && is_anyones ? Origin::user : Origin::trusted;
+Origin MessageValues::origin_if(bool is_untrusted) const {
+  return style_.protects && is_untrusted ? Origin::user : Origin::trusted;
 }
 
 Value MessageValues::to_value(const Message& message) {

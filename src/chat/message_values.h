@@ -22,7 +22,7 @@ class MessageValues {
   jinja::Value list_of(std::span<const Message> messages);
 
  private:
-  jinja::Origin origin_if(bool is_anyones) const;
+  jinja::Origin origin_if(bool is_untrusted) const;
   jinja::Value to_value(const Message& message);
   jinja::Value content(const Message& message, jinja::Origin origin) const;
   jinja::Value tool_calls(const Message& message);

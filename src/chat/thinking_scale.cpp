@@ -77,7 +77,8 @@ void ThinkingScale::find_levels(const PromptFormat& format) {
     ++place;
   }
   if (levels_.empty() || refuses_other_words_) return;
-  // What any other word gives is a level too. If it has no name, it is on the side that is free.
+  // An unknown word gives the template's default, which is a level too. If it has no name, it is
+  // taken to be below the known levels when those are all high or above, and otherwise to be high.
   has_lower_default_ = named_defaults.empty() && levels_.front() >= kHigh;
   if (named_defaults.empty() && !has_lower_default_) named_defaults = {kHigh};
   std::ranges::copy(named_defaults, std::back_inserter(levels_));

@@ -12,8 +12,9 @@ namespace baton::generation {
 // SHA256() looks the algorithm up on each call, which takes several times as long as a page does.
 Digest sha256(std::string_view first, std::string_view second) {
   static const EVP_MD* const algorithm = EVP_MD_fetch(nullptr, "SHA256", nullptr);
-  thread_local const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(
-      EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  thread_local std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(nullptr,
+                                                                               EVP_MD_CTX_free);
+  if (!context) context.reset(EVP_MD_CTX_new());
   if (!context || EVP_DigestInit_ex2(context.get(), algorithm, nullptr) == 0)
     throw std::bad_alloc();
   EVP_DigestUpdate(context.get(), first.data(), first.size());

@@ -50,7 +50,7 @@ void read_sampling(const JsonFields& fields, std::size_t vocab_size, Sampling& s
     sampling.top_k = 1;
   }
 
-  // Engines take no defaults for these from a model's files, so neither do we.
+  // These replace the model's defaults even when absent, since engines take none for them.
   sampling.ignore_eos = fields.boolean("ignore_eos").value_or(false);
   sampling.stop_token_ids = fields.token_ids("stop_token_ids", vocab_size);
   sampling.logit_bias = read_logit_bias(fields, vocab_size);

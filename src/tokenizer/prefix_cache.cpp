@@ -134,6 +134,8 @@ class PrefixCache::Store {
     while (!is_repeat && !fresh_.empty() && fresh_bytes_ + bytes > max_bytes_ / 8)
       drop_oldest(fresh_);
     while (held_bytes_ + bytes > max_bytes_) drop_oldest(repeated_.empty() ? fresh_ : repeated_);
+    // So that nothing throws once the entry is in a list.
+    index_.reserve(index_.size() + 1);
     Slots& slots = is_repeat ? repeated_ : fresh_;
     slots.push_front({std::move(entry), bytes, is_repeat});
     index_.emplace(hash, slots.begin());

@@ -60,5 +60,41 @@ TEST(FieldNames, AnEffortIsNamedAsInItsProtocol) {
             "output_config.effort");
 }
 
+std::string harmony_prompt(std::string_view messages) {
+  const auto model = chat::load_byte_model({"<|start|>", "<|return|>", "<|channel|>", "<|message|>",
+                                            "<|end|>", "<|call|>", "<|constrain|>"},
+                                           {.format = chat::FormatKind::harmony});
+  JsonParser parser;
+  const JsonFields body(
+      value_or_throw(parser.parse(fmt::format(R"({{"messages": [{}]}})", messages))));
+  return model->tokenizer().decode(read_prompt_ids(body, *model, "", {}), /*skip_special=*/false);
+}
+
+TEST(Harmony, AResultIsFromTheLatestCallSoFarWithItsId) {
+  const auto loop = [](std::string_view tool) {
+    return fmt::format(R"({{"role": "user", "content": "q"}}, {{"role": "assistant", "tool_calls":
+        [{{"id": "call_0", "function": {{"name": "{}", "arguments": "{{}}"}}}}]}},
+        {{"role": "tool", "tool_call_id": "call_0", "content": "r"}})",
+                       tool);
+  };
+  const std::string prompt = harmony_prompt(loop("weather") + "," + loop("time"));
+  EXPECT_TRUE(prompt.contains("functions.weather to=assistant"));
+  EXPECT_TRUE(prompt.contains("functions.time to=assistant"));
+}
+
+TEST(Harmony, AnAnswerIsKeptThoughItsFirstPartIsEmpty) {
+  EXPECT_TRUE(harmony_prompt(R"({"role": "user", "content": "q"}, {"role": "assistant", "content":
+      [{"type": "text", "text": ""}, {"type": "text", "text": "ANSWER"}]},
+      {"role": "user", "content": "r"})")
+                  .contains("ANSWER"));
+}
+
+TEST(ControlTokens, WordsOfAnyScriptAreText) {
+  for (const char* word : {"hello", "你好", "▁été", "\n\n", "２"})
+    EXPECT_TRUE(chat::is_words_or_space(word)) << word;
+  for (const char* mark : {"<a>", "｜", "【你】", "\xff"})
+    EXPECT_FALSE(chat::is_words_or_space(mark)) << mark;
+}
+
 }  // namespace
 }  // namespace baton::api

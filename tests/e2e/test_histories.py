@@ -34,6 +34,24 @@ def prompt(folder, template, *messages, **fields):
     return answer.get("text", answer)
 
 
+def test_a_last_message_that_fills_the_context_can_be_compacted(fleet, tmp_path):
+    # Our request for a summary then has to join that message.
+    template = refusing("m.role == 'system' and not loop.first")
+    fleet.model = tiny_model.write_text_files(tmp_path / "model", template=template)
+    router = fleet.router(fleet.worker("both", "--sim-instant", "--context-length", 2048))
+    items = [user("x y " * 3000), {"type": "compaction_trigger"}]
+    body = {"model": "m", "input": items, "max_output_tokens": 3}
+    reply = fetch_ok(router.url + "/v1/responses", body)
+    assert [item["type"] for item in reply["output"]] == ["compaction"]
+
+
+def test_a_chats_blocks_of_thinking_are_joined(tmp_path):
+    blocks = [{"type": "thinking", "thinking": text} for text in ["A", "", "B"]]
+    answer = says("assistant", [*blocks, {"type": "redacted_thinking", "data": "x"}])
+    template = "{% for m in messages %}<{{ m.reasoning_content }}>{{ m.content }}{% endfor %}"
+    assert "<A\nB>" in prompt(tmp_path, template, user("Q"), answer, user("R"))
+
+
 def test_system_messages_are_mended_so_that_each_prompt_extends_the_last(tmp_path):
     rules = [says("system", "Be brief."), says("system", "Use British spelling.")]
     history = [*rules, user("Q"), says("assistant", "A"), says("developer", "Hurry."), user("R")]

@@ -4,7 +4,7 @@
 #include "baton/generation/outcome.h"
 #include "baton/generation/task.h"
 
-// Requests for embeddings and for ranks, and their replies.
+// Requests for embeddings and for reranking, and their replies.
 namespace baton::api {
 
 inline constexpr std::size_t kMaxPoolingInputs = 2048;

@@ -107,7 +107,7 @@ struct Conversation {
 
   // These are set as it is fitted to a model.
   bool is_mended = false;         // its messages are no longer the client's
-  bool has_new_thinking = false;  // nor is the way in which it asks for thinking
+  bool has_new_thinking = false;  // we have changed how it asks for thinking
   bool describes_tools = false;   // in a system message, since the template does not
   // In passthrough, the engine is then not told of the tools, and we find the calls in its text.
   bool keeps_tools_from_engine = false;

@@ -41,9 +41,9 @@ struct TemplateHabits {
 
 class ControlTokens;
 
-// Changes what the template would not take, and nothing else. Each change depends only on the
-// messages up to it, so a turn's prompt still extends the last one's. Text that is not trusted has
-// its `control_tokens` broken where it moves into a trusted message.
+// Changes what the template would not take, and nothing else. Nearly every change depends only on
+// the messages up to it, so a turn's prompt still extends the last one's. Text that is not trusted
+// has its `control_tokens` broken where it moves into a trusted message.
 void mend_history(Conversation& conversation, const TemplateHabits& habits,
                   const ControlTokens& control_tokens);
 

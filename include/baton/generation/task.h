@@ -19,7 +19,7 @@ inline std::string_view to_string(Task task) {
   return kTaskNames.at(std::to_underlying(task));
 }
 
-// What a request for embeddings or for ranks asks of all its inputs alike.
+// What a request for embeddings or for reranking asks of all its inputs alike.
 struct PoolingOptions {
   bool wants_base64 = false;
   std::optional<std::size_t> dimensions;

@@ -35,7 +35,8 @@ class Tokenizer {
   ~Tokenizer();
 
   // The control tokens are at first the special ones. This adds the other added tokens whose
-  // spelling `is_control` picks, and returns the spellings of all. Call it before any other method.
+  // spelling `is_control` picks, and returns the spellings of all. Call it before anything is
+  // encoded.
   std::vector<std::string_view> choose_control_tokens(
       const std::function<bool(std::string_view)>& is_control);
 

@@ -105,7 +105,7 @@ bool CallReader::begin_body(std::unique_ptr<CallBody> body) {
 
 bool CallReader::read_body() {
   if (!body_->has_ended()) return body_->step();
-  // An object that never named a tool is still on the tape.
+  // An object that never named a tool is still being recorded.
   if (parsing_.scanner.is_recording()) return leave();
   state_ = &CallReader::read_gap;
   return true;

@@ -196,7 +196,7 @@ class MarkupParser final : public ReplyParser {
       parts_.open_call(std::move(call.name), std::move(call.call_id), markup_.calls.ids);
       parts_.add_arguments(call.text);
       parts_.close_call(false);
-      if (has_all_it_wants()) break;
+      if (has_reached_call_limit()) break;
     }
   }
 

@@ -50,7 +50,7 @@ class ReplyParser {
     parsing_.parts.release_space();
   }
 
-  bool has_all_it_wants() const {
+  bool has_reached_call_limit() const {
     return parsing_.plan.ends_after_a_call && !parsing_.real_parts &&
            parsing_.parts.closed_calls() > 0;
   }
@@ -69,7 +69,7 @@ class ReplyParser {
   virtual bool step() = 0;
 
   void read_on() {
-    while (!has_all_it_wants() && step()) {
+    while (!has_reached_call_limit() && step()) {
     }
   }
 

@@ -37,7 +37,7 @@ void ReplyReader::push(std::span<const TokenId> tokens,
         (scores_stop_token_ || reply_.logprobs.size() < text_.shown_token_count())) {
       reply_.logprobs.push_back(std::move(logprobs[index]));
     }
-    if (text_.stopped() || parser_->has_all_it_wants()) finish(FinishReason::stop);
+    if (text_.stopped() || parser_->has_reached_call_limit()) finish(FinishReason::stop);
   }
 }
 
@@ -58,11 +58,11 @@ AnswerReader::AnswerReader(const Model& model, const ReplyPlan& plan, Reply& rep
 AnswerReader::~AnswerReader() = default;
 
 void AnswerReader::push(std::string_view text) {
-  if (!parser_->has_all_it_wants()) parser_->feed(text);
+  if (!parser_->has_reached_call_limit()) parser_->feed(text);
 }
 
 void AnswerReader::finish(FinishReason reason, bool cut_short) {
-  const bool was_complete = parser_->has_all_it_wants();
+  const bool was_complete = parser_->has_reached_call_limit();
   parser_->finish(cut_short && !was_complete);
   reply_.end(was_complete ? FinishReason::stop : reason);
 }

@@ -56,16 +56,16 @@ void Scanner::skip_fragment(Markers markers) {
 
 void Scanner::unread(std::string_view marker) {
   next_ -= marker.size();
-  if (tape_) tape_->resize(tape_->size() - marker.size());
+  if (recorded_) recorded_->resize(recorded_->size() - marker.size());
 }
 
 std::string Scanner::stop_recording() {
-  return std::exchange(tape_, std::nullopt).value_or("");
+  return std::exchange(recorded_, std::nullopt).value_or("");
 }
 
 void Scanner::rewind() {
   next_ = *std::exchange(mark_, std::nullopt);
-  tape_.reset();
+  recorded_.reset();
 }
 
 void Scanner::edit_rest(const std::function<void(std::string&)>& edit) {
@@ -88,7 +88,7 @@ Scanner::Found Scanner::match(Markers markers, std::size_t at) const {
 std::string_view Scanner::advance(std::size_t bytes) {
   const std::string_view taken = std::string_view(text_).substr(next_, bytes);
   next_ += bytes;
-  if (tape_) *tape_ += taken;
+  if (recorded_) *recorded_ += taken;
   return taken;
 }
 

@@ -38,8 +38,8 @@ class Scanner {
   void unread(std::string_view marker);
 
   // Keeps what is taken from the marker just taken on, in case it turns out to be no markup.
-  void record_from(std::string_view marker) { tape_ = marker; }
-  bool is_recording() const { return tape_.has_value(); }
+  void record_from(std::string_view marker) { recorded_ = marker; }
+  bool is_recording() const { return recorded_.has_value(); }
   std::string stop_recording();
 
   // In all the text so far.
@@ -63,7 +63,7 @@ class Scanner {
   std::size_t dropped_ = 0;  // from the front of `text_`
   std::optional<std::size_t> mark_;
   bool closed_ = false;
-  std::optional<std::string> tape_;
+  std::optional<std::string> recorded_;
 };
 
 }  // namespace baton::chat

@@ -6,7 +6,8 @@
 namespace baton::chat {
 
 // Writes the text of one parameter as JSON, as early as its type is certain. Text that is none of
-// the allowed types becomes a string.
+// the allowed types becomes a string, except that a long value which opens an allowed object or
+// array is streamed unchecked.
 class TypedValue {
  public:
   explicit TypedValue(JsonTypes allowed = kAnyType) : allowed_(allowed) {}
