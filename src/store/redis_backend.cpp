@@ -64,24 +64,33 @@ while not seen[name] and redis.call('EXISTS', turn(tenant, name)) == 1 do
   name = redis.call('HGET', turn(tenant, name), 'previous')
 end
 
-local bytes, dropped, sums = 0, 0, redis.call('ZRANGE', tenants, 0, -1, 'WITHSCORES')
-for i = 2, #sums, 2 do bytes = bytes + sums[i] end
-while bytes > max_bytes do
-  local freed = drop_expired()
-  if freed == 0 then
-    local owner = redis.call('ZRANGE', tenants, -1, -1)[1]
-    local oldest = owner and redis.call('ZRANGE', ages(owner), 0, 0)[1]
-    if not owner or (owner == tenant and seen[oldest]) then
-      drop(tenant, id)
-      return 'F'
-    end
-    -- The server itself may have evicted a tenant's list.
-    if not oldest then freed = redis.call('ZSCORE', tenants, owner) end
-    freed, dropped = freed + drop(owner, oldest or ''), dropped + 1
-  end
-  bytes = bytes - freed
+local function read_sums()
+  local total, sums = 0, redis.call('ZRANGE', tenants, 0, -1, 'WITHSCORES')
+  for i = 2, #sums, 2 do sums[i] = tonumber(sums[i]); total = total + sums[i] end
+  return total, sums
 end
-return 'K' .. dropped
+local bytes, sums = read_sums()
+while bytes > max_bytes and drop_expired() > 0 do bytes, sums = read_sums() end
+
+-- Nothing is dropped until it is sure that this makes enough room.
+local victims, taken = {}, {}
+while bytes > max_bytes do
+  local largest = 2
+  for i = 4, #sums, 2 do if sums[i] >= sums[largest] then largest = i end end
+  local owner = sums[largest - 1]
+  local rank = taken[owner] or 0
+  local oldest = redis.call('ZRANGE', ages(owner), rank, rank)[1]
+  if owner == tenant and seen[oldest] then
+    drop(tenant, id)
+    return 'F'
+  end
+  -- The server itself may have evicted a tenant's list.
+  local freed = oldest and tonumber(redis.call('HGET', sizes(owner), oldest) or 0) or sums[largest]
+  victims[#victims + 1], taken[owner] = {owner, oldest or ''}, rank + 1
+  bytes, sums[largest] = bytes - freed, sums[largest] - freed
+end
+for _, victim in ipairs(victims) do drop(victim[1], victim[2]) end
+return 'K' .. #victims
 )lua";
 
 constexpr std::string_view kReadResponse = R"lua(

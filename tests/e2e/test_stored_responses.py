@@ -179,6 +179,7 @@ def test_a_tenant_that_fills_the_store_loses_only_its_own_oldest(fleet, store, t
 
     unread = {"type": "reasoning", "summary": [], "id": noise(0, 200_000)}
     assert code_of(create(router, [unread, user("Greet")], key("b"))) == (400, "store_full")
+    assert [retrieve(router, reply, key("b"))[0] for reply in large] == statuses
     assert retrieve(router, small, key("a"))[0] == 200
 
 

@@ -59,7 +59,7 @@ class Store {
   // Whether it was there.
   bool erase(const Key& key, WallTime now);
 
-  // Whether its last use has failed. This one does not block.
+  // Whether a use has failed since the last `put` that worked. This one does not block.
   bool is_failing();
   // Stores a response of nobody's, and deletes it.
   void try_writing(WallTime now);
