@@ -1,27 +1,30 @@
 #include "baton/base/file.h"
 
 #include <cerrno>
-#include <charconv>
-#include <csignal>
 #include <cstring>
 #include <sstream>
 
-#include <unistd.h>
+#include <sys/file.h>
 
+#include "baton/base/ids.h"
 #include "baton/base/watched_files.h"
 
 namespace baton {
 namespace {
 
-// A draft is named NAME.part.PID, and stays behind if that process is killed.
+// Null if another has the lock. It lasts until the file is closed, or the process is killed.
+AtomicFile::Lock lock_file(const std::filesystem::path& path) {
+  AtomicFile::Lock file(std::fopen(path.c_str(), "ae"), std::fclose);
+  if (file && flock(fileno(file.get()), LOCK_EX | LOCK_NB) != 0) file.reset();
+  return file;
+}
+
+// A draft is named NAME.part.ID, and stays behind if its writer is killed. Its lock shows that,
+// also to a container that shares the folder and cannot see the writer's process.
 void remove_abandoned_drafts(const std::filesystem::path& folder) {
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
-    if (entry.path().stem().extension() != ".part") continue;
-    const std::string suffix = entry.path().extension();
-    pid_t writer = 0;
-    std::from_chars(suffix.data() + 1, suffix.data() + suffix.size(), writer);
-    if (writer > 0 && kill(writer, 0) != 0 && errno == ESRCH)
+    if (entry.path().stem().extension() == ".part" && lock_file(entry))
       std::filesystem::remove(entry, ignored);
   }
 }
@@ -55,9 +58,10 @@ bool is_present(const std::filesystem::path& path) {
 }
 
 AtomicFile::AtomicFile(std::filesystem::path path)
-    : path_(std::move(path)), draft_(fmt::format("{}.part.{}", path_.string(), getpid())) {
+    : path_(std::move(path)), draft_(fmt::format("{}.part.{}", path_.string(), random_id())) {
   std::filesystem::create_directories(path_.parent_path(), error_);
   remove_abandoned_drafts(path_.parent_path());
+  lock_ = lock_file(draft_);
   stream_.open(draft_, std::ios::binary);
   note_failure();
 }

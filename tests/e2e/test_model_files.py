@@ -1,7 +1,7 @@
 """Finding a model's files, with a local server in place of the Hub."""
 
+import fcntl
 import functools
-import os
 import shutil
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -72,11 +72,12 @@ def test_an_id_is_not_shadowed_by_a_folder_where_baton_was_started(fleet, hub, m
 def test_what_a_killed_download_left_is_removed(fleet, hub, mock):
     folder = fleet.directory / "cache/models/org/tiny/main"
     folder.mkdir(parents=True)
-    for process_id in (os.getpid(), 2**22 + 1):  # Linux has no ids that high.
-        (folder / f"tokenizer.json.part.{process_id}").touch()
+    (folder / "tokenizer.json.part.1").touch()
     fleet.model = "org/tiny"
-    fleet.router(mock("both", says([1])))
-    assert [path.suffix for path in folder.glob("*.part.*")] == [f".{os.getpid()}"]
+    with (folder / "tokenizer.json.part.live").open("w") as live:
+        fcntl.flock(live, fcntl.LOCK_EX)
+        fleet.router(mock("both", says([1])))
+    assert [path.suffix for path in folder.glob("*.part.*")] == [".live"]
 
 
 def test_a_worker_fetches_every_shard(fleet, hub, llama):

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstdio>
 #include <filesystem>
 #include <fstream>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -27,6 +29,8 @@ auto naming_file(const std::filesystem::path& path, Read read) {
 // A file that appears under its name whole or not at all. Missing folders are created.
 class AtomicFile {
  public:
+  using Lock = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+
   explicit AtomicFile(std::filesystem::path path);
   ~AtomicFile();
 
@@ -40,6 +44,7 @@ class AtomicFile {
 
   std::filesystem::path path_;
   std::filesystem::path draft_;
+  Lock lock_{nullptr, nullptr};  // on the draft
   std::ofstream stream_;
   std::error_code error_;
 };
