@@ -105,7 +105,9 @@ net::Task<> serve_workers(models::Catalog& models, net::HttpExchange& http) {
 net::Task<> serve_worker_change(models::Catalog& models, const request::BodyReader& bodies,
                                 const std::filesystem::path& directory, fleet::Standing standing,
                                 net::HttpExchange& http) {
-  const Result<> changed = co_await bodies.read(http, TenantShare(), [&](const std::string& body) {
+  // It reads files, and waits for the fleet's thread.
+  const request::BodyReader reader{bodies.pools, bodies.patience, /*work_may_block=*/true};
+  const Result<> changed = co_await reader.read(http, TenantShare(), [&](const std::string& body) {
     value_or_throw(change_worker(models, directory, standing, body));
   });
   co_await (changed ? serve_workers(models, http) : reply::send_error(http, changed.error()));

@@ -6,7 +6,7 @@
 namespace baton::admin {
 
 net::Task<> serve_workers(models::Catalog& models, net::HttpExchange& http);
-// Gives the worker that the body names that standing. A body with more than a url adds one.
+// Gives the worker that the body names that standing. One with an engine or a role is added.
 net::Task<> serve_worker_change(models::Catalog& models, const request::BodyReader& bodies,
                                 const std::filesystem::path& directory, fleet::Standing standing,
                                 net::HttpExchange& http);

@@ -217,7 +217,7 @@ std::size_t Yaml::byte_size(std::size_t min) const {
                                         {"GiB", 0x1p30}}};
   const auto bytes = parse_quantity(node_->value.Scalar(), kUnits);
   if (!bytes || *bytes < static_cast<double>(min) || *bytes > 0x1p40)
-    expected("a size such as 4096, 512KiB or 64MiB");
+    expected(fmt::format("a size such as 512KiB or 64MiB, from {} bytes to 1024GiB", min));
   return static_cast<std::size_t>(*bytes);
 }
 

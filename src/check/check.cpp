@@ -254,6 +254,9 @@ std::vector<ModelCheck> check_files(const config::Config& config) {
   reports.reserve(config.models.size());
   for (const config::ModelEntry& entry : config.models) {
     const auto files = catching([&]() -> std::string {
+      if (const auto& source = entry.client_tokenizer; source && hub::is_at_hand(*source))
+        value_or_throw(
+            tokenizer::Tokenizer::load(value_or_throw(hub::locate(*source, hub::Files::text))));
       if (!hub::is_at_hand(entry.source))
         return "its files are not downloaded yet, so they were not read";
       return describe_files(

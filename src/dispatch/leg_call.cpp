@@ -58,11 +58,11 @@ net::Task<bool> LegCall::is_overdue() {
 net::Task<> LegCall::close() {
   if (responded_) co_await call_->read_all(Clock::now() + kTrailerTimeout);
   drop();
-  if (was_refused_) co_await follow_refusal();
+  if (was_refused_) co_await release_cache_after_refusal();
 }
 
 // It is tried once, since the cache's lease ends it too.
-net::Task<> LegCall::follow_refusal() {
+net::Task<> LegCall::release_cache_after_refusal() {
   const auto request = worker_.engine->write_after_refusal(leg_);
   if (!request) co_return;
   net::HttpCall call(worker_.address, timeouts_.connect, worker_.tls);

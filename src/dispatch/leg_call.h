@@ -58,7 +58,7 @@ class LegCall {
   Result<> take(Result<engines::Frame> frame, const Reader& reader);
   bool is_finished() const { return state_ == State::finished; }
   net::Task<> stop_prefill();
-  net::Task<> follow_refusal();
+  net::Task<> release_cache_after_refusal();
   net::Task<> repeat_abort(const engines::Call& abort);
 
   const fleet::WorkerConfig& worker_;

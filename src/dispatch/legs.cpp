@@ -170,6 +170,7 @@ void Legs::act(const action::ReportMissingCache& missing) {
 void Legs::on_ticket(std::size_t leg, const engines::Ticket& ticket) {
   const WaitForMemory wait;
   const fleet::Target& target = plan_[leg].target;
+  facts_.prefill_cached_tokens = ticket.cached_tokens;
   target.worker->vitals->note_contact(target.rank, ticket.contact);
   running_[leg].kept_cache = std::make_unique<fleet::Vitals::Watch>(*target.worker->vitals, [] {});
   // It is now the turn of a leg that runs ahead.

@@ -256,7 +256,7 @@ Result<EventBatch> PublishedEvents::read(std::string_view payload) {
   for (const Msgpack& event : document.values.front()[1]) {
     try {
       state_->read_event(event, batch);
-    } catch (const std::exception&) {
+    } catch (const Failure&) {
       ++batch.unreadable;
     }
   }

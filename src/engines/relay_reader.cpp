@@ -40,7 +40,7 @@ class RelayReader final : public JsonLegReader {
 
     const Json usage = event["usage"];
     if (usage.is_set()) {
-      frame.cached_tokens = leg_.ticket ? leg_.ticket->cached_tokens : read_cached_tokens(usage);
+      frame.cached_tokens = cached_tokens_of(usage);
       frame.usage = {
           usage["prompt_tokens"].unsigned_integer().value_or(0), frame.cached_tokens.value_or(0),
           usage["completion_tokens"].unsigned_integer().value_or(0), read_reasoning_tokens(usage)};
@@ -65,6 +65,13 @@ class RelayReader final : public JsonLegReader {
 
  private:
   bool is_finished() const override { return finished_choices_ >= job_.choices; }
+
+  // A decode worker may call all that it received "cached".
+  std::optional<std::size_t> cached_tokens_of(Json usage) const {
+    if (leg_.ticket) return leg_.ticket->cached_tokens;
+    const bool runs_ahead = leg_.role == Role::decode && !leg_.attempt.prefill_contact.empty();
+    return runs_ahead ? leg_.attempt.prefill_cached_tokens : read_cached_tokens(usage);
+  }
 
   // It has `usage` if `cached_tokens` is given.
   std::string rewrite(Json event, std::span<const Json> choices,

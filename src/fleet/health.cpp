@@ -15,7 +15,7 @@ constexpr int kMostDoublings = 5;
 std::optional<Health::Leave> Health::judge(const Probe& probe, TimePoint now) {
   answers_to_join_ = kAnswersToRejoin;
   if (std::max(probe.failed_requests, probe.failed_handoffs) >= kResultsToLeave) {
-    // A long time in service wipes the slate.
+    // After a long time in service, the back-off starts over.
     if (now - joined_ > 1h) times_stuck_ = 0;
     rests_until_ = now + first_rest_ * (1 << std::min(times_stuck_++, kMostDoublings));
     if (probe.failed_requests < kResultsToLeave) {

@@ -59,7 +59,7 @@ void PublishedFeed::stop() {
 
 net::Task<> PublishedFeed::follow_connection(ZmqClient& subscriber) {
   co_await replay_missed();
-  TimePoint paid_until;
+  TimePoint throttled_until;
   for (bool has_news = false; subscriber.failure() == nullptr;) {
     if (const auto message = subscriber.receive()) {
       has_news = true;
@@ -67,15 +67,16 @@ net::Task<> PublishedFeed::follow_connection(ZmqClient& subscriber) {
       co_await wait_for_room();
       continue;
     }
-    // A feed that keeps waking us is read only at intervals, which all feeds share.
+    // A feed may wake us once in each interval on average, in bursts of up to kFreeWakeups. Past
+    // that it is read on a timer, which all feeds share.
     const TimePoint now = Clock::now();
     if (std::exchange(has_news, false)) {
-      paid_until = std::clamp(paid_until + kReadInterval, now - kFreeWakeups * kReadInterval,
-                              now + 2 * kReadInterval);
+      throttled_until = std::clamp(throttled_until + kReadInterval,
+                                   now - kFreeWakeups * kReadInterval, now + 2 * kReadInterval);
     }
     const TimePoint next_read = now + kReadInterval - now.time_since_epoch() % kReadInterval;
-    co_await (paid_until > now ? subscriber.pause_until(next_read)
-                               : subscriber.wait_until(TimePoint::max()));
+    co_await (throttled_until > now ? subscriber.pause_until(next_read)
+                                    : subscriber.wait_until(TimePoint::max()));
   }
   if (stopped_) co_return;
   // Events carry no epoch, so a dropped link is the only sign that the engine may have restarted.

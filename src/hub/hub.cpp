@@ -24,7 +24,7 @@ constexpr auto kOptionalFiles = std::to_array<std::string_view>(
      "additional_chat_templates/tool_use.jinja", "encoding/encoding_dsv4.py"});
 
 // These become parts of a URL and of a path.
-bool is_plain_name(std::string_view name) {
+bool is_safe_path_segment(std::string_view name) {
   const auto allowed = [](unsigned char c) {
     return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.';
   };
@@ -181,12 +181,12 @@ fs::path cache_dir() {
 
 bool is_model_id(std::string_view text) {
   const std::size_t slash = text.find('/');
-  return slash != std::string_view::npos && is_plain_name(text.substr(0, slash)) &&
-         is_plain_name(text.substr(slash + 1));
+  return slash != std::string_view::npos && is_safe_path_segment(text.substr(0, slash)) &&
+         is_safe_path_segment(text.substr(slash + 1));
 }
 
 bool is_revision(std::string_view text) {
-  return is_plain_name(text);
+  return is_safe_path_segment(text);
 }
 
 bool is_at_hand(const ModelSource& source) {

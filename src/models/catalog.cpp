@@ -22,7 +22,7 @@ engines::ExpectedModel identify(const chat::Model& text) {
   return model;
 }
 
-// Two sets of books on one worker would each take it for idler than it is.
+// Two fleets on one worker would each miss the other's load.
 const ServedModel* find_twin(const config::ModelEntry& entry,
                              const std::deque<ServedModel>& others) {
   const auto& workers = entry.fleet.workers;
@@ -51,8 +51,11 @@ const ServedModel* find_twin(const config::ModelEntry& entry,
 bool fits_alias(const std::string& alias, std::string_view name, bool as_pattern) {
   constexpr std::size_t kLongestName = 1024;
   if (!as_pattern) return alias == name;
-  return alias.contains('*') && name.size() <= kLongestName &&
-         fnmatch(alias.c_str(), std::string(name).c_str(), 0) == 0;
+  if (!alias.contains('*') || name.size() > kLongestName) return false;
+  // Only `*` has a meaning, and names such as "claude-x[1m]" have brackets.
+  std::string pattern;
+  for (const char byte : alias) pattern.append(byte == '*' ? "" : "\\").push_back(byte);
+  return fnmatch(pattern.c_str(), std::string(name).c_str(), 0) == 0;
 }
 
 }  // namespace
@@ -65,14 +68,20 @@ Catalog::Catalog(const config::Config& config, dispatch::Resources& resources,
     for (const ServedModel& model : earlier->models_) namesakes[model.settings.name] = &model;
   }
   for (const config::ModelEntry& entry : config.models) {
+    const ServedModel* namesake = namesakes[entry.name];
+    // Of models that shared a fleet and no longer do, the first keeps it.
+    const bool may_keep_fleet =
+        namesake != nullptr && std::ranges::none_of(models_, [&](const ServedModel& other) {
+          return &other.fleet == &namesake->fleet;
+        });
     const auto loaded = catching([&] {
-      models_.emplace_back(entry, config, resources, cleanup, namesakes[entry.name],
+      models_.emplace_back(entry, config, resources, cleanup, namesake, may_keep_fleet,
                            find_twin(entry, models_));
     });
     if (loaded) continue;
     // A download may work the next time.
-    const bool may_pass = loaded.error().kind == ErrorKind::unavailable;
-    throw Failure({may_pass ? ErrorKind::unavailable : ErrorKind::invalid,
+    const bool is_transient = loaded.error().kind == ErrorKind::unavailable;
+    throw Failure({is_transient ? ErrorKind::unavailable : ErrorKind::invalid,
                    fmt::format("model '{}': {}", entry.name, loaded.error().message)});
   }
 }

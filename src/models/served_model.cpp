@@ -72,10 +72,10 @@ std::shared_ptr<const tokenizer::Tokenizer> load_client_tokenizer(const ModelEnt
 
 // New files with all new workers are another model, which must get none of the old one's ids.
 bool is_same_fleet(const ModelEntry& entry, const LoadedText& text, const ServedModel* earlier) {
-  if (earlier == nullptr || !earlier->owns_fleet) return false;
+  if (earlier == nullptr) return false;
   const auto& workers = entry.fleet.workers;
   const auto address = &fleet::WorkerConfig::address;
-  return &text == earlier->loaded_text.get() ||
+  return (earlier->owns_fleet && &text == earlier->loaded_text.get()) ||
          std::ranges::find_first_of(workers, earlier->settings.fleet.workers, {}, address,
                                     address) != workers.end();
 }
@@ -108,7 +108,7 @@ std::shared_ptr<sizing::Sizer> make_sizer(const ModelEntry& entry, fleet::Fleet&
 
 ServedModel::ServedModel(const ModelEntry& entry, const config::Config& config,
                          dispatch::Resources& resources, net::ThreadPool& cleanup,
-                         const ServedModel* earlier, const ServedModel* twin)
+                         const ServedModel* earlier, bool may_keep_fleet, const ServedModel* twin)
     : settings(entry),
       loaded_text(load_text(entry, cleanup, earlier)),
       client_tokenizer(load_client_tokenizer(entry, cleanup)),
@@ -116,11 +116,11 @@ ServedModel::ServedModel(const ModelEntry& entry, const config::Config& config,
       owns_fleet(twin == nullptr),
       backend{resources,
               twin != nullptr ? twin->backend.shared
-              : is_same_fleet(entry, *loaded_text, earlier)
+              : may_keep_fleet && is_same_fleet(entry, *loaded_text, earlier)
                   ? earlier->backend.shared
                   : cleanup.destroy_here(new dispatch::SharedFleet),
               static_cast<const dispatch::Timeouts&>(config.timeouts), config.retries,
-              entry.fleet.routing.hold},
+              twin != nullptr ? twin->backend.holds_back : entry.fleet.routing.hold},
       sizer(twin != nullptr ? twin->sizer : make_sizer(entry, fleet, cleanup, earlier)) {}
 
 std::optional<std::size_t> ServedModel::context_tokens() const {
@@ -140,9 +140,11 @@ void ServedModel::require_task(generation::Task task) const {
 
 api::EngineRoute ServedModel::engine_route() const {
   const auto roster = fleet.roster();
-  const bool is_open = std::ranges::any_of(roster->workers, [](const auto& worker) {
-    return !worker->facts.lacks.contains(engines::Feature::passthrough);
-  });
+  // With no worker known yet, a request is to get a 503, which clients retry, and not a 400.
+  const bool is_open =
+      roster->workers.empty() || std::ranges::any_of(roster->workers, [](const auto& worker) {
+        return !worker->facts.lacks.contains(engines::Feature::passthrough);
+      });
   return {.is_open = is_open, .fetches_urls = settings.allow_media_urls};
 }
 

@@ -119,7 +119,7 @@ Task<Result<int>> HttpCall::send(std::string_view method, std::string_view path,
   if (!cancelled_) stream_ = ConnectionPool::current().take({server_, tls_});
   if (stream_) {
     auto status = co_await exchange_heads(request, deadline);
-    // The server may have closed this connection just as we reused it. Then a new one is safe.
+    // The server may have closed this connection just as we reused it. So we send it once more.
     const bool stale =
         !status && status.error().kind == ErrorKind::unreachable && !response_->started();
     if (!stale) co_return status;

@@ -56,19 +56,19 @@ Task<> dispatch(const HttpService& service, HttpExchange& exchange) {
     co_await exchange.respond(426, kJsonType, service.error_body(error, request.path));
     co_return;
   }
-  const HttpRoute* same_path = nullptr;
+  std::string methods;
   for (const HttpRoute& route : service.routes) {
     if (!has_path(route, request.path)) continue;
     if (route.method == method) co_return co_await route.handler(exchange);
-    same_path = &route;
+    (methods += methods.empty() ? "" : ", ") += route.method;
   }
 
   Error error{ErrorKind::not_found, fmt::format("there is no route {}", excerpt(request.path))};
-  if (same_path != nullptr) {
-    error = {ErrorKind::invalid, fmt::format("{} takes {}", request.path, same_path->method)};
-    exchange.add_header("Allow", same_path->method);
+  if (!methods.empty()) {
+    error = {ErrorKind::invalid, fmt::format("{} takes {}", request.path, methods)};
+    exchange.add_header("Allow", methods);
   }
-  co_await exchange.respond(same_path != nullptr ? 405 : 404, kJsonType,
+  co_await exchange.respond(methods.empty() ? 404 : 405, kJsonType,
                             service.error_body(error, request.path));
 }
 

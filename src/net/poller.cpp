@@ -101,9 +101,7 @@ void Poller::tell() {
     if (watcher_of(descriptor) == nullptr) continue;
     const bool has_hung_up = (event.events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
     log::on_exception("a connection", [&] {
-      watchers_[descriptor]->on_change({has_hung_up || (event.events & EPOLLIN) != 0,
-                                        has_hung_up || (event.events & EPOLLOUT) != 0,
-                                        has_hung_up});
+      watchers_[descriptor]->on_change({has_hung_up || (event.events & EPOLLIN) != 0, has_hung_up});
     });
   }
   if (is_time) run_timers();

@@ -25,7 +25,6 @@ class Poller {
   // Only a change is told, so a descriptor is used until it would block.
   struct Change {
     bool is_readable = false;
-    bool is_writable = false;
     bool has_hung_up = false;
   };
 

@@ -72,7 +72,10 @@ Task<Result<>> Stream::connect(Address address, TimePoint deadline, TlsContext t
   Result<> outcome;
   if (!endpoints) outcome = fail(ErrorKind::unreachable, "{}", endpoints.error().message);
   for (std::size_t next = 0; endpoints && next < endpoints->size() && !failure_; ++next) {
-    outcome = co_await connect_to((*endpoints)[next], deadline);
+    // Each has a share of the time, since one may drop our packets where the next would answer.
+    const TimePoint now = Clock::now();
+    const auto left = static_cast<std::int64_t>(endpoints->size() - next);
+    outcome = co_await connect_to((*endpoints)[next], now + (deadline - now) / left);
     if (outcome) break;
   }
   if (!outcome) close_with(std::move(outcome.error()));
@@ -115,7 +118,7 @@ Task<Result<>> Stream::connect_to(Endpoint endpoint, TimePoint deadline) {
     if (error != EINPROGRESS && error != EALREADY)
       co_return std::unexpected(connection_error(error));
     if (!co_await changed_.wait_until(deadline))
-      close_with({ErrorKind::unreachable, "connecting timed out"});
+      co_return fail(ErrorKind::unreachable, "connecting timed out");
   }
   co_return {};
 }

@@ -47,11 +47,6 @@ void ThreadPool::run_job(Job job, std::unique_lock<std::mutex>& lock) {
   ++idle_;
 }
 
-std::size_t ThreadPool::queued() const {
-  const std::scoped_lock lock(mutex_);
-  return jobs_.size();
-}
-
 void ThreadPool::set_alarm(TimePoint time, Job job) {
   {
     const std::scoped_lock lock(mutex_);

@@ -14,8 +14,8 @@ inline std::optional<Duration> pause_before_retry(std::optional<int> status,
                                                   std::string_view retry_after, int tries) {
   constexpr int kMaxTries = 5;
   constexpr unsigned kLongestPause = 30;
-  const bool may_pass = !status || status == 429 || (status >= 502 && status <= 504);
-  if (!may_pass || tries >= kMaxTries) return std::nullopt;
+  const bool is_transient = !status || status == 429 || (status >= 502 && status <= 504);
+  if (!is_transient || tries >= kMaxTries) return std::nullopt;
   const unsigned seconds = parse_whole<unsigned>(retry_after).value_or(1U << (tries - 1));
   return std::chrono::seconds(std::min(seconds, kLongestPause));
 }

@@ -38,6 +38,10 @@ void Sender::set_prompt_tokens(std::size_t tokens) {
   std::ranges::fill(terms_.running_prompt_tokens, tokens);
 }
 
+void Sender::take_back(OutputSize output) {
+  reply_bytes_ -= output.kept_bytes + (terms_.stream ? 0 : output.logprob_bytes);
+}
+
 Result<> Sender::account_for(OutputSize output) {
   const bool streams = terms_.stream;
   reply_bytes_ += output.kept_bytes + (streams ? 0 : output.logprob_bytes);

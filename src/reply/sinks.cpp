@@ -21,6 +21,17 @@ generation::TokenLogprobs score(TokenId token, std::span<const generation::Logpr
 
 }  // namespace
 
+void ChoiceSink::restart() {
+  sender_.reply(index_) = {};
+  sender_.take_back(std::exchange(counted_, {}));
+}
+
+Result<> ChoiceSink::account_for(OutputSize output) {
+  counted_.kept_bytes += output.kept_bytes;
+  counted_.logprob_bytes += output.logprob_bytes;
+  return sender_.account_for(output);
+}
+
 Result<> TokenSink::begin_with_echo(const engines::PromptReport* report) {
   auto echo = std::make_shared<chat::EchoedPrompt>(echo_->text);
   if (report != nullptr) {
@@ -30,7 +41,7 @@ Result<> TokenSink::begin_with_echo(const engines::PromptReport* report) {
   }
   const OutputSize size = measure_output(echo_->ids, echo->logprobs, model_.tokenizer());
   sender_.reply(index_).echo = std::move(echo);
-  return sender_.account_for(size);
+  return account_for(size);
 }
 
 Result<dispatch::Sink::Flow> TokenSink::take(dispatch::Progress& progress) {
@@ -49,7 +60,7 @@ Result<dispatch::Sink::Flow> TokenSink::take(dispatch::Progress& progress) {
     if (progress.finish) progress.finish = generation::FinishReason::length;
   }
   const Result<> has_room =
-      sender_.account_for(measure_output(output.ids(), output.logprobs, model_.tokenizer()));
+      account_for(measure_output(output.ids(), output.logprobs, model_.tokenizer()));
   if (!has_room) return std::unexpected(has_room.error());
 
   chat::Reply& reply = sender_.reply(index_);

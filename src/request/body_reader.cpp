@@ -77,7 +77,7 @@ net::Task<Result<>> BodyReader::read_unpacked(net::HttpExchange& http, TenantSha
   };
 
   // A small body can ask for much work. It then starts over among the larger ones.
-  if (bytes <= kTinyBytes && net::EventLoop::has_time_here()) {
+  if (bytes <= kTinyBytes && !work_may_block && net::EventLoop::has_time_here()) {
     if (auto quick = attempt(kTinySteps)) co_return std::move(*quick);
   }
   if (bytes <= kSmallBytes) {

@@ -1,4 +1,4 @@
-// The life of a request for embeddings or for ranks.
+// The life of a request for embeddings or for reranking.
 
 #include "baton/request/routes.h"
 

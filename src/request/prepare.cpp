@@ -30,7 +30,7 @@ class Preparation {
     describe_job();
     std::vector<api::Prompt> prompts = make_prompts();
     limit_choices(prompts);
-    // An engine would also find them in the reasoning.
+    // An engine would also match stop strings inside the reasoning.
     if (prompts[0].plan.may_reason()) job_.stop_strings.clear();
     select_workers(prompts[0]);
     PreparedRequest prepared{.model = model_,
@@ -133,7 +133,8 @@ class Preparation {
     chat::Conversation& conversation = *request_.input->conversation;
     conversation.shows_images = true;
     auto prompts = render();
-    // For its images an engine may turn the ids into text and back, and would then find them.
+    // With images, an engine may turn the ids into text and back, which would make typed control
+    // tokens real.
     if (prompts && (model_.settings.prompts.allow_control_tokens ||
                     !api::has_typed_control_tokens(conversation, model_.text, scope_))) {
       with_images_ = place_images(std::move(images), (*prompts)[0].ids.to_vector(), *placeholder,
@@ -274,7 +275,8 @@ class Preparation {
     const std::optional<std::string> rewritten = rewrite_body();
     const JsonFields sent =
         rewritten ? JsonFields(value_or_throw(parser.parse(*rewritten))) : body_;
-    // For that we rewrite the engine's reply, which keeps only one choice's text and calls.
+    // To match stop strings ourselves we rewrite the engine's reply, and that keeps only one
+    // choice's text and calls.
     const bool holds_stops = prepared.plan.may_reason() && !has_engines_own_fields_ &&
                              options_.choices == 1 && !options_.sampling.logprobs;
     if (!holds_stops) prepared.text.stop_strings.clear();

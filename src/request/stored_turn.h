@@ -15,7 +15,7 @@ class StoredTurn {
  public:
   StoredTurn(const ClientApi& service, const Caller& caller) : service_(service), caller_(caller) {}
 
-  // These two are for the preparation pool, and throw a Failure. If `must_load` says so, `load`
+  // These two run in a BodyReader's work, and throw a Failure. If `must_load` says so, `load`
   // comes before `resolve`, whose result lasts until it is called again.
   bool must_load(const JsonFields& body);
   const api::Stored& resolve(const JsonFields& body);

@@ -348,6 +348,7 @@ std::string Server::status() const {
   std::size_t all = 0;
   const std::shared_ptr<Deployment> deployment = state_->current();
   for (const models::ServedModel& model : deployment->models.all()) {
+    if (!model.owns_fleet) continue;
     const auto roster = model.fleet.roster();
     up += std::ranges::count_if(roster->specs, &routing::WorkerSpec::up);
     all += std::ranges::count(roster->workers, fleet::Standing::member, &fleet::Worker::standing);

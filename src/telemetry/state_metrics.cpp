@@ -121,8 +121,9 @@ void add_recording(Registry& registry, const sizing::Recorder::Totals& totals) {
 void add_queues(Registry& registry, models::Catalog& models) {
   const dispatch::Resources& resources = models.all().front().backend.resources;
   std::size_t waiting = resources.slots.waiting();
-  for (const models::ServedModel& model : models.all())
-    waiting += model.backend.shared->decode_slots.waiting();
+  for (const models::ServedModel& model : models.all()) {
+    if (model.owns_fleet) waiting += model.backend.shared->decode_slots.waiting();
+  }
   set_gauge(registry, "baton_slot_queue", "Choices that wait for a slot.", {}, waiting);
   for (std::size_t size = 0; const std::size_t queued : resources.pools.queued()) {
     set_gauge(registry, "baton_preparation_queue", "Requests that wait to be parsed and tokenized.",

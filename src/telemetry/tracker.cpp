@@ -108,7 +108,8 @@ void Tracker::on_route(const dispatch::Order& order, const fleet::Assignment& as
                        bool is_retry) {
   if (spans_) spans_->end_wait(order.index, Clock::now());
   if (!is_retry && order.sample() == 0) record_->predicted_hit += assignment.route.predicted_hit;
-  if (order.index > 0) return;
+  // A batch's first part may still be waiting when another has its answer.
+  if (order.index > 0 && record_->routed) return;
   record_->note_route(assignment.route, assignment.roster);
   telemetry_.recent.keep_running(*record_);
 }

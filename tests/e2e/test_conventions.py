@@ -61,10 +61,15 @@ def test_a_model_is_found_by_its_aliases_and_tells_its_context(fleet, mock):
     second = fleet.model_entry(
         "small", mock("both", None, context_length=1000, max_req_input_len=990)
     )
-    models = [first | {"aliases": ["gpt-4o", "claude-*"]}, second | {"aliases": ["claude-haiku"]}]
+    models = [
+        first | {"aliases": ["gpt-4o", "x-*[1m]", "claude-*"]},
+        second | {"aliases": ["claude-haiku"]},
+    ]
     router = fleet.router(models=models)
     assert chat(router, model="claude-opus-9")["model"] == "claude-opus-9"
-    assert fetch(chat_url(router), chat_body(model="gpt-4"))[0] == 404
+    assert chat(router, model="x-a[1m]")["model"] == "x-a[1m]"
+    for unknown in ["gpt-4", "x-am"]:
+        assert fetch(chat_url(router), chat_body(model=unknown))[0] == 404
 
     client = sdk(router.url)
     lengths = {card.id: card.max_model_len for card in client.models.list()}
@@ -94,6 +99,17 @@ def test_the_same_workers_under_two_names_are_one_fleet(fleet):
     assert router.reload(fleet.config(models=models)) == "reloaded the config"
     assert "models m and twin have a worker in common" in router.log()
     assert [each["model"] for each in router.workers()] == ["m", "twin", "twin"]
+
+
+def test_a_shared_fleet_outlives_the_first_of_its_models(fleet, key_file):
+    drained, other = (fleet.worker("both", "--sim-instant") for _ in range(2))
+    models = [fleet.model_entry(name, drained, other) for name in ["m", "twin"]]
+    admin = {"admin_key_file": key_file("admin")}
+    router = fleet.router(models=models, **admin)
+    router.ask_admin("/workers/drain", {"url": drained.url, "model": "m"})
+    assert router.reload(fleet.config(models=models[1:], **admin)) == "reloaded the config"
+    assert chat(router, model="twin")["model"] == "twin"
+    assert router.states() == {drained.url: "drained", other.url: "up"}
 
 
 @pytest.mark.parametrize("mode", ["tokens", "passthrough"])

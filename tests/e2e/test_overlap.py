@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from client import chat, start_chat, text_of, words
+from client import cached_tokens, chat, start_chat, text_of, words
 from harness.fleet import wait_for
 
 MODES = ["tokens", "passthrough"]
@@ -31,6 +31,7 @@ def test_from_its_second_request_on_a_rank_has_decode_called_at_once(engine, ser
     for count in range(4):
         reply = chat(router, words(count, 100), max_tokens=3)
         assert (text_of(reply), "baton_" in json.dumps(reply)) == ("one", False)
+        assert cached_tokens(reply) == 0
     assert ran_ahead(decode) == [False, False, True, True]
 
     prefill.first_gate.clear()

@@ -10,7 +10,6 @@ import zmq
 from client import HAND_OFFS, cached_tokens, chat, generate, outlast_guesses, text_of, user, words
 from harness.fleet import IS_SANITIZED, wait_for
 from harness.http import fetch_ok
-from mock_worker import says
 
 
 def indexed_blocks(router, role="prefill"):

@@ -22,8 +22,8 @@ struct SharedFleet {
   fleet::Fleet fleet;
   Quarantine quarantine;
   engines::ImageExpansions images;
-  // Stands for the replies that the workers can decode at once. No share counts in their own
-  // queues.
+  // A slot for each reply that the workers can decode at once. Choices wait here, since the
+  // workers' own queues ignore tenants' shares.
   net::Gate decode_slots{{INT32_MAX}, net::Gate::Limit::soft};
   std::atomic<std::uint64_t> missing_handoffs = 0;
   std::atomic<std::uint64_t> cache_releases = 0;

@@ -26,6 +26,7 @@ struct AttemptFacts {
   std::optional<std::size_t> prefill_rank;
   bool prefill_gives_tickets = true;  // false once it has answered without one
   std::string prefill_contact;        // from an earlier ticket, if decode is called ahead
+  std::optional<std::size_t> prefill_cached_tokens;  // once prefill has answered with a ticket
 };
 
 // What prefill answers where the legs run in turn.

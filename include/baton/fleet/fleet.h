@@ -153,7 +153,7 @@ class Fleet {
   std::unique_ptr<News> news_;
   std::atomic<bool> has_leavers_ = false;
   net::TaskGroup tasks_;
-  // These five are used only on the loop.
+  // From here to `monitors_`, these are used only on the loop.
   std::vector<WorkerConfig> entries_;
   Sources sources_;
   // Pods' entries that a reload has dropped, until the new ones have workers of every role.

@@ -23,7 +23,7 @@ struct ServedModel {
   // same model on the same workers under another name, whose fleet it uses.
   ServedModel(const config::ModelEntry& entry, const config::Config& config,
               dispatch::Resources& resources, net::ThreadPool& cleanup, const ServedModel* earlier,
-              const ServedModel* twin);
+              bool may_keep_fleet, const ServedModel* twin);
 
   // The longest that its workers offer, or else the one in the model's files.
   std::optional<std::size_t> context_tokens() const;

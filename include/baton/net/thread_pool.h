@@ -48,7 +48,6 @@ class ThreadPool {
   // Runs a short job at once, in the place of an idle thread, if the caller's loop has the time.
   // Waking a thread, and being woken by it, would cost more than the job.
   void post_or_run(Job job);
-  std::size_t queued() const;
   // The pool has one alarm, which this replaces. It is dropped if the pool goes first.
   void set_alarm(TimePoint time, Job job);
 

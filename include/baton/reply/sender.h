@@ -31,6 +31,8 @@ class Sender {
 
   // Counts output that is added to a reply against the limits on memory.
   Result<> account_for(OutputSize output);
+  // For output that was accounted for, and has been dropped.
+  void take_back(OutputSize output);
   // That choice's reply has grown.
   void add_progress(std::size_t choice);
   // For passthrough: the engine's own events or body, in place of ours.

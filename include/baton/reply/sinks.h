@@ -14,7 +14,7 @@ class ChoiceSink : public dispatch::Sink {
   net::Task<Result<>> flush() override { return sender_.flush(); }
   bool try_to_flush() override { return sender_.try_to_flush(); }
   bool can_restart() const override { return !has_shown_output_; }
-  void restart() override { sender_.reply(index_) = {}; }
+  void restart() override;
 
   generation::Usage usage;
   std::optional<chat::Finish> finish;  // not where the engine's own reply is passed on
@@ -23,9 +23,14 @@ class ChoiceSink : public dispatch::Sink {
   ChoiceSink(Sender& sender, std::size_t index, const engines::Job& job)
       : usage{.prompt_tokens = job.prompt_tokens}, sender_(sender), index_(index) {}
 
+  Result<> account_for(OutputSize output);
+
   Sender& sender_;
   const std::size_t index_;
   bool has_shown_output_ = false;
+
+ private:
+  OutputSize counted_;  // since it last started
 };
 
 // A prompt that its reply is to repeat.

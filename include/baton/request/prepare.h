@@ -30,7 +30,7 @@ struct PreparedRequest {
   std::uint64_t fingerprint = 0;  // of its body and its tenant
 };
 
-// Reads, renders, tokenizes and hashes, or throws a Failure. It is not for an event loop.
+// Reads, renders, tokenizes and hashes, or throws a Failure. Call it through a BodyReader.
 PreparedRequest prepare(const models::NamedModel& named, const Caller& caller,
                         api::Protocol protocol, const JsonFields& body, std::string_view request_id,
                         const api::Stored* stored = nullptr);

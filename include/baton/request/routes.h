@@ -18,7 +18,7 @@ struct ClientApi {
   net::Task<> serve_generation(api::Protocol protocol, net::HttpExchange& http) const;
   net::Task<Result<>> generate(net::HttpExchange& http, reply::Sender& sender,
                                telemetry::Tracker& tracker) const;
-  // The same for embeddings and for ranks.
+  // The same for embeddings and for reranking.
   net::Task<> serve_pooling(generation::Task task, net::HttpExchange& http) const;
   net::Task<Result<std::string>> pool(generation::Task task, net::HttpExchange& http,
                                       telemetry::Tracker& tracker) const;
