@@ -45,9 +45,9 @@ TEST(HandleTable, EqualsAMapWhenEveryHandleHasTheSameBucketAndTag) {
   // These undo the table's mixing, so the hashes are 0, 1, 2 and so on.
   constexpr std::uint64_t kInverse = 0xf1de83e19937733d;
   static_assert(kInverse * 0x9e3779b97f4a7c15 == 1);
-  std::vector<EngineHandle> handles;
-  for (std::uint64_t hash = 0; hash < 600; ++hash)
-    handles.push_back(hash * kInverse ^ hash * kInverse >> 32U);
+  std::vector<EngineHandle> handles(600);
+  for (std::uint64_t hash = 0; hash < handles.size(); ++hash)
+    handles[hash] = hash * kInverse ^ hash * kInverse >> 32U;
   expect_to_equal_a_map(handles, 400);
 }
 
