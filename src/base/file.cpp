@@ -2,6 +2,7 @@
 
 #include <cerrno>
 #include <cstring>
+#include <fstream>
 #include <sstream>
 
 #include <sys/file.h>
@@ -12,11 +13,13 @@
 namespace baton {
 namespace {
 
-// Null if another has the lock. It lasts until the file is closed, or the process is killed.
-AtomicFile::Lock lock_file(const std::filesystem::path& path) {
-  AtomicFile::Lock file(std::fopen(path.c_str(), "ae"), std::fclose);
-  if (file && flock(fileno(file.get()), LOCK_EX | LOCK_NB) != 0) file.reset();
-  return file;
+AtomicFile::Stream open_to_append(const std::filesystem::path& path) {
+  return {std::fopen(path.c_str(), "ae"), std::fclose};
+}
+
+// It lasts until the file is closed, or the process is killed.
+bool try_to_lock(const AtomicFile::Stream& file) {
+  return file && flock(fileno(file.get()), LOCK_EX | LOCK_NB) == 0;
 }
 
 // A draft is named NAME.part.ID, and stays behind if its writer is killed. Its lock shows that,
@@ -24,7 +27,7 @@ AtomicFile::Lock lock_file(const std::filesystem::path& path) {
 void remove_abandoned_drafts(const std::filesystem::path& folder) {
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
-    if (entry.path().stem().extension() == ".part" && lock_file(entry))
+    if (entry.path().stem().extension() == ".part" && try_to_lock(open_to_append(entry)))
       std::filesystem::remove(entry, ignored);
   }
 }
@@ -61,9 +64,10 @@ AtomicFile::AtomicFile(std::filesystem::path path)
     : path_(std::move(path)), draft_(fmt::format("{}.part.{}", path_.string(), random_id())) {
   std::filesystem::create_directories(path_.parent_path(), error_);
   remove_abandoned_drafts(path_.parent_path());
-  lock_ = lock_file(draft_);
-  stream_.open(draft_, std::ios::binary);
-  note_failure();
+  stream_ = open_to_append(draft_);
+  note_failure_unless(stream_ != nullptr);
+  // Where a file system has no locks, nobody removes drafts either.
+  try_to_lock(stream_);
 }
 
 AtomicFile::~AtomicFile() {
@@ -71,14 +75,13 @@ AtomicFile::~AtomicFile() {
 }
 
 bool AtomicFile::write(std::string_view bytes) {
-  stream_ << bytes;
-  note_failure();
+  note_failure_unless(stream_ &&
+                      std::fwrite(bytes.data(), 1, bytes.size(), stream_.get()) == bytes.size());
   return !failed();
 }
 
 Result<> AtomicFile::commit() {
-  stream_.close();
-  note_failure();
+  note_failure_unless(stream_ && std::fclose(stream_.release()) == 0);
   if (!error_) std::filesystem::rename(draft_, path_, error_);
   if (error_) {
     return fail(ErrorKind::internal, "cannot write {}: {}", path_.string(), error_.message());
@@ -86,8 +89,8 @@ Result<> AtomicFile::commit() {
   return {};
 }
 
-void AtomicFile::note_failure() {
-  if (stream_.fail() && !error_) error_.assign(errno != 0 ? errno : EIO, std::generic_category());
+void AtomicFile::note_failure_unless(bool has_worked) {
+  if (!has_worked && !error_) error_.assign(errno != 0 ? errno : EIO, std::generic_category());
 }
 
 }  // namespace baton

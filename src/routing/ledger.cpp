@@ -154,8 +154,7 @@ Decision Ledger::book(RequestId id, const Request& request, const Path& path, Ro
 
   if (!hands_off && !request.shows_first_token) {
     first.backlog.add_unseen(seconds, clock_seconds(now));
-    entry.unseen_until = first.backlog.free_at();
-    entry.unseen_seconds = seconds;
+    entry.unseen = {first.backlog.free_at(), seconds};
     begin_reply(entry);
   } else {
     // A prefill may not start until decode has room for it, and that wait says nothing of its
@@ -192,7 +191,7 @@ void Ledger::complete_prefill(RequestId id, TimePoint now,
   entry.computed = now;
   caches.note_computed(id, now);
   Target& target = targets[entry.path.prefill];
-  target.backlog.end_unseen(entry.unseen_left(clock_seconds(now)));
+  target.backlog.end_unseen(entry.unseen.left(clock_seconds(now)));
   const PrefillWork work = entry.work(reported_hit.value_or(entry.predicted_hit));
   learn(target.placement.worker, target.backlog.complete(id, work, clock_seconds(now)));
 
@@ -267,7 +266,7 @@ double Ledger::running_tokens_on(TargetId id) const {
 
 void Ledger::learn_decoding(const Entry& entry, TimePoint now, std::size_t output_tokens) {
   // With no first token to go by, the reply's time is not known.
-  if (!entry.reply_start || entry.unseen_seconds > 0 || output_tokens < 2) return;
+  if (!entry.reply_start || entry.unseen.seconds > 0 || output_tokens < 2) return;
   const double paused =
       targets[entry.path.decode].prefill_seconds - entry.reply_start->prefill_seconds;
   const double seconds = to_seconds(now - *entry.computed);
@@ -287,7 +286,7 @@ void Ledger::end(RequestId id, Booking::Phase phase) {
     target.load.prefill_tokens -= entry.booked_tokens;
     target.backlog.abandon(id);
     if (!entry.computed) {
-      target.backlog.end_unseen(entry.unseen_left(latest_time_));
+      dropped_unseen_.emplace_back(prefill, entry.unseen);
       caches.note_dropped(id);
     }
     if (target.backlog.size() == 0) idled_.push_back(prefill);
@@ -306,6 +305,12 @@ void Ledger::end(RequestId id, Booking::Phase phase) {
   if (entry.computed && !entry.hit_reported)
     caches.expect_events(prefill, entry.prompt->tokens(), entry.predicted_hit, *entry.computed);
   entries_.erase(id);
+}
+
+void Ledger::note_time(TimePoint now) {
+  pauses.note_running(replies_, clock_seconds(now));
+  for (const auto& [target, unseen] : std::exchange(dropped_unseen_, {}))
+    targets[target].backlog.end_unseen(unseen.left(clock_seconds(now)));
 }
 
 void Ledger::learn(WorkerId id, const Backlog::Lesson& lesson) {

@@ -86,9 +86,7 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
   void report_reply(RequestId id, TimePoint now, std::span<const TokenId> output);
   void end(RequestId id, Booking::Phase phase);
   // To be called after bookings have changed.
-  void note_time(TimePoint now) {
-    pauses.note_running(replies_, latest_time_ = clock_seconds(now));
-  }
+  void note_time(TimePoint now);
 
   // The chance that a fetch to or from the target brings its prefix.
   double fetch_success(TargetId id, double now) const {
@@ -128,10 +126,15 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
     bool warmed_up = false;
   };
 
+  // A prefill whose end we will not see.
+  struct Unseen {
+    double left(double now) const { return std::clamp(due - now, 0.0, seconds); }
+
+    double due = 0;
+    double seconds = 0;
+  };
+
   struct Entry {
-    double unseen_left(double now) const {
-      return std::clamp(unseen_until - now, 0.0, unseen_seconds);
-    }
     // With the hit that the engine has reported, or else the predicted one.
     PrefillWork work(std::size_t hit) const;
     std::size_t own_hit() const { return predicted_hit - (fetch ? fetch->tokens : 0); }
@@ -142,8 +145,7 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
     std::optional<Fetch> fetch;
     std::optional<WorkerId> failed_other_way;
     std::size_t booked_tokens = 0;  // of prefill
-    double unseen_until = 0;        // when a prefill whose end we will not see is due
-    double unseen_seconds = 0;
+    Unseen unseen;
     bool prefilling = true;
     std::optional<TimePoint> computed;
     bool decoding = true;
@@ -170,7 +172,8 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
   std::vector<TargetId> idled_;
   std::vector<std::pair<CacheLayout, bool>> fetch_groups_;  // and whether it is deterministic
   std::size_t replies_ = 0;                                 // on all decode ranks
-  double latest_time_ = 0;
+  // A booking ends with no time at hand, so these wait for `note_time`.
+  std::vector<std::pair<TargetId, Unseen>> dropped_unseen_;
   std::size_t next_to_fade_ = 0;
   double usual_new_tokens_ = 1024;  // of a prompt
 };

@@ -34,7 +34,7 @@ ReadyRows ready_rows(const Offer& offer, const Route& route) {
 
 // Answers with an Accept until the receiver, which may have a further objection each time, starts.
 std::unique_ptr<Outlet> agree_on_transport(Transports& transports, Route& route, Expect expect) {
-  for (std::size_t round = 0; round < kTransportNames.size(); ++round) {
+  for (std::size_t round = 0; round < 2 * kTransportNames.size(); ++round) {
     Accept answer;
     std::unique_ptr<Outlet> outlet = transports.accept(route, expect, answer);
     route.link.send(answer);

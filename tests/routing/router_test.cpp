@@ -163,19 +163,27 @@ TEST_F(Routing, AReplyThatShowsNoFirstTokenLeavesNoWaitBehind) {
   EXPECT_NEAR(router.explain(next, now)->explanation.candidates[0].wait_seconds, 0, 1e-9);
 }
 
-TEST_F(Routing, SuchAReplyLeavesNoWaitBehindIfItIsCancelled) {
+TEST_F(Routing, SuchAReplyGivesBackWhatIsLeftOfItsTimeIfItIsCancelled) {
   router.set_up(kPrefill, spec(Role::both, 1));
   const auto wait = [&] {
+    router.advance(now);
     return router.explain({blocks_of(count_from(0, 100))}, now)
         ->explanation.candidates[0]
         .wait_seconds;
   };
-  {
-    const auto whole =
-        route({.prompt = blocks_of(count_from(0, 20'000)), .shows_first_token = false});
-    EXPECT_GT(wait(), 0.5);
-  }
-  EXPECT_NEAR(wait(), 0, 1e-9);
+  std::optional first =
+      route({.prompt = blocks_of(count_from(0, 20'000)), .shows_first_token = false});
+  const double each = wait();
+  ASSERT_GT(each, 0.5);
+  now += from_seconds(0.99 * each);
+  std::optional second =
+      route({.prompt = blocks_of(count_from(1, 20'000)), .shows_first_token = false});
+  ASSERT_TRUE(*second);
+  now += from_seconds(0.5 * each);
+  first.reset();
+  EXPECT_NEAR(wait(), 0.51 * each, 0.001 * each);
+  second.reset();
+  EXPECT_NEAR(wait(), 0, 1e-6);
 }
 
 TEST_F(Routing, LoadIsBookedUntilTheDecisionIsDropped) {

@@ -29,7 +29,7 @@ auto naming_file(const std::filesystem::path& path, Read read) {
 // A file that appears under its name whole or not at all. Missing folders are created.
 class AtomicFile {
  public:
-  using Lock = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+  using Stream = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
   explicit AtomicFile(std::filesystem::path path);
   ~AtomicFile();
@@ -40,12 +40,11 @@ class AtomicFile {
   Result<> commit();
 
  private:
-  void note_failure();
+  void note_failure_unless(bool has_worked);
 
   std::filesystem::path path_;
   std::filesystem::path draft_;
-  Lock lock_{nullptr, nullptr};  // on the draft
-  std::ofstream stream_;
+  Stream stream_{nullptr, nullptr};
   std::error_code error_;
 };
 

@@ -85,7 +85,7 @@ struct Objection {
 // Both sides' first message.
 struct Hello {
   std::string protocol = "baton-kv";
-  std::uint64_t version = 5;
+  std::uint64_t version = 6;
   std::string nonce;
 };
 
