@@ -105,7 +105,7 @@ TEST_F(WrongPeer, ThatClosesAnIdleLinkLosesNeitherAWishNorATransfer) {
 
 TEST_F(WrongPeer, OfAnotherVersionIsToldBothNumbers) {
   EXPECT_NAMES(with<Hello>([](Hello& hello) { hello.version = 9; }),
-               "the peer speaks version 9 of the transfer protocol, and we speak 5");
+               "the peer speaks version 9 of the transfer protocol, and we speak 6");
 }
 
 TEST_F(WrongPeer, GetsLittleMemoryBeforeItsProof) {
