@@ -17,6 +17,25 @@ bool is_empty(const Message& message) {
          std::ranges::all_of(message.text_parts, &std::string_view::empty);
 }
 
+// Mends a list in place, since most of its messages stay where they are.
+class Kept {
+ public:
+  explicit Kept(std::vector<Message>& messages) : messages_(messages) {}
+
+  Message* last() { return count_ == 0 ? nullptr : &messages_[count_ - 1]; }
+  // The list's own messages, in their order.
+  Message& add(Message& message) {
+    Message& place = messages_[count_++];
+    if (&place != &message) place = std::move(message);
+    return place;
+  }
+  void drop_the_rest() { messages_.resize(count_); }
+
+ private:
+  std::vector<Message>& messages_;
+  std::size_t count_ = 0;
+};
+
 // A later instruction stays where it is, as the user's words. At the front it would change the
 // beginning of the prompt, and nothing of the last turn would be found in the cache. In a tool loop
 // it joins the last result, if a user's turn would make the template drop the loop's thoughts.
@@ -27,23 +46,27 @@ void mend_roles(Conversation& conversation, const TemplateHabits& habits) {
        (conversation.tools.empty() &&
         std::ranges::count(conversation.messages, "tool", &Message::role) == 0));
   bool is_later = false;
-  std::vector<Message> old = std::exchange(conversation.messages, {});
-  std::vector<Message>& mended = conversation.messages;
-  mended.reserve(old.size());
-  for (Message& each : old) {
-    is_later = is_later || !is_instructions(each);
-    const bool follows_result = !mended.empty() && mended.back().role == "tool";
-    if (is_instructions(each) && follows_result && habits.forgets_thoughts_at_a_question &&
-        !habits.takes_later_system) {
-      conversation.append_text(mended.back(), std::move(each), "\n");
+  Kept mended(conversation.messages);
+  for (Message& each : conversation.messages) {
+    if (!is_instructions(each)) {
+      is_later = true;
+      mended.add(each);
       continue;
     }
-    Message& message = mended.emplace_back(std::move(each));
-    if (!is_instructions(message)) continue;
-    std::string_view role = habits.takes_developer ? message.role : "system";
-    if (!takes_system || (is_later && !habits.takes_later_system)) role = "user";
+    std::string_view role = habits.takes_developer ? each.role : "system";
+    const bool is_system_last = role == "system" && &each == &conversation.messages.back();
+    const bool is_refused_there =
+        is_later && (!habits.takes_later_system || (is_system_last && !habits.takes_system_last));
+    if (is_refused_there && mended.last()->role == "tool" &&
+        habits.forgets_thoughts_at_a_question) {
+      conversation.append_text(*mended.last(), std::move(each), "\n");
+      continue;
+    }
+    Message& message = mended.add(each);
+    if (!takes_system || is_refused_there) role = "user";
     if (std::exchange(message.role, role) != role) conversation.is_mended = true;
   }
+  mended.drop_the_rest();
 }
 
 // The separator with which `next` must become a part of `last`, if it must.
@@ -59,37 +82,40 @@ std::optional<std::string_view> must_join(const Message& last, const Message& ne
   return joins ? std::optional("\n\n") : std::nullopt;
 }
 
+void add_missing_question(Conversation& conversation, const TemplateHabits& habits) {
+  std::vector<Message>& messages = conversation.messages;
+  const auto first = std::ranges::find_if_not(messages, is_instructions);
+  const bool begins_with_answer = first != messages.end() && first->role == "assistant";
+  if ((habits.takes_answer_first || !begins_with_answer) &&
+      (habits.takes_no_question || std::ranges::count(messages, "user", &Message::role) > 0))
+    return;
+  messages.insert(first, {"user", {kNoWords}});
+  conversation.is_mended = true;
+}
+
 void mend_turns(Conversation& conversation, const TemplateHabits& habits) {
-  std::vector<Message> old = std::exchange(conversation.messages, {});
-  std::vector<Message>& mended = conversation.messages;
-  mended.reserve(old.size());
-  const auto add_question = [&] {
-    mended.push_back({"user", {kNoWords}});
-    conversation.is_mended = true;
-  };
+  Kept mended(conversation.messages);
   bool is_opening = true;
-  for (Message& message : old) {
-    const bool is_continued = conversation.continue_final_message && &message == &old.back();
+  for (Message& message : conversation.messages) {
+    const bool is_continued =
+        conversation.continue_final_message && &message == &conversation.messages.back();
     if (!habits.takes_empty_messages && is_empty(message) && !is_continued) {
       message.text_parts = {kNoWords};
       conversation.is_mended = true;
     }
-    if (is_opening && message.role == "assistant" && !habits.takes_answer_first) add_question();
     is_opening = is_opening && is_instructions(message);
+    Message* const last = mended.last();
     const auto separator =
-        mended.empty() ? std::nullopt : must_join(mended.back(), message, is_opening, habits);
+        last == nullptr ? std::nullopt : must_join(*last, message, is_opening, habits);
     if (!separator) {
-      mended.push_back(std::move(message));
+      mended.add(message);
       continue;
     }
-    Message& last = mended.back();
-    std::ranges::copy(message.tool_calls, std::back_inserter(last.tool_calls));
-    if (!last.reasoning) last.reasoning = message.reasoning;
-    conversation.append_text(last, std::move(message), *separator);
+    std::ranges::copy(message.tool_calls, std::back_inserter(last->tool_calls));
+    if (!last->reasoning) last->reasoning = message.reasoning;
+    conversation.append_text(*last, std::move(message), *separator);
   }
-  if (habits.takes_no_question || std::ranges::count(mended, "user", &Message::role) > 0) return;
-  add_question();
-  std::rotate(std::ranges::find_if_not(mended, is_instructions), mended.end() - 1, mended.end());
+  mended.drop_the_rest();
 }
 
 }  // namespace
@@ -112,6 +138,7 @@ void mend_history(Conversation& conversation, const TemplateHabits& habits,
   write_calls_as_text(conversation, habits, control_tokens);
   mend_roles(conversation, habits);
   mend_turns(conversation, habits);
+  add_missing_question(conversation, habits);
   for (Message& message : conversation.messages) conversation.join_added_parts(message);
 }
 

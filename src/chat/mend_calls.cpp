@@ -114,12 +114,14 @@ class CallMender {
   void add_calls(std::size_t index) {
     Message& message = old_[index];
     std::vector<std::size_t>& results = results_[index];
+    // The calls of the last message are the model's own to go on from.
+    const bool needs_all_results =
+        (!habits_.takes_unanswered_calls && index + 1 < old_.size()) ||
+        (!habits_.takes_some_results && std::ranges::min(results) != kUnanswered);
     for (std::size_t call = 0; call < results.size(); ++call) {
       ToolCall& each = message.tool_calls[call];
       mend_id(each);
-      // The calls of the last message are the model's own to go on from.
-      if (results[call] == kUnanswered && !habits_.takes_unanswered_calls &&
-          index + 1 < is_moved_.size()) {
+      if (results[call] == kUnanswered && needs_all_results) {
         missing_.push_back({.role = "tool", .text_parts = {"The call gave no result."}});
         results[call] = old_.size() + missing_.size() - 1;
         conversation_.is_mended = true;
@@ -165,7 +167,8 @@ class CallMender {
   const bool moves_results_ =
       !habits_.takes_stray_results ||
       std::ranges::any_of(old_, [this](const Message& each) { return needs_order(each); }) ||
-      !habits_.takes_several_calls || !habits_.takes_unanswered_calls;
+      !habits_.takes_several_calls || !habits_.takes_unanswered_calls ||
+      !habits_.takes_some_results;
   std::vector<Message>& mended_ = conversation_.messages;
   std::vector<Message> missing_;                   // results that we have made up
   std::vector<std::vector<std::size_t>> results_;  // by message and call

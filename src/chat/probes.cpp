@@ -69,6 +69,9 @@ class HabitDetector {
     habits_.takes_two_systems = takes({rule, reminder_, question_});
     habits_.takes_later_system = takes({rule, question_, answer_, reminder_, follow_up_}) &&
                                  takes({question_, answer_, follow_up_, reminder_});
+    habits_.takes_system_last =
+        !render({question_, reminder_}).ends_with(reminder_.text_parts[0]) ||
+        render({question_}).ends_with(question_.text_parts[0]);
     habits_.keeps_later_system_in_place = ends_with_reminder({question_, answer_, follow_up_});
     habits_.takes_developer = takes({{"developer", {"A rule"}}, question_, answer_, follow_up_});
     habits_.takes_two_questions = takes({question_, follow_up_});
@@ -119,6 +122,12 @@ class HabitDetector {
           takes({question_, calling({call, second}), result, second_result, answer_,
                  result_of(second, "The same again")});
     }
+    const auto after_result = [&](const std::string& prompt) {
+      return prompt.substr(std::min(prompt.rfind(result.text_parts[0]), prompt.size()));
+    };
+    habits_.takes_some_results =
+        !habits_.takes_several_calls ||
+        after_result(render({question_, calling({call, second}), result})) == after_result(text);
     habits_.prints_result_names = tells_results_apart(call, second);
     habits_.reads_result_ids = tells_results_apart(call, probe_.call(1));
   }

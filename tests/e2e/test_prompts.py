@@ -49,9 +49,32 @@ def test_native_formats_write_what_their_publishers_encoders_do(tmp_path, kind):
     answers = tokenize(write(tmp_path), [case["request"] for case in cases])
     assert len(cases) >= 30
     for case, answer in zip(cases, answers, strict=True):
-        # What the encoder refuses is mended.
-        if case["text"] is not None:
+        # What the encoder refuses is mended, and so is what it leaves unfinished.
+        if case["text"] is not None and not is_left_unfinished(case):
             assert answer.get("text") == case["text"], (case["request"], answer.get("error"))
+
+
+def is_left_unfinished(case):
+    roles = [each["role"] for each in case["request"]["messages"]]
+    ends_with_later_system = roles[-1] == "system" and not {"system", "developer"} >= set(roles)
+    return case["format"] == "deepseek_v32" and (
+        case["text"].endswith("</result>") or ends_with_later_system
+    )
+
+
+def test_deepseek_v32_always_ends_with_the_opening_of_the_models_turn(tmp_path):
+    calls = message("assistant", "", tool_calls=[CALL, CALL | {"id": "c2"}])
+    histories = [
+        [user("Q"), message("system", "Be brief.")],
+        [user("Q"), calls, message("tool", "R", tool_call_id="c2")],
+    ]
+    model = tiny_model.write_deepseek_model(tmp_path)
+    reminded, half_answered = tokenize(model, [{"messages": each} for each in histories])
+    assert reminded["text"].endswith("<｜User｜>Be brief.<｜Assistant｜></think>")
+    assert half_answered["text"].endswith(
+        "<result>The call gave no result.</result>\n<result>R</result>\n"
+        "</function_results>\n\n</think>"
+    )
 
 
 def test_harmony_keeps_reasoning_only_since_the_last_answer(tmp_path):
