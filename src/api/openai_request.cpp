@@ -103,7 +103,7 @@ void read_reply_fields(const JsonFields& fields, chat::Message& message,
 }
 
 chat::Message read_message(const JsonFields& fields, chat::Conversation& conversation) {
-  chat::Message message{.role = fields.required_string("role"), .name = fields.string("name")};
+  chat::Message message{.role = fields.required_string("role")};
   if (message.role == "function") {
     message.role = "tool";
     conversation.is_mended = true;
@@ -112,18 +112,24 @@ chat::Message read_message(const JsonFields& fields, chat::Conversation& convers
     fields.reject("role", fmt::format("must be one of {}", comma_list(kRoles)));
   }
 
-  if (message.role == "user" && fields["content"].type() == Json::Type::missing)
-    fields.reject("content", "is required");
-  if (fields["content"].is_array()) {
+  const Json content = fields["content"];
+  if (const auto text = content.string()) {
+    message.text_parts.push_back(*text);
+    // Most messages have no more, and are spared a search for each of the other fields.
+    if (fields.json().has_members(2)) return message;
+  } else if (content.is_array()) {
     std::vector<std::string_view> thoughts;
     fields.for_each_object("content", [&](const JsonFields& part) {
       read_chat_part(part, message, thoughts, conversation);
     });
     if (!thoughts.empty()) message.reasoning = conversation.keep(join_lines(thoughts));
-  } else if (const auto text = fields.string("content")) {
-    message.text_parts = {*text};
+  } else if (content.type() == Json::Type::missing && message.role == "user") {
+    fields.reject("content", "is required");
+  } else {
+    fields.string("content");  // refuses any other type
   }
 
+  message.name = fields.string("name");
   if (message.role == "tool") message.tool_call_id = fields.string("tool_call_id");
   if (message.role == "assistant") read_reply_fields(fields, message, conversation);
   return message;

@@ -166,6 +166,11 @@ std::vector<Json::Member> Json::members() const {
   return members;
 }
 
+bool Json::has_members(std::size_t count) const {
+  const auto object = JsonAccess::get<simdjson::dom::object>(*this);
+  return object && object->size() == count;
+}
+
 std::string Json::text() const {
   if (!is_set()) return "null";
   std::string text = simdjson::to_string(JsonAccess::unwrap(*this));

@@ -43,7 +43,8 @@ class Json {
     visit_items(std::cref(use));
   }
   std::size_t item_count() const;
-  std::vector<Member> members() const;  // in the document's order
+  std::vector<Member> members() const;        // in the document's order
+  bool has_members(std::size_t count) const;  // exactly so many, and `count` is small
 
   // As compact JSON. A missing value gives null.
   std::string text() const;
