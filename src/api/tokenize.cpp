@@ -7,14 +7,12 @@
 namespace baton::api {
 
 std::string tokenize(const JsonFields& body, const chat::Model& model, std::string_view tenant,
-                     EngineRoute route) {
+                     EngineRoute route, std::optional<std::size_t> context_tokens) {
   const std::vector<TokenId> ids = read_prompt_ids(body, model, tenant, route);
 
   std::string reply;
   JsonWriter json(reply);
-  json.begin_object()
-      .field("count", ids.size())
-      .field("max_model_len", model.config().context_tokens);
+  json.begin_object().field("count", ids.size()).field("max_model_len", context_tokens);
   json.field("tokens", ids).key("token_strs");
   if (body.boolean("return_token_strs").value_or(false)) {
     json.begin_array();

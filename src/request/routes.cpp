@@ -66,7 +66,8 @@ using TextHandler = std::string (*)(const JsonFields&, const models::ServedModel
 
 std::string tokenize(const JsonFields& body, const models::ServedModel& model,
                      const Caller& caller) {
-  return api::tokenize(body, model.text, caller.tenant.cache_name(), model.engine_route());
+  return api::tokenize(body, model.text, caller.tenant.cache_name(), model.engine_route(),
+                       model.context_tokens());
 }
 
 std::string detokenize(const JsonFields& body, const models::ServedModel& model,

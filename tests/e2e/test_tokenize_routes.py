@@ -23,6 +23,11 @@ def test_tokenize_and_detokenize_have_vllms_shape(router):
     assert reply == {"prompt": "a <|im_end|>"}
 
 
+def test_tokenize_tells_the_context_that_the_workers_offer(fleet):
+    router = fleet.router(fleet.worker("both", "--sim-instant", "--context-length", 2 * CONTEXT))
+    assert fetch_ok(router.url + "/tokenize", {"prompt": "a"})["max_model_len"] == 2 * CONTEXT
+
+
 @pytest.mark.parametrize(
     ("path", "body", "status", "param"),
     [

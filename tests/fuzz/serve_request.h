@@ -79,7 +79,7 @@ inline void serve_request(std::size_t route, std::string_view text, const chat::
   const JsonFields body(value_or_throw(parser.parse(text)));
   if (route <= kMessagesRoute)
     return read_body(static_cast<api::Protocol>(route), body, model, check);
-  check(route == 4 ? api::tokenize(body, model, "", {}) : api::detokenize(body, model));
+  check(route == 4 ? api::tokenize(body, model, "", {}, {}) : api::detokenize(body, model));
 }
 
 }  // namespace baton::fuzz

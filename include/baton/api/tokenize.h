@@ -8,7 +8,7 @@
 namespace baton::api {
 
 std::string tokenize(const JsonFields& body, const chat::Model& model, std::string_view tenant,
-                     EngineRoute route);
+                     EngineRoute route, std::optional<std::size_t> context_tokens);
 std::string detokenize(const JsonFields& body, const chat::Model& model);
 
 }  // namespace baton::api
