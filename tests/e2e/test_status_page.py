@@ -129,6 +129,12 @@ def test_it_follows_the_fleet_from_idle_to_down(fleet, open_page):
     assert cells(page, "#fleet")[0]["State"] == "down"
 
 
+def test_a_worker_of_two_models_counts_once(fleet, open_page):
+    worker = fleet.worker("both", "--sim-instant")
+    page = open_page(fleet.router(models=[fleet.model_entry(name, worker) for name in "ab"]))
+    expect(page.locator("#summary")).to_contain_text("2 models: 1 of 1 worker is up")
+
+
 def test_a_plot_has_axes_a_unit_and_its_values_in_words(fleet, open_page):
     router = fleet.router(fleet.worker("both", "--sim-instant"), model=EASY_TARGETS)
     ask(router, "cold", words(0, 1000))

@@ -6,6 +6,16 @@ const TOLERATED_FAILURES = 0.01;
 const modelsNotReady = ({ totals }) =>
   totals.series("baton_model_ready").filter(({ value }) => !value).map(({ labels }) => labels.model);
 
+// A worker that serves several models has an entry for each, and is down if any of them says so.
+function countWorkers(entries) {
+  const byUrl = [...groupBy(entries, (entry) => entry.url).values()];
+  return {
+    all: byUrl.length,
+    up: byUrl.filter((own) => own.every((entry) => entry.state === "up")).length,
+    down: byUrl.filter((own) => own.some((entry) => entry.state === "down")).length,
+  };
+}
+
 // By model, so that a small model's failures are not lost among a large one's requests.
 function failingModels({ recent }) {
   const byModel = groupBy(recent.series("baton_requests_total"), ({ labels }) => labels.model);
@@ -27,7 +37,7 @@ function headlineOf({ history, models, verdicts, workers }) {
     return { level: "bad", text: ["The targets are not met", which, "."] };
   }
   const areMet = verdicts.some((verdict) => verdict.deciding.all);
-  const down = workers.filter((worker) => worker.state === "down").length;
+  const { down } = countWorkers(workers);
   const activity = history.totals.sum("baton_requests_total") ? "baton is serving" : "baton is ready";
   const state = areMet ? "The targets are met" : activity;
   if (down) return { level: "warn", text: `${state}, but ${plural(down, "worker")} ${isOrAre(down)} down.` };
@@ -35,12 +45,12 @@ function headlineOf({ history, models, verdicts, workers }) {
 }
 
 function summaryView({ history, models, workers }) {
-  const up = workers.filter((worker) => worker.state === "up").length;
+  const { all, up } = countWorkers(workers);
   const inFlight = history.totals.sum("baton_requests_in_flight");
   const ended = history.totals.sum("baton_requests_total");
   return paragraph(
     models.length === 1 ? named(models[0]) : plural(models.length, "model"), ": ",
-    `${count(up)} of ${plural(workers.length, "worker")} ${isOrAre(workers.length)} up. `,
+    `${count(up)} of ${plural(all, "worker")} ${isOrAre(all)} up. `,
     `${plural(inFlight, "request")} ${isOrAre(inFlight)} in flight, and `,
     `${ended ? count(ended) : "none"} ${ended > 1 ? "have" : "has"} ended since baton started.`,
     history.restartedAt && ` It restarted at about ${clockTime(history.restartedAt)}.`);
