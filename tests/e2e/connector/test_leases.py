@@ -155,13 +155,12 @@ def test_a_lease_is_renewed_for_as_long_as_its_request_waits():
 
 
 def test_a_ticket_that_will_not_be_used_is_refused_once():
-    for end in [lambda b: b.drop("r", "aborted"), lambda b: b.load("r", 0, [[4, 5, 6]])]:
-        borrower = waiting()
-        end(borrower)
-        end(borrower)
-        orders = step(borrower, 999)
-        assert [ticket for ticket, _ in orders.refusals] == [TICKET]
-        assert orders == Orders(refusals=orders.refusals)
+    borrower = waiting()
+    borrower.drop("r", "aborted")
+    borrower.drop("r", "aborted")
+    orders = step(borrower, 999)
+    assert [ticket for ticket, _ in orders.refusals] == [TICKET]
+    assert orders == Orders(refusals=orders.refusals)
 
 
 def test_a_load_that_vllm_cuts_short_fails_and_writes_nothing():

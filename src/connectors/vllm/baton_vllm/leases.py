@@ -19,7 +19,6 @@ RENEWALS_PER_LEASE = 6
 # send all earlier chunks, and decode neither holds blocks nor waits on a link for a whole prefill.
 LEAD_STEPS = 4
 
-NEEDS_NONE = "decode needs none of the cache"
 
 # A request's blocks in each group. None is a block that vLLM has freed, or never allocated.
 Tables = Sequence[Sequence[int | None]]
@@ -207,9 +206,6 @@ class Borrower:
 
     def load(self, request_id: str, tokens: int, tables: Tables) -> None:
         """vLLM has given the request blocks, and waits for `tokens` after the last `match`."""
-        if tokens == 0:
-            self.drop(request_id, NEEDS_NONE, goes_on=True)
-            return
         claim = self._claims.pop(request_id)
         if isinstance(claim, _BadClaim):
             self._orders.failed_loads[request_id] = claim.reason

@@ -12,7 +12,7 @@ from vllm.v1.core.sched.output import SchedulerOutput
 from vllm.v1.request import Request, RequestStatus
 
 from baton_vllm.groups import Group, Keeps
-from baton_vllm.leases import NEEDS_NONE, BlocksError, Borrower, Lender, Prompt, Tables
+from baton_vllm.leases import BlocksError, Borrower, Lender, Prompt, Tables
 from baton_vllm.library import LibraryError
 from baton_vllm.logs import log
 from baton_vllm.notices import Announcer, Listener
@@ -210,7 +210,7 @@ class DecodeScheduling:
 
     def load(self, request_id: str, tokens: int, blocks: KVCacheBlocks) -> None:
         if tokens == 0:
-            self.drop(request_id, NEEDS_NONE, goes_on=True)
+            self.drop(request_id, "decode needs none of the cache", goes_on=True)
         elif self._borrower.is_waiting(request_id):
             self._borrower.load(request_id, tokens, _read_tables(blocks))
 
