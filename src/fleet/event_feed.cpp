@@ -7,24 +7,35 @@ namespace baton::fleet {
 
 void EventFeed::stop() {
   stopped_ = true;
-  wakeup_.notify();
+  setup_.loop.post([self = shared_from_this()] {
+    self->wakeup_.notify();
+    self->interrupt();
+  });
 }
 
-void EventFeed::deliver(engines::EventBatch batch) {
-  if (stopped_) return;
+void EventFeed::gather(engines::EventBatch batch) {
   if (batch.unreadable > 0 && !std::exchange(warned_of_format_, true)) {
     log::warning("{}: some KV events are not understood, or not in blocks of {}, and are skipped",
-                 name_, page_size_);
+                 name_, setup_.page_size);
   }
-  if (!batch.events.empty() || batch.misfits > 0) sink_.take(std::move(batch));
+  if (batch.events.empty() && batch.misfits == 0) return;
+  engines::EventBatch& gathered = gathered_[batch.rank];
+  gathered.rank = batch.rank;
+  gathered.misfits += batch.misfits;
+  std::ranges::move(batch.events, std::back_inserter(gathered.events));
 }
 
-net::Task<> EventFeed::wait_for_room() {
-  constexpr std::size_t kMaxBacklog = 256;
-  // A busy feed must not keep the other feeds and the health probes from running.
-  if (net::EventLoop::current().is_busy()) co_await net::EventLoop::Turn({});
-  while (!stopped_ && sink_.backlog() >= kMaxBacklog)
-    co_await wakeup_.wait_for(std::chrono::milliseconds(2));
+net::Task<> EventFeed::pass_on() {
+  for (const auto& [rank, batch] : std::exchange(gathered_, {})) {
+    std::shared_ptr<routing::CacheFollower>& follower = followers_[rank];
+    if (!follower) follower = co_await setup_.routing.follower(setup_.worker, rank, stopped_);
+    if (!follower) continue;
+    follower->read(batch.events);
+    co_await setup_.routing.apply(setup_.worker, batch, *follower, stopped_);
+    follower->settle();
+  }
+  // A busy feed must not keep the others on its loop from running.
+  if (setup_.loop.is_busy()) co_await net::EventLoop::Turn({});
 }
 
 }  // namespace baton::fleet

@@ -52,11 +52,20 @@ Wait::Wait(Fleet& fleet) : strand_(*fleet.routing_) {}
 
 net::Task<Result<Assignment>> Wait::route(routing::Request request, TimePoint deadline) {
   answer_.reset();
+  alarm_ = TimePoint::max();
   id_ = strand_.submit(std::move(request), *this);
-  const bool in_time = co_await answered_.wait_until(deadline);
-  if (!in_time) {
-    cancel();
-    co_await answered_.wait();
+  bool in_time = true;
+  while (!answer_) {
+    if (co_await changed_.wait_until(std::min(alarm_, deadline)) || answer_) continue;
+    if (Clock::now() >= deadline) {
+      in_time = false;
+      deadline = TimePoint::max();
+      cancel();
+    } else if (Clock::now() >= alarm_) {
+      alarm_ = TimePoint::max();
+      const WaitForMemory wait;
+      strand_.ring_alarm(*id_);
+    }
   }
   id_.reset();
   if (!in_time && !*answer_)
@@ -73,7 +82,8 @@ Fleet::Fleet()
     : routing_(std::make_unique<RoutingStrand>()),
       news_(std::make_unique<News>()),
       membership_(std::make_unique<Membership>()),
-      monitors_(std::make_unique<Monitors>(*routing_, tasks_)),
+      event_loops_(std::make_unique<EventLoops>()),
+      monitors_(std::make_unique<Monitors>(*routing_, *event_loops_, tasks_)),
       follower_([this](const std::stop_token& stop) { follow_sources(stop); }) {}
 
 Fleet::~Fleet() {
@@ -95,6 +105,9 @@ void Fleet::stop() {
   replaced.clear();
   tasks_.join();
   loop_.stop();
+  event_loops_->stop();
+  // A feed that outlasted the join may have left a change, which will post to its loop.
+  routing_->catch_up();
 }
 
 void Fleet::configure(const FleetConfig& config, const Monitoring& monitoring) {

@@ -8,10 +8,10 @@ constexpr auto kTimeout = std::chrono::seconds(2);
 
 }  // namespace
 
-net::Task<> LoadFeed::run(std::shared_ptr<LoadFeed> self) {
-  while (!self->stopped_) {
-    co_await self->poll();
-    co_await self->wakeup_.wait_for(kInterval);
+net::Task<> LoadFeed::run() {
+  while (!stopped_) {
+    co_await poll();
+    co_await wakeup_.wait_for(kInterval);
   }
 }
 

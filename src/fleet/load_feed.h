@@ -11,7 +11,7 @@ class LoadFeed {
            engines::WorkerFacts facts, RoutingStrand& routing)
       : id_(id), worker_(std::move(worker)), facts_(std::move(facts)), routing_(routing) {}
 
-  static net::Task<> run(std::shared_ptr<LoadFeed> self);
+  net::Task<> run();
   // Nothing is reported after this.
   void stop();
 

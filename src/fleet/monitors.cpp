@@ -49,8 +49,8 @@ void Monitors::keep_in_service(routing::WorkerId id, const WorkerConfig& worker)
   place.stop_monitors();
   std::shared_ptr<Vitals> vitals = place.vitals.lock();
   if (!vitals) place.vitals = vitals = std::make_shared<Vitals>();
-  place.monitor =
-      std::make_shared<WorkerMonitor>(id, worker, monitoring_, vitals, routing_, tasks_);
+  place.monitor = std::make_shared<WorkerMonitor>(id, worker, monitoring_, vitals, routing_,
+                                                  event_loops_, tasks_);
   net::EventLoop::current().spawn(tasks_.hold(), WorkerMonitor::run(place.monitor));
 }
 

@@ -8,8 +8,8 @@ namespace baton::fleet {
 // Gives each member of a fleet an id and a monitor. Used only on the fleet's loop.
 class Monitors {
  public:
-  Monitors(RoutingStrand& routing, const net::TaskGroup& tasks)
-      : routing_(routing), tasks_(tasks) {}
+  Monitors(RoutingStrand& routing, EventLoops& event_loops, const net::TaskGroup& tasks)
+      : routing_(routing), event_loops_(event_loops), tasks_(tasks) {}
 
   // It applies from the next `follow`.
   void set_monitoring(Monitoring monitoring) { monitoring_ = std::move(monitoring); }
@@ -36,6 +36,7 @@ class Monitors {
   void take_out(routing::WorkerId id, Standing standing);
 
   RoutingStrand& routing_;
+  EventLoops& event_loops_;
   const net::TaskGroup& tasks_;
   Monitoring monitoring_{};
   std::vector<Place> places_;

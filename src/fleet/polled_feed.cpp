@@ -15,25 +15,24 @@ constexpr auto kPollTimeout = 60s;
 
 }  // namespace
 
-PolledFeed::PolledFeed(std::shared_ptr<const WorkerConfig> worker, std::size_t page_size, Sink sink)
-    : EventFeed(worker->url(), page_size, std::move(sink)),
+PolledFeed::PolledFeed(std::shared_ptr<const WorkerConfig> worker, Setup setup)
+    : EventFeed(worker->url(), setup),
       worker_(std::move(worker)),
-      decoder_(worker_->engine->make_event_reader(page_size)) {}
+      decoder_(worker_->engine->make_event_reader(setup.page_size)) {}
 
-net::Task<> PolledFeed::run(std::shared_ptr<PolledFeed> self) {
+net::Task<> PolledFeed::run() {
   bool failing = false;
-  while (!self->stopped_) {
-    const Result<> polled = co_await self->poll();
-    if (!polled && !failing && !self->stopped_)
-      log::warning("{}: cannot read its KV events: {}", self->name_, polled.error().message);
+  while (!stopped_) {
+    const Result<> polled = co_await poll();
+    if (!polled && !failing && !stopped_)
+      log::warning("{}: cannot read its KV events: {}", name_, polled.error().message);
     failing = !polled;
-    co_await self->wait_for_room();
-    co_await self->wakeup_.wait_for(failing ? Duration(kIntervalAfterFailure) : kPollInterval);
+    co_await pass_on();
+    co_await wakeup_.wait_for(failing ? Duration(kIntervalAfterFailure) : kPollInterval);
   }
 }
 
-void PolledFeed::stop() {
-  EventFeed::stop();
+void PolledFeed::interrupt() {
   if (call_) call_->cancel();
 }
 
@@ -53,7 +52,7 @@ net::Task<Result<>> PolledFeed::poll() {
       log::warning("{} rank {}: {} KV events were missed, so its cache is known only from here on",
                    name_, batch.rank, batch.missed);
     }
-    deliver(std::move(batch));
+    gather(std::move(batch));
   }
   co_return {};
 }

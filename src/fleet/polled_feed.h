@@ -10,12 +10,12 @@ namespace baton::fleet {
 // may poll that worker.
 class PolledFeed final : public EventFeed {
  public:
-  PolledFeed(std::shared_ptr<const WorkerConfig> worker, std::size_t page_size, Sink sink);
+  PolledFeed(std::shared_ptr<const WorkerConfig> worker, Setup setup);
 
-  static net::Task<> run(std::shared_ptr<PolledFeed> self);
-  void stop() override;
+  net::Task<> run() override;
 
  private:
+  void interrupt() override;
   net::Task<Result<>> poll();
 
   std::shared_ptr<const WorkerConfig> worker_;

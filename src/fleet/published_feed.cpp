@@ -12,7 +12,8 @@ constexpr auto kHandshakeTimeout = std::chrono::seconds(10);
 constexpr Duration kFirstRetry = std::chrono::milliseconds(100);
 constexpr Duration kLongestRetry = std::chrono::seconds(1);
 constexpr auto kReplayTimeout = std::chrono::seconds(2);
-constexpr Duration kReadInterval = std::chrono::milliseconds(10);
+// About one step of an engine. Until a prompt's events come, routing expects it where it was sent.
+constexpr Duration kReadInterval = std::chrono::milliseconds(40);
 constexpr int kFreeWakeups = 16;
 constexpr std::uint64_t kEndOfReplay = ~std::uint64_t{0};
 
@@ -25,34 +26,33 @@ std::optional<PublishedFeed::Batch> PublishedFeed::Batch::from(const ZmqClient::
   return Batch{*sequence, message.back()};
 }
 
-PublishedFeed::PublishedFeed(std::string name, std::size_t page_size, Sink sink, Options options)
-    : EventFeed(std::move(name), page_size, std::move(sink)),
+PublishedFeed::PublishedFeed(std::string name, Setup setup, Options options)
+    : EventFeed(std::move(name), setup),
       options_(std::move(options)),
-      decoder_(page_size, options_.counts_copies) {}
+      decoder_(setup.page_size, options_.counts_copies) {}
 
-net::Task<> PublishedFeed::run(std::shared_ptr<PublishedFeed> self) {
+net::Task<> PublishedFeed::run() {
   // By whether the handshake succeeded.
   std::array<bool, 2> has_warned{};
-  for (Duration retry = kFirstRetry; !self->stopped_; retry = std::min(2 * retry, kLongestRetry)) {
-    ZmqClient& subscriber = self->subscriber_.emplace(ZmqClient::Type::subscriber);
+  for (Duration retry = kFirstRetry; !stopped_; retry = std::min(2 * retry, kLongestRetry)) {
+    ZmqClient& subscriber = subscriber_.emplace(ZmqClient::Type::subscriber);
     const bool has_connected =
-        co_await subscriber.connect(self->options_.events, Clock::now() + kHandshakeTimeout);
+        co_await subscriber.connect(options_.events, Clock::now() + kHandshakeTimeout);
     if (has_connected) {
-      co_await self->follow_connection(subscriber);
+      co_await follow_connection(subscriber);
       retry = kFirstRetry;
     }
     const Error& cause = *subscriber.failure();
     if (cause.kind == ErrorKind::upstream &&
         !std::exchange(has_warned[has_connected ? 1 : 0], true)) {
-      log::warning("{}: cannot follow the KV events at {}: {}", self->name_,
-                   self->options_.events.to_url("tcp"), cause.message);
+      log::warning("{}: cannot follow the KV events at {}: {}", name_,
+                   options_.events.to_url("tcp"), cause.message);
     }
-    if (!self->stopped_) co_await self->wakeup_.wait_for(retry);
+    if (!stopped_) co_await wakeup_.wait_for(retry);
   }
 }
 
-void PublishedFeed::stop() {
-  EventFeed::stop();
+void PublishedFeed::interrupt() {
   if (subscriber_) subscriber_->close();
   if (dealer_) dealer_->close();
 }
@@ -64,7 +64,11 @@ net::Task<> PublishedFeed::follow_connection(ZmqClient& subscriber) {
     if (const auto message = subscriber.receive()) {
       has_news = true;
       if (const auto batch = Batch::from(*message)) co_await on_live_batch(*batch);
-      co_await wait_for_room();
+      if (setup_.loop.is_busy()) co_await pass_on();
+      continue;
+    }
+    if (has_gathered()) {
+      co_await pass_on();
       continue;
     }
     // A feed may wake us once in each interval on average, in bursts of up to kFreeWakeups. Past
@@ -81,6 +85,7 @@ net::Task<> PublishedFeed::follow_connection(ZmqClient& subscriber) {
   if (stopped_) co_return;
   // Events carry no epoch, so a dropped link is the only sign that the engine may have restarted.
   start_over();
+  co_await pass_on();
   options_.on_disconnect();
 }
 
@@ -118,15 +123,16 @@ net::Task<bool> PublishedFeed::read_replay(ZmqClient& dealer) {
     const auto message = dealer.receive();
     if (!message || message->empty()) {
       if (dealer.failure() != nullptr || Clock::now() > deadline) co_return false;
-      if (!message) co_await dealer.wait_until(deadline);
-      co_await wait_for_room();
+      const bool must_wait = !message && !has_gathered();
+      if (must_wait) co_await dealer.wait_until(deadline);
+      co_await pass_on();
       continue;
     }
     const auto batch = Batch::from(*message);
     if (!batch || batch->sequence == kEndOfReplay) co_return true;
     if (batch->sequence > next_sequence_ && next_sequence_ > first) co_return false;
     accept(*batch);
-    co_await wait_for_room();
+    if (setup_.loop.is_busy()) co_await pass_on();
     deadline = Clock::now() + kReplayTimeout;
   }
 }
@@ -140,10 +146,14 @@ void PublishedFeed::accept(Batch batch) {
   }
   next_sequence_ = batch.sequence + 1;
 
-  engines::EventBatch decoded =
-      decoder_.read(batch.payload).value_or(engines::EventBatch{.unreadable = 1});
-  decoded.rank = options_.rank;
-  deliver(std::move(decoded));
+  Result<engines::EventBatch> decoded = decoder_.read(batch.payload);
+  if (!decoded) {
+    // It is as good as missed: it may have removed any block.
+    forget_cache();
+    decoded = engines::EventBatch{.unreadable = 1};
+  }
+  decoded->rank = options_.rank;
+  gather(std::move(*decoded));
 }
 
 void PublishedFeed::start_over() {
@@ -153,8 +163,8 @@ void PublishedFeed::start_over() {
 }
 
 void PublishedFeed::forget_cache() {
-  decoder_ = engines::PublishedEvents(page_size_, options_.counts_copies);
-  deliver({options_.rank, {routing::CacheCleared{}}});
+  decoder_ = engines::PublishedEvents(setup_.page_size, options_.counts_copies);
+  gather({options_.rank, {routing::CacheCleared{}}});
 }
 
 }  // namespace baton::fleet

@@ -17,13 +17,12 @@ class PublishedFeed final : public EventFeed {
     net::Address events;
     std::optional<net::Address> replay;
     bool counts_copies = false;
-    std::function<void()> on_disconnect;
+    std::function<void()> on_disconnect;  // called on the feed's loop
   };
 
-  PublishedFeed(std::string name, std::size_t page_size, Sink sink, Options options);
+  PublishedFeed(std::string name, Setup setup, Options options);
 
-  static net::Task<> run(std::shared_ptr<PublishedFeed> self);
-  void stop() override;
+  net::Task<> run() override;
 
  private:
   // The last two frames of a message, in a live stream and in a replay alike.
@@ -34,6 +33,7 @@ class PublishedFeed final : public EventFeed {
     static std::optional<Batch> from(const net::ZmqClient::Message& message);
   };
 
+  void interrupt() override;
   net::Task<> follow_connection(net::ZmqClient& subscriber);
   net::Task<> on_live_batch(Batch batch);
   net::Task<> replay_missed();

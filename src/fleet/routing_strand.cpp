@@ -138,6 +138,13 @@ routing::Survey RoutingStrand::survey() {
   return answer.get();
 }
 
+void RoutingStrand::catch_up() {
+  std::packaged_task<void()> task([] {});
+  const std::future<void> done = task.get_future();
+  strand_.post(std::move(task));
+  done.wait();
+}
+
 void RoutingStrand::report_load(routing::WorkerId worker,
                                 std::vector<routing::ReportedLoad> ranks) {
   change([this, worker, ranks = std::move(ranks)] { router_.report_load(worker, ranks); });
@@ -174,20 +181,34 @@ void RoutingStrand::set_down(routing::WorkerId worker, std::string reason) {
   });
 }
 
-void RoutingStrand::apply(routing::WorkerId worker, engines::EventBatch batch) {
-  ++event_backlog_;
-  // The fleet's loop carries no reply, and has just taken longer than this to decode the batch.
-  change_here_if_free([this, worker, batch = std::move(batch)] {
+net::Task<std::shared_ptr<routing::CacheFollower>> RoutingStrand::follower(
+    routing::WorkerId worker, std::size_t rank, const std::atomic<bool>& is_stopped) {
+  return strand_.run([this, worker, rank, &is_stopped] {
+    const WaitForMemory wait;
+    return is_stopped ? nullptr : router_.follower(worker, rank);
+  });
+}
+
+net::Task<> RoutingStrand::apply(routing::WorkerId worker, const engines::EventBatch& batch,
+                                 routing::CacheFollower& follower,
+                                 const std::atomic<bool>& is_stopped) {
+  // A feed makes up a CacheCleared when its link drops.
+  const auto is_news = [](const routing::KvEvent& event) {
+    return !std::holds_alternative<routing::CacheCleared>(event);
+  };
+  const auto take_in = [&] {
     --event_backlog_;
-    // A feed makes up a CacheCleared when its link drops.
-    const auto is_news = [](const routing::KvEvent& event) {
-      return !std::holds_alternative<routing::CacheCleared>(event);
-    };
+    if (is_stopped) return false;
     if (batch.misfits > 0 || std::ranges::any_of(batch.events, is_news))
       statuses_[worker].ranks_with_events.insert(batch.rank);
-    router_.apply(worker, batch.rank, batch.events);
+    router_.apply(worker, batch.rank, follower);
     if (batch.misfits > 0) router_.note_other_block_size(worker, batch.rank);
-  });
+    return true;
+  };
+  ++event_backlog_;
+  // A feed's loop carries no reply, and has just taken longer than this to read the batch.
+  co_await net::run_elsewhere([this](net::Job job) { change_here_if_free(std::move(job)); },
+                              take_in);
 }
 
 routing::RequestId RoutingStrand::submit(routing::Request request, Wait& wait) {
@@ -242,9 +263,27 @@ void RoutingStrand::advance() {
                         : std::unexpected(decision.error()));
   }
   for (const routing::AlertChange& alert : router_.take_alert_changes()) log_alert(alert);
-  const std::optional<TimePoint> due = router_.next_release();
-  if (!due || std::exchange(alarm_, due) == due) return;
-  strand_.set_alarm(*due, [this] { make_change([this] { alarm_.reset(); }); });
+  if (const std::optional<TimePoint> due = router_.next_release()) set_alarm(*due);
+}
+
+// One of the waiting requests keeps the time. Its loop can then make the change and send the
+// request off, where a timer of the strand's would have to wake two threads.
+void RoutingStrand::set_alarm(TimePoint time) {
+  const auto keeper = alarm_ ? waits_.find(alarm_->keeper) : waits_.end();
+  if (waits_.empty() || (keeper != waits_.end() && alarm_->time == time)) return;
+  const auto [id, wait] = keeper != waits_.end() ? *keeper : *waits_.begin();
+  alarm_ = {time, id};
+  // It lasts until its answer, which would be posted after this.
+  wait->home_.post([wait, time] {
+    wait->alarm_ = time;
+    wait->changed_.notify();
+  });
+}
+
+void RoutingStrand::ring_alarm(routing::RequestId keeper) {
+  change_for_request([this, keeper] {
+    if (alarm_ && alarm_->keeper == keeper) alarm_.reset();
+  });
 }
 
 void RoutingStrand::answer(routing::RequestId id, Result<Assignment> assignment) {
@@ -253,7 +292,7 @@ void RoutingStrand::answer(routing::RequestId id, Result<Assignment> assignment)
   Wait& wait = *entry.mapped();
   wait.home_.post([&wait, assignment = std::move(assignment)]() mutable {
     wait.answer_.emplace(std::move(assignment));
-    wait.answered_.notify();
+    wait.changed_.notify();
   });
 }
 

@@ -27,15 +27,21 @@ class RoutingStrand {
   // Blocks until every worker that was enrolled before is up or down.
   void wait_for_contact(Duration timeout);
 
-  // Blocks until the strand has answered.
+  // These two block until the strand has made the changes before them.
   routing::Survey survey();
+  void catch_up();
 
   void report_load(routing::WorkerId worker, std::vector<routing::ReportedLoad> ranks);
   void set_up(std::shared_ptr<const Worker> worker, bool cache_is_followed);
   // For a change in its facts or its keys that routing does not depend on.
   void update(std::shared_ptr<const Worker> worker);
   void set_down(routing::WorkerId worker, std::string reason);
-  void apply(routing::WorkerId worker, engines::EventBatch batch);
+  // The Router's, for a feed. Once that `is_stopped`, the worker's id may stand for its successor.
+  net::Task<std::shared_ptr<routing::CacheFollower>> follower(routing::WorkerId worker,
+                                                              std::size_t rank,
+                                                              const std::atomic<bool>& is_stopped);
+  net::Task<> apply(routing::WorkerId worker, const engines::EventBatch& batch,
+                    routing::CacheFollower& follower, const std::atomic<bool>& is_stopped);
   std::size_t event_backlog() const { return event_backlog_; }
   // The CPU time of all changes so far, as estimated from a random sample.
   Duration busy_time() const { return busy_time_; }
@@ -43,6 +49,8 @@ class RoutingStrand {
   // `wait` is always answered, once, on its own loop.
   routing::RequestId submit(routing::Request request, Wait& wait);
   void cancel(routing::RequestId id);
+  // The time has come that a waiting request was given to keep.
+  void ring_alarm(routing::RequestId keeper);
   // Runs a job on the strand, and then sends off the requests that it made room for.
   void change(net::Job job);
   // The same for a request's own change, which runs on the caller's loop unless much waits.
@@ -52,11 +60,18 @@ class RoutingStrand {
   net::Task<std::vector<WorkerStatus>> status();
 
  private:
+  // For the router's next release.
+  struct Alarm {
+    TimePoint time;
+    routing::RequestId keeper = 0;
+  };
+
   void await_contact(routing::WorkerId id, const WorkerConfig& worker, const ModelTraits& model);
   void refresh_cache_losses();
   void change_here_if_free(net::Job job);
   void make_change(net::Job job);
   void advance();
+  void set_alarm(TimePoint time);
   void answer(routing::RequestId id, Result<Assignment> assignment);
   void log_alert(const routing::AlertChange& change) const;
   Assignment to_assignment(routing::Decision decision);
@@ -76,7 +91,7 @@ class RoutingStrand {
   std::atomic<std::size_t> ranks_ = 0;
   std::unordered_map<routing::RequestId, Wait*> waits_;
   std::vector<std::promise<void>> contact_waiters_;
-  std::optional<TimePoint> alarm_;
+  std::optional<Alarm> alarm_;
   TimePoint cache_losses_due_;
 
   mutable std::mutex roster_mutex_;

@@ -45,6 +45,17 @@ EventAddresses event_addresses(const WorkerConfig& config, const WorkerFacts& fa
           choose(config.kv_replay, told.replay_host, told.replay)};
 }
 
+// The index has a gap after a feed has thrown, so `on_throw` has all of them start over.
+template <class Feed>
+net::Task<> run_feed(std::shared_ptr<Feed> feed, std::function<void()> on_throw) {
+  try {
+    co_await feed->run();
+  } catch (const std::exception& exception) {
+    log::exception("a worker's feed", exception);
+    on_throw();
+  }
+}
+
 // Throws a Failure if the worker is not what its config says.
 void check_against_config(const WorkerFacts& facts, const WorkerConfig& config,
                           const ModelTraits& model) {
@@ -81,14 +92,13 @@ net::Task<> WorkerMonitor::run(std::shared_ptr<WorkerMonitor> self) {
   }
 }
 
-// The index has a gap after a feed has thrown, so all of them start over.
-net::Task<> WorkerMonitor::run_feed(std::weak_ptr<WorkerMonitor> monitor, net::Task<> feed) {
-  try {
-    co_await feed;
-  } catch (const std::exception& exception) {
-    log::exception("a worker's feed", exception);
-    if (const auto alive = monitor.lock()) alive->has_lost_a_feed_ = true;
-  }
+std::function<void()> WorkerMonitor::call_on_own_loop(void (WorkerMonitor::*method)()) {
+  return [&loop = net::EventLoop::current(), monitor = weak_from_this(), method] {
+    const WaitForMemory wait;
+    loop.post([monitor, method] {
+      if (const auto alive = monitor.lock()) std::invoke(method, *alive);
+    });
+  };
 }
 
 bool WorkerMonitor::adopt(const WorkerConfig& config, const Monitoring& settings) {
@@ -263,12 +273,14 @@ net::Task<std::optional<std::string>> WorkerMonitor::serve_while_healthy() {
   const auto facts = co_await read_facts();
   if (!facts) co_return facts.error().message;
 
-  const auto followed = catching([&] { return start_feeds(*facts); });
+  const auto followed = catching([&] { return make_feeds(*facts); });
   if (!followed) co_return followed.error().message;
   vitals_->forgive(Clock::now());
   announce(*facts, *followed);
   facts_ = *facts;
   routing_.set_up(describe(), *followed);
+  for (const auto& feed : feeds_)
+    feed->loop().spawn(tasks_.hold(), run_feed(feed, call_on_own_loop(&WorkerMonitor::lose_feed)));
   logged_reason_.clear();
   co_return co_await watch();
 }
@@ -325,35 +337,30 @@ net::Task<std::optional<std::string>> WorkerMonitor::watch() {
   co_return "stopping";
 }
 
-bool WorkerMonitor::start_feeds(const WorkerFacts& facts) {
-  const auto start = [this]<class Kind>(std::shared_ptr<Kind> feed) {
-    feeds_.push_back(feed);
-    net::EventLoop::current().spawn(tasks_.hold(),
-                                    run_feed(weak_from_this(), Kind::run(std::move(feed))));
-  };
+bool WorkerMonitor::make_feeds(const WorkerFacts& facts) {
   follow_load(facts);
   if (!facts.has_prefix_cache) return false;
-  const EventFeed::Sink sink{
-      .take = [this](engines::EventBatch batch) { routing_.apply(id_, std::move(batch)); },
-      .backlog = [this] { return routing_.event_backlog(); }};
+  const auto setup_on = [&](net::EventLoop& loop) {
+    return EventFeed::Setup{routing_, id_, facts.event_page_size, loop};
+  };
   if (config_->events_are_polled()) {
     if (config_->role == Role::decode || settings_.has_other_routers) return false;
-    start(std::make_shared<PolledFeed>(config_, facts.event_page_size, sink));
+    // On our own loop, since it shares `config_` with us.
+    feeds_.push_back(std::make_shared<PolledFeed>(config_, setup_on(net::EventLoop::current())));
     return true;
   }
 
   for (std::size_t rank = 0; rank < facts.ranks; ++rank) {
     const auto [events, replay] = event_addresses(*config_, facts, rank);
     if (!events) return false;
-    const PublishedFeed::Options options{.rank = rank,
-                                         .events = *events,
-                                         .replay = replay,
-                                         .counts_copies = facts.events_count_copies,
-                                         .on_disconnect = [monitor = weak_from_this()] {
-                                           if (const auto alive = monitor.lock()) alive->suspect();
-                                         }};
-    start(std::make_shared<PublishedFeed>(fmt::format("{} rank {}", config_->url(), rank),
-                                          facts.event_page_size, sink, options));
+    const PublishedFeed::Options options{
+        .rank = rank,
+        .events = *events,
+        .replay = replay,
+        .counts_copies = facts.events_count_copies,
+        .on_disconnect = call_on_own_loop(&WorkerMonitor::suspect)};
+    feeds_.push_back(std::make_shared<PublishedFeed>(
+        fmt::format("{} rank {}", config_->url(), rank), setup_on(event_loops_.next()), options));
   }
   return true;
 }
@@ -362,8 +369,8 @@ void WorkerMonitor::follow_load(const WorkerFacts& facts) {
   if (load_feed_) std::exchange(load_feed_, nullptr)->stop();
   if (!settings_.has_other_routers || config_->engine->traits.load_path.empty()) return;
   load_feed_ = std::make_shared<LoadFeed>(id_, config_, facts, routing_);
-  net::EventLoop::current().spawn(tasks_.hold(),
-                                  run_feed(weak_from_this(), LoadFeed::run(load_feed_)));
+  net::EventLoop::current().spawn(
+      tasks_.hold(), run_feed(load_feed_, call_on_own_loop(&WorkerMonitor::lose_feed)));
 }
 
 void WorkerMonitor::stop_feeds() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "event_feed.h"
+#include "event_loops.h"
 #include "health.h"
 #include "load_feed.h"
 #include "routing_strand.h"
@@ -12,11 +13,13 @@ namespace baton::fleet {
 class WorkerMonitor : public std::enable_shared_from_this<WorkerMonitor> {
  public:
   WorkerMonitor(routing::WorkerId id, WorkerConfig config, Monitoring settings,
-                std::shared_ptr<Vitals> vitals, RoutingStrand& routing, const net::TaskGroup& tasks)
+                std::shared_ptr<Vitals> vitals, RoutingStrand& routing, EventLoops& event_loops,
+                const net::TaskGroup& tasks)
       : id_(id),
         config_(std::make_shared<WorkerConfig>(std::move(config))),
         settings_(std::move(settings)),
         routing_(routing),
+        event_loops_(event_loops),
         tasks_(tasks),
         vitals_(std::move(vitals)) {}
 
@@ -38,7 +41,6 @@ class WorkerMonitor : public std::enable_shared_from_this<WorkerMonitor> {
   net::Task<Result<engines::Answer>> ask(engines::Probe probe);
   net::Task<Health::Probe> probe();
   net::Task<Result<engines::WorkerFacts>> read_facts();
-  static net::Task<> run_feed(std::weak_ptr<WorkerMonitor> monitor, net::Task<> feed);
   net::Task<> keep_watch();
   // The seconds between the probes of a pod that has no requests.
   std::int64_t idle_period() const;
@@ -52,7 +54,10 @@ class WorkerMonitor : public std::enable_shared_from_this<WorkerMonitor> {
   std::shared_ptr<const Worker> describe() const;
   void announce(const engines::WorkerFacts& facts, bool cache_is_followed) const;
   // Whether there are events to follow.
-  bool start_feeds(const engines::WorkerFacts& facts);
+  bool make_feeds(const engines::WorkerFacts& facts);
+  // A callback for any thread. It does nothing once we are gone.
+  std::function<void()> call_on_own_loop(void (WorkerMonitor::*method)());
+  void lose_feed() { has_lost_a_feed_ = true; }
   void follow_load(const engines::WorkerFacts& facts);
   void stop_feeds();
 
@@ -60,6 +65,7 @@ class WorkerMonitor : public std::enable_shared_from_this<WorkerMonitor> {
   std::shared_ptr<WorkerConfig> config_;  // its feeds see a change too
   Monitoring settings_;
   RoutingStrand& routing_;
+  EventLoops& event_loops_;
   const net::TaskGroup& tasks_;
   std::shared_ptr<Vitals> vitals_;
   std::optional<engines::WorkerFacts> facts_;  // while it is up

@@ -4,7 +4,7 @@ baton_module(routing
           ledger.cpp line.cpp role_survey.cpp
           lru_cache.cpp pauses.cpp planner.cpp predictive.cpp prefill_model.cpp router.cpp salt_witness.cpp shared_heads.cpp
           supply.cpp target_lines.cpp traffic.cpp
-          index/cache_blocks.cpp index/checkpoints.cpp index/handle_table.cpp index/holders.cpp index/holdings.cpp
-          index/match.cpp index/runs.cpp index/sole_blocks.cpp
+          index/cache_blocks.cpp index/cache_handles.cpp index/checkpoints.cpp index/handle_table.cpp
+          index/holders.cpp index/holdings.cpp index/match.cpp index/runs.cpp index/sole_blocks.cpp
   USES base
   LINKS Boost::headers PkgConfig::xxhash)

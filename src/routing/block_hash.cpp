@@ -46,7 +46,7 @@ PromptBlocks PromptBlocks::followed_by(std::span<const TokenId> more) const {
   PromptBlocks longer = *this;
   if (more.empty()) return longer;
   longer.tokens_ += more.size();
-  for (auto& [size, chain] : longer.chains_) {
+  for (Chain& chain : longer.chains_) {
     chain.reopen();
     chain.append(more);
     chain.close();
@@ -55,7 +55,8 @@ PromptBlocks PromptBlocks::followed_by(std::span<const TokenId> more) const {
 }
 
 PromptBlocks::Chain& PromptBlocks::open_chain(std::size_t block_size) {
-  Chain& chain = chains_[block_size] = {.block_size = block_size, .salt = salt_};
+  const auto place = std::ranges::lower_bound(chains_, block_size, {}, &Chain::block_size);
+  Chain& chain = *chains_.insert(place, {.block_size = block_size, .salt = salt_});
   chain.hashes.reserve(tokens_ / block_size);
   return chain;
 }
@@ -131,8 +132,8 @@ std::optional<std::uint64_t> PromptBlocks::opening(std::size_t block_size) const
 
 const PromptBlocks::Chain& PromptBlocks::chain(std::size_t block_size) const {
   static const Chain none;
-  const auto found = chains_.find(block_size);
-  return found == chains_.end() ? none : found->second;
+  const auto found = std::ranges::find(chains_, block_size, &Chain::block_size);
+  return found == chains_.end() ? none : *found;
 }
 
 }  // namespace baton::routing

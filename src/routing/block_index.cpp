@@ -22,10 +22,14 @@ void BlockIndex::reset(CacheId cache, std::size_t max_blocks, bool guesses_check
   caches[cache].reset(max_blocks, guesses_checkpoints);
 }
 
-void BlockIndex::apply(CacheId cache, const KvEvent& event) {
-  if (cache >= state_->caches.size()) return;
-  std::visit([&](const auto& change) { state_->caches[cache].apply(change); }, event);
+std::shared_ptr<CacheFollower> BlockIndex::follower(CacheId cache) const {
+  return state_->caches[cache].handles();
+}
+
+BlockIndex::Applied BlockIndex::apply(CacheId cache, const SaltOf& salt_of) {
+  const Applied applied = state_->caches[cache].apply_update(salt_of);
   if (state_->caches[cache].is_hybrid()) state_->has_seen_hybrid = true;
+  return applied;
 }
 
 void BlockIndex::match(std::span<const BlockHash> prompt, std::optional<BlockHash> tail,

@@ -1,13 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
 
 #include "baton/base/clock.h"
 #include "baton/base/role.h"
-#include "baton/routing/kv_event.h"
+#include "baton/routing/cache_follower.h"
 
 namespace baton::routing {
 
@@ -40,8 +41,18 @@ class BlockIndex {
   // which counts both tiers: the branches that were extended longest ago are forgotten.
   // `guesses_checkpoints` is for a hybrid model whose engine sends no GroupChanged.
   void reset(CacheId cache, std::size_t max_blocks, bool guesses_checkpoints = false);
-  // Does nothing for a cache that was never added.
-  void apply(CacheId cache, const KvEvent& event);
+  // Each `reset` gives the cache a new one.
+  std::shared_ptr<CacheFollower> follower(CacheId cache) const;
+
+  // The salt of a prompt, from its first block's content and the salt that its event shows. Nothing
+  // if that is in doubt.
+  using SaltOf = std::function<std::optional<BlockHash>(std::uint64_t, std::optional<BlockHash>)>;
+  struct Applied {
+    bool has_stores = false;
+    bool has_cleared = false;
+  };
+  // What the cache's follower has read. With no `salt_of`, the events show every salt.
+  Applied apply(CacheId cache, const SaltOf& salt_of = {});
 
   // Sizes `overlap` for every cache that was ever reset, and allocates nothing once it is that
   // large.
@@ -56,9 +67,8 @@ class BlockIndex {
 
   // Since the cache's last `reset`.
   struct CacheStats {
-    std::size_t blocks = 0;       // in any tier, one for each handle
-    std::uint64_t orphans = 0;    // blocks that were skipped, since their parent was unknown
-    std::uint64_t overflows = 0;  // times that it was cut back to its bound
+    std::size_t blocks = 0;     // in any tier, one for each handle
+    std::uint64_t orphans = 0;  // blocks that were skipped, since their parent was unknown
   };
   CacheStats stats(CacheId cache) const;
 

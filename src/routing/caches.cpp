@@ -58,25 +58,23 @@ CacheId Caches::cache_of(TargetId target, std::size_t rank) {
   return known.caches[rank] = cache;
 }
 
-void Caches::apply(TargetId target, std::size_t rank, std::span<const KvEvent> events) {
+std::shared_ptr<CacheFollower> Caches::follower(TargetId target, std::size_t rank) {
+  const std::size_t block_size = targets_[target].block_size;
+  if (block_size == 0) return nullptr;
+  return shelves_.at(block_size).index.follower(cache_of(target, rank));
+}
+
+void Caches::apply(TargetId target, std::size_t rank, CacheFollower& follower) {
   Known& known = targets_[target];
-  if (known.block_size == 0) return;
-  const CacheId cache = cache_of(target, rank);
+  const auto cache = known.caches.find(rank);
+  if (cache == known.caches.end()) return;
   BlockIndex& index = shelves_.at(known.block_size).index;
-  bool stored_blocks = false;
-  for (const KvEvent& event : events) {
-    if (std::holds_alternative<CacheCleared>(event)) expected_.forget(target);
-    const auto* stored = std::get_if<BlocksStored>(&event);
-    stored_blocks = stored_blocks || stored != nullptr;
-    if (!known.witness || stored == nullptr || stored->parent || stored->blocks.empty()) {
-      index.apply(cache, event);
-    } else if (const auto salt = known.witness->salt_of(*stored)) {
-      BlocksStored salted = *stored;
-      salted.salt = salt;
-      index.apply(cache, std::move(salted));
-    }
-  }
-  audit(target, [&](CacheAudit& audit) { audit.note_events(stored_blocks); });
+  if (index.follower(cache->second).get() != &follower) return;
+  BlockIndex::SaltOf salt_of;
+  if (known.witness) salt_of = std::bind_front(&SaltWitness::salt_of, &*known.witness);
+  const BlockIndex::Applied applied = index.apply(cache->second, salt_of);
+  if (applied.has_cleared) expected_.forget(target);
+  audit(target, [&](CacheAudit& audit) { audit.note_events(applied.has_stores); });
 }
 
 // Runs `work` on a target's audit, and acts on what that then says.

@@ -36,7 +36,9 @@ class Caches {
  public:
   // Forgets what was known of a target. With no `spec`, or no block size in it, it has no cache.
   void reset(TargetId target, const WorkerSpec* spec);
-  void apply(TargetId target, std::size_t rank, std::span<const KvEvent> events);
+  // As the Router's.
+  std::shared_ptr<CacheFollower> follower(TargetId target, std::size_t rank);
+  void apply(TargetId target, std::size_t rank, CacheFollower& follower);
 
   // Compares a prompt with every cache.
   Hits look_up(const PromptBlocks& prompt, Expecting expecting, TimePoint now);

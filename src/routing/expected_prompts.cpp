@@ -15,21 +15,21 @@ void ExpectedPrompts::add(RequestId request, Entry entry) {
   remove(request);
   const auto hashes = entry.prompt->hashes(entry.block_size);
   if (hashes.empty()) return;
-  const Entry* added = &entries_.emplace(request, std::move(entry)).first->second;
+  Kept& added = entries_[request];
+  added.entry = std::move(entry);
   for (std::size_t blocks = 1; blocks <= hashes.size(); blocks *= 2) {
-    auto& latest = by_sampled_block_[hashes[blocks - 1]];
+    auto& latest = by_sampled_block_[added.samples.emplace_back(hashes[blocks - 1])];
     if (latest.size() == kEntriesPerBlock) latest.erase(latest.begin());
-    latest.push_back(added);
+    latest.push_back(&added.entry);
   }
 }
 
 void ExpectedPrompts::remove(RequestId request) {
   const auto found = entries_.find(request);
   if (found == entries_.end()) return;
-  const Entry& entry = found->second;
-  const auto hashes = entry.prompt->hashes(entry.block_size);
-  for (std::size_t blocks = 1; blocks <= hashes.size(); blocks *= 2) {
-    const auto sampled = by_sampled_block_.find(hashes[blocks - 1]);
+  const auto& [entry, samples] = found->second;
+  for (const BlockHash sample : samples) {
+    const auto sampled = by_sampled_block_.find(sample);
     if (sampled == by_sampled_block_.end()) continue;
     auto& latest = sampled->second;
     latest.erase(std::remove(latest.begin(), latest.end(), &entry), latest.end());
@@ -44,8 +44,8 @@ void ExpectedPrompts::retire(RequestId request, TimePoint now) {
 
 void ExpectedPrompts::forget(TargetId target) {
   std::vector<RequestId> requests;
-  for (const auto& [request, entry] : entries_) {
-    if (entry.target == target) requests.push_back(request);
+  for (const auto& [request, kept] : entries_) {
+    if (kept.entry.target == target) requests.push_back(request);
   }
   for (const RequestId request : requests) remove(request);
 }

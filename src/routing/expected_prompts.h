@@ -43,7 +43,13 @@ class ExpectedPrompts {
   Matches closest(std::span<const BlockHash> prompt) const;
 
  private:
-  std::unordered_map<RequestId, Entry> entries_;
+  struct Kept {
+    Entry entry;
+    // Its keys in `by_sampled_block_`. The prompt has left the CPU's caches when they are needed.
+    boost::container::small_vector<BlockHash, 14> samples;
+  };
+
+  std::unordered_map<RequestId, Kept> entries_;
   // By the hash of their 1st, 2nd, 4th, 8th... block, the latest entries that have it.
   boost::unordered_flat_map<BlockHash, boost::container::small_vector<const Entry*, 2>>
       by_sampled_block_;

@@ -89,6 +89,7 @@ void Ledger::set_down(WorkerId worker) {
   decode_targets -= std::exchange(workers_[worker].decode_targets, 0);
   for (const TargetId target : targets_of(worker)) {
     caches.reset(target, nullptr);
+    traffic.forget(target);
     report_load(target, {});
   }
 }
@@ -116,9 +117,9 @@ TargetId Ledger::target_of(WorkerId worker, std::size_t rank) const {
   return own[std::min(rank, own.size() - 1)];
 }
 
-void Ledger::apply(WorkerId worker, std::size_t rank, std::span<const KvEvent> events) {
+void Ledger::apply(WorkerId worker, std::size_t rank, CacheFollower& follower) {
   const TargetId target = target_of(worker, rank);
-  caches.apply(target, rank, events);
+  caches.apply(target, rank, follower);
   if (caches.ranks_seen(target) <= targets[target].parallelism) return;
   targets[target].parallelism = caches.ranks_seen(target);
   set_slowness(worker);

@@ -67,7 +67,7 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
   void set_up(WorkerId id, const WorkerSpec& spec);
   void set_down(WorkerId worker);
   void report_load(TargetId id, const ReportedLoad& reported);
-  void apply(WorkerId worker, std::size_t rank, std::span<const KvEvent> events);
+  void apply(WorkerId worker, std::size_t rank, CacheFollower& follower);
   std::span<const TargetId> targets_of(WorkerId worker) const {
     return std::span(workers_[worker].targets).first(workers_[worker].active);
   }

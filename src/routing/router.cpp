@@ -96,8 +96,20 @@ void Router::report_load(WorkerId worker, std::span<const ReportedLoad> ranks) {
   for (std::size_t i = 0; i < targets.size(); ++i) state_->ledger->report_load(targets[i], sums[i]);
 }
 
+std::shared_ptr<CacheFollower> Router::follower(WorkerId worker, std::size_t rank) {
+  return state_->ledger->caches.follower(state_->ledger->target_of(worker, rank), rank);
+}
+
+void Router::apply(WorkerId worker, std::size_t rank, CacheFollower& follower) {
+  state_->ledger->apply(worker, rank, follower);
+}
+
 void Router::apply(WorkerId worker, std::size_t rank, std::span<const KvEvent> events) {
-  state_->ledger->apply(worker, rank, events);
+  const std::shared_ptr<CacheFollower> reader = follower(worker, rank);
+  if (!reader) return;
+  reader->read(events);
+  apply(worker, rank, *reader);
+  reader->settle();
 }
 
 void Router::note_other_block_size(WorkerId worker, std::size_t rank) {

@@ -14,11 +14,11 @@ void SaltWitness::note_sent(std::uint64_t first_block, BlockHash salt, bool salt
   by_first_block_[first_block][salt] = {now, salt_is_sent};
 }
 
-std::optional<BlockHash> SaltWitness::salt_of(const BlocksStored& chain_start) {
-  shows_salts_ = shows_salts_ || chain_start.salt;
-  const auto entry = by_first_block_.find(chain_start.blocks.front().content);
-  if (chain_start.salt || entry == by_first_block_.end())
-    return chain_start.salt.value_or(salt_hash(""));
+std::optional<BlockHash> SaltWitness::salt_of(std::uint64_t first_block,
+                                              std::optional<BlockHash> shown) {
+  shows_salts_ = shows_salts_ || shown;
+  const auto entry = by_first_block_.find(first_block);
+  if (shown || entry == by_first_block_.end()) return shown.value_or(salt_hash(""));
 
   std::optional<BlockHash> only;
   for (const auto& [salt, sighting] : entry->second) {

@@ -13,8 +13,8 @@ class SaltWitness {
  public:
   void note_sent(std::uint64_t first_block, BlockHash salt, bool salt_is_sent, TimePoint now);
 
-  // The salt of a chain's first blocks, or nothing if it could be one of several.
-  std::optional<BlockHash> salt_of(const BlocksStored& chain_start);
+  // The salt of the chain that an event begins, or nothing if it could be one of several.
+  std::optional<BlockHash> salt_of(std::uint64_t first_block, std::optional<BlockHash> shown);
 
  private:
   struct Sighting {

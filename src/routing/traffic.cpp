@@ -78,6 +78,14 @@ void Traffic::add_use(const Use& use) {
   if (use_counts_[use.key]++ == 0) targets_[use.target].*use.total += use.tokens;
 }
 
+void Traffic::forget(TargetId target) {
+  if (std::exchange(targets_[target], {}).used_tokens == 0) return;
+  std::erase_if(uses_, [&](const Use& use) {
+    if (use.target == target) use_counts_.erase(use.key);
+    return use.target == target;
+  });
+}
+
 void Traffic::expire_uses(double now) {
   for (; !uses_.empty() && uses_.front().time < now - kUseSeconds; uses_.pop_front()) {
     const Use& use = uses_.front();

@@ -38,6 +38,9 @@ class Traffic {
   // For the decode rank of a request that has just been noted.
   void note_handoff(const Sent& sent, double now);
 
+  // Its cache is gone, so nothing that it used counts any more.
+  void forget(TargetId target);
+
   // Brings `used_tokens` and `reused_tokens` up to date, as `note` does.
   void expire_uses(double now);
 

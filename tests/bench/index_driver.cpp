@@ -13,6 +13,7 @@
 #include "baton/base/json_writer.h"
 
 #include "../support/heap_bytes.h"
+#include "../support/index_events.h"
 #include "block_index.h"
 #include "cpu_clock.h"
 
@@ -99,6 +100,8 @@ class Engine {
     return {std::move(removed), store_of(prompt.contents, held)};
   }
 
+  std::size_t size() const { return uses_left_.size(); }
+
  private:
   std::deque<BlockHash> uses_;  // the oldest first
   boost::unordered_flat_map<BlockHash, std::size_t> uses_left_;
@@ -133,15 +136,15 @@ void measure_traffic(JsonWriter& out, std::span<const Prompt> prompts, std::size
   const double start = bench::cpu_seconds();
   for (const Step& step : steps) {
     index->match(step.hashes, std::nullopt, overlap);
-    index->apply(step.cache, step.removal);
-    index->apply(step.cache, step.store);
+    apply_event(*index, step.cache, step.removal);
+    apply_event(*index, step.cache, step.store);
   }
   const double seconds = bench::cpu_seconds() - start;
 
   std::size_t blocks = 0;
   for (CacheId cache = 0; cache < kCaches; ++cache) {
     const auto stats = index->stats(cache);
-    if (stats.orphans + stats.overflows > 0) throw_invalid("the index lost blocks");
+    if (stats.blocks != engines[cache].size()) throw_invalid("the index lost blocks");
     blocks += stats.blocks;
   }
   const double with_index = used_bytes();
@@ -177,7 +180,7 @@ void measure_lookup(JsonWriter& out, CacheId caches, std::size_t tokens, std::si
   BlockIndex index;
   for (CacheId cache = 0; cache < caches; ++cache) {
     index.reset(cache, 100'000);
-    index.apply(cache, store_of(std::span(contents).first(64)));
+    apply_event(index, cache, store_of(std::span(contents).first(64)));
   }
   for (CacheId quarters = 1; quarters <= 4; ++quarters) {
     for (std::size_t turn = 1; turn <= turns; ++turn) {
@@ -185,7 +188,7 @@ void measure_lookup(JsonWriter& out, CacheId caches, std::size_t tokens, std::si
           std::min(contents.size() * turn / turns, contents.size() * quarters / 4);
       std::vector<std::uint64_t> with_reply(contents.data(), contents.data() + blocks);
       with_reply.push_back(turn);
-      index.apply(caches * quarters / 4 - 1, store_of(with_reply));
+      apply_event(index, caches * quarters / 4 - 1, store_of(with_reply));
     }
   }
 

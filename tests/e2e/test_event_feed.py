@@ -65,6 +65,17 @@ def test_missed_events_with_no_replay_drop_that_ranks_index(publisher, follow):
     assert "2 batches of KV events were missed" in router.log()
 
 
+def test_a_batch_that_cannot_be_read_drops_that_ranks_index(publisher, follow):
+    publisher.bind()
+    router = follow(publisher.port)
+    publisher.await_subscription()
+    publisher.store(0, [1, 2])
+    wait_for_blocks(router, 2)
+    publisher.socket.send_multipart([b"topic", (1).to_bytes(8, "big"), b"\xc1"])
+    publisher.store(2, [5])
+    wait_for_blocks(router, 1)
+
+
 def test_a_publisher_that_starts_late_is_followed(publisher, follow):
     router = follow(publisher.port)
     publisher.bind()

@@ -98,6 +98,18 @@ def test_a_client_that_leaves_while_held_reaches_no_worker(busy):
     assert busy.metric("baton_routed_requests_total", 'role="prefill"') == 4
 
 
+def test_a_held_request_leaves_on_time_though_the_one_before_it_has_gone(busy, fleet):
+    first = send(busy, "first", words(1, 2000))
+    wait_until_holding(busy, 1)
+    with send(busy, "second", words(2, 2000)):
+        wait_until_holding(busy, 2)
+        # With no word from the worker, only the clock can release a request.
+        with fleet.processes[0].frozen():
+            first.close()
+            wait_until_holding(busy, 0)
+        assert busy.metric("baton_routed_requests_total", 'role="prefill"') == 5
+
+
 def test_a_held_request_is_answered_when_its_worker_dies(busy, fleet):
     with send(busy, "held", words(1, 2000)) as call:
         wait_until_holding(busy, 1)

@@ -9,6 +9,7 @@
 #include "baton/engines/adapter.h"
 
 #include "block_index.h"
+#include "support/index_events.h"
 #include "wire.h"
 
 namespace baton::engines {
@@ -65,7 +66,7 @@ class Listener {
   void apply(const EventBatch& batch) {
     unreadable += batch.unreadable;
     misfits += batch.misfits;
-    for (const routing::KvEvent& event : batch.events) index.apply(batch.rank, event);
+    routing::apply_events(index, batch.rank, batch.events);
   }
 
   std::size_t block_size_;

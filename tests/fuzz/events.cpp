@@ -3,6 +3,7 @@
 
 #include "baton/engines/adapter.h"
 
+#include "../support/index_events.h"
 #include "fuzzer.h"
 #include "routing/block_index.h"
 
@@ -22,9 +23,7 @@ void consume(std::string_view input) {
     const auto batches = batch.starts_with('[')
                              ? value_or_throw(polled->read(batch))
                              : std::vector{value_or_throw(published.read(batch))};
-    for (const engines::EventBatch& each : batches) {
-      for (const routing::KvEvent& event : each.events) index.apply(0, event);
-    }
+    for (const engines::EventBatch& each : batches) routing::apply_events(index, 0, each.events);
     require(index.stats(0).blocks <= 8, "the index keeps to its bound");
     index.match(prompt.reusable(16), std::nullopt, overlap);
     require(overlap.on_gpu[0] <= overlap.in_any_tier[0], "the GPU is one of the tiers");

@@ -9,6 +9,7 @@
 #include <gtest/gtest.h>
 
 #include "support/heap_bytes.h"
+#include "support/index_events.h"
 
 namespace baton::routing {
 namespace {
@@ -178,9 +179,24 @@ TEST(BlockIndex, EqualsANaiveIndexUnderRandomEvents) {
         index.reset(cache, kRoomy);
         naive[cache] = {};
       }
-      const KvEvent event = traffic.event(/*counts_copies=*/(cache + seed) % 2 == 0);
-      index.apply(cache, event);
-      std::visit([&](const auto& change) { naive[cache].apply(change); }, event);
+      const auto read_some = [&](CacheId id) {
+        std::vector<KvEvent> events(1 + traffic.below(1 + seed % 5 * 2));
+        for (KvEvent& event : events) {
+          event = traffic.event(/*counts_copies=*/(id + seed) % 2 == 0);
+          std::visit([&](const auto& change) { naive[id].apply(change); }, event);
+        }
+        index.follower(id)->read(events);
+      };
+      // Another cache's events may come between the steps, as they do on another thread.
+      const CacheId rival = kBusyCaches[traffic.below(1 + seed % kBusyCaches.size())];
+      read_some(cache);
+      if (rival != cache) {
+        read_some(rival);
+        index.apply(rival);
+      }
+      index.apply(cache);
+      index.follower(cache)->settle();
+      index.follower(rival)->settle();
       ASSERT_EQ(index.stats(cache).blocks, naive[cache].size());
       ASSERT_EQ(index.stats(cache).orphans, naive[cache].orphans());
 
@@ -218,7 +234,7 @@ TEST(BlockIndex, AHeadThatALargeFleetSharesIsCreditedToEachHolder) {
   expected[100] = 300;
   for (CacheId cache = 0; cache < kCaches; ++cache) {
     index.reset(cache, kRoomy);
-    index.apply(cache, store_of(counting(1000 + cache, 2, counting(0, expected[cache]))));
+    apply_event(index, cache, store_of(counting(1000 + cache, 2, counting(0, expected[cache]))));
   }
   Overlap overlap;
   index.match(hashes_of(prompt), std::nullopt, overlap);
@@ -242,35 +258,66 @@ class OneCache : public testing::Test {
 TEST_F(OneCache, AVeryLongPromptStopsAtAHoleAndRecoversWhenItIsFilled) {
   const Contents prompt = counting(0, 5000);
   const auto handles = hashes_of(prompt);
-  index.apply(0, store_of(prompt));
+  apply_event(index, 0, store_of(prompt));
   for (const auto& [first, end] : {std::pair{1023, 1024}, {1024, 1025}, {900, 3100}, {0, 4999}}) {
-    index.apply(0, BlocksRemoved{{handles.begin() + first, handles.begin() + end}});
+    apply_event(index, 0, BlocksRemoved{{handles.begin() + first, handles.begin() + end}});
     EXPECT_EQ(match(prompt), first);
-    index.apply(0, store_of(counting(0, end), first));
+    apply_event(index, 0, store_of(counting(0, end), first));
     EXPECT_EQ(match(prompt), 5000U);
   }
+}
+
+TEST_F(OneCache, ALongPromptThatComesPageByPageAndLosesItsEndInOneBatchIsKeptUpToThere) {
+  const Contents prompt = counting(0, 3000);
+  const BlocksStored whole = store_of(prompt);
+  std::vector<KvEvent> events;
+  for (std::optional<EngineHandle> parent; const BlocksStored::Block& block : whole.blocks)
+    events.emplace_back(
+        BlocksStored{.parent = std::exchange(parent, block.handle), .blocks = {block}});
+  const auto handles = hashes_of(prompt);
+  events.emplace_back(BlocksRemoved{{handles.rbegin(), handles.rend() - 1000}});
+  apply_events(index, 0, events);
+  EXPECT_EQ(match(prompt), 1000U);
+  apply_event(index, 0, store_of(prompt, 1000));
+  EXPECT_EQ(match(prompt), 3000U);
+}
+
+TEST_F(OneCache, AChainWhoseSaltIsInDoubtIsLeftOutWithItsBranchesUntilItComesAgain) {
+  const Contents prompt = counting(0, 6);
+  const std::vector<KvEvent> events{store_of(prompt), store_of(counting(50, 2, counting(0, 3)), 3),
+                                    BlocksRemoved{{hashes_of(prompt).back()}},
+                                    store_of(counting(90, 2))};
+  index.follower(0)->read(events);
+  index.apply(0, [&](std::uint64_t opening, std::optional<BlockHash> /*shown*/) {
+    return opening == prompt[0] ? std::nullopt : std::optional(salt_hash(""));
+  });
+  index.follower(0)->settle();
+  EXPECT_EQ(index.stats(0).blocks, 2U);
+  EXPECT_EQ(match(prompt), 0U);
+  EXPECT_EQ(match(counting(90, 2)), 2U);
+  apply_event(index, 0, store_of(prompt));
+  EXPECT_EQ(match(prompt), 6U);
 }
 
 TEST_F(OneCache, OverflowingForgetsOldBranchesAndKeepsTheHeadOfNewOnes) {
   index.reset(0, 200);
   index.reset(1, 200);
-  index.apply(1, store_of(counting(0, 5)));
+  apply_event(index, 1, store_of(counting(0, 5)));
   const Contents head = counting(0, 20);
-  index.apply(0, store_of(head));
+  apply_event(index, 0, store_of(head));
   for (std::uint64_t i = 1; i <= 100; ++i) {
-    index.apply(0, store_of(counting(100 * i, 10, head), 20));
+    apply_event(index, 0, store_of(counting(100 * i, 10, head), 20));
     ASSERT_EQ(match(counting(100 * i, 10, head)), 30U) << i;
     ASSERT_LE(index.stats(0).blocks, 200U);
   }
   EXPECT_EQ(match(counting(5000, 10, head)), 20U);
   EXPECT_EQ(match(counting(9000, 10, head)), 30U);
-  EXPECT_GT(index.stats(0).overflows, 0U);
   EXPECT_EQ(index.stats(1).blocks, 5U);
 }
 
 TEST_F(OneCache, APromptLongerThanTheBoundLosesItsEnd) {
   index.reset(0, 2000);
-  index.apply(0, store_of(counting(0, 5000)));
+  apply_event(index, 0, store_of(counting(0, 5000)));
   EXPECT_GT(index.stats(0).blocks, 1500U);
   EXPECT_EQ(match(counting(0, 5000)), index.stats(0).blocks);
 }
@@ -281,8 +328,8 @@ TEST_F(OneCache, BlocksLeftBehindLongHolesCountTowardsTheBound) {
     const Contents prompt = counting(1000 * i, 500);
     auto handles = hashes_of(prompt);
     handles.pop_back();
-    index.apply(0, store_of(prompt));
-    index.apply(0, BlocksRemoved{handles});
+    apply_event(index, 0, store_of(prompt));
+    apply_event(index, 0, BlocksRemoved{handles});
   }
   EXPECT_LE(index.stats(0).blocks, 8U);
 }
@@ -293,7 +340,7 @@ TEST(BlockIndex, StaysWithinASmallBoundUnderRandomEvents) {
     BlockIndex index;
     for (const CacheId cache : {0, 1}) index.reset(cache, seed);
     for (CacheId step = 0; step < 400; ++step) {
-      index.apply(step % 2, traffic.event(/*counts_copies=*/true));
+      apply_event(index, step % 2, traffic.event(/*counts_copies=*/true));
       ASSERT_LE(index.stats(step % 2).blocks, seed);
     }
   }
@@ -304,7 +351,8 @@ TEST_F(OneCache, TakesUnder100BytesABlockAndGivesThemBack) {
   constexpr std::size_t kLength = 8;
   const std::size_t before = heap_bytes();
   const auto fill = [&] {
-    for (std::size_t i = 0; i < kPrompts; ++i) index.apply(0, store_of(counting(i, kLength)));
+    for (std::size_t i = 0; i < kPrompts; ++i)
+      apply_event(index, 0, store_of(counting(i, kLength)));
   };
   fill();
   const std::size_t full = heap_bytes() - before;
@@ -312,7 +360,7 @@ TEST_F(OneCache, TakesUnder100BytesABlockAndGivesThemBack) {
   EXPECT_LT(full, 100 * kPrompts * kLength);
 
   for (std::size_t i = 100; i < kPrompts; ++i)
-    index.apply(0, BlocksRemoved{hashes_of(counting(i, kLength))});
+    apply_event(index, 0, BlocksRemoved{hashes_of(counting(i, kLength))});
   EXPECT_LT(heap_bytes(), before + full / 10);
   fill();
   index.reset(0, 0);

@@ -26,6 +26,18 @@ TEST_F(Routing, AnEditedTurnStaysWithItsConversation) {
   }
 }
 
+TEST_F(Routing, EventsThatWereReadBeforeARestartCountForNothing) {
+  const std::vector<TokenId> tokens = count_from(0, 10 * kBlock);
+  const auto stale = router.follower(kPrefill, 2);
+  stale->read(std::vector<KvEvent>{stored(tokens)});
+  router.set_up(kPrefill, spec(Role::prefill, 4));
+  router.apply(kPrefill, 2, std::vector<KvEvent>{stored(count_from(1000, 3 * kBlock))});
+  router.apply(kPrefill, 2, *stale);
+  stale->settle();
+  EXPECT_EQ(router.status(kPrefill)[2].indexed_blocks, 3U);
+  EXPECT_EQ(route(tokens)->predicted_hit, 0U);
+}
+
 TEST_F(Routing, AnotherSaltPredictsNoHit) {
   serve(count_from(0, 100));
   EXPECT_EQ(route(count_from(0, 100), "other")->predicted_hit, 0U);

@@ -14,6 +14,7 @@ namespace baton::fleet {
 
 class Monitors;
 class Fleet;
+class EventLoops;
 class Membership;
 class News;
 class RoutingStrand;
@@ -94,7 +95,8 @@ class Wait {
   net::EventLoop& home_ = net::EventLoop::current();
   std::optional<routing::RequestId> id_;  // while it waits
   std::optional<Result<Assignment>> answer_;
-  net::Wakeup answered_;
+  TimePoint alarm_;  // at which it has to ring the strand
+  net::Wakeup changed_;
 };
 
 // One model's workers. It finds out what they are, watches their health, follows their caches, and
@@ -160,6 +162,7 @@ class Fleet {
   std::vector<std::pair<WorkerConfig, std::shared_ptr<WorkerSource>>> replaced_;
   Swap swap_ = Swap::none;
   std::unique_ptr<Membership> membership_;
+  std::unique_ptr<EventLoops> event_loops_;
   std::unique_ptr<Monitors> monitors_;
   net::EventLoop loop_{"fleet"};
   std::jthread follower_;

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
+
+#include <boost/container/small_vector.hpp>
 
 #include "baton/base/prompt_ids.h"
 
@@ -48,7 +49,7 @@ class PromptBlocks {
 
   std::size_t tokens() const { return tokens_; }
   // 0 if it was hashed at none.
-  std::size_t smallest_block_size() const { return chains_.empty() ? 0 : chains_.begin()->first; }
+  std::size_t smallest_block_size() const { return chains_.empty() ? 0 : chains_[0].block_size; }
   BlockHash salt() const { return salt_; }
   // Those that a cache can supply, which leaves out the block with the last token: an engine always
   // computes that token. Empty for a block size that was not asked for.
@@ -83,7 +84,7 @@ class PromptBlocks {
 
   std::size_t tokens_;
   BlockHash salt_;
-  std::map<std::size_t, Chain> chains_;
+  boost::container::small_vector<Chain, 1> chains_;  // the smallest block size first
 };
 
 }  // namespace baton::routing

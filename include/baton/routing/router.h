@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
+#include "baton/routing/cache_follower.h"
 #include "baton/routing/decision.h"
-#include "baton/routing/kv_event.h"
 #include "baton/routing/settings.h"
 #include "baton/routing/survey.h"
 
@@ -64,6 +64,11 @@ class Router {
   void set_settings(const Settings& settings);
   // Whatever of this is not ours counts as other routers' load, until the next report.
   void report_load(WorkerId worker, std::span<const ReportedLoad> ranks);
+  // Null if the worker is down or has no cache. It counts only until the worker is set up or down.
+  std::shared_ptr<CacheFollower> follower(WorkerId worker, std::size_t rank);
+  // Takes in what the rank's follower has read.
+  void apply(WorkerId worker, std::size_t rank, CacheFollower& follower);
+  // The same with the follower's steps, for a caller that has only the one thread.
   void apply(WorkerId worker, std::size_t rank, std::span<const KvEvent> events);
   void note_other_block_size(WorkerId worker, std::size_t rank);
 

@@ -3,103 +3,84 @@
 #include <algorithm>
 #include <utility>
 
-#include <boost/unordered/unordered_flat_set.hpp>
-
-#include "shrink.h"
-
 namespace baton::routing::trie {
-namespace {
-
-constexpr std::size_t kGpu = std::to_underlying(Tier::gpu);
-constexpr std::size_t kHost = std::to_underlying(Tier::host);
-constexpr std::uint64_t kGuessedGroup = UINT64_MAX;
-
-// The items whose blocks are to be fetched before item `index` is worked on.
-template <class Item>
-std::span<const Item> due_at(std::size_t index, const std::vector<Item>& items) {
-  constexpr std::size_t kAtOnce = 64;
-  return std::span(items).subspan(
-      index, index % kAtOnce == 0 ? std::min(kAtOnce, items.size() - index) : 0);
-}
-
-// A block keeps the hashes of the holes before it, so scattered blocks whose removals were lost
-// could take far more memory than their number says.
-bool fits(std::size_t blocks, std::size_t extent, std::size_t max_blocks) {
-  constexpr std::size_t kHashesPerBlock = 4;
-  return blocks <= max_blocks && extent / kHashesPerBlock <= max_blocks;
-}
-
-}  // namespace
 
 void CacheBlocks::reset(std::size_t max_blocks, bool guesses_checkpoints) {
-  apply(CacheCleared{});
+  clear();
+  handles_ = std::make_shared<CacheHandles>(guesses_checkpoints);
   max_blocks_ = max_blocks;
   guesses_checkpoints_ = guesses_checkpoints;
-  orphans_ = 0;
-  overflows_ = 0;
+  stats_ = {};
 }
 
-void CacheBlocks::apply(const BlocksStored& stored) {
-  // The block before the next one, unless that is unknown.
-  std::optional<Place> parent;
-  if (!stored.parent) {
-    parent.emplace();
-  } else if (const Block* block = blocks_.find(*stored.parent)) {
-    parent = block->place();
-  }
-
-  const std::size_t count = stored.blocks.size();
-  for (std::size_t i = 0; i < count; ++i) {
-    blocks_.fetch(due_at(i, stored.blocks), [](const auto& block) { return block.handle; });
-    const auto& [handle, content] = stored.blocks[i];
-    // A handle that we know keeps its place, and so can take up a chain whose start is unknown.
-    Block* block = blocks_.find(handle);
-    if (block == nullptr && parent) {
-      const BlockHash before = parent->run == kNoRun ? stored.salt.value_or(salt_hash(""))
-                                                     : (*runs_)[parent->run].hashes[parent->offset];
-      const BlockHash hash = chain_hash(before, content);
-      block = &blocks_.insert(handle, runs_->place(*parent, hash, count - i - 1));
-    }
-    if (block != nullptr) {
-      add_copy(*block, stored);
-      parent = block->place();
+BlockIndex::Applied CacheBlocks::apply_update(const BlockIndex::SaltOf& salt_of) {
+  const CacheUpdate& update = handles_->update();
+  BlockIndex::Applied applied{.has_stores = update.has_stores};
+  bool has_declined = false;
+  for (std::size_t next_new = 0; const auto& step : update.steps) {
+    if (const auto* chain = std::get_if<CacheUpdate::NewChain>(&step)) {
+      if (!place_chain(*chain, next_new, salt_of)) has_declined = true;
+      next_new += chain->blocks;
+    } else if (const auto* change = std::get_if<Holdings::Change>(&step)) {
+      change_holdings(*change);
+    } else if (const auto* checkpoints = std::get_if<CacheUpdate::CheckpointsChanged>(&step)) {
+      change_checkpoints(*checkpoints);
     } else {
-      ++orphans_;
+      clear();
+      applied.has_cleared = true;
     }
   }
+  // Settling is left to the handles' own thread, unless their number depends on it.
+  if (has_declined || !fits(max_blocks_)) handles_->settle();
+  if (!fits(max_blocks_)) cut_back();
+  stats_ = {handles_->blocks().size(), handles_->orphans()};
+  return applied;
+}
 
-  for (const EngineHandle handle : stored.by_handle) {
-    if (Block* block = blocks_.find(handle)) {
-      add_copy(*block, stored);
-    } else {
-      ++orphans_;
-    }
+// It declines a chain whose salt is in doubt, and so any that goes on from it.
+bool CacheBlocks::place_chain(const CacheUpdate::NewChain& chain, std::size_t first,
+                              const BlockIndex::SaltOf& salt_of) {
+  CacheUpdate& update = handles_->update();
+  Place place = update.final_place(chain.parent);
+  if (chain.parent.run != kNoRun && place.run == kNoRun) return false;
+  const std::optional<BlockHash> salt = chain.opening && salt_of
+                                            ? salt_of(*chain.opening, chain.salt)
+                                            : chain.salt.value_or(salt_hash(""));
+  if (!salt) return false;
+
+  const Holdings::Bits bits{.on_gpu = chain.tier == Tier::gpu, .in_any_tier = true};
+  Holdings::Change gathered;
+  BlockHash hash = place.run == kNoRun ? *salt : hash_at(place);
+  for (std::size_t i = 0; i < chain.blocks; ++i) {
+    hash = chain_hash(hash, update.new_blocks[first + i].content);
+    update.places[first + i] = place = runs_->place(place, hash, chain.blocks - i - 1);
+    const auto change = Holdings::Change::adding(place, bits);
+    if (!gathered.join(change)) holdings_.apply(std::exchange(gathered, change));
   }
-  holdings_.flush();
-  if (guesses_checkpoints_ && stored.tier == Tier::gpu) guess_checkpoints(stored);
-  if (!fits(blocks_.size(), holdings_.extent(), max_blocks_)) cut_back();
+  holdings_.apply(gathered);
+  return true;
 }
 
-// An engine keeps a checkpoint where a request ends, and where one has branched off.
-void CacheBlocks::guess_checkpoints(const BlocksStored& stored) {
-  checkpoints_.require(kGuessedGroup, {}, max_blocks_);
-  const auto mark = [&](EngineHandle handle) {
-    const Block* block = blocks_.find(handle);
-    if (block != nullptr && !checkpoints_.contains(kGuessedGroup, handle))
-      checkpoints_.add(kGuessedGroup, handle, hash_of(*block));
-  };
-  if (stored.parent) mark(*stored.parent);
-  if (!stored.blocks.empty()) mark(stored.blocks.back().handle);
+void CacheBlocks::change_holdings(const Holdings::Change& change) {
+  if (!CacheUpdate::is_provisional(change.run)) return holdings_.apply(change);
+  for (std::uint16_t offset = change.range.begin; offset < change.range.end; ++offset) {
+    const Place place = handles_->update().final_place({change.run, offset});
+    holdings_.apply({place.run, Range::at(place.offset), change.bits, change.adds});
+  }
 }
 
-void CacheBlocks::apply(const GroupChanged& changed) {
-  checkpoints_.require(changed.group, changed.need, max_blocks_);
-  for (const EngineHandle handle : changed.handles) {
-    if (changed.is_removal) {
-      checkpoints_.remove(changed.group, handle);
-    } else if (const Block* block = blocks_.find(handle)) {
-      checkpoints_.add(changed.group, handle, hash_of(*block));
+void CacheBlocks::change_checkpoints(const CacheUpdate::CheckpointsChanged& step) {
+  const auto& [group, need, is_removal, handles] = step.change;
+  checkpoints_.require(group, need, max_blocks_);
+  for (std::size_t i = 0; i < handles.size(); ++i) {
+    if (is_removal) {
+      checkpoints_.remove(group, handles[i]);
+      continue;
     }
+    const Place place = handles_->update().final_place(step.places[i]);
+    // A guess has no copies, since it goes with its block.
+    const bool is_repeat = group == kGuessedGroup && checkpoints_.contains(group, handles[i]);
+    if (place.run != kNoRun && !is_repeat) checkpoints_.add(group, handles[i], hash_at(place));
   }
 }
 
@@ -109,83 +90,37 @@ std::uint32_t CacheBlocks::expected_hit(std::span<const BlockHash> blocks) const
   return usable + (guesses_checkpoints_ ? (blocks.size() - usable) / 2 : 0);
 }
 
-void CacheBlocks::add_copy(Block& block, const BlocksStored& stored) {
-  const std::size_t tier = std::to_underlying(stored.tier);
-  const bool is_new = !block.in_tier[kGpu] && !block.in_tier[kHost];
-  if (!std::exchange(block.in_tier[tier], true)) {
-    holdings_.add(block.place(), {.on_gpu = tier == kGpu, .in_any_tier = is_new});
-  } else if (stored.counts_copies) {
-    ++spare_copies_[block.handle][tier];
-  }
-}
-
-void CacheBlocks::apply(const BlocksRemoved& removed) {
-  const std::size_t tier = std::to_underlying(removed.tier);
-  for (std::size_t i = 0; i < removed.handles.size(); ++i) {
-    blocks_.fetch(due_at(i, removed.handles));
-    Block* const block = blocks_.find(removed.handles[i]);
-    if (block == nullptr || remove_spare_copy(block->handle, removed.tier)) continue;
-    if (!std::exchange(block->in_tier[tier], false)) continue;
-    const bool is_gone = !block->in_tier[kGpu] && !block->in_tier[kHost];
-    holdings_.remove(block->place(), {.on_gpu = tier == kGpu, .in_any_tier = is_gone});
-    if (is_gone && guesses_checkpoints_) checkpoints_.remove(kGuessedGroup, block->handle);
-    if (is_gone) blocks_.erase(*block);
-  }
-  holdings_.flush();
-  blocks_.shrink_if_sparse();
-  shrink_if_sparse(spare_copies_);
-}
-
-bool CacheBlocks::remove_spare_copy(EngineHandle handle, Tier tier) {
-  if (spare_copies_.empty()) return false;
-  const auto found = spare_copies_.find(handle);
-  if (found == spare_copies_.end() || found->second[std::to_underlying(tier)] == 0) return false;
-  --found->second[std::to_underlying(tier)];
-  if (found->second[kGpu] == 0 && found->second[kHost] == 0) spare_copies_.erase(found);
-  return true;
-}
-
-void CacheBlocks::apply(const CacheCleared&) {
-  holdings_.clear(runs_in_use());
-  blocks_ = {};
+void CacheBlocks::clear() {
+  holdings_.clear();
   checkpoints_ = {};
-  spare_copies_ = decltype(spare_copies_)();
+}
+
+// A block keeps the hashes of the holes before it, so scattered blocks whose removals were lost
+// could take far more memory than their number says.
+bool CacheBlocks::fits(std::size_t max_blocks) const {
+  constexpr std::size_t kHashesPerBlock = 4;
+  return handles_->blocks().size() <= max_blocks &&
+         holdings_.extent() / kHashesPerBlock <= max_blocks;
 }
 
 // Emptying the cache would be simpler, but an engine does not announce a system prompt again, and
 // every later store under it would be an orphan.
 void CacheBlocks::cut_back() {
-  ++overflows_;
   struct Ranked {
     std::pair<std::size_t, std::uint16_t> order;  // the run's rank, and the offset in it
     EngineHandle handle;
   };
-  const auto ranks = runs_->rank(runs_in_use());
+  const auto ranks = runs_->rank(holdings_.runs());
   std::vector<Ranked> ranked;
-  ranked.reserve(blocks_.size());
-  blocks_.for_each([&](const Block& block) {
+  ranked.reserve(handles_->blocks().size());
+  handles_->blocks().for_each([&](const CacheHandles::Block& block) {
     ranked.push_back({{ranks.at(block.run), block.offset}, block.handle});
   });
   std::ranges::sort(ranked, {}, &Ranked::order);
 
   // Some room is left, or the next store would sort them all again.
-  const std::size_t target = max_blocks_ - max_blocks_ / 8;
-  for (; !fits(blocks_.size(), holdings_.extent(), target); ranked.pop_back()) {
-    const EngineHandle handle = ranked.back().handle;
-    Block& block = *blocks_.find(handle);
-    holdings_.remove(block.place(), {.on_gpu = block.in_tier[kGpu], .in_any_tier = true});
-    holdings_.flush();
-    blocks_.erase(block);
-    spare_copies_.erase(handle);
-  }
-  blocks_.shrink_if_sparse();
-  shrink_if_sparse(spare_copies_);
-}
-
-std::vector<RunId> CacheBlocks::runs_in_use() const {
-  boost::unordered_flat_set<RunId> ids;
-  blocks_.for_each([&](const Block& block) { ids.insert(block.run); });
-  return {ids.begin(), ids.end()};
+  for (; !fits(max_blocks_ - max_blocks_ / 8); ranked.pop_back())
+    holdings_.apply(handles_->forget(ranked.back().handle));
 }
 
 }  // namespace baton::routing::trie

@@ -1,51 +1,44 @@
 #pragma once
 
-#include <array>
-
 #include "../block_index.h"
+#include "cache_handles.h"
 #include "checkpoints.h"
-#include "handle_table.h"
-#include "holdings.h"
 
 namespace baton::routing::trie {
 
-// Follows one cache's events: which block each handle names, in which tiers and how many copies.
+// One cache's part in the index. It carries out the updates that the cache's handles work out.
 class CacheBlocks {
  public:
   CacheBlocks(Runs& runs, CacheId cache) : runs_(&runs), holdings_(runs, cache) {}
 
+  // Its handles may be in use on another thread, so it leaves them alone and takes new ones.
   void reset(std::size_t max_blocks, bool guesses_checkpoints);
-  void apply(const BlocksStored& stored);
-  void apply(const BlocksRemoved& removed);
-  void apply(const GroupChanged& changed);
-  void apply(const CacheCleared& cleared);
+  const std::shared_ptr<CacheHandles>& handles() const { return handles_; }
+  BlockIndex::Applied apply_update(const BlockIndex::SaltOf& salt_of);
 
   bool is_hybrid() const { return !checkpoints_.empty(); }
   // How many of the leading `blocks` of a prompt, all of which it holds, we expect to be a hit.
   std::uint32_t expected_hit(std::span<const BlockHash> blocks) const;
 
-  BlockIndex::CacheStats stats() const { return {blocks_.size(), orphans_, overflows_}; }
+  BlockIndex::CacheStats stats() const { return stats_; }
 
  private:
-  using Block = HandleTable::Block;
-
-  BlockHash hash_of(const Block& block) const { return (*runs_)[block.run].hashes[block.offset]; }
-  void guess_checkpoints(const BlocksStored& stored);
-  void add_copy(Block& block, const BlocksStored& stored);
-  bool remove_spare_copy(EngineHandle handle, Tier tier);
+  BlockHash hash_at(Place place) const { return (*runs_)[place.run].hashes[place.offset]; }
+  bool place_chain(const CacheUpdate::NewChain& chain, std::size_t first,
+                   const BlockIndex::SaltOf& salt_of);
+  void change_holdings(const Holdings::Change& change);
+  void change_checkpoints(const CacheUpdate::CheckpointsChanged& step);
+  void clear();
+  bool fits(std::size_t max_blocks) const;
   void cut_back();
-  std::vector<RunId> runs_in_use() const;
 
   Runs* runs_;
   Holdings holdings_;
-  HandleTable blocks_;
-  // The copies beyond the first, by tier. Few blocks have any.
-  boost::unordered_flat_map<EngineHandle, std::array<std::uint32_t, 2>> spare_copies_;
   Checkpoints checkpoints_;
+  std::shared_ptr<CacheHandles> handles_;
   bool guesses_checkpoints_ = false;
   std::size_t max_blocks_ = 0;
-  std::uint64_t orphans_ = 0;
-  std::uint64_t overflows_ = 0;
+  BlockIndex::CacheStats stats_;
 };
 
 }  // namespace baton::routing::trie

@@ -8,6 +8,8 @@ namespace baton::routing::trie {
 
 // Offsets in a run, from `begin` up to but not including `end`.
 struct Range {
+  static Range at(std::uint16_t offset) { return {offset, static_cast<std::uint16_t>(offset + 1)}; }
+
   std::uint16_t begin = 0;
   std::uint16_t end = 0;
 

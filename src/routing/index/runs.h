@@ -30,6 +30,8 @@ struct Run {
 struct Place {
   RunId run = kNoRun;  // none stands before a prompt's first block
   std::uint16_t offset = 0;
+
+  bool operator==(const Place&) const = default;
 };
 
 // The blocks of all caches, each once, as a path-compressed trie. A hash stands for its whole
