@@ -131,7 +131,8 @@ def test_a_named_token_gets_no_id_that_the_model_has_no_embedding_for(tmp_path):
 )
 def test_the_context_length_is_found(fleet, mock, files):
     fleet.model = byte_model(fleet.directory / "model", files)
-    router = fleet.router(mock("both", says([1])))
+    # A worker's own figure would take its place.
+    router = fleet.router(mock("both", says([1]), max_req_input_len=None), wait=False)
     assert fetch_ok(router.url + "/tokenize", {"prompt": "a"})["max_model_len"] == 777
 
 
