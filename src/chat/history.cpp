@@ -45,18 +45,25 @@ void mend_roles(Conversation& conversation, const TemplateHabits& habits) {
       (habits.takes_system_in_tool_loop ||
        (conversation.tools.empty() &&
         std::ranges::count(conversation.messages, "tool", &Message::role) == 0));
+  const auto role_of = [&](const Message& message) -> std::string_view {
+    return is_instructions(message) && !habits.takes_developer ? "system" : message.role;
+  };
   bool is_later = false;
   Kept mended(conversation.messages);
+  const Message* const end = std::to_address(conversation.messages.end());
+  const Message* next_turn = conversation.messages.data();
   for (Message& each : conversation.messages) {
     if (!is_instructions(each)) {
       is_later = true;
       mended.add(each);
       continue;
     }
-    std::string_view role = habits.takes_developer ? each.role : "system";
-    const bool is_system_last = role == "system" && &each == &conversation.messages.back();
-    const bool is_refused_there =
-        is_later && (!habits.takes_later_system || (is_system_last && !habits.takes_system_last));
+    std::string_view role = role_of(each);
+    next_turn = std::find_if(std::max<const Message*>(next_turn, &each), end,
+                             [&](const Message& later) { return role_of(later) != "system"; });
+    const bool is_answered = next_turn == end || next_turn->role == "assistant";
+    const bool is_refused_there = is_later && (!habits.takes_later_system ||
+                                               (is_answered && !habits.takes_system_before_answer));
     if (is_refused_there && mended.last()->role == "tool" &&
         habits.forgets_thoughts_at_a_question) {
       conversation.append_text(*mended.last(), std::move(each), "\n");

@@ -69,7 +69,7 @@ class HabitDetector {
     habits_.takes_two_systems = takes({rule, reminder_, question_});
     habits_.takes_later_system = takes({rule, question_, answer_, reminder_, follow_up_}) &&
                                  takes({question_, answer_, follow_up_, reminder_});
-    habits_.takes_system_last =
+    habits_.takes_system_before_answer =
         !render({question_, reminder_}).ends_with(reminder_.text_parts[0]) ||
         render({question_}).ends_with(question_.text_parts[0]);
     habits_.keeps_later_system_in_place = ends_with_reminder({question_, answer_, follow_up_});

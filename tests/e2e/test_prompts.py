@@ -1,5 +1,6 @@
 """Conversations to ids, through `baton tokenize` and `baton render`, on models of our own."""
 
+import itertools
 import json
 import subprocess
 from pathlib import Path
@@ -56,10 +57,20 @@ def test_native_formats_write_what_their_publishers_encoders_do(tmp_path, kind):
 
 def is_left_unfinished(case):
     roles = [each["role"] for each in case["request"]["messages"]]
-    ends_with_later_system = roles[-1] == "system" and not {"system", "developer"} >= set(roles)
+    turns = itertools.dropwhile({"system", "developer"}.__contains__, [*roles, "assistant"])
+    answers_later_system = ("system", "assistant") in itertools.pairwise(turns)
     return case["format"] == "deepseek_v32" and (
-        case["text"].endswith("</result>") or ends_with_later_system
+        case["text"].endswith("</result>") or answers_later_system
     )
+
+
+def test_deepseek_v32_keeps_a_reminder_out_of_the_answer_that_follows_it(tmp_path):
+    first = [user("Q"), message("system", "Be brief."), message("system", "Be kind.")]
+    second = [*first, message("assistant", "A"), user("Q2")]
+    model = tiny_model.write_deepseek_model(tmp_path)
+    before, after = tokenize(model, [{"messages": first}, {"messages": second}])
+    assert "<｜User｜>Be brief." in before["text"]
+    assert after["text"].startswith(before["text"] + "A")
 
 
 def test_deepseek_v32_always_ends_with_the_opening_of_the_models_turn(tmp_path):

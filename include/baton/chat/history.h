@@ -12,7 +12,7 @@ struct TemplateHabits {
   bool takes_system_in_tool_loop = true;
   bool takes_two_systems = true;
   bool takes_later_system = true;
-  bool takes_system_last = true;             // others write it inside the model's own turn
+  bool takes_system_before_answer = true;    // others write it inside the model's own turn
   bool keeps_later_system_in_place = false;  // others move it to the front
   bool takes_developer = true;
   bool takes_two_questions = true;  // in a row, as is the next
@@ -35,7 +35,7 @@ struct TemplateHabits {
   bool forgets_thoughts_at_a_question = false;
   bool takes_stray_results = true;
   bool takes_unanswered_calls = true;
-  bool takes_some_results = true;  // others never close them, if one call has none
+  bool takes_some_results = true;  // for only some of a turn's calls
 
   // The same template, if it took only turns in their plainest order.
   TemplateHabits strictest() const;
