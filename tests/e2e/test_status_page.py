@@ -133,6 +133,9 @@ def test_a_worker_of_two_models_counts_once(fleet, open_page):
     worker = fleet.worker("both", "--sim-instant")
     page = open_page(fleet.router(models=[fleet.model_entry(name, worker) for name in "ab"]))
     expect(page.locator("#summary")).to_contain_text("2 models: 1 of 1 worker is up")
+    expect(page.locator("#fleet")).to_contain_text("1 of 1 up")
+    worker.kill()
+    expect(page.locator("#advice")).to_contain_text("1 worker is down")
 
 
 def test_a_plot_has_axes_a_unit_and_its_values_in_words(fleet, open_page):

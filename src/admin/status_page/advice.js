@@ -36,7 +36,7 @@ const WATCHED_COUNTERS = [
 
 const advise = (urgency, title, ...details) => ({ urgency, title, details });
 const ofModel = ({ models }, model) => models.length > 1 && model !== "" && [" for ", named(model)];
-const addressesOf = (workers) => listOf(workers.map((worker) => named(address(worker.url))));
+const addressesOf = (workers) => listOf(distinctWorkers(workers).map((worker) => named(address(worker.url))));
 
 function adviseOnFailures(state) {
   const notReady = modelsNotReady(state.history).map((model) =>
@@ -72,7 +72,7 @@ function adviseOnWorkers({ workers }) {
     const pairs = workers.flatMap((worker) => [...new Set(textsOf(worker))].map((text) => ({ worker, text })));
     return [...groupBy(pairs, (pair) => pair.text)].map(([text, own]) => [text, own.map((pair) => pair.worker)]);
   };
-  const down = workers.filter((worker) => worker.state === "down");
+  const down = workersThatAre("down", workers);
   const causes = down.slice(0, 3).map((worker) => [named(address(worker.url)), ": ", named(worker.down_because)]);
   const drained = workers.filter((worker) => worker.state === "drained");
   return [

@@ -14,9 +14,9 @@ function attentionOf(worker) {
 function describeRoles(workers) {
   const describe = ([role, own]) => {
     const total = (field) => sum(own, (worker) => sum(worker.ranks, (rank) => rank[field]));
-    const up = own.filter((worker) => worker.state === "up").length;
+    const up = workersThatAre("up", own).length;
     return html("li", {}, html("b", {}, ROLE_NAMES[role] ?? named(role)),
-      `: ${count(up)} of ${count(own.length)} up, with ${plural(total("requests"), "request")} running `,
+      `: ${count(up)} of ${count(distinctWorkers(own).length)} up, with ${plural(total("requests"), "request")} running `,
       `and ${count(total("waiting"))} waiting.`);
   };
   return html("ul", {}, [...groupBy(workers, (worker) => worker.role)].map(describe));

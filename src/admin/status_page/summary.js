@@ -6,15 +6,12 @@ const TOLERATED_FAILURES = 0.01;
 const modelsNotReady = ({ totals }) =>
   totals.series("baton_model_ready").filter(({ value }) => !value).map(({ labels }) => labels.model);
 
-// A worker that serves several models has an entry for each, and is down if any of them says so.
-function countWorkers(entries) {
-  const byUrl = [...groupBy(entries, (entry) => entry.url).values()];
-  return {
-    all: byUrl.length,
-    up: byUrl.filter((own) => own.every((entry) => entry.state === "up")).length,
-    down: byUrl.filter((own) => own.some((entry) => entry.state === "down")).length,
-  };
-}
+// A worker that serves several models has an entry for each. One that says it is down stands for it.
+const distinctWorkers = (entries) =>
+  [...groupBy(entries, (entry) => entry.url).values()].map((own) =>
+    own.find((entry) => entry.state === "down") ?? own.find((entry) => entry.state !== "up") ?? own[0]);
+
+const workersThatAre = (state, entries) => distinctWorkers(entries).filter((worker) => worker.state === state);
 
 // By model, so that a small model's failures are not lost among a large one's requests.
 function failingModels({ recent }) {
@@ -37,7 +34,7 @@ function headlineOf({ history, models, verdicts, workers }) {
     return { level: "bad", text: ["The targets are not met", which, "."] };
   }
   const areMet = verdicts.some((verdict) => verdict.deciding.all);
-  const { down } = countWorkers(workers);
+  const down = workersThatAre("down", workers).length;
   const activity = history.totals.sum("baton_requests_total") ? "baton is serving" : "baton is ready";
   const state = areMet ? "The targets are met" : activity;
   if (down) return { level: "warn", text: `${state}, but ${plural(down, "worker")} ${isOrAre(down)} down.` };
@@ -45,7 +42,8 @@ function headlineOf({ history, models, verdicts, workers }) {
 }
 
 function summaryView({ history, models, workers }) {
-  const { all, up } = countWorkers(workers);
+  const all = distinctWorkers(workers).length;
+  const up = workersThatAre("up", workers).length;
   const inFlight = history.totals.sum("baton_requests_in_flight");
   const ended = history.totals.sum("baton_requests_total");
   return paragraph(
