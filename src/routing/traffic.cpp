@@ -65,11 +65,13 @@ void Traffic::add_uses(const Sent& sent, double now) {
   const std::size_t step = std::max<std::size_t>(
       static_cast<std::size_t>(sent.capacity_tokens) / kSamplesPerCache / block_size, 1);
   const auto tokens = static_cast<double>(step * block_size);
+  const std::uint32_t generation = targets_[sent.target].generation;
+  const std::uint64_t owner = std::uint64_t{generation} << 32 | sent.target;
   for (std::size_t block = step / 2; block < hashes.size(); block += step) {
-    const std::uint64_t key = hashes[block] + sent.target;
-    add_use({now, key, sent.target, &OfTarget::used_tokens, tokens});
+    const std::uint64_t key = hashes[block] + owner;
+    add_use({now, key, sent.target, generation, &OfTarget::used_tokens, tokens});
     if (block * block_size < sent.hit)
-      add_use({now, ~key, sent.target, &OfTarget::reused_tokens, tokens});
+      add_use({now, ~key, sent.target, generation, &OfTarget::reused_tokens, tokens});
   }
 }
 
@@ -78,12 +80,9 @@ void Traffic::add_use(const Use& use) {
   if (use_counts_[use.key]++ == 0) targets_[use.target].*use.total += use.tokens;
 }
 
+// Its uses stay until they expire, since finding them would take a pass over the whole fleet's.
 void Traffic::forget(TargetId target) {
-  if (std::exchange(targets_[target], {}).used_tokens == 0) return;
-  std::erase_if(uses_, [&](const Use& use) {
-    if (use.target == target) use_counts_.erase(use.key);
-    return use.target == target;
-  });
+  targets_[target] = {.generation = targets_[target].generation + 1};
 }
 
 void Traffic::expire_uses(double now) {
@@ -91,7 +90,8 @@ void Traffic::expire_uses(double now) {
     const Use& use = uses_.front();
     if (--use_counts_[use.key] > 0) continue;
     use_counts_.erase(use.key);
-    targets_[use.target].*use.total -= use.tokens;
+    OfTarget& target = targets_[use.target];
+    if (target.generation == use.generation) target.*use.total -= use.tokens;
   }
 }
 

@@ -29,6 +29,7 @@ class Traffic {
     // The tokens that it has lately used and may need again, and those of them that were hits.
     double used_tokens = 0;
     double reused_tokens = 0;
+    std::uint32_t generation = 0;  // how often it was forgotten
   };
 
   void resize(std::size_t targets) { targets_.resize(targets); }
@@ -61,6 +62,7 @@ class Traffic {
     double time;
     std::uint64_t key;
     TargetId target;
+    std::uint32_t generation;
     double OfTarget::* total;
     double tokens;
   };
