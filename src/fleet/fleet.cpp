@@ -56,7 +56,8 @@ net::Task<Result<Assignment>> Wait::route(routing::Request request, TimePoint de
   id_ = strand_.submit(std::move(request), *this);
   bool in_time = true;
   while (!answer_) {
-    if (co_await changed_.wait_until(std::min(alarm_, deadline)) || answer_) continue;
+    co_await changed_.wait_until(std::min(alarm_, deadline));
+    if (answer_) break;
     if (Clock::now() >= deadline) {
       in_time = false;
       deadline = TimePoint::max();

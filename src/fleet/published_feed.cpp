@@ -1,5 +1,7 @@
 #include "published_feed.h"
 
+#include <bit>
+
 #include "baton/base/big_endian.h"
 #include "baton/base/log.h"
 
@@ -149,8 +151,14 @@ void PublishedFeed::accept(Batch batch) {
   Result<engines::EventBatch> decoded = decoder_.read(batch.payload);
   if (!decoded) {
     // It is as good as missed: it may have removed any block.
-    forget_cache();
-    decoded = engines::EventBatch{.unreadable = 1};
+    // The log gets the 1st, the 2nd, the 4th and so on.
+    if (std::has_single_bit(++undecodable_batches_)) {
+      log::warning(
+          "{}: a batch of KV events is not understood ({} so far), so its cache is known only from "
+          "here on: {}",
+          name_, undecodable_batches_, decoded.error().message);
+    }
+    return forget_cache();
   }
   decoded->rank = options_.rank;
   gather(std::move(*decoded));

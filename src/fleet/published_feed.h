@@ -47,6 +47,7 @@ class PublishedFeed final : public EventFeed {
   std::optional<net::ZmqClient> subscriber_;
   std::optional<net::ZmqClient> dealer_;  // while it asks for a replay
   std::uint64_t next_sequence_ = 0;
+  std::uint64_t undecodable_batches_ = 0;
   std::optional<std::uint64_t> last_live_sequence_;
 };
 

@@ -36,7 +36,8 @@ class RoutingStrand {
   // For a change in its facts or its keys that routing does not depend on.
   void update(std::shared_ptr<const Worker> worker);
   void set_down(routing::WorkerId worker, std::string reason);
-  // The Router's, for a feed. Once that `is_stopped`, the worker's id may stand for its successor.
+  // These two call the Router for a feed. They do nothing once the feed `is_stopped`, because its
+  // worker's id may by then belong to another worker.
   net::Task<std::shared_ptr<routing::CacheFollower>> follower(routing::WorkerId worker,
                                                               std::size_t rank,
                                                               const std::atomic<bool>& is_stopped);

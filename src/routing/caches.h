@@ -36,7 +36,7 @@ class Caches {
  public:
   // Forgets what was known of a target. With no `spec`, or no block size in it, it has no cache.
   void reset(TargetId target, const WorkerSpec* spec);
-  // As the Router's.
+  // See Router::follower and Router::apply.
   std::shared_ptr<CacheFollower> follower(TargetId target, std::size_t rank);
   void apply(TargetId target, std::size_t rank, CacheFollower& follower);
 

@@ -74,6 +74,7 @@ def test_a_batch_that_cannot_be_read_drops_that_ranks_index(publisher, follow):
     publisher.socket.send_multipart([b"topic", (1).to_bytes(8, "big"), b"\xc1"])
     publisher.store(2, [5])
     wait_for_blocks(router, 1)
+    assert "is not understood (1 so far), so its cache is known only from here" in router.log()
 
 
 def test_a_publisher_that_starts_late_is_followed(publisher, follow):
