@@ -11,6 +11,8 @@
 #include <immintrin.h>
 #endif
 
+#include "baton/base/vector_level.h"
+
 namespace baton {
 namespace {
 
@@ -78,7 +80,7 @@ constexpr std::size_t kMaxIdBytes = 12;
 // `out` has room for kMaxIdBytes each. Returns their end.
 char* write_ids(std::span<const TokenId> ids, char* out) {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512vbmi2")) out = write_ids_with_avx512(ids, out);
+  if (best_vector_level() == VectorLevel::avx512) out = write_ids_with_avx512(ids, out);
 #endif
   for (const TokenId id : ids) out = write_id(out, id);
   return out;

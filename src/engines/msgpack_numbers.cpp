@@ -35,6 +35,87 @@ bool take_number(std::string_view& bytes, std::uint32_t& number) {
 
 #ifdef __x86_64__
 
+// For each set of 8 bits, the positions of those that are 1.
+constexpr auto kPositionsOfOnes = [] {
+  std::array<std::array<std::uint8_t, 8>, 256> table{};
+  for (unsigned bits = 0; bits < table.size(); ++bits) {
+    for (unsigned left = bits, found = 0; left != 0; left &= left - 1)
+      table[bits][found++] = std::countr_zero(left);
+  }
+  return table;
+}();
+
+// The highest bit of each of 64 bytes.
+[[gnu::target("avx2")]] std::uint64_t top_bits(__m256i low, __m256i high) {
+  const std::uint64_t upper = static_cast<std::uint32_t>(_mm256_movemask_epi8(high));
+  return static_cast<std::uint32_t>(_mm256_movemask_epi8(low)) | upper << 32;
+}
+
+[[gnu::target("avx2")]] std::uint64_t places_of(unsigned char tag, __m256i low, __m256i high) {
+  const __m256i tags = _mm256_set1_epi8(static_cast<char>(tag));
+  return top_bits(_mm256_cmpeq_epi8(low, tags), _mm256_cmpeq_epi8(high, tags));
+}
+
+// A bit for each byte of a window that begins with a number.
+struct Starts {
+  std::uint64_t all;
+  std::uint64_t invalid;  // with a tag that is no number's. Those after the first mean nothing
+};
+
+[[gnu::target("avx2")]] Starts find_starts(const char* window) {
+  const __m256i low = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(window));
+  const __m256i high = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(window + 32));
+  const std::uint64_t before_four = places_of(0xce, low, high);
+  const std::uint64_t before_two = places_of(0xcd, low, high) | before_four;  // or more
+  const std::uint64_t before_one = places_of(0xcc, low, high) | before_two;
+  const auto outside_payloads = [=](std::uint64_t starts) {
+    return ~((starts & before_one) << 1 | (starts & before_two) << 2 | (starts & before_four) << 3 |
+             (starts & before_four) << 4);
+  };
+  // A byte of a payload may look like a tag. Each round corrects at least the first such mistake.
+  std::uint64_t starts = outside_payloads(outside_payloads(~std::uint64_t{0}));
+  while (starts != outside_payloads(starts)) starts = outside_payloads(starts);
+  return {starts, starts & top_bits(low, high) & ~before_one};
+}
+
+// For each of 8 bytes, the number that would begin there. It reads 16 bytes.
+[[gnu::target("avx2")]] __m256i numbers_at_each(const char* bytes) {
+  const __m256i both =
+      _mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes)));
+  const __m256i tags = _mm256_cvtepu8_epi32(_mm256_castsi256_si128(both));
+  const __m256i next_four =
+      _mm256_shuffle_epi8(both, _mm256_setr_epi32(0x01020304, 0x02030405, 0x03040506, 0x04050607,
+                                                  0x05060708, 0x06070809, 0x0708090a, 0x08090a0b));
+  // Only a tag's lowest two bits choose.
+  const __m256i unused_bits = _mm256_castps_si256(_mm256_permutevar_ps(
+      _mm256_castsi256_ps(_mm256_setr_epi32(24, 16, 0, 0, 24, 16, 0, 0)), tags));
+  return _mm256_blendv_epi8(tags, _mm256_srlv_epi32(next_four, unused_bits),
+                            _mm256_cmpgt_epi32(tags, _mm256_set1_epi32(0x7f)));
+}
+
+// Takes numbers off both, up to about one that is not valid, the last 8 or the last 64 bytes.
+[[gnu::target("avx2,bmi,bmi2,popcnt")]] void take_windows_with_avx2(
+    std::string_view& bytes, std::span<std::uint32_t>& numbers) {
+  constexpr int kStep = 56;  // leaves room for the end of its last number
+  std::string_view rest = bytes;
+  std::span<std::uint32_t> room = numbers;
+  for (int done = kStep; done == kStep && rest.size() >= 64;) {
+    const Starts starts = find_starts(rest.data());
+    const int valid = std::min(kStep, std::countr_zero(starts.invalid) & ~7);
+    for (done = 0; done < valid && room.size() >= 8; done += 8) {
+      const auto here = static_cast<std::uint8_t>(starts.all >> done);
+      const __m256i lanes = _mm256_cvtepu8_epi32(
+          _mm_loadl_epi64(reinterpret_cast<const __m128i*>(kPositionsOfOnes[here].data())));
+      _mm256_storeu_si256(reinterpret_cast<__m256i*>(room.data()),
+                          _mm256_permutevar8x32_epi32(numbers_at_each(&rest[done]), lanes));
+      room = room.subspan(std::popcount(here));
+    }
+    rest.remove_prefix(done + std::countr_zero(starts.all >> done));
+  }
+  bytes = rest;
+  numbers = room;
+}
+
 // Takes numbers off both, up to one that is not valid or the last 64 bytes.
 //
 // Windows lie a fixed step apart, so that only the place of a window's first number depends on the
@@ -112,10 +193,12 @@ bool take_number(std::string_view& bytes, std::uint32_t& number) {
 
 }  // namespace
 
-bool take_msgpack_numbers(std::string_view& bytes, std::span<std::uint32_t> numbers) {
+bool take_msgpack_numbers(std::string_view& bytes, std::span<std::uint32_t> numbers,
+                          [[maybe_unused]] VectorLevel level) {
   std::string_view rest = bytes;
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512vbmi")) take_windows_with_avx512(rest, numbers);
+  if (level == VectorLevel::avx512) take_windows_with_avx512(rest, numbers);
+  if (level == VectorLevel::avx2) take_windows_with_avx2(rest, numbers);
 #endif
   for (std::uint32_t& number : numbers) {
     if (!take_number(rest, number)) return false;

@@ -7,6 +7,8 @@
 #include <immintrin.h>
 #endif
 
+#include "baton/base/vector_level.h"
+
 namespace baton::tokenizer {
 
 #ifdef __x86_64__
@@ -173,7 +175,7 @@ void push_pieces(std::string_view text, Mask ends, PieceSink& out) {
 
 WindowScan fastest_window_scan() {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2")) return scan_with_avx2;
+  if (best_vector_level() >= VectorLevel::avx2) return scan_with_avx2;
 #endif
   return nullptr;
 }

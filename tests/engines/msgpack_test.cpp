@@ -5,6 +5,8 @@
 #include <gtest/gtest.h>
 #include <nlohmann/json.hpp>
 
+#include "msgpack_numbers.h"
+
 namespace baton::engines {
 namespace {
 
@@ -92,6 +94,31 @@ TEST(Msgpack, ALongArrayOfSmallNumbersIsPacked) {
     EXPECT_TRUE(std::ranges::equal(document.values[0][1].numbers(), numbers));
     EXPECT_TRUE(Msgpack::parse(bytes.substr(0, bytes.size() - 1)).values.empty());
   }
+}
+
+// Most bytes are tags, so payloads look like numbers' starts, and a stray byte is often invalid.
+TEST(Msgpack, EachVectorLevelTakesTheSameNumbers) {
+  if (best_vector_level() == VectorLevel::none) GTEST_SKIP() << "this CPU has no AVX2";
+  std::mt19937_64 random(1);
+  int taken = 0;
+  for (int round = 0; round < 3000; ++round) {
+    std::string bytes(random() % 400, '\0');
+    for (char& byte : bytes) byte = "\xcc\xcd\xce\x7f\x01"[random() % (2 + round % 4)];
+    if (round % 3 == 0 && !bytes.empty())
+      bytes[random() % bytes.size()] = static_cast<char>(random());
+    const std::size_t count = random() % 150;
+    const auto take = [&](VectorLevel level) {
+      std::string_view rest = bytes;
+      std::vector<std::uint32_t> numbers(count);
+      if (!take_msgpack_numbers(rest, numbers, level)) numbers.clear();
+      return std::pair(numbers, rest.size());
+    };
+    const auto wanted = take(VectorLevel::none);
+    taken += wanted.first.empty() ? 0 : 1;
+    ASSERT_EQ(take(VectorLevel::avx2), wanted) << "round " << round;
+    ASSERT_EQ(take(best_vector_level()), wanted) << "round " << round;
+  }
+  EXPECT_GT(taken, 1000);
 }
 
 TEST(Msgpack, RefusesDeepNestingAndSizesThatAreNotThere) {
