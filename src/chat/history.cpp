@@ -49,6 +49,7 @@ void mend_roles(Conversation& conversation, const TemplateHabits& habits) {
     return is_instructions(message) && !habits.takes_developer ? "system" : message.role;
   };
   bool is_later = false;
+  bool follows_developer = false;
   Kept mended(conversation.messages);
   const Message* const end = std::to_address(conversation.messages.end());
   const Message* next_turn = conversation.messages.data();
@@ -61,9 +62,14 @@ void mend_roles(Conversation& conversation, const TemplateHabits& habits) {
     std::string_view role = role_of(each);
     next_turn = std::find_if(std::max<const Message*>(next_turn, &each), end,
                              [&](const Message& later) { return role_of(later) != "system"; });
-    const bool is_answered = next_turn == end || next_turn->role == "assistant";
-    const bool is_refused_there = is_later && (!habits.takes_later_system ||
-                                               (is_answered && !habits.takes_system_before_answer));
+    const bool is_answered =
+        role == "system" && (next_turn == end || next_turn->role == "assistant");
+    // To a template that takes it, a developer's message is a turn like a user's.
+    const bool follows_turn = is_later || follows_developer;
+    follows_developer = follows_developer || role == "developer";
+    const bool is_refused_there =
+        (is_later && !habits.takes_later_system) ||
+        (follows_turn && is_answered && !habits.takes_system_before_answer);
     if (is_refused_there && mended.last()->role == "tool" &&
         habits.forgets_thoughts_at_a_question) {
       conversation.append_text(*mended.last(), std::move(each), "\n");

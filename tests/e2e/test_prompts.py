@@ -57,15 +57,16 @@ def test_native_formats_write_what_their_publishers_encoders_do(tmp_path, kind):
 
 def is_left_unfinished(case):
     roles = [each["role"] for each in case["request"]["messages"]]
-    turns = itertools.dropwhile({"system", "developer"}.__contains__, [*roles, "assistant"])
+    turns = itertools.dropwhile(lambda role: role == "system", [*roles, "assistant"])
     answers_later_system = ("system", "assistant") in itertools.pairwise(turns)
     return case["format"] == "deepseek_v32" and (
         case["text"].endswith("</result>") or answers_later_system
     )
 
 
-def test_deepseek_v32_keeps_a_reminder_out_of_the_answer_that_follows_it(tmp_path):
-    first = [user("Q"), message("system", "Be brief."), message("system", "Be kind.")]
+@pytest.mark.parametrize("asker", ["user", "developer"])
+def test_deepseek_v32_keeps_a_reminder_out_of_the_answer_that_follows_it(tmp_path, asker):
+    first = [message(asker, "Q"), message("system", "Be brief."), message("system", "Be kind.")]
     second = [*first, message("assistant", "A"), user("Q2")]
     model = tiny_model.write_deepseek_model(tmp_path)
     before, after = tokenize(model, [{"messages": first}, {"messages": second}])
