@@ -148,7 +148,7 @@ std::vector<TargetId> Planner::computing_decoders(const Request& request, double
 // In a large fleet the best of a few dozen is as good as the best of all, for all but the cache. So
 // one evenly spaced cohort is drawn, and those that hold more of the prompt than most are added.
 std::span<const TargetId> Planner::shortlist(std::span<const TargetId> targets, const Hits& hits) {
-  if (!chooser_->takes_help() || targets.size() <= kShortlist) return targets;
+  if (!chooser_->allows_shortlists_and_copies() || targets.size() <= kShortlist) return targets;
   const auto credit_of = [credits = hits.credits.data()](TargetId id) { return credits[id]; };
   const std::size_t cohorts = (targets.size() + kShortlist - 1) / kShortlist;
   shortlist_.clear();
@@ -198,8 +198,9 @@ Result<Planner::Pick> Planner::pick_prefill(const Request& request, const Hits& 
   const TargetId best =
       std::ranges::max(question.targets, {}, [&](TargetId id) { return credits[id]; });
   const auto branch_point =
-      chooser_->takes_help() ? ledger_.caches.branch_point(best, *request.prompt, hits.tokens[best])
-                             : std::nullopt;
+      chooser_->allows_shortlists_and_copies()
+          ? ledger_.caches.branch_point(best, *request.prompt, hits.tokens[best])
+          : std::nullopt;
   if (branch_point) {
     if (fresh) shared_heads_.count(*branch_point, hits.tokens[best]);
     const std::size_t holders =

@@ -70,7 +70,7 @@ class Chooser {
   virtual std::unique_ptr<Discipline> make_discipline(Planner& planner) const;
   // Whether the planner may offer it only some targets of a large fleet, and may have a shared
   // prefix copied. Another router's policy gets neither, so that it acts as it does there.
-  virtual bool takes_help() const { return false; }
+  virtual bool allows_shortlists_and_copies() const { return false; }
   virtual Expecting expecting() const { return Expecting::sent; }
   // A way is asked about only if the policy uses it.
   virtual bool uses(Way way) const { return way == Way::prefill; }

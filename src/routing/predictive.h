@@ -11,7 +11,7 @@ class Predictive final : public Chooser {
   explicit Predictive(const Settings& settings) : settings_(settings) {}
 
   std::unique_ptr<Discipline> make_discipline(Planner& planner) const override;
-  bool takes_help() const override { return true; }
+  bool allows_shortlists_and_copies() const override { return true; }
   Expecting expecting() const override { return Expecting::sent_or_waiting; }
   bool uses(Way /*way*/) const override { return true; }
   Ranking rank_prefill(const Question& question) override;

@@ -291,15 +291,15 @@ int baton_kv_receiver_ask(baton_kv_receiver* receiver, const baton_kv_peer* send
   });
 }
 
-int baton_kv_sender_next_wish(baton_kv_sender* sender, uint64_t* room, void* key,
-                              size_t* key_bytes) {
+int baton_kv_sender_next_fetch(baton_kv_sender* sender, uint64_t* room, void* key,
+                               size_t* key_bytes) {
   return guarded<int>(-1, [&] {
     if (room == nullptr || key == nullptr || key_bytes == nullptr)
       throw TransferError("an argument is null");
-    const auto wish = unwrap(sender).next_wish();
-    if (!wish) return 0;
-    *room = wish->room;
-    *key_bytes = wish->key.copy(static_cast<char*>(key), kMaxMetadataBytes);
+    const auto fetch = unwrap(sender).next_fetch();
+    if (!fetch) return 0;
+    *room = fetch->room;
+    *key_bytes = fetch->key.copy(static_cast<char*>(key), kMaxMetadataBytes);
     return 1;
   });
 }

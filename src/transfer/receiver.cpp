@@ -215,9 +215,9 @@ void Receiver::refuse(std::span<const Peer> senders, std::uint64_t room,
   state_->notify(senders, Refuse{room, reason.substr(0, kMaxReasonBytes)});
 }
 
-void Receiver::ask(std::span<const Peer> senders, Wish wish) {
-  require_within("the size of a wish's key", wish.key.size(), 0, kMaxMetadataBytes);
-  state_->notify(senders, Ask{wish.room, std::move(wish.key)});
+void Receiver::ask(std::span<const Peer> senders, FetchRequest fetch) {
+  require_within("the size of a fetch's key", fetch.key.size(), 0, kMaxMetadataBytes);
+  state_->notify(senders, Ask{fetch.room, std::move(fetch.key)});
 }
 
 void Receiver::renew(std::span<const Peer> senders, std::uint64_t room) {

@@ -15,7 +15,7 @@ namespace {
 
 // How late a lease may be found to have run out.
 constexpr std::chrono::milliseconds kTick{50};
-constexpr std::size_t kMaxWishes = 1024;
+constexpr std::size_t kMaxFetches = 1024;
 
 // An opaque page waits until it is full, unless it is the prompt's last.
 std::uint64_t final_rows(const Offer& offer, std::uint64_t tokens) {
@@ -96,9 +96,9 @@ void send_transfer(Link& link, Transports& transports, Offer& offer, const Expec
 }  // namespace
 
 struct Sender::State {
-  State(const Peer& address, Options checked, OnChange wished)
+  State(const Peer& address, Options checked, OnChange on_fetch_request)
       : options(std::move(checked)),
-        on_wish(std::move(wished)),
+        on_fetch(std::move(on_fetch_request)),
         listener(listen_on(address)),
         rooms(options.lease.value_or(options.timeout), options.timeout),
         transports(options, Link::Side::sender) {
@@ -135,7 +135,7 @@ struct Sender::State {
           rooms.renew(renew->room, Clock::now());
           link.send(Noted{renew->room});
         } else if (auto* ask = std::get_if<Ask>(&message)) {
-          add_wish({ask->room, std::move(ask->key)});
+          add_fetch({ask->room, std::move(ask->key)});
           link.send(Noted{ask->room});
         } else if (!serve_expect(link, Link::expect_type<Expect>(std::move(message)))) {
           return;
@@ -146,14 +146,14 @@ struct Sender::State {
     }
   }
 
-  void add_wish(Wish wish) {
-    require_within("the size of a wish's key", wish.key.size(), 0, kMaxMetadataBytes);
-    std::unique_lock lock(wishes_mutex);
-    if (wishes.size() >= kMaxWishes)
-      return rooms.fail(wish.room, "too many fetches wait there", Clock::now());
-    wishes.push_back(std::move(wish));
+  void add_fetch(FetchRequest fetch) {
+    require_within("the size of a fetch's key", fetch.key.size(), 0, kMaxMetadataBytes);
+    std::unique_lock lock(fetches_mutex);
+    if (fetches.size() >= kMaxFetches)
+      return rooms.fail(fetch.room, "too many fetches wait there", Clock::now());
+    fetches.push_back(std::move(fetch));
     lock.unlock();
-    if (on_wish) on_wish();
+    if (on_fetch) on_fetch();
   }
 
   // Returns whether the link can carry another transfer.
@@ -180,18 +180,18 @@ struct Sender::State {
   }
 
   const Options options;
-  const OnChange on_wish;
-  std::mutex wishes_mutex;
-  std::deque<Wish> wishes;
+  const OnChange on_fetch;
+  std::mutex fetches_mutex;
+  std::deque<FetchRequest> fetches;
   Descriptor listener;
   Rooms rooms;
   Transports transports;
   ThreadGroup threads;  // last, so that they end before the rest goes
 };
 
-Sender::Sender(const Peer& address, const Options& options, OnChange on_wish) {
+Sender::Sender(const Peer& address, const Options& options, OnChange on_fetch) {
   check_options(options);
-  state_ = std::make_unique<State>(address, options, std::move(on_wish));
+  state_ = std::make_unique<State>(address, options, std::move(on_fetch));
 }
 
 Sender::~Sender() {
@@ -217,12 +217,12 @@ Transfer Sender::offer(const Pool& pool, const Manifest& manifest, OnChange on_c
   return transfer;
 }
 
-std::optional<Wish> Sender::next_wish() {
-  const std::scoped_lock lock(state_->wishes_mutex);
-  if (state_->wishes.empty()) return std::nullopt;
-  Wish wish = std::move(state_->wishes.front());
-  state_->wishes.pop_front();
-  return wish;
+std::optional<FetchRequest> Sender::next_fetch() {
+  const std::scoped_lock lock(state_->fetches_mutex);
+  if (state_->fetches.empty()) return std::nullopt;
+  FetchRequest fetch = std::move(state_->fetches.front());
+  state_->fetches.pop_front();
+  return fetch;
 }
 
 void Sender::refuse(std::uint64_t room, const std::string& reason) {

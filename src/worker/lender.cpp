@@ -30,13 +30,14 @@ Lender::Lender(const Endpoint& endpoint, const Settings& settings, std::span<con
 
 void Lender::poll(PagePool& pool, PageBudget& budget) {
   loans_.remove_if([](const Loan& loan) { return loan.transfer->phase() >= kv::Phase::succeeded; });
-  while (const auto wish = sender_.next_wish()) {
-    if (const auto refusal = lend(*wish, pool, budget)) sender_.refuse(wish->room, *refusal);
+  while (const auto fetch = sender_.next_fetch()) {
+    if (const auto refusal = lend(*fetch, pool, budget)) sender_.refuse(fetch->room, *refusal);
   }
 }
 
-std::optional<std::string> Lender::lend(const kv::Wish& wish, PagePool& pool, PageBudget& budget) {
-  const auto prefix = Prefix::decode(wish.key);
+std::optional<std::string> Lender::lend(const kv::FetchRequest& fetch, PagePool& pool,
+                                        PageBudget& budget) {
+  const auto prefix = Prefix::decode(fetch.key);
   if (!prefix || prefix->tokens == 0 || prefix->tokens > settings_.capacity_tokens() ||
       prefix->tokens % settings_.page_tokens != 0)
     return "it keeps no prefix of that shape";
@@ -50,7 +51,7 @@ std::optional<std::string> Lender::lend(const kv::Wish& wish, PagePool& pool, Pa
   if (!loan.table.reuse_chain(prefix->last_page, pages)) return "the prefix is not in its cache";
 
   TransferGroup& transfer = loan.transfer.emplace(pools_, [&](const kv::Pool& shard) {
-    return sender_.offer(shard, prefix->manifest(wish.room), on_change_);
+    return sender_.offer(shard, prefix->manifest(fetch.room), on_change_);
   });
   transfer.set_pages({loan.table.pages().begin(), loan.table.pages().end()});
   transfer.mark_ready(prefix->tokens);

@@ -49,7 +49,8 @@ class Lender {
   };
 
   // Returns why it cannot.
-  std::optional<std::string> lend(const kv::Wish& wish, PagePool& pool, PageBudget& budget);
+  std::optional<std::string> lend(const kv::FetchRequest& fetch, PagePool& pool,
+                                  PageBudget& budget);
 
   const Settings& settings_;
   std::span<const kv::Pool> pools_;

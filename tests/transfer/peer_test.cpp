@@ -76,10 +76,10 @@ TEST_F(WrongPeer, CannotSkipOrReplayOrReflectAProof) {
   EXPECT_NAMES(with<Proof>(repeat_first), "different transfer secrets");
 }
 
-TEST_F(WrongPeer, ThatClosesAnIdleLinkLosesNeitherAWishNorATransfer) {
+TEST_F(WrongPeer, ThatClosesAnIdleLinkLosesNeitherAFetchNorATransfer) {
   Ends ends("tcp");
-  std::counting_semaphore<> wished(0);
-  ends.sender.emplace(Peer{"127.0.0.1", 0}, ends.options, [&] { wished.release(); });
+  std::counting_semaphore<> asked(0);
+  ends.sender.emplace(Peer{"127.0.0.1", 0}, ends.options, [&] { asked.release(); });
   Group prefill(shape, ends.prefill_place);
   Group decode(shape, ends.decode_place);
   const Prompt source = place(shape, 1, 20);
@@ -100,7 +100,7 @@ TEST_F(WrongPeer, ThatClosesAnIdleLinkLosesNeitherAWishNorATransfer) {
     EXPECT_EQ(outcome(sent), kOk);
   }
   ends.receiver->ask(std::vector{tap.address()}, {1002, "key"});
-  EXPECT_TRUE(wished.try_acquire_for(std::chrono::seconds(20)));
+  EXPECT_TRUE(asked.try_acquire_for(std::chrono::seconds(20)));
 }
 
 TEST_F(WrongPeer, OfAnotherVersionIsToldBothNumbers) {
@@ -180,7 +180,7 @@ TEST_F(WrongPeer, CannotMakeAKernelReadOutsideItsAllocations) {
                "the allocation is 1, and must be from 0 to 0");
 }
 
-TEST_F(WrongPeer, CannotTakeOutTheWishForTls) {
+TEST_F(WrongPeer, CannotTakeOutTheRequestForTls) {
   EXPECT_NAMES(with<Proof>([](Proof& proof) { proof.wants_tls = !proof.wants_tls; }),
                "different transfer secrets");
 }

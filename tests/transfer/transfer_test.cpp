@@ -187,16 +187,16 @@ TEST_F(Handoff, ALeaseEndsUnlessItIsRenewedAndALateReceiverGetsNoByte) {
   EXPECT_EQ(decode.check_untouched(), kOk);
 }
 
-TEST_F(Handoff, AWishReachesTheSenderWhoseOfferThenMeetsIt) {
-  std::binary_semaphore wished(0);
-  ends.sender.emplace(Peer{"127.0.0.1", 0}, Options{.secret = kSecret}, [&] { wished.release(); });
-  EXPECT_FALSE(ends.sender->next_wish());
+TEST_F(Handoff, AFetchReachesTheSenderWhoseOfferThenMeetsIt) {
+  std::binary_semaphore asked(0);
+  ends.sender.emplace(Peer{"127.0.0.1", 0}, Options{.secret = kSecret}, [&] { asked.release(); });
+  EXPECT_FALSE(ends.sender->next_fetch());
   const std::string key("any\0bytes", 9);
   ends.receiver->ask(std::vector{ends.address()}, {room, key});
   const Transfers received = expect(32);
-  ASSERT_TRUE(wished.try_acquire_for(20s));
-  const Wish wish = ends.sender->next_wish().value();
-  EXPECT_EQ(std::pair(wish.room, wish.key), std::pair(room, key));
+  ASSERT_TRUE(asked.try_acquire_for(20s));
+  const FetchRequest fetch = ends.sender->next_fetch().value();
+  EXPECT_EQ(std::pair(fetch.room, fetch.key), std::pair(room, key));
   const Transfers sent = offer_all(32);
   EXPECT_EQ(outcome(received), kOk);
   EXPECT_THROW(ends.receiver->ask(std::vector{ends.address()}, {room, std::string(5000, 'k')}),

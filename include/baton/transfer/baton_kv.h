@@ -166,10 +166,10 @@ int baton_kv_receiver_renew(baton_kv_receiver* receiver, const baton_kv_peer* se
  * a key means, and it has at most 4,096 bytes. The caller then calls baton_kv_expect. */
 int baton_kv_receiver_ask(baton_kv_receiver* receiver, const baton_kv_peer* senders,
                           size_t sender_count, uint64_t room, const void* key, size_t key_bytes);
-/* Takes the oldest such wish, to be answered with baton_kv_offer or baton_kv_sender_refuse. `key`
- * must have room for 4,096 bytes. Returns 1, or 0 if there is none, or -1 on an error. */
-int baton_kv_sender_next_wish(baton_kv_sender* sender, uint64_t* room, void* key,
-                              size_t* key_bytes);
+/* Takes the oldest such request, to be answered with baton_kv_offer or baton_kv_sender_refuse.
+ * `key` must have room for 4,096 bytes. Returns 1, or 0 if there is none, or -1 on an error. */
+int baton_kv_sender_next_fetch(baton_kv_sender* sender, uint64_t* room, void* key,
+                               size_t* key_bytes);
 
 /* ---- Starting up (since ABI version 3) ---- */
 

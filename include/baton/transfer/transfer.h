@@ -97,8 +97,8 @@ struct Options {
 // The most memory that one end takes of a GPU. Throws a TransferError for wrong options.
 std::uint64_t device_bytes(const Options& options);
 
-// A receiver's wish for a prefix that it fetches. The two ends agree on what the key means.
-struct Wish {
+// A receiver's request for a prefix that it fetches. The two ends agree on what the key means.
+struct FetchRequest {
   std::uint64_t room = 0;
   std::string key;  // at most kMaxMetadataBytes
 };
@@ -107,8 +107,8 @@ struct Wish {
 class Sender {
  public:
   // Throws a TransferError for wrong options, or if it cannot listen. Port 0 takes a free port.
-  // `on_wish` is called when `next_wish` has one.
-  Sender(const Peer& address, const Options& options, OnChange on_wish = nullptr);
+  // `on_fetch` is called when `next_fetch` has one.
+  Sender(const Peer& address, const Options& options, OnChange on_fetch = nullptr);
   ~Sender();
 
   std::uint16_t port() const;
@@ -122,7 +122,7 @@ class Sender {
   // Fails the room's offers, and tells its receivers, now or when they come.
   void refuse(std::uint64_t room, const std::string& reason);
   // The oldest that has not been taken. The caller answers it with `offer` or `refuse`.
-  std::optional<Wish> next_wish();
+  std::optional<FetchRequest> next_fetch();
 
  private:
   struct State;
@@ -148,8 +148,8 @@ class Receiver {
                   std::vector<PageId> pages, OnChange on_change = nullptr);
   // Fails the room's offers, now or when they are made.
   void refuse(std::span<const Peer> senders, std::uint64_t room, const std::string& reason);
-  // Asks the senders for an offer. The caller then expects it in the wish's room.
-  void ask(std::span<const Peer> senders, Wish wish);
+  // Asks the senders for an offer. The caller then expects it in the fetch's room.
+  void ask(std::span<const Peer> senders, FetchRequest fetch);
   // Starts the lease of the room's offers anew.
   void renew(std::span<const Peer> senders, std::uint64_t room);
 

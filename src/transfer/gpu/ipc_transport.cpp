@@ -34,13 +34,13 @@ class IpcOutlet final : public MappedOutlet {
     while (true) {
       Message message = route.link.receive();
       if (!std::holds_alternative<Share>(message)) return message;
-      const auto wish = Link::expect_type<Share>(std::move(message), route.id);
-      require_within("the allocation", wish.allocation, 0, pool_->allocations.size() - 1);
+      const auto share = Link::expect_type<Share>(std::move(message), route.id);
+      require_within("the allocation", share.allocation, 0, pool_->allocations.size() - 1);
       const Pin pin(route.transfer);
       // If it does not arrive, the receiver objects to this transport.
       Mailbox::post(route.link, route.id,
-                    export_as_file(device_, pool_->allocations[wish.allocation]).get());
-      route.link.send(wish);
+                    export_as_file(device_, pool_->allocations[share.allocation]).get());
+      route.link.send(share);
     }
   }
 

@@ -34,17 +34,17 @@ SlotPool::SlotPool(Run memory, std::size_t count)
 }
 
 SlotPool::Lease SlotPool::take(std::uint64_t peer, std::size_t count, const Watch& watch) {
-  const Waiter wish{peer, count};
+  const Waiter waiter{peer, count};
   std::unique_lock lock(mutex_);
-  queue_.push_back(&wish);
+  queue_.push_back(&waiter);
   lock.unlock();
   std::optional<Lease> taken;
   const auto leave_queue = [&] {
-    queue_.remove(&wish);
+    queue_.remove(&waiter);
     changed_.notify_all();
   };
   const auto try_now = [&] {
-    if (!may_take(wish)) return false;
+    if (!may_take(waiter)) return false;
     taken.emplace(Lease(*this, peer, count));
     leave_queue();
     return true;
@@ -65,18 +65,18 @@ std::optional<SlotPool::Lease> SlotPool::try_take(std::uint64_t peer) {
   return Lease(*this, peer, 1);
 }
 
-bool SlotPool::is_within_share(const Waiter& wish) const {
-  const auto held = held_.find(wish.peer);
-  return (held == held_.end() ? 0 : held->second) + wish.count <= kMaxForOnePeer;
+bool SlotPool::is_within_share(const Waiter& waiter) const {
+  const auto held = held_.find(waiter.peer);
+  return (held == held_.end() ? 0 : held->second) + waiter.count <= kMaxForOnePeer;
 }
 
 // It may pass only those of other peers that have their share already.
-bool SlotPool::may_take(const Waiter& wish) const {
+bool SlotPool::may_take(const Waiter& waiter) const {
   const auto goes_first = [&](const Waiter* earlier) {
-    return earlier->peer == wish.peer || is_within_share(*earlier);
+    return earlier->peer == waiter.peer || is_within_share(*earlier);
   };
-  return free_.size() >= wish.count && is_within_share(wish) &&
-         std::none_of(queue_.begin(), std::ranges::find(queue_, &wish), goes_first);
+  return free_.size() >= waiter.count && is_within_share(waiter) &&
+         std::none_of(queue_.begin(), std::ranges::find(queue_, &waiter), goes_first);
 }
 
 }  // namespace baton::kv

@@ -57,8 +57,8 @@ class SlotPool {
   };
 
   // The caller holds the mutex.
-  bool is_within_share(const Waiter& wish) const;
-  bool may_take(const Waiter& wish) const;
+  bool is_within_share(const Waiter& waiter) const;
+  bool may_take(const Waiter& waiter) const;
 
   Run memory_;
   std::uint64_t slot_bytes_;

@@ -39,7 +39,7 @@ Link::Link(Descriptor socket, Side side, const Options& options, const Signal& s
 
 // Both nonces go into each proof, so none can be replayed, and the side's name keeps one from
 // being reflected. The receiver goes first: a stranger who connects gets nothing to guess against.
-// The wish for TLS is signed too, so nobody in between can take it out.
+// The request for TLS is signed too, so nobody in between can take it out.
 bool Link::shake_hands(Side side, const Options& options) {
   const Hello ours{.nonce = random_bytes(kNonceBytes)};
   send(ours);

@@ -71,7 +71,7 @@ static void ask_for_prefix(baton_kv_sender* sender, baton_kv_receiver* receiver)
   size_t key_bytes = 0;
   uint64_t room = 0;
   CHECK(baton_kv_receiver_ask(receiver, &peer, 1, 7, "prefix", 6) == 0);
-  while (baton_kv_sender_next_wish(sender, &room, key, &key_bytes) == 0) sched_yield();
+  while (baton_kv_sender_next_fetch(sender, &room, key, &key_bytes) == 0) sched_yield();
   CHECK(room == 7 && key_bytes == 6 && memcmp(key, "prefix", 6) == 0);
 }
 
