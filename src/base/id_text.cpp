@@ -1,5 +1,6 @@
 #include "id_text.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <charconv>
@@ -16,28 +17,51 @@
 namespace baton {
 namespace {
 
-// The digits of each number under 1,000, with the first in the lowest byte. A table of whole ids
-// would not stay in the CPU's cache.
-constexpr auto kThreeDigits = [] {
-  std::array<std::uint32_t, 1000> table{};
-  for (std::uint32_t number = 0; number < table.size(); ++number)
-    table[number] = number / 100 | number / 10 % 10 << 8 | number % 10 << 16;
+struct Digits {
+  std::array<char, 4> text{};
+  std::uint32_t size = 0;
+};
+
+// Of a number under 1,000, with a comma after them.
+constexpr Digits digits_of(std::uint32_t number, std::uint32_t least_digits) {
+  Digits digits{.size = std::max(least_digits, number < 10 ? 1U : number < 100 ? 2U : 3U)};
+  for (std::uint32_t at = digits.size; at > 0; number /= 10)
+    digits.text[--at] = static_cast<char>('0' + number % 10);
+  digits.text[digits.size++] = ',';
+  return digits;
+}
+
+// An id is written as its thousands and the rest, since a table of whole ids would not stay in the
+// CPU's cache.
+constexpr auto kThousands = [] {
+  std::array<Digits, 1000> table{};
+  for (std::uint32_t number = 1; number < table.size(); ++number) {
+    table[number] = digits_of(number, 1);
+    --table[number].size;
+  }
   return table;
 }();
 
+// The second half has the leading zeros that are needed after thousands.
+constexpr auto kRests = [] {
+  std::array<Digits, 2000> table{};
+  for (std::uint32_t number = 0; number < table.size(); ++number)
+    table[number] = digits_of(number % 1000, number < 1000 ? 1 : 3);
+  return table;
+}();
+
+char* write_digits(char* out, const Digits& digits) {
+  std::memcpy(out, digits.text.data(), digits.text.size());
+  return out + digits.size;
+}
+
 // With a comma after it. Ids vary in length at random, so this does not branch on that.
 char* write_id(char* out, TokenId id) {
-  static_assert(std::endian::native == std::endian::little);
   const auto number = static_cast<std::uint32_t>(id);
   if (number >= 1'000'000) [[unlikely]]
     return fmt::format_to(out, "{},", id);
-  const std::uint64_t digits =
-      kThreeDigits[number / 1000] | std::uint64_t{kThreeDigits[number % 1000]} << 24;
-  const int zero_bits = std::countr_zero(digits | std::uint64_t{1} << 40) & ~7;
-  constexpr std::uint64_t kZerosAndComma = 0x2c'30'30'30'30'30'30;
-  const std::uint64_t text = (digits | kZerosAndComma) >> zero_bits;
-  std::memcpy(out, &text, sizeof text);
-  return out + 7 - zero_bits / 8;
+  out = write_digits(out, kThousands[number / 1000]);
+  return write_digits(out, kRests[std::min(number, 1000 + number % 1000)]);
 }
 
 #ifdef __x86_64__
