@@ -111,9 +111,9 @@ std::uint32_t leading(std::span<const BlockHash> prompt, const std::set<BlockHas
 }
 
 // Random events about a few prompts that branch from each other, so that they often collide.
-class Traffic {
+class RandomEvents {
  public:
-  explicit Traffic(std::uint32_t seed) : random_(seed) {
+  explicit RandomEvents(std::uint32_t seed) : random_(seed) {
     prompts_.push_back(counting(0, 12));
     for (std::uint64_t i = 1; i < 6; ++i) {
       Contents head = prompts_[below(i)];
@@ -167,7 +167,7 @@ TEST(BlockIndex, EqualsANaiveIndexUnderRandomEvents) {
   std::size_t tails = 0;
   std::size_t host_hits = 0;
   for (std::uint32_t seed = 0; seed < 40; ++seed) {
-    Traffic traffic(seed);
+    RandomEvents traffic(seed);
     BlockIndex index;
     std::map<CacheId, NaiveCache> naive;
     for (const CacheId cache : kBusyCaches) index.reset(cache, kRoomy);
@@ -336,7 +336,7 @@ TEST_F(OneCache, BlocksLeftBehindLongHolesCountTowardsTheBound) {
 
 TEST(BlockIndex, StaysWithinASmallBoundUnderRandomEvents) {
   for (std::uint32_t seed = 0; seed < 24; ++seed) {
-    Traffic traffic(seed);
+    RandomEvents traffic(seed);
     BlockIndex index;
     for (const CacheId cache : {0, 1}) index.reset(cache, seed);
     for (CacheId step = 0; step < 400; ++step) {
