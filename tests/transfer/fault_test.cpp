@@ -1,5 +1,6 @@
 // One fault at each step of the protocol in turn, with the pages used again as soon as they may be.
 
+#include <algorithm>
 #include <filesystem>
 #include <latch>
 
@@ -143,8 +144,10 @@ std::int64_t live_gpu_objects() {
   return count != nullptr ? count() : 0;
 }
 
+// The library opens no pipes, but a sanitizer does when it starts its symbolizer.
 std::ptrdiff_t open_files() {
-  return std::ranges::distance(std::filesystem::directory_iterator("/proc/self/fd"));
+  return std::ranges::count_if(std::filesystem::directory_iterator("/proc/self/fd"),
+                               [](const auto& file) { return !file.is_fifo(); });
 }
 
 class Faults : public testing::TestWithParam<std::tuple<std::string, Fault>> {};
