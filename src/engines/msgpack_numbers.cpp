@@ -62,9 +62,9 @@ struct Starts {
   std::uint64_t invalid;  // with a tag that is no number's. Those after the first mean nothing
 };
 
-[[gnu::target("avx2")]] Starts find_starts(const char* window) {
-  const __m256i low = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(window));
-  const __m256i high = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(window + 32));
+[[gnu::target("avx2")]] Starts find_starts(std::string_view window) {
+  const __m256i low = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(window.data()));
+  const __m256i high = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(&window[32]));
   const std::uint64_t before_four = places_of(0xce, low, high);
   const std::uint64_t before_two = places_of(0xcd, low, high) | before_four;  // or more
   const std::uint64_t before_one = places_of(0xcc, low, high) | before_two;
@@ -100,7 +100,7 @@ struct Starts {
   std::string_view rest = bytes;
   std::span<std::uint32_t> room = numbers;
   for (int done = kStep; done == kStep && rest.size() >= 64;) {
-    const Starts starts = find_starts(rest.data());
+    const Starts starts = find_starts(rest);
     const int valid = std::min(kStep, std::countr_zero(starts.invalid) & ~7);
     for (done = 0; done < valid && room.size() >= 8; done += 8) {
       const auto here = static_cast<std::uint8_t>(starts.all >> done);

@@ -271,6 +271,7 @@ TEST_F(OneCache, ALongPromptThatComesPageByPageAndLosesItsEndInOneBatchIsKeptUpT
   const Contents prompt = counting(0, 3000);
   const BlocksStored whole = store_of(prompt);
   std::vector<KvEvent> events;
+  events.reserve(whole.blocks.size());
   for (std::optional<EngineHandle> parent; const BlocksStored::Block& block : whole.blocks)
     events.emplace_back(
         BlocksStored{.parent = std::exchange(parent, block.handle), .blocks = {block}});
