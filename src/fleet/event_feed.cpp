@@ -19,19 +19,22 @@ void EventFeed::gather(engines::EventBatch batch) {
                  name_, setup_.page_size);
   }
   if (batch.events.empty() && batch.misfits == 0) return;
-  engines::EventBatch& gathered = gathered_[batch.rank];
-  gathered.rank = batch.rank;
-  gathered.misfits += batch.misfits;
+  GatheredEvents& gathered = gathered_[batch.rank];
+  const auto is_store = [](const routing::KvEvent& event) {
+    return std::holds_alternative<routing::BlocksStored>(event);
+  };
+  if (std::ranges::any_of(batch.events, is_store)) gathered.odd_batches = 0;
+  if (batch.misfits > 0) ++gathered.odd_batches;
   std::ranges::move(batch.events, std::back_inserter(gathered.events));
 }
 
 net::Task<> EventFeed::pass_on() {
-  for (const auto& [rank, batch] : std::exchange(gathered_, {})) {
+  for (const auto& [rank, gathered] : std::exchange(gathered_, {})) {
     std::shared_ptr<routing::CacheFollower>& follower = followers_[rank];
     if (!follower) follower = co_await setup_.routing.follower(setup_.worker, rank, stopped_);
     if (!follower) continue;
-    follower->read(batch.events);
-    co_await setup_.routing.apply(setup_.worker, batch, *follower, stopped_);
+    follower->read(gathered.events);
+    co_await setup_.routing.apply(setup_.worker, rank, gathered, *follower, stopped_);
     follower->settle();
   }
   // A busy feed must not keep the others on its loop from running.

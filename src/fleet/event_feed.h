@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 
+#include "baton/engines/events.h"
 #include "baton/net/task.h"
 #include "baton/net/wakeup.h"
 
@@ -48,7 +49,7 @@ class EventFeed : public std::enable_shared_from_this<EventFeed> {
 
  private:
   // Both are by rank.
-  std::map<std::size_t, engines::EventBatch> gathered_;
+  std::map<std::size_t, GatheredEvents> gathered_;
   std::map<std::size_t, std::shared_ptr<routing::CacheFollower>> followers_;
   bool warned_of_format_ = false;
 };

@@ -189,8 +189,8 @@ net::Task<std::shared_ptr<routing::CacheFollower>> RoutingStrand::follower(
   });
 }
 
-net::Task<> RoutingStrand::apply(routing::WorkerId worker, const engines::EventBatch& batch,
-                                 routing::CacheFollower& follower,
+net::Task<> RoutingStrand::apply(routing::WorkerId worker, std::size_t rank,
+                                 const GatheredEvents& gathered, routing::CacheFollower& follower,
                                  const std::atomic<bool>& is_stopped) {
   // A feed makes up a CacheCleared when its link drops.
   const auto is_news = [](const routing::KvEvent& event) {
@@ -199,10 +199,11 @@ net::Task<> RoutingStrand::apply(routing::WorkerId worker, const engines::EventB
   const auto take_in = [&] {
     --event_backlog_;
     if (is_stopped) return false;
-    if (batch.misfits > 0 || std::ranges::any_of(batch.events, is_news))
-      statuses_[worker].ranks_with_events.insert(batch.rank);
-    router_.apply(worker, batch.rank, follower);
-    if (batch.misfits > 0) router_.note_other_block_size(worker, batch.rank);
+    if (gathered.odd_batches > 0 || std::ranges::any_of(gathered.events, is_news))
+      statuses_[worker].ranks_with_events.insert(rank);
+    router_.apply(worker, rank, follower);
+    for (std::size_t i = 0; i < gathered.odd_batches; ++i)
+      router_.note_other_block_size(worker, rank);
     return true;
   };
   ++event_backlog_;

@@ -5,11 +5,17 @@
 #include <random>
 #include <unordered_map>
 
-#include "baton/engines/events.h"
 #include "baton/fleet/fleet.h"
 #include "baton/net/thread_pool.h"
 
 namespace baton::fleet {
+
+// One rank's batches that are applied in one step.
+struct GatheredEvents {
+  std::vector<routing::KvEvent> events;
+  // Those with pages of an unexpected size, since the last that stored blocks.
+  std::size_t odd_batches = 0;
+};
 
 // The one owner of a model's index and load. Other threads reach the router only through here.
 class RoutingStrand {
@@ -41,7 +47,7 @@ class RoutingStrand {
   net::Task<std::shared_ptr<routing::CacheFollower>> follower(routing::WorkerId worker,
                                                               std::size_t rank,
                                                               const std::atomic<bool>& is_stopped);
-  net::Task<> apply(routing::WorkerId worker, const engines::EventBatch& batch,
+  net::Task<> apply(routing::WorkerId worker, std::size_t rank, const GatheredEvents& gathered,
                     routing::CacheFollower& follower, const std::atomic<bool>& is_stopped);
   std::size_t event_backlog() const { return event_backlog_; }
   // The CPU time of all changes so far, as estimated from a random sample.

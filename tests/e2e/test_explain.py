@@ -168,3 +168,20 @@ def test_events_of_another_block_size_raise_an_alert(engine, serve):
         chat(router, words(i, 200))
     wait_for(lambda: alerts(router, "block_size_mismatch"), "the alert")
     assert "block_size_mismatch" in router.log()
+
+
+@pytest.mark.parametrize(
+    ("block_sizes", "is_raised"), [([32, 32, 32], True), ([32, 32, 16, 32, 32], False)]
+)
+def test_batches_that_are_read_together_count_one_by_one(engine, serve, block_sizes, is_raised):
+    worker = engine("vllm", "both")
+    router = serve(worker)
+    with router.frozen():
+        for i, size in enumerate(block_sizes):
+            worker.block_size = size
+            worker.compute(0, (None, None), [i] * 64)
+    if is_raised:
+        wait_for(lambda: alerts(router, "block_size_mismatch"), "the alert")
+    else:
+        wait_for(lambda: router.metric("baton_indexed_blocks") == 4, "the events")
+        assert "block_size_mismatch" not in router.log()
