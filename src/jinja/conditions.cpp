@@ -30,6 +30,10 @@ bool Interpreter::holds(const Expression* condition) {
       const DepthGuard guard;
       return holds(both->left) == both->stops_at ? both->stops_at : holds(both->right);
     }
+    if (const auto* unary = condition->as<Unary>(); unary && unary->apply == logical_not) {
+      const DepthGuard guard;
+      return !holds(unary->operand);
+    }
     const auto* comparison = condition->as<Comparison>();
     if (comparison == nullptr || comparison->rest.size() > 1) return std::nullopt;
     const auto& [relation, operand] = comparison->rest[0];

@@ -57,8 +57,13 @@ void Dict::set(const Value& key, Value value) {
     entries_[position].value = std::move(value);
     return;
   }
+  add(key, std::move(value));
+}
+
+void Dict::add(Value key, Value value) {
+  Budget::spend(1);
   if (size() >= kInlineEntries) charge_.add(sizeof(Entry) + kIndexNodeBytes);
-  entries_.push_back({key, std::move(value)});
+  entries_.emplace_back(std::move(key), std::move(value));
   if (size() > kMaxScannedEntries) index_new_entries();
 }
 

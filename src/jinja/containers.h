@@ -50,6 +50,8 @@ class Dict {
 
   void reserve(std::size_t entries) { entries_.reserve(entries); }
   void set(const Value& key, Value value);
+  // The same for a key that it does not have yet.
+  void add(Value key, Value value);
   // Null when the key is absent.
   const Value* find(const Value& key) const;
   std::span<const Entry> entries() const { return {entries_.data(), size()}; }

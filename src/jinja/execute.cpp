@@ -63,7 +63,25 @@ void Interpreter::execute(const Body& body) {
   }
 }
 
+// Most templates print `header + message.content + footer`, whose terms then need no copy.
+bool Interpreter::peek_strings(const Expression* sum, StoredStrings& terms) const {
+  const auto* binary = sum->as<Binary>();
+  if (binary != nullptr && binary->apply == add) {
+    const DepthGuard guard;
+    if (!peek_strings(binary->left, terms)) return false;
+    sum = binary->right;
+  }
+  const Value* term = peek(sum);
+  if (term == nullptr || !is_plain_string(*term)) return false;
+  terms.push_back(term);
+  return true;
+}
+
 void Interpreter::execute(const Print& node) {
+  if (StoredStrings terms; peek_strings(node.value, terms)) {
+    for (const Value* term : terms) out_->append(*term);
+    return;
+  }
   const std::size_t first = pieces_.size();
   evaluate_in_pieces(node.value, first);
   if (jump_ == Jump::none) {
@@ -73,8 +91,8 @@ void Interpreter::execute(const Print& node) {
   pieces_.resize(first);
 }
 
-// Leaves the value in `pieces_`, from `first` on. A sum of plain strings is left as its terms:
-// most templates print `header + content + footer`, and this saves building that string.
+// Leaves the value in `pieces_`, from `first` on. A sum of plain strings is left as its terms,
+// which saves building that string.
 void Interpreter::evaluate_in_pieces(const Expression* expression, std::size_t first) {
   const auto* sum = expression->as<Binary>();
   if (sum == nullptr || sum->apply != add) return pieces_.push_back(evaluate(expression));

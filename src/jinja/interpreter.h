@@ -66,6 +66,9 @@ class Interpreter {
   // A value that is stored already, until the next variable is set. Null if it must be evaluated.
   const Value* peek(const Expression* expression) const;
   const Value* peek_entry(const Expression* object, const Value& key) const;
+  using StoredStrings = boost::container::small_vector<const Value*, 8>;
+  // False unless each term of the sum is a string that `peek` finds.
+  bool peek_strings(const Expression* sum, StoredStrings& terms) const;
 
   Value evaluate_node(const Expression& expression);
   Value evaluate(const Literal& node) { return node.value.borrowed(); }

@@ -68,10 +68,16 @@ Value Value::list(std::vector<Value> items) {
 }
 
 Value Value::object(std::span<const Member> members) {
-  Dict dict;
-  dict.reserve(members.size());
-  for (const auto& [key, value] : members) dict.set(view(key), value);
-  return Value(std::move(dict));
+  // There is one for each message, so it is built where it stays.
+  auto dict = std::make_shared<Dict>();
+  dict->reserve(members.size());
+  Value object(Kind::dict, 0);
+  for (const auto& [key, value] : members) {
+    dict->add(view(key), value);
+    object.nest_around(value.nesting_);
+  }
+  object.owner_ = std::move(dict);
+  return object;
 }
 
 Value Value::from_json(Json json, Origin origin) {

@@ -55,7 +55,7 @@ class Value {
   // A string that is not copied, and so must outlive the value.
   static Value view(std::string_view text, Origin origin = Origin::trusted);
   static Value list(std::vector<Value> items);
-  // Keeps the order of the keys, which are trusted, and are views.
+  // Keeps the order of the keys, which must differ. They are trusted, and are views.
   static Value object(std::span<const Member> members);
   static Value object(std::initializer_list<Member> members) { return object(std::span(members)); }
   // Strings and keys get `origin`. A repeated key keeps its first place and its last value.
