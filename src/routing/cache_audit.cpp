@@ -32,7 +32,8 @@ void CacheAudit::compare(std::size_t predicted_hit, std::size_t reported_hit) {
   if (delivered_ > kClearAbove) set(Alert::hit_shortfall, false);
 }
 
-void CacheAudit::expect_events(TimePoint now) {
+void CacheAudit::expect_events(std::uint64_t announcements_before, TimePoint now) {
+  if (announcements_ != announcements_before) return;
   if (unannounced_prompts_++ == 0) silent_since_ = now;
   if (unannounced_prompts_ >= kSilentPrompts && now - silent_since_ >= kSilence &&
       !is_raised(Alert::block_size_mismatch))
@@ -46,6 +47,7 @@ void CacheAudit::note_other_block_size() {
 
 void CacheAudit::note_events(bool stored_blocks) {
   if (!stored_blocks) return;
+  ++announcements_;
   unannounced_prompts_ = odd_batches_ = 0;
   set(Alert::events_silent, false);
   set(Alert::block_size_mismatch, false);

@@ -17,8 +17,11 @@ class CacheAudit {
   double trust() const;
 
   void compare(std::size_t predicted_hit, std::size_t reported_hit);
-  // The rank has computed blocks that it must announce.
-  void expect_events(TimePoint now);
+  // How often it has announced new blocks.
+  std::uint64_t announcements() const { return announcements_; }
+  // The rank has computed blocks that it must announce. It may have done so before its reply came,
+  // so `announcements_before` is the count from when the prompt was sent.
+  void expect_events(std::uint64_t announcements_before, TimePoint now);
   void note_events(bool stored_blocks);
   void note_no_events() { set(Alert::no_events, true); }
   void note_other_block_size();
@@ -29,6 +32,7 @@ class CacheAudit {
 
   Alerts alerts_{};
   double delivered_ = 1;  // the recent share of predicted hits that came true
+  std::uint64_t announcements_ = 0;
   std::size_t unannounced_prompts_ = 0;
   TimePoint silent_since_;
   std::size_t odd_batches_ = 0;  // in a row

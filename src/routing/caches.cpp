@@ -186,12 +186,12 @@ void Caches::note_coming(TargetId target, const Request& request, TimePoint now)
     known.witness->note_sent(*opening, request.prompt->salt(), request.salt_is_sent, now);
 }
 
-void Caches::expect_events(TargetId target, std::size_t prompt_tokens, std::size_t hit,
+void Caches::expect_events(EventMark sent, std::size_t prompt_tokens, std::size_t hit,
                            TimePoint now) {
-  const Known& known = targets_[target];
+  const Known& known = targets_[sent.target];
   // Some engines do not announce the block that holds the last token.
   if (known.has_events && prompt_tokens > hit + 2 * known.block_size)
-    audit(target, [now](CacheAudit& audit) { audit.expect_events(now); });
+    audit(sent.target, [&](CacheAudit& audit) { audit.expect_events(sent.announcements, now); });
 }
 
 void Caches::compare_hits(TargetId target, std::size_t predicted, std::size_t reported) {

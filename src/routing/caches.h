@@ -54,8 +54,16 @@ class Caches {
   bool is_modelled(TargetId target) const { return targets_[target].model.has_value(); }
   void note_computed(RequestId id, TimePoint now) { expected_.retire(id, now); }
   void note_dropped(RequestId id) { expected_.remove(id); }
+  // How a target's events stood when a prompt was sent to it.
+  struct EventMark {
+    TargetId target = 0;
+    std::uint64_t announcements = 0;
+  };
+  EventMark mark_events(TargetId target) const {
+    return {target, targets_[target].audit.announcements()};
+  }
   // `hit` is the true one as far as we know.
-  void expect_events(TargetId target, std::size_t prompt_tokens, std::size_t hit, TimePoint now);
+  void expect_events(EventMark sent, std::size_t prompt_tokens, std::size_t hit, TimePoint now);
   void compare_hits(TargetId target, std::size_t predicted, std::size_t reported);
   void note_other_block_size(TargetId target);
 

@@ -129,7 +129,8 @@ Decision Ledger::book(RequestId id, const Request& request, const Path& path, Ro
                       TimePoint now) {
   Entry& entry = entries_
                      .emplace(id, Entry{path, request.prompt, route.predicted_hit, route.fetch,
-                                        request.failed_other_way})
+                                        request.failed_other_way, caches.mark_events(path.prefill),
+                                        caches.mark_events(path.decode)})
                      .first->second;
   const std::size_t tokens = request.prompt->tokens();
   const bool hands_off = path.prefill != path.decode;
@@ -236,7 +237,7 @@ void Ledger::report_hit(RequestId id, TimePoint now, std::size_t reported_hit) {
   if (std::exchange(entry.hit_reported, true)) return;
   const TargetId target = entry.path.prefill;
   caches.compare_hits(target, entry.own_hit(), reported_hit);
-  caches.expect_events(target, entry.prompt->tokens(), reported_hit, now);
+  caches.expect_events(entry.prefill_events, entry.prompt->tokens(), reported_hit, now);
   if (!entry.fetch || entry.fetch->tokens == 0) return;
   const double share =
       std::min(1.0, entry.work(reported_hit).fetched / static_cast<double>(entry.fetch->tokens));
@@ -253,7 +254,8 @@ void Ledger::report_reply(RequestId id, TimePoint now, std::span<const TokenId> 
   if (entry.is_reply) pauses.note_reply(to_seconds(now - *entry.computed), output.size());
   learn_decoding(entry, now, output.size());
   if (!keeps_prompt(entry.path)) return;
-  if (prefill != decode) caches.expect_events(decode, entry.prompt->tokens(), decode_hit, now);
+  if (prefill != decode)
+    caches.expect_events(entry.decode_events, entry.prompt->tokens(), decode_hit, now);
   // The last token is never computed.
   if (!output.empty()) output = output.first(output.size() - 1);
   if (caches.is_modelled(decode)) caches.note_held(decode, entry.prompt->followed_by(output));
@@ -304,7 +306,8 @@ void Ledger::end(RequestId id, Booking::Phase phase) {
   }
   if (entry.prefilling || entry.decoding) return;
   if (entry.computed && !entry.hit_reported)
-    caches.expect_events(prefill, entry.prompt->tokens(), entry.predicted_hit, *entry.computed);
+    caches.expect_events(entry.prefill_events, entry.prompt->tokens(), entry.predicted_hit,
+                         *entry.computed);
   entries_.erase(id);
 }
 

@@ -144,6 +144,8 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
     std::size_t predicted_hit;
     std::optional<Fetch> fetch;
     std::optional<WorkerId> failed_other_way;
+    Caches::EventMark prefill_events;
+    Caches::EventMark decode_events;
     std::size_t booked_tokens = 0;  // of prefill
     Unseen unseen;
     bool prefilling = true;

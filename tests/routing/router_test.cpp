@@ -116,6 +116,24 @@ TEST_F(Routing, HitsThatKeepFallingShortAreNamedAndCountForLess) {
   EXPECT_EQ(router.status(kPrefill)[home].trust, 1);
 }
 
+TEST_F(Routing, OnlyPromptsThatNoEventFollowedCountAsUnannounced) {
+  router.set_up(kPrefill, spec(Role::prefill, 1));
+  TokenId first = 0;
+  const auto compute = [&](bool announces_first) {
+    std::vector<Routed> step;
+    step.reserve(4);
+    while (step.size() < 4) step.push_back(*route(count_from(first += 1000, 160)));
+    if (announces_first)
+      router.apply(kPrefill, 0, std::vector<KvEvent>{stored(count_from(first, 160))});
+    for (Routed& routed : step) routed.decision.prefill_booking.complete(now, 0);
+    now += 1min;
+    return router.take_alert_changes();
+  };
+  EXPECT_TRUE(compute(true).empty());
+  EXPECT_TRUE(compute(false).empty());
+  EXPECT_EQ(compute(false).at(0).alert, Alert::events_silent);
+}
+
 TEST_F(Routing, ExplainingChangesNothing) {
   const std::size_t home = serve(count_from(0, 160));
   for (int i = 0; i < 20; ++i) {
