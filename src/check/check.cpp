@@ -180,7 +180,8 @@ class FleetCheck {
     for (fleet::WorkerStatus& status : co_await model_.fleet.status()) {
       if (status.config.address != check.status.config.address) continue;
       check.status.ranks_with_events = std::move(status.ranks_with_events);
-      check.status.ranks = std::move(status.ranks);
+      check.status.has_announced_blocks = status.has_announced_blocks;
+      check.status.has_announced_odd_blocks = status.has_announced_odd_blocks;
     }
   }
 
@@ -200,9 +201,6 @@ class FleetCheck {
 
   void judge_events(WorkerCheck& check) {
     const fleet::WorkerStatus& status = check.status;
-    const auto is_misfit = [](const routing::RankStatus& rank) {
-      return rank.alerts.at(std::to_underlying(routing::Alert::block_size_mismatch));
-    };
     if (status.ranks_with_events.empty()) {
       check.events = status.cache_is_followed ? "SILENT" : "OFF";
       note(check,
@@ -213,7 +211,7 @@ class FleetCheck {
       note(check, fmt::format("no KV events arrive from rank {}; open each rank's port to baton, "
                               "and set rank_hosts if the ranks are on several machines",
                               fmt::join(silent, ", ")));
-    } else if (std::ranges::any_of(status.ranks, is_misfit)) {
+    } else if (status.has_announced_odd_blocks && !status.has_announced_blocks) {
       check.events = "MISFIT";
       const bool is_settable =
           std::ranges::count(status.config.engine->traits.config_keys, "block_size") > 0;

@@ -23,7 +23,10 @@ void EventFeed::gather(engines::EventBatch batch) {
   const auto is_store = [](const routing::KvEvent& event) {
     return std::holds_alternative<routing::BlocksStored>(event);
   };
-  if (std::ranges::any_of(batch.events, is_store)) gathered.odd_batches = 0;
+  if (std::ranges::any_of(batch.events, is_store)) {
+    gathered.has_stores = true;
+    gathered.odd_batches = 0;
+  }
   if (batch.misfits > 0) ++gathered.odd_batches;
   std::ranges::move(batch.events, std::back_inserter(gathered.events));
 }

@@ -15,10 +15,13 @@ struct Candidates {
 };
 
 Candidates select_in_mode(const Roster& roster, const engines::Job& job) {
-  Candidates selection;
-  for (const auto& worker : roster.workers) {
-    auto refusal = worker->why_not(job);
-    selection.workers.push_back(!refusal);
+  Candidates selection{WorkerSet(roster.workers.size(), true)};
+  for (std::size_t kind = 0; kind < roster.kinds.size(); ++kind) {
+    auto refusal = roster.kinds[kind]->why_not(job);
+    if (!refusal) continue;
+    for (std::size_t i = 0; i < roster.workers.size(); ++i) {
+      if (roster.kind_of[i] == kind) selection.workers[i] = false;
+    }
     if (!selection.refusal) selection.refusal = std::move(refusal);
   }
   return selection;
@@ -50,6 +53,9 @@ Roster::Roster(std::vector<std::shared_ptr<const Worker>> known,
   for (const auto& worker : workers) {
     for (const engines::LoraAdapter& adapter : worker->facts.adapters)
       adapters.insert(adapter.name);
+    const auto is_like_it = [&](const Worker* first) { return first->refuses_as(*worker); };
+    kind_of.push_back(std::ranges::find_if(kinds, is_like_it) - kinds.begin());
+    if (kind_of.back() == kinds.size()) kinds.push_back(worker.get());
   }
 }
 
@@ -81,7 +87,12 @@ void Roster::prefer_deterministic(WorkerSet& selected) const {
 
 bool Roster::all_have(engines::Feature feature) const {
   return std::ranges::none_of(
-      workers, [&](const auto& worker) { return worker->facts.lacks.contains(feature); });
+      kinds, [&](const Worker* worker) { return worker->facts.lacks.contains(feature); });
+}
+
+bool Roster::any_has(engines::Feature feature) const {
+  return std::ranges::any_of(
+      kinds, [&](const Worker* worker) { return !worker->facts.lacks.contains(feature); });
 }
 
 engines::IdUse Roster::id_use(const engines::Job& job, const WorkerSet& selected) const {

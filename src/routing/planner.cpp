@@ -135,6 +135,7 @@ std::vector<TargetId> Planner::computing_decoders(const Request& request, double
   if (!settings_.prefill_on_decode || !request.may_use_decode || !chooser_->uses(Way::decode))
     return found;
   const Demand demand{request.length(), request.output_tokens};
+  found.reserve(usual_.decoders.size());
   std::ranges::copy_if(usual_.decoders, std::back_inserter(found), [&](TargetId id) {
     const WorkerId worker = ledger_.targets[id].placement.worker;
     const WorkerSpec& spec = specs_[worker];

@@ -96,6 +96,18 @@ def test_trtllms_ids_are_compared_on_its_own_route(engine, check):
     assert [row(result, worker)["IDS"] for worker in [same, other]] == ["equal", "DIFFER"]
 
 
+def test_events_of_another_block_size_are_found(engine, check):
+    worker = engine("vllm", "both")
+    publish = worker.publish
+
+    def publish_long_blocks(rank, scope, parent, hashes, tokens):
+        count = len(hashes) // 2
+        publish(rank, scope, parent, hashes[:count], tokens[: 32 * count])
+
+    worker.publish = publish_long_blocks
+    assert row(check(worker), worker)["EVENTS"] == "MISFIT"
+
+
 def test_every_ranks_events_are_checked(engine, check):
     worker = engine("vllm", "both", ranks=2, event_hosts=["127.0.0.1", "127.0.0.2"])
     result = check(worker)

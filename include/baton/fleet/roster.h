@@ -27,10 +27,15 @@ struct Roster {
   void prefer_deterministic(routing::WorkerSet& selected) const;
   // Whether no worker lacks it.
   bool all_have(engines::Feature feature) const;
+  bool any_has(engines::Feature feature) const;
   // The least that any of them makes of the ids that come with this chat in passthrough.
   engines::IdUse id_use(const engines::Job& job, const routing::WorkerSet& selected) const;
 
   std::vector<std::shared_ptr<const Worker>> workers;
+  // A fleet has many workers and few kinds, whose members refuse the same jobs. So a request is
+  // checked against the first worker of each kind.
+  std::vector<const Worker*> kinds;
+  std::vector<std::size_t> kind_of;  // by worker
   std::vector<routing::WorkerSpec> specs;
   bool ready = false;              // a short request could be routed
   std::size_t context_tokens = 0;  // the longest of any worker's

@@ -79,6 +79,12 @@ struct Worker {
     if (standing != Standing::member) return std::nullopt;
     return engines::why_not(job, *config.engine, config.role, facts);
   }
+  // Whether the two agree in all that `why_not` reads.
+  bool refuses_as(const Worker& other) const {
+    return standing == other.standing && config.engine == other.config.engine &&
+           config.role == other.config.role && facts.lacks == other.facts.lacks &&
+           facts.adapters == other.facts.adapters;
+  }
 };
 
 struct WorkerStatus {
@@ -90,8 +96,11 @@ struct WorkerStatus {
   std::string down_because;
   bool cache_is_followed = false;
   Standing standing = Standing::member;
-  std::set<std::size_t> ranks_with_events;  // since it came up
-  std::weak_ptr<Vitals> vitals;             // once it is out of the fleet
+  // These three are since it came up.
+  std::set<std::size_t> ranks_with_events;
+  bool has_announced_blocks = false;      // of the size that it reports
+  bool has_announced_odd_blocks = false;  // of another size
+  std::weak_ptr<Vitals> vitals;           // once it is out of the fleet
   std::vector<routing::RankStatus> ranks;
   // Recently used tokens that no other worker of its role has cached, as of up to 30 s ago. Of a
   // role's workers, the one with the least is the best to remove.
