@@ -94,7 +94,11 @@ net::Task<> PublishedFeed::follow_connection(ZmqClient& subscriber) {
 net::Task<> PublishedFeed::on_live_batch(Batch batch) {
   if (last_live_sequence_ && batch.sequence <= *last_live_sequence_) start_over();
   last_live_sequence_ = batch.sequence;
-  if (batch.sequence > next_sequence_) co_await replay_missed();
+  if (batch.sequence > next_sequence_) {
+    // A replay may take seconds, in which routing must not count on a cache that is gone.
+    co_await pass_on();
+    co_await replay_missed();
+  }
   accept(batch);
 }
 

@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -179,6 +180,7 @@ def hit_rate(routers, seed):
             messages.append(user(words(f"{seed} {number} {turn}", 400)))
             replies.append(chat(routers[(number + turn) % len(routers)], messages, max_tokens=5))
             messages.append({"role": "assistant", "content": "Go on."})
+            time.sleep(0.05)  # The other router may read a busy rank's events 40 ms late.
         return replies
 
     with ThreadPoolExecutor(8) as pool:

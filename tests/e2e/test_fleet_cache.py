@@ -221,7 +221,8 @@ def test_beside_decode_workers_a_both_worker_takes_hand_offs_only_if_it_is_told_
 def test_with_a_token_gap_no_long_prefill_pauses_a_running_reply(fleet):
     workers = fleet.worker("prefill"), fleet.worker("decode")
     router = fleet.router(*workers, model={"targets": {"token_gap": "100ms"}})
-    complete(router, ids(1, 1500), max_tokens=1)
+    # Past the router, which so times no prefill and keeps its first estimate of their speed.
+    generate(workers[1], ids(1, 1500), sampling_params={"max_new_tokens": 1})
     wait_for_blocks(router, "decode", 93)
 
     def is_open(new_tokens):

@@ -61,7 +61,9 @@ def test_cold_requests_spread_over_both_ranks(fleet, prefill, decode, clients, s
 
 def test_the_index_follows_evictions(fleet, decode):
     prefill = fleet.worker("prefill", "--sim-instant", "--capacity-tokens", 1024)
-    router = fleet.router(prefill, decode)
+    # The decode worker keeps what the prefill worker evicts.
+    only_prefill = {"routing": {"prefill_on_decode": False, "fetch": False}}
+    router = fleet.router(prefill, decode, model=only_prefill)
     for i in range(20):
         chat(router, words(i, 300))
     fleet.wait_until_idle()

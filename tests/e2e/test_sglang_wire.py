@@ -125,6 +125,7 @@ def test_a_stream_that_ends_without_a_finish_reason_is_an_error_after_its_text(f
         events = list(call.events())
     assert deltas(events) == ["half"]
     assert "without a finish reason" in events[-1]["error"]["message"]
+    wait_for(router.is_idle, "the request to be counted")
     assert router.metric("baton_requests_total", 'outcome="upstream"') == 1
 
 

@@ -214,6 +214,7 @@ def test_usage_equals_what_clients_were_told(fleet, tenant, open_page):
 
 def test_a_request_is_explained_in_words(router, open_page):
     ask(router, "first", words(1, 1000))
+    wait_for(lambda: router.ranks("decode")[0]["indexed_blocks"] >= 62, "the events")
     _, reply = ask(router, "turn:2", words(1, 1000) + words(2, 100))
     record = router.ask_admin("/requests/turn:2")
     page = open_page(router, "#request/turn%3A2")

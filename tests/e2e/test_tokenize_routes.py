@@ -6,6 +6,7 @@ import pytest
 
 import tiny_model
 from client import cached_tokens, chat, chat_body, text_of, user, words
+from harness.fleet import wait_for
 from harness.http import fetch, fetch_ok
 from mock_worker import says
 from tiny_model import CONTEXT, IM_END, IM_START
@@ -80,6 +81,7 @@ def test_a_harmony_conversation_is_routed_on_the_ids_that_are_sent(fleet):
     messages += [{"role": "assistant", "content": text_of(first)}, user("Go on")]
     hit = cached_tokens(chat(router, messages, cache_salt="s"))
     assert hit == first["usage"]["prompt_tokens"] // 16 * 16 > 400
+    wait_for(router.is_idle, "the request to be counted")
     assert router.metric("baton_predicted_cached_tokens_total") == hit
 
 
