@@ -265,6 +265,10 @@ Duration Fleet::routing_time() const {
   return routing_->busy_time();
 }
 
+std::vector<Duration> Fleet::event_times() const {
+  return event_loops_->cpu_times();
+}
+
 std::size_t Fleet::event_backlog() const {
   return routing_->event_backlog();
 }

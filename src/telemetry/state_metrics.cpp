@@ -83,6 +83,11 @@ void add_model(Registry& registry, const models::ServedModel& model) {
   set_counter(registry, "baton_routing_seconds_total",
               "CPU time in a model's routing, which runs on one thread at a time.", labels,
               to_seconds(model.fleet.routing_time()));
+  for (std::size_t thread = 0; const Duration time : model.fleet.event_times()) {
+    set_counter(registry, "baton_event_seconds_total", "CPU time of a thread that reads KV events.",
+                {{"model", model.settings.name}, {"thread", std::to_string(thread++)}},
+                to_seconds(time));
+  }
   set_gauge(registry, "baton_tokenizer_cache_bytes", "The size of the tokenizer's cache.", labels,
             tokenizer_cache.held_bytes);
   set_counter(registry, "baton_tokenizer_cache_reused_bytes_total",

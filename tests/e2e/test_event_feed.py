@@ -6,6 +6,7 @@ import msgpack
 import pytest
 import zmq
 
+from bench.measure import thread_cpu_seconds
 from harness.fleet import free_ports, wait_for
 from mock_worker import says
 
@@ -148,3 +149,14 @@ def test_a_socket_that_cannot_be_followed_is_named_once(follow, kind, has_passwo
         time.sleep(0.5)
         assert router.log().count(warning) == 1
         assert cause in router.log()
+
+
+def test_the_time_of_reading_events_is_counted_for_their_thread(publisher, follow):
+    publisher.bind()
+    router = follow(publisher.port)
+    publisher.await_subscription()
+    before = router.metric("baton_event_seconds_total", 'thread="0"')
+    publisher.store(0, list(range(1000)))
+    wait_for_blocks(router, 1000)
+    spent = router.metric("baton_event_seconds_total", 'thread="0"')
+    assert before < spent <= thread_cpu_seconds(router.popen.pid, "events")

@@ -131,6 +131,8 @@ class Fleet {
   std::size_t event_backlog() const;
   // Spent so far on deciding and on the books, which only one thread at a time can do.
   Duration routing_time() const;
+  // The CPU time so far of each thread that reads KV events.
+  std::vector<Duration> event_times() const;
 
   // Has a worker checked now, because a request to it failed.
   void suspect(routing::WorkerId worker);
