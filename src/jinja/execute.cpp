@@ -1,4 +1,5 @@
 #include "access.h"
+#include "early_exit.h"
 #include "instance.h"
 #include "interpreter.h"
 #include "loop.h"
@@ -10,22 +11,6 @@ namespace {
 
 bool is_plain_string(const Value& value) {
   return value.is_string() && !value.is_markup();
-}
-
-// Jinja has no `break` by default, so templates search with a loop whose whole body is under
-// `if not ns.found`. Returns that `if`, provided that the flag is no part of the loop's own state.
-const If* find_flag_test(const For& node) {
-  const auto* target = node.target->as<Variable>();
-  if (node.body.size() != 1 || node.condition != nullptr || target == nullptr) return nullptr;
-  const auto* test = std::get_if<If>(&node.body[0]->node);
-  if (test == nullptr) return nullptr;
-  const Expression* flag = test->branches[0].first;
-  if (const auto* negation = flag->as<Unary>()) flag = negation->operand;
-  const auto* attribute = flag->as<Attribute>();
-  const auto* owner = attribute != nullptr ? attribute->object->as<Variable>() : nullptr;
-  return owner != nullptr && owner->symbol != target->symbol && owner->symbol != node.loop
-             ? test
-             : nullptr;
 }
 
 }  // namespace
@@ -152,14 +137,14 @@ void Interpreter::run_loop(const For& node, const Value& iterable, Scopes::Id ou
 
   // In Jinja, `else` runs unless some pass reached the end of the body.
   bool completed_a_pass = false;
-  const If* flag_test = find_flag_test(node);
+  const std::optional<EarlyExit> exit = find_early_exit(node);
   while (std::optional<Value> item = loop.advance()) {
     Budget::spend(1);
     const Scopes::Guard scope(scopes_, outer);
     assign(*node.target, std::move(*item));
     if (node.loop) scopes_.set(*node.loop, loop.variable());
-    // Nothing would change the flag again. Without this, a search for each message is quadratic.
-    if (flag_test != nullptr && does_nothing(*flag_test)) return;
+    // Without this, a search for each message is quadratic.
+    if (exit && completed_a_pass && holds(exit->flag) == exit->idle_when) return;
     execute(node.body);
     completed_a_pass = completed_a_pass || jump_ == Jump::none;
     if (std::exchange(jump_, Jump::none) == Jump::break_loop) break;
@@ -167,12 +152,6 @@ void Interpreter::run_loop(const For& node, const Value& iterable, Scopes::Id ou
   if (completed_a_pass) return;
   const Scopes::Guard scope(scopes_, outer);
   execute(node.otherwise);
-}
-
-bool Interpreter::does_nothing(const If& node) {
-  const auto& [condition, body] = node.branches[0];
-  if (holds(condition)) return body.empty();
-  return node.branches.size() == 1 && node.otherwise.empty();
 }
 
 void Interpreter::assign(const Expression& target, Value value) {

@@ -34,7 +34,6 @@ class Interpreter {
   void execute(Jump jump) { jump_ = jump; }
   void evaluate_in_pieces(const Expression* expression, std::size_t first);
   void run_loop(const For& node, const Value& iterable, Scopes::Id outer, std::int64_t depth);
-  bool does_nothing(const If& node);
   void assign(const Expression& target, Value value);
 
   // What `work` prints, as a string.

@@ -118,8 +118,40 @@ TEST(Limits, ASearchWithAFlagForEachItemTakesLinearSteps) {
   EXPECT_EQ(outcome(render(kSource, {}, {.max_steps = 2'000'000})), "-19999");
 }
 
+TEST(Limits, ASearchThatFirstComputesItsIndexEndsEarlyToo) {
+  constexpr std::string_view kSource =
+      "{% set all = range(20000)|list %}{% for i in all %}{% set ns = namespace(looks=true) %}"
+      "{% for item in all %}{% set index = (all|length - 1) - loop.index0 %}"
+      "{% if ns.looks and item > 1 and true %}{% set ns.looks = false %}{% set ns.at = index %}"
+      "{% endif %}{% endfor %}{% if loop.last %}{{ ns.at }}{% endif %}{% endfor %}";
+  EXPECT_EQ(outcome(render(kSource, {}, {.max_steps = 4'000'000})), "19997");
+}
+
+TEST(Limits, ALoopThatWouldFailLaterDoesNotEndEarly) {
+  const auto outcome_after = [](std::string_view statement) {
+    return outcome(
+        render(fmt::format("{{% set ns = namespace(on=false) %}}{{% for i in [1, 2, 'a'] %}}"
+                           "{{% {} %}}{{% if ns.on %}}x{{% endif %}}{{% endfor %}}",
+                           statement)));
+  };
+  EXPECT_EQ(outcome_after("set a = loop.index + 1"), "");
+  for (const char* statement : {"set a = i + 1", "set a = 1 / (3 - loop.index)",
+                                "set a = loop.nextitem + 1", "set a = b + 1"})
+    EXPECT_TRUE(outcome_after(statement).starts_with("error: ")) << statement;
+}
+
 TEST(Limits, OnlyALoopThatHasNothingLeftToDoEndsEarly) {
   expect_outcomes({
+      {"{% set ns = namespace(on=false) %}{% for i in numbers %}"
+       "{% if ns.on and false or i == 2 %}a{% endif %}{% endfor %}",
+       "a"},
+      {"{% set ns = namespace(on=false) %}{% for i in numbers %}{% set ns.on = loop.index - 1 %}"
+       "{% if ns.on %}a{% endif %}{% endfor %}",
+       "aa"},
+      {"{% set ns = {} %}{% for i in numbers %}{% set ns = ann %}"
+       "{% if ns.name %}a{% endif %}{% endfor %}",
+       "aaa"},
+      {"{% for i in numbers %}{% if ann.name and i > 2 %}{% else %}a{% endif %}{% endfor %}", "aa"},
       {"{% for p in [{}, ann] %}{% if p.name %}a{% endif %}{% endfor %}", "a"},
       {"{% for i in numbers %}{% if loop.last %}{{ i }}{% endif %}{% endfor %}", "2"},
       {"{% for i in numbers %}{% if ann.x %}{% elif i < 3 %}{{ i }}{% endif %}{% endfor %}", "12"},
