@@ -71,13 +71,14 @@ Value MessageValues::tool_calls(const Message& message) {
   return Value::list(std::move(calls));
 }
 
-// These are copies, since the parser goes on to the next call.
 Value MessageValues::arguments_of(const ToolCall& call) {
   if (!parser_) parser_.emplace();
   const Json arguments = arguments_object(call, *parser_);
   const Origin origin = origin_if(true);
   if (conversation_.has_text_arguments)
     return Value::string(arguments.is_set() ? python_json(arguments) : "{}", origin);
+  if (call.arguments.is_object()) return Value::view_json(arguments, origin);
+  // These are copies, since the parser goes on to the next call.
   return arguments.is_set() ? Value::from_json(arguments, origin) : Value::object({});
 }
 

@@ -1,3 +1,4 @@
+#include <array>
 #include <cmath>
 #include <optional>
 
@@ -20,16 +21,52 @@ struct JsonStyle {
   Value key_separator;
 };
 
-std::string escape_for_json(Character character) {
+// How a byte is written in a string. The size is 0 if its character is written as \uXXXX.
+struct Spelling {
+  std::array<char, 2> bytes{};
+  std::uint16_t size = 0;
+};
+using Spellings = std::array<Spelling, 256>;
+
+constexpr Spellings spellings_up_to(unsigned char highest_kept) {
   constexpr std::string_view kPlain = "\"\\\b\f\n\r\t";
   constexpr std::string_view kEscaped = "\"\\bfnrt";
-  if (const std::size_t at = kPlain.find(character.bytes[0]); at != std::string_view::npos) {
-    return {'\\', kEscaped[at]};
-  }
+  Spellings table{};
+  for (int byte = ' '; byte <= highest_kept; ++byte) table[byte] = {{static_cast<char>(byte)}, 1};
+  for (std::size_t at = 0; at < kPlain.size(); ++at)
+    table[static_cast<unsigned char>(kPlain[at])] = {{'\\', kEscaped[at]}, 2};
+  return table;
+}
+
+constexpr Spellings kAsciiSpellings = spellings_up_to('~');
+constexpr Spellings kUnicodeSpellings = spellings_up_to(0xff);
+
+std::string unicode_escape(Character character) {
   const auto code = static_cast<std::uint32_t>(character.code);
   if (code <= 0xffff) return fmt::format("\\u{:04x}", code);
   const std::uint32_t offset = code - 0x10000;
   return fmt::format("\\u{:04x}\\u{:04x}", 0xd800 + (offset >> 10), 0xdc00 + (offset & 0x3ff));
+}
+
+// Every turn prints the arguments of all earlier calls again, and code has an escape in each line.
+// With a table, those cost no mispredicted branch and no call of `out`.
+void append_escaped(Text& out, Run run, const Spellings& spellings) {
+  constexpr std::size_t kBatchBytes = 128;
+  std::array<char, 2 * kBatchBytes> batch{};
+  for (std::string_view rest = run.bytes; !rest.empty();) {
+    const std::size_t most = std::min(rest.size(), kBatchBytes);
+    std::size_t taken = 0;
+    std::size_t written = 0;
+    for (; taken < most; ++taken) {
+      const Spelling spelling = spellings[static_cast<unsigned char>(rest[taken])];
+      if (spelling.size == 0) break;
+      std::ranges::copy(spelling.bytes, &batch[written]);
+      written += spelling.size;
+    }
+    out.append({batch.data(), written}, run.origin);
+    rest.remove_prefix(taken);
+    if (taken < most) out.append(unicode_escape(take_character(rest)), run.origin);
+  }
 }
 
 // Unlike base's JsonWriter, this keeps origins, and spaces and escapes exactly as Python does.
@@ -57,12 +94,12 @@ class JsonPrinter {
   }
 
   void write_string(const Value& string) {
-    const unsigned char highest_kept = style_.ensure_ascii ? '~' : 0xff;
-    const auto keeps = [highest_kept](unsigned char byte) {
-      return byte >= ' ' && byte <= highest_kept && byte != '"' && byte != '\\';
-    };
     out_.append("\"");
-    out_.append_rewritten(string, keeps, escape_for_json);
+    for (std::string_view rest = string.text(); !rest.empty();) {
+      const Run run = string.whole_text().first_run(rest);
+      append_escaped(out_, run, style_.ensure_ascii ? kAsciiSpellings : kUnicodeSpellings);
+      rest.remove_prefix(run.bytes.size());
+    }
     out_.append("\"");
   }
 
@@ -128,10 +165,12 @@ Value tojson(const Value& subject, const Arguments& arguments) {
     style.item_separator = item_separator.string();
     style.key_separator = key_separator.string();
   } else {
-    style.item_separator = Value::string(style.indent ? "," : ", ");
-    style.key_separator = Value::string(": ");
+    style.item_separator = Value::view(style.indent ? "," : ", ");
+    style.key_separator = Value::view(": ");
   }
   Text text;
+  // A tool or a call is seldom shorter, and would outgrow its memory several times.
+  if (subject.is(Kind::dict)) text.reserve(512);
   JsonPrinter(text, style).write(subject);
   return Value(std::move(text));
 }

@@ -106,7 +106,7 @@ Value Value::from_json(Json json, Origin origin, MakeString make_string) {
       return make_string(*json.string(), origin);
     case Json::Type::array: {
       List list;
-      for (const Json item : json.items()) list.add(from_json(item, origin, make_string));
+      json.for_each_item([&](Json item) { list.add(from_json(item, origin, make_string)); });
       return Value(std::move(list));
     }
     case Json::Type::object: {

@@ -52,6 +52,19 @@ TEST(Builtins, Formatting) {
   });
 }
 
+TEST(Builtins, ALongStringIsEscapedWhereverItsSpecialCharactersFall) {
+  for (std::size_t lead = 0; lead < 130; ++lead) {
+    std::string text(lead, 'a');
+    std::string expected = '"' + text;
+    for (int i = 0; i < 200; ++i) {
+      text += i % 150 == 149 ? "\x01é" : "\n";
+      expected += i % 150 == 149 ? R"(\u0001\u00e9)" : R"(\n)";
+    }
+    const Variables variables{{"text", Value::string(text)}};
+    ASSERT_EQ(outcome(render("{{ text|tojson(ensure_ascii=true) }}", variables)), expected + '"');
+  }
+}
+
 TEST(Builtins, Json) {
   expect_outcomes({
       {"{{ {'b': [1, 2.0, none, true], 'a': {}}|tojson }} {{ (1, [])|tojson }}",
