@@ -38,8 +38,8 @@ class ForwardWriter {
   void write_template_arguments(Json arguments) {
     json_.begin_object();
     for (const auto& [key, value] : first_members(arguments)) {
-      // An engine may take these in place of the messages that we have checked.
-      if (key == "messages" || key == "conversation") continue;
+      // An engine may take these in place of the messages that we have checked, or of its template.
+      if (key == "messages" || key == "conversation" || key == "chat_template") continue;
       json_.key(key);
       chat::is_untrusted_argument(key) ? write_untrusted(value) : write_as_it_is(value);
     }

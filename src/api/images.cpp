@@ -18,17 +18,20 @@ constexpr auto kProcessorFields =
     std::to_array<std::string_view>({"mm_processor_kwargs", "media_io_kwargs", "images_config",
                                      "max_dynamic_patch", "min_dynamic_patch"});
 
-// Empty if the part is not a plain image.
 std::string_view url_of(const chat::Attachment& attachment) {
+  if (!attachment.chat_part.is_set()) return attachment.url;
+  const Json image = attachment.chat_part["image_url"];
+  return (image.is_object() ? image["url"] : image).string().value_or("");
+}
+
+// Any other image is the engine's to read, though we still check its size.
+bool is_plain_image(const chat::Attachment& attachment) {
   const Json part = attachment.chat_part;
-  if (!part.is_set()) return attachment.url;
-  const Json image = part["image_url"];
   const auto is_option = [](const Json::Member& member) {
     return member.first != "url" && member.first != "detail" && member.second.is_set();
   };
-  if (part["type"].string() != "image_url" || std::ranges::any_of(image.members(), is_option))
-    return "";
-  return (image.is_object() ? image["url"] : image).string().value_or("");
+  return !part.is_set() || (part["type"].string() == "image_url" &&
+                            std::ranges::none_of(part["image_url"].members(), is_option));
 }
 
 // Such a file may well be sound, though its media type is that of a format that we read.
@@ -97,13 +100,14 @@ std::vector<InlineImage> read_inline_images(Input& input, const JsonFields& body
   bool are_all_ours = std::ranges::all_of(kProcessorFields, is_unset);
   leave_out_attachments(input, [&](const chat::Attachment& attachment) -> std::string_view {
     auto image = catching([&] { return read_inline_image(attachment, rules.max_pixels); });
+    const bool is_plain = is_plain_image(attachment);
     if (image) {
-      are_all_ours = are_all_ours && *image && images.size() < kMaxImages;
+      are_all_ours = are_all_ours && is_plain && *image && images.size() < kMaxImages;
       if (are_all_ours) images.push_back(std::move(**image));
       return "";
     }
     const bool is_too_large = image.error().code == kTooLarge;
-    if (rules.engine_judges_files && !is_too_large) {
+    if ((rules.engine_judges_files || !is_plain) && !is_too_large) {
       are_all_ours = false;
       return "";
     }
@@ -112,6 +116,20 @@ std::vector<InlineImage> read_inline_images(Input& input, const JsonFields& body
   });
   if (!are_all_ours) images.clear();
   return images;
+}
+
+void refuse_large_images(Json messages, std::uint64_t max_pixels) {
+  std::size_t index = 0;
+  messages.for_each_item([&](Json message) {
+    std::size_t place = 0;
+    message["content"].for_each_item([&](Json part) {
+      const chat::Attachment attachment{
+          .field = fmt::format("messages[{}].content[{}]", index, place++), .chat_part = part};
+      const auto image = catching([&] { return read_inline_image(attachment, max_pixels); });
+      if (!image && image.error().code == kTooLarge) throw Failure(image.error());
+    });
+    ++index;
+  });
 }
 
 }  // namespace baton::api

@@ -5,6 +5,7 @@
 
 #include "baton/base/text.h"
 
+#include "blank.h"
 #include "function_tools.h"
 #include "thinking.h"
 #include "unreadable_parts.h"
@@ -243,7 +244,7 @@ Input read_chat_input(const JsonFields& body, Target target) {
   conversation.add_generation_prompt = body.boolean("add_generation_prompt").value_or(!continues);
   if (continues && conversation.add_generation_prompt)
     body.reject("continue_final_message", "cannot be combined with add_generation_prompt");
-  if (body["chat_template"].is_set())
+  if (!is_blank(body["chat_template"]))
     body.reject("chat_template", "is not supported by this server");
   return input;
 }

@@ -284,7 +284,8 @@ class Preparation {
     if (job_.stream && !prepared.text.stop_strings.empty()) job_.has_running_usage = true;
     job_.client_fields = forward_fields(sent, holds_stops);
     if (const Json kwargs = sent["chat_template_kwargs"]; kwargs.is_object())
-      job_.template_kwargs = kwargs.text();
+      job_.template_kwargs =
+          api::write_forwarded_field("chat_template_kwargs", kwargs, forwarding_rules());
     using enum chat::ReplyPlan::Opening;
     if (const auto opening = prepared.plan.opening;
         model_.text.reasoning_format() && (opening == reasoning || opening == answer))
@@ -293,6 +294,8 @@ class Preparation {
     const engines::IdUse id_use = roster_->id_use(job_, common_.routing.allowed);
     job_.reply_id = api::reply_id(request_.protocol, request_id);
     job_.reply_model = prepared.terms.model;
+    if (job_.is_chat && !request_.input)
+      api::refuse_large_images(sent["messages"], model_.settings.max_image_pixels);
     if (!job_.is_chat) job_.client_prompt = body_["prompt"].text();
     if (prompts[0].ids.empty()) {
       job_.prompt_tokens =
@@ -319,14 +322,17 @@ class Preparation {
     return api::write_amended_chat(*request_.input, body_);
   }
 
+  api::ForwardingRules forwarding_rules() const {
+    return {.control_tokens = model_.text.guarded_tokens(),
+            .allow_media_urls = model_.settings.allow_media_urls,
+            .scope_uuid = [this](std::string_view uuid) {
+              return engines::scoped_uuid(uuid, caller_.tenant.settings.name, job_.cache_salt);
+            }};
+  }
+
   // The client's fields as an engine may see them.
   std::string forward_fields(const JsonFields& fields, bool holds_stops) const {
-    const api::ForwardingRules rules{.control_tokens = model_.text.guarded_tokens(),
-                                     .allow_media_urls = model_.settings.allow_media_urls,
-                                     .scope_uuid = [&](std::string_view uuid) {
-                                       return engines::scoped_uuid(
-                                           uuid, caller_.tenant.settings.name, job_.cache_salt);
-                                     }};
+    const api::ForwardingRules rules = forwarding_rules();
     return engines::write_client_fields(fields, [&](std::string_view key, Json value) {
       return holds_stops && key == "stop" ? "[]" : api::write_forwarded_field(key, value, rules);
     });

@@ -69,6 +69,22 @@ def test_a_path_is_found_under_any_key_of_a_part_and_in_a_processors_arguments(e
     assert "theirs" not in json.dumps(worker.requests)
 
 
+@pytest.mark.parametrize("name", ["vllm", "trtllm"])
+def test_a_template_among_the_template_arguments_reaches_no_engine(engine, serve, name):
+    worker = engine(name, "both")
+    router = serve(worker, model={"mode": "passthrough", "reasoning_format": "think"})
+    arguments = {"chat_template": "theirs", "messages": ["theirs"], "style": "kept"}
+    chat(router, chat_template_kwargs=arguments)
+    assert "theirs" not in json.dumps(worker.requests)
+    assert worker.requests[0]["chat_template_kwargs"]["style"] == "kept"
+
+
+def test_an_empty_template_asks_for_nothing(engine, serve):
+    worker = engine("vllm", "both")
+    chat(serve(worker), chat_template="")
+    assert "token_ids" in worker.requests[0]
+
+
 def test_prose_and_inline_content_are_not_taken_for_paths(engine, serve):
     worker = engine("vllm", "both")
     sound = {"data": "//uQ" + "A" * 5000, "format": "audio/mpeg"}

@@ -242,6 +242,22 @@ def test_the_largest_size_is_a_setting(engine, serve, mode):
     assert refused(router, [showing(png(1, 113, 84))])["code"] == "image_too_large"
 
 
+@pytest.mark.parametrize("case", ["option", "template"])
+def test_the_largest_size_holds_for_an_image_that_the_engine_reads(engine, serve, case):
+    router = serve(engine("vision", "both"), model={"max_image_pixels": 112 * 84})
+    fields = {"chat_template": "{{ messages }}"} if case == "template" else {}
+
+    def messages(width):
+        message = showing(png(1, width, 84))
+        if case == "option":
+            message["content"][0]["image_url"]["max_dynamic_patch"] = 1
+        return [message]
+
+    chat(router, messages(112), **fields)
+    error = refused(router, messages(113), **fields)
+    assert (error["code"], error["param"]) == ("image_too_large", "messages[0].content[0]")
+
+
 def test_a_typed_placeholder_is_no_place_for_an_image(engine, serve):
     worker = engine("vision", "both")
     router = serve(worker)

@@ -24,4 +24,7 @@ struct ImageRules {
 // throws a Failure that names its part, and any other gives way to a note.
 std::vector<InlineImage> read_inline_images(Input& input, const JsonFields& body, ImageRules rules);
 
+// For a chat that goes by passthrough although we could not read it as a conversation.
+void refuse_large_images(Json messages, std::uint64_t max_pixels);
+
 }  // namespace baton::api
