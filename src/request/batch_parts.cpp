@@ -18,14 +18,16 @@ class BatchParts::PartSink final : public dispatch::Sink {
   }
   // They are held twice while the reply is written.
   Result<> expect_bytes(std::size_t count) override {
+    own_bytes_ += count;
     return parts_.http_.hold_bytes(2 * (parts_.result_bytes_ += count));
   }
   bool can_restart() const override { return true; }
-  void restart() override {}
+  void restart() override { parts_.result_bytes_ -= std::exchange(own_bytes_, 0); }
 
  private:
   BatchParts& parts_;
   const PreparedBatch::Part& part_;
+  std::size_t own_bytes_ = 0;  // of `result_bytes_`
 };
 
 BatchParts::BatchParts(const PreparedBatch& batch, net::HttpExchange& http,

@@ -212,6 +212,25 @@ def test_an_engines_whole_reply_is_bounded_and_never_asked_for_twice(
     )
 
 
+def test_what_a_failed_attempt_sent_does_not_count_against_the_retry(engine, serve):
+    choice = {"index": 0, "finish_reason": "length", "message": {"content": "x" * (40 << 20)}}
+    workers = [engine("vllm", "both") for _ in range(2)]
+
+    def respond(exchange, *_):
+        if sum(len(worker.requests) for worker in workers) > 1:
+            return exchange.reply(200, {"choices": [choice]})
+        exchange.send_response(200)
+        exchange.send_header("Content-Length", str(40 << 20))
+        exchange.end_headers()
+        exchange.wfile.write(b" " * (30 << 20))
+        exchange.close_connection = True
+
+    for worker in workers:
+        worker.respond = respond
+    status, reply = fetch(chat_url(serve(*workers, model={"mode": "passthrough"})), chat_body())
+    assert (status, reply.get("choices") == [choice]) == (200, True)
+
+
 @pytest.mark.parametrize("scene", blame.SCENES)
 def test_no_innocent_request_is_refused_and_no_healthy_worker_leaves(fleet, scene):
     outcome = blame.SCENES[scene](fleet)

@@ -69,7 +69,7 @@ class Sender {
 
   std::size_t prompt_bytes_ = 0;  // that the prepared request takes beyond its body
   std::size_t reply_bytes_ = 0;
-  std::size_t counted_bytes_ = 0;              // of those two, as bytes in flight
+  std::size_t counted_bytes_ = 0;              // as bytes in flight: those two and the next
   std::size_t unwritten_bytes_ = 0;            // of the choices that are behind
   std::vector<std::size_t> written_logprobs_;  // by choice
   std::vector<net::Wakeup*> waiting_choices_;

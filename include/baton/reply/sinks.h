@@ -81,9 +81,7 @@ class RelaySink final : public ChoiceSink {
         calls_(sender.terms(), model, plan, relays_events_) {}
 
   Result<Flow> take(dispatch::Progress& progress) override;
-  Result<> expect_bytes(std::size_t count) override {
-    return sender_.account_for({.kept_bytes = count});
-  }
+  Result<> expect_bytes(std::size_t count) override { return account_for({.kept_bytes = count}); }
 
  private:
   std::span<const std::string> own_stops_;
