@@ -1,6 +1,7 @@
 #include "baton/fleet/roster.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace baton::fleet {
 namespace {
@@ -9,6 +10,8 @@ using engines::Mode;
 using routing::Liveness;
 using routing::WorkerSet;
 
+constexpr std::size_t kMostSearchedKinds = 16;
+
 struct Candidates {
   WorkerSet workers;
   std::optional<Error> refusal;  // the first worker's that is left out
@@ -16,14 +19,14 @@ struct Candidates {
 
 Candidates select_in_mode(const Roster& roster, const engines::Job& job) {
   Candidates selection{WorkerSet(roster.workers.size(), true)};
+  WorkerSet refusing(roster.kinds.size());
   for (std::size_t kind = 0; kind < roster.kinds.size(); ++kind) {
     auto refusal = roster.kinds[kind]->why_not(job);
-    if (!refusal) continue;
-    for (std::size_t i = 0; i < roster.workers.size(); ++i) {
-      if (roster.kind_of[i] == kind) selection.workers[i] = false;
-    }
+    refusing[kind] = refusal.has_value();
     if (!selection.refusal) selection.refusal = std::move(refusal);
   }
+  for (std::size_t i = 0; selection.refusal && i < roster.workers.size(); ++i)
+    selection.workers[i] = !refusing[roster.kind_of[i]];
   return selection;
 }
 
@@ -53,8 +56,11 @@ Roster::Roster(std::vector<std::shared_ptr<const Worker>> known,
   for (const auto& worker : workers) {
     for (const engines::LoraAdapter& adapter : worker->facts.adapters)
       adapters.insert(adapter.name);
-    const auto is_like_it = [&](const Worker* first) { return first->refuses_as(*worker); };
-    kind_of.push_back(std::ranges::find_if(kinds, is_like_it) - kinds.begin());
+    // Where workers all differ, as in their adapters, a search among all kinds would be quadratic.
+    const auto searched = std::span(kinds).first(std::min(kinds.size(), kMostSearchedKinds));
+    const auto kind = std::ranges::find_if(
+        searched, [&](const Worker* first) { return first->refuses_as(*worker); });
+    kind_of.push_back(kind != searched.end() ? kind - searched.begin() : kinds.size());
     if (kind_of.back() == kinds.size()) kinds.push_back(worker.get());
   }
 }
@@ -90,9 +96,14 @@ bool Roster::all_have(engines::Feature feature) const {
       kinds, [&](const Worker* worker) { return worker->facts.lacks.contains(feature); });
 }
 
-bool Roster::any_has(engines::Feature feature) const {
-  return std::ranges::any_of(
-      kinds, [&](const Worker* worker) { return !worker->facts.lacks.contains(feature); });
+bool Roster::all_lack(engines::Feature feature) const {
+  // Nothing is known of a worker that has left.
+  auto members = kinds | std::views::filter([](const Worker* worker) {
+                   return worker->standing == Standing::member;
+                 });
+  return !members.empty() && std::ranges::all_of(members, [&](const Worker* worker) {
+    return worker->facts.lacks.contains(feature);
+  });
 }
 
 engines::IdUse Roster::id_use(const engines::Job& job, const WorkerSet& selected) const {

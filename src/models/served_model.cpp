@@ -139,9 +139,8 @@ void ServedModel::require_task(generation::Task task) const {
 }
 
 api::EngineRoute ServedModel::engine_route() const {
-  const auto roster = fleet.roster();
   // With no worker known yet, a request is to get a 503, which clients retry, and not a 400.
-  const bool is_open = roster->workers.empty() || roster->any_has(engines::Feature::passthrough);
+  const bool is_open = !fleet.roster()->all_lack(engines::Feature::passthrough);
   return {.is_open = is_open, .fetches_urls = settings.allow_media_urls};
 }
 

@@ -7,6 +7,7 @@ import pytest
 import scripted
 import tiny_model
 from client import chat, chat_body, chat_url, refused, sdk, start_chat, tokenize, user
+from harness.fleet import wait_for
 from harness.http import fetch, fetch_ok
 from protocols import LOOKUP, TOOLS, as_items, call, calling, result, says
 
@@ -180,6 +181,16 @@ def ask_messages(router, *messages):
 
 def ask_responses(router, *items):
     return fetch(router.url + "/v1/responses", {"model": "m", "input": items})
+
+
+def test_a_drained_worker_does_not_make_an_old_image_seem_readable(fleet, key_file):
+    leaving, staying = (fleet.worker("both", "--sim-instant") for _ in range(2))
+    router = fleet.router(leaving, staying, admin_key_file=key_file("admin"))
+    history = [user([IMAGE]), user("Never mind")]
+    before = chat(router, history)["usage"]["prompt_tokens"]
+    router.ask_admin("/workers/drain", {"url": leaving.url})
+    wait_for(lambda: router.states()[leaving.url] == "drained", "the drain")
+    assert chat(router, history)["usage"]["prompt_tokens"] == before
 
 
 def test_an_attachment_that_the_model_cannot_read_becomes_a_note_once_it_is_history(text_only):

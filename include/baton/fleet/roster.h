@@ -27,7 +27,8 @@ struct Roster {
   void prefer_deterministic(routing::WorkerSet& selected) const;
   // Whether no worker lacks it.
   bool all_have(engines::Feature feature) const;
-  bool any_has(engines::Feature feature) const;
+  // False while the fleet is empty.
+  bool all_lack(engines::Feature feature) const;
   // The least that any of them makes of the ids that come with this chat in passthrough.
   engines::IdUse id_use(const engines::Job& job, const routing::WorkerSet& selected) const;
 
