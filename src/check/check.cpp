@@ -35,6 +35,14 @@ std::vector<std::size_t> silent_ranks(const fleet::WorkerStatus& status) {
   return silent;
 }
 
+// Removals show that a rank's events arrive, but not the size of its blocks.
+std::vector<std::size_t> ranks_to_try(const fleet::WorkerStatus& status) {
+  std::vector<std::size_t> ranks = silent_ranks(status);
+  if (ranks.empty() && !status.has_announced_blocks && !status.has_announced_odd_blocks)
+    ranks.push_back(0);
+  return ranks;
+}
+
 // Checks one model's workers.
 class FleetCheck {
  public:
@@ -189,9 +197,9 @@ class FleetCheck {
     net::Wakeup timer;
     // What is published before our subscription has arrived is lost, so it gets more than one try.
     for (int tries = 0; check.status.cache_is_followed && tries < 3; ++tries) {
-      for (const std::size_t rank : silent_ranks(check.status))
+      for (const std::size_t rank : ranks_to_try(check.status))
         co_await samples_.send({path.first, path.decode, rank}, samples_.make_text(path));
-      for (int waits = 0; waits < 20 && !silent_ranks(check.status).empty(); ++waits) {
+      for (int waits = 0; waits < 20 && !ranks_to_try(check.status).empty(); ++waits) {
         co_await timer.wait_for(50ms);
         co_await refresh(check);
       }

@@ -202,7 +202,7 @@ net::Task<> RoutingStrand::apply(routing::WorkerId worker, std::size_t rank,
     WorkerStatus& status = statuses_[worker];
     if (gathered.odd_batches > 0 || std::ranges::any_of(gathered.events, is_news))
       status.ranks_with_events.insert(rank);
-    if (gathered.has_stores) status.has_announced_blocks = true;
+    if (gathered.has_gpu_stores) status.has_announced_blocks = true;
     if (gathered.odd_batches > 0) status.has_announced_odd_blocks = true;
     router_.apply(worker, rank, follower);
     for (std::size_t i = 0; i < gathered.odd_batches; ++i)

@@ -15,7 +15,7 @@ struct GatheredEvents {
   std::vector<routing::KvEvent> events;
   // Those with pages of an unexpected size, since the last that stored blocks.
   std::size_t odd_batches = 0;
-  bool has_stores = false;
+  bool has_gpu_stores = false;
 };
 
 // The one owner of a model's index and load. Other threads reach the router only through here.
