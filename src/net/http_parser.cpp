@@ -6,7 +6,6 @@
 #include <boost/beast/http/basic_parser.hpp>
 #include <boost/beast/http/status.hpp>
 #include <boost/version.hpp>
-#include <curl/curl.h>
 
 #include "baton/base/json.h"
 #include "baton/base/working_set.h"
@@ -181,21 +180,6 @@ class BeastParser final : public HttpParser {
 };
 
 }  // namespace
-
-std::optional<std::string_view> HttpMessage::header(std::string_view lower_case_name) const {
-  for (const auto& [name, value] : headers) {
-    if (name == lower_case_name) return value;
-  }
-  return std::nullopt;
-}
-
-std::string percent_decoded(std::string_view path) {
-  int size = 0;
-  const std::unique_ptr<char, decltype(&curl_free)> text(
-      curl_easy_unescape(nullptr, std::string(path).c_str(), 0, &size), curl_free);
-  if (!text) throw std::bad_alloc();
-  return {text.get(), static_cast<std::size_t>(size)};
-}
 
 std::unique_ptr<HttpParser> HttpParser::for_request(std::size_t max_body_bytes) {
   return std::make_unique<BeastParser<true>>(max_body_bytes, true);

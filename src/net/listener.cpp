@@ -10,8 +10,18 @@
 
 #include "baton/base/log.h"
 #include "baton/base/low_memory.h"
+#include "baton/net/local_address.h"
 
 namespace baton::net {
+
+Address local_address(int socket) {
+  Endpoint own;
+  if (getsockname(socket, own.get(), &own.size) < 0) {
+    throw Failure({ErrorKind::unavailable,
+                   "cannot read a socket's address: " + std::generic_category().message(errno)});
+  }
+  return own.to_address();
+}
 
 Listener::Listener(const Address& address, std::optional<int> inherited)
     : address_(address), socket_(inherited.value_or(-1)) {
@@ -39,10 +49,9 @@ Listener::Listener(const Address& address, std::optional<int> inherited)
   // A connection takes none of our descriptors until it speaks, or for this many seconds.
   set_option(IPPROTO_TCP, TCP_DEFER_ACCEPT, 3);
 
-  Endpoint own;
-  check(getsockname(socket_.get(), own.get(), &own.size));
-  address_.port = own.to_address().port;
-  if (inherited) address_.host = own.to_address().host;
+  const Address own = local_address(socket_.get());
+  address_.port = own.port;
+  if (inherited) address_.host = own.host;
 }
 
 Task<> Listener::accept_until_closed(OnAccept on_accept, HasRoom has_room) {

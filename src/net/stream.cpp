@@ -1,6 +1,7 @@
 #include "stream.h"
 
 #include <algorithm>
+#include <set>
 
 #include <netdb.h>
 #include <netinet/in.h>
@@ -16,6 +17,7 @@ namespace {
 
 using Wait = TlsSession::Wait;
 
+constexpr auto kSlowLookup = std::chrono::seconds(1);
 constexpr std::size_t kBulkBufferBytes = 65536;
 constexpr std::size_t kBufferGrowth = 8;
 constexpr std::size_t kMaxQueuedBytes = 16384;
@@ -90,13 +92,21 @@ Task<Result<>> Stream::connect(Address address, TimePoint deadline, TlsContext t
 // A lookup cannot be cancelled, so it is left to finish by itself if the deadline comes first.
 Task<Result<std::vector<Endpoint>>> Stream::look_up(Address address, TimePoint deadline) {
   thread_local std::array<std::optional<ThreadPool>, 2> pools;
-  std::optional<ThreadPool>& pool = pools.at(std::to_underlying(lookups_));
+  // Those whose last lookup was slow, and would hold up the others again.
+  thread_local std::set<std::string> slow_hosts;
+  const Lookups kind = slow_hosts.contains(address.host) ? Lookups::background : lookups_;
+  std::optional<ThreadPool>& pool = pools.at(std::to_underlying(kind));
   ThreadPool& lookups = pool ? *pool : pool.emplace("lookup", 1);
   const auto answer = std::make_shared<std::optional<Result<std::vector<Endpoint>>>>();
   lookups.post([address, answer, stream = weak_from_this(), &home = EventLoop::current()] {
     if (stream.expired()) return;
     const WaitForMemory wait;
-    home.post([answer, stream, found = find_endpoints(address, 0)]() mutable {
+    const TimePoint start = Clock::now();
+    auto found = find_endpoints(address, 0);
+    const bool was_slow = Clock::now() - start > kSlowLookup;
+    home.post([answer, stream, host = address.host, was_slow, found = std::move(found)]() mutable {
+      slow_hosts.erase(host);
+      if (was_slow) slow_hosts.insert(host);
       *answer = std::move(found);
       if (const auto alive = stream.lock()) alive->changed_.notify();
     });

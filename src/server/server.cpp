@@ -5,6 +5,7 @@
 #include "baton/admin/routes.h"
 #include "baton/base/cores.h"
 #include "baton/base/log.h"
+#include "baton/net/local_address.h"
 
 namespace baton::server {
 namespace {
@@ -266,6 +267,8 @@ Server::Server(const Config& config, InheritedSockets sockets)
   const auto count_response = [&state](auto& /*http*/, auto /*route*/) {
     return telemetry::observe_admin_request(state.telemetry.metrics);
   };
+  // The port serves as soon as it exists, and an inherited socket may have a client waiting.
+  if (sockets.admin) require_admin_key(config, net::local_address(*sockets.admin));
   const net::HttpServer& admin_port = state_->admin_port.emplace(
       config.admin_listen, loops,
       net::HttpService{
