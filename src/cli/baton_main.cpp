@@ -1,5 +1,6 @@
 #include "baton/base/text.h"
 
+#include "check_command.h"
 #include "command_line.h"
 #include "demo.h"
 #include "flag_values.h"

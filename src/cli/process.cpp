@@ -105,7 +105,10 @@ bool ask_to_reload(pid_t process) {
 }
 
 void wait_for_stop_signal(const std::function<void()>& announce) {
-  catch_signals();
+  // As `nohup` has it, so that the process outlasts its terminal.
+  const bool ignores_hangup = std::signal(SIGHUP, SIG_IGN) == SIG_IGN;
+  handle({SIGINT, SIGTERM}, keep_signal);
+  if (!ignores_hangup) handle({SIGHUP}, keep_signal);
   announce();
   while (next_signal(std::chrono::hours(1)).number == 0) {
   }

@@ -33,7 +33,8 @@ Signal next_signal(Duration timeout);
 // To the other process it is a SIGHUP. Returns the answer.
 bool ask_to_reload(pid_t process);
 
-// Calls `announce` once they are caught, and blocks until one comes.
+// Blocks until SIGINT, SIGTERM or SIGHUP comes, and calls `announce` once those are caught. A
+// SIGHUP that was ignored stays so.
 void wait_for_stop_signal(const std::function<void()>& announce);
 
 }  // namespace baton::cli

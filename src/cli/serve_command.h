@@ -17,13 +17,4 @@ void run_serve(ServeOptions& options);
 // Has a running `serve` reload, and throws a Failure unless it did.
 void run_reload(pid_t process);
 
-struct CheckOptions {
-  ConfigSource source;
-  bool is_offline = false;
-  bool is_strict = false;
-};
-
-// Prints a report, and throws a Failure unless the config would serve.
-void run_check(CheckOptions& options);
-
 }  // namespace baton::cli

@@ -52,7 +52,8 @@ void add_serving_flags(CLI::App& app, Flags& flags) {
                  "What workers prove to each other [one for this user and host]");
   app.add_option(
       "--transport", options.transports,
-      "How caches may move: auto, or some of ipc, shm, fabric, nccl and tcp, with commas");
+      "How caches may move: auto, or some of ipc, shm, fabric, nccl and tcp, with commas. "
+      "auto,-nccl leaves one out");
   app.add_flag("--no-shared-memory", flags.no_shared_memory,
                "Move caches over the network even on one host");
   app.add_option("--fabric-provider", options.fabric_provider, "libfabric's [verbs or efa]");

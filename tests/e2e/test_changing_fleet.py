@@ -1,5 +1,6 @@
 """Workers from the admin port and from DNS, and several routers before one fleet."""
 
+import contextlib
 import signal
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import pytest
 
 from client import cached_tokens, chat, deltas, program, run_baton, start_chat, text_of, user, words
 from harness import namespace
-from harness.fleet import Process, wait_for
+from harness.fleet import BUILD, Process, wait_for
 from harness.http import fetch
 from mock_worker import says
 from steady_load import SteadyLoad
@@ -218,3 +219,17 @@ def test_a_replica_avoids_a_worker_that_another_has_loaded(fleet):
     for call in calls:
         call.close()
     wait_for(lambda: ranks("other_routers_requests") == [0, 0], "the load to end")
+
+
+@pytest.mark.parametrize("under_nohup", [False, True])
+def test_a_hangup_stops_a_worker_unless_it_runs_under_nohup(fleet, under_nohup):
+    launcher = ["nohup"] if under_nohup else ["env", "--default-signal=HUP"]
+    flags = ["--role", "both", "--engine", "sim", "--model", fleet.model, "--port", 0]
+    worker = Process([*launcher, BUILD / "baton-worker", *flags], fleet.next_path("worker.log"))
+    fleet.processes.append(worker)
+    worker.wait_for_line(r"^http://")
+    worker.popen.send_signal(signal.SIGHUP)
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        worker.popen.wait(timeout=0.5 if under_nohup else 20)
+    assert worker.popen.returncode == (None if under_nohup else 0)
+    worker.kill()

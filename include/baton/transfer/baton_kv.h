@@ -97,7 +97,8 @@ typedef struct baton_kv_options {
   uint64_t max_blocks;       /* that a kernel, ours or NCCL's, may take of the GPU [no limit] */
 
   /* Since ABI version 3. */
-  /* "auto", or those that may be used, with commas: "ipc", "shm", "fabric", "nccl", "tcp" [auto] */
+  /* "auto", or those that may be used, with commas: "ipc", "shm", "fabric", "nccl", "tcp".
+   * "auto,-nccl" leaves one out. [auto] */
   const char* transports;
   const char* fabric_provider; /* libfabric's name for it [verbs or efa, where there is one] */
   const char* fabric_device;   /* the provider's domain, such as "mlx5_0" [nearest to the GPU] */
