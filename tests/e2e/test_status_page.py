@@ -138,6 +138,23 @@ def test_a_worker_of_two_models_counts_once(fleet, open_page):
     expect(page.locator("#advice")).to_contain_text("1 worker is down")
 
 
+def test_one_models_traffic_is_no_stall_of_another_on_its_workers(fleet, open_page):
+    worker = fleet.worker("both", "--sim-decode-step", 0.05)
+    router = fleet.router(models=[fleet.model_entry(name, worker) for name in "ab"])
+    page = open_page(router)
+    with start_chat(router, model="a", max_tokens=3000, stream=True) as running:
+        next(running.events())
+        refresh(page)
+        expect(page.locator("#fleet")).to_contain_text("with 1 request running")
+        chat(router, model="a", max_tokens=1)
+        wait_for(lambda: router.metric("baton_requests_in_flight") == 1, "the count")
+        page.clock.fast_forward(121_000)
+        refresh(page)
+        expect(page.locator("#advice")).not_to_contain_text("has been served")
+        page.clock.fast_forward(121_000)
+        expect(page.locator("#advice")).to_contain_text("has been served for over")
+
+
 def test_a_plot_has_axes_a_unit_and_its_values_in_words(fleet, open_page):
     router = fleet.router(fleet.worker("both", "--sim-instant"), model=EASY_TARGETS)
     ask(router, "cold", words(0, 1000))

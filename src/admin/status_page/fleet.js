@@ -13,7 +13,7 @@ function attentionOf(worker) {
 
 function describeRoles(workers) {
   const describe = ([role, own]) => {
-    const total = (field) => sum(own, (worker) => sum(worker.ranks, (rank) => rank[field]));
+    const total = (field) => sum(distinctWorkers(own), (worker) => sum(worker.ranks, (rank) => rank[field]));
     const up = workersThatAre("up", own).length;
     return html("li", {}, html("b", {}, ROLE_NAMES[role] ?? named(role)),
       `: ${count(up)} of ${count(distinctWorkers(own).length)} up, with ${plural(total("requests"), "request")} running `,
