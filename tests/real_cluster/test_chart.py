@@ -36,6 +36,13 @@ def test_the_examples_pass_the_linter_and_a_dry_run(run, tmp_path):
             assert "created" in run("kubectl", "apply", "--dry-run=server", "-f", file)
 
 
+def test_replicas_that_share_a_store_know_their_number(run):
+    values = ["-f", EXAMPLES / "sglang-values.yaml", "--set", "replicas=3"]
+    values += ["--set", "config.store=redis://cache:6379"]
+    values += ["--set-json", 'config.tenants=[{"name": "a", "key_file": "k", "concurrency": 30}]']
+    assert '"routers": 3' in run("helm", "template", "baton", CHART, *values)
+
+
 def test_the_charts_own_account_and_config_find_the_workers(fleet, cluster, run, tmp_path):
     # That makes the server warn of a pod which is not locked down.
     run("kubectl", "label", "namespace", "llm", "pod-security.kubernetes.io/warn=restricted")

@@ -30,7 +30,8 @@ serviceMonitor:
   enabled: false
   labels: {}
 
-# baton sizes its threads and buffers by the limits.
+# baton sizes its buffers by the memory limit. It sizes its threads by the CPU limit, or with none by
+# the node's cores, unless `config.threads` says otherwise.
 resources:
   requests: {cpu: "2", memory: 4Gi}
   limits: {memory: 4Gi}

@@ -33,6 +33,11 @@ labels: {{- include "baton.labels" . | nindent 2 }}
 {{- $_ = set $timeouts "drain" (printf "%ds" (int .Values.drainSeconds)) }}
 {{- $_ = merge $config (dict "listen" "0.0.0.0:8000" "metrics_listen" "0.0.0.0:9090" "timeouts" $timeouts) }}
 {{- if gt (int .Values.replicas) 1 }}
+{{- /* baton would share limits through the store's server anyway, but assume one router until it answers. */}}
+{{- $store := kindIs "string" $config.store | ternary (dict "url" $config.store) (default dict $config.store) }}
+{{- if and $config.tenants (not $config.shared_limits) (contains "://" (default "" $store.url)) }}
+{{- $_ := set $config "shared_limits" (omit $store "lifetime" "max_bytes") }}
+{{- end }}
 {{- with $config.shared_limits }}{{ $_ := merge . (dict "routers" (int $.Values.replicas)) }}{{ end }}
 {{- range $config.models }}
 {{- $routing := default dict .routing }}
