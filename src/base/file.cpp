@@ -5,9 +5,12 @@
 #include <fstream>
 #include <sstream>
 
+#include <fcntl.h>
 #include <sys/file.h>
+#include <unistd.h>
 
 #include "baton/base/ids.h"
+#include "baton/base/scope_exit.h"
 #include "baton/base/watched_files.h"
 
 namespace baton {
@@ -81,6 +84,9 @@ bool AtomicFile::write(std::string_view bytes) {
 }
 
 Result<> AtomicFile::commit() {
+  // Closing reports the last errors, but the lock must last until the draft has its name.
+  const int lock = stream_ ? fcntl(fileno(stream_.get()), F_DUPFD_CLOEXEC, 0) : -1;
+  const ScopeExit unlock([lock] { close(lock); });
   note_failure_unless(stream_ && std::fclose(stream_.release()) == 0);
   if (!error_) std::filesystem::rename(draft_, path_, error_);
   if (error_) {
