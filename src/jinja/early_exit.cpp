@@ -16,12 +16,13 @@ bool is_other_variable(const Expression* expression, const For& loop) {
          !is_variable(expression, loop.target->as<Variable>()->symbol);
 }
 
-// Such as Qwen's `(messages|length - 1) - loop.index0`, which fails in every pass or in none.
-bool only_computes_an_index(const Expression* expression, const For& loop, int depth_left = 4) {
+// Such as Qwen's `(messages|length - 1) - loop.index0`, which fails in every pass or in none,
+// short of an overflow that Python would not have either.
+bool only_computes_an_index(const Expression* expression, const For& loop, int levels_left = 4) {
   if (const auto* sum = expression->as<Binary>()) {
-    return depth_left > 0 && (sum->apply == add || sum->apply == subtract) &&
-           only_computes_an_index(sum->left, loop, depth_left - 1) &&
-           only_computes_an_index(sum->right, loop, depth_left - 1);
+    return levels_left > 0 && (sum->apply == add || sum->apply == subtract) &&
+           only_computes_an_index(sum->left, loop, levels_left - 1) &&
+           only_computes_an_index(sum->right, loop, levels_left - 1);
   }
   if (const auto* attribute = expression->as<Attribute>()) {
     const std::string_view name = attribute->name.text();

@@ -170,7 +170,8 @@ Value tojson(const Value& subject, const Arguments& arguments) {
   }
   Text text;
   // A tool or a call is seldom shorter, and would outgrow its memory several times.
-  if (subject.is(Kind::dict)) text.reserve(512);
+  constexpr std::size_t kUsualDictBytes = 512;
+  if (subject.is(Kind::dict)) text.reserve(kUsualDictBytes);
   JsonPrinter(text, style).write(subject);
   return Value(std::move(text));
 }

@@ -62,7 +62,6 @@ class Sizer::Thread {
     const std::scoped_lock lock(mutex_);
     return advice_;
   }
-  std::uint64_t dropped() const { return inbox_.dropped(); }
 
  private:
   void tick() {
@@ -141,10 +140,6 @@ void Sizer::note(Served request) {
 
 Advice Sizer::advice() const {
   return thread_->advice();
-}
-
-std::uint64_t Sizer::dropped() const {
-  return thread_->dropped();
 }
 
 }  // namespace baton::sizing

@@ -11,7 +11,7 @@
 namespace baton::telemetry {
 
 // A metric's series, by the values of its labels. The library's own lookup builds a map of labels
-// and a whole new series each time, which came to a sixth of a short chat's allocations.
+// and a whole new series each time, which is too slow for every request.
 template <class Metric, class... Settings>
 class Series {
  public:

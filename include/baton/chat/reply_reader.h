@@ -9,7 +9,6 @@
 namespace baton::chat {
 
 class ReplyParser;
-struct Markup;
 
 // Turns output ids into a reply's reasoning, content and tool calls. The result never depends on
 // how the ids were grouped, and the cost is linear in their number.
@@ -28,7 +27,6 @@ class ReplyReader {
 
  private:
   Reply& reply_;
-  const Markup& markup_;
   bool scores_stop_token_;
   ReplyText text_;
   std::unique_ptr<ReplyParser> parser_;

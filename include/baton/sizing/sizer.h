@@ -28,7 +28,6 @@ class Sizer {
   void note(Served request);
 
   Advice advice() const;
-  std::uint64_t dropped() const;
 
  private:
   class Thread;

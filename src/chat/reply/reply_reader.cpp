@@ -11,9 +11,8 @@ using generation::FinishReason;
 ReplyReader::ReplyReader(const Model& model, const ReplyPlan& plan, const TextOptions& options,
                          const generation::Sampling& sampling, Reply& reply)
     : reply_(reply),
-      markup_(model.reply_format().markup_for(plan)),
       scores_stop_token_(options.scores_stop_token),
-      text_(model.tokenizer(), options, sampling, markup_.tokens),
+      text_(model.tokenizer(), options, sampling, model.reply_format().markup_for(plan).tokens),
       parser_(model.reply_format().make_parser(plan, reply)) {
   if (!options.stop_strings.empty())
     parser_->on_answer = [this](std::string& text) { text_.watch_from(text); };
