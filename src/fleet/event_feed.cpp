@@ -20,16 +20,15 @@ void EventFeed::gather(engines::EventBatch batch) {
   }
   if (batch.events.empty() && batch.misfits == 0) return;
   GatheredEvents& gathered = gathered_[batch.rank];
-  const auto is_store = [](const routing::KvEvent& event) {
-    return std::holds_alternative<routing::BlocksStored>(event);
-  };
   // An event for the host's memory may have no tokens, and then says nothing of a block's size.
   const auto is_gpu_store = [](const routing::KvEvent& event) {
     const auto* stored = std::get_if<routing::BlocksStored>(&event);
     return stored != nullptr && stored->tier == routing::Tier::gpu;
   };
-  if (std::ranges::any_of(batch.events, is_store)) gathered.odd_batches = 0;
-  if (std::ranges::any_of(batch.events, is_gpu_store)) gathered.has_gpu_stores = true;
+  if (std::ranges::any_of(batch.events, is_gpu_store)) {
+    gathered.has_gpu_stores = true;
+    gathered.odd_batches = 0;
+  }
   if (batch.misfits > 0) ++gathered.odd_batches;
   std::ranges::move(batch.events, std::back_inserter(gathered.events));
 }

@@ -48,7 +48,7 @@ class BlockIndex {
   // if that is in doubt.
   using SaltOf = std::function<std::optional<BlockHash>(std::uint64_t, std::optional<BlockHash>)>;
   struct Applied {
-    bool has_stores = false;
+    bool has_gpu_stores = false;
     bool has_cleared = false;
   };
   // What the cache's follower has read. With no `salt_of`, the events show every salt.

@@ -74,7 +74,7 @@ void Caches::apply(TargetId target, std::size_t rank, CacheFollower& follower) {
   if (known.witness) salt_of = std::bind_front(&SaltWitness::salt_of, &*known.witness);
   const BlockIndex::Applied applied = index.apply(cache->second, salt_of);
   if (applied.has_cleared) expected_.forget(target);
-  audit(target, [&](CacheAudit& audit) { audit.note_events(applied.has_stores); });
+  audit(target, [&](CacheAudit& audit) { audit.note_events(applied.has_gpu_stores); });
 }
 
 // Runs `work` on a target's audit, and acts on what that then says.

@@ -134,6 +134,17 @@ TEST_F(Routing, OnlyPromptsThatNoEventFollowedCountAsUnannounced) {
   EXPECT_EQ(compute(false).at(0).alert, Alert::events_silent);
 }
 
+TEST_F(Routing, AnOffloadedBlockDoesNotShowThatBlocksHaveTheRightSize) {
+  const std::vector<KvEvent> offload{BlocksStored{.tier = Tier::host, .by_handle = {1}}};
+  for (int i = 0; i < 3; ++i) {
+    router.note_other_block_size(kPrefill, 0);
+    router.apply(kPrefill, 0, offload);
+  }
+  const std::vector<AlertChange> changes = router.take_alert_changes();
+  ASSERT_EQ(changes.size(), 1U);
+  EXPECT_EQ(changes[0].alert, Alert::block_size_mismatch);
+}
+
 TEST_F(Routing, ExplainingChangesNothing) {
   const std::size_t home = serve(count_from(0, 160));
   for (int i = 0; i < 20; ++i) {

@@ -15,7 +15,7 @@ void CacheBlocks::reset(std::size_t max_blocks, bool guesses_checkpoints) {
 
 BlockIndex::Applied CacheBlocks::apply_update(const BlockIndex::SaltOf& salt_of) {
   const CacheUpdate& update = handles_->update();
-  BlockIndex::Applied applied{.has_stores = update.has_stores};
+  BlockIndex::Applied applied{.has_gpu_stores = update.has_gpu_stores};
   bool has_declined = false;
   for (std::size_t next_new = 0; const auto& step : update.steps) {
     if (const auto* chain = std::get_if<CacheUpdate::NewChain>(&step)) {

@@ -65,7 +65,7 @@ Holdings::Change CacheHandles::forget(EngineHandle handle) {
 }
 
 void CacheHandles::read(const BlocksStored& stored) {
-  update_.has_stores = true;
+  if (stored.tier == Tier::gpu) update_.has_gpu_stores = true;
   // The block before the next one, unless that is unknown.
   std::optional<Place> parent;
   if (!stored.parent) {

@@ -43,7 +43,7 @@ struct CacheUpdate {
   std::vector<std::variant<NewChain, Holdings::Change, CheckpointsChanged, CacheCleared>> steps;
   std::vector<BlocksStored::Block> new_blocks;
   std::vector<Place> places;  // of `new_blocks`, which the index fills in
-  bool has_stores = false;
+  bool has_gpu_stores = false;
 
  private:
   static constexpr RunId kFirstProvisionalRun = RunId{1} << 31U;
