@@ -174,6 +174,8 @@ std::string write_client_fields(const JsonFields& body, const FieldWriter& write
   // Of a key that comes twice we read the first, and an engine would read the last.
   std::set<std::string_view> left_out(kNotPassedOn.begin(), kNotPassedOn.end());
   left_out.insert(kForbidden.begin(), kForbidden.end());
+  // vLLM takes even an empty one for the client's own template.
+  if (is_neutral(body["chat_template"], "")) left_out.insert("chat_template");
   // vLLM refuses an empty list of tools, and a choice among none.
   if (is_neutral(body["tools"], "")) {
     left_out.insert({"tools", "parallel_tool_calls"});

@@ -79,10 +79,12 @@ def test_a_template_among_the_template_arguments_reaches_no_engine(engine, serve
     assert worker.requests[0]["chat_template_kwargs"]["style"] == "kept"
 
 
-def test_an_empty_template_asks_for_nothing(engine, serve):
+@pytest.mark.parametrize("mode", ["tokens", "passthrough"])
+def test_an_empty_template_asks_for_nothing(engine, serve, mode):
     worker = engine("vllm", "both")
-    chat(serve(worker), chat_template="")
-    assert "token_ids" in worker.requests[0]
+    chat(serve(worker, model={"mode": mode}), chat_template="")
+    assert ("token_ids" in worker.requests[0]) == (mode == "tokens")
+    assert "chat_template" not in worker.requests[0]
 
 
 def test_prose_and_inline_content_are_not_taken_for_paths(engine, serve):
