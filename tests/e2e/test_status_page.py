@@ -146,6 +146,7 @@ def test_one_models_traffic_is_no_stall_of_another_on_its_workers(fleet, open_pa
         next(running.events())
         refresh(page)
         expect(page.locator("#fleet")).to_contain_text("with 1 request running")
+        page.evaluate("stopRefreshing()")
         chat(router, model="a", max_tokens=1)
         wait_for(lambda: router.metric("baton_requests_in_flight") == 1, "the count")
         page.clock.fast_forward(121_000)

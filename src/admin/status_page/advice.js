@@ -56,19 +56,13 @@ function adviseOnStalls(state) {
   const { steps } = state.history;
   const first = steps.findLastIndex((step) => steps.at(-1).to - step.from >= STALL_S);
   if (first < 0) return [];
-  // Models that share workers each show the load of all of them.
-  const sharersOf = (model) => {
-    const urls = new Set(state.workers.filter((worker) => worker.model === model).map((worker) => worker.url));
-    return [model, ...state.workers.filter((worker) => urls.has(worker.url)).map((worker) => worker.model)];
-  };
-  const isStalled = (model) => {
-    const sharers = [...new Set(sharersOf(model))];
-    return steps.slice(first).every(({ load, growth }) => {
+  const sharers = sharersByModel(state.workers);
+  const isStalled = (model) =>
+    steps.slice(first).every(({ load, growth }) => {
       const { running = 0, waiting = 0 } = load.get(model) ?? {};
       const hasServed = (each) => growth.sum("baton_requests_total", { model: each, outcome: "ok" });
-      return running + waiting > 0 && !sharers.some(hasServed);
+      return running + waiting > 0 && !(sharers.get(model) ?? [model]).some(hasServed);
     });
-  };
   return state.models.filter(isStalled).map((model) =>
     advise("soon", ["No request", ofModel(state, model), ` has been served for over ${roughDuration(STALL_S)}`],
       "Some were in flight all that time. Unless their replies are that long, a worker hangs."));

@@ -12,8 +12,10 @@ function attentionOf(worker) {
 }
 
 function describeRoles(workers) {
+  const sharers = sharersByModel(workers);
   const describe = ([role, own]) => {
-    const total = (field) => sum(distinctWorkers(own), (worker) => sum(worker.ranks, (rank) => rank[field]));
+    const counted = own.filter((worker) => sharers.get(worker.model)[0] === worker.model);
+    const total = (field) => sum(counted, (worker) => sum(worker.ranks, (rank) => rank[field]));
     const up = workersThatAre("up", own).length;
     return html("li", {}, html("b", {}, ROLE_NAMES[role] ?? named(role)),
       `: ${count(up)} of ${count(distinctWorkers(own).length)} up, with ${plural(total("requests"), "request")} running `,

@@ -11,6 +11,17 @@ const distinctWorkers = (entries) =>
   [...groupBy(entries, (entry) => entry.url).values()].map((own) =>
     own.find((entry) => entry.state === "down") ?? own.find((entry) => entry.state !== "up") ?? own[0]);
 
+// The names of the models that have the same workers, for each model. Such models share a fleet, and
+// each shows the load of all of them.
+function sharersByModel(entries) {
+  const byModel = [...groupBy(entries, (entry) => entry.model)];
+  const fleets = groupBy(byModel, ([, own]) => own.map((entry) => entry.url).sort().join(" "));
+  return new Map([...fleets.values()].flatMap((fleet) => {
+    const names = fleet.map(([model]) => model);
+    return names.map((model) => [model, names]);
+  }));
+}
+
 const workersThatAre = (state, entries) => distinctWorkers(entries).filter((worker) => worker.state === state);
 
 // By model, so that a small model's failures are not lost among a large one's requests.
