@@ -30,7 +30,9 @@ bool try_to_lock(const AtomicFile::Stream& file) {
 void remove_abandoned_drafts(const std::filesystem::path& folder) {
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
-    if (entry.path().stem().extension() == ".part" && try_to_lock(open_to_append(entry)))
+    if (entry.path().stem().extension() != ".part") continue;
+    // It is removed while the lock is held, so a writer that waits for the lock can tell.
+    if (const AtomicFile::Stream draft = open_to_append(entry); try_to_lock(draft))
       std::filesystem::remove(entry, ignored);
   }
 }
@@ -67,10 +69,11 @@ AtomicFile::AtomicFile(std::filesystem::path path)
     : path_(std::move(path)), draft_(fmt::format("{}.part.{}", path_.string(), random_id())) {
   std::filesystem::create_directories(path_.parent_path(), error_);
   remove_abandoned_drafts(path_.parent_path());
-  stream_ = open_to_append(draft_);
+  // Until it is locked, another writer may remove it. Where a file system has no locks, none does.
+  do {
+    stream_ = open_to_append(draft_);
+  } while (stream_ && flock(fileno(stream_.get()), LOCK_EX) == 0 && !is_present(draft_));
   note_failure_unless(stream_ != nullptr);
-  // Where a file system has no locks, nobody removes drafts either.
-  try_to_lock(stream_);
 }
 
 AtomicFile::~AtomicFile() {
