@@ -17,6 +17,8 @@ namespace {
 
 using Wait = TlsSession::Wait;
 
+// Of each kind, so that one name that hangs leaves a thread for the others.
+constexpr std::size_t kLookupThreads = 2;
 constexpr auto kSlowLookup = std::chrono::seconds(1);
 constexpr std::size_t kBulkBufferBytes = 65536;
 constexpr std::size_t kBufferGrowth = 8;
@@ -96,7 +98,7 @@ Task<Result<std::vector<Endpoint>>> Stream::look_up(Address address, TimePoint d
   thread_local std::set<std::string> slow_hosts;
   const Lookups kind = slow_hosts.contains(address.host) ? Lookups::background : lookups_;
   std::optional<ThreadPool>& pool = pools.at(std::to_underlying(kind));
-  ThreadPool& lookups = pool ? *pool : pool.emplace("lookup", 1);
+  ThreadPool& lookups = pool ? *pool : pool.emplace("lookup", kLookupThreads);
   const auto answer = std::make_shared<std::optional<Result<std::vector<Endpoint>>>>();
   lookups.post([address, answer, stream = weak_from_this(), &home = EventLoop::current()] {
     if (stream.expired()) return;

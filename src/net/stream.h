@@ -20,7 +20,7 @@ namespace baton::net {
 // read's deadline closes it. It is always held by a shared_ptr.
 class Stream final : public std::enable_shared_from_this<Stream>, Poller::Watcher {
  public:
-  // Which of its loop's two threads looks up a host's name. A peer that is tried again and again is
+  // Which of its loop's two pools looks up a host's name. A peer that is tried again and again is
   // in the background, so that a name which never resolves delays no other connection.
   enum class Lookups { urgent, background };
 
