@@ -35,7 +35,9 @@ labels: {{- include "baton.labels" . | nindent 2 }}
 {{- if gt (int .Values.replicas) 1 }}
 {{- /* baton would share limits through the store's server anyway, but assume one router until it answers. */}}
 {{- $store := kindIs "string" $config.store | ternary (dict "url" $config.store) (default dict $config.store) }}
-{{- if and $config.tenants (not $config.shared_limits) (contains "://" (default "" $store.url)) }}
+{{- $hasLimits := false }}
+{{- range $config.tenants }}{{ if or .concurrency .tokens_per_minute }}{{ $hasLimits = true }}{{ end }}{{ end }}
+{{- if and $hasLimits (not $config.shared_limits) (contains "://" (default "" $store.url)) }}
 {{- $_ := set $config "shared_limits" (omit $store "lifetime" "max_bytes") }}
 {{- end }}
 {{- with $config.shared_limits }}{{ $_ := merge . (dict "routers" (int $.Values.replicas)) }}{{ end }}
