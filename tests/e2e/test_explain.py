@@ -1,5 +1,6 @@
 """The router says what it did, holds requests back, and notices when it is wrong."""
 
+import contextlib
 import json
 import time
 
@@ -79,13 +80,16 @@ def wait_until_holding(router, count):
 
 
 def test_held_requests_leave_shortest_first(busy):
-    longer = send(busy, "longer", words(1, 2000))
-    wait_until_holding(busy, 1)
-    shorter = send(busy, "shorter", words(2, 300))
-    with shorter, longer:
-        assert shorter.response.status == longer.response.status == 200
-    waits = [record_of(busy, name)["phases_s"]["queue"] for name in ["shorter", "longer"]]
-    assert 0.1 < waits[0] < waits[1]
+    # Two may leave together, as a probe of whether the rank overlaps prefills.
+    lengths = {"long": 1500, "medium": 900, "short": 300}
+    with contextlib.ExitStack() as stack:
+        calls = []
+        for name, length in lengths.items():
+            calls.append(stack.enter_context(send(busy, name, words(name, length))))
+            wait_until_holding(busy, len(calls))
+        assert [call.response.status for call in calls] == [200] * 3
+    waits = {name: record_of(busy, name)["phases_s"]["queue"] for name in lengths}
+    assert 0.1 < waits["short"] < waits["long"] - 0.2
     assert 1500 < busy.ranks("prefill")[0]["prefill_tokens_per_second"] < 2300
 
 

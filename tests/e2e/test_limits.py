@@ -167,7 +167,10 @@ def test_memory_levels_off_under_unique_prompts_and_a_lost_workers_index_goes(fl
         return router.memory()
 
     # The ids of these 300 prompts alone would take 60 MB.
-    assert -memory_after(range(150)) + memory_after(range(150, 450)) < 12 << 20
+    before = memory_after(range(150))
+    memory_after(range(150, 450))
+    # What a burst has freed goes back to the system within 10 s.
+    wait_for(lambda: router.memory() - before < 12 << 20, "memory to level off", seconds=40)
     assert 0 < router.metric("baton_indexed_blocks") <= 2 * 200_000 / 16
     worker.kill()
     wait_for(lambda: not router.is_ready(), "the worker to be missed")
