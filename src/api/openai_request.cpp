@@ -68,9 +68,10 @@ void read_chat_part(const JsonFields& part, chat::Message& message,
 }
 
 chat::ToolCall read_function_call(const JsonFields& function) {
+  const Json arguments = function["arguments"];
   return {.name = function.required_string("name"),
-          .arguments = function["arguments"],
-          .arguments_text = function["arguments"].string().value_or("")};
+          .arguments = arguments,
+          .arguments_text = arguments.string().value_or("")};
 }
 
 chat::ToolCall read_tool_call(const JsonFields& fields, chat::Conversation& conversation) {
@@ -92,7 +93,9 @@ void read_reply_fields(const JsonFields& fields, chat::Message& message,
   if (const auto refusal = fields.string("refusal"); refusal && message.text_parts.empty())
     message.text_parts = {*refusal};
   const auto read = [&](const JsonFields& call) { return read_tool_call(call, conversation); };
-  std::ranges::copy(read_each(fields, "tool_calls", read), std::back_inserter(message.tool_calls));
+  std::vector<chat::ToolCall> calls = read_each(fields, "tool_calls", read);
+  calls.insert(calls.begin(), message.tool_calls.begin(), message.tool_calls.end());
+  message.tool_calls = std::move(calls);
   // It is what `tool_calls` has replaced, and is still found in old histories.
   if (const auto call = fields.object("function_call")) {
     message.tool_calls.push_back(read_function_call(*call));

@@ -166,6 +166,13 @@ std::vector<Json::Member> Json::members() const {
   return members;
 }
 
+void Json::visit_members(const std::function<void(std::string_view, Json)>& use) const {
+  if (const auto object = JsonAccess::get<simdjson::dom::object>(*this)) {
+    Budget::spend(object->size() / 2);
+    for (const auto [key, value] : *object) use(key, JsonAccess::wrap(value));
+  }
+}
+
 bool Json::has_members(std::size_t count) const {
   const auto object = JsonAccess::get<simdjson::dom::object>(*this);
   return object && object->size() == count;

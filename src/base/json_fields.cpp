@@ -2,20 +2,37 @@
 
 #include <cmath>
 
+#include <fmt/format.h>
+
 #include "baton/base/budget.h"
 #include "baton/base/file.h"
 
 namespace baton {
 
-JsonFields::JsonFields(Json object, std::string path) : object_(object), path_(std::move(path)) {
+JsonFields::JsonFields(Json object, std::string_view path) : object_(object), path_(path) {
+  check_object();
+}
+
+JsonFields::JsonFields(Json object, const JsonFields& parent, std::string_view key,
+                       std::optional<std::size_t> index)
+    : object_(object) {
+  constexpr std::size_t kUsualPunctuation = 8;
+  path_.reserve(parent.path_.size() + key.size() + kUsualPunctuation);
+  if (!parent.path_.empty()) (path_ += parent.path_) += '.';
+  path_ += key;
+  if (index) ((path_ += '[') += fmt::format_int(*index).c_str()) += ']';
+  check_object();
+}
+
+void JsonFields::check_object() const {
   // This stands for the reading of its fields, and for the struct that they are read into.
   Budget::spend(12);
   Budget::take_memory(128);
   if (object_.is_object()) return;
-  const std::string subject = path_.empty() ? "the JSON value" : fmt::format("'{}'", path_);
+  const std::string subject = path_.empty() ? "the JSON value" : fmt::format("'{}'", path());
   throw Failure({ErrorKind::invalid,
                  fmt::format("{} must be an object, not {}", subject, describe(object_.type())),
-                 path_});
+                 path()});
 }
 
 std::optional<bool> JsonFields::boolean(std::string_view key) const {
@@ -73,7 +90,7 @@ std::optional<std::int64_t> JsonFields::integer(std::string_view key, std::int64
 
 std::optional<JsonFields> JsonFields::object(std::string_view key) const {
   if (!object_[key].is_set()) return std::nullopt;
-  return JsonFields(object_[key], path_of(key));
+  return required_object(key);
 }
 
 std::vector<Json> JsonFields::array(std::string_view key) const {
@@ -104,15 +121,7 @@ std::vector<TokenId> JsonFields::token_ids_in(std::string_view key, Json list,
 }
 
 std::string JsonFields::path_of(std::string_view key) const {
-  return path_.empty() ? std::string(key) : (path_ + '.').append(key);
-}
-
-std::string JsonFields::path_of(std::string_view key, std::size_t index) const {
-  std::string path = path_of(key);
-  path += '[';
-  path += std::to_string(index);
-  path += ']';
-  return path;
+  return path_.empty() ? std::string(key) : (path() + '.').append(key);
 }
 
 void reject_field(const std::string& path, std::string_view problem) {

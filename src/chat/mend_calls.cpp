@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "baton/base/arena.h"
 #include "baton/base/budget.h"
 #include "baton/base/text.h"
 
@@ -25,6 +26,7 @@ std::optional<std::uint32_t> own_number(std::string_view id, std::string_view na
 }
 
 bool calls_a_tool_twice(const Message& message) {
+  if (message.tool_calls.size() < 2) return false;
   std::set<std::string_view> names;
   return std::ranges::any_of(message.tool_calls,
                              [&](const ToolCall& call) { return !names.insert(call.name).second; });
@@ -65,7 +67,8 @@ class CallMender {
   // A result belongs to the last call with its id. With none, it takes the next unanswered call of
   // the message that it follows.
   void pair_results() {
-    std::multimap<std::string_view, Place> open;
+    using Open = std::pair<const std::string_view, Place>;
+    std::multimap<std::string_view, Place, std::less<>, ArenaAllocator<Open>> open;
     Place next{kUnanswered, 0};
     for (std::size_t index = 0; index < old_.size(); ++index) {
       const Message& message = old_[index];
@@ -85,7 +88,7 @@ class CallMender {
         place = found->second;
         open.erase(found);
       } else if (next.message != kUnanswered && id.empty()) {
-        const std::vector<std::size_t>& results = results_[next.message];
+        const ArenaVector<std::size_t>& results = results_[next.message];
         while (next.call < results.size() && results[next.call] != kUnanswered) ++next.call;
         if (next.call < results.size()) place = next;
       }
@@ -113,7 +116,7 @@ class CallMender {
 
   void add_calls(std::size_t index) {
     Message& message = old_[index];
-    std::vector<std::size_t>& results = results_[index];
+    ArenaVector<std::size_t>& results = results_[index];
     // The calls of the last message are the model's own to go on from.
     const bool needs_all_results =
         (!habits_.takes_unanswered_calls && index + 1 < old_.size()) ||
@@ -171,7 +174,7 @@ class CallMender {
       !habits_.takes_some_results;
   std::vector<Message>& mended_ = conversation_.messages;
   std::vector<Message> missing_;                   // results that we have made up
-  std::vector<std::vector<std::size_t>> results_;  // by message and call
+  ArenaVector<ArenaVector<std::size_t>> results_;  // by message and call
   std::vector<bool> is_moved_;                     // by message
   std::map<std::string_view, std::string_view> new_ids_;
   std::size_t calls_so_far_ = 0;

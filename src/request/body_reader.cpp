@@ -1,5 +1,6 @@
 #include "baton/request/body_reader.h"
 
+#include "baton/base/arena.h"
 #include "baton/base/budget.h"
 
 namespace baton::request {
@@ -61,6 +62,7 @@ net::Task<Result<>> BodyReader::read_unpacked(net::HttpExchange& http, TenantSha
     try {
       const Budget budget(bytes, &has_left, most_steps);
       result = catching([&] {
+        const Arena arena;
         if (has_left) throw Failure(client_has_left());
         if (Clock::now() > deadline)
           throw Failure({ErrorKind::unavailable,

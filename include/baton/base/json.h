@@ -43,7 +43,11 @@ class Json {
     visit_items(std::cref(use));
   }
   std::size_t item_count() const;
-  std::vector<Member> members() const;        // in the document's order
+  std::vector<Member> members() const;  // in the document's order
+  template <class Use>
+  void for_each_member(const Use& use) const {
+    visit_members(std::cref(use));
+  }
   bool has_members(std::size_t count) const;  // exactly so many, and `count` is small
 
   // As compact JSON. A missing value gives null.
@@ -53,6 +57,7 @@ class Json {
   friend struct JsonAccess;
 
   void visit_items(const std::function<void(Json)>& use) const;
+  void visit_members(const std::function<void(std::string_view, Json)>& use) const;
 
   Type type_ = Type::missing;
   std::array<std::uintptr_t, 2> element_{};

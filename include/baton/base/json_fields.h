@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "baton/base/arena.h"
 #include "baton/base/ids.h"
 #include "baton/base/json.h"
 
@@ -24,7 +25,7 @@ class JsonFields {
   static constexpr std::int64_t kMaxInt = std::numeric_limits<std::int32_t>::max();
 
   // `path` is the object's own place in the request, such as "messages[2]"; empty for the top.
-  explicit JsonFields(Json object, std::string path = {});
+  explicit JsonFields(Json object, std::string_view path = "");
 
   Json json() const { return object_; }
   Json operator[](std::string_view key) const { return object_[key]; }
@@ -39,7 +40,7 @@ class JsonFields {
                                 std::int64_t max = kMaxInt) const;
   std::optional<JsonFields> object(std::string_view key) const;
   JsonFields required_object(std::string_view key) const {
-    return JsonFields(object_[key], path_of(key));
+    return {object_[key], *this, key, std::nullopt};
   }
   std::vector<JsonFields> objects(std::string_view key) const;
   std::vector<Json> array(std::string_view key) const;
@@ -53,23 +54,26 @@ class JsonFields {
   void for_each_object(std::string_view key, Read read) const {
     std::size_t index = 0;
     typed(key, Json::Type::array).for_each_item([&](Json item) {
-      read(JsonFields(item, path_of(key, index++)));
+      read(JsonFields(item, *this, key, index++));
     });
   }
 
-  const std::string& path() const { return path_; }
+  std::string path() const { return std::string(path_); }
   std::string path_of(std::string_view key) const;
   [[noreturn]] void reject(std::string_view key, std::string_view problem) const {
     reject_field(path_of(key), problem);
   }
 
  private:
+  // The parent's field `key`, or an entry of that list.
+  JsonFields(Json object, const JsonFields& parent, std::string_view key,
+             std::optional<std::size_t> index);
+  void check_object() const;
   // The field, which may be unset. Throws if it is set to another type.
   Json typed(std::string_view key, Json::Type type) const;
-  std::string path_of(std::string_view key, std::size_t index) const;
 
   Json object_;
-  std::string path_;
+  ArenaString path_;
 };
 
 // Passes a file's top-level object to `read`. Any Failure gains the file's name.

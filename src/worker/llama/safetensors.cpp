@@ -67,8 +67,8 @@ void add_tensors(const fs::path& path, std::map<std::string, StoredTensor>& tens
     JsonParser parser;
     for (const auto& [name, entry] : value_or_throw(parser.parse(header)).members()) {
       if (name == "__metadata__") continue;
-      tensors.emplace(name, read_entry(JsonFields(entry, std::string(name)), path,
-                                       sizeof header_bytes + header_bytes));
+      tensors.emplace(
+          name, read_entry(JsonFields(entry, name), path, sizeof header_bytes + header_bytes));
     }
   });
 }

@@ -1,0 +1,37 @@
+#include "baton/base/digest.h"
+
+#include <set>
+#include <string>
+
+#include <gtest/gtest.h>
+
+namespace baton {
+namespace {
+
+KeyedDigest digest_of(std::initializer_list<std::string_view> texts) {
+  Digester digester;
+  for (const std::string_view text : texts) digester.add(text);
+  return digester.finish();
+}
+
+TEST(Digest, DependsOnEveryByteAndOnWhereEachTextEnds) {
+  const std::string text(9000, 'a');
+  std::set<KeyedDigest> digests{digest_of({}), digest_of({""})};
+  for (std::size_t at = 0; at < text.size(); at += 10) {
+    digests.insert(digest_of({std::string(text).replace(at, 1, "b")}));
+    digests.insert(digest_of({text.substr(0, at), text.substr(at)}));
+  }
+  EXPECT_EQ(digests.size(), 2 + 2 * text.size() / 10);
+}
+
+TEST(Digest, DoesNotDependOnWhatTheDigesterDidBefore) {
+  const std::string text(5000, 'a');
+  Digester digester;
+  digester.add("before");
+  digester.finish();
+  digester.add(text);
+  EXPECT_EQ(digester.finish(), digest_of({text}));
+}
+
+}  // namespace
+}  // namespace baton
