@@ -99,24 +99,25 @@ def compare(work: Work, names: list[str], model: Path, rounds: int) -> chart.Pan
 
 def show_scaling(model: Path, rounds: int) -> None:
     slow_streams = dataclasses.replace(STREAMS, clients=500, output_tokens=100, gap_ms=200)
+    long_prompts = dataclasses.replace(COLD, prompt_tokens=300_000, clients=2, requests=5)
+    many_streams = dataclasses.replace(slow_streams, clients=5000)
     cases = {
-        "prompt": (
-            COLD,
-            dataclasses.replace(COLD, prompt_tokens=300_000, clients=2, requests=5),
-            1,
-        ),
-        "streams": (slow_streams, dataclasses.replace(slow_streams, clients=5000), 1),
-        "workers": (SHORT, SHORT, 10),
+        "prompt": (routers.baton, COLD, long_prompts, 1),
+        "streams": (routers.baton, slow_streams, many_streams, 1),
+        "workers, agent turns": (routers.baton, AGENT, AGENT, 10),
+        "workers, 200 streams": (routers.baton, FEW_STREAMS, FEW_STREAMS, 10),
+        "workers, short chats": (routers.baton, SHORT, SHORT, 10),
+        "the same for nginx": (routers.nginx, SHORT, SHORT, 10),
     }
     print("\nbaton's CPU for a unit of work at 10 times the size, against that at 1")
-    for name, (small, large, pairs) in cases.items():
-        start_large = functools.partial(routers.baton, pairs=pairs)
-        entries = [Entry(name, routers.baton, small), Entry(name, start_large, large)]
+    for name, (start, small, large, pairs) in cases.items():
+        start_large = functools.partial(start, pairs=pairs)
+        entries = [Entry(name, start, small), Entry(name, start_large, large)]
         alternate(entries, model, rounds)
         if failure := entries[0].failure or entries[1].failure:
-            sys.exit(f"baton did not run: {failure}")
+            sys.exit(f"the case '{name}' did not run: {failure}")
         before, after = (entry.rates(entry.input_tokens) for entry in entries)
-        print(f"  {name:8}  {spread(ratios(before, after), 2)}", flush=True)
+        print(f"  {name:20}  {spread(ratios(before, after), 2)}", flush=True)
 
 
 def show_threads(model: Path, rounds: int) -> None:

@@ -38,7 +38,7 @@ http {{
   fastcgi_temp_path {directory};
   scgi_temp_path {directory};
   uwsgi_temp_path {directory};
-  upstream worker {{ server {worker}; keepalive 1024; keepalive_requests 1000000; }}
+  upstream worker {{ {servers} keepalive 1024; keepalive_requests 1000000; }}
   server {{
     listen 127.0.0.1:{port} backlog=4096;
     location / {{
@@ -160,10 +160,11 @@ def smg(fleet: Fleet, work: Work) -> Running:
     return once_it_serves(process, port, chat_workers_text)
 
 
-def nginx(fleet: Fleet, work: Work) -> Running:
+def nginx(fleet: Fleet, work: Work, pairs: int = 1) -> Running:
     port, config = free_ports(), fleet.directory / "nginx.conf"
-    worker = chat_worker(fleet, "decode", work.gap_ms)
-    config.write_text(NGINX_CONFIG.format(directory=fleet.directory, worker=worker, port=port))
+    workers = (chat_worker(fleet, "decode", work.gap_ms) for _ in range(pairs))
+    servers = " ".join(f"server {address};" for address in workers)
+    config.write_text(NGINX_CONFIG.format(directory=fleet.directory, servers=servers, port=port))
     program = shutil.which("nginx") or "/usr/sbin/nginx"
     process = start(fleet, "nginx", *PINNED, program, "-e", "stderr", "-c", config)
     return once_it_serves(process, port, chat_workers_text)
