@@ -12,6 +12,22 @@ void gather_text(Json value, bool is_text, std::string& text) {
     gather_text(member, key == "content" || key == "text" || key == "arguments", text);
 }
 
+// What `render` gives for the conversation, or else for a fully mended one, which then replaces it.
+template <class Render>
+auto mending_if_refused(chat::Conversation& conversation, const chat::Model& model, Render render) {
+  auto prompt = catching([&] { return render(conversation); });
+  if (prompt || !model.takes_chats()) return value_or_throw(std::move(prompt));
+  chat::Conversation mended = conversation;
+  mended.is_mended = false;
+  model.mend_fully(mended);
+  if (!mended.is_mended) throw Failure(prompt.error());
+  auto second = catching([&] { return render(mended); });
+  // The first refusal is about what the client sent.
+  if (!second) throw Failure(prompt.error());
+  conversation = std::move(mended);
+  return std::move(*second);
+}
+
 }  // namespace
 
 // A tenant's name has no space.
@@ -21,17 +37,8 @@ std::string cache_scope(const JsonFields& body, std::string_view tenant) {
 
 chat::PromptText render_chat(chat::Conversation& conversation, const chat::Model& model,
                              const std::tm& now) {
-  auto prompt = catching([&] { return model.render(conversation, now); });
-  if (prompt || !model.takes_chats()) return value_or_throw(std::move(prompt));
-  chat::Conversation mended = conversation;
-  mended.is_mended = false;
-  model.mend_fully(mended);
-  if (!mended.is_mended) throw Failure(prompt.error());
-  auto second = catching([&] { return model.render(mended, now); });
-  // The first refusal is about what the client sent.
-  if (!second) throw Failure(prompt.error());
-  conversation = std::move(mended);
-  return std::move(*second);
+  return mending_if_refused(
+      conversation, model, [&](const chat::Conversation& each) { return model.render(each, now); });
 }
 
 std::vector<Prompt> make_prompts(Input& input, const chat::Model& model, std::string_view scope,
@@ -49,9 +56,11 @@ std::vector<Prompt> make_prompts(Input& input, const chat::Model& model, std::st
     }
   }
   if (auto& conversation = input.conversation) {
-    const chat::PromptText text = render_chat(*conversation, model, local_time());
-    Prompt& prompt = add_text(model.encode(text, scope));
-    prompt.plan = model.plan_reply(*conversation, text);
+    auto [ids, end] = mending_if_refused(*conversation, model, [&](const chat::Conversation& each) {
+      return model.encode_chat(each, local_time(), scope);
+    });
+    Prompt& prompt = add_text(std::move(ids));
+    prompt.plan = model.plan_reply(*conversation, end);
     prompt.constraint = model.constrain(*conversation, prompt.plan, answer);
   }
   return prompts;

@@ -56,7 +56,7 @@ std::size_t expected_bytes(const Conversation& conversation) {
 // An empty list is no tools: some templates print their tool instructions for any list.
 Value tools(const Conversation& conversation, Origin origin) {
   if (conversation.tools.empty() || conversation.hides_tools) return Value::none();
-  std::vector<Value> list;
+  ArenaVector<Value> list;
   list.reserve(conversation.tools.size());
   for (const Json& tool : conversation.tools) list.push_back(Value::view_json(tool, origin));
   return Value::list(std::move(list));
@@ -115,13 +115,35 @@ class JinjaFormat final : public PromptFormat {
   }
 
   PromptText render(const Conversation& conversation, const std::tm& now) const override {
-    return render(with_tools_ && !conversation.tools.empty() ? *with_tools_ : standard_,
-                  conversation, now);
+    return render(template_for(conversation), conversation, now);
+  }
+
+  // Resuming saves time for each message and call, and none for a long text: its digest takes as
+  // long as copying and comparing it.
+  bool may_resume(const Conversation& conversation) const override {
+    constexpr std::size_t kMessagesPerCall = 4;
+    constexpr std::size_t kLeastMessages = 48;
+    constexpr std::size_t kLeastBytes = 32 << 10;
+    // The end of a continued message is found by a search of the whole text.
+    if (conversation.continue_final_message) return false;
+    std::size_t work = 0;
+    for (const Message& message : conversation.messages)
+      work += 1 + kMessagesPerCall * message.tool_calls.size();
+    return work >= kLeastMessages && expected_bytes(conversation) >= kLeastBytes;
+  }
+
+  PromptText resume(const Conversation& conversation, const std::tm& now,
+                    jinja::Resume& resume) const override {
+    return render(template_for(conversation), conversation, now, &resume);
   }
 
   bool mentions(std::string_view marker) const override { return source_.contains(marker); }
 
  private:
+  const ParsedTemplate& template_for(const Conversation& conversation) const {
+    return with_tools_ && !conversation.tools.empty() ? *with_tools_ : standard_;
+  }
+
   void try_out(ParsedTemplate& parsed) const {
     const auto text_of = [&](std::vector<Message> messages) {
       const Conversation sample{.messages = std::move(messages)};
@@ -143,7 +165,7 @@ class JinjaFormat final : public PromptFormat {
   }
 
   PromptText render(const ParsedTemplate& chosen, const Conversation& conversation,
-                    const std::tm& now) const {
+                    const std::tm& now, jinja::Resume* resume = nullptr) const {
     constexpr std::size_t kOwnVariables = 8;
     jinja::Variables variables;
     variables.reserve(special_tokens_.size() + kOwnVariables);
@@ -165,7 +187,8 @@ class JinjaFormat final : public PromptFormat {
     if (const auto budget = conversation.thinking_budget)
       variables.emplace_back("thinking_budget", Value::integer(*budget));
     Rewritten rewritten;
-    variables.emplace_back("messages", messages(conversation, chosen, rewritten));
+    MessageValues values(conversation, {protect_, chosen.takes_content_parts, chosen.text_roles});
+    variables.emplace_back("messages", messages(conversation, chosen, values, rewritten));
     const Value offered = tools(conversation, origin_if(true));
     const bool is_missed = chosen.needs_list_of_tools && offered.is(jinja::Kind::none);
     variables.emplace_back("tools", is_missed ? Value::list({}) : offered);
@@ -175,7 +198,7 @@ class JinjaFormat final : public PromptFormat {
                            Value::boolean(conversation.add_generation_prompt));
 
     auto rendered = chosen.program.render(variables, now, {.changes_kept_lists = true},
-                                          expected_bytes(conversation));
+                                          expected_bytes(conversation), resume);
     if (!rendered)
       refuse(conversation.fields.messages,
              "the model's chat template failed: " + rendered.error().message);
@@ -191,9 +214,8 @@ class JinjaFormat final : public PromptFormat {
   }
 
   // `rewritten` keeps the texts that are not the request's own.
-  Value messages(const Conversation& conversation, const ParsedTemplate& chosen,
-                 Rewritten& rewritten) const {
-    MessageValues values(conversation, {protect_, chosen.takes_content_parts, chosen.text_roles});
+  static Value messages(const Conversation& conversation, const ParsedTemplate& chosen,
+                        MessageValues& values, Rewritten& rewritten) {
     const bool has_unknown_role =
         !chosen.knows_developer_role &&
         std::ranges::count(conversation.messages, "developer", &Message::role) > 0;

@@ -8,7 +8,7 @@ using jinja::Origin;
 using jinja::Value;
 
 Value MessageValues::list_of(std::span<const Message> messages) {
-  std::vector<Value> values;
+  ArenaVector<Value> values;
   values.reserve(messages.size());
   for (const Message& message : messages) values.push_back(to_value(message));
   return Value::list(std::move(values));
@@ -44,7 +44,7 @@ Value MessageValues::content(const Message& message, Origin origin) const {
     return Value::view(message.text_parts[0], origin);
   if (!as_parts) return Value::string(message.joined_text("\n"), origin);
 
-  std::vector<Value> parts;
+  ArenaVector<Value> parts;
   parts.reserve(message.text_parts.size());
   for (const std::string_view text : message.text_parts) {
     parts.push_back(
@@ -58,7 +58,7 @@ Value MessageValues::content(const Message& message, Origin origin) const {
 
 Value MessageValues::tool_calls(const Message& message) {
   const Origin origin = origin_if(true);
-  std::vector<Value> calls;
+  ArenaVector<Value> calls;
   calls.reserve(message.tool_calls.size());
   for (const ToolCall& call : message.tool_calls) {
     const std::array<Value::Member, 3> fields{
@@ -73,13 +73,14 @@ Value MessageValues::tool_calls(const Message& message) {
 
 Value MessageValues::arguments_of(const ToolCall& call) {
   if (!parser_) parser_.emplace();
-  const Json arguments = arguments_object(call, *parser_);
   const Origin origin = origin_if(true);
-  if (conversation_.has_text_arguments)
+  if (conversation_.has_text_arguments) {
+    const Json arguments = arguments_object(call, *parser_);
     return Value::string(arguments.is_set() ? python_json(arguments) : "{}", origin);
-  if (call.arguments.is_object()) return Value::view_json(arguments, origin);
-  // These are copies, since the parser goes on to the next call.
-  return arguments.is_set() ? Value::from_json(arguments, origin) : Value::object({});
+  }
+  if (call.arguments.is_object()) return Value::view_json(call.arguments, origin);
+  // A rendering that resumes never looks at the earlier calls.
+  return Value::lazy_object(call.arguments_text, origin, *parser_);
 }
 
 }  // namespace baton::chat

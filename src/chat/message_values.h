@@ -7,7 +7,8 @@
 
 namespace baton::chat {
 
-// Makes the values that a template gets as `messages`. They are views of the messages' texts.
+// Makes the values that a template gets as `messages`. They are views of the messages' texts,
+// and use this object's parser.
 class MessageValues {
  public:
   struct Style {

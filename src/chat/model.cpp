@@ -4,6 +4,7 @@
 
 #include "baton/base/clock.h"
 
+#include "history_cache.h"
 #include "mend_calls.h"
 #include "probes.h"
 #include "reply/grammar.h"
@@ -12,6 +13,9 @@
 
 namespace baton::chat {
 namespace {
+
+// An entry for a history takes under a thousandth of what its chunks do, but each turn may add one.
+constexpr std::size_t kHistoriesShare = 64;
 
 namespace fs = std::filesystem;
 
@@ -53,7 +57,8 @@ std::string why_it_renders_nothing(const PromptFormat& format) {
 
 Model::Model(const fs::path& model_dir, const PromptOptions& options)
     : tokenizer_(value_or_throw(tokenizer::Tokenizer::load_any(model_dir))),
-      cache_(tokenizer_, options.cache_bytes),
+      cache_(tokenizer_, options.cache_bytes - options.cache_bytes / kHistoriesShare),
+      histories_(std::make_unique<HistoryCache>(cache_, options.cache_bytes / kHistoriesShare)),
       config_(value_or_throw(generation::ModelConfig::load(model_dir))) {
   if (tokenizer_.named_tokens().contains("eos_token"))
     add_end_token(tokenizer_.named_tokens().at("eos_token"));
@@ -229,6 +234,19 @@ PromptIds Model::encode(const PromptText& prompt, std::string_view salt) const {
     ids.append(value_or_throw(cache_.encode(text, plain, salt)));
   }
   return ids;
+}
+
+EncodedChat Model::encode_chat(const Conversation& conversation, const std::tm& now,
+                               std::string_view salt) const {
+  if (takes_chats() && format_->may_resume(conversation))
+    return histories_->encode(*format_, conversation, now, salt);
+  PromptText prompt = render(conversation, now);
+  return {encode(prompt, salt), std::move(prompt)};
+}
+
+Model::CacheStats Model::cache_stats() const {
+  const auto [held_bytes, reused_bytes] = cache_.stats();
+  return {held_bytes + histories_->held_bytes(), reused_bytes, histories_->skipped_bytes()};
 }
 
 PromptIds Model::encode_text(std::string_view text, std::string_view salt) const {

@@ -18,6 +18,14 @@ class PromptFormat {
   // Throws a Failure if the conversation cannot be written this way.
   virtual PromptText render(const Conversation& conversation, const std::tm& now) const = 0;
 
+  // Whether `resume` is worth trying on it.
+  virtual bool may_resume(const Conversation& /*conversation*/) const { return false; }
+  // As `render`, but the text may begin at a checkpoint. It has no cuts.
+  virtual PromptText resume(const Conversation& conversation, const std::tm& now,
+                            jinja::Resume& /*resume*/) const {
+    return render(conversation, now);
+  }
+
   // Whether it has that marker anywhere.
   virtual bool mentions(std::string_view /*marker*/) const { return false; }
 

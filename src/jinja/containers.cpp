@@ -13,7 +13,7 @@ constexpr std::size_t kIndexNodeBytes = 64;
 
 }  // namespace
 
-List::List(std::vector<Value>&& items) : items_(std::move(items)) {
+List::List(ArenaVector<Value>&& items) : items_(std::move(items)) {
   Budget::spend(size());
   charge_.add(items_.capacity(), sizeof(Value));
 }

@@ -4,7 +4,6 @@
 #include <map>
 #include <span>
 #include <string_view>
-#include <vector>
 
 #include <boost/container/small_vector.hpp>
 
@@ -19,7 +18,7 @@ class List {
  public:
   List() = default;
   explicit List(std::span<const Value> items) { add_all(items); }
-  explicit List(std::vector<Value>&& items);
+  explicit List(ArenaVector<Value>&& items);
 
   void add(Value item);
   void add_all(std::span<const Value> items);
@@ -33,7 +32,7 @@ class List {
  private:
   void reserve(std::size_t capacity);
 
-  std::vector<Value> items_;
+  ArenaVector<Value> items_;
   std::size_t consumed_ = 0;
   MemoryCharge charge_{kEmptyValueBytes};
 };
@@ -65,7 +64,7 @@ class Dict {
   std::size_t position_of_string(std::string_view key) const;
   void index_new_entries();
 
-  boost::container::small_vector<Entry, kInlineEntries> entries_;
+  boost::container::small_vector<Entry, kInlineEntries, ArenaAllocator<Entry>> entries_;
   // The string keys of a large dict. Clients choose them, so this is a tree, which cannot be
   // flooded as a hash table can.
   std::map<std::string_view, std::size_t> index_;

@@ -59,10 +59,15 @@ Value Interpreter::evaluate(const Attribute& node) {
 Value Interpreter::evaluate(const Subscript& node) {
   if (const auto* key = node.key->as<Literal>()) {
     return with_value(node.object,
-                      [&](const Value& object) { return get_item(object, evaluate(*key)); });
+                      [&](const Value& object) { return get_subscript(object, evaluate(*key)); });
   }
   const Value object = evaluate(node.object);
-  return get_item(object, evaluate(node.key));
+  return get_subscript(object, evaluate(node.key));
+}
+
+Value Interpreter::get_subscript(const Value& object, const Value& key) {
+  if (resumer_) resumer_->note_subscript(object, key);
+  return get_item(object, key);
 }
 
 Value Interpreter::evaluate(const Slice& node) {

@@ -16,10 +16,15 @@ bool is_plain_string(const Value& value) {
 }  // namespace
 
 Rendered Interpreter::render(const Program& program, const Variables& variables, const std::tm& now,
-                             bool changes_kept_lists, std::size_t expected_bytes) {
+                             bool changes_kept_lists, std::size_t expected_bytes, Resume* resume) {
   Interpreter interpreter(program, variables, now);
   interpreter.changes_kept_lists_ = changes_kept_lists;
   interpreter.output_.reserve(expected_bytes);
+  if (const auto messages = program.symbols.find("messages");
+      resume != nullptr && messages != program.symbols.end()) {
+    interpreter.resumer_ = std::make_unique<Resumer>(
+        *resume, interpreter.scopes_.get(messages->second), interpreter.output_);
+  }
   interpreter.execute(program.body);
   return std::move(interpreter.output_).finish();
 }
@@ -27,8 +32,8 @@ Rendered Interpreter::render(const Program& program, const Variables& variables,
 Interpreter::Interpreter(const Program& program, const Variables& variables, const std::tm& now)
     : program_(program), globals_(now), scopes_(initial_values(variables)) {}
 
-std::vector<Value> Interpreter::initial_values(const Variables& variables) {
-  std::vector<Value> values;
+ArenaVector<Value> Interpreter::initial_values(const Variables& variables) {
+  ArenaVector<Value> values;
   values.reserve(program_.names.size());
   for (const Value& name : program_.names) values.push_back(globals_.find(name.borrowed()));
   for (const auto& [name, value] : variables) {
@@ -112,7 +117,7 @@ void Interpreter::execute(const For& node) {
 
 void Interpreter::execute(const With& node) {
   // The values do not see each other.
-  std::vector<Value> values;
+  ArenaVector<Value> values;
   values.reserve(node.assignments.size());
   for (const Set& assignment : node.assignments) values.push_back(evaluate(assignment.value));
   const Scopes::Guard scope(scopes_);
@@ -135,11 +140,17 @@ void Interpreter::run_loop(const For& node, const Value& iterable, Scopes::Id ou
   Loop loop(iterable, depth, node.condition != nullptr ? Loop::Condition(accepts) : nullptr,
             node.is_recursive ? Loop::Recursion(recurse) : nullptr);
 
+  const bool is_outermost = scopes_.current().index == 0;
+  const auto skipped =
+      resumer_ && is_outermost ? resumer_->begin_loop(node, iterable, scopes_) : std::nullopt;
+  if (skipped) loop.skip(*skipped);
+
   // In Jinja, `else` runs unless some pass reached the end of the body.
   bool completed_a_pass = false;
   const std::optional<EarlyExit> exit = find_early_exit(node);
   while (std::optional<Value> item = loop.advance()) {
     Budget::spend(1);
+    if (skipped) resumer_->begin_pass();
     const Scopes::Guard scope(scopes_, outer);
     assign(*node.target, std::move(*item));
     if (node.loop) scopes_.set(*node.loop, loop.variable());

@@ -63,17 +63,20 @@ Value raise_exception(const Arguments& arguments) {
 }  // namespace
 
 Value Globals::find(const Value& name) {
-  const auto bound = [this](Value (Globals::*method)(const Arguments&)) {
-    return make_function([=, this](const Arguments& given) { return (this->*method)(given); });
-  };
   const std::string_view word = name.text();
-  if (word == "range") return bound(&Globals::make_range);
-  if (word == "dict") return make_function(make_dict);
-  if (word == "joiner") return make_function(make_joiner);
-  if (word == "raise_exception") return make_function(raise_exception);
-  if (word == "namespace") return bound(&Globals::make_namespace);
-  if (word == "cycler") return bound(&Globals::make_cycler);
-  if (word == "strftime_now") return bound(&Globals::strftime_now);
+  const auto bound = [this](Value (Globals::*method)(const Arguments&)) {
+    return [=, this](const Arguments& given) { return (this->*method)(given); };
+  };
+  const auto pure = [word]<class Code>(Code code) {
+    return Value(make_in_arena<Function<Code>>(code, word));
+  };
+  if (word == "range") return pure(bound(&Globals::make_range));
+  if (word == "dict") return pure(make_dict);
+  if (word == "joiner") return pure(make_joiner);
+  if (word == "raise_exception") return pure(raise_exception);
+  if (word == "namespace") return pure(bound(&Globals::make_namespace));
+  if (word == "cycler") return pure(bound(&Globals::make_cycler));
+  if (word == "strftime_now") return make_function(bound(&Globals::strftime_now));
   return Value::missing(name);
 }
 
@@ -99,7 +102,7 @@ Value Globals::make_range(const Arguments& arguments) {
 }
 
 Value Globals::make_namespace(const Arguments& arguments) {
-  return namespaces_.emplace_back(std::make_shared<Namespace>(dict_from(arguments))).borrowed();
+  return namespaces_.emplace_back(make_in_arena<Namespace>(dict_from(arguments))).borrowed();
 }
 
 // A namespace with `current`, `pos`, `next()` and `reset()`.

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <ctime>
-#include <vector>
 
 #include "baton/jinja/value.h"
 
@@ -28,7 +27,7 @@ class Globals {
   Value rising_indexes_;
   Value falling_indexes_;
   // Namespaces can hold each other in rings and long chains, so values only borrow them from here.
-  std::vector<Value> namespaces_;
+  ArenaVector<Value> namespaces_;
 };
 
 }  // namespace baton::jinja

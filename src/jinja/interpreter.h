@@ -1,12 +1,14 @@
 #pragma once
 
 #include <ctime>
+#include <memory>
 #include <vector>
 
 #include "baton/jinja/template.h"
 
 #include "arguments.h"
 #include "globals.h"
+#include "resumer.h"
 #include "scopes.h"
 #include "syntax.h"
 #include "text.h"
@@ -19,11 +21,13 @@ class Interpreter {
  public:
   // Throws TemplateError.
   static Rendered render(const Program& program, const Variables& variables, const std::tm& now,
-                         bool changes_kept_lists, std::size_t expected_bytes);
+                         bool changes_kept_lists, std::size_t expected_bytes, Resume* resume);
 
  private:
+  class Macro;
+
   Interpreter(const Program& program, const Variables& variables, const std::tm& now);
-  std::vector<Value> initial_values(const Variables& variables);
+  ArenaVector<Value> initial_values(const Variables& variables);
 
   void execute(const Body& body);
   void execute(const Print& node);
@@ -34,6 +38,7 @@ class Interpreter {
   void execute(Jump jump) { jump_ = jump; }
   void evaluate_in_pieces(const Expression* expression, std::size_t first);
   void run_loop(const For& node, const Value& iterable, Scopes::Id outer, std::int64_t depth);
+  Value get_subscript(const Value& object, const Value& key);
   void assign(const Expression& target, Value value);
 
   // What `work` prints, as a string.
@@ -100,6 +105,7 @@ class Interpreter {
   Text output_;
   Text* out_ = &output_;
   boost::container::small_vector<Value, 8> pieces_;  // a stack of what is about to be printed
+  std::unique_ptr<Resumer> resumer_;                 // null unless the caller asks for it
   bool changes_kept_lists_ = false;
   Jump jump_ = Jump::none;  // bodies stop while one is on its way to its loop
 };

@@ -48,7 +48,7 @@ std::optional<Value> Loop::advance() {
 }
 
 Value Loop::variable() {
-  if (!handle_) handle_ = std::make_shared<Handle>(*this);
+  if (!handle_) handle_ = make_in_arena<Handle>(*this);
   return Value(handle_);
 }
 

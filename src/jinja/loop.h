@@ -26,6 +26,8 @@ class Loop {
 
   // Moves to the next item and returns it. Nothing at the end.
   std::optional<Value> advance();
+  // Only for a loop with no condition.
+  void skip(std::size_t items) { visited_ += items; }
   // The variable `loop`. Using it after the loop has ended is an error.
   Value variable();
 

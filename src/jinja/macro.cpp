@@ -6,10 +6,25 @@
 
 namespace baton::jinja {
 
+class Interpreter::Macro : public Instance {
+ public:
+  Macro(Interpreter& interpreter, const MacroLiteral& literal)
+      : interpreter_(interpreter), literal_(literal), definition_(interpreter.scopes_.current()) {}
+
+  std::string_view type_name() const override { return "function"; }
+  const MacroLiteral* macro() const override { return &literal_; }
+  Value call(const Arguments& arguments) override {
+    return interpreter_.call_macro(literal_, definition_, arguments);
+  }
+
+ private:
+  Interpreter& interpreter_;
+  const MacroLiteral& literal_;
+  Scopes::Id definition_;
+};
+
 Value Interpreter::evaluate(const MacroLiteral& node) {
-  return make_function([this, &node, definition = scopes_.current()](const Arguments& arguments) {
-    return call_macro(node, definition, arguments);
-  });
+  return Value(make_in_arena<Macro>(*this, node));
 }
 
 Value Interpreter::call_macro(const MacroLiteral& macro, Scopes::Id definition,

@@ -2,7 +2,7 @@
 
 namespace baton::jinja {
 
-Scopes::Scopes(std::vector<Value> outermost) : outermost_(std::move(outermost)) {
+Scopes::Scopes(ArenaVector<Value> outermost) : outermost_(std::move(outermost)) {
   constexpr std::size_t kUsualMost = 12;
   scopes_.reserve(kUsualMost);
   bindings_.reserve(kUsualMost);
@@ -10,7 +10,7 @@ Scopes::Scopes(std::vector<Value> outermost) : outermost_(std::move(outermost)) 
 }
 
 Scopes::Guard::Guard(Scopes& scopes, Id parent) : scopes_(scopes) {
-  std::vector<Scope>& open = scopes.scopes_;
+  ArenaVector<Scope>& open = scopes.scopes_;
   if (parent.index >= open.size() || open[parent.index].serial != parent.serial) {
     throw_invalid("a macro is called after the end of the block that defined it");
   }

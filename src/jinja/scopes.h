@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
 #include "baton/jinja/value.h"
 
@@ -32,7 +31,7 @@ class Scopes {
   };
 
   // The outermost scope has a value for every symbol.
-  explicit Scopes(std::vector<Value> outermost);
+  explicit Scopes(ArenaVector<Value> outermost);
 
   Id current() const { return {scopes_.size() - 1, scopes_.back().serial}; }
 
@@ -63,9 +62,9 @@ class Scopes {
     std::uint64_t serial = 0;
   };
 
-  std::vector<Value> outermost_;
-  std::vector<Scope> scopes_;
-  std::vector<Binding> bindings_;
+  ArenaVector<Value> outermost_;
+  ArenaVector<Scope> scopes_;
+  ArenaVector<Binding> bindings_;
   std::uint64_t opened_ = 0;
 };
 

@@ -23,6 +23,7 @@ auto catching_template_errors(Work work) {
 
 Result<Template> Template::parse(std::string_view source) {
   return catching_template_errors([&] {
+    const Arena::Pause pause;  // A template is kept, with its literals.
     auto program = std::make_shared<Program>();
     Parser::parse(source, *program);
     return Template(std::move(program));
@@ -30,14 +31,15 @@ Result<Template> Template::parse(std::string_view source) {
 }
 
 Result<Rendered> Template::render(const Variables& variables, const std::tm& now,
-                                  const Limits& limits, std::size_t expected_bytes) const {
+                                  const Limits& limits, std::size_t expected_bytes,
+                                  Resume* resume) const {
   const DepthLimit depth(limits.max_depth);
   std::optional<Budget> own;
   if (!Budget::is_in_force())
     own.emplace(Budget::Limits{limits.max_steps, limits.max_bytes}, "the template");
   return catching_template_errors([&] {
-    return Interpreter::render(*program_, variables, now, limits.changes_kept_lists,
-                               expected_bytes);
+    return Interpreter::render(*program_, variables, now, limits.changes_kept_lists, expected_bytes,
+                               resume);
   });
 }
 

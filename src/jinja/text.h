@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -46,6 +47,13 @@ class Text {
 
   // The longest start of `part`, which lies within this text, that has one origin.
   Run first_run(std::string_view part) const;
+
+  std::span<const ByteRange> user_text() const { return user_text_; }
+  // No value may refer to it.
+  void clear() {
+    bytes_.clear();
+    user_text_.clear();
+  }
 
   Rendered finish() && { return {std::move(bytes_), std::move(user_text_)}; }
 

@@ -48,9 +48,18 @@ std::string unicode_escape(Character character) {
   return fmt::format("\\u{:04x}\\u{:04x}", 0xd800 + (offset >> 10), 0xdc00 + (offset & 0x3ff));
 }
 
-// Every turn prints the arguments of all earlier calls again, and code has an escape in each line.
-// With a table, those cost no mispredicted branch and no call of `out`.
+// With no branch, it compiles to vector instructions.
+bool needs_no_escape(std::string_view text) {
+  unsigned char found = 0;
+  for (const unsigned char byte : text)
+    found |= static_cast<unsigned char>(byte < ' ' || byte > '~' || byte == '"' || byte == '\\');
+  return found == 0;
+}
+
+// A call's arguments are often code, which has an escape in each line. With a table, those cost no
+// mispredicted branch and no call of `out`.
 void append_escaped(Text& out, Run run, const Spellings& spellings) {
+  if (needs_no_escape(run.bytes)) return out.append(run.bytes, run.origin);
   constexpr std::size_t kBatchBytes = 128;
   std::array<char, 2 * kBatchBytes> batch{};
   for (std::string_view rest = run.bytes; !rest.empty();) {

@@ -7,23 +7,35 @@
 #include "text.h"
 
 namespace baton::jinja {
+namespace {
+
+struct LazyDict : Dict {
+  Value json;
+  JsonParser* parser = nullptr;  // until it has been parsed
+};
+
+LazyDict& as_lazy(void* owner) {
+  return static_cast<LazyDict&>(*static_cast<Dict*>(owner));
+}
+
+}  // namespace
 
 Value::Value(Text text) : kind_(Kind::string) {
-  auto stored = std::make_shared<Text>(std::move(text));
+  auto stored = make_in_arena<Text>(std::move(text));
   bytes_ = stored->bytes().data();
   size_ = stored->bytes().size();
   owner_ = std::move(stored);
 }
 
 Value::Value(List items, Kind kind) : kind_(kind) {
-  auto stored = std::make_shared<List>(std::move(items));
+  auto stored = make_in_arena<List>(std::move(items));
   items_ = stored->items().data();
   size_ = stored->size();
   for (const Value& item : stored->items()) nest_around(item.nesting_);
   owner_ = std::move(stored);
 }
 
-Value::Value(Dict dict) : kind_(Kind::dict), owner_(std::make_shared<Dict>(std::move(dict))) {
+Value::Value(Dict dict) : kind_(Kind::dict), owner_(make_in_arena<Dict>(std::move(dict))) {
   for (const auto& [key, value] : as_dict().entries()) {
     nest_around(std::max(key.nesting_, value.nesting_));
   }
@@ -63,13 +75,13 @@ Value Value::view(std::string_view text, Origin origin) {
   return value;
 }
 
-Value Value::list(std::vector<Value> items) {
+Value Value::list(ArenaVector<Value> items) {
   return Value(List(std::move(items)));
 }
 
 Value Value::object(std::span<const Member> members) {
   // There is one for each message, so it is built where it stays.
-  auto dict = std::make_shared<Dict>();
+  auto dict = make_in_arena<Dict>();
   dict->reserve(members.size());
   Value object(Kind::dict, 0);
   for (const auto& [key, value] : members) {
@@ -111,13 +123,39 @@ Value Value::from_json(Json json, Origin origin, MakeString make_string) {
     }
     case Json::Type::object: {
       Dict dict;
-      for (const auto& [key, value] : json.members()) {
+      json.for_each_member([&](std::string_view key, Json value) {
         dict.set(make_string(key, origin), from_json(value, origin, make_string));
-      }
+      });
       return Value(std::move(dict));
     }
   }
   std::unreachable();
+}
+
+Value Value::lazy_object(std::string_view json, Origin origin, JsonParser& parser) {
+  auto dict = make_in_arena<LazyDict>();
+  dict->json = view(json, origin);
+  dict->parser = &parser;
+  Value object(Kind::dict, 0);
+  object.is_lazy_ = true;
+  object.nesting_ = JsonParser::kMaxDepth;
+  object.owner_ = std::shared_ptr<Dict>(std::move(dict));
+  return object;
+}
+
+void Value::parse_entries() const {
+  LazyDict& dict = as_lazy(owner_.get());
+  if (dict.parser == nullptr) return;
+  const Json parsed = std::exchange(dict.parser, nullptr)->parse(dict.json.text()).value_or(Json());
+  const Origin origin = combined_origin(dict.json);
+  // These are copies, since the parser goes on to other texts.
+  parsed.for_each_member([&](std::string_view key, Json value) {
+    dict.set(string(key, origin), from_json(value, origin));
+  });
+}
+
+Value Value::source() const {
+  return is_lazy_ ? as_lazy(owner_.get()).json : Value();
 }
 
 Value Value::missing(const Value& name) {

@@ -92,6 +92,8 @@ void add_model(Registry& registry, const models::ServedModel& model) {
             tokenizer_cache.held_bytes);
   set_counter(registry, "baton_tokenizer_cache_reused_bytes_total",
               "Prompt text that was not tokenized again.", labels, tokenizer_cache.reused_bytes);
+  set_counter(registry, "baton_template_skipped_bytes_total",
+              "Prompt text that was not rendered again.", labels, tokenizer_cache.skipped_bytes);
   set_counter(registry, "baton_missing_handoffs_total",
               "Prompts that decode computed again, since prefill handed nothing over.", labels,
               shared.missing_handoffs);

@@ -24,6 +24,19 @@ std::size_t bytes_until_plain(std::span<const ByteRange>& plain, std::size_t at)
   return std::max(plain[0].begin, at) - at;
 }
 
+std::optional<std::size_t> find_lookahead(std::span<const AddedToken> tokens) {
+  constexpr std::size_t kLongestCharacter = 4;
+  std::size_t longest = 0;
+  bool one_begins_with_space = false;
+  for (const AddedToken& token : tokens) {
+    longest = std::max(longest, token.content.size());
+    one_begins_with_space = one_begins_with_space || spaces().skip(token.content, 0) > 0;
+  }
+  if (one_begins_with_space && std::ranges::any_of(tokens, &AddedToken::rstrip))
+    return std::nullopt;
+  return longest + kLongestCharacter;
+}
+
 }  // namespace
 
 AddedTokenMatcher::AddedTokenMatcher(std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {
@@ -31,6 +44,7 @@ AddedTokenMatcher::AddedTokenMatcher(std::vector<AddedToken> tokens) : tokens_(s
   std::ranges::sort(tokens_, {}, &AddedToken::content);
   if (!tokens_.empty()) root_ = build_node(tokens_, 0);
   for (const AddedToken& token : tokens_) starts_token_[byte_at(token.content, 0)] = true;
+  lookahead_ = find_lookahead(tokens_);
 }
 
 // The tokens agree in their first `depth` bytes.
@@ -79,11 +93,12 @@ const AddedToken* AddedTokenMatcher::longest_prefix(std::string_view text,
 }
 
 std::vector<Segment> AddedTokenMatcher::split(std::string_view text,
-                                              std::span<const ByteRange> plain) const {
+                                              std::span<const ByteRange> plain,
+                                              std::size_t from) const {
   std::vector<Segment> segments;
-  std::size_t done = 0;        // where the last token ended, with what it swallowed
+  std::size_t done = from;     // where the last token ended, with what it swallowed
   std::size_t spaces_end = 0;  // kept so that no run of spaces is walked twice
-  for (std::size_t at = 0; !empty() && (at = find_candidate(text, at)) < text.size();) {
+  for (std::size_t at = from; !empty() && (at = find_candidate(text, at)) < text.size();) {
     const AddedToken* token = longest_prefix(text.substr(at), bytes_until_plain(plain, at));
     if (token == nullptr) {
       ++at;

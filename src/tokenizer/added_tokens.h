@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -39,7 +40,12 @@ class AddedTokenMatcher {
   std::span<AddedToken> tokens() { return tokens_; }
 
   // Control tokens do not match where they overlap one of the sorted ranges `plain`.
-  std::vector<Segment> split(std::string_view text, std::span<const ByteRange> plain) const;
+  // `from` is where a segment of the whole text begins, and the character before it is there too.
+  std::vector<Segment> split(std::string_view text, std::span<const ByteRange> plain,
+                             std::size_t from = 0) const;
+  // The segments before a place depend on at most this many bytes after it. Nothing if a token may
+  // lie in the space that another swallows, since `split` could then not begin in the middle.
+  std::optional<std::size_t> lookahead() const { return lookahead_; }
 
  private:
   // A node of a trie whose edges are labelled with whole strings.
@@ -57,6 +63,7 @@ class AddedTokenMatcher {
   std::vector<AddedToken> tokens_;  // sorted by content
   Node root_;
   std::array<bool, 256> starts_token_{};
+  std::optional<std::size_t> lookahead_;
 };
 
 }  // namespace baton::tokenizer

@@ -94,9 +94,9 @@ void Encoder::encode_normalized(std::string_view text, bool starts_prompt) {
   first_sink_->flush();
 }
 
-std::vector<Segment> EncoderPool::split(const Prompt& prompt) const {
+std::vector<Segment> EncoderPool::split(const Prompt& prompt, std::size_t from) const {
   Budget::spend(16 + prompt.text.size() / 4);
-  return pipeline_.raw_tokens.split(prompt.text, prompt.plain);
+  return pipeline_.raw_tokens.split(prompt.text, prompt.plain, from);
 }
 
 std::vector<TokenId> EncoderPool::encode(const Prompt& prompt, std::span<const Segment> segments) {

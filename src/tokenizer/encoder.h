@@ -53,7 +53,7 @@ class EncoderPool {
   Pipeline& pipeline() { return pipeline_; }
 
   // Cuts the prompt at its added tokens, and charges the Budget for encoding all of it.
-  std::vector<Segment> split(const Prompt& prompt) const;
+  std::vector<Segment> split(const Prompt& prompt, std::size_t from = 0) const;
   // For some of those segments. Throws a Failure.
   std::vector<TokenId> encode(const Prompt& prompt, std::span<const Segment> segments);
 

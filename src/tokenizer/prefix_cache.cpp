@@ -28,18 +28,14 @@ constexpr std::size_t kMinTailChunkBytes = 1024;
 constexpr std::size_t kEntryOverhead = 256;
 
 // Chunks are counted off from the start of the prompt, so a longer prompt has those of its prefix.
-// Each ends with an added token. They are taken off `rest`, which is then in no chunk.
-std::vector<Chunk> take_chunks(Chunk& rest) {
-  std::vector<Chunk> chunks;
-  for (const std::size_t min_bytes : {kMinChunkBytes, kMinTailChunkBytes}) {
-    for (std::size_t count = 1; count <= rest.size(); ++count) {
-      const Segment& last = rest[count - 1];
-      if (last.token == kNoToken || last.text.end < rest[0].text.begin + min_bytes) continue;
-      chunks.push_back(rest.first(count));
-      rest = rest.subspan(std::exchange(count, 0));
-    }
+// Each ends with an added token. They are taken off `rest`.
+void take_chunks(Chunk& rest, std::size_t min_bytes, std::vector<Chunk>& chunks) {
+  for (std::size_t count = 1; count <= rest.size(); ++count) {
+    const Segment& last = rest[count - 1];
+    if (last.token == kNoToken || last.text.end < rest[0].text.begin + min_bytes) continue;
+    chunks.push_back(rest.first(count));
+    rest = rest.subspan(std::exchange(count, 0));
   }
-  return chunks;
 }
 
 // Where a chunk's segments and plain ranges lie.
@@ -80,6 +76,7 @@ struct Entry {
   }
 
   std::uint64_t hash = 0;
+  std::uint64_t serial = 0;  // no other entry ever has it
   std::string salt;
   std::string text;
   std::vector<std::size_t> layout;
@@ -112,21 +109,54 @@ class PrefixCache::Store {
   }
 
   // Null if the ids of `key` are not held.
-  PromptIds::Segment read(const Key& key, std::uint64_t hash) {
-    const std::shared_ptr<const Entry> entry = touch(hash);
+  std::shared_ptr<const Entry> read(const Key& key, std::uint64_t hash) {
+    std::unique_lock lock(mutex_);
+    std::shared_ptr<const Entry> entry = touch(hash);
+    lock.unlock();
     if (!entry || !entry->has(key)) return nullptr;
     reused_bytes_ += key.text.size();
-    return entry->ids;
+    return entry;
   }
 
-  void write(const Key& key, std::uint64_t hash, PromptIds::Segment ids) {
+  std::optional<PromptIds> read(const Prefix& prefix) {
+    PromptIds ids;
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [hash, serial] : prefix.chunks) {
+      const std::shared_ptr<const Entry> entry = touch(hash);
+      if (!entry || entry->serial != serial) return std::nullopt;
+      ids.append(entry->ids);
+    }
+    reused_bytes_ += prefix.text_bytes;
+    return ids;
+  }
+
+  // Returns the entry's serial, which finds nothing if it was not taken in.
+  std::uint64_t write(const Key& key, std::uint64_t hash, PromptIds::Segment ids) {
+    const std::uint64_t serial = ++last_serial_;
     const std::size_t bytes = bytes_for(key, *ids);
-    if (bytes > max_bytes_) return;
-    auto entry = std::make_shared<const Entry>(Entry{hash,
-                                                     std::string(key.salt),
-                                                     std::string(key.text),
-                                                     {key.layout.begin(), key.layout.end()},
-                                                     std::move(ids)});
+    if (bytes > max_bytes_) return serial;
+    insert(std::make_shared<const Entry>(Entry{hash,
+                                               serial,
+                                               std::string(key.salt),
+                                               std::string(key.text),
+                                               {key.layout.begin(), key.layout.end()},
+                                               std::move(ids)}),
+           bytes);
+    return serial;
+  }
+
+  Stats stats() const { return {held_bytes_, reused_bytes_}; }
+
+ private:
+  struct Slot {
+    std::shared_ptr<const Entry> entry;
+    std::size_t bytes = 0;
+    bool is_repeated = false;
+  };
+  using Slots = std::list<Slot>;  // the newest first
+
+  void insert(std::shared_ptr<const Entry> entry, std::size_t bytes) {
+    const std::uint64_t hash = entry->hash;
     const std::scoped_lock lock(mutex_);
     if (index_.contains(hash)) return;
     const bool is_repeat = std::exchange(seen_[hash % seen_.size()], hash) == hash;
@@ -143,16 +173,6 @@ class PrefixCache::Store {
     if (!is_repeat) fresh_bytes_ += bytes;
   }
 
-  Stats stats() const { return {held_bytes_, reused_bytes_}; }
-
- private:
-  struct Slot {
-    std::shared_ptr<const Entry> entry;
-    std::size_t bytes = 0;
-    bool is_repeated = false;
-  };
-  using Slots = std::list<Slot>;  // the newest first
-
   void drop_oldest(Slots& slots) {
     const Slot& oldest = slots.back();
     held_bytes_ -= oldest.bytes;
@@ -161,8 +181,8 @@ class PrefixCache::Store {
     slots.pop_back();
   }
 
+  // The caller holds the lock.
   std::shared_ptr<const Entry> touch(std::uint64_t hash) {
-    const std::scoped_lock lock(mutex_);
     const auto found = index_.find(hash);
     if (found == index_.end()) return nullptr;
     Slot& slot = *found->second;
@@ -181,6 +201,7 @@ class PrefixCache::Store {
   boost::unordered_flat_map<std::uint64_t, Slots::iterator> index_;
   std::atomic<std::size_t> held_bytes_ = 0;
   std::atomic<std::size_t> reused_bytes_ = 0;
+  std::atomic<std::uint64_t> last_serial_ = 0;
 };
 
 PrefixCache::PrefixCache(const Tokenizer& tokenizer, std::size_t max_bytes)
@@ -190,38 +211,65 @@ PrefixCache::~PrefixCache() = default;
 
 Result<PromptIds> PrefixCache::encode(std::string_view text, std::span<const ByteRange> plain,
                                       std::string_view salt) {
-  return catching([&] { return encode_or_throw({text, plain}, salt); });
+  Begun nothing;
+  return catching([&] { return encode_rest(nothing, text, plain, salt, 0); });
 }
 
-PromptIds PrefixCache::encode_or_throw(const Prompt& prompt, std::string_view salt) {
-  struct Miss {
-    Key key;
-    std::uint64_t hash = 0;
-    std::size_t place = 0;
-  };
-  const std::vector<Segment> segments = encoders_->split(prompt);
-  std::vector<PromptIds::Segment> found;
-  std::vector<Miss> misses;
-  std::vector<Chunk> to_encode;
+std::optional<PromptIds> PrefixCache::recall(const Prefix& prefix) {
+  return store_->read(prefix);
+}
+
+PromptIds PrefixCache::encode_rest(Begun& begun, std::string_view text,
+                                   std::span<const ByteRange> plain, std::string_view salt,
+                                   std::size_t settled_bytes) {
+  const Prompt prompt{text, plain};
+  const std::vector<Segment> segments = encoders_->split(prompt, begun.offset);
+  std::vector<Chunk> chunks;
   Chunk rest = segments;
-  for (const Chunk chunk : take_chunks(rest)) {
+  take_chunks(rest, kMinChunkBytes, chunks);
+  const std::size_t large_chunks = chunks.size();
+  take_chunks(rest, kMinTailChunkBytes, chunks);
+
+  struct Found {
+    Prefix::Chunk name;
+    PromptIds::Segment ids;
+  };
+  std::vector<Found> found;
+  std::vector<std::pair<Key, std::size_t>> misses;  // with their places in `found`
+  std::vector<Chunk> to_encode;
+  for (const Chunk chunk : chunks) {
     Key key = key_of(prompt, chunk, salt);
     const std::uint64_t hash = store_->hash_of(key);
-    if (found.emplace_back(store_->read(key, hash))) continue;
-    misses.push_back({std::move(key), hash, found.size() - 1});
+    if (const auto entry = store_->read(key, hash)) {
+      found.push_back({{hash, entry->serial}, entry->ids});
+      continue;
+    }
+    misses.emplace_back(std::move(key), found.size());
+    found.push_back({{hash}});
     to_encode.push_back(chunk);
   }
   to_encode.push_back(rest);
 
   std::vector<std::vector<TokenId>> encoded = encode_chunks(*encoders_, prompt, to_encode);
-  for (std::size_t index = 0; const auto& [key, hash, place] : misses) {
-    found[place] = std::make_shared<const IdSegment>(std::move(encoded[index++]));
-    store_->write(key, hash, found[place]);
+  for (std::size_t index = 0; const auto& [key, place] : misses) {
+    auto& [name, ids] = found[place];
+    ids = std::make_shared<const IdSegment>(std::move(encoded[index++]));
+    name.serial = store_->write(key, name.hash, ids);
   }
-  PromptIds ids;
-  for (PromptIds::Segment& segment : found) ids.append(std::move(segment));
+  PromptIds ids = begun.ids;
+  for (const Found& chunk : found) ids.append(chunk.ids);
   ids.append(std::move(encoded.back()));
   Budget::take_memory(ids.size(), sizeof(TokenId));
+
+  const std::optional<std::size_t> lookahead = encoders_->pipeline().raw_tokens.lookahead();
+  for (std::size_t index = 0; lookahead && index < large_chunks; ++index) {
+    if (&chunks[index].back() == &segments.back()) break;
+    const std::size_t end = std::next(&chunks[index].back())->text.begin;
+    if (end + *lookahead > settled_bytes) break;
+    begun.prefix.chunks.push_back(found[index].name);
+    begun.prefix.text_bytes += end - std::exchange(begun.offset, end);
+    begun.ids.append(found[index].ids);
+  }
   return ids;
 }
 

@@ -98,3 +98,16 @@ def test_history_is_tokenized_once_for_each_salt_within_the_caches_size(fleet, m
     assert reused_after(history, "a") == reused_after(history, "b") == 0
     assert (reused_after([*history, user("More")], "a") > 50_000) == reuses
     assert (router.metric("baton_tokenizer_cache_bytes") > 30 * 1024) == reuses
+
+
+def test_a_history_is_not_rendered_again_and_its_ids_are_the_same(fleet, mock):
+    router = fleet.router(mock("both", says([1])))
+    history = [user(words(0, 1000))]
+    for turn in range(1, 32):
+        history += [{"role": "assistant", "content": words(turn, 1000)}, user(words(-turn, 1000))]
+        ours, unseen = (
+            fetch_ok(router.url + "/tokenize", {"messages": history, "cache_salt": salt})["tokens"]
+            for salt in ["ours", f"unseen {turn}"]
+        )
+        assert ours == unseen
+    assert router.metric("baton_template_skipped_bytes_total") > 100_000

@@ -192,7 +192,7 @@ TEST(Limits, TheDefaultsAdmitAVeryLongConversation) {
   const auto result = render(
       "{% set ns = namespace(out='') %}{% for message in messages %}"
       "{% set ns.out = ns.out + '<' + message.content|trim|tojson + '>' %}{% endfor %}{{ ns.out }}",
-      {{"messages", Value::list(std::vector(10'000, message))}});
+      {{"messages", Value::list(ArenaVector<Value>(10'000, message))}});
   ASSERT_TRUE(result) << result.error().message;
   EXPECT_EQ(result->text.size(), 30'040'000U);
   EXPECT_EQ(result->user_text.size(), 10'000U);

@@ -259,6 +259,38 @@ TEST_F(Conversation, TheCacheGivesTheIdsOfAColdRunOnEveryThread) {
   }
 }
 
+TEST_F(Conversation, APromptsEndGivesTheIdsOfTheWholeWhateverFollowsWhatIsSettled) {
+  PrefixCache cache(tokenizer_, kRoomy);
+  std::size_t skipped_bytes = 0;
+  for (int round = 0; round < 60; ++round) {
+    // The end of a chunk is where the next bytes matter most.
+    const std::string first = std::string(8200, 'a') + turns(random_, 1);
+    const std::size_t settled = first.size() + random_.below(2) * 12;
+    const std::string common = first + std::string(settled - first.size(), " b"[round % 2]);
+    PrefixCache::Begun begun;
+    cache.encode_rest(begun, common + "a<a>", {}, "", settled);
+    skipped_bytes += begun.offset;
+    for (const char* more : {"<b>", " a", "a", "><b>"}) {
+      const std::size_t dropped = std::max<std::size_t>(begun.offset, 1) - 1;
+      PrefixCache::Begun next{begun.prefix, cache.recall(begun.prefix).value(),
+                              begun.offset - dropped};
+      ASSERT_EQ(cache.encode_rest(next, common.substr(dropped) + more, {}, "", 0).to_vector(),
+                tokenizer_.encode(common + more).value());
+    }
+  }
+  EXPECT_GT(skipped_bytes, 10 * 8200U);
+}
+
+TEST_F(Conversation, APrefixIsNotRecalledOnceAChunkOfItHasBeenDropped) {
+  PrefixCache cache(tokenizer_, 4 << 20);
+  PrefixCache::Begun begun;
+  cache.encode_rest(begun, history_, {}, "ours", history_.size());
+  ASSERT_FALSE(begun.prefix.chunks.empty());
+  for (int other = 0; other < 10; ++other)
+    EXPECT_TRUE(cache.encode(history_, {}, std::to_string(other)));
+  EXPECT_FALSE(cache.recall(begun.prefix));
+}
+
 TEST_F(Conversation, HelpersChangeNoIdWhetherOrNotATextMayBeCut) {
   const auto split_by = [&](std::string_view regex) {
     std::string quoted;

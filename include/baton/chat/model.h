@@ -13,9 +13,15 @@
 
 namespace baton::chat {
 
+class HistoryCache;
 class PromptFormat;
 class ReplyFormat;
 class ThinkingScale;
+
+struct EncodedChat {
+  PromptIds ids;
+  PromptText end;  // of the prompt, and perhaps all of it
+};
 
 // The text side of a model: all of its files but the weights. Safe to use from many threads.
 // What cannot be loaded, rendered or encoded throws a Failure that names the cause.
@@ -33,6 +39,9 @@ class Model {
 
   // These add no token of their own, and reuse the work for earlier prompts of the same salt.
   PromptIds encode(const PromptText& prompt, std::string_view salt) const;
+  // The same as `render` and then that, but it may not have to render the history.
+  EncodedChat encode_chat(const Conversation& conversation, const std::tm& now,
+                          std::string_view salt) const;
   // Every control token in `text` counts.
   PromptIds encode_text(std::string_view text, std::string_view salt) const;
   // The same in one piece.
@@ -73,7 +82,13 @@ class Model {
   const generation::ModelConfig& config() const { return config_; }
   // The bound on token ids that clients send.
   std::size_t vocab_size() const { return config_.vocab_size.value_or(tokenizer_.size()); }
-  tokenizer::PrefixCache::Stats cache_stats() const { return cache_.stats(); }
+
+  struct CacheStats {
+    std::size_t held_bytes = 0;
+    std::size_t reused_bytes = 0;   // of text that did not have to be tokenized, in all
+    std::size_t skipped_bytes = 0;  // of that, what did not have to be rendered either
+  };
+  CacheStats cache_stats() const;
 
  private:
   FormatKind load_format(const std::filesystem::path& model_dir, const PromptOptions& options);
@@ -83,6 +98,7 @@ class Model {
 
   tokenizer::Tokenizer tokenizer_;
   mutable tokenizer::PrefixCache cache_;
+  std::unique_ptr<HistoryCache> histories_;
   generation::ModelConfig config_;
   std::unique_ptr<const PromptFormat> format_;  // null if the model's files give none
   std::string why_no_chats_;

@@ -15,6 +15,7 @@
 namespace baton::jinja {
 
 struct Program;
+struct Resume;
 
 // A later entry overrides an earlier one.
 using Variables = std::vector<std::pair<std::string, Value>>;
@@ -32,9 +33,10 @@ class Template {
  public:
   static Result<Template> parse(std::string_view source);
 
-  // `now` is the local time that strftime_now sees. Room is made for `expected_bytes` at once.
+  // `now` is the local time that strftime_now sees. Room is made for `expected_bytes` at once. With
+  // `resume`, the text may lack its beginning.
   Result<Rendered> render(const Variables& variables, const std::tm& now, const Limits& limits = {},
-                          std::size_t expected_bytes = 0) const;
+                          std::size_t expected_bytes = 0, Resume* resume = nullptr) const;
 
   // vLLM's test for "takes content parts": the syntax tree loops over a message's content.
   bool loops_over_message_content() const;

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
+#include "baton/base/arena.h"
 #include "baton/base/json.h"
 
 namespace baton::jinja {
@@ -39,7 +39,8 @@ enum class Kind : std::uint8_t {
   instance,
 };
 
-// A value in a template. It is cheap to copy, immutable, and safe to share between threads.
+// A value in a template. It is cheap to copy, immutable, and safe to share between threads. One
+// that is made while an Arena is in force lies in that arena.
 class Value {
  public:
   // Building a container that is nested deeper throws Failure. Parsed JSON never is.
@@ -54,7 +55,7 @@ class Value {
   static Value string(std::string_view text, Origin origin = Origin::trusted);
   // A string that is not copied, and so must outlive the value.
   static Value view(std::string_view text, Origin origin = Origin::trusted);
-  static Value list(std::vector<Value> items);
+  static Value list(ArenaVector<Value> items);
   // Keeps the order of the keys, which must differ. They are trusted, and are views.
   static Value object(std::span<const Member> members);
   static Value object(std::initializer_list<Member> members) { return object(std::span(members)); }
@@ -62,6 +63,9 @@ class Value {
   static Value from_json(Json json, Origin origin = Origin::trusted);
   // The same with views, which the parsed JSON must outlive.
   static Value view_json(Json json, Origin origin);
+  // The object in a JSON text, or an empty one if the text holds none. It is parsed only when its
+  // entries are needed, so it serves one thread, and the text and the parser must outlive it.
+  static Value lazy_object(std::string_view json, Origin origin, JsonParser& parser);
 
   // The rest serves the engine.
 
@@ -90,7 +94,12 @@ class Value {
   std::string_view text() const { return {bytes_, size_}; }
   const Text& whole_text() const { return *static_cast<const Text*>(owner_.get()); }
   std::span<const Value> items() const { return {items_, size_}; }
-  const Dict& as_dict() const { return *static_cast<const Dict*>(owner_.get()); }
+  const Dict& as_dict() const {
+    if (is_lazy_) parse_entries();
+    return *static_cast<const Dict*>(owner_.get());
+  }
+  // The JSON of a lazy object, as a string. Undefined for any other value.
+  Value source() const;
   Instance& as_instance() const { return *static_cast<Instance*>(owner_.get()); }
 
   // These two share their memory with this value. `part` lies within `text()` or `items()`.
@@ -111,6 +120,11 @@ class Value {
     return owner_.use_count() == 0 ? part.borrowed() : part;
   }
   bool is_same_object(const Value& other) const { return owner_ == other.owner_; }
+  // Whether one is a copy of the other, which takes no look at what they hold.
+  bool is_copy_of(const Value& other) const {
+    return kind_ == other.kind_ && is_markup_ == other.is_markup_ && integer_ == other.integer_ &&
+           size_ == other.size_ && is_same_object(other);
+  }
 
  private:
   using MakeString = Value (*)(std::string_view, Origin);
@@ -120,15 +134,18 @@ class Value {
   Value(const Value& other, std::shared_ptr<void> owner)
       : kind_(other.kind_),
         is_markup_(other.is_markup_),
+        is_lazy_(other.is_lazy_),
         nesting_(other.nesting_),
         integer_(other.integer_),
         size_(other.size_),
         owner_(std::move(owner)) {}
   void nest_around(int inner_nesting);
+  void parse_entries() const;
 
   Kind kind_ = Kind::undefined;
   bool is_markup_ = false;
   bool is_extensible_ = false;  // made by `followed_by`, and so private to one rendering
+  bool is_lazy_ = false;
   int nesting_ = 0;
   union {
     std::int64_t integer_ = 0;

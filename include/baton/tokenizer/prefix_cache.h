@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -10,8 +12,6 @@
 
 namespace baton::tokenizer {
 
-struct Prompt;
-
 // Remembers the ids of long stretches of prompts, so that a conversation's history is not
 // tokenized again on every turn. Safe from many threads at once.
 class PrefixCache {
@@ -19,6 +19,25 @@ class PrefixCache {
   struct Stats {
     std::size_t held_bytes = 0;    // at most `max_bytes`
     std::size_t reused_bytes = 0;  // of text that did not have to be tokenized, in all
+  };
+
+  // The first chunks of a prompt, by which their ids can be had without their text. It does not
+  // keep them from being dropped.
+  struct Prefix {
+    struct Chunk {
+      std::uint64_t hash = 0;
+      std::uint64_t serial = 0;
+    };
+
+    std::vector<Chunk> chunks;
+    std::size_t text_bytes = 0;
+  };
+
+  // A prompt that has been encoded up to some place.
+  struct Begun {
+    Prefix prefix;
+    PromptIds ids;
+    std::size_t offset = 0;  // where it goes on, in the text at hand
   };
 
   // The tokenizer must outlive this.
@@ -30,12 +49,18 @@ class PrefixCache {
   Result<PromptIds> encode(std::string_view text, std::span<const ByteRange> plain,
                            std::string_view salt);
 
+  // Nothing if one of its chunks has been dropped.
+  std::optional<PromptIds> recall(const Prefix& prefix);
+  // As `encode`, for a prompt of which `text` is the end, with a character or more before the
+  // offset. It moves `begun` to the last chunk that every prompt has in common with this one if
+  // they agree up to `settled_bytes` of `text`. Throws a Failure.
+  PromptIds encode_rest(Begun& begun, std::string_view text, std::span<const ByteRange> plain,
+                        std::string_view salt, std::size_t settled_bytes);
+
   Stats stats() const;
 
  private:
   class Store;
-
-  PromptIds encode_or_throw(const Prompt& prompt, std::string_view salt);
 
   EncoderPool* encoders_;
   std::unique_ptr<Store> store_;
