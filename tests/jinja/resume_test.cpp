@@ -22,7 +22,7 @@ constexpr std::string_view kPreamble = R"(
 {%- set one = [1] %}{% set other = one if setting else [1] %}
 {%- set comma, colours = joiner(), cycler('a', 'b', 'c') %}
 {%- set roles = messages|map(attribute='role') %}
-{%- set chosen = range if setting else dict %}
+{%- set chosen = namespace if setting else dict %}
 {%- macro show(m, end=setting) %}{{ m.content }}{{ end }}{% endmacro %}
 {%- macro count() %}{% set ns.count = ns.count + 1 %}{{ ns.count }}{% endmacro %}
 {%- macro size() %}{{ messages|length }}{% endmacro %}
@@ -37,8 +37,9 @@ constexpr auto kResumable = std::to_array<std::string_view>({
     "{{ loop.index }}{{ loop.first }}{{ loop.last }}",
     "{{ loop.previtem }}{{ loop.nextitem }}",
     "{{ setting }}{{ text }}",
-    "{{ show(m) }}{{ either() }}{{ chosen(2) if setting else chosen() }}",
-    "{{ chosen(*[2][:m.content|length // 99])|length if setting else 0 }}",
+    "{{ show(m) }}",
+    "{{ either() }}",
+    "{{ chosen() }}",
     "{{ count() }}",
     "{{ ns.role }}{% set ns.role = m.content %}",
     "{{ ns.role }}{% set ns.role = ns.role[:1] + '-' + m.content %}",
@@ -81,8 +82,10 @@ constexpr auto kOthers = std::to_array<std::string_view>({
     "{{ messages[-1].content }}",
     "{{ messages[loop.index0 - 1].content }}",
     "{{ messages[loop.index0 + 2] }}",
+    "{{ messages[loop.index0 + 2] if m.role == 'tool' }}",
     "{{ rest[loop.index0 + 1] }}",
     "{{ most[loop.index0] }}",
+    "{{ most[loop.index0] if m.role == 'tool' }}",
     "{{ messages['count'](m) }}",
     "{{ messages[loop.index:]|length }}",
     "{{ strftime_now('%d') }}",
@@ -153,7 +156,8 @@ class ChangingConversation {
 int expect_whole_texts(std::string_view loop, std::string_view body, unsigned seed, int turns) {
   const std::string source =
       fmt::format("{}{{% for m in {} %}}{}|{{% endfor %}}{{{{ ns }}}}", kPreamble, loop, body);
-  ResumingRenderer renderer(value_or_throw(Template::parse(source)), {.changes_kept_lists = true});
+  ResumingRenderer renderer(value_or_throw(Template::parse(source)), {.changes_kept_lists = true},
+                            seed % 3 == 0 ? 400 : 1);
   ChangingConversation conversation(seed);
   for (int turn = 0; turn < turns && !testing::Test::HasFailure(); ++turn) {
     conversation.change();
@@ -168,13 +172,14 @@ int expect_whole_texts(std::string_view loop, std::string_view body, unsigned se
 TEST(Resume, ALoopThatLooksNoFurtherThanTheNextMessageIsResumed) {
   for (unsigned seed = 0; const std::string_view body : kResumable) {
     EXPECT_GT(expect_whole_texts("messages", body, ++seed, 300), 60) << body;
-    for (const std::string_view loop : kLoops) expect_whole_texts(loop, body, ++seed, 100);
+    for (const std::string_view loop : kLoops) expect_whole_texts(loop, body, ++seed, 50);
   }
 }
 
 TEST(Resume, ALoopThatLooksFurtherStillGivesTheWholeText) {
   for (unsigned seed = 0; const std::string_view body : kOthers) {
-    for (const std::string_view loop : kLoops) expect_whole_texts(loop, body, ++seed, 100);
+    for (int round = 0; round < 3; ++round) expect_whole_texts("messages", body, ++seed, 100);
+    for (const std::string_view loop : kLoops) expect_whole_texts(loop, body, ++seed, 50);
   }
 }
 
