@@ -16,7 +16,9 @@ void gather_text(Json value, bool is_text, std::string& text) {
 template <class Render>
 auto mending_if_refused(chat::Conversation& conversation, const chat::Model& model, Render render) {
   auto prompt = catching([&] { return render(conversation); });
-  if (prompt || !model.takes_chats()) return value_or_throw(std::move(prompt));
+  // A format's refusal names a field, and a failure of the tokenizer does not.
+  if (prompt || !model.takes_chats() || prompt.error().param.empty())
+    return value_or_throw(std::move(prompt));
   chat::Conversation mended = conversation;
   mended.is_mended = false;
   model.mend_fully(mended);

@@ -16,6 +16,7 @@ constexpr bool kArenasOpen = true;
 }  // namespace
 
 Arena::Arena() {
+  invariant(!block.is_open, "a thread has one arena at a time");
   // Its pages count only once they have been touched.
   thread_local const auto memory = std::make_unique_for_overwrite<std::array<std::byte, kBytes>>();
   block.start = memory->data();

@@ -1,6 +1,7 @@
 #include "baton/base/digest.h"
 
 #include <algorithm>
+#include <bit>
 #include <climits>
 #include <utility>
 
@@ -19,37 +20,46 @@ void require_openssl(bool has_worked) {
   if (!has_worked) throw Failure({ErrorKind::internal, "OpenSSL cannot compute AES-GMAC"});
 }
 
-const unsigned char* digest_key() {
-  static const auto key = [] {
-    std::array<unsigned char, 16> bytes{};
-    require_openssl(RAND_priv_bytes(bytes.data(), bytes.size()) == 1);
-    return bytes;
-  }();
-  return key.data();
-}
+// Kept for good, since looking a cipher up takes OpenSSL as long as a digest of 100 KB.
+struct KeyedCipher {
+  explicit KeyedCipher(const char* name) : cipher(EVP_CIPHER_fetch(nullptr, name, nullptr)) {
+    require_openssl(cipher != nullptr && RAND_priv_bytes(key.data(), key.size()) == 1);
+  }
 
-// Looking it up takes OpenSSL as long as a digest of 100 KB.
-const EVP_CIPHER* digest_cipher() {
-  static const EVP_CIPHER* const cipher = EVP_CIPHER_fetch(nullptr, "AES-128-GCM", nullptr);
-  return cipher;
-}
+  void start(EVP_CIPHER_CTX* context) const {
+    require_openssl(context != nullptr && EVP_EncryptInit_ex(context, cipher, nullptr, key.data(),
+                                                             kDigestNonce.data()) == 1);
+  }
+
+  const EVP_CIPHER* cipher;
+  std::array<unsigned char, 16> key{};
+};
 
 }  // namespace
 
-Digester::Digester() : cipher_(EVP_CIPHER_CTX_new(), EVP_CIPHER_CTX_free) {
-  require_openssl(cipher_ && EVP_EncryptInit_ex(cipher_.get(), digest_cipher(), nullptr,
-                                                digest_key(), kDigestNonce.data()) == 1);
+Digester::Digester()
+    : gmac_(EVP_CIPHER_CTX_new(), EVP_CIPHER_CTX_free),
+      aes_(EVP_CIPHER_CTX_new(), EVP_CIPHER_CTX_free) {
+  static const KeyedCipher gmac("AES-128-GCM");
+  static const KeyedCipher aes("AES-128-ECB");
+  gmac.start(gmac_.get());
+  aes.start(aes_.get());
 }
 
 KeyedDigest Digester::finish() {
   flush_and_send(nullptr, 0);
-  KeyedDigest digest{};
+  std::array<unsigned char, sizeof(KeyedDigest)> tag{};
   int written = 0;
   require_openssl(
-      EVP_EncryptFinal_ex(cipher_.get(), nullptr, &written) == 1 &&
-      EVP_CIPHER_CTX_ctrl(cipher_.get(), EVP_CTRL_GCM_GET_TAG, sizeof digest, digest.data()) == 1 &&
-      EVP_EncryptInit_ex(cipher_.get(), nullptr, nullptr, nullptr, kDigestNonce.data()) == 1);
-  return digest;
+      EVP_EncryptFinal_ex(gmac_.get(), nullptr, &written) == 1 &&
+      EVP_CIPHER_CTX_ctrl(gmac_.get(), EVP_CTRL_GCM_GET_TAG, tag.size(), tag.data()) == 1 &&
+      EVP_EncryptInit_ex(gmac_.get(), nullptr, nullptr, nullptr, kDigestNonce.data()) == 1);
+  // A tag is linear in its text. In a digest of two bare tags, a change to one text could cancel a
+  // change to the other, whatever the key.
+  require_openssl(EVP_EncryptUpdate(aes_.get(), tag.data(), &written, tag.data(), tag.size()) ==
+                      1 &&
+                  written == std::ssize(tag));
+  return std::bit_cast<KeyedDigest>(tag);
 }
 
 void Digester::flush_and_send(const void* bytes, std::size_t size) {
@@ -63,7 +73,7 @@ void Digester::send(const void* bytes, std::size_t size) {
   for (const auto* next = static_cast<const unsigned char*>(bytes); size > 0;) {
     const int part = static_cast<int>(std::min<std::size_t>(size, INT_MAX));
     int taken = 0;
-    require_openssl(EVP_EncryptUpdate(cipher_.get(), nullptr, &taken, next, part) == 1);
+    require_openssl(EVP_EncryptUpdate(gmac_.get(), nullptr, &taken, next, part) == 1);
     next += part;
     size -= part;
   }

@@ -226,6 +226,8 @@ Result<Json> JsonParser::parse(std::string_view text, bool is_padded) {
   if (may_be_repaired(error)) {
     error = state_->parse(repair_json(text), false, root);
   }
+  // A caller may put up with invalid JSON, and must not take this for it.
+  if (error == simdjson::MEMALLOC) throw std::bad_alloc();
   if (error == simdjson::DEPTH_ERROR) {
     return fail(ErrorKind::invalid, "invalid JSON: nested deeper than {} levels", kMaxDepth);
   }

@@ -8,7 +8,8 @@ namespace baton::chat {
 
 std::size_t HistoryCache::Entry::bytes() const {
   constexpr std::size_t kNodeBytes = 128;
-  std::size_t bytes = kNodeBytes + sizeof(Entry) + std::span(prefix.chunks).size_bytes();
+  std::size_t bytes =
+      kNodeBytes + sizeof(Entry) + salt.size() + std::span(prefix.chunks).size_bytes();
   for (const auto& change : checkpoint.changes) bytes += sizeof change + change.text.size();
   return bytes;
 }
@@ -20,7 +21,8 @@ EncodedChat HistoryCache::encode(const PromptFormat& format, const Conversation&
   jinja::Resume resume{.salt = salt};
   resume.find = [&](const KeyedDigest& key) -> const jinja::Checkpoint* {
     entry = find(key);
-    std::optional<PromptIds> ids = entry ? chunks_.recall(entry->prefix) : std::nullopt;
+    if (!entry || entry->salt != salt) return nullptr;
+    std::optional<PromptIds> ids = chunks_.recall(entry->prefix);
     if (!ids) return nullptr;
     begun = {entry->prefix, std::move(*ids), entry->overlap};
     return &entry->checkpoint;
@@ -32,7 +34,7 @@ EncodedChat HistoryCache::encode(const PromptFormat& format, const Conversation&
 
   const std::size_t settled_bytes = resume.progress ? resume.progress->settled_bytes : 0;
   PromptIds ids = chunks_.encode_rest(begun, end.text, end.plain, salt, settled_bytes);
-  if (resume.progress) keep(std::move(*resume.progress), std::move(begun));
+  if (resume.progress) keep(std::move(*resume.progress), std::move(begun), salt);
   return {std::move(ids), std::move(end)};
 }
 
@@ -42,7 +44,8 @@ std::shared_ptr<const HistoryCache::Entry> HistoryCache::find(const KeyedDigest&
   return found != entries_.end() ? found->second : nullptr;
 }
 
-void HistoryCache::keep(jinja::Progress progress, tokenizer::PrefixCache::Begun begun) {
+void HistoryCache::keep(jinja::Progress progress, tokenizer::PrefixCache::Begun begun,
+                        std::string_view salt) {
   // Chunks do not end where passes do, so the next rendering starts a little before the last one
   // ends.
   const auto after =
@@ -50,8 +53,8 @@ void HistoryCache::keep(jinja::Progress progress, tokenizer::PrefixCache::Begun 
   if (after == progress.marks.begin()) return;
   auto& [offset, checkpoint] = *std::prev(after);
   begun.prefix.chunks.shrink_to_fit();
-  auto entry = std::make_shared<const Entry>(
-      Entry{std::move(checkpoint), std::move(begun.prefix), begun.offset - offset});
+  auto entry = std::make_shared<const Entry>(Entry{std::string(salt), std::move(checkpoint),
+                                                   std::move(begun.prefix), begun.offset - offset});
 
   const std::scoped_lock lock(mutex_);
   // In this order, a failed allocation leaves no entry that is never dropped.

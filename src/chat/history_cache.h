@@ -34,13 +34,14 @@ class HistoryCache {
   struct Entry {
     std::size_t bytes() const;
 
+    std::string salt;  // is in the key too, but tenants are kept apart by a plain comparison
     jinja::Checkpoint checkpoint;
     tokenizer::PrefixCache::Prefix prefix;
     std::size_t overlap = 0;  // how much of the prefix comes after the checkpoint
   };
 
   std::shared_ptr<const Entry> find(const KeyedDigest& key);
-  void keep(jinja::Progress progress, tokenizer::PrefixCache::Begun begun);
+  void keep(jinja::Progress progress, tokenizer::PrefixCache::Begun begun, std::string_view salt);
 
   tokenizer::PrefixCache& chunks_;
   const std::size_t max_bytes_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <map>
 #include <set>
 
 #include "containers.h"
@@ -83,8 +84,8 @@ class InputFinder {
   }
 
  private:
-  // Each input's part of the digest begins with one of these and the variable's symbol.
-  enum class Use { value, macro, function, field, subscripts, bound };
+  // Each input's part of the digest begins with one of these.
+  enum class Use { value, macro, function, space, field, subscripts, bound };
 
   struct Pending {
     std::variant<const Statement*, const Expression*> code;
@@ -221,7 +222,7 @@ class InputFinder {
     return true;
   }
 
-  std::optional<std::int64_t> outer_number(const Expression* expression) const {
+  std::optional<std::int64_t> outer_number(const Expression* expression) {
     if (const auto* field = expression->as<Attribute>()) return small_integer(find_field(*field));
     const auto* filter = expression->as<Filter>();
     if (filter == nullptr) return small_integer(outer_value(expression));
@@ -237,12 +238,16 @@ class InputFinder {
     return variable != nullptr && !is_loop(*variable) ? &scopes_.get(variable->symbol) : nullptr;
   }
 
-  // Null unless an outer namespace has that attribute.
-  const Value* find_field(const Attribute& node) const {
+  // Null unless an outer namespace has that attribute. The digest is told which namespace it is,
+  // since one may have two names.
+  const Value* find_field(const Attribute& node) {
     const Value* owner = outer_value(node.object);
     if (owner == nullptr || !owner->is(Kind::instance)) return nullptr;
     const Dict* fields = owner->as_instance().contents();
-    return fields != nullptr ? fields->find(node.name) : nullptr;
+    if (fields == nullptr) return nullptr;
+    digester_.add(std::to_underlying(Use::space));
+    digester_.add(namespaces_.emplace(fields, namespaces_.size()).first->second);
+    return fields->find(node.name);
   }
 
   bool is_loop(const Variable& variable) const {
@@ -263,6 +268,7 @@ class InputFinder {
   bool sees_loop_ = true;  // `loop` is this loop's in the code at hand
   std::set<Symbol> mentioned_;
   std::set<std::pair<Symbol, std::string_view>> mentioned_fields_;
+  std::map<const Dict*, std::size_t> namespaces_;  // numbered as they are met
   LoopInputs inputs_;
   bool is_known_ = true;
 };

@@ -24,6 +24,23 @@ TEST(Digest, DependsOnEveryByteAndOnWhereEachTextEnds) {
   EXPECT_EQ(digests.size(), 2 + 2 * text.size() / 10);
 }
 
+TEST(Digest, NoChangeToOneTextCancelsAChangeToAnotherInADigestOfTheirDigests) {
+  constexpr std::size_t kSize = 72;
+  const auto changed_at = [](std::size_t at) {
+    return digest_of({std::string(kSize, 'a').replace(at, 1, "b")});
+  };
+  std::set<KeyedDigest> digests;
+  Digester digester;
+  for (std::size_t first = 0; first < kSize; ++first) {
+    for (std::size_t second = 0; second < kSize; ++second) {
+      digester.add(changed_at(first));
+      digester.add(changed_at(second));
+      digests.insert(digester.finish());
+    }
+  }
+  EXPECT_EQ(digests.size(), kSize * kSize);
+}
+
 TEST(Digest, DoesNotDependOnWhatTheDigesterDidBefore) {
   const std::string text(5000, 'a');
   Digester digester;

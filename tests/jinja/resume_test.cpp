@@ -15,6 +15,7 @@ namespace {
 constexpr std::string_view kPreamble = R"(
 {%- set ns = namespace(count=0, role='', asked=-1, list=[], last=none, early=setting) %}
 {%- set alias = ns %}
+{%- set own = namespace(n=0) %}{% set twin = own if setting else namespace(n=0) %}
 {%- for m in messages %}{% if m.role == 'user' %}{% set ns.asked = loop.index0 %}{% endif %}{% endfor %}
 {%- set total = messages|length %}
 {%- set rest, most = messages[1:], messages[:-2] %}
@@ -46,6 +47,8 @@ constexpr auto kResumable = std::to_array<std::string_view>({
     "{{ ns.last }}{% set ns.last = m if m.role == 'tool' else none %}",
     "{{ ns.early }}{% set ns.early = m.role == 'tool' %}",
     "{{ ns.count }}{% set alias.count = alias.count + 2 %}",
+    "{{ twin.n }}{% set own.n = own.n + 1 %}",
+    "{{ loop.index0 > twin.n }}{% set own.n = own.n + 2 %}",
     "{{ loop.index0 > ns.asked }}",
     "{{ ns.asked + 1 >= loop.index }}",
     "{{ loop.index0 + 2 == total }}",

@@ -30,7 +30,7 @@ class OverBudget : public std::exception {
 // force, there is no limit.
 //
 // A step is about one expression of a template, one JSON value visited, or 32 bytes copied. Steps
-// are counted and not timed, so a request gets the same verdict on every machine.
+// are counted and not timed, so a request's verdict does not depend on the machine's speed.
 class Budget {
  public:
   // Halved, since memory that one thread takes and another returns can raise what is left.

@@ -11,9 +11,9 @@ struct evp_cipher_ctx_st;
 
 namespace baton {
 
-// Stands for a text in a comparison. It is AES-GMAC under a random key that never leaves the
-// process, so two different texts of 16 MiB have one digest with a chance of about 2^-108, whoever
-// chose them. That holds only while no client sees a digest, so one must never be sent or logged.
+// Stands for a text in a comparison. It is the text's AES-GMAC tag, encrypted with AES, under two
+// random keys that never leave the process. Two different texts of 16 MiB have one digest with a
+// chance of about 2^-108, whoever chose them, and also if they hold other digests.
 using KeyedDigest = std::array<std::uint64_t, 2>;
 
 // Makes the digest of a sequence of numbers and texts.
@@ -46,7 +46,10 @@ class Digester {
   void flush_and_send(const void* bytes, std::size_t size);
   void send(const void* bytes, std::size_t size);
 
-  std::unique_ptr<evp_cipher_ctx_st, void (*)(evp_cipher_ctx_st*)> cipher_;
+  using Cipher = std::unique_ptr<evp_cipher_ctx_st, void (*)(evp_cipher_ctx_st*)>;
+
+  Cipher gmac_;
+  Cipher aes_;
   // OpenSSL takes as long for a call as for some hundred bytes.
   std::array<char, 4096> buffer_{};
   std::size_t buffered_ = 0;

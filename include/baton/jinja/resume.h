@@ -13,6 +13,10 @@
 // A conversation's next turn need not render its history again. A rendering reports checkpoints in
 // its loop over `messages`, and a key that stands for all that the text up to there depends on. A
 // later rendering with the same key can start at one of those checkpoints.
+//
+//   text:  before the loop | pass | pass | pass | pass | later passes, and after the loop
+//                          ^      ^      ^      ^      ^
+//                          marks, with checkpoints     settled_bytes: the key covers all before it
 namespace baton::jinja {
 
 // The state of a rendering before one pass of that loop.

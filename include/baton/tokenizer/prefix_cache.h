@@ -51,9 +51,11 @@ class PrefixCache {
 
   // Nothing if one of its chunks has been dropped.
   std::optional<PromptIds> recall(const Prefix& prefix);
-  // As `encode`, for a prompt of which `text` is the end, with a character or more before the
-  // offset. It moves `begun` to the last chunk that every prompt has in common with this one if
-  // they agree up to `settled_bytes` of `text`. Throws a Failure.
+  // The ids of `begun`, followed by those of `text` from its offset on. Past the prompt's start, at
+  // least one character must come before that offset, since a token may look at it. Throws a
+  // Failure.
+  //
+  // It also extends `begun` by the chunks that no text after `settled_bytes` could change.
   PromptIds encode_rest(Begun& begun, std::string_view text, std::span<const ByteRange> plain,
                         std::string_view salt, std::size_t settled_bytes);
 
