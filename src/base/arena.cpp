@@ -23,6 +23,7 @@ Arena::Arena() {
   block.is_open = kArenasOpen;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): it throws only if memory has run out.
 Arena::~Arena() {
   block.is_open = false;
   if (invariant(block.objects == 0, "nothing outlives its request's arena")) block.used = 0;

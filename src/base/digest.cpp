@@ -23,7 +23,7 @@ void require_openssl(bool has_worked) {
 // Kept for good, since looking a cipher up takes OpenSSL as long as a digest of 100 KB.
 struct KeyedCipher {
   explicit KeyedCipher(const char* name) : cipher(EVP_CIPHER_fetch(nullptr, name, nullptr)) {
-    require_openssl(cipher != nullptr && RAND_priv_bytes(key.data(), key.size()) == 1);
+    require_openssl(cipher != nullptr && RAND_priv_bytes(key.data(), sizeof key) == 1);
   }
 
   void start(EVP_CIPHER_CTX* context) const {

@@ -34,6 +34,7 @@ TEST(Arena, WhatIsMadeInAPauseOutlivesIt) {
   const Arena next;
   const ArenaString other(100, 'b');
   EXPECT_EQ(std::string_view(kept), std::string(100, 'a'));
+  EXPECT_EQ(std::string_view(other), std::string(100, 'b'));
 }
 
 }  // namespace
